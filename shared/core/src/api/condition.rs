@@ -1,0 +1,171 @@
+//! Status conditions, and the names of those that Karpenter defines.
+
+use jiff::Timestamp;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use serde::{Deserialize, Serialize};
+
+pub const READY: &str = "Ready";
+pub const VALIDATION_SUCCEEDED: &str = "ValidationSucceeded";
+
+// NodePool
+pub const NODE_CLASS_READY: &str = "NodeClassReady";
+pub const NODE_REGISTRATION_HEALTHY: &str = "NodeRegistrationHealthy";
+
+// NodeClaim
+pub const LAUNCHED: &str = "Launched";
+pub const REGISTERED: &str = "Registered";
+pub const INITIALIZED: &str = "Initialized";
+pub const CONSISTENT_STATE_FOUND: &str = "ConsistentStateFound";
+pub const CONSOLIDATABLE: &str = "Consolidatable";
+pub const DRIFTED: &str = "Drifted";
+pub const DISRUPTION_REASON: &str = "DisruptionReason";
+pub const DRAINED: &str = "Drained";
+pub const VOLUMES_DETACHED: &str = "VolumesDetached";
+pub const INSTANCE_TERMINATING: &str = "InstanceTerminating";
+
+// EC2NodeClass
+pub const AMIS_READY: &str = "AMIsReady";
+pub const SUBNETS_READY: &str = "SubnetsReady";
+pub const SECURITY_GROUPS_READY: &str = "SecurityGroupsReady";
+pub const INSTANCE_PROFILE_READY: &str = "InstanceProfileReady";
+pub const PLACEMENT_GROUP_READY: &str = "PlacementGroupReady";
+pub const CAPACITY_RESERVATIONS_READY: &str = "CapacityReservationsReady";
+
+/// The reason of a condition that nothing has decided yet.
+pub const AWAITING_RECONCILIATION: &str = "AwaitingReconciliation";
+
+pub(super) const MAX_REASON_BYTES: usize = 1024;
+pub(super) const MAX_MESSAGE_BYTES: usize = 32_768;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum ConditionStatus {
+    True,
+    False,
+    #[default]
+    #[serde(other)]
+    Unknown,
+}
+
+part! {
+    /// One observation about an object.
+    Condition {
+        required {
+            /// What is observed.
+            #[serde(rename = "type")]
+            type_: String,
+            /// Whether it holds.
+            #[cfg_attr(test, schemars(with = "String"))]
+            status: ConditionStatus,
+            /// The cause, as one word in camel case.
+            reason: String,
+            /// The cause, for people.
+            message: String,
+        }
+        optional {
+            /// When the status last changed.
+            last_transition_time: Option<Time>,
+            /// The generation of the object that was observed.
+            observed_generation: Option<i64>,
+        }
+    }
+}
+
+impl Condition {
+    /// The reason and message often come from AWS, so they are cut to what the API server accepts.
+    pub(super) fn new(
+        type_: &str,
+        status: ConditionStatus,
+        reason: &str,
+        message: &str,
+        generation: Option<i64>,
+        now: Timestamp,
+    ) -> Self {
+        let reason: String = reason
+            .chars()
+            .skip_while(|c| !c.is_ascii_alphabetic())
+            .filter(|c| c.is_ascii_alphanumeric() || *c == '_')
+            .take(MAX_REASON_BYTES)
+            .collect();
+        Self {
+            type_: type_.to_owned(),
+            status,
+            reason: if reason.is_empty() { type_.to_owned() } else { reason },
+            message: message[..message.floor_char_boundary(MAX_MESSAGE_BYTES)].to_owned(),
+            // Whole seconds, as stored, so that an object equals itself once read back.
+            last_transition_time: Some(Time(Timestamp::from_second(now.as_second()).unwrap_or(now))),
+            observed_generation: generation,
+            ..Self::default()
+        }
+    }
+
+    pub fn is_true(&self) -> bool {
+        self.status == ConditionStatus::True
+    }
+
+    pub fn is_false(&self) -> bool {
+        self.status == ConditionStatus::False
+    }
+
+    /// When the status last changed.
+    pub fn since(&self) -> Option<Timestamp> {
+        self.last_transition_time.as_ref().map(|time| time.0)
+    }
+
+    /// Whether the condition was decided on this generation of its object.
+    pub fn is_current(&self, generation: Option<i64>) -> bool {
+        self.observed_generation.zip(generation).is_none_or(|(observed, generation)| observed >= generation)
+    }
+}
+
+/// Stores `condition`, starts any missing part of `Ready` as unknown, and derives `Ready` from its parts.
+pub(super) fn set(conditions: &mut Vec<Condition>, condition: Condition, parts: &[&str]) -> bool {
+    if condition.type_ == READY {
+        return store(conditions, condition);
+    }
+    let (generation, now) = (condition.observed_generation, condition.since().unwrap_or_default());
+    let mut changed = store(conditions, condition);
+    for part in parts {
+        if !conditions.iter().any(|condition| condition.type_ == *part) {
+            let unknown = Condition::new(part, ConditionStatus::Unknown, AWAITING_RECONCILIATION, "", generation, now);
+            changed |= store(conditions, unknown);
+        }
+    }
+    let parts: Vec<_> = conditions.iter().filter(|condition| parts.contains(&condition.type_.as_str())).collect();
+    let ready = summarise(&parts, now);
+    store(conditions, ready) || changed
+}
+
+fn summarise(parts: &[&Condition], now: Timestamp) -> Condition {
+    // `Ready` is only as fresh as its stalest part.
+    let generation = parts.iter().filter_map(|part| part.observed_generation).min();
+    for (status, reason) in
+        [(ConditionStatus::False, "UnhealthyDependents"), (ConditionStatus::Unknown, "ReconcilingDependents")]
+    {
+        let causes: Vec<_> = parts
+            .iter()
+            .filter(|part| part.status == status)
+            .map(|part| match part.message.as_str() {
+                "" => format!("{}={status:?}", part.type_),
+                message => format!("{}={status:?} ({message})", part.type_),
+            })
+            .collect();
+        if !causes.is_empty() {
+            return Condition::new(READY, status, reason, &causes.join(", "), generation, now);
+        }
+    }
+    Condition::new(READY, ConditionStatus::True, READY, "", generation, now)
+}
+
+fn store(conditions: &mut Vec<Condition>, mut new: Condition) -> bool {
+    let Some(old) = conditions.iter_mut().find(|old| old.type_ == new.type_) else {
+        conditions.push(new);
+        return true;
+    };
+    if old.status == new.status && old.last_transition_time.is_some() {
+        new.last_transition_time = old.last_transition_time.clone();
+    }
+    new.unknown = old.unknown.clone();
+    let changed = *old != new;
+    *old = new;
+    changed
+}

@@ -1,0 +1,38 @@
+//! Karpenter's v1 API: `NodePool`, `NodeClaim` and `EC2NodeClass`.
+//!
+//! Readers are tolerant, so that an object from a newer release still opens: unknown fields are kept, and
+//! enumerations and durations are plain strings, left for validation to judge.
+
+#[macro_use]
+mod object;
+
+pub mod condition;
+#[cfg(test)]
+mod crd;
+mod hash;
+mod kubelet;
+mod names;
+mod node_claim;
+mod node_class;
+mod node_class_status;
+mod node_pool;
+mod notice;
+mod readiness;
+pub(crate) mod syntax;
+mod validation;
+
+pub use condition::{Condition, ConditionStatus};
+pub use hash::HASH_VERSION;
+pub use kubelet::{InvalidKubelet, Kubelet};
+pub use names::{FIELD_MANAGER, annotations, finalizers, tags, taints};
+pub use node_claim::*;
+pub use node_class::*;
+pub use node_class_status::*;
+pub use node_pool::*;
+pub use notice::{Notice, NoticeType};
+pub use object::UnknownFields;
+pub use readiness::{PoolAssessment, assess_pool};
+pub use validation::InvalidNodePool;
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,47 @@
+//! Kubernetes events as data.
+
+use k8s_openapi::api::core::v1::ObjectReference;
+use kube_core::Resource;
+
+/// The most that `events.k8s.io` accepts in an event's note.
+const MAX_MESSAGE_BYTES: usize = 1024;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum NoticeType {
+    Normal,
+    Warning,
+}
+
+impl NoticeType {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Normal => "Normal",
+            Self::Warning => "Warning",
+        }
+    }
+}
+
+/// An event that a decision asks for. A decision repeats it for as long as its cause lasts, and whoever publishes
+/// it drops the repeats.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Notice {
+    pub object: ObjectReference,
+    pub type_: NoticeType,
+    pub reason: String,
+    pub message: String,
+}
+
+impl Notice {
+    pub fn normal(object: &impl Resource<DynamicType = ()>, reason: &str, message: impl Into<String>) -> Self {
+        Self::new(object.object_ref(&()), NoticeType::Normal, reason, message.into())
+    }
+
+    pub fn warning(object: &impl Resource<DynamicType = ()>, reason: &str, message: impl Into<String>) -> Self {
+        Self::new(object.object_ref(&()), NoticeType::Warning, reason, message.into())
+    }
+
+    pub(crate) fn new(object: ObjectReference, type_: NoticeType, reason: &str, mut message: String) -> Self {
+        message.truncate(message.floor_char_boundary(MAX_MESSAGE_BYTES));
+        Self { object, type_, reason: reason.to_owned(), message }
+    }
+}

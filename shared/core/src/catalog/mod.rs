@@ -1,0 +1,27 @@
+//! What EC2 sells: instance types, their offerings and prices.
+
+mod estimate;
+mod facts;
+mod family;
+mod instance_type;
+mod observed;
+mod offerings;
+mod price_file;
+mod relocate;
+mod resolve;
+mod shortages;
+mod sizing;
+mod stored;
+mod trunking;
+mod type_labels;
+
+pub use facts::{AcceleratorFacts, GpuFacts, NetworkFacts, TypeFacts};
+pub use instance_type::{CapacityType, InstanceType, Offering, Reservation, ReservationKind};
+pub use observed::ObservedMemory;
+pub use price_file::PriceFileError;
+pub use resolve::{CatalogSettings, ami_for};
+pub use shortages::{Shortage, Shortages};
+pub use stored::{Catalog, EmptyAnswer, Source, ZonalPrices, Zone};
+
+#[cfg(test)]
+mod tests;

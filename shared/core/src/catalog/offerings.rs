@@ -1,0 +1,125 @@
+//! Where and how a node class can buy each instance type.
+
+use std::sync::Arc;
+
+use jiff::Timestamp;
+
+use super::family::Family;
+use super::sizing::EFA_ONLY;
+use super::{CapacityType, Catalog, Offering, Reservation, ReservationKind, Shortage, Shortages, TypeFacts};
+use crate::api::{CapacityReservation, EC2NodeClass, EC2NodeClassSpec};
+use crate::nodeclass::reservations;
+
+/// A reservation is paid for already. Its price only has to keep cheaper types ahead of dearer ones.
+const RESERVED_DISCOUNT: f64 = 10_000_000.0;
+
+struct ClassZone {
+    name: Arc<str>,
+    id: Option<Arc<str>>,
+    has_addresses: bool,
+}
+
+pub(super) struct Offerings<'a> {
+    catalog: &'a Catalog,
+    class: &'a EC2NodeClass,
+    shortages: &'a Shortages,
+    now: Timestamp,
+    zones: Vec<ClassZone>,
+}
+
+impl<'a> Offerings<'a> {
+    pub(super) fn new(catalog: &'a Catalog, class: &'a EC2NodeClass, shortages: &'a Shortages, now: Timestamp) -> Self {
+        // A class that was read from a file has no status, and is taken to reach every zone.
+        let is_unresolved = class.status.subnets.is_empty() && class.status.conditions.is_empty();
+        let zones = catalog.zones.iter().filter_map(|zone| {
+            let subnets: Vec<_> = class.status.subnets.iter().filter(|subnet| subnet.zone == zone.name).collect();
+            let is_full = |id: &String| shortages.contains(&Shortage::Subnet(id.clone()), now);
+            let id = subnets.iter().find_map(|subnet| subnet.zone_id.as_deref()).unwrap_or(&zone.id);
+            (is_unresolved || !subnets.is_empty()).then(|| ClassZone {
+                name: zone.name.as_str().into(),
+                id: (!id.is_empty()).then(|| id.into()),
+                has_addresses: is_unresolved || !subnets.iter().all(|subnet| is_full(&subnet.id)),
+            })
+        });
+        Self { catalog, class, shortages, now, zones: zones.collect() }
+    }
+
+    /// One for each price in each zone that offers the type and holds a subnet, and one for each reservation there.
+    pub(super) fn of(&self, facts: &TypeFacts) -> Vec<Offering> {
+        let Some(offered) = self.catalog.offered.get(&facts.name) else { return Vec::new() };
+        let suits = suits(facts, &self.class.spec);
+        let mut offerings = Vec::new();
+        for zone in self.zones.iter().filter(|zone| offered.contains(&*zone.name)) {
+            let price = |capacity_type| self.catalog.price(facts, &zone.name, capacity_type);
+            let offering = |capacity_type, price, reservation, in_stock: bool| Offering {
+                capacity_type,
+                zone: zone.name.clone(),
+                zone_id: zone.id.clone(),
+                reservation,
+                price,
+                available: suits && zone.has_addresses && in_stock,
+            };
+            for capacity_type in [CapacityType::OnDemand, CapacityType::Spot] {
+                if let Some(price) = price(capacity_type) {
+                    offerings.push(offering(capacity_type, price, None, !self.is_sold_out(facts, zone, capacity_type)));
+                }
+            }
+            for held in &self.class.status.capacity_reservations {
+                if held.instance_type == facts.name && held.availability_zone == *zone.name {
+                    let reservation = self.reservation(held);
+                    let in_stock = reservation.remaining > 0 && !reservations::is_closing(held, self.now);
+                    let price = price(CapacityType::OnDemand).unwrap_or_default() / RESERVED_DISCOUNT;
+                    offerings.push(offering(CapacityType::Reserved, price, Some(reservation), in_stock));
+                }
+            }
+        }
+        offerings
+    }
+
+    fn is_sold_out(&self, facts: &TypeFacts, zone: &ClassZone, capacity_type: CapacityType) -> bool {
+        if self.shortages.is_empty() {
+            return false;
+        }
+        let offering =
+            Shortage::Offering { capacity_type, instance_type: facts.name.clone(), zone: zone.name.to_string() };
+        [offering, Shortage::CapacityType(capacity_type)]
+            .iter()
+            .any(|shortage| self.shortages.contains(shortage, self.now))
+    }
+
+    fn reservation(&self, held: &CapacityReservation) -> Reservation {
+        let kind = match (reservations::is_block(held), held.interruptible) {
+            (true, _) => ReservationKind::CapacityBlock,
+            (false, true) => ReservationKind::Interruptible,
+            (false, false) => ReservationKind::Default,
+        };
+        let is_full = self.shortages.contains(&Shortage::Reservation(held.id.clone()), self.now);
+        let remaining = self.catalog.reservation_counts.get(&held.id).copied().filter(|_| !is_full).unwrap_or(0);
+        Reservation { id: held.id.clone(), kind, remaining }
+    }
+}
+
+/// Whether the type can run what the class asks for.
+fn suits(facts: &TypeFacts, spec: &EC2NodeClassSpec) -> bool {
+    let boots = match Family::of(spec) {
+        // The first Graviton lacks instructions that AL2023 needs.
+        Family::Al2023 => facts.family() != "a1",
+        Family::Windows { .. } => facts.architecture == "amd64",
+        _ => true,
+    };
+    let nests = spec.cpu_options.as_ref().and_then(|cpu| cpu.nested_virtualization.as_deref()) == Some("enabled");
+    boots
+        && (!nests || facts.nested_virtualization)
+        && (spec.connection_tracking.is_none() || facts.is_nitro())
+        && has_room_for_interfaces(facts, spec)
+}
+
+fn has_room_for_interfaces(facts: &TypeFacts, spec: &EC2NodeClassSpec) -> bool {
+    let efa_only = spec.network_interfaces.iter().filter(|interface| interface.interface_type == EFA_ONLY).count();
+    efa_only <= facts.network.efa_interfaces as usize
+        && spec.network_interfaces.iter().all(|interface| {
+            let card = usize::try_from(interface.network_card_index).ok();
+            let slots = card.and_then(|card| facts.network.card_interfaces.get(card));
+            slots.is_some_and(|slots| i64::from(interface.device_index) < i64::from(*slots))
+        })
+}

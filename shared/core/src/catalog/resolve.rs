@@ -1,0 +1,104 @@
+//! From the stored catalog to the instance types that one node class can launch.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+
+use super::family::Family;
+use super::offerings::Offerings;
+use super::sizing::Sizing;
+use super::{Catalog, InstanceType, ObservedMemory, Offering, Shortages, type_labels};
+use crate::api::{Ami, EC2NodeClass};
+use crate::requirements::{Requirement, Requirements};
+
+/// What the catalog cannot learn from AWS about the nodes of a cluster.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct CatalogSettings {
+    /// The share of nominal memory that the kubelet is expected never to see, until a node shows otherwise.
+    pub vm_memory_overhead: f64,
+    /// Network interfaces that carry no pods, as under the VPC CNI's custom networking.
+    pub reserved_interfaces: u32,
+}
+
+impl Default for CatalogSettings {
+    fn default() -> Self {
+        Self { vm_memory_overhead: 0.075, reserved_interfaces: 0 }
+    }
+}
+
+impl Catalog {
+    /// Each type as the class would launch it, sorted by name. Types that none of the class's images suits drop out.
+    pub fn resolve(
+        &self,
+        class: &EC2NodeClass,
+        shortages: &Shortages,
+        observed: &ObservedMemory,
+        settings: &CatalogSettings,
+        now: Timestamp,
+    ) -> Vec<InstanceType> {
+        let family = Family::of(&class.spec);
+        let sizing = Sizing::new(&class.spec, settings);
+        let offerings = Offerings::new(self, class, shortages, now);
+        let images: Vec<_> = images(class).collect();
+        let resolved = self.types.iter().filter_map(|facts| {
+            let offerings = offerings.of(facts);
+            let mut requirements = type_labels::requirements(facts, family, &self.region);
+            add_offering_labels(&mut requirements, &offerings);
+            let mut instance_type = InstanceType {
+                name: facts.name.as_str().into(),
+                requirements: Arc::new(requirements),
+                capacity: Arc::default(),
+                allocatable: Arc::default(),
+                volume_slots: sizing.volume_slots(facts),
+                offerings,
+            };
+            let image = images.iter().find(|(_, wanted)| instance_type.is_compatible(wanted));
+            if image.is_none() && !class.status.amis.is_empty() {
+                return None;
+            }
+            let capacity =
+                sizing.capacity(facts, image.and_then(|(ami, _)| observed.capacity(&facts.name, &ami.id, now)));
+            instance_type.allocatable = Arc::new(sizing.allocatable(facts, &capacity));
+            instance_type.capacity = Arc::new(capacity);
+            Some(instance_type)
+        });
+        resolved.collect()
+    }
+
+    /// Types that this catalog resolved for the class, with what is in stock now. It costs far less than resolving.
+    pub fn restock(
+        &self,
+        resolved: &[InstanceType],
+        class: &EC2NodeClass,
+        shortages: &Shortages,
+        now: Timestamp,
+    ) -> Vec<InstanceType> {
+        let offerings = Offerings::new(self, class, shortages, now);
+        let restocked = resolved.iter().filter_map(|known| {
+            let at = self.types.binary_search_by(|facts| facts.name.as_str().cmp(&known.name)).ok()?;
+            Some(InstanceType { offerings: offerings.of(&self.types[at]), ..known.clone() })
+        });
+        restocked.collect()
+    }
+}
+
+/// The image that the type launches with: the first in the class's status that suits it.
+pub fn ami_for<'a>(class: &'a EC2NodeClass, instance_type: &InstanceType) -> Option<&'a Ami> {
+    images(class).find(|(_, wanted)| instance_type.is_compatible(wanted)).map(|(ami, _)| ami)
+}
+
+fn images(class: &EC2NodeClass) -> impl Iterator<Item = (&Ami, Requirements)> {
+    class.status.amis.iter().filter_map(|ami| Some((ami, Requirements::from_specs(&ami.requirements).ok()?)))
+}
+
+fn add_offering_labels(requirements: &mut Requirements, offerings: &[Offering]) {
+    for key in Offering::KEYS {
+        let values: BTreeSet<&str> = offerings.iter().filter_map(|offering| offering.label(key)).collect();
+        // A list would say that every node has the label, so one that some offerings lack is left to them.
+        if !values.is_empty() && offerings.iter().all(|offering| offering.label(key).is_some()) {
+            requirements.set(key, Requirement::one_of(values));
+        }
+    }
+}

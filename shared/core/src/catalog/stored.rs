@@ -1,0 +1,213 @@
+//! The catalog as it is cached: a region's instance types, where they are offered, and what they cost.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io;
+
+use flate2::read::GzDecoder;
+use jiff::{SignedDuration, Timestamp};
+use serde::{Deserialize, Serialize};
+
+use super::{CapacityType, TypeFacts, estimate};
+use crate::api::NodeClaim;
+use crate::labels;
+
+const REFRESH_EVERY: SignedDuration = SignedDuration::from_hours(12);
+/// Keeps an account that cannot reach a source from asking it every minute.
+const RETRY_AFTER: SignedDuration = SignedDuration::from_mins(10);
+
+/// Dollars an hour, by instance type and then zone.
+pub type ZonalPrices = BTreeMap<String, BTreeMap<String, f64>>;
+
+/// A region's instance types and prices. [`Catalog::resolve`] applies a node class to them.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Catalog {
+    version: FormatVersion,
+    pub region: String,
+    pub zones: Vec<Zone>,
+    /// Sorted by name.
+    pub(super) types: Vec<TypeFacts>,
+    /// The zones that offer each type.
+    pub(super) offered: BTreeMap<String, BTreeSet<String>>,
+    /// Empty until first read; estimates serve until then.
+    on_demand: BTreeMap<String, f64>,
+    spot: ZonalPrices,
+    /// Stands in for both kinds of price.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) price_file: Option<FilePrices>,
+    pub(super) reservation_counts: BTreeMap<String, u32>,
+    /// When each [`Source`] is next due, by its name.
+    due: BTreeMap<String, Timestamp>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(super) struct FormatVersion(u32);
+
+impl Default for FormatVersion {
+    fn default() -> Self {
+        Self(1)
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Zone {
+    pub name: String,
+    /// Empty where it is not known: IDs differ from account to account.
+    pub id: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct FilePrices {
+    pub(super) on_demand: ZonalPrices,
+    pub(super) spot: ZonalPrices,
+}
+
+/// A part of the catalog that is read from AWS on its own schedule.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Source {
+    InstanceTypes,
+    OnDemandPrices,
+    SpotPrices,
+}
+
+impl Source {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::InstanceTypes => "instanceTypes",
+            Self::OnDemandPrices => "onDemandPrices",
+            Self::SpotPrices => "spotPrices",
+        }
+    }
+}
+
+/// An answer from AWS with nothing in it, which is never believed.
+#[derive(Debug, PartialEq, thiserror::Error)]
+#[error("AWS listed no {0}")]
+pub struct EmptyAnswer(&'static str);
+
+impl Catalog {
+    /// Every type that was known at build time, in three zones of us-east-1, at estimated prices.
+    pub fn built_in() -> Self {
+        let json = io::read_to_string(GzDecoder::new(&include_bytes!("built_in.json.gz")[..])).unwrap_or_default();
+        let types: Vec<TypeFacts> = serde_json::from_str(&json).expect("a test reads this very file");
+        let zones = BTreeSet::from(["us-east-1a", "us-east-1b", "us-east-1c"].map(String::from));
+        Self {
+            region: "us-east-1".into(),
+            offered: types.iter().map(|facts| (facts.name.clone(), zones.clone())).collect(),
+            zones: zones.into_iter().map(|name| Zone { name, id: String::new() }).collect(),
+            types,
+            ..Self::default()
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.types.is_empty()
+    }
+
+    /// What a launched claim's instance costs today. A reservation is paid for already, and has no price here.
+    pub fn price_of(&self, claim: &NodeClaim) -> Option<f64> {
+        let name = claim.label(labels::INSTANCE_TYPE)?;
+        let facts = self.types.iter().find(|facts| facts.name == name)?;
+        let bought_as = claim.label(labels::CAPACITY_TYPE)?;
+        let market = [CapacityType::OnDemand, CapacityType::Spot].into_iter().find(|it| it.as_str() == bought_as)?;
+        self.price(facts, claim.label(labels::ZONE)?, market)
+    }
+
+    pub fn prices_are_estimates(&self) -> bool {
+        self.price_file.is_none() && self.on_demand.is_empty()
+    }
+
+    /// How many more instances each capacity reservation takes. One that is left out takes none.
+    pub fn set_reservation_counts(&mut self, counts: BTreeMap<String, u32>) {
+        self.reservation_counts = counts;
+    }
+
+    pub fn reservation_counts(&self) -> &BTreeMap<String, u32> {
+        &self.reservation_counts
+    }
+
+    pub fn is_due(&self, source: Source, now: Timestamp) -> bool {
+        // Nothing can launch without instance types, so they are asked for at every chance.
+        self.is_empty() || self.due.get(source.name()).is_none_or(|due| *due <= now)
+    }
+
+    /// Keeps what the source last gave, and tries again soon.
+    pub fn refresh_failed(&mut self, source: Source, now: Timestamp) {
+        self.schedule(source, now, RETRY_AFTER);
+    }
+
+    pub fn refresh_types(
+        &mut self,
+        mut zones: Vec<Zone>,
+        mut types: Vec<TypeFacts>,
+        offered: BTreeMap<String, BTreeSet<String>>,
+        now: Timestamp,
+    ) -> Result<(), EmptyAnswer> {
+        require(!zones.is_empty(), "zones")?;
+        require(!types.is_empty(), "instance types")?;
+        require(!offered.is_empty(), "instance type offerings")?;
+        zones.sort();
+        types.sort_by(|a, b| a.name.cmp(&b.name));
+        types.dedup_by(|a, b| a.name == b.name);
+        (self.zones, self.types, self.offered) = (zones, types, offered);
+        self.schedule(Source::InstanceTypes, now, REFRESH_EVERY);
+        Ok(())
+    }
+
+    /// Lays new prices over the old, so that a type missing from one answer keeps its last price.
+    pub fn refresh_on_demand(&mut self, mut prices: BTreeMap<String, f64>, now: Timestamp) -> Result<(), EmptyAnswer> {
+        prices.retain(|_, price| is_price(*price));
+        require(!prices.is_empty(), "on-demand prices")?;
+        self.on_demand.extend(prices);
+        self.schedule(Source::OnDemandPrices, now, REFRESH_EVERY);
+        Ok(())
+    }
+
+    pub fn refresh_spot(&mut self, mut prices: ZonalPrices, now: Timestamp) -> Result<(), EmptyAnswer> {
+        prices.values_mut().for_each(|zones| zones.retain(|_, price| is_price(*price)));
+        require(prices.values().any(|zones| !zones.is_empty()), "spot prices")?;
+        for (name, zones) in prices {
+            self.spot.entry(name).or_default().extend(zones);
+        }
+        self.schedule(Source::SpotPrices, now, REFRESH_EVERY);
+        Ok(())
+    }
+
+    fn schedule(&mut self, source: Source, now: Timestamp, wait: SignedDuration) {
+        self.due.insert(source.name().into(), now.checked_add(wait).unwrap_or(Timestamp::MAX));
+    }
+
+    /// The price of a spot or on-demand instance, if one is sold in the zone.
+    pub(super) fn price(&self, facts: &TypeFacts, zone: &str, capacity_type: CapacityType) -> Option<f64> {
+        let zonal = |prices: &ZonalPrices| prices.get(&facts.name)?.get(zone).copied();
+        let is_spot = capacity_type == CapacityType::Spot;
+        match &self.price_file {
+            Some(file) => zonal(if is_spot { &file.spot } else { &file.on_demand }),
+            None if !is_spot => self.on_demand_price(facts).filter(|_| facts.on_demand),
+            None if !facts.spot => None,
+            None if !self.spot.is_empty() => zonal(&self.spot),
+            None if self.on_demand.is_empty() => {
+                Some((estimate::on_demand_price(facts) * estimate::SPOT_SHARE * 1e5).round() / 1e5)
+            }
+            // Spot never costs more than on-demand.
+            None => self.on_demand_price(facts),
+        }
+    }
+
+    fn on_demand_price(&self, facts: &TypeFacts) -> Option<f64> {
+        if self.on_demand.is_empty() {
+            return Some(estimate::on_demand_price(facts));
+        }
+        self.on_demand.get(&facts.name).copied()
+    }
+}
+
+pub(super) fn is_price(price: f64) -> bool {
+    price.is_finite() && price > 0.0
+}
+
+fn require(listed: bool, what: &'static str) -> Result<(), EmptyAnswer> {
+    if listed { Ok(()) } else { Err(EmptyAnswer(what)) }
+}

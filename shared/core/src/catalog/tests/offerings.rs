@@ -1,0 +1,137 @@
+use super::*;
+use crate::labels;
+
+fn in_two_zones(reservations: Value) -> Case {
+    let subnet = |id, zone, zone_id| json!({"id": id, "zone": zone, "zoneID": zone_id});
+    let subnets =
+        [subnet("a1", "us-east-1a", "az1"), subnet("a2", "us-east-1a", "az1"), subnet("b", "us-east-1b", "az2")];
+    Case::of("m5.large").status(json!({"subnets": subnets, "capacityReservations": reservations}))
+}
+
+fn reserved(kind: &str, ends_at_minute: i64) -> Case {
+    let mut case = in_two_zones(json!([{
+        "id": "cr-1", "availabilityZone": "us-east-1a", "instanceType": "m5.large", "reservationType": kind,
+        "endTime": at(ends_at_minute),
+    }]));
+    case.catalog.set_reservation_counts([("cr-1".into(), 2)].into());
+    case
+}
+
+fn has_reserved(case: &Case) -> bool {
+    case.available().contains(&"reserved:a".into())
+}
+
+#[test]
+fn a_zone_needs_a_subnet_and_must_offer_the_type() {
+    let mut case = in_two_zones(json!([]));
+    assert_eq!(case.available(), ["on-demand:a", "spot:a", "on-demand:b", "spot:b"]);
+    case.catalog.offered.get_mut("m5.large").unwrap().remove("us-east-1a");
+    assert_eq!(case.available(), ["on-demand:b", "spot:b"]);
+    assert_eq!(case.resolve().requirements.single_value(labels::ZONE_ID), Some("az2"));
+}
+
+#[test]
+fn a_class_from_a_file_reaches_every_zone_but_one_that_found_no_subnet_reaches_none() {
+    assert_eq!(Case::of("m5.large").available().len(), 6);
+    let found_none = json!({"conditions": [{"type": "SubnetsReady", "status": "False"}]});
+    assert!(Case::of("m5.large").status(found_none).available().is_empty());
+}
+
+#[test]
+fn a_sold_out_offering_is_back_three_minutes_after_its_last_mark() {
+    let mut case = in_two_zones(json!([]));
+    let pool = Shortage::Offering {
+        capacity_type: CapacityType::Spot,
+        instance_type: "m5.large".into(),
+        zone: "us-east-1a".into(),
+    };
+    let mut earlier = Shortages::default();
+    earlier.mark(pool.clone(), at(0));
+    case.shortages.mark(pool, at(2));
+    case.shortages.merge(&earlier);
+    case.now = at(4);
+    assert_eq!(case.available(), ["on-demand:a", "on-demand:b", "spot:b"]);
+    case.now = at(5);
+    assert_eq!(case.available().len(), 4);
+    case.shortages.prune(at(5));
+    assert!(case.shortages.is_empty());
+}
+
+#[test]
+fn a_zone_is_lost_only_once_all_its_subnets_are_full() {
+    let mut case = in_two_zones(json!([]));
+    case.shortages.mark(Shortage::CapacityType(CapacityType::Spot), at(0));
+    case.shortages.mark(Shortage::Subnet("a1".into()), at(0));
+    assert_eq!(case.available(), ["on-demand:a", "on-demand:b"]);
+    case.shortages.mark(Shortage::Subnet("a2".into()), at(0));
+    assert_eq!(case.available(), ["on-demand:b"]);
+}
+
+#[test]
+fn types_that_cannot_run_the_class_are_unavailable() {
+    let nested = json!({"cpuOptions": {"nestedVirtualization": "enabled"}});
+    let tracking = json!({"connectionTracking": {"udpTimeout": 30}});
+    for (name, spec, suits) in [
+        ("m8i.large", &nested, true),
+        ("m5.large", &nested, false),
+        ("m5.large", &tracking, true),
+        ("m4.large", &tracking, false),
+    ] {
+        assert_eq!(!Case::of(name).spec(spec.clone()).available().is_empty(), suits, "{name} {spec}");
+    }
+}
+
+#[test]
+fn the_first_graviton_cannot_boot_al2023() {
+    let mut case = Case::of("m6g.large");
+    case.catalog.types[0].name = "a1.large".into();
+    case.catalog.offered.insert("a1.large".into(), ["us-east-1a".into()].into());
+    assert!(case.available().is_empty());
+    assert!(!case.spec(json!({"amiFamily": "AL2"})).available().is_empty());
+}
+
+#[test]
+fn a_reservation_is_nearly_free_while_it_has_room() {
+    let mut case = reserved("default", 600);
+    case.catalog.refresh_on_demand([("m5.large".into(), 0.096)].into(), at(0)).unwrap();
+    assert_eq!(case.price(CapacityType::Reserved, "us-east-1a"), Some(0.096 / 1e7));
+    let held = case.resolve().offerings.into_iter().find_map(|offering| offering.reservation);
+    assert_eq!(held, Some(Reservation { id: "cr-1".into(), kind: ReservationKind::Default, remaining: 2 }));
+
+    case.shortages.mark(Shortage::CapacityType(CapacityType::OnDemand), at(0));
+    assert!(has_reserved(&case));
+    case.shortages.mark(Shortage::Reservation("cr-1".into()), at(0));
+    assert!(!has_reserved(&case));
+    case.now = at(1);
+    assert!(has_reserved(&case));
+    case.catalog.set_reservation_counts([].into());
+    assert!(!has_reserved(&case));
+}
+
+#[test]
+fn a_capacity_block_closes_forty_minutes_early_and_a_reservation_at_its_end() {
+    for (kind, minutes_left, is_open) in
+        [("capacity-block", 41, true), ("capacity-block", 40, false), ("default", 1, true), ("default", 0, false)]
+    {
+        assert_eq!(has_reserved(&reserved(kind, minutes_left)), is_open, "{kind} {minutes_left}");
+    }
+}
+
+#[test]
+fn a_reservation_does_not_label_the_types_other_nodes() {
+    let labels = reserved("default", 600).resolve().requirements.labels();
+    assert!(!labels.contains_key(labels::CAPACITY_RESERVATION_ID));
+}
+
+#[test]
+fn restocking_gives_what_resolving_again_would() {
+    let (catalog, class, now) = (Catalog::built_in(), EC2NodeClass::default(), jiff::Timestamp::UNIX_EPOCH);
+    let resolve =
+        |shortages: &Shortages| catalog.resolve(&class, shortages, &Default::default(), &Default::default(), now);
+    let (none, mut no_spot) = (Shortages::default(), Shortages::default());
+    no_spot.mark(Shortage::CapacityType(CapacityType::Spot), now);
+    let (full, short) = (resolve(&none), resolve(&no_spot));
+    assert!(full != short);
+    assert!(catalog.restock(&full, &class, &no_spot, now) == short);
+    assert!(catalog.restock(&short, &class, &none, now) == full);
+}

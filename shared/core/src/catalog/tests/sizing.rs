@@ -1,0 +1,138 @@
+use super::*;
+use crate::quantity::Quantity;
+use crate::resources::*;
+
+#[test]
+fn pods_and_memory_follow_the_family_the_architecture_and_the_kubelet() {
+    let full = json!({"maxPods": 110});
+    for (name, family, kubelet, reserved_interfaces, expected) in [
+        ("m5.large", "AL2023", json!({}), 0, ["29", "7577Mi", "6903Mi"]),
+        ("m6g.large", "AL2023", json!({}), 0, ["29", "7518Mi", "6844Mi"]),
+        ("m5.large", "AL2023", full.clone(), 0, ["110", "7577Mi", "6903Mi"]),
+        ("m5.large", "Bottlerocket", full.clone(), 0, ["110", "7577Mi", "6012Mi"]),
+        ("m5.large", "Bottlerocket", json!({}), 1, ["20", "7577Mi", "7002Mi"]),
+        ("m5.large", "AL2", json!({}), 1, ["20", "7577Mi", "6903Mi"]),
+        ("m5.large", "Custom", json!({}), 3, ["0", "7577Mi", "6903Mi"]),
+        ("m5.large", "Windows2022", json!({}), 0, ["110", "7577Mi", "6012Mi"]),
+        ("m5.large", "AL2023", json!({"podsPerCore": 4}), 0, ["8", "7577Mi", "6903Mi"]),
+        ("m5.large", "Bottlerocket", json!({"podsPerCore": 4}), 0, ["29", "7577Mi", "6903Mi"]),
+    ] {
+        let mut case = Case::of(name).spec(json!({"amiFamily": family, "kubelet": kubelet}));
+        case.settings.reserved_interfaces = reserved_interfaces;
+        assert_eq!(
+            [case.capacity(PODS), case.capacity(MEMORY), case.allocatable(MEMORY)],
+            expected,
+            "{family} {kubelet}"
+        );
+    }
+}
+
+#[test]
+fn reserved_cpu_grows_in_bands() {
+    for (name, left) in [
+        ("m6g.medium", "940m"),
+        ("m5.large", "1930m"),
+        ("m5.xlarge", "3920m"),
+        ("m5.2xlarge", "7910m"),
+        ("m5.24xlarge", "95690m"),
+    ] {
+        assert_eq!(Case::of(name).allocatable(CPU), left);
+    }
+}
+
+#[test]
+fn kubelet_settings_replace_defaults_one_resource_at_a_time() {
+    let with = |kubelet: Value| Case::of("m5.large").spec(json!({"kubelet": kubelet}));
+    let case = with(json!({"kubeReserved": {"cpu": "200m", "pid": "1000"}, "systemReserved": {"memory": "100Mi"}}));
+    assert_eq!([CPU, MEMORY, EPHEMERAL_STORAGE].map(|name| case.allocatable(name)), ["1800m", "6803Mi", "17Gi"]);
+    assert!(!case.resolve().allocatable.contains("pid"));
+
+    let case = with(json!({"evictionHard": {"memory.available": "100%", "nodefs.available": "25%"}}));
+    assert_eq!([MEMORY, EPHEMERAL_STORAGE].map(|name| case.allocatable(name)), ["7003Mi", "14Gi"]);
+    assert_eq!(with(json!({"evictionHard": {"memory.available": "500Mi"}})).allocatable(MEMORY), "6503Mi");
+    assert_eq!(with(json!({"evictionSoft": {"memory.available": "500Mi"}})).allocatable(MEMORY), "6903Mi");
+}
+
+#[test]
+fn ephemeral_storage_is_the_first_source_that_applies() {
+    let disk = |device: &str, size: &str| json!({"deviceName": device, "ebs": {"volumeSize": size}});
+    let two = json!([disk("/dev/xvda", "30Gi"), disk("/dev/xvdb", "40Gi")]);
+    let marked = json!([disk("/dev/xvda", "30Gi"), {"rootVolume": true, "ebs": {"volumeSize": "60Gi"}}]);
+    for (name, spec, size) in [
+        ("m5d.large", json!({"instanceStorePolicy": "RAID0", "blockDeviceMappings": marked}), "75G"),
+        ("m5.large", json!({"instanceStorePolicy": "RAID0", "blockDeviceMappings": marked}), "60Gi"),
+        ("m5d.large", json!({"blockDeviceMappings": two}), "30Gi"),
+        ("m5.large", json!({"amiFamily": "Bottlerocket", "blockDeviceMappings": two}), "40Gi"),
+        ("m5.large", json!({"amiFamily": "Custom", "blockDeviceMappings": two}), "40Gi"),
+        ("m5.large", json!({"amiFamily": "Windows2019", "blockDeviceMappings": two}), "50Gi"),
+        ("m5.large", json!({}), "20Gi"),
+    ] {
+        assert_eq!(Case::of(name).spec(spec.clone()).capacity(EPHEMERAL_STORAGE), size, "{spec}");
+    }
+}
+
+#[test]
+fn devices_become_resources() {
+    for (name, resource, count) in [
+        ("p5.48xlarge", NVIDIA_GPU, "8"),
+        ("p5.48xlarge", EFA, "32"),
+        ("p5.48xlarge", PODS, "100"),
+        ("inf2.24xlarge", NEURON, "6"),
+        ("inf2.24xlarge", NEURON_CORE, "12"),
+        ("m5.large", POD_ENI, "9"),
+        ("m7i-flex.large", POD_ENI, "3"),
+        ("g5.xlarge", POD_ENI, "4"),
+        ("t3.large", POD_ENI, "0"),
+        ("m4.large", POD_ENI, "0"),
+        ("c9g.large", POD_ENI, "0"),
+        ("m5.large", PRIVATE_IPV4_ADDRESS, "0"),
+    ] {
+        assert_eq!(Case::of(name).allocatable(resource), count, "{name} {resource}");
+    }
+    assert_eq!(Case::of("m5.large").spec(json!({"amiFamily": "Windows2025"})).capacity(PRIVATE_IPV4_ADDRESS), "9");
+}
+
+#[test]
+fn an_efa_only_interface_on_the_first_card_carries_no_pods() {
+    let interface =
+        |card, device, kind| json!({"networkCardIndex": card, "deviceIndex": device, "interfaceType": kind});
+    let interfaces = [interface(0, 0, "interface"), interface(0, 1, "efa-only"), interface(1, 0, "efa-only")];
+    let spec = json!({"networkInterfaces": interfaces});
+    let case = Case::of("p5.48xlarge").spec(spec.clone());
+    assert_eq!([case.capacity(PODS), case.capacity(EFA)], ["51", "2"]);
+    assert!(!case.available().is_empty());
+    assert!(Case::of("m5.large").spec(spec).available().is_empty());
+}
+
+#[test]
+fn a_type_that_registered_small_no_longer_fits_the_pod_it_was_launched_for() {
+    let with_image = |id| Case::of("t3.small").status(json!({"amis": [{"id": id, "requirements": []}]}));
+    let mut case = with_image("ami-1");
+    let estimate = case.resolve();
+    let pod: Resources =
+        [(MEMORY, estimate.allocatable.get(MEMORY) - Quantity::from_mebibytes(20))].into_iter().collect();
+    assert!(pod.fits_in(&estimate.allocatable));
+
+    case.observed.record("t3.small", "ami-1", estimate.capacity.get(MEMORY) - Quantity::from_mebibytes(50), at(0));
+    assert!(!pod.fits_in(&case.resolve().allocatable));
+    let other_image = Case { observed: case.observed.clone(), ..with_image("ami-2") };
+    assert!(pod.fits_in(&other_image.resolve().allocatable));
+    case.now = at(60 * 24 * 60);
+    assert!(pod.fits_in(&case.resolve().allocatable));
+}
+
+#[test]
+fn the_lowest_memory_seen_wins_until_it_expires() {
+    let mut observed = ObservedMemory::default();
+    let mut record =
+        |mib, days: i64| observed.record("t3.small", "ami-1", Quantity::from_mebibytes(mib), at(days * 1440));
+    let news = [record(1900, 0), record(1900, 0), record(1950, 1), record(0, 1), record(1850, 2), record(1850, 30)];
+    assert_eq!(news, [true, false, false, false, true, true]);
+    assert_eq!([record(1950, 89), record(1950, 90)], [false, true]);
+
+    let mut merged = ObservedMemory::default();
+    merged.merge(&observed);
+    assert_eq!(merged, observed);
+    merged.prune(at(150 * 1440));
+    assert_eq!(merged, ObservedMemory::default());
+}

@@ -1,0 +1,44 @@
+//! The time by which a node's pods must have stopped.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+
+use super::{Action, Pass};
+use crate::api::annotations::TERMINATION_TIMESTAMP;
+use crate::api::{NodeClaim, Notice};
+use crate::duration;
+
+const EXPIRING: &str = "TerminationGracePeriodExpiring";
+
+/// The earlier of the claim's annotation and its deletion plus its `terminationGracePeriod`.
+pub(crate) fn of(claim: &NodeClaim) -> Option<Timestamp> {
+    let period = claim.spec.termination_grace_period.as_deref().and_then(|text| duration::parse(text).ok());
+    let own = claim.metadata.deletion_timestamp.as_ref().zip(period).map(|(at, period)| duration::after(at.0, period));
+    own.into_iter().chain(annotated(claim)).min()
+}
+
+/// The deadline among the annotations of a claim, or of a Node, which bears it where there is no claim.
+pub(crate) fn written_in(annotations: &BTreeMap<String, String>) -> Option<Timestamp> {
+    annotations.get(TERMINATION_TIMESTAMP)?.trim().parse().ok()
+}
+
+fn annotated(claim: &NodeClaim) -> Option<Timestamp> {
+    written_in(claim.metadata.annotations.as_ref()?)
+}
+
+/// Writes the deadline down and announces it.
+pub(super) fn settle(pass: &mut Pass) {
+    let Some(claim) = pass.departure.claim else { return };
+    if let Some(text) = claim.annotation(TERMINATION_TIMESTAMP).filter(|_| annotated(claim).is_none()) {
+        let message = format!("{TERMINATION_TIMESTAMP} is ignored: it takes an RFC 3339 time, not {text:?}");
+        pass.decision.reminders.push(Notice::warning(claim, "InvalidTerminationTimestamp", message));
+    }
+    let Some(deadline) = pass.deadline else { return };
+    let message = format!("All pods will be deleted by {deadline}");
+    if annotated(claim) != Some(deadline) {
+        pass.act(Action::AnnotateClaim { key: TERMINATION_TIMESTAMP, value: deadline.to_string() });
+        pass.decision.notices.push(Notice::warning(claim, EXPIRING, &message));
+    }
+    pass.warn_while_it_lasts(EXPIRING, &message);
+}

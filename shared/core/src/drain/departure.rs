@@ -1,0 +1,106 @@
+//! Pairs the Nodes and NodeClaims that are leaving.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::Node;
+
+use super::{deadline, has_finalizer};
+use crate::api::condition::REGISTERED;
+use crate::api::{self, NodeClaim, Notice};
+use crate::labels;
+
+/// One instance on its way out. Deleting either its claim or its node removes both.
+#[derive(Clone, Debug, Default)]
+pub struct Departure<'a> {
+    pub claim: Option<&'a NodeClaim>,
+    /// Seldom more than one. Nodes that share an instance are drained together, since they end together.
+    pub nodes: Vec<&'a Node>,
+}
+
+/// Takes complete lists. The earliest deadline comes first.
+pub fn departures<'a>(claims: &'a [NodeClaim], nodes: &'a [Node]) -> Vec<Departure<'a>> {
+    let mut found = Vec::new();
+    let mut instances: BTreeMap<&str, (Vec<&NodeClaim>, Vec<&Node>)> = BTreeMap::new();
+    for claim in claims {
+        match claim.provider_id() {
+            Some(id) => instances.entry(id).or_default().0.push(claim),
+            None if is_claim_leaving(claim) => found.push(Departure { claim: Some(claim), nodes: Vec::new() }),
+            None => {}
+        }
+    }
+    for node in nodes {
+        match provider_id(node) {
+            Some(id) => instances.entry(id).or_default().1.push(node),
+            None if is_node_leaving(node) => found.push(Departure { claim: None, nodes: vec![node] }),
+            None => {}
+        }
+    }
+    for (claims, nodes) in instances.into_values().filter(|(claims, _)| claims.iter().all(|it| it.is_managed())) {
+        let mut leaving = claims.iter().copied().filter(|claim| is_claim_leaving(claim));
+        if nodes.is_empty() {
+            found.extend(leaving.map(|claim| Departure { claim: Some(claim), nodes: Vec::new() }));
+        } else if leaving.next().is_some() || nodes.iter().any(|node| is_node_leaving(node)) {
+            // Several claims count as none.
+            found.push(Departure { claim: claims.first().copied().filter(|_| claims.len() == 1), nodes });
+        }
+    }
+    found.sort_by_cached_key(|departure| departure.deadline().unwrap_or(Timestamp::MAX));
+    found
+}
+
+impl Departure<'_> {
+    /// The node's name, or else the claim's.
+    pub fn name(&self) -> &str {
+        let node = self.nodes.first().and_then(|node| node.metadata.name.as_deref());
+        node.or(self.claim.map(NodeClaim::name)).unwrap_or_default()
+    }
+
+    pub fn provider_id(&self) -> Option<&str> {
+        self.claim.and_then(NodeClaim::provider_id).or_else(|| provider_id(self.nodes.first()?))
+    }
+
+    pub fn instance_id(&self) -> Option<&str> {
+        api::instance_id(self.provider_id()?)
+    }
+
+    /// Warnings for its nodes and its claim that EC2 did not end the instance.
+    pub fn termination_failed(&self, error: &str) -> Vec<Notice> {
+        const REASON: &str = "FailedTermination";
+        // This ending differs at every call, and would make each repeat a new event.
+        let error = error.split_once(" Encoded authorization failure message").map_or(error, |(start, _)| start);
+        let message = format!("Failed to end the instance, {error}");
+        let on_nodes = self.nodes.iter().map(|node| Notice::warning(*node, REASON, &message));
+        on_nodes.chain(self.claim.map(|claim| Notice::warning(claim, REASON, &message))).collect()
+    }
+
+    pub(super) fn deadline(&self) -> Option<Timestamp> {
+        match self.claim {
+            Some(claim) => deadline::of(claim),
+            None => {
+                self.nodes.iter().filter_map(|node| deadline::written_in(node.metadata.annotations.as_ref()?)).min()
+            }
+        }
+    }
+
+    /// When the first of its objects was deleted.
+    pub(super) fn began(&self) -> Option<Timestamp> {
+        let all = self.nodes.iter().map(|node| &node.metadata).chain(self.claim.map(|claim| &claim.metadata));
+        all.filter_map(|metadata| Some(metadata.deletion_timestamp.as_ref()?.0)).min()
+    }
+}
+
+/// A claim that never registered has no pods, and is left to [`crate::lifecycle`].
+pub(super) fn is_claim_leaving(claim: &NodeClaim) -> bool {
+    claim.is_managed() && claim.is_deleting() && claim.is_true(REGISTERED) && has_finalizer(&claim.metadata.finalizers)
+}
+
+fn is_node_leaving(node: &Node) -> bool {
+    let metadata = &node.metadata;
+    let is_managed = metadata.labels.as_ref().is_some_and(|all| all.contains_key(labels::NODE_CLASS));
+    is_managed && metadata.deletion_timestamp.is_some() && has_finalizer(&metadata.finalizers)
+}
+
+fn provider_id(node: &Node) -> Option<&str> {
+    node.spec.as_ref()?.provider_id.as_deref().filter(|id| !id.is_empty())
+}

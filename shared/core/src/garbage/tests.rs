@@ -1,0 +1,214 @@
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use serde_json::json;
+
+use super::*;
+use crate::api::NodeClassRef;
+use crate::launch::InstanceState;
+
+const NOW: Timestamp = Timestamp::constant(1_800_000_000, 0);
+
+fn ago(seconds: i64) -> Timestamp {
+    NOW - SignedDuration::from_secs(seconds)
+}
+
+fn node(index: usize, ready: &str, since: Timestamp) -> Node {
+    let node = json!({
+        "metadata": {
+            "name": format!("node-{index}"),
+            "labels": {labels::NODE_CLASS: "default"},
+            "finalizers": [finalizers::TERMINATION],
+            "ownerReferences": [{"apiVersion": "karpenter.sh/v1", "kind": "NodeClaim", "name": "c", "uid": "u"}],
+        },
+        "spec": {"providerID": format!("aws:///a/i-{index}")},
+        "status": {"conditions": [{"type": "Ready", "status": ready, "lastTransitionTime": since}]},
+    });
+    serde_json::from_value(node).unwrap()
+}
+
+#[derive(Default)]
+struct World {
+    instances: Vec<Instance>,
+    nodes: Vec<Node>,
+    claims: Vec<NodeClaim>,
+    looked_up: BTreeMap<String, Instance>,
+}
+
+impl World {
+    /// Healthy machines, an hour old, of which the first `lost` have no claim.
+    fn new(size: usize, lost: usize) -> Self {
+        let mut world = Self::default();
+        for index in 0..size {
+            let name = format!("claim-{index}");
+            let tags = [
+                (tags::EKS_CLUSTER_NAME, "prod"),
+                (tags::NODE_POOL, "general"),
+                (tags::NODE_CLASS, "default"),
+                (tags::NODE_CLAIM, &name),
+                (CLAIM_UID_TAG, &name),
+            ];
+            world.instances.push(Instance {
+                id: format!("i-{index}"),
+                instance_type: "c6a.large".into(),
+                zone: "a".into(),
+                image_id: "ami-1".into(),
+                state: InstanceState::Running,
+                launched_at: Some(ago(3600)),
+                tags: tags.iter().map(|(key, value)| (key.to_string(), value.to_string())).collect(),
+            });
+            world.nodes.push(node(index, "True", ago(3600)));
+            let claim = json!({
+                "metadata": {"name": name, "uid": name},
+                "spec": {"nodeClassRef": NodeClassRef::ec2("default")},
+                "status": {"providerID": format!("aws:///a/i-{index}")},
+            });
+            let mut claim: NodeClaim = serde_json::from_value(claim).unwrap();
+            claim.set_true(LAUNCHED, ago(3600));
+            claim.set_true(REGISTERED, ago(3600));
+            world.claims.extend((index >= lost).then_some(claim));
+        }
+        world
+    }
+
+    fn without_nodes(self) -> Self {
+        Self { nodes: vec![], ..self }
+    }
+
+    fn decide(&self) -> Decision<'_> {
+        let Self { instances, nodes, claims, looked_up } = self;
+        decide(&Facts { cluster_name: "prod", instances, nodes, claims, looked_up }, SignedDuration::from_mins(5), NOW)
+    }
+
+    fn actions(&self) -> Vec<String> {
+        let describe = |action: &Action| match action {
+            Action::Terminate { instance, .. } => format!("end {instance}"),
+            Action::Drain { node, .. } => format!("drain {}", node.name_any()),
+            Action::DeleteClaim { claim, .. } => format!("delete {}", claim.name()),
+        };
+        self.decide().actions.iter().map(describe).collect()
+    }
+}
+
+#[test]
+fn a_healthy_cluster_has_no_garbage() {
+    assert_eq!(World::new(5, 0).decide(), Decision::default());
+}
+
+#[test]
+fn a_leaked_instance_is_ended_only_once_it_is_past_the_allowance() {
+    let mut world = World::new(1, 1).without_nodes();
+    for (launched_at, expected) in [(Some(ago(300)), &[][..]), (None, &[]), (Some(ago(301)), &["end i-0"])] {
+        world.instances[0].launched_at = launched_at;
+        assert_eq!(world.actions(), expected);
+    }
+}
+
+#[test]
+fn an_instance_that_lacks_a_tag_or_is_another_clusters_is_not_ours() {
+    for key in [tags::EKS_CLUSTER_NAME, tags::NODE_POOL, tags::NODE_CLASS] {
+        let mut world = World::new(1, 1).without_nodes();
+        world.instances[0].tags.remove(key);
+        assert_eq!(world.decide(), Decision::default());
+    }
+    let mut world = World::new(1, 1).without_nodes();
+    world.instances[0].tags.insert(tags::EKS_CLUSTER_NAME.into(), "prod-2".into());
+    assert_eq!(world.decide(), Decision::default());
+}
+
+#[test]
+fn a_launch_in_flight_is_spared_but_not_by_a_later_claim_of_the_same_name() {
+    let mut world = World::new(1, 0).without_nodes();
+    world.claims[0].status = Default::default();
+    assert_eq!(world.decide(), Decision::default());
+    world.claims[0].metadata.uid = Some("later".into());
+    assert_eq!(world.actions(), ["end i-0"]);
+}
+
+#[test]
+fn a_ready_node_is_reported_and_drained_under_the_finalizer() {
+    let mut world = World::new(1, 1);
+    let expected = world.nodes[0].clone();
+    (world.nodes[0].metadata.finalizers, world.nodes[0].metadata.labels) = (None, None);
+    let decision = world.decide();
+    assert_eq!(decision.actions, [Action::Drain { node: &world.nodes[0], marked: expected.into() }]);
+    assert_eq!(decision.notices[0].reason, "LeakedInstance");
+
+    world.nodes[0].metadata.deletion_timestamp = Some(Time(ago(9000)));
+    assert_eq!(world.decide().actions, []);
+}
+
+#[test]
+fn a_node_that_only_just_turned_unready_keeps_its_instance() {
+    let mut world = World::new(1, 1);
+    world.nodes[0] = node(0, "Unknown", ago(10));
+    assert_eq!(world.decide().actions, []);
+    world.nodes[0] = node(0, "Unknown", ago(301));
+    assert_eq!(world.actions(), ["end i-0"]);
+}
+
+#[test]
+fn the_breaker_needs_more_than_three_and_more_than_a_fifth() {
+    for (size, lost, halts) in [(3, 3, false), (4, 4, true), (20, 4, false), (19, 4, true), (100, 21, true)] {
+        for world in [World::new(size, lost), World::new(size, lost).without_nodes()] {
+            let decision = world.decide();
+            assert_eq!((decision.halted.is_some(), decision.leaked), (halts, lost));
+            assert_eq!(decision.actions.len(), if halts { 0 } else { lost });
+        }
+    }
+}
+
+#[test]
+fn young_instances_count_towards_the_breaker_and_it_stops_both_directions() {
+    let mut world = World::new(6, 5).without_nodes();
+    world.instances[1..].iter_mut().for_each(|instance| instance.launched_at = Some(NOW));
+    world.instances[5].state = InstanceState::Terminated;
+    assert_eq!(world.decide().actions, []);
+}
+
+#[test]
+fn a_claim_goes_when_its_instance_has_ended_and_its_node_is_not_ready() {
+    let mut world = World::new(1, 0);
+    world.instances[0].state = InstanceState::ShuttingDown;
+    assert_eq!(world.decide().actions, []);
+    world.nodes[0] = node(0, "Unknown", NOW);
+    assert_eq!(world.actions(), ["delete claim-0"]);
+    world.instances[0].state = InstanceState::Stopped;
+    assert_eq!(world.decide().actions, []);
+}
+
+#[test]
+fn an_unlisted_instance_is_not_gone_while_it_is_new_or_found_by_its_id() {
+    let mut world = World::new(1, 0).without_nodes();
+    let instance = world.instances.remove(0);
+    assert_eq!(unlisted(&world.instances, &world.claims), ["i-0"]);
+    assert_eq!(world.actions(), ["delete claim-0"]);
+
+    world.looked_up.insert(instance.id.clone(), instance);
+    assert_eq!(world.decide().actions, []);
+
+    world.looked_up.clear();
+    world.claims[0].status.conditions.clear();
+    world.claims[0].set_true(LAUNCHED, ago(60));
+    world.claims[0].set_true(REGISTERED, ago(10));
+    assert_eq!(world.decide().actions, []);
+}
+
+#[test]
+fn nodes_that_lost_their_claims_together_are_held_until_released() {
+    let mut world = World::new(6, 5);
+    world.nodes[0].annotations_mut().insert(RELEASE_ANNOTATION.into(), "true".into());
+    assert_eq!(world.actions(), ["drain node-0"]);
+
+    world.nodes.iter_mut().for_each(|node| node.metadata.deletion_timestamp = Some(Time(ago(9000))));
+    let hold = Hold::new(&world.nodes, &world.claims);
+    let held: Vec<_> = world.nodes.iter().map(|node| hold.on(node, NOW).is_some()).collect();
+    assert_eq!(held, [false, true, true, true, true, false]);
+}
+
+#[test]
+fn the_first_node_to_lose_its_claim_waits_for_others_to_follow() {
+    let mut world = World::new(6, 1);
+    world.nodes[0].metadata.deletion_timestamp = Some(Time(ago(15)));
+    let hold = Hold::new(&world.nodes, &world.claims);
+    assert_eq!(hold.on(&world.nodes[0], ago(1)), Some(Held { notice: None, until: Some(NOW) }));
+    assert_eq!(hold.on(&world.nodes[0], NOW), None);
+}

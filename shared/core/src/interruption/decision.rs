@@ -1,0 +1,225 @@
+//! From what was found about an instance to the changes to its claim and node.
+
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::{Node, ObjectReference};
+use kube_core::{ObjectMeta, Resource};
+
+use super::maintenance::Maintenance;
+use super::{Finding, Kind, Policy};
+use crate::api::condition::DRAINED;
+use crate::api::{NodeClaim, Notice, NoticeType, annotations};
+use crate::catalog::{CapacityType, Shortage};
+use crate::launch::PRICE_ANNOTATION;
+use crate::{drain, duration, labels};
+
+/// To be carried out in this order, stopping at the first failure: the node, the claim, the deletion, the events.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Decision {
+    /// The claim as it should be stored.
+    pub claim: NodeClaim,
+    pub departure: Option<Departure>,
+    /// What the replacement should avoid.
+    pub shortages: Vec<Shortage>,
+    became_on_demand: bool,
+    announcements: Vec<(NoticeType, &'static str, String)>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Departure {
+    pub kind: Kind,
+    pub deadline: Option<Timestamp>,
+    /// Whether this decision's write of the claim is the one that records it, and so the one to count.
+    pub is_news: bool,
+}
+
+/// The findings may be repeats, in any order, or none: maintenance comes due by itself.
+/// Without the pool's policy, whatever depends on it is left undecided.
+pub fn decide(claim: &NodeClaim, findings: &[Finding], policy: Option<&Policy>, now: Timestamp) -> Decision {
+    let mut decision = Decision {
+        claim: claim.clone(),
+        departure: None,
+        shortages: Vec::new(),
+        became_on_demand: false,
+        announcements: Vec::new(),
+    };
+    let mut maintenance = Maintenance::of(claim);
+    let mut threats = Vec::new();
+    let drains_on_rebalance = policy.is_some_and(|policy| policy.drains_on_rebalance);
+    for finding in findings {
+        match finding {
+            Finding::Threat { kind: kind @ Kind::RebalanceRecommendation, .. } if !drains_on_rebalance => {
+                decision.announce_kind(*kind);
+            }
+            Finding::Threat { kind, deadline } => threats.push((*kind, *deadline)),
+            Finding::Maintenance { event, starts_at, reported_at } => maintenance.hear(event, *starts_at, *reported_at),
+            Finding::Schedule(events) => maintenance.see(events),
+            Finding::BecameOnDemand => decision.become_on_demand(),
+        }
+    }
+    // A drain that has begun may be blocked, and needs the date as its deadline.
+    if let Some(policy) = policy.filter(|_| !(claim.is_deleting() && claim.is_true(DRAINED))) {
+        threats.extend(decision.schedule(&maintenance, policy, now));
+    }
+    decision.shortages = threats.iter().filter_map(|(kind, _)| shortage(claim, *kind)).collect();
+
+    // An earlier call may have recorded the departure, and ended before it could delete the claim.
+    let unfinished = recorded_kind(claim).filter(|_| !claim.is_deleting()).map(|kind| (kind, None));
+    let soonest = threats.into_iter().min_by_key(|(_, deadline)| deadline.unwrap_or(Timestamp::MAX));
+    if let Some((kind, deadline)) = soonest.or(unfinished) {
+        decision.depart(kind, deadline);
+    }
+    decision
+}
+
+impl Decision {
+    /// Whether there is nothing to write or say, for this claim as it was read.
+    pub fn is_idle(&self, claim: &NodeClaim) -> bool {
+        self.claim == *claim && !self.deletes_claim() && self.announcements.is_empty()
+    }
+
+    pub fn deletes_claim(&self) -> bool {
+        self.departure.is_some() && !self.claim.is_deleting()
+    }
+
+    /// The claim's node as it should be stored.
+    pub fn node(&self, node: &Node) -> Node {
+        let mut node = node.clone();
+        if self.became_on_demand {
+            relabel(&mut node.metadata);
+        }
+        if self.departure.is_some() {
+            drain::close(&mut node);
+        }
+        node
+    }
+
+    pub fn notices(&self, node: Option<&Node>) -> Vec<Notice> {
+        let objects = [Some(self.claim.object_ref(&())), node.map(|node| node.object_ref(&()))];
+        let about = |object: ObjectReference| {
+            let each = self.announcements.iter();
+            each.map(move |(type_, reason, message)| Notice::new(object.clone(), *type_, reason, message.clone()))
+        };
+        objects.into_iter().flatten().flat_map(about).collect()
+    }
+
+    /// Records and announces the maintenance, and returns it as a threat once its lead time has begun.
+    fn schedule(
+        &mut self,
+        maintenance: &Maintenance,
+        policy: &Policy,
+        now: Timestamp,
+    ) -> Option<(Kind, Option<Timestamp>)> {
+        let known = Maintenance::of(&self.claim);
+        if *maintenance != known {
+            maintenance.write(&mut self.claim);
+        }
+        let Some((start, kind)) = maintenance.next() else {
+            if known.next().is_some() {
+                self.announce(
+                    NoticeType::Normal,
+                    "MaintenanceCancelled",
+                    "The maintenance is over or was called off".into(),
+                );
+            }
+            return None;
+        };
+        let drain_at = duration::after(start, -policy.lead_time);
+        if now >= drain_at {
+            // An instance that has outlived the date gives no cause to override its pods' budgets.
+            return Some((kind, Some(start).filter(|start| *start > now)));
+        }
+        let plan = match self.claim.is_deleting() {
+            true => "That date will be the drain's deadline",
+            false => "The node will be drained",
+        };
+        let message = format!("AWS has scheduled maintenance for {start}. {plan} from {drain_at}");
+        self.announce(NoticeType::Warning, "MaintenanceScheduled", message);
+        None
+    }
+
+    fn depart(&mut self, kind: Kind, deadline: Option<Timestamp>) {
+        let known: Option<Timestamp> =
+            self.claim.annotation(annotations::TERMINATION_TIMESTAMP).and_then(|text| text.parse().ok());
+        let deadline = deadline.and_then(|deadline| Timestamp::from_second(deadline.as_second()).ok());
+        let sooner = deadline.filter(|deadline| known.is_none_or(|known| *deadline < known));
+        let recorded = recorded_kind(&self.claim);
+        // Joiner's own terminations come back as state changes, and are no interruption.
+        let is_first = recorded.is_none() && !self.claim.is_deleting();
+        let is_news = is_first || (sooner.is_some() && recorded != Some(kind));
+        let deadline = sooner.or(known);
+        self.departure = Some(Departure { kind, deadline, is_news });
+
+        if let Some(sooner) = sooner {
+            self.annotate(annotations::TERMINATION_TIMESTAMP, sooner.to_string());
+        }
+        if is_news {
+            self.annotate(annotations::DEPARTURE_REASON, kind.as_str().into());
+        }
+        if is_news || self.deletes_claim() {
+            self.announce_kind(kind);
+            let by = deadline.map(|deadline| format!(" by {deadline}")).unwrap_or_default();
+            self.announce(
+                NoticeType::Warning,
+                "TerminatingOnInterruption",
+                format!("Draining the node{by}: {}", kind.as_str()),
+            );
+        }
+    }
+
+    fn become_on_demand(&mut self) {
+        self.became_on_demand = true;
+        relabel(&mut self.claim.metadata);
+        self.announce(
+            NoticeType::Normal,
+            "ReservationEnded",
+            "The instance has left its reservation, and runs on demand".into(),
+        );
+    }
+
+    fn annotate(&mut self, key: &str, value: String) {
+        self.claim.metadata.annotations.get_or_insert_default().insert(key.into(), value);
+    }
+
+    fn announce_kind(&mut self, kind: Kind) {
+        let type_ = if kind == Kind::RebalanceRecommendation { NoticeType::Normal } else { NoticeType::Warning };
+        let (reason, message) = kind.announcement();
+        self.announce(type_, reason, message.into());
+    }
+
+    fn announce(&mut self, type_: NoticeType, reason: &'static str, message: String) {
+        self.announcements.push((type_, reason, message));
+    }
+}
+
+fn recorded_kind(claim: &NodeClaim) -> Option<Kind> {
+    claim.annotation(annotations::DEPARTURE_REASON).and_then(Kind::from_reason)
+}
+
+fn shortage(claim: &NodeClaim, kind: Kind) -> Option<Shortage> {
+    match kind {
+        // A replacement in the pool that is at risk would only get the next recommendation.
+        Kind::SpotInterrupted | Kind::RebalanceRecommendation => Some(Shortage::Offering {
+            capacity_type: CapacityType::Spot,
+            instance_type: claim.label(labels::INSTANCE_TYPE)?.into(),
+            zone: claim.label(labels::ZONE)?.into(),
+        }),
+        Kind::CapacityReservationInterrupted => {
+            Some(Shortage::Reservation(claim.label(labels::CAPACITY_RESERVATION_ID)?.into()))
+        }
+        _ => None,
+    }
+}
+
+fn relabel(metadata: &mut ObjectMeta) {
+    let present = metadata.labels.get_or_insert_default();
+    present.insert(labels::CAPACITY_TYPE.into(), CapacityType::OnDemand.as_str().into());
+    present.remove(labels::CAPACITY_RESERVATION_ID);
+    present.remove(labels::CAPACITY_RESERVATION_TYPE);
+    present.remove(labels::CAPACITY_RESERVATION_INTERRUPTIBLE);
+    // The price at launch was the reservation's.
+    if let Some(annotations) = &mut metadata.annotations {
+        annotations.remove(PRICE_ANNOTATION);
+    }
+}

@@ -1,0 +1,77 @@
+//! The maintenance that a claim remembers, from the day that it is announced until it comes due.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::{Kind, ScheduledEvent};
+use crate::api::NodeClaim;
+
+pub(super) const ANNOTATION: &str = "joiner/scheduled-maintenance";
+const VERSION: u32 = 1;
+const MOST_EVENTS: usize = 16;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct Maintenance {
+    version: u32,
+    /// The earliest start that EC2 last listed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    not_before: Option<Timestamp>,
+    /// By event ARN. One that is over stays, so that a late copy of its announcement does not bring it back.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    health: BTreeMap<String, Report>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Report {
+    starts_at: Option<Timestamp>,
+    reported_at: Timestamp,
+}
+
+impl Maintenance {
+    /// A damaged record counts as none. The sweep finds the date again.
+    pub(super) fn of(claim: &NodeClaim) -> Self {
+        claim.annotation(ANNOTATION).and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default()
+    }
+
+    pub(super) fn write(&self, claim: &mut NodeClaim) {
+        let annotations = claim.metadata.annotations.get_or_insert_default();
+        if self.not_before.is_none() && self.health.is_empty() {
+            annotations.remove(ANNOTATION);
+        } else {
+            let record = serde_json::json!(Self { version: VERSION, ..self.clone() });
+            annotations.insert(ANNOTATION.into(), record.to_string());
+        }
+    }
+
+    /// Messages come in any order, so the latest report wins, and at a tie the one that keeps the node longer.
+    pub(super) fn hear(&mut self, event: &str, starts_at: Option<Timestamp>, reported_at: Timestamp) {
+        let rank = |report: &Report| (report.reported_at, report.starts_at.unwrap_or(Timestamp::MAX));
+        let report = Report { starts_at, reported_at };
+        if self.health.get(event).is_none_or(|known| rank(known) < rank(&report)) {
+            self.health.insert(event.into(), report);
+        }
+        if self.health.len() > MOST_EVENTS {
+            let stalest = self.health.iter().min_by_key(|(_, it)| (it.starts_at.is_some(), it.reported_at));
+            let stalest = stalest.map(|(event, _)| event.clone()).unwrap_or_default();
+            self.health.remove(&stalest);
+        }
+    }
+
+    /// EC2's silence does not call off a health event, since it lists only some kinds. Its word that one is over does.
+    pub(super) fn see(&mut self, events: &[ScheduledEvent]) {
+        let starts = |over| events.iter().filter(move |it| it.is_over() == over).filter_map(|it| it.not_before);
+        self.not_before = starts(false).min();
+        for report in self.health.values_mut() {
+            report.starts_at.take_if(|start| starts(true).any(|over| over == *start));
+        }
+    }
+
+    pub(super) fn next(&self) -> Option<(Timestamp, Kind)> {
+        let announced = self.health.values().filter_map(|report| Some((report.starts_at?, Kind::ScheduledChange)));
+        announced.chain(self.not_before.map(|start| (start, Kind::EventStatus))).min_by_key(|(start, _)| *start)
+    }
+}

@@ -1,0 +1,47 @@
+//! What EC2 is about to do to a node, and what Joiner does about it.
+
+mod decision;
+mod kind;
+mod maintenance;
+mod message;
+mod policy;
+mod status;
+mod unclaimed;
+
+pub use decision::{Decision, Departure, decide};
+pub use kind::Kind;
+pub use message::{Event, Malformed, parse, redelivery_delay};
+pub use policy::Policy;
+pub use status::{InstanceStatus, ScheduledEvent, Survey, is_reserved};
+pub use unclaimed::{Unclaimed, decide_unclaimed};
+
+use jiff::Timestamp;
+
+/// One thing that is learnt about an instance.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum Finding {
+    /// The instance is going, or is at risk.
+    Threat { kind: Kind, deadline: Option<Timestamp> },
+    /// AWS Health's word on one event. Without a start, the event is over or was called off.
+    Maintenance { event: String, starts_at: Option<Timestamp>, reported_at: Timestamp },
+    /// All the events that EC2 now lists for the instance.
+    Schedule(Vec<ScheduledEvent>),
+    /// The instance has left its reservation, and runs on.
+    BecameOnDemand,
+}
+
+impl Finding {
+    /// Whether the instance ends at a known time, whatever Joiner does.
+    pub fn has_deadline(&self) -> bool {
+        matches!(self, Self::Threat { deadline: Some(_), .. })
+    }
+
+    /// Whether the NodePool has a say. A two-minute warning does not wait for the pools to be read.
+    pub fn needs_policy(&self) -> bool {
+        !matches!(self, Self::Threat { kind, .. } if *kind != Kind::RebalanceRecommendation)
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,47 @@
+//! What a NodePool's annotations choose.
+
+use jiff::SignedDuration;
+
+use crate::api::{NodePool, Notice};
+use crate::duration;
+
+pub(super) const DRAIN_ON_REBALANCE: &str = "joiner/drain-on-rebalance";
+pub(super) const MAINTENANCE_LEAD_TIME: &str = "joiner/maintenance-lead-time";
+/// Sweeps are a minute apart, and a replacement takes a few more.
+const SHORTEST_LEAD_TIME: SignedDuration = SignedDuration::from_mins(5);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Policy {
+    pub(super) drains_on_rebalance: bool,
+    pub(super) lead_time: SignedDuration,
+}
+
+impl Default for Policy {
+    fn default() -> Self {
+        Self { drains_on_rebalance: false, lead_time: SignedDuration::from_hours(2) }
+    }
+}
+
+impl Policy {
+    /// A value that makes no sense leaves the default, and gives a warning.
+    pub fn of(pool: &NodePool) -> (Self, Vec<Notice>) {
+        let (mut policy, mut warnings) = (Self::default(), Vec::new());
+        let mut warn = |key: &str, value: &str, wanted: &str| {
+            let message = format!("{key} is ignored: it must be {wanted}, not {value:?}");
+            warnings.push(Notice::warning(pool, "InvalidAnnotation", message));
+        };
+        if let Some(value) = pool.annotation(DRAIN_ON_REBALANCE) {
+            match value.trim().to_ascii_lowercase().parse() {
+                Ok(chosen) => policy.drains_on_rebalance = chosen,
+                Err(_) => warn(DRAIN_ON_REBALANCE, value, "true or false"),
+            }
+        }
+        if let Some(value) = pool.annotation(MAINTENANCE_LEAD_TIME) {
+            match duration::parse(value.trim()) {
+                Ok(lead_time) if lead_time >= SHORTEST_LEAD_TIME => policy.lead_time = lead_time,
+                _ => warn(MAINTENANCE_LEAD_TIME, value, "5m or more, such as 90m or 48h"),
+            }
+        }
+        (policy, warnings)
+    }
+}

@@ -1,0 +1,43 @@
+//! A warning for a managed Node that has no claim to record it on.
+
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::Node;
+use kube_core::{Resource, ResourceExt};
+
+use super::{Departure, Finding, decide};
+use crate::api::{NodeClaim, Notice, finalizers};
+use crate::catalog::Shortage;
+use crate::garbage::RELEASE_ANNOTATION;
+use crate::labels;
+
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Unclaimed {
+    /// To be stored, and then deleted.
+    pub node: Node,
+    pub departure: Departure,
+    pub shortages: Vec<Shortage>,
+    pub notices: Vec<Notice>,
+}
+
+/// Only a deadline overrides the garbage collector's breaker: holding that node would save none of its pods.
+pub fn decide_unclaimed(node: &Node, findings: &[Finding], now: Timestamp) -> Option<Unclaimed> {
+    if !node.labels().contains_key(labels::NODE_CLASS) {
+        return None;
+    }
+    let warnings: Vec<_> = findings.iter().filter(|finding| finding.has_deadline()).cloned().collect();
+    // The Node has its claim's labels, and takes the annotations that the claim would.
+    let stand_in = NodeClaim { metadata: node.metadata.clone(), ..NodeClaim::default() };
+    let decision = (!warnings.is_empty()).then(|| decide(&stand_in, &warnings, None, now))?;
+    let departure = decision.departure?;
+
+    let mut node = decision.node(&Node { metadata: decision.claim.metadata.clone(), ..node.clone() });
+    node.annotations_mut().insert(RELEASE_ANNOTATION.into(), "true".into());
+    // Without it the Node would vanish when deleted, with its pods still running.
+    if decision.deletes_claim() && !node.finalizers().iter().any(|name| name == finalizers::TERMINATION) {
+        node.finalizers_mut().push(finalizers::TERMINATION.into());
+    }
+    let on_node = |notice| Notice { object: node.object_ref(&()), ..notice };
+    let notices = decision.notices(None).into_iter().map(on_node).collect();
+    Some(Unclaimed { node, departure, shortages: decision.shortages, notices })
+}

@@ -1,0 +1,118 @@
+//! The `CreateFleet` request, as data that is small enough to store on the claim.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::catalog::{CapacityType, Offering, ReservationKind};
+
+/// A request for one instance. It is stored, so a later release must read it and send the same call for it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct FleetRequest {
+    pub market: Market,
+    pub(super) zones: Vec<FleetZone>,
+    pub(super) templates: Vec<FleetTemplate>,
+    /// For the instance, its volumes and the fleet.
+    pub tags: BTreeMap<String, String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub context: Option<String>,
+}
+
+/// Where the capacity comes from. One request draws on one market.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Market {
+    OnDemand,
+    Spot,
+    Reservation,
+    CapacityBlock,
+    InterruptibleReservation,
+}
+
+impl Market {
+    pub(super) fn of(offering: &Offering) -> Self {
+        match offering.reservation.as_ref().map(|reservation| reservation.kind) {
+            Some(ReservationKind::Default) => Self::Reservation,
+            Some(ReservationKind::CapacityBlock) => Self::CapacityBlock,
+            Some(ReservationKind::Interruptible) => Self::InterruptibleReservation,
+            None if offering.capacity_type == CapacityType::Spot => Self::Spot,
+            None => Self::OnDemand,
+        }
+    }
+
+    pub(super) fn reservation_kind(self) -> Option<ReservationKind> {
+        match self {
+            Self::OnDemand | Self::Spot => None,
+            Self::Reservation => Some(ReservationKind::Default),
+            Self::CapacityBlock => Some(ReservationKind::CapacityBlock),
+            Self::InterruptibleReservation => Some(ReservationKind::Interruptible),
+        }
+    }
+
+    pub fn capacity_type(self) -> CapacityType {
+        match self {
+            Self::OnDemand => CapacityType::OnDemand,
+            Self::Spot => CapacityType::Spot,
+            Self::Reservation | Self::CapacityBlock | Self::InterruptibleReservation => CapacityType::Reserved,
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(super) struct FleetZone {
+    pub name: String,
+    pub id: Option<String>,
+    pub subnet: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(super) struct FleetTemplate {
+    pub name: String,
+    pub image: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reservation: Option<String>,
+    /// By instance type, the price in each of the request's zones, or none where it is not asked for.
+    pub prices: BTreeMap<String, Vec<Option<f64>>>,
+}
+
+/// One instance type in one zone that EC2 may choose.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Override<'a> {
+    pub template: &'a str,
+    pub image: &'a str,
+    pub reservation: Option<&'a str>,
+    pub instance_type: &'a str,
+    pub zone: &'a str,
+    pub zone_id: Option<&'a str>,
+    pub subnet: &'a str,
+    pub price: f64,
+}
+
+impl FleetRequest {
+    /// Everything that EC2 may choose from, cheapest first.
+    pub fn overrides(&self) -> Vec<Override<'_>> {
+        let mut overrides = Vec::new();
+        for template in &self.templates {
+            for (instance_type, prices) in &template.prices {
+                overrides.extend(self.zones.iter().zip(prices).filter_map(|(zone, price)| {
+                    Some(Override {
+                        template: &template.name,
+                        image: &template.image,
+                        reservation: template.reservation.as_deref(),
+                        instance_type,
+                        zone: &zone.name,
+                        zone_id: zone.id.as_deref(),
+                        subnet: &zone.subnet,
+                        price: (*price)?,
+                    })
+                }));
+            }
+        }
+        overrides.sort_by(|a, b| a.price.total_cmp(&b.price));
+        overrides
+    }
+
+    pub fn template_names(&self) -> impl Iterator<Item = &str> {
+        self.templates.iter().map(|template| template.name.as_str())
+    }
+}

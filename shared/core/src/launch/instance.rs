@@ -1,0 +1,37 @@
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+
+/// An instance as EC2 describes it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Instance {
+    pub id: String,
+    pub instance_type: String,
+    pub zone: String,
+    pub image_id: String,
+    pub state: InstanceState,
+    pub launched_at: Option<Timestamp>,
+    pub tags: BTreeMap<String, String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum InstanceState {
+    Pending,
+    Running,
+    Stopping,
+    Stopped,
+    ShuttingDown,
+    Terminated,
+    Unknown,
+}
+
+impl Instance {
+    pub fn provider_id(&self) -> String {
+        crate::api::provider_id(&self.zone, &self.id)
+    }
+
+    /// Whether it has been terminated or is on its way there.
+    pub fn is_ending(&self) -> bool {
+        matches!(self.state, InstanceState::ShuttingDown | InstanceState::Terminated)
+    }
+}

@@ -1,0 +1,51 @@
+//! From a NodeClaim to one instance: what to ask EC2 for, and what its answer means.
+
+mod answer;
+pub mod filter;
+#[cfg(test)]
+mod fixtures;
+mod fleet;
+mod instance;
+mod launched;
+mod line;
+mod prepare;
+mod record;
+mod select;
+mod subnets;
+mod template;
+mod user_data;
+
+use serde::Serialize;
+use sha2::{Digest, Sha256};
+
+pub use answer::{Failure, FleetAnswer, FleetError, FleetInstance, Pool, Verdict};
+pub use fleet::{FleetRequest, Market, Override};
+pub use instance::{Instance, InstanceState};
+pub use launched::{Launched, PRICE_ANNOTATION};
+pub use line::{Line, Turns};
+pub use prepare::{Prepared, Refusal, Surroundings, prepare};
+pub use record::{Order, RECORD_ANNOTATION, RETRY_DELAY, Record, in_doubt_until};
+pub use select::Rejection;
+pub use subnets::FreeAddresses;
+pub use template::{Interface, Placement, Template, Volume, check_class};
+
+/// The instance tag that tells a claim from an earlier one of the same name.
+pub const CLAIM_UID_TAG: &str = "joiner/nodeclaim-uid";
+
+/// What a function or a new node must know of the cluster to reach it.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct ClusterDetails {
+    pub name: String,
+    pub endpoint: String,
+    /// A PEM bundle, in base64.
+    pub certificate_authority: String,
+    pub version: String,
+    pub service_cidr: Option<String>,
+    pub ipv6: bool,
+}
+
+fn digest(value: &impl Serialize) -> u64 {
+    let mut value = serde_json::json!(value);
+    value.sort_all_objects();
+    Sha256::digest(value.to_string()).iter().take(8).fold(0, |hash, byte| hash << 8 | u64::from(*byte))
+}

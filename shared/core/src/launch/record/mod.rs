@@ -1,0 +1,131 @@
+//! The record on a claim that makes its launch happen once.
+//!
+//! An order is stored before it is sent. Until EC2 definitely answers that it launched nothing, whoever finds the
+//! order sends it again, unchanged and under the same token, which EC2 acts on only once.
+
+use std::collections::BTreeMap;
+
+use jiff::{SignedDuration, Timestamp};
+use serde::{Deserialize, Serialize};
+
+use super::{Failure, FleetRequest};
+use crate::api::NodeClaim;
+
+pub const RECORD_ANNOTATION: &str = "joiner/launch";
+const VERSION: u32 = 1;
+/// How long an order is left to its sender, and how long a failed launch rests.
+pub const RETRY_DELAY: SignedDuration = SignedDuration::from_secs(10);
+/// A claim made or sent this recently shows that an invocation is at work.
+const SIGN_OF_LIFE: SignedDuration = SignedDuration::from_secs(4);
+/// The invocation that made an older claim has ended.
+const LONGEST_ATTENDED: SignedDuration = SignedDuration::from_secs(60);
+/// The longest that a call with its retries takes, and time for its instance to show in listings.
+const SETTLING_TIME: SignedDuration = SignedDuration::from_mins(3);
+
+/// A request, and what the claim is to say once it succeeds, fixed before the class can change.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Order {
+    pub request: FleetRequest,
+    #[serde(default)]
+    pub(super) labels: BTreeMap<String, String>,
+    #[serde(default)]
+    pub(super) annotations: BTreeMap<String, String>,
+    #[serde(default)]
+    pub(super) efa: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Record {
+    version: u32,
+    uid: String,
+    attempt: u32,
+    /// When the order was last sent or, without one, when the last attempt failed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    at: Option<Timestamp>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    order: Option<Order>,
+}
+
+impl Record {
+    /// The claim's record, or that of a first attempt. One that cannot be read may stand for an instance.
+    pub fn of(claim: &NodeClaim) -> Result<Self, Failure> {
+        let uid = claim.metadata.uid.clone().unwrap_or_default();
+        let first = Self { version: VERSION, uid, attempt: 1, at: None, order: None };
+        let Some(text) = claim.annotation(RECORD_ANNOTATION) else { return Ok(first) };
+        let unreadable =
+            |cause: String| Failure::new("LaunchRecordUnreadable", &format!("annotation {RECORD_ANNOTATION}: {cause}"));
+        match serde_json::from_str::<Self>(text).map_err(|error| unreadable(error.to_string()))? {
+            // It was copied from another claim.
+            stored if stored.uid != first.uid => Ok(first),
+            stored if stored.version > VERSION => Err(unreadable(format!("version {} is too new", stored.version))),
+            stored => Ok(stored),
+        }
+    }
+
+    pub fn attempt(&self) -> u32 {
+        self.attempt
+    }
+
+    /// The order that may have reached EC2, and has no known answer.
+    pub fn order(&self) -> Option<&Order> {
+        self.order.as_ref()
+    }
+
+    pub fn client_token(&self) -> String {
+        format!("{}-{}", self.uid, self.attempt)
+    }
+
+    /// How long the claim is still to be left alone.
+    pub fn rest(&self, now: Timestamp) -> Option<SignedDuration> {
+        Some(RETRY_DELAY - now.duration_since(self.at?)).filter(SignedDuration::is_positive)
+    }
+
+    /// The record to store before each sending. An order that is already stored stays.
+    pub fn sending(&self, order: &Order, now: Timestamp) -> Self {
+        Self { at: Some(now), order: Some(self.order().unwrap_or(order).clone()), ..self.clone() }
+    }
+
+    /// The record after a definite answer with no instance. With `failed_at`, the next attempt waits.
+    pub fn advanced(&self, failed_at: Option<Timestamp>) -> Self {
+        Self { attempt: self.attempt.saturating_add(1), at: failed_at, order: None, ..self.clone() }
+    }
+
+    pub fn write_to(&self, claim: &mut NodeClaim) {
+        let text = serde_json::json!(self).to_string();
+        claim.metadata.annotations.get_or_insert_default().insert(RECORD_ANNOTATION.into(), text);
+    }
+
+    /// Only for a claim whose provider ID is stored.
+    pub fn remove_from(claim: &mut NodeClaim) {
+        if let Some(annotations) = &mut claim.metadata.annotations {
+            annotations.remove(RECORD_ANNOTATION);
+        }
+    }
+}
+
+/// Of unlaunched claims that other invocations made, drops those that one of them is still working through, and tells
+/// how soon to look again. Two that go down one list only undo each other's writes.
+pub(super) fn leave_attended(claims: &mut Vec<NodeClaim>, now: Timestamp) -> Option<SignedDuration> {
+    let is_within = |time: Option<Timestamp>, span| time.is_some_and(|time| now.duration_since(time) < span);
+    let made = |claim: &NodeClaim| claim.pool_name().and(claim.metadata.creation_timestamp.as_ref()).map(|time| time.0);
+    let sent = |claim| Record::of(claim).ok().and_then(|record| record.order.and(record.at));
+    let all = claims.len();
+    if claims.iter().any(|claim| is_within(made(claim).max(sent(claim)), SIGN_OF_LIFE)) {
+        claims.retain(|claim| !is_within(made(claim), LONGEST_ATTENDED));
+    }
+    (claims.len() < all).then_some(SIGN_OF_LIFE)
+}
+
+/// Until when a claim without a provider ID may have an instance that EC2 does not list yet.
+pub fn in_doubt_until(claim: &NodeClaim) -> Option<Timestamp> {
+    let last_sent = match Record::of(claim) {
+        Ok(record) => record.order.and(record.at)?,
+        // Nothing is sent for a claim once it is deleted.
+        Err(_) => claim.metadata.deletion_timestamp.as_ref()?.0,
+    };
+    last_sent.checked_add(SETTLING_TIME).ok()
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,255 @@
+//! Launch templates. One is named after its content, so it never changes and equal launches share it.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+
+use super::user_data::{self, Bootstrap};
+use super::{ClusterDetails, Failure, Market, digest};
+use crate::api::{ConnectionTracking, EC2NodeClass, EC2NodeClassSpec, Ebs, MetadataOptions, NodeClaim, tags, taints};
+use crate::catalog::InstanceType;
+use crate::labels;
+use crate::quantity::Quantity;
+use crate::requirements::Requirements;
+use crate::resources::{EFA, PODS};
+
+const NAME_PREFIX: &str = "karpenter.k8s.aws/";
+const ENCLAVE_RESOURCE: &str = "eks.amazonaws.com/nitro-sandbox";
+const GIB: u64 = 1 << 30;
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Template {
+    pub image: String,
+    pub instance_profile: Option<String>,
+    /// Not yet in base64.
+    pub user_data: String,
+    pub volumes: Vec<Volume>,
+    pub metadata_options: MetadataOptions,
+    pub detailed_monitoring: bool,
+    pub nested_virtualization: Option<String>,
+    pub enclaves: bool,
+    pub placement: Placement,
+    pub interfaces: Vec<Interface>,
+    pub security_groups: Vec<String>,
+    pub market: Market,
+    pub reservation: Option<String>,
+    /// For the template, and the network interfaces and spot requests made from it.
+    pub tags: BTreeMap<String, String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Volume {
+    pub device: Option<String>,
+    pub size_gib: Option<i32>,
+    pub ebs: Option<Ebs>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Placement {
+    pub tenancy: &'static str,
+    pub group_id: Option<String>,
+    pub group_name: Option<String>,
+    pub partition: Option<i32>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+pub struct Interface {
+    pub card: i32,
+    pub device: i32,
+    pub kind: Option<String>,
+    pub public_address: Option<bool>,
+    pub ipv4_prefixes: Option<i32>,
+    pub ipv6_prefixes: Option<i32>,
+    pub ipv6: bool,
+    pub connection_tracking: Option<ConnectionTracking>,
+}
+
+impl Template {
+    pub fn name(&self) -> String {
+        format!("{NAME_PREFIX}{}", digest(self))
+    }
+}
+
+/// What all of one launch's templates have in common.
+pub(super) struct Blueprint<'a> {
+    pub cluster: &'a ClusterDetails,
+    pub class: &'a EC2NodeClass,
+    pub claim: &'a NodeClaim,
+    pub requirements: &'a Requirements,
+    pub market: Market,
+}
+
+/// What keeps two offerings from sharing a template.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Variant<'a> {
+    pub image: &'a str,
+    pub reservation: Option<&'a str>,
+    max_pods: i64,
+    efa_interfaces: i64,
+    region: Option<&'a str>,
+}
+
+impl Blueprint<'_> {
+    pub(super) fn variant<'a>(
+        &self,
+        of: &'a InstanceType,
+        image: &'a str,
+        reservation: Option<&'a str>,
+    ) -> Variant<'a> {
+        Variant {
+            image,
+            reservation,
+            max_pods: of.capacity.get(PODS).units(),
+            efa_interfaces: if self.requests(EFA) { of.capacity.get(EFA).units() } else { 0 },
+            region: of.requirements.single_value(labels::REGION),
+        }
+    }
+
+    pub(super) fn template(&self, variant: &Variant) -> Result<Template, Failure> {
+        let (spec, status) = (&self.class.spec, &self.class.status);
+        let mut metadata_options = spec.metadata_options.defaulted();
+        if variant.region.is_some_and(|region| region.starts_with("us-iso")) {
+            // These regions refuse the field.
+            metadata_options.http_protocol_ipv6 = None;
+        }
+        let mut security_groups: Vec<_> = status.security_groups.iter().map(|group| group.id.clone()).collect();
+        security_groups.sort_unstable();
+        Ok(Template {
+            image: variant.image.to_owned(),
+            instance_profile: status.instance_profile.clone(),
+            user_data: self.user_data(variant.max_pods)?,
+            volumes: volumes(spec)?,
+            metadata_options,
+            detailed_monitoring: spec.detailed_monitoring.unwrap_or_default(),
+            nested_virtualization: spec.cpu_options.as_ref().and_then(|cpu| cpu.nested_virtualization.clone()),
+            enclaves: self.requests(ENCLAVE_RESOURCE),
+            placement: self.placement(),
+            interfaces: self.interfaces(variant.efa_interfaces),
+            security_groups,
+            market: self.market,
+            reservation: variant.reservation.map(str::to_owned),
+            tags: self.tags(),
+        })
+    }
+
+    pub(super) fn tags(&self) -> BTreeMap<String, String> {
+        let mut all = self.class.spec.tags.clone();
+        all.extend([
+            (tags::cluster(&self.cluster.name), tags::OWNED.into()),
+            (tags::EKS_CLUSTER_NAME.into(), self.cluster.name.clone()),
+            (tags::NODE_POOL.into(), self.claim.pool_name().unwrap_or_default().into()),
+            (tags::NODE_CLASS.into(), self.class.name().into()),
+        ]);
+        all
+    }
+
+    /// The claim's labels, and those that its requirements settle but no instance type supplies.
+    pub(super) fn claim_labels(&self) -> BTreeMap<String, String> {
+        let mut all = self.requirements.labels();
+        all.retain(|key, _| !labels::is_well_known(key));
+        all.insert(labels::NODE_CLASS.into(), self.class.name().into());
+        all.extend(self.claim.metadata.labels.clone().unwrap_or_default());
+        all
+    }
+
+    pub(super) fn tenancy(&self) -> &'static str {
+        let allows = |tenancy| self.requirements.allows(labels::INSTANCE_TENANCY, tenancy);
+        if allows("dedicated") && !allows("default") { "dedicated" } else { "default" }
+    }
+
+    pub(super) fn attaches_efa(&self) -> bool {
+        self.requests(EFA) || !self.class.spec.network_interfaces.is_empty()
+    }
+
+    fn requests(&self, resource: &str) -> bool {
+        !self.claim.spec.resources.requests.get(resource).is_zero()
+    }
+
+    fn user_data(&self, max_pods: i64) -> Result<String, Failure> {
+        let mut labels = self.claim_labels();
+        // A kubelet may not give itself these. Registration adds them.
+        labels.retain(|key, _| !labels::is_under(key, "kubernetes.io") && !labels::is_under(key, "k8s.io"));
+        labels.insert(labels::CAPACITY_TYPE.into(), self.market.capacity_type().to_string());
+        labels.insert(labels::DO_NOT_SYNC_TAINTS.into(), "true".into());
+
+        let mut taints =
+            [&self.claim.spec.taints[..], &self.claim.spec.startup_taints, &[taints::unregistered()]].concat();
+        taints.sort_by(|a, b| (&a.key, &a.effect).cmp(&(&b.key, &b.effect)));
+        taints.dedup_by(|a, b| taints::same(a, b));
+
+        let (cluster, class) = (self.cluster, &self.class.spec);
+        Ok(user_data::render(&Bootstrap { cluster, class, labels: &labels, taints: &taints, max_pods })?)
+    }
+
+    fn placement(&self) -> Placement {
+        let group = self.class.spec.placement_group_selector.clone().unwrap_or_default();
+        let partitions = self.requirements.get(labels::PLACEMENT_GROUP_PARTITION).and_then(|it| it.finite_values());
+        let partition = partitions.and_then(|values| values.first()?.parse().ok());
+        Placement { tenancy: self.tenancy(), group_id: group.id, group_name: group.name, partition }
+    }
+
+    fn interfaces(&self, efa_interfaces: i64) -> Vec<Interface> {
+        let (spec, ipv6) = (&self.class.spec, self.cluster.ipv6);
+        let mut slots: Vec<_> = (spec.network_interfaces.iter())
+            .map(|it| (it.network_card_index, it.device_index, Some(it.interface_type.as_str())))
+            .collect();
+        if slots.is_empty() {
+            slots.extend((0..efa_interfaces as i32).map(|card| (card, card.min(1), Some("efa"))));
+        }
+        if slots.is_empty() {
+            slots.push((0, 0, None));
+        }
+        slots.sort_unstable();
+        let interface = |(card, device, kind): (i32, i32, Option<&str>)| {
+            let bare = Interface { card, device, kind: kind.map(str::to_owned), ..Interface::default() };
+            if kind == Some("efa-only") {
+                return bare;
+            }
+            Interface {
+                public_address: spec.associate_public_ip_address,
+                ipv4_prefixes: spec.ip_prefix_count.filter(|_| !ipv6),
+                ipv6_prefixes: spec.ip_prefix_count.filter(|_| ipv6),
+                ipv6,
+                connection_tracking: spec.connection_tracking.clone(),
+                ..bare
+            }
+        };
+        slots.into_iter().map(interface).collect()
+    }
+}
+
+fn volumes(spec: &EC2NodeClassSpec) -> Result<Vec<Volume>, Failure> {
+    if spec.block_device_mappings.is_empty() && spec.resolved_ami_family() == Some("AL2023") {
+        let ebs = Ebs { volume_type: Some("gp3".into()), encrypted: Some(true), ..Ebs::default() };
+        return Ok(vec![Volume { device: Some("/dev/xvda".into()), size_gib: Some(20), ebs: Some(ebs) }]);
+    }
+    let mut volumes = Vec::new();
+    for mapping in &spec.block_device_mappings {
+        let mut ebs = mapping.ebs.clone();
+        let size_gib = ebs.as_mut().and_then(|ebs| ebs.volume_size.take()).as_deref().map(gibibytes).transpose()?;
+        volumes.push(Volume { device: mapping.device_name.clone(), size_gib, ebs });
+    }
+    volumes.sort_by(|a, b| a.device.cmp(&b.device));
+    Ok(volumes)
+}
+
+fn gibibytes(size: &str) -> Result<i32, Failure> {
+    let bytes = size.parse::<Quantity>().ok().and_then(|size| u64::try_from(size.units()).ok());
+    (bytes.and_then(|bytes| i32::try_from(bytes.div_ceil(GIB)).ok()))
+        .ok_or_else(|| Failure::new("InvalidBlockDeviceMapping", &format!("{size:?} is not a volume size")))
+}
+
+/// Whether templates can be made from the class's spec. A claim's labels and taints can still overfill the user data.
+pub fn check_class(class: &EC2NodeClass) -> Result<(), Failure> {
+    // About as long as EKS's own.
+    let cluster = ClusterDetails {
+        endpoint: "x".repeat(70),
+        certificate_authority: "x".repeat(1500),
+        service_cidr: Some(String::new()),
+        ..ClusterDetails::default()
+    };
+    let (claim, requirements) = (&NodeClaim::default(), &Requirements::new());
+    let blueprint = Blueprint { cluster: &cluster, class, claim, requirements, market: Market::OnDemand };
+    blueprint.template(&Variant::default()).map(drop)
+}

@@ -1,0 +1,56 @@
+//! MIME multipart documents, as cloud-init and nodeadm read them.
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use mail_parser::{MessageParser, MimeHeaders};
+
+use super::UserDataError;
+use crate::launch::digest;
+
+/// One part: its headers, an empty line and its body.
+pub(super) struct Part(String);
+
+impl Part {
+    pub(super) fn verbatim(content_type: &str, body: &str) -> Self {
+        Self(format!("Content-Type: {content_type}\n\n{body}"))
+    }
+
+    /// A part for cloud-init.
+    pub(super) fn new(content_type: &str, body: &str) -> Self {
+        if body.is_ascii() {
+            return Self::verbatim(content_type, body);
+        }
+        // cloud-init garbles other characters unless they are encoded.
+        let headers = format!("Content-Type: {content_type}; charset=\"utf-8\"\nContent-Transfer-Encoding: base64");
+        Self(format!("{headers}\n\n{}", BASE64_STANDARD.encode(body)))
+    }
+}
+
+pub(super) fn is_document(text: &str) -> bool {
+    let header = text.split_once(':').map_or("", |(name, _)| name);
+    ["MIME-Version", "Content-Type"].iter().any(|name| header.eq_ignore_ascii_case(name))
+}
+
+/// A document's parts, each as it was written. Nested documents are flattened, since nodeadm does not look in them.
+pub(super) fn split(document: &str) -> Result<Vec<Part>, UserDataError> {
+    let message = MessageParser::default().parse(document).ok_or(UserDataError::Mime("it has no headers"))?;
+    let mut parts = Vec::new();
+    for part in message.parts.iter().filter(|part| !part.is_multipart()) {
+        if part.content_type().is_some_and(|kind| kind.ctype().eq_ignore_ascii_case("multipart")) {
+            return Err(UserDataError::Mime("no line matches the boundary in its Content-Type"));
+        }
+        let text = document.get(part.raw_header_offset() as usize..part.raw_end_offset() as usize);
+        let text = text.ok_or(UserDataError::Mime("a part is cut short"))?;
+        if !text.trim().is_empty() {
+            parts.push(Part(text.to_owned()));
+        }
+    }
+    Ok(parts)
+}
+
+pub(super) fn join(parts: &[Part]) -> String {
+    // No part can contain its own hash, so no part can end itself early.
+    let boundary = format!("joiner-{:016x}", digest(&parts.iter().map(|part| &part.0).collect::<Vec<_>>()));
+    let body: String = parts.iter().map(|Part(text)| format!("--{boundary}\n{text}\n")).collect();
+    format!("MIME-Version: 1.0\nContent-Type: multipart/mixed; boundary=\"{boundary}\"\n\n{body}--{boundary}--\n")
+}

@@ -1,0 +1,26 @@
+//! Every decision that Joiner makes, as pure functions: no I/O, no clock and no async code.
+
+pub mod api;
+pub mod catalog;
+pub mod daemonset;
+pub mod drain;
+pub mod duration;
+pub mod emf;
+pub mod garbage;
+pub mod interruption;
+pub mod labels;
+pub mod launch;
+pub mod lifecycle;
+pub mod manifest;
+pub mod metrics;
+pub mod nodeclass;
+pub mod plan;
+pub mod pod;
+pub mod quantity;
+pub mod requirements;
+pub mod resources;
+pub mod snapshot;
+pub mod steering;
+#[cfg(test)]
+mod testing;
+pub mod wake;

@@ -1,0 +1,93 @@
+//! A NodeClaim's way from launch to a working node, and the clean-up of one that never gets there.
+//!
+//! Launching is in [`crate::launch`]. A node that has registered may hold pods, so nothing here removes it: only a
+//! drain may.
+
+mod decision;
+mod finalization;
+mod health;
+mod initialization;
+mod liveness;
+mod progress;
+mod registration;
+mod tagging;
+mod usage;
+
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::Node;
+
+use decision::Pass;
+pub use decision::{Action, Decision, Step, reason};
+pub use health::{Outcome, record_outcome};
+pub use initialization::is_temporary_taint;
+pub use liveness::{Timeouts, counts_as_on_its_way};
+pub use progress::LaunchProgress;
+pub use usage::pool_usage;
+
+use crate::api::condition::{INITIALIZED, REGISTERED};
+use crate::api::{NodeClaim, finalizers};
+use crate::launch::Instance;
+
+/// What was read about a claim's surroundings.
+#[derive(Clone, Copy, Debug)]
+pub struct Facts<'a> {
+    /// Every node with the claim's provider ID, from a read that succeeded. Other nodes are ignored.
+    pub nodes: &'a [&'a Node],
+    /// What EC2 lists under the claim's instance ID or, if it has none, under its launch tags. `None` stands for a
+    /// read that failed or was not made.
+    pub instances: Option<&'a [Instance]>,
+    pub cluster_name: &'a str,
+    /// Whether a new node is held for its pods.
+    pub steers: bool,
+}
+
+/// Whether [`decide`] has a use for [`Facts::instances`].
+pub fn needs_instances(claim: &NodeClaim) -> bool {
+    claim.is_managed() && (finalization::is_due(claim) || tagging::is_due(claim))
+}
+
+/// The next steps for one claim. Take `now` before reading the facts, so that they are no older than it.
+pub fn decide(claim: &NodeClaim, facts: &Facts, timeouts: &Timeouts, now: Timestamp) -> Decision {
+    if !claim.is_managed() {
+        return Decision::default();
+    }
+    let mut pass = Pass::new(claim, facts.nodes, now);
+    if claim.is_deleting() {
+        if finalization::is_due(claim) {
+            finalization::finalize(&mut pass, facts.instances);
+        }
+        return pass.decision;
+    }
+    if !has_finalizer(claim) {
+        pass.step(Action::AddFinalizer, reason::ADOPTED);
+    }
+    if claim.provider_id().is_some() && !claim.is_true(REGISTERED) {
+        registration::register(&mut pass, facts.steers);
+    }
+    if !pass.claim.is_true(REGISTERED) {
+        liveness::check(&mut pass, timeouts);
+    } else if !claim.is_true(INITIALIZED) {
+        initialization::initialize(&mut pass, timeouts);
+    }
+    // Last, so that a throttled EC2 holds up nothing that pods wait for.
+    if tagging::is_due(&pass.claim) {
+        tagging::tag(&mut pass, facts);
+    }
+    pass.decision
+}
+
+fn has_finalizer(claim: &NodeClaim) -> bool {
+    claim.metadata.finalizers.iter().flatten().any(|name| name == finalizers::TERMINATION)
+}
+
+fn provider_id(node: &Node) -> Option<&str> {
+    node.spec.as_ref()?.provider_id.as_deref()
+}
+
+/// Whether one of the labels that mark a node's progress is set.
+fn is_marked(node: &Node, label: &str) -> bool {
+    node.metadata.labels.as_ref().and_then(|labels| labels.get(label)).is_some_and(|value| value == "true")
+}
+
+#[cfg(test)]
+mod tests;

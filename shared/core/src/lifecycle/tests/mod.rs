@@ -1,0 +1,137 @@
+mod arrival;
+mod departure;
+mod pool;
+mod progress;
+
+use std::collections::BTreeMap;
+
+use jiff::SignedDuration;
+use k8s_openapi::api::core::v1::Taint;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use kube_core::ResourceExt;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+
+use super::*;
+use crate::api::condition::LAUNCHED;
+use crate::api::{NodeClassRef, taints};
+use crate::launch::InstanceState;
+
+const PROVIDER_ID: &str = "aws:///us-east-1a/i-1";
+const MINUTE: i64 = 60;
+
+/// The time, in seconds since the claim was made.
+fn at(seconds: i64) -> Timestamp {
+    Timestamp::constant(1_800_000_000, 0) + SignedDuration::from_secs(seconds)
+}
+
+fn read<T: DeserializeOwned>(value: Value) -> T {
+    serde_json::from_value(value).unwrap()
+}
+
+fn taint(key: &str) -> Taint {
+    Taint { key: key.into(), effect: taints::NO_SCHEDULE.into(), ..Taint::default() }
+}
+
+fn instance(id: &str, state: InstanceState) -> Instance {
+    let (instance_type, zone, image_id, launched_at, tags) = Default::default();
+    Instance { id: id.into(), state, instance_type, zone, image_id, launched_at, tags }
+}
+
+fn reasons(decision: &Decision) -> Vec<&str> {
+    decision.steps.iter().map(|step| step.reason).collect()
+}
+
+fn events(decision: &Decision) -> Vec<&str> {
+    decision.notices.iter().map(|notice| notice.reason.as_str()).collect()
+}
+
+/// A claim and its surroundings, on which decisions are carried out.
+struct World {
+    claim: NodeClaim,
+    nodes: Vec<Node>,
+    instances: Option<Vec<Instance>>,
+}
+
+impl World {
+    fn unlaunched() -> Self {
+        let claim = read(json!({
+            "metadata": {
+                "name": "general-1",
+                "uid": "claim-1",
+                "creationTimestamp": at(0),
+                "finalizers": [finalizers::TERMINATION],
+                "labels": {"karpenter.sh/nodepool": "general", "team": "web"},
+                "annotations": {"owner": "web", "joiner/private": "1"},
+                "ownerReferences": [{"apiVersion": "karpenter.sh/v1", "kind": "NodePool", "name": "general", "uid": "pool-1"}],
+            },
+            "spec": {"nodeClassRef": NodeClassRef::ec2("default"), "resources": {"requests": {"cpu": "1"}}},
+        }));
+        Self { claim, nodes: vec![], instances: Some(vec![]) }
+    }
+
+    fn launched() -> Self {
+        let mut world = Self::unlaunched();
+        world.claim.status.provider_id = Some(PROVIDER_ID.into());
+        world.claim.set_true(LAUNCHED, at(0));
+        world.instances = Some(vec![instance("i-1", InstanceState::Running)]);
+        world
+    }
+
+    /// With a node that has just joined, and is not Ready.
+    fn joined() -> Self {
+        let node = read(json!({
+            "metadata": {"name": "node-1", "labels": {"team": "other", "own": "kept"}},
+            "spec": {"providerID": PROVIDER_ID, "taints": [taints::unregistered()]},
+            "status": {"allocatable": {"cpu": "2"}},
+        }));
+        Self { nodes: vec![node], ..Self::launched() }
+    }
+
+    fn node_taints(&mut self) -> &mut Vec<Taint> {
+        self.nodes[0].spec.get_or_insert_default().taints.get_or_insert_default()
+    }
+
+    fn turn_ready(&mut self) {
+        self.nodes[0].status.get_or_insert_default().conditions = read(json!([{"type": "Ready", "status": "True"}]));
+    }
+
+    fn delete(&mut self, seconds: i64) {
+        self.claim.metadata.deletion_timestamp = Some(Time(at(seconds)));
+    }
+
+    fn cause(&self, condition: &str) -> &str {
+        &self.claim.condition(condition).unwrap().reason
+    }
+
+    fn decide(&self, seconds: i64) -> Decision {
+        let nodes: Vec<_> = self.nodes.iter().collect();
+        let facts = Facts { nodes: &nodes, instances: self.instances.as_deref(), cluster_name: "prod", steers: true };
+        decide(&self.claim, &facts, &Timeouts::default(), at(seconds))
+    }
+
+    fn run(&mut self, seconds: i64) -> Decision {
+        let decision = self.decide(seconds);
+        decision.steps.iter().for_each(|step| self.apply(&step.action, seconds));
+        decision
+    }
+
+    fn apply(&mut self, action: &Action, seconds: i64) {
+        match action.clone() {
+            Action::UpdateNode { before, after } => *self.nodes.iter_mut().find(|it| **it == *before).unwrap() = *after,
+            Action::SetClaimStatus(status) => self.claim.status = *status,
+            Action::AnnotateClaim(annotations) => self.claim.annotations_mut().extend(annotations),
+            Action::AddFinalizer => self.claim.finalizers_mut().push(finalizers::TERMINATION.into()),
+            Action::RemoveFinalizer => self.claim.finalizers_mut().clear(),
+            Action::DeleteClaim => self.delete(seconds),
+            Action::TagInstance { instance_id, tags } => self.instance(&instance_id).tags.extend(tags),
+            Action::TerminateInstances(ids) => {
+                ids.iter().for_each(|id| self.instance(id).state = InstanceState::ShuttingDown);
+            }
+        }
+    }
+
+    fn instance(&mut self, id: &str) -> &mut Instance {
+        self.instances.iter_mut().flatten().find(|instance| instance.id == id).unwrap()
+    }
+}

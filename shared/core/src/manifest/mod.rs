@@ -1,0 +1,108 @@
+//! From manifests, as `kubectl` writes or takes them, to the snapshot that applying them would bring about.
+//!
+//! Text becomes documents (`documents`) and those become typed objects (`objects`). They are laid over what is in
+//! the cluster (`overlay`) with the API server's defaults (`admission`), and workloads get their pods (`workloads`).
+
+mod admission;
+mod documents;
+mod objects;
+mod overlay;
+mod pools;
+mod replicas;
+mod unknown;
+mod workloads;
+
+use std::collections::{BTreeSet, HashMap};
+use std::fmt::Display;
+
+use k8s_openapi::api::policy::v1::PodDisruptionBudget;
+
+pub use admission::Admission;
+
+use self::objects::{Entry, Identity};
+use crate::snapshot::Snapshot;
+
+/// The most text in one file.
+pub const MAX_FILE_MIB: usize = 128;
+const MAX_NESTING: usize = 100;
+/// For one workload, and for all of them together.
+const MAX_PODS: usize = 500_000;
+const MAX_VOLUME_CLAIMS: usize = 1_000_000;
+
+/// A fault in the input. It names the file, and the object and field where there are any.
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{place}: {problem}")]
+pub struct ManifestError {
+    place: String,
+    problem: String,
+}
+
+impl ManifestError {
+    fn new(place: impl Display, problem: impl Display) -> Self {
+        Self { place: place.to_string(), problem: problem.to_string() }
+    }
+}
+
+/// The objects of some files. One that is given twice counts once, and the later wins.
+pub struct Manifests {
+    namespace: String,
+    entries: Vec<Entry>,
+    places: HashMap<Identity, usize>,
+    skipped_kinds: BTreeSet<String>,
+    /// Whether any text names a label that differs among a workload's pods.
+    names_ordinal_labels: bool,
+    notes: Vec<String>,
+}
+
+/// What the manifests are applied to.
+#[derive(Default)]
+pub struct Base {
+    pub snapshot: Snapshot,
+    pub admission: Admission,
+    /// They stand in for the snapshot's, which have no names by which a file could replace one.
+    pub budgets: Vec<PodDisruptionBudget>,
+}
+
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Applied {
+    pub snapshot: Snapshot,
+    /// What was assumed or left out, for the user to read.
+    pub notes: Vec<String>,
+}
+
+impl Manifests {
+    /// `namespace` is for the objects that name none.
+    pub fn new(namespace: &str) -> Self {
+        Self {
+            namespace: namespace.into(),
+            entries: Vec::new(),
+            places: HashMap::new(),
+            skipped_kinds: BTreeSet::new(),
+            names_ordinal_labels: false,
+            notes: Vec::new(),
+        }
+    }
+
+    /// Adds the objects in `text`, which is YAML or JSON. Messages call it `file`.
+    pub fn read(&mut self, file: &str, text: &str) -> Result<(), ManifestError> {
+        let (documents, warning) = documents::parse(text).map_err(|problem| ManifestError::new(file, problem))?;
+        self.notes.extend(warning.map(|warning| format!("{file}: {warning}")));
+        if documents.is_empty() {
+            self.notes.push(format!("{file} holds no objects"));
+        }
+        self.names_ordinal_labels |= workloads::ORDINAL_LABELS.iter().any(|label| text.contains(label));
+        for (index, document) in documents.into_iter().enumerate() {
+            self.add(file, &format!("document {}", index + 1), document, None)?;
+        }
+        Ok(())
+    }
+
+    /// Without a cluster, the manifests stand alone.
+    pub fn apply_to(self, cluster: Option<Base>) -> Result<Applied, ManifestError> {
+        overlay::apply(self, cluster)
+    }
+}
+
+#[cfg(test)]
+mod tests;

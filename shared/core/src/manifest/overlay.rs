@@ -1,0 +1,181 @@
+//! Laying objects over a snapshot. Each takes the place of its namesake there.
+
+use std::collections::HashMap;
+
+use k8s_openapi::api::apps::v1::DaemonSet;
+use k8s_openapi::api::core::v1::{Node, PersistentVolumeClaim, Pod};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+
+use super::admission::Admitter;
+use super::objects::{Entry, Identity, Object, names_volume};
+use super::workloads::{self, Workload};
+use super::{Applied, Base, ManifestError, Manifests, pools, replicas, unknown};
+use crate::api::EC2NodeClass;
+use crate::snapshot::{Budgets, Snapshot};
+
+pub(super) fn apply(mut manifests: Manifests, cluster: Option<Base>) -> Result<Applied, ManifestError> {
+    let is_live = cluster.is_some();
+    let mut base = cluster.unwrap_or_default();
+    keep_instances(&mut manifests, &base.snapshot);
+    remove_namesakes(&manifests, &mut base);
+    let Base { mut snapshot, mut admission, budgets } = base;
+    snapshot.budgets = Budgets::default();
+    budgets.into_iter().for_each(|budget| snapshot.budgets.add(budget));
+    let Manifests { entries, places, skipped_kinds, names_ordinal_labels, mut notes, .. } = manifests;
+    notes.extend(unknown::notes(&entries));
+    for entry in &entries {
+        match &entry.object {
+            Object::LimitRange(range) => admission.limit_ranges.push((**range).clone()),
+            Object::RuntimeClass(class) => admission.runtime_classes.push((**class).clone()),
+            Object::StorageClass(class) => admission.storage_classes.push((**class).clone()),
+            _ => {}
+        }
+    }
+    admission.storage_classes.iter().for_each(|class| snapshot.volumes.add_class(class));
+    let has_nodes = entries.iter().any(|entry| matches!(entry.object, Object::Node(_)));
+    let mut admitter = Admitter::new(admission, is_live || has_nodes);
+
+    let mut workloads = Vec::new();
+    for Entry { place, identity, object, .. } in entries {
+        let fault = |problem: String| ManifestError::new(&place, problem);
+        let mut workload = |workload: Result<Workload, String>| {
+            workload.map(|workload| workloads.push((place.clone(), workload))).map_err(fault)
+        };
+        match object {
+            Object::Deployment(deployment) => workload(workloads::deployment(*deployment))?,
+            Object::ReplicaSet(set) => {
+                let mut owners = set.metadata.owner_references.iter().flatten().filter(|it| it.kind == "Deployment");
+                let deployment = |name: &str| Identity { kind: "Deployment", name: name.into(), ..identity.clone() };
+                if !owners.any(|owner| places.contains_key(&deployment(&owner.name))) {
+                    workload(workloads::replica_set(*set))?;
+                }
+            }
+            Object::StatefulSet(set) => workload(workloads::stateful_set(*set))?,
+            Object::Job(job) => workload(workloads::job(*job))?,
+            Object::Pod(pod) => add_pod(&mut snapshot, &mut admitter, &identity, *pod).map_err(fault)?,
+            Object::DaemonSet(set) => add_daemon_set(&mut snapshot, &mut admitter, &identity, *set).map_err(fault)?,
+            Object::Node(node) => add_node(&mut snapshot, *node).map_err(fault)?,
+            Object::PersistentVolumeClaim(claim) => add_claim(&mut snapshot, &mut admitter, &identity, *claim),
+            Object::EC2NodeClass(class) => add_class(&mut snapshot, *class).map_err(fault)?,
+            Object::Namespace(namespace) => snapshot.add_namespace(&namespace),
+            Object::PersistentVolume(volume) => snapshot.volumes.add_volume(&volume),
+            Object::CSINode(node) => snapshot.volumes.add_csi_node(&node),
+            Object::PodDisruptionBudget(budget) => snapshot.budgets.add(*budget),
+            Object::NodePool(pool) => snapshot.pools.push(*pool),
+            Object::NodeClaim(claim) => snapshot.claims.push(*claim),
+            Object::LimitRange(_) | Object::RuntimeClass(_) | Object::StorageClass(_) => {}
+        }
+    }
+    notes.extend(pools::complete(&mut snapshot));
+    notes.extend(replicas::add(&mut snapshot, &mut admitter, workloads, names_ordinal_labels)?);
+    notes.extend(admitter.notes);
+    if !skipped_kinds.is_empty() {
+        notes.push(format!("skipped these kinds: {}", Vec::from_iter(skipped_kinds).join(", ")));
+    }
+    Ok(Applied { snapshot, notes })
+}
+
+/// A node and its claim are paired by their instance. If a file left that out, one machine would count as two.
+fn keep_instances(manifests: &mut Manifests, live: &Snapshot) {
+    let nodes: HashMap<_, _> = live.nodes.iter().map(|node| (node.name.as_str(), &node.provider_id)).collect();
+    let claims: HashMap<_, _> = live.claims.iter().map(|claim| (claim.name(), claim)).collect();
+    for Entry { identity, object, .. } in &mut manifests.entries {
+        let name = identity.name.as_str();
+        if let Object::Node(node) = object
+            && let Some(Some(id)) = nodes.get(name)
+        {
+            node.spec.get_or_insert_default().provider_id.get_or_insert_with(|| id.clone());
+        } else if let Object::NodeClaim(claim) = object
+            && let Some(live) = claims.get(name).filter(|_| claim.provider_id().is_none())
+        {
+            claim.status = live.status.clone();
+        }
+    }
+}
+
+/// The other kinds are kept by name, so adding one replaces its namesake.
+fn remove_namesakes(manifests: &Manifests, Base { snapshot, admission, budgets }: &mut Base) {
+    let stays = |kind, namespace: &str, name: &str| {
+        !manifests.places.contains_key(&Identity { kind, namespace: namespace.into(), name: name.into() })
+    };
+    let keeps = |kind, metadata: &ObjectMeta| {
+        stays(kind, metadata.namespace.as_deref().unwrap_or_default(), metadata.name.as_deref().unwrap_or_default())
+    };
+    snapshot.pods.retain(|pod| stays("Pod", &pod.namespace, &pod.name));
+    snapshot.nodes.retain(|node| stays("Node", "", &node.name));
+    snapshot.pools.retain(|pool| keeps("NodePool", &pool.metadata));
+    snapshot.claims.retain(|claim| keeps("NodeClaim", &claim.metadata));
+    snapshot.daemon_sets.retain(|set| keeps("DaemonSet", &set.metadata));
+    budgets.retain(|budget| keeps("PodDisruptionBudget", &budget.metadata));
+    admission.limit_ranges.retain(|range| keeps("LimitRange", &range.metadata));
+    admission.runtime_classes.retain(|class| keeps("RuntimeClass", &class.metadata));
+    admission.storage_classes.retain(|class| keeps("StorageClass", &class.metadata));
+}
+
+fn add_pod(snapshot: &mut Snapshot, admitter: &mut Admitter, id: &Identity, mut pod: Pod) -> Result<(), String> {
+    // One with a UID has been through admission already.
+    if pod.metadata.uid.is_none() {
+        let spec = pod.spec.get_or_insert_default();
+        admitter.admit_pod(&id.namespace, spec).map_err(|problem| format!("spec.{problem}"))?;
+    }
+    let record = snapshot.read_new_pod(&pod).map_err(|problem| format!("spec: {problem}"))?;
+    for (volume, mut claim) in pod.spec.iter().flat_map(workloads::ephemeral_claims) {
+        admitter.admit_claim(&mut claim, &mut snapshot.volumes);
+        replicas::ensure_claim(&mut snapshot.volumes, &mut claim, &id.namespace, &format!("{}-{volume}", id.name));
+    }
+    snapshot.pods.push(record);
+    Ok(())
+}
+
+fn add_daemon_set(
+    snapshot: &mut Snapshot,
+    admitter: &mut Admitter,
+    id: &Identity,
+    mut set: DaemonSet,
+) -> Result<(), String> {
+    let spec = set.spec.get_or_insert_default().template.spec.get_or_insert_default();
+    admitter.admit_pod(&id.namespace, spec).map_err(|problem| format!("spec.template.spec.{problem}"))?;
+    snapshot.add_daemon_set(set);
+    Ok(())
+}
+
+fn add_node(snapshot: &mut Snapshot, mut node: Node) -> Result<(), String> {
+    if let Some(status) = node.status.as_mut().filter(|status| status.allocatable.is_none()) {
+        status.allocatable = status.capacity.clone();
+    }
+    snapshot.add_node(&node).map_err(|problem| format!("status: {problem}"))
+}
+
+fn add_claim(snapshot: &mut Snapshot, admitter: &mut Admitter, id: &Identity, mut claim: PersistentVolumeClaim) {
+    if !names_volume(&claim) {
+        admitter.admit_claim(&mut claim, &mut snapshot.volumes);
+        return replicas::ensure_claim(&mut snapshot.volumes, &mut claim, &id.namespace, &id.name);
+    }
+    // The volume controller soon completes a binding that a manifest states.
+    if claim.metadata.uid.is_none() || claim.status.as_ref().and_then(|it| it.phase.as_deref()) == Some("Bound") {
+        let annotations = claim.metadata.annotations.get_or_insert_default();
+        annotations.insert("pv.kubernetes.io/bind-completed".into(), "yes".into());
+    }
+    snapshot.volumes.add_claim(&claim);
+}
+
+fn add_class(snapshot: &mut Snapshot, mut class: EC2NodeClass) -> Result<(), String> {
+    if let Some(at) = snapshot.classes.iter().position(|live| live.name() == class.name()) {
+        // What an unchanged selector found still holds.
+        let EC2NodeClass { spec, status, .. } = snapshot.classes.remove(at);
+        if class.status == Default::default() {
+            if spec.subnet_selector_terms == class.spec.subnet_selector_terms {
+                class.status.subnets = status.subnets;
+            }
+            if spec.ami_selector_terms == class.spec.ami_selector_terms {
+                class.status.amis = status.amis;
+            }
+            if spec.capacity_reservation_selector_terms == class.spec.capacity_reservation_selector_terms {
+                class.status.capacity_reservations = status.capacity_reservations;
+            }
+        }
+    }
+    class.spec.kubelet_settings().map_err(|problem| problem.to_string())?;
+    snapshot.classes.push(class);
+    Ok(())
+}

@@ -1,0 +1,55 @@
+//! Every metric that Joiner publishes. Dashboards and alarms depend on the names, units and dimensions.
+
+mod fleet;
+mod tally;
+
+pub use fleet::{PoolTotals, pool_totals};
+pub use tally::Tally;
+
+use crate::emf::Unit;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Metric {
+    name: &'static str,
+    unit: Unit,
+    /// The one dimension that it has besides the cluster.
+    dimension: Option<&'static str>,
+}
+
+const POOL: Option<&str> = Some("nodepool");
+
+macro_rules! metrics {
+    ($($constant:ident = $name:literal, $unit:ident, $dimension:expr;)+) => {
+        $(pub const $constant: Metric = Metric { name: $name, unit: Unit::$unit, dimension: $dimension };)+
+        #[cfg(test)]
+        const ALL: &[Metric] = &[$($constant),+];
+    };
+}
+
+metrics! {
+    PENDING_PODS = "joiner_pods_pending", Count, None;
+    POOL_NODES = "joiner_nodepools_nodes", Count, POOL;
+    POOL_PRICE = "joiner_nodepools_price_per_hour", None, POOL;
+    LEAKED_INSTANCES = "joiner_instances_leaked", Count, None;
+    COLLECTION_HALTED = "joiner_garbage_collection_halted", Count, None;
+
+    PLANNING_DURATION = "karpenter_scheduler_scheduling_duration_seconds", Seconds, None;
+    UNSCHEDULABLE_PODS = "karpenter_scheduler_unschedulable_pods_count", Count, None;
+    NODECLAIMS_CREATED = "karpenter_nodeclaims_created_total", Count, POOL;
+    INSTANCES_LAUNCHED = "joiner_instances_launched_total", Count, POOL;
+    NODES_CREATED = "karpenter_nodes_created_total", Count, POOL;
+    NODE_STARTUP_DURATION = "joiner_nodes_startup_duration_seconds", Seconds, POOL;
+    NODES_DRAINED = "karpenter_nodes_drained_total", Count, POOL;
+    NODE_TERMINATION_DURATION = "karpenter_nodes_termination_duration_seconds", Seconds, POOL;
+    NODE_LIFETIME = "karpenter_nodes_lifetime_duration_seconds", Seconds, POOL;
+
+    INTERRUPTIONS = "karpenter_interruption_received_messages_total", Count, Some("message_type");
+    INTERRUPTION_QUEUE_DURATION = "karpenter_interruption_message_queue_duration_seconds", Seconds, None;
+    NODECLAIMS_DISRUPTED = "karpenter_nodeclaims_disrupted_total", Count, POOL;
+    LAUNCH_FAILURES = "joiner_launch_failures_total", Count, POOL;
+    CAPACITY_SHORTAGES = "joiner_capacity_shortages_total", Count, None;
+    ERRORS = "joiner_errors_total", Count, Some("function");
+}
+
+#[cfg(test)]
+mod tests;

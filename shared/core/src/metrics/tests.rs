@@ -1,0 +1,86 @@
+use std::collections::BTreeSet;
+
+use jiff::Timestamp;
+use serde_json::{Value, json};
+
+use super::tally::LIFETIME_BUCKETS;
+use super::*;
+use crate::api::{NodeClaim, NodeClassRef, NodePool};
+
+const MANUAL: &str = include_str!("../../../../docs/metrics.md");
+
+fn documents(tally: &Tally) -> Vec<Value> {
+    let lines = tally.lines("prod", Timestamp::UNIX_EPOCH).into_iter().flatten();
+    lines.map(|line| serde_json::from_str(&line).unwrap()).collect()
+}
+
+#[test]
+fn the_manual_lists_every_metric_with_its_dimension_and_unit() {
+    let cells = |row: &str| row.split('|').skip(1).take(3).map(|cell| cell.trim_matches([' ', '`']).into()).collect();
+    let listed: BTreeSet<Vec<String>> = MANUAL.lines().filter(|row| row.starts_with("| `")).map(cells).collect();
+    let row = |it: &Metric| vec![it.name.into(), it.dimension.unwrap_or_default().into(), format!("{:?}", it.unit)];
+    assert_eq!(listed, ALL.iter().map(row).collect());
+    assert_eq!(listed.len(), ALL.len());
+}
+
+#[test]
+fn the_manuals_query_sums_every_bucket() {
+    let summed: Vec<_> = MANUAL.split("sum(le_").skip(1).filter_map(|rest| rest.split(')').next()).collect();
+    let bounds: Vec<_> = LIFETIME_BUCKETS.iter().map(u32::to_string).chain(["inf".into()]).collect();
+    assert_eq!(summed, bounds);
+}
+
+#[test]
+fn the_template_raises_an_alarm_on_the_breaker() {
+    let line = format!("MetricName: {}", COLLECTION_HALTED.name);
+    assert!(include_str!("../../../../template.yaml").contains(&line));
+}
+
+#[test]
+fn counts_add_up_by_pool_and_zero_makes_no_series() {
+    let mut tally = Tally::default();
+    for (pool, amount) in [("a", 1), ("b", 0), ("a", 2)] {
+        tally.count(NODES_DRAINED, Some(pool), amount);
+    }
+    let [document] = &documents(&tally)[..] else { panic!("expected one document") };
+    assert_eq!((&document["nodepool"], &document[NODES_DRAINED.name]), (&json!("a"), &json!(3.0)));
+    assert_eq!(document["_aws"]["CloudWatchMetrics"][0]["Dimensions"], json!([["cluster", "nodepool"]]));
+}
+
+#[test]
+fn buckets_count_each_lifetime_once_across_documents() {
+    let mut tally = Tally::default();
+    for seconds in [900.0, 901.0, 3e6].repeat(70) {
+        tally.measure(NODE_LIFETIME, Some("a"), seconds);
+    }
+    let documents = documents(&tally);
+    let sum = |bucket: &str| documents.iter().map(|it| it[bucket].as_u64().unwrap()).sum::<u64>();
+    assert_eq!(["le_900", "le_1800", "le_2592000", "le_inf"].map(sum), [70, 140, 140, 210]);
+    let sizes: Vec<_> = documents.iter().map(|it| it[NODE_LIFETIME.name].as_array().unwrap().len()).collect();
+    assert_eq!(sizes, [100, 100, 10]);
+}
+
+#[test]
+fn a_bad_value_loses_no_other_and_clock_skew_makes_no_negative_sample() {
+    let mut tally = Tally::default();
+    tally.measure(POOL_PRICE, Some("a"), f64::INFINITY);
+    tally.measure(NODE_TERMINATION_DURATION, Some("a"), -0.4);
+    let [document] = &documents(&tally)[..] else { panic!("expected one document") };
+    assert_eq!(document[NODE_TERMINATION_DURATION.name], 0.0);
+}
+
+#[test]
+fn a_pools_totals_cover_its_launched_claims_with_or_without_a_recorded_price() {
+    let spec = json!({"nodeClassRef": NodeClassRef::ec2("default")});
+    let pool = json!({"metadata": {"name": "empty"}, "spec": {"template": {"spec": spec}}});
+    let pools: [NodePool; 1] = [serde_json::from_value(pool).unwrap()];
+    let claim = |(id, price): (&str, &str)| -> NodeClaim {
+        let metadata =
+            json!({"labels": {"karpenter.sh/nodepool": "a"}, "annotations": {"joiner/price-per-hour": price}});
+        serde_json::from_value(json!({"metadata": metadata, "spec": spec, "status": {"providerID": id}})).unwrap()
+    };
+    let claims = [("aws:///a/i-1", "0.5"), ("aws:///a/i-2", "NaN"), ("", "9")].map(claim);
+    let totals = pool_totals(&pools, &claims, |_| Some(0.25));
+    assert_eq!(totals[&Some("a")], PoolTotals { nodes: 2, price_per_hour: 0.75 });
+    assert_eq!(totals[&Some("empty")], PoolTotals::default());
+}

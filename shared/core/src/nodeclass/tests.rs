@@ -1,0 +1,245 @@
+use jiff::{SignedDuration, Timestamp};
+use serde_json::{Value, json};
+
+use super::*;
+use crate::api::condition::*;
+use crate::api::{CapacityReservation, EC2NodeClass, Notice, SecurityGroup, Subnet};
+
+fn at(minutes: i64) -> Timestamp {
+    Timestamp::constant(1_800_000_000, 0) + SignedDuration::from_mins(minutes)
+}
+
+fn class(changes: Value) -> EC2NodeClass {
+    let mut spec = json!({
+        "role": "node",
+        "amiSelectorTerms": [{"alias": "al2023@latest"}],
+        "subnetSelectorTerms": [{"tags": {"discovery": "prod"}}],
+        "securityGroupSelectorTerms": [{"id": "sg-1"}],
+    });
+    spec.as_object_mut().unwrap().extend(changes.as_object().unwrap().clone());
+    serde_json::from_value(json!({"metadata": {"name": "default", "generation": 1}, "spec": spec})).unwrap()
+}
+
+fn image(id: &str, architecture: &str, created: i64) -> Image {
+    Image { id: id.into(), architecture: architecture.into(), created: Some(at(created)), ..Image::default() }
+}
+
+fn found() -> Findings {
+    let subnet = |id: &str| Subnet { id: id.into(), zone: "us-east-1a".into(), ..Subnet::default() };
+    Findings {
+        subnets: Ok(vec![subnet("subnet-2"), subnet("subnet-1"), subnet("subnet-2")]),
+        security_groups: Ok(vec![SecurityGroup { id: "sg-1".into(), ..SecurityGroup::default() }]),
+        images: Ok(FoundImages { images: vec![image("ami-1", "amd64", -9)], ..FoundImages::default() }),
+        reservations: Ok(Vec::new()),
+        instance_profile: Ok(Some("profile".into())),
+    }
+}
+
+fn failure<T>(code: &str) -> Read<T> {
+    Err(ReadFailure { code: Some(code.into()), message: format!("AWS said {code}") })
+}
+
+fn failures(code: &str) -> Findings {
+    Findings {
+        subnets: failure(code),
+        security_groups: failure(code),
+        images: failure(code),
+        reservations: failure(code),
+        instance_profile: failure(code),
+    }
+}
+
+fn after(class: &EC2NodeClass, findings: Findings, minute: i64) -> (EC2NodeClass, Vec<Notice>) {
+    let Assessment { status, notices } = assess(class, validate(class).map(|()| findings), at(minute));
+    (EC2NodeClass { status, ..class.clone() }, notices)
+}
+
+fn ready() -> EC2NodeClass {
+    after(&class(json!({})), found(), 0).0
+}
+
+fn spelled(queries: &[Query]) -> Vec<String> {
+    let spell = |query: &Query| query.filters.iter().map(|it| format!("{}={}", it.name, it.value)).collect::<Vec<_>>();
+    queries.iter().map(|query| spell(query).join(" & ")).collect()
+}
+
+#[test]
+fn a_class_that_finds_everything_is_ready_and_stays_as_it_is() {
+    let class = ready();
+    assert!(class.is_ready());
+    assert_eq!(class.status.subnets.iter().map(|subnet| &subnet.id).collect::<Vec<_>>(), ["subnet-1", "subnet-2"]);
+    assert_eq!(after(&class, found(), 1), (class, Vec::new()));
+}
+
+#[test]
+fn finding_nothing_gives_a_condition_and_an_event_that_name_the_field() {
+    for (findings, condition, reason, names) in [
+        (Findings { subnets: Ok(Vec::new()), ..found() }, SUBNETS_READY, "SubnetsNotFound", "subnetSelectorTerms"),
+        (
+            Findings { security_groups: Ok(Vec::new()), ..found() },
+            SECURITY_GROUPS_READY,
+            "SecurityGroupsNotFound",
+            "securityGroup",
+        ),
+        (Findings { images: Ok(FoundImages::default()), ..found() }, AMIS_READY, "AMINotFound", "al2023@latest"),
+        (
+            Findings { instance_profile: Ok(None), ..found() },
+            INSTANCE_PROFILE_READY,
+            "InstanceProfileNotFound",
+            "profile",
+        ),
+    ] {
+        let (class, notices) = after(&ready(), findings.clone(), 1);
+        assert_eq!(class.condition(condition).unwrap().reason, reason);
+        assert!(class.condition(READY).unwrap().is_false());
+        assert!(matches!(&notices[..], [notice] if notice.reason == reason && notice.message.contains(names)));
+        assert_eq!(after(&class, findings, 2).0, class);
+        assert!(after(&class, found(), 3).0.is_ready());
+    }
+}
+
+#[test]
+fn a_failed_read_leaves_a_good_status_alone() {
+    for code in ["RequestLimitExceeded", "UnauthorizedOperation"] {
+        let (class, notices) = after(&ready(), failures(code), 1);
+        assert_eq!(class, ready());
+        assert!(notices[0].message.contains(code));
+    }
+}
+
+#[test]
+fn an_old_answer_does_not_vouch_for_a_changed_spec() {
+    let mut changed = ready();
+    changed.metadata.generation = Some(2);
+    let (class, _) = after(&changed, Findings { subnets: failure("InternalError"), ..found() }, 1);
+    assert!(!class.is_ready() && !class.condition(READY).unwrap().is_false());
+    assert_eq!(class.status.subnets, changed.status.subnets);
+}
+
+#[test]
+fn a_refusal_fails_a_class_that_never_worked() {
+    let (class, _) = after(&class(json!({})), Findings { instance_profile: failure("NoSuchEntity"), ..found() }, 0);
+    let ready = class.condition(READY).unwrap();
+    assert!(ready.is_false() && ready.message.contains("NoSuchEntity"));
+}
+
+#[test]
+fn a_spec_that_cannot_launch_says_why() {
+    for (changes, names) in [
+        (json!({"amiSelectorTerms": [{"alias": "bottlerocket@latest"}]}), "bottlerocket"),
+        (json!({"amiSelectorTerms": [{"id": "ami-1"}], "amiFamily": "Windows2022"}), "Windows2022"),
+        (json!({"amiSelectorTerms": [{"id": "ami-1"}]}), "amiFamily"),
+        (json!({"amiSelectorTerms": [{"alias": "al2023@../x"}]}), "al2023@../x"),
+        (json!({"amiSelectorTerms": [{"alias": "al2023@latest"}, {"id": "ami-1"}]}), "only term"),
+        (json!({"amiSelectorTerms": [{"owner": "amazon"}]}), "amiSelectorTerms"),
+        (json!({"subnetSelectorTerms": []}), "subnetSelectorTerms"),
+        (json!({"securityGroupSelectorTerms": [{"id": "sg-1"}, {"tags": {}}]}), "securityGroupSelectorTerms"),
+        (json!({"instanceProfile": "both"}), "exactly one"),
+        (json!({"tags": {"karpenter.sh/nodepool": "x"}}), "karpenter.sh/nodepool"),
+        (json!({"tags": {"team": "x".repeat(257)}}), "team"),
+        (json!({"kubelet": {"maxPods": -1}}), "maxPods"),
+        (json!({"kubelet": {"kubeReserved": {"cpu": "5%"}}}), "kubeReserved"),
+        (json!({"kubelet": {"evictionHard": {"memory.available": "101%"}}}), "evictionHard"),
+        (json!({"kubelet": {"evictionSoft": {"memory.available": "5%"}}}), "evictionSoftGracePeriod"),
+        (json!({"blockDeviceMappings": [{"deviceName": "/dev/xvda", "ebs": {"volumeSize": "big"}}]}), "big"),
+        (json!({"userData": "x".repeat(16_000)}), "user data"),
+        (json!({"placementGroupSelector": {"name": "tight"}}), "placementGroupSelector"),
+    ] {
+        let (class, notices) = after(&class(changes), found(), 0);
+        let ready = class.condition(READY).unwrap();
+        assert!(ready.is_false() && ready.message.contains(names), "{names}: {}", ready.message);
+        assert!(matches!(&notices[..], [notice] if notice.message.contains(names)), "{notices:?}");
+    }
+}
+
+#[test]
+fn each_term_is_one_query_and_only_tag_values_and_names_are_patterns() {
+    let spec = class(json!({
+        "subnetSelectorTerms": [{"tags": {"a,b": "x, \"y\"", "any": "*"}}, {"id": "subnet-*"}, {}],
+        "securityGroupSelectorTerms": [{"name": "node-*"}],
+        "capacityReservationSelectorTerms": [{"id": "cr-1"}, {"tags": {"team": "ml"}, "ownerID": "1"}],
+    }))
+    .spec;
+    assert_eq!(spelled(&subnet_queries(&spec)), ["tag:a,b=x, \"y\" & tag:any=*", r"subnet-id=subnet-\*"]);
+    assert_eq!(spelled(&security_group_queries(&spec)), ["group-name=node-*"]);
+    assert_eq!(spelled(&reservation_queries(&spec)), ["", "tag:team=ml & owner-id=1"]);
+    assert_eq!(reservation_queries(&spec)[0].reservation_id.as_deref(), Some("cr-1"));
+}
+
+#[test]
+fn an_image_name_never_matches_a_strangers_image() {
+    let spec =
+        class(json!({"amiSelectorTerms": [{"name": "eks-*"}, {"name": "eks-*", "owner": "1"}, {"id": "ami-1"}]})).spec;
+    let queries = image_queries(&spec, ["ami-2", ""]);
+    assert_eq!(spelled(&queries), ["name=eks-*", "name=eks-*", "image-id=ami-1", "image-id=ami-2"]);
+    assert_eq!(queries.iter().map(|query| query.owners.join(",")).collect::<Vec<_>>(), ["self,amazon", "1", "", ""]);
+}
+
+#[test]
+fn an_alias_names_a_parameter_for_each_build() {
+    let first =
+        |alias| image_parameters(&class(json!({"amiSelectorTerms": [{"alias": alias}]})).spec, "1.34").remove(0).name;
+    let build = "/aws/service/eks/optimized-ami/1.34/amazon-linux-2023/x86_64/standard";
+    assert_eq!(first("al2023@latest"), format!("{build}/recommended/image_id"));
+    assert_eq!(
+        first("al2023@v20250915"),
+        format!("{build}/amazon-eks-node-al2023-x86_64-standard-1.34-v20250915/image_id")
+    );
+}
+
+#[test]
+fn each_instance_type_gets_the_build_with_its_drivers() {
+    let mut images = FoundImages::default();
+    for parameter in image_parameters(&ready().spec, "1.34") {
+        let id = parameter.name.split('/').skip(7).take(2).collect::<Vec<_>>().join("-");
+        images.images.push(image(&id, if id.starts_with("arm64") { "arm64" } else { "amd64" }, -9));
+        images.parameters.push((parameter, id));
+    }
+    let (class, _) = after(&ready(), Findings { images: Ok(images), ..found() }, 1);
+    let (shortages, observed, settings) = Default::default();
+    let types = crate::catalog::Catalog::built_in().resolve(&class, &shortages, &observed, &settings, at(1));
+    let chosen = ["m5.large", "g6f.large", "inf2.xlarge", "m6g.large", "g5g.xlarge"].map(|name| {
+        let instance_type = types.iter().find(|instance_type| &*instance_type.name == name).unwrap();
+        crate::catalog::ami_for(&class, instance_type).unwrap().id.as_str()
+    });
+    assert_eq!(chosen, ["x86_64-standard", "x86_64-nvidia", "x86_64-neuron", "arm64-standard", "arm64-nvidia"]);
+}
+
+#[test]
+fn the_newest_image_wins_and_a_deprecated_one_only_where_all_are() {
+    let deprecated = |image| Image { deprecated_from: Some(at(0)), ..image };
+    let images = vec![
+        image("old", "amd64", -9),
+        image("new", "amd64", -5),
+        deprecated(image("newest", "amd64", -1)),
+        deprecated(image("only", "arm64", -1)),
+    ];
+    let (class, _) =
+        after(&ready(), Findings { images: Ok(FoundImages { images, parameters: Vec::new() }), ..found() }, 1);
+    let chosen: Vec<_> = class.status.amis.iter().map(|ami| (ami.id.as_str(), ami.deprecated)).collect();
+    assert_eq!(chosen, [("new", false), ("only", true)]);
+}
+
+#[test]
+fn a_capacity_block_is_expiring_in_its_last_forty_minutes() {
+    let block: CapacityReservation =
+        serde_json::from_value(json!({"id": "cr-1", "reservationType": "capacity-block", "endTime": at(100)})).unwrap();
+    let states = [59, 60].map(|minute| {
+        let (class, _) = after(&ready(), Findings { reservations: Ok(vec![block.clone()]), ..found() }, minute);
+        class.status.capacity_reservations[0].state.clone().unwrap()
+    });
+    assert_eq!(states, ["active", "expiring"]);
+}
+
+#[test]
+fn each_role_and_region_gets_a_profile_of_its_own() {
+    let managed = |role, region| match profile_source(&class(json!({"role": role})), "prod", region) {
+        Some(ProfileSource::Managed(profile)) => profile,
+        other => panic!("{other:?}"),
+    };
+    let profile = managed("teams/node", "us-east-1");
+    assert_eq!(profile, managed("node", "us-east-1"));
+    assert!(profile.name.starts_with("prod_") && profile.tags["eks:eks-cluster-name"] == "prod");
+    assert_ne!(profile.name, managed("other", "us-east-1").name);
+    assert_ne!(profile.name, managed("node", "eu-west-1").name);
+}

@@ -1,0 +1,114 @@
+//! Faults that the spec alone shows. The CRD refuses many of them, but a class may come from a file or an older CRD.
+
+use std::collections::BTreeMap;
+
+use super::images::AL2023_ALIAS;
+use super::{image_queries, reservation_queries, security_group_queries, subnet_queries};
+use crate::api::{EC2NodeClass, EC2NodeClassSpec, tags};
+use crate::launch;
+use crate::quantity::Quantity;
+
+/// EC2 takes 50 on a resource, and Joiner writes up to 7.
+const MAX_TAGS: usize = 43;
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{message}")]
+pub struct InvalidNodeClass {
+    /// One word in camel case, for a condition or an event.
+    pub reason: &'static str,
+    message: String,
+}
+
+/// The first reason why the class could not launch a node.
+pub fn validate(class: &EC2NodeClass) -> Result<(), InvalidNodeClass> {
+    let spec = &class.spec;
+    let because = |reason| move |message| InvalidNodeClass { reason, message };
+    selectors(spec).map_err(because("InvalidSelector"))?;
+    image_family(spec).map_err(because("UnsupportedAMIFamily"))?;
+    identity(spec).map_err(because("InvalidRole"))?;
+    resource_tags(&spec.tags).map_err(because("TagValidationFailed"))?;
+    kubelet(spec).map_err(because("InvalidKubeletConfiguration"))?;
+    launch::check_class(class).map_err(|fault| InvalidNodeClass { reason: fault.reason, message: fault.message })
+}
+
+fn ensure(holds: bool, fault: impl FnOnce() -> String) -> Result<(), String> {
+    if holds { Ok(()) } else { Err(fault()) }
+}
+
+fn selectors(spec: &EC2NodeClassSpec) -> Result<(), String> {
+    let images = &spec.ami_selector_terms;
+    let by_parameter = images.iter().filter(|term| term.alias.is_some() || term.ssm_parameter.is_some()).count();
+    let reservations = spec.capacity_reservation_selector_terms.len();
+    for (field, terms, selective) in [
+        ("subnetSelectorTerms", spec.subnet_selector_terms.len().max(1), subnet_queries(spec).len()),
+        (
+            "securityGroupSelectorTerms",
+            spec.security_group_selector_terms.len().max(1),
+            security_group_queries(spec).len(),
+        ),
+        ("amiSelectorTerms", images.len().max(1), image_queries(spec, []).len() + by_parameter),
+        ("capacityReservationSelectorTerms", reservations, reservation_queries(spec).len()),
+    ] {
+        ensure(selective >= terms, || format!("spec.{field} is empty or has a term that names nothing"))?;
+    }
+    let Some(alias) = images.iter().find_map(|term| term.alias.as_ref()) else { return Ok(()) };
+    ensure(images.len() == 1, || "spec.amiSelectorTerms: an alias must be the only term".into())?;
+    let is_word = |text: &str| !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || c == '.');
+    ensure(spec.alias().is_some_and(|(_, release)| is_word(release)), || {
+        format!("spec.amiSelectorTerms: alias {alias:?} is not like al2023@latest or al2023@v20250915")
+    })
+}
+
+fn image_family(spec: &EC2NodeClassSpec) -> Result<(), String> {
+    if let Some((alias, _)) = spec.alias() {
+        ensure(alias == AL2023_ALIAS, || format!("the alias family {alias:?} is not supported; use {AL2023_ALIAS}"))?;
+    }
+    ensure(spec.resolved_ami_family().is_some(), || "spec.amiFamily is required where there is no alias".into())
+}
+
+fn identity(spec: &EC2NodeClassSpec) -> Result<(), String> {
+    match (spec.role.as_deref(), spec.instance_profile.as_deref()) {
+        (Some(name), None) | (None, Some(name)) if !name.is_empty() => Ok(()),
+        _ => Err("exactly one of spec.role and spec.instanceProfile is required".into()),
+    }
+}
+
+fn resource_tags(all: &BTreeMap<String, String>) -> Result<(), String> {
+    ensure(all.len() <= MAX_TAGS, || format!("spec.tags has {} tags; the most is {MAX_TAGS}", all.len()))?;
+    all.iter().try_for_each(|(key, value)| {
+        let is_reserved = tags::is_restricted(key) || key.to_ascii_lowercase().starts_with("aws:");
+        ensure(!is_reserved, || format!("spec.tags: the key {key:?} is reserved"))?;
+        ensure((1..=128).contains(&key.chars().count()) && value.chars().count() <= 256, || {
+            format!("spec.tags: {key:?} needs a key of 1 to 128 characters and a value of at most 256")
+        })
+    })
+}
+
+fn kubelet(spec: &EC2NodeClassSpec) -> Result<(), String> {
+    let kubelet = spec.kubelet_settings().map_err(|error| error.to_string())?;
+    for (field, amounts, takes_percent) in [
+        ("kubeReserved", &kubelet.kube_reserved, false),
+        ("systemReserved", &kubelet.system_reserved, false),
+        ("evictionHard", &kubelet.eviction_hard, true),
+        ("evictionSoft", &kubelet.eviction_soft, true),
+    ] {
+        for (name, amount) in amounts {
+            let is_valid = match amount.strip_suffix('%') {
+                Some(percent) => takes_percent && percent.parse().is_ok_and(|percent| (0.0..=100.0).contains(&percent)),
+                None => amount.parse::<Quantity>().is_ok_and(|quantity| !quantity.is_negative()),
+            };
+            let wanted = if takes_percent { "a quantity or a percentage" } else { "a quantity" };
+            ensure(is_valid, || format!("spec.kubelet.{field}[{name:?}]: {amount:?} is not {wanted} of zero or more"))?;
+        }
+    }
+    // The kubelet refuses to start on either of these.
+    if let Some(signal) =
+        kubelet.eviction_soft.keys().find(|key| !kubelet.eviction_soft_grace_period.contains_key(*key))
+    {
+        return Err(format!("spec.kubelet.evictionSoft[{signal:?}] has no evictionSoftGracePeriod"));
+    }
+    let thresholds = kubelet.image_gc_low_threshold_percent.zip(kubelet.image_gc_high_threshold_percent);
+    ensure(thresholds.is_none_or(|(low, high)| low < high), || {
+        "spec.kubelet.imageGCLowThresholdPercent must be below imageGCHighThresholdPercent".into()
+    })
+}

@@ -1,0 +1,144 @@
+//! The catalog, indexed so that a requirement is a few operations on bitsets.
+
+use std::collections::{BTreeMap, HashMap};
+
+use fixedbitset::FixedBitSet;
+
+use super::dimensions::amount;
+use crate::catalog::{InstanceType, Offering};
+use crate::requirements::Requirement;
+use crate::resources::Resources;
+
+/// What each usable node class can launch.
+#[derive(Debug, Default)]
+pub struct Market {
+    shelves: BTreeMap<String, Shelf>,
+}
+
+/// One class's instance types. Bitsets and columns follow the order of `types`.
+#[derive(Debug)]
+pub(super) struct Shelf {
+    pub types: Vec<InstanceType>,
+    pub outlets: Vec<Outlet>,
+    pub exotic: FixedBitSet,
+    /// Labels such as tenancy, whose value a claim picks from those that a type offers.
+    pub open_labels: BTreeMap<String, Requirement>,
+    by_label: HashMap<String, BTreeMap<String, FixedBitSet>>,
+    allocatable: HashMap<String, Vec<i64>>,
+}
+
+/// The offerings that differ only in their instance type.
+#[derive(Debug)]
+pub(super) struct Outlet {
+    /// One of them, for its labels and its reservation.
+    pub offering: Offering,
+    pub prices: Vec<f64>,
+    pub available: FixedBitSet,
+    pub sold_out: FixedBitSet,
+    /// The available types, cheapest first.
+    pub by_price: Vec<usize>,
+}
+
+impl Market {
+    /// Takes instance types by the name of their EC2NodeClass. A pool whose class is left out launches nothing.
+    pub fn new(classes: BTreeMap<String, Vec<InstanceType>>) -> Self {
+        Self { shelves: classes.into_iter().map(|(name, types)| (name, Shelf::new(types))).collect() }
+    }
+
+    pub(super) fn shelf(&self, class: &str) -> Option<&Shelf> {
+        self.shelves.get(class)
+    }
+}
+
+impl Shelf {
+    fn new(mut types: Vec<InstanceType>) -> Self {
+        types.sort_by(|a, b| a.name.cmp(&b.name));
+        let none = FixedBitSet::with_capacity(types.len());
+        let mut exotic = none.clone();
+        let mut open_labels = BTreeMap::new();
+        let mut by_label: HashMap<String, BTreeMap<String, FixedBitSet>> = HashMap::new();
+        let mut allocatable: HashMap<String, Vec<i64>> = HashMap::new();
+        for (at, each) in types.iter().enumerate() {
+            exotic.set(at, each.is_exotic());
+            for (key, offered) in each.requirements.iter().filter(|(key, _)| InstanceType::decides(key)) {
+                let Some(values) = offered.finite_values() else { continue };
+                if values.len() > 1 {
+                    open_labels.entry(key.to_owned()).or_insert_with(|| offered.clone());
+                }
+                let index = by_label.entry(key.into()).or_default();
+                values.iter().for_each(|value| index.entry(value.clone()).or_insert_with(|| none.clone()).insert(at));
+            }
+            for (name, quantity) in each.allocatable.iter() {
+                allocatable.entry(name.into()).or_insert_with(|| vec![0; types.len()])[at] = amount(name, quantity);
+            }
+        }
+        Self { outlets: Outlet::all_of(&types), types, exotic, open_labels, by_label, allocatable }
+    }
+
+    pub(super) fn no_types(&self) -> FixedBitSet {
+        FixedBitSet::with_capacity(self.types.len())
+    }
+
+    pub(super) fn find(&self, name: &str) -> Option<&InstanceType> {
+        self.types.binary_search_by(|each| (*each.name).cmp(name)).ok().map(|at| &self.types[at])
+    }
+
+    /// The types that have each value of a label.
+    pub(super) fn by_value(&self, key: &str) -> impl Iterator<Item = (&str, &FixedBitSet)> {
+        self.by_label.get(key).into_iter().flatten().map(|(value, types)| (value.as_str(), types))
+    }
+
+    pub(super) fn types_meeting(&self, key: &str, wanted: &Requirement) -> FixedBitSet {
+        let (mut meeting, mut unlabelled) = (self.no_types(), self.no_types());
+        unlabelled.insert_range(..);
+        for (value, types) in self.by_value(key) {
+            unlabelled.difference_with(types);
+            if wanted.allows(value) {
+                meeting.union_with(types);
+            }
+        }
+        if wanted.may_be_absent() {
+            meeting.union_with(&unlabelled);
+        }
+        meeting
+    }
+
+    /// One resource's allocatable amount on each type, if any has it.
+    pub(super) fn allocatable(&self, resource: &str) -> Option<&[i64]> {
+        self.allocatable.get(resource).map(Vec::as_slice)
+    }
+
+    pub(super) fn capacity(&self, instance_type: usize) -> &Resources {
+        &self.types[instance_type].capacity
+    }
+}
+
+impl Outlet {
+    fn all_of(types: &[InstanceType]) -> Vec<Self> {
+        let mut outlets = BTreeMap::new();
+        for (at, offering) in
+            types.iter().enumerate().flat_map(|(at, each)| each.offerings.iter().map(move |o| (at, o)))
+        {
+            let reservation = offering.reservation.as_ref().map(|reservation| &reservation.id);
+            let outlet = outlets.entry((offering.capacity_type, &offering.zone, reservation)).or_insert_with(|| Self {
+                offering: offering.clone(),
+                prices: vec![f64::INFINITY; types.len()],
+                available: FixedBitSet::with_capacity(types.len()),
+                sold_out: FixedBitSet::with_capacity(types.len()),
+                by_price: Vec::new(),
+            });
+            if offering.available && offering.price.is_finite() {
+                outlet.prices[at] = offering.price;
+                outlet.available.insert(at);
+            } else {
+                outlet.sold_out.insert(at);
+            }
+        }
+        let mut outlets: Vec<_> = outlets.into_values().collect();
+        for Self { by_price, available, prices, .. } in &mut outlets {
+            by_price.extend(available.ones());
+            by_price.sort_by(|a, b| prices[*a].total_cmp(&prices[*b]));
+        }
+        outlets
+    }
+}

@@ -1,0 +1,178 @@
+//! Finds room for the pods that wait for it: on the nodes there are, and on the cheapest new ones.
+//!
+//! Pods with equal needs form a shape (`shapes`), and pools turn into the machines on sale (`supply`). `placement`
+//! settles each pod's zone and the like by kube-scheduler's rules (`topology`), which leaves a packing problem in
+//! plain numbers (`pack`). `order` turns the packed nodes into requests that EC2 has several ways to meet.
+
+mod allowance;
+mod claim;
+mod daemons;
+mod dimensions;
+mod explain;
+mod hosts;
+mod levels;
+mod market;
+mod notices;
+mod order;
+mod pack;
+mod placement;
+mod pod_sets;
+mod purchase;
+mod reach;
+mod record;
+mod shapes;
+mod supply;
+mod templates;
+mod topology;
+mod variety;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+pub use market::Market;
+pub(crate) use record::has_record;
+
+use self::hosts::Census;
+use self::placement::{Placer, Scene};
+use crate::catalog::CapacityType;
+use crate::lifecycle::Timeouts;
+use crate::resources::Resources;
+use crate::snapshot::{PodId, Snapshot};
+
+/// A NodePool annotation: dollars an hour that each node costs besides its instance, such as licences and disks.
+pub const NODE_OVERHEAD_PRICE: &str = "joiner/node-overhead-price";
+
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Settings {
+    pub timeouts: Timeouts,
+    /// Karpenter's `PREFERENCE_POLICY=Ignore`.
+    pub ignore_preferences: bool,
+    /// Karpenter's `MIN_VALUES_POLICY=BestEffort`.
+    pub relax_min_values: bool,
+}
+
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Plan {
+    pub nodes: Vec<PlannedNode>,
+    pub seats: Vec<Seat>,
+    pub unschedulable: Vec<Unschedulable>,
+    pub skipped_pools: Vec<SkippedPool>,
+    /// The placed pods, in an order in which kube-scheduler accepts each on its node.
+    pub binding_order: Vec<PodId>,
+}
+
+/// A node to launch.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct PlannedNode {
+    pub pool: String,
+    pub instance_type: String,
+    pub zone: String,
+    pub capacity_type: CapacityType,
+    /// Dollars an hour for the instance.
+    pub price: f64,
+    /// Other instance types that hold the same pods, cheapest first.
+    pub alternatives: Vec<String>,
+    pub pods: Vec<PodId>,
+    pub allocatable: Arc<Resources>,
+    /// What its DaemonSet pods request.
+    pub overhead: Resources,
+    terms: Arc<claim::Terms>,
+}
+
+/// Pods that fit on a node which is there or on its way.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Seat {
+    pub node: Option<String>,
+    pub claim: Option<String>,
+    pub pods: Vec<PodId>,
+}
+
+/// Pods with equal needs that fit nowhere.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Unschedulable {
+    pub pods: Vec<PodId>,
+    pub reason: String,
+    /// Why each NodePool has no node for them. Empty where the fault is the pods' own.
+    pub pools: BTreeMap<String, String>,
+}
+
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Explanation {
+    /// Why no node at all would take the pod. The pools are then not asked.
+    pub fault: Option<String>,
+    /// By NodePool: its cheapest node for the pod, or why it has none.
+    pub pools: BTreeMap<String, Result<Offer, String>>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Offer {
+    pub instance_type: String,
+    pub zone: String,
+    pub capacity_type: CapacityType,
+    /// Dollars an hour for the instance.
+    pub price: f64,
+}
+
+/// A NodePool that can launch nothing.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct SkippedPool {
+    pub pool: String,
+    pub reason: String,
+}
+
+impl Plan {
+    /// Dollars an hour for the new nodes.
+    pub fn price(&self) -> f64 {
+        self.nodes.iter().fold(0.0, |total, node| total + node.price)
+    }
+}
+
+/// The same input always gives the same plan.
+pub fn plan(snapshot: &Snapshot, market: &Market, settings: &Settings, now: Timestamp) -> Plan {
+    let census = Census::take(snapshot, market, settings, now);
+    if census.waiting.is_empty() {
+        return Plan::default();
+    }
+    with_placer(snapshot, market, settings, &census, |placer| placer.run())
+}
+
+/// What each NodePool could do for one pod, were it the only one waiting.
+pub fn explain(snapshot: &Snapshot, market: &Market, settings: &Settings, now: Timestamp, pod: PodId) -> Explanation {
+    let census = Census { waiting: vec![pod], ..Census::take(snapshot, market, settings, now) };
+    with_placer(snapshot, market, settings, &census, |mut placer| placer.explain(0))
+}
+
+/// The waiting pods that the claims' records put on the nodes which are not yet open.
+pub(crate) fn recorded_seats(snapshot: &Snapshot, now: Timestamp) -> Vec<Seat> {
+    let (market, settings) = (Market::default(), Settings::default());
+    let census = Census::take(snapshot, &market, &settings, now);
+    with_placer(snapshot, &market, &settings, &census, |mut placer| {
+        placer.seat_by_record();
+        placer.report_seats()
+    })
+}
+
+fn with_placer<T>(
+    snapshot: &Snapshot,
+    market: &Market,
+    settings: &Settings,
+    census: &Census,
+    work: impl FnOnce(Placer) -> T,
+) -> T {
+    let daemons = &daemons::of(snapshot);
+    let (shapes, dimensions, sets) = &shapes::of(snapshot, census, daemons, settings);
+    let supply = &supply::Supply::new(snapshot, market, settings, shapes, daemons, dimensions);
+    work(Placer::new(Scene { snapshot, settings, census, daemons, dimensions, shapes, sets, supply }))
+}
+
+#[cfg(test)]
+pub(crate) mod tests;

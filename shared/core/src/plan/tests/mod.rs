@@ -1,0 +1,11 @@
+mod capacity;
+mod daemons;
+mod exactness;
+mod leaving;
+mod optimality;
+mod pools;
+mod selection;
+mod stand_ins;
+mod topology;
+mod volumes;
+pub(crate) mod world;

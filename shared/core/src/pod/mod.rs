@@ -1,0 +1,16 @@
+//! Questions about a single pod: its state, what it tolerates and what it asks for.
+
+mod predicates;
+mod protection;
+mod requests;
+mod tolerations;
+mod volumes;
+
+pub use predicates::*;
+pub use protection::*;
+pub use requests::{default_requests_to_limits, requests};
+pub use tolerations::tolerates;
+pub(crate) use volumes::volume_claims;
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,98 @@
+//! The cluster as the planner reads it: compact records in place of whole objects.
+
+mod budgets;
+mod needs;
+mod node;
+mod pod;
+mod selector;
+mod volumes;
+
+use std::collections::BTreeMap;
+
+use k8s_openapi::api::apps::v1::DaemonSet;
+use k8s_openapi::api::core::v1::{Namespace, Node, Pod};
+
+pub use budgets::Budgets;
+pub(crate) use needs::{HostPort, Needs, NodeRules, PodTerm, Spread};
+pub use node::NodeRecord;
+pub use pod::{Owner, PodReader, PodRecord};
+pub(crate) use selector::Selector;
+pub use volumes::Volumes;
+pub(crate) use volumes::{Attachment, VolumeNeeds};
+
+use crate::api::{EC2NodeClass, NodeClaim, NodePool};
+use crate::resources::ResourceError;
+
+pub(crate) type Labels = BTreeMap<String, String>;
+
+/// A pod's place in [`Snapshot::pods`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct PodId(pub(crate) u32);
+
+#[derive(Clone, Debug, Default)]
+pub struct Snapshot {
+    pub pools: Vec<NodePool>,
+    pub classes: Vec<EC2NodeClass>,
+    pub claims: Vec<NodeClaim>,
+    pub nodes: Vec<NodeRecord>,
+    /// Each pod once, bound or not.
+    pub pods: Vec<PodRecord>,
+    pub daemon_sets: Vec<DaemonSet>,
+    pub volumes: Volumes,
+    /// They matter only while a node is leaving.
+    pub budgets: Budgets,
+    namespaces: BTreeMap<String, Labels>,
+    reader: PodReader,
+}
+
+impl Snapshot {
+    pub fn add_pod(&mut self, pod: &Pod) -> Result<(), ResourceError> {
+        let record = self.reader.read(pod)?;
+        self.pods.push(record);
+        Ok(())
+    }
+
+    /// Takes records that were made elsewhere, with their reader, so that pods added later share their parts.
+    pub fn set_pods(&mut self, pods: Vec<PodRecord>, reader: PodReader) {
+        (self.pods, self.reader) = (pods, reader);
+    }
+
+    /// The record of a pod that kube-scheduler may not have seen: unless bound or gated, it waits for a node.
+    pub(crate) fn read_new_pod(&mut self, pod: &Pod) -> Result<PodRecord, ResourceError> {
+        let mut record = self.reader.read(pod)?;
+        record.is_provisionable =
+            record.node.is_none() && record.nominated_node.is_none() && record.is_reschedulable && !record.is_gated;
+        Ok(record)
+    }
+
+    pub fn add_node(&mut self, node: &Node) -> Result<(), ResourceError> {
+        self.nodes.push(node.try_into()?);
+        Ok(())
+    }
+
+    pub fn add_daemon_set(&mut self, mut daemon_set: DaemonSet) {
+        daemon_set.metadata.managed_fields = None;
+        self.daemon_sets.push(daemon_set);
+    }
+
+    /// Namespaces matter for their labels, which pod affinity terms can select.
+    pub fn add_namespace(&mut self, namespace: &Namespace) {
+        let metadata = &namespace.metadata;
+        self.namespaces.insert(metadata.name.clone().unwrap_or_default(), metadata.labels.clone().unwrap_or_default());
+    }
+
+    pub fn pod(&self, id: PodId) -> &PodRecord {
+        &self.pods[id.0 as usize]
+    }
+
+    pub fn pods(&self) -> impl Iterator<Item = (PodId, &PodRecord)> {
+        (0..).map(PodId).zip(&self.pods)
+    }
+
+    pub(crate) fn namespace_matches(&self, name: &str, selector: &Selector) -> bool {
+        selector.matches_with(|key| match key {
+            "kubernetes.io/metadata.name" => Some(name),
+            _ => self.namespaces.get(name)?.get(key).map(String::as_str),
+        })
+    }
+}

@@ -1,0 +1,242 @@
+//! What a pod asks of its node, without the rest of its spec.
+
+use std::cmp::Reverse;
+use std::hash::{Hash, Hasher};
+use std::net::IpAddr;
+
+use k8s_openapi::api::core::v1::{
+    NodeSelectorTerm, Pod, PodAffinityTerm, PodSpec, Taint, Toleration, TopologySpreadConstraint,
+    WeightedPodAffinityTerm,
+};
+
+use super::{Labels, Selector};
+use crate::requirements::{Requirement, RequirementError, RequirementSpec, Requirements};
+use crate::resources::{ResourceError, Resources};
+use crate::{labels, pod};
+
+/// Pods with equal needs share one of these. Preferences are listed heaviest first.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub(crate) struct Needs {
+    pub requests: Resources,
+    pub node: NodeRules,
+    pub host_ports: Vec<HostPort>,
+    pub spreads: Vec<Spread>,
+    pub affinity: Vec<PodTerm>,
+    pub anti_affinity: Vec<PodTerm>,
+    pub preferred_affinity: Vec<PodTerm>,
+    pub preferred_anti_affinity: Vec<PodTerm>,
+    /// Why no node can be planned for the pod. Once bound, it still takes up its requests.
+    pub unsupported: Option<String>,
+}
+
+/// Which nodes suit a pod, by their labels and taints alone.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub(crate) struct NodeRules {
+    /// Any one will do. Each includes the node selector.
+    pub terms: Vec<Requirements>,
+    pub preferred: Vec<Requirements>,
+    tolerations: Tolerations,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+struct Tolerations(Vec<Toleration>);
+
+impl Eq for Tolerations {}
+
+impl Hash for Tolerations {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.0.iter().for_each(|each| (&each.key, &each.value, &each.effect).hash(state));
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct HostPort {
+    pub port: i32,
+    pub protocol: String,
+    /// `None` stands for every address.
+    pub address: Option<IpAddr>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Spread {
+    pub key: String,
+    pub selector: Selector,
+    pub max_skew: u32,
+    pub min_domains: u32,
+    pub required: bool,
+    pub honours_node_affinity: bool,
+    pub honours_taints: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct PodTerm {
+    pub key: String,
+    pub selector: Selector,
+    pub namespaces: Vec<String>,
+    pub namespace_selector: Option<Selector>,
+}
+
+impl Needs {
+    pub(crate) fn of(pod: &Pod) -> Result<Self, ResourceError> {
+        let mut needs = Self { requests: pod::requests(pod)?.without_zeros(), ..Self::default() };
+        let Some(spec) = &pod.spec else { return Ok(needs) };
+        needs.host_ports = host_ports(spec);
+        let no_labels = Labels::new();
+        let owner = (
+            pod.metadata.namespace.as_deref().unwrap_or("default"),
+            pod.metadata.labels.as_ref().unwrap_or(&no_labels),
+        );
+        let faults = [needs.read_pod_rules(spec, owner).err(), needs.node.read(spec).err()];
+        needs.unsupported = faults.into_iter().flatten().next().map(|fault| fault.to_string()).or_else(|| {
+            let dynamic = pod::has_dra_requirements(pod).then_some("dynamic resource claims are not supported");
+            let negative = needs.requests.iter().any(|(_, amount)| amount.is_negative());
+            dynamic.or(negative.then_some("a resource request is negative")).map(String::from)
+        });
+        Ok(needs)
+    }
+
+    fn read_pod_rules(&mut self, spec: &PodSpec, owner: (&str, &Labels)) -> Result<(), RequirementError> {
+        let required = |terms: &Option<Vec<PodAffinityTerm>>| {
+            terms.iter().flatten().map(|term| PodTerm::read(term, owner)).collect::<Result<Vec<_>, _>>()
+        };
+        let preferred = |terms: &Option<Vec<WeightedPodAffinityTerm>>| {
+            let mut terms: Vec<_> = terms.iter().flatten().collect();
+            terms.sort_by_key(|term| Reverse(term.weight));
+            terms.iter().filter_map(|term| PodTerm::read(&term.pod_affinity_term, owner).ok()).collect()
+        };
+        let affinity = spec.affinity.as_ref();
+        if let Some(apart) = affinity.and_then(|affinity| affinity.pod_anti_affinity.as_ref()) {
+            self.anti_affinity = required(&apart.required_during_scheduling_ignored_during_execution)?;
+            self.preferred_anti_affinity = preferred(&apart.preferred_during_scheduling_ignored_during_execution);
+        }
+        if let Some(near) = affinity.and_then(|affinity| affinity.pod_affinity.as_ref()) {
+            self.affinity = required(&near.required_during_scheduling_ignored_during_execution)?;
+            self.preferred_affinity = preferred(&near.preferred_during_scheduling_ignored_during_execution);
+        }
+        let spreads = spec.topology_spread_constraints.iter().flatten();
+        self.spreads = spreads.map(|spread| Spread::read(spread, owner.1)).collect::<Result<_, _>>()?;
+        Ok(())
+    }
+
+    /// Whether the pod's place depends on where other pods are.
+    pub(crate) fn has_pod_rules(&self) -> bool {
+        !self.spreads.is_empty() || self.pod_terms().next().is_some()
+    }
+
+    /// Whether it must be spread over zones, or other domains wider than a node.
+    pub(crate) fn is_spread_over_domains(&self) -> bool {
+        self.spreads.iter().any(|spread| spread.required && spread.key != labels::HOSTNAME)
+    }
+
+    pub(crate) fn pod_terms(&self) -> impl Iterator<Item = &PodTerm> {
+        [&self.affinity, &self.anti_affinity, &self.preferred_affinity, &self.preferred_anti_affinity]
+            .into_iter()
+            .flatten()
+    }
+}
+
+impl NodeRules {
+    /// The key under which `matchFields` on a node's name is kept. No label can have it.
+    pub(crate) const NODE_NAME: &str = "metadata.name of the node";
+
+    fn read(&mut self, spec: &PodSpec) -> Result<(), RequirementError> {
+        self.tolerations = Tolerations(spec.tolerations.clone().unwrap_or_default());
+        let selector = Requirements::from_labels(spec.node_selector.iter().flatten());
+        let affinity = spec.affinity.as_ref().and_then(|affinity| affinity.node_affinity.as_ref());
+        self.terms = match affinity.and_then(|all| all.required_during_scheduling_ignored_during_execution.as_ref()) {
+            Some(required) => Self::read_terms(&required.node_selector_terms)?,
+            None => vec![Requirements::new()],
+        };
+        self.terms.iter_mut().for_each(|term| term.add_all(&selector));
+        let preferred = affinity.and_then(|all| all.preferred_during_scheduling_ignored_during_execution.as_ref());
+        let mut preferred: Vec<_> = preferred.into_iter().flatten().collect();
+        preferred.sort_by_key(|term| Reverse(term.weight));
+        self.preferred = preferred.iter().filter_map(|term| read_term(&term.preference).ok()).collect();
+        self.preferred.retain(|term| !term.is_empty());
+        Ok(())
+    }
+
+    /// As in Kubernetes, an empty or malformed term matches no node and spoils no other term.
+    pub(crate) fn read_terms(terms: &[NodeSelectorTerm]) -> Result<Vec<Requirements>, RequirementError> {
+        let read = || terms.iter().map(read_term);
+        let sound: Vec<_> = read().flatten().filter(|term| !term.is_empty()).collect();
+        match read().find_map(Result::err) {
+            Some(fault) if sound.is_empty() => Err(fault),
+            _ => Ok(sound),
+        }
+    }
+
+    pub(crate) fn tolerates(&self, taint: &Taint) -> bool {
+        pod::tolerates(&self.tolerations.0, taint)
+    }
+}
+
+fn read_term(term: &NodeSelectorTerm) -> Result<Requirements, RequirementError> {
+    let on_labels = term.match_expressions.iter().flatten().map(RequirementSpec::from);
+    let on_name = term.match_fields.iter().flatten().map(RequirementSpec::from);
+    let on_name = on_name.map(|spec| RequirementSpec { key: NodeRules::NODE_NAME.into(), ..spec });
+    Requirements::from_specs(&on_labels.chain(on_name).collect::<Vec<_>>())
+}
+
+/// Sidecars hold their ports as long as the main containers do.
+fn host_ports(spec: &PodSpec) -> Vec<HostPort> {
+    let sidecars =
+        spec.init_containers.iter().flatten().filter(|each| each.restart_policy.as_deref() == Some("Always"));
+    let ports = spec.containers.iter().chain(sidecars).flat_map(|container| container.ports.iter().flatten());
+    let on_host_network = spec.host_network == Some(true);
+    ports
+        .filter_map(|port| {
+            let stated = port.host_port.filter(|number| *number > 0);
+            let address = port.host_ip.as_deref().and_then(|text| text.parse::<IpAddr>().ok());
+            Some(HostPort {
+                port: stated.or(on_host_network.then_some(port.container_port))?,
+                protocol: port.protocol.clone().unwrap_or_else(|| "TCP".into()),
+                address: address.filter(|address| !address.is_unspecified()),
+            })
+        })
+        .collect()
+}
+
+impl HostPort {
+    pub(crate) fn conflicts_with(&self, other: &Self) -> bool {
+        (self.port, &self.protocol) == (other.port, &other.protocol)
+            && self.address.zip(other.address).is_none_or(|(ours, theirs)| ours == theirs)
+    }
+}
+
+/// Narrows the selector by the pod's own value of each key that it has.
+fn narrow(selector: &mut Selector, keys: &Option<Vec<String>>, own: &Labels, by: fn([&str; 1]) -> Requirement) {
+    for (key, value) in keys.iter().flatten().filter_map(|key| own.get_key_value(key)) {
+        selector.add(key, by([value]));
+    }
+}
+
+impl Spread {
+    fn read(spread: &TopologySpreadConstraint, own: &Labels) -> Result<Self, RequirementError> {
+        let mut selector = Selector::read(spread.label_selector.as_ref())?;
+        narrow(&mut selector, &spread.match_label_keys, own, |value| Requirement::one_of(value));
+        Ok(Self {
+            key: labels::canonical(&spread.topology_key).into(),
+            selector,
+            max_skew: spread.max_skew.max(1).unsigned_abs(),
+            min_domains: spread.min_domains.unwrap_or(1).max(1).unsigned_abs(),
+            required: spread.when_unsatisfiable != "ScheduleAnyway",
+            honours_node_affinity: spread.node_affinity_policy.as_deref() != Some("Ignore"),
+            honours_taints: spread.node_taints_policy.as_deref() == Some("Honor"),
+        })
+    }
+}
+
+impl PodTerm {
+    fn read(term: &PodAffinityTerm, (namespace, own): (&str, &Labels)) -> Result<Self, RequirementError> {
+        let mut selector = Selector::read(term.label_selector.as_ref())?;
+        narrow(&mut selector, &term.match_label_keys, own, |value| Requirement::one_of(value));
+        narrow(&mut selector, &term.mismatch_label_keys, own, |value| Requirement::none_of(value));
+        let namespace_selector = term.namespace_selector.as_ref().map(|each| Selector::read(Some(each))).transpose()?;
+        let mut namespaces = term.namespaces.clone().unwrap_or_default();
+        if namespaces.is_empty() && namespace_selector.is_none() {
+            namespaces.push(namespace.into());
+        }
+        Ok(Self { key: labels::canonical(&term.topology_key).into(), selector, namespaces, namespace_selector })
+    }
+}

@@ -1,0 +1,57 @@
+//! A node, cut down to what decides where pods can go.
+
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::{Node, Taint};
+
+use super::Labels;
+use crate::resources::{ResourceError, Resources};
+
+#[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct NodeRecord {
+    pub name: String,
+    pub uid: String,
+    pub provider_id: Option<String>,
+    pub created: Option<Timestamp>,
+    pub labels: Labels,
+    /// Only Karpenter's and Joiner's.
+    pub annotations: Labels,
+    pub taints: Vec<Taint>,
+    pub capacity: Resources,
+    pub allocatable: Resources,
+    pub is_ready: bool,
+    pub is_cordoned: bool,
+    pub is_deleting: bool,
+}
+
+impl NodeRecord {
+    /// Whether its cordon is Joiner's, and will be lifted once its pods are nominated to it.
+    pub fn is_held(&self) -> bool {
+        crate::steering::hold::end_of(self).is_some()
+    }
+}
+
+impl TryFrom<&Node> for NodeRecord {
+    type Error = ResourceError;
+
+    fn try_from(node: &Node) -> Result<Self, ResourceError> {
+        let (metadata, spec, status) = (&node.metadata, node.spec.as_ref(), node.status.as_ref());
+        let mut conditions = status.into_iter().flat_map(|status| status.conditions.iter().flatten());
+        let mut annotations = metadata.annotations.clone().unwrap_or_default();
+        annotations.retain(|key, _| key.starts_with("karpenter.") || key.starts_with("joiner/"));
+        Ok(Self {
+            name: metadata.name.clone().unwrap_or_default(),
+            uid: metadata.uid.clone().unwrap_or_default(),
+            provider_id: spec.and_then(|spec| spec.provider_id.clone()).filter(|id| !id.is_empty()),
+            created: metadata.creation_timestamp.as_ref().map(|time| time.0),
+            labels: metadata.labels.clone().unwrap_or_default(),
+            annotations,
+            taints: spec.and_then(|spec| spec.taints.clone()).unwrap_or_default(),
+            capacity: Resources::from_api(status.and_then(|status| status.capacity.as_ref()))?,
+            allocatable: Resources::from_api(status.and_then(|status| status.allocatable.as_ref()))?,
+            is_ready: conditions.any(|condition| condition.type_ == "Ready" && condition.status == "True"),
+            is_cordoned: spec.and_then(|spec| spec.unschedulable) == Some(true),
+            is_deleting: metadata.deletion_timestamp.is_some(),
+        })
+    }
+}

@@ -1,0 +1,146 @@
+//! A pod, cut down to a record that shares what it has in common with its siblings.
+
+use std::borrow::Borrow;
+use std::collections::HashSet;
+use std::hash::Hash;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::{ObjectReference, Pod};
+use sha2::{Digest, Sha256};
+
+use super::{Labels, Needs};
+use crate::pod;
+use crate::resources::{ResourceError, Resources};
+
+/// The controller that made a pod.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Owner {
+    pub kind: String,
+    pub name: String,
+}
+
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct PodRecord {
+    pub namespace: Arc<str>,
+    pub name: Box<str>,
+    pub uid: Box<str>,
+    pub created: Option<Timestamp>,
+    pub owner: Option<Arc<Owner>>,
+    /// The node that it is bound to.
+    pub node: Option<Arc<str>>,
+    pub nominated_node: Option<Arc<str>>,
+    /// Whether it waits for a node that nobody has promised it.
+    pub is_provisionable: bool,
+    /// Whether it needs a place elsewhere when its node goes.
+    pub is_reschedulable: bool,
+    pub is_terminal: bool,
+    pub is_terminating: bool,
+    pub is_daemon: bool,
+    /// Whether scheduling gates hold it back.
+    pub is_gated: bool,
+    /// The names of its PersistentVolumeClaims.
+    pub volume_claims: Box<[String]>,
+    /// Set where the nomination is Joiner's, and so stands for no preemption.
+    pub steered_at: Option<Timestamp>,
+    /// When `do-not-disrupt` stops protecting it.
+    pub(crate) protected_until: Option<Timestamp>,
+    pub(crate) labels: Arc<Labels>,
+    pub(crate) needs: Arc<Needs>,
+}
+
+impl PodRecord {
+    pub fn requests(&self) -> &Resources {
+        &self.needs.requests
+    }
+
+    /// `namespace/name`.
+    pub fn full_name(&self) -> String {
+        format!("{}/{}", self.namespace, self.name)
+    }
+
+    pub fn reference(&self) -> ObjectReference {
+        ObjectReference {
+            api_version: Some("v1".into()),
+            kind: Some("Pod".into()),
+            namespace: Some(self.namespace.to_string()),
+            name: Some(self.name.to_string()),
+            uid: Some(self.uid.to_string()).filter(|uid| !uid.is_empty()),
+            ..ObjectReference::default()
+        }
+    }
+
+    /// Names the pods that can stand in for this one: those of its controller with its CPU and memory.
+    ///
+    /// Claims store these keys, so the recipe must not change.
+    pub(crate) fn shape_key(&self) -> String {
+        let (kind, owner) = self.owner.as_ref().map_or(("", ""), |owner| (&owner.kind, &owner.name));
+        let [cpu, memory] = [crate::resources::CPU, crate::resources::MEMORY].map(|name| self.requests().get(name));
+        let recipe = format!("{}/{kind}/{owner}/{}/{}", self.namespace, cpu.millis(), memory.units());
+        hex::encode(&Sha256::digest(recipe)[..5])
+    }
+
+    /// Names the pods for which this one's room would do as well. A volume may tie a pod to a zone of its own.
+    pub(crate) fn stand_in_key(&self) -> String {
+        if self.volume_claims.is_empty() && self.owner.is_some() { self.shape_key() } else { self.full_name() }
+    }
+}
+
+/// Makes records, and keeps one copy of each part that several of them have.
+#[derive(Clone, Debug, Default)]
+pub struct PodReader {
+    names: HashSet<Arc<str>>,
+    owners: HashSet<Arc<Owner>>,
+    labels: HashSet<Arc<Labels>>,
+    needs: HashSet<Arc<Needs>>,
+}
+
+fn shared<T: Hash + Eq + ?Sized>(known: &mut HashSet<Arc<T>>, value: impl Borrow<T> + Into<Arc<T>>) -> Arc<T> {
+    known.get(value.borrow()).cloned().unwrap_or_else(|| {
+        let fresh = value.into();
+        known.insert(fresh.clone());
+        fresh
+    })
+}
+
+impl PodReader {
+    pub fn read(&mut self, pod: &Pod) -> Result<PodRecord, ResourceError> {
+        let metadata = &pod.metadata;
+        let name = metadata.name.as_deref().unwrap_or_default();
+        let mut node_name =
+            |name: Option<&str>| name.filter(|name| !name.is_empty()).map(|name| shared(&mut self.names, name));
+        let node = node_name(pod.spec.as_ref().and_then(|spec| spec.node_name.as_deref()));
+        let nominated_node = node_name(pod.status.as_ref().and_then(|status| status.nominated_node_name.as_deref()));
+        let owner = metadata.owner_references.iter().flatten().max_by_key(|owner| owner.controller == Some(true));
+        let owner = owner.map(|owner| Owner { kind: owner.kind.clone(), name: owner.name.clone() });
+        Ok(PodRecord {
+            namespace: shared(&mut self.names, metadata.namespace.as_deref().unwrap_or("default")),
+            name: name.into(),
+            uid: metadata.uid.as_deref().unwrap_or_default().into(),
+            created: metadata.creation_timestamp.as_ref().map(|time| time.0),
+            owner: owner.map(|owner| shared(&mut self.owners, owner)),
+            node,
+            nominated_node,
+            is_provisionable: pod::is_provisionable(pod),
+            is_reschedulable: pod::is_reschedulable(pod),
+            is_terminal: pod::is_terminal(pod),
+            is_terminating: pod::is_terminating(pod),
+            is_daemon: pod::is_owned_by_daemon_set(pod),
+            is_gated: pod.spec.iter().flat_map(|spec| &spec.scheduling_gates).any(|gates| !gates.is_empty()),
+            volume_claims: pod::volume_claims(pod).collect(),
+            steered_at: crate::steering::nominated_at(pod),
+            protected_until: pod::protected_until(pod),
+            labels: shared(&mut self.labels, metadata.labels.clone().unwrap_or_default()),
+            needs: shared(&mut self.needs, Needs::of(pod)?),
+        })
+    }
+
+    /// Lets go of the parts that no record has any more.
+    pub fn forget_unused(&mut self) {
+        self.names.retain(|each| Arc::strong_count(each) > 1);
+        self.owners.retain(|each| Arc::strong_count(each) > 1);
+        self.labels.retain(|each| Arc::strong_count(each) > 1);
+        self.needs.retain(|each| Arc::strong_count(each) > 1);
+    }
+}
