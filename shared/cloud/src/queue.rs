@@ -1,0 +1,28 @@
+use std::time::Duration;
+
+use crate::error::failed;
+use crate::{Cloud, Result};
+
+const LONGEST_DELAY_SECONDS: u128 = 900;
+
+impl Cloud {
+    /// Asks the function behind a queue to look at the cluster after `delay`, or after SQS's longest delay if sooner.
+    pub async fn wake(&self, queue_url: &str, body: &str, delay: Duration) -> Result<()> {
+        let seconds = delay.as_millis().div_ceil(1000).min(LONGEST_DELAY_SECONDS) as i32;
+        let message = self.sqs.send_message().queue_url(queue_url).message_body(body).delay_seconds(seconds);
+        message.send().await.map_err(failed("SendMessage"))?;
+        Ok(())
+    }
+
+    pub async fn send_message(&self, queue_url: &str, body: &str) -> Result<()> {
+        self.wake(queue_url, body, Duration::ZERO).await
+    }
+
+    /// Has a message that was received come again after `delay`, in place of the queue's visibility timeout.
+    pub async fn redeliver_after(&self, queue_url: &str, receipt: &str, delay: Duration) -> Result<()> {
+        let seconds = delay.as_millis().div_ceil(1000).min(LONGEST_DELAY_SECONDS) as i32;
+        let change = self.sqs.change_message_visibility().queue_url(queue_url).receipt_handle(receipt);
+        change.visibility_timeout(seconds).send().await.map_err(failed("ChangeMessageVisibility"))?;
+        Ok(())
+    }
+}

@@ -1,0 +1,52 @@
+use std::time::Duration;
+
+pub type Result<T> = std::result::Result<T, Error>;
+
+/// Why a call to the cluster failed. `call` is the request's method and path.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    #[error("cannot set up the Kubernetes client")]
+    Setup(#[source] Box<dyn std::error::Error + Send + Sync>),
+    #[error("{0}")]
+    Kubeconfig(String),
+    #[error("cannot build a Kubernetes request")]
+    Request(#[from] kube::core::request::Error),
+    #[error("{call}: the API server answered {code}: {message}")]
+    Refused { call: String, code: u16, message: String },
+    #[error("{call}: cannot reach the API server")]
+    Unreachable { call: String, source: Box<kube::Error> },
+    #[error("{call}: no answer within {limit:?}")]
+    Timeout { call: String, limit: Duration },
+    #[error("cannot convert an object to or from JSON")]
+    Json(#[from] serde_json::Error),
+    #[error("cannot store ConfigMap {name}: {cause}")]
+    Store { name: &'static str, cause: String },
+}
+
+impl Error {
+    /// The object changed since it was read, or its name is taken.
+    pub fn is_conflict(&self) -> bool {
+        matches!(self, Self::Refused { code: 409, .. })
+    }
+
+    pub fn is_not_found(&self) -> bool {
+        matches!(self, Self::Refused { code: 404, .. })
+    }
+
+    /// The API server turned the request down. After any other failure a write may have happened, or may yet.
+    pub fn is_rejection(&self) -> bool {
+        matches!(self, Self::Refused { code: 400..500, .. } | Self::Request(_))
+    }
+
+    pub(crate) fn setup(cause: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> Self {
+        Self::Setup(cause.into())
+    }
+
+    pub(crate) fn of_call(call: String, error: kube::Error) -> Self {
+        match error {
+            kube::Error::Api(status) => Self::Refused { call, code: status.code, message: status.message },
+            other => Self::Unreachable { call, source: Box::new(other) },
+        }
+    }
+}

@@ -1,0 +1,38 @@
+//! Joiner's reads and writes of Kubernetes. This crate fetches and acts; `joiner-core` decides.
+
+mod client;
+mod error;
+mod event;
+mod evict;
+mod heartbeat;
+mod kubeconfig;
+mod lease;
+mod memory;
+mod mirror;
+mod nominate;
+mod owners;
+mod read;
+mod snapshot;
+mod store;
+mod transport;
+mod watch;
+mod write;
+
+pub use client::Cluster;
+pub use error::{Error, Result};
+pub use evict::{Evictor, Removed};
+pub use heartbeat::Heartbeat;
+pub use kube::api::ListParams;
+pub use lease::HeldLease;
+pub use memory::Memory;
+pub use read::{Listed, Unreadable};
+pub use store::{Decoded, Stored};
+pub use watch::{Change, Position};
+
+/// A kind of Kubernetes object.
+pub trait Object: kube::Resource<DynamicType = ()> + Clone + serde::Serialize + serde::de::DeserializeOwned {}
+
+impl<K: kube::Resource<DynamicType = ()> + Clone + serde::Serialize + serde::de::DeserializeOwned> Object for K {}
+
+#[cfg(test)]
+mod tests;

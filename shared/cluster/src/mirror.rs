@@ -1,0 +1,114 @@
+//! One kind's records, kept between invocations, and how to tell that they have caught up.
+//!
+//! A watch replays changes in order, so a mirror is always the kind as it was at one version. But the watch does not
+//! say when it has reached the present: a bookmark takes a second or more, `timeoutSeconds` cuts it off wherever it
+//! is, and a list's version counts the writes of every kind, so no event need ever reach it. A fresh list therefore
+//! serves as a witness, and the watch is followed until the mirror agrees with it.
+
+mod follow;
+
+use std::collections::BTreeMap;
+
+use joiner_core::resources::ResourceError;
+use serde_json::Value;
+
+pub(crate) use self::follow::Check;
+use crate::{Object, Unreadable};
+
+/// A resource version. Those of one kind rise with each change.
+type Version = u64;
+pub(crate) type Entry<R> = Result<R, Box<Unreadable>>;
+pub(crate) type Made<R> = Result<R, ResourceError>;
+
+/// Fewer objects than this are listed sooner than a watch can catch up.
+const FEWEST_FOLLOWED: usize = 200;
+
+pub(crate) struct Mirror<R> {
+    /// By `namespace/name`, which is a list's order, so that a plan does not depend on how its input was read.
+    entries: BTreeMap<Box<str>, Entry<R>>,
+    /// `None` until a list has been read to its end.
+    version: Option<Version>,
+}
+
+/// What a consistent list showed of the objects that `selects` picks.
+struct Witness<R> {
+    selects: fn(&Entry<R>) -> bool,
+    version: Version,
+    count: usize,
+    /// The latest change to any of them that was listed.
+    newest: Version,
+}
+
+impl<R> Default for Mirror<R> {
+    fn default() -> Self {
+        Self { entries: BTreeMap::new(), version: None }
+    }
+}
+
+impl<R> Mirror<R> {
+    pub(crate) fn records(&self) -> impl Iterator<Item = &R> {
+        self.entries.values().flatten()
+    }
+
+    pub(crate) fn unreadable(&self) -> impl Iterator<Item = &Unreadable> {
+        self.entries.values().filter_map(|entry| entry.as_ref().err().map(Box::as_ref))
+    }
+
+    pub(crate) fn is_small(&self) -> bool {
+        self.version.is_some() && self.entries.len() < FEWEST_FOLLOWED
+    }
+
+    fn store<K: Object>(&mut self, object: &K, make: &mut impl FnMut(&K) -> Made<R>) {
+        let unreadable = |cause| Unreadable::new::<K>(serde_json::to_value(object).unwrap_or_default(), cause);
+        let key = key(object.meta().namespace.as_deref(), object.meta().name.as_deref());
+        self.entries.insert(key, make(object).map_err(|cause| unreadable(cause).into()));
+    }
+
+    fn store_unreadable(&mut self, object: Unreadable) {
+        self.entries.insert(key_of(&object.json), Err(object.into()));
+    }
+
+    /// Takes an object that a watch reports as added or modified.
+    fn change<K: Object>(&mut self, json: Value, make: &mut impl FnMut(&K) -> Made<R>) {
+        self.version = version_of(&json);
+        match K::deserialize(&json) {
+            Ok(object) => self.store(&object, make),
+            Err(cause) => self.store_unreadable(Unreadable::new::<K>(json, cause)),
+        }
+    }
+
+    fn remove(&mut self, json: &Value) {
+        self.version = version_of(json);
+        self.entries.remove(&key_of(json));
+    }
+
+    /// Whether it is at least as new as the list.
+    fn has_passed(&self, witness: &Witness<R>) -> bool {
+        self.version >= Some(witness.version)
+    }
+
+    /// Past the newest listed change it holds every listed object as listed, so equal counts mean that it holds no other.
+    fn agrees_with(&self, witness: &Witness<R>) -> bool {
+        let count = || self.entries.values().filter(|entry| (witness.selects)(entry)).count();
+        self.has_passed(witness) || (self.version >= Some(witness.newest) && count() == witness.count)
+    }
+}
+
+fn key(namespace: Option<&str>, name: Option<&str>) -> Box<str> {
+    [namespace.unwrap_or_default(), name.unwrap_or_default()].join("/").into()
+}
+
+fn key_of(json: &Value) -> Box<str> {
+    key(json["metadata"]["namespace"].as_str(), json["metadata"]["name"].as_str())
+}
+
+fn version_of(json: &Value) -> Option<Version> {
+    parse(json["metadata"]["resourceVersion"].as_str())
+}
+
+fn parse(version: Option<&str>) -> Option<Version> {
+    version?.parse().ok()
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,48 @@
+//! Setting and clearing a pod's `nominatedNodeName`.
+
+use http::header::{CONTENT_TYPE, HeaderValue};
+use joiner_core::snapshot::{PodRecord, Snapshot};
+use k8s_openapi::api::core::v1::Pod;
+use kube::api::{ListParams, Patch};
+use serde_json::json;
+
+use crate::client::collection;
+use crate::write::patch_params;
+use crate::{Cluster, Error, Result};
+
+const FIELD: &str = "/status/nominatedNodeName";
+/// How the API server answers a JSON patch whose test fails.
+const TEST_FAILED: u16 = 422;
+
+impl Cluster {
+    /// Adds the pods that might be nominated, and their volumes. One that cannot be read is merely not steered.
+    pub async fn add_unbound_pods(&self, snapshot: &mut Snapshot) -> Result<()> {
+        let all = ListParams::default;
+        self.visit(all().fields("spec.nodeName="), |pod| drop(snapshot.add_pod(&pod))).await?;
+        if !snapshot.nodes.is_empty() && snapshot.pods.iter().any(|pod| !pod.volume_claims.is_empty()) {
+            self.visit(all(), |claim| snapshot.volumes.add_claim(&claim)).await?;
+            self.visit(all(), |volume| snapshot.volumes.add_volume(&volume)).await?;
+            self.visit(all(), |class| snapshot.volumes.add_class(&class)).await?;
+        }
+        Ok(())
+    }
+
+    /// Writes only if the pod is still unbound and nominated as it was read, and tells whether it was.
+    ///
+    /// A resource version would not do as the precondition, since the scheduler rewrites a pending pod at every try.
+    pub async fn nominate(&self, pod: &PodRecord, node: Option<&str>) -> Result<bool> {
+        let patch = Patch::Merge(json!([
+            {"op": "test", "path": "/metadata/uid", "value": pod.uid},
+            {"op": "test", "path": "/spec/nodeName", "value": null},
+            {"op": "test", "path": FIELD, "value": pod.nominated_node},
+            {"op": "add", "path": FIELD, "value": node.unwrap_or_default()},
+        ]));
+        let pods = collection::<Pod>(Some(&pod.namespace));
+        let mut request = pods.patch_subresource("status", &pod.name, &patch_params(), &patch)?;
+        request.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/json-patch+json"));
+        match self.call_for_text(request).await {
+            Err(Error::Refused { code: 404 | TEST_FAILED, .. }) => Ok(false),
+            outcome => outcome.map(|_| true),
+        }
+    }
+}

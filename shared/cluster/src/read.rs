@@ -1,0 +1,117 @@
+//! Consistent reads: no request here names a resource version, so none is served from a stale cache.
+
+use k8s_openapi::api::core::v1::ObjectReference;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ListMeta;
+use kube::api::{GetParams, ListParams};
+use serde::Deserialize;
+use serde_json::Value;
+use serde_json::value::RawValue;
+
+use crate::client::collection;
+use crate::{Cluster, Object, Result};
+
+pub(crate) const PAGE_SIZE: u32 = 500;
+
+/// Every object of a kind. One that could not be read still exists, so it is never simply left out.
+#[derive(Debug)]
+pub struct Listed<K> {
+    pub items: Vec<K>,
+    pub unreadable: Vec<Unreadable>,
+}
+
+/// An object that the API server holds but that does not fit Joiner's type for it.
+#[derive(Debug, Clone)]
+pub struct Unreadable {
+    pub reference: ObjectReference,
+    pub cause: String,
+    pub json: Value,
+}
+
+#[derive(Deserialize)]
+struct Page<'a> {
+    metadata: ListMeta,
+    #[serde(borrow)]
+    items: Option<Vec<&'a RawValue>>,
+}
+
+impl Cluster {
+    /// Reads a cluster-scoped object.
+    pub async fn get<K: Object>(&self, name: &str) -> Result<Option<K>> {
+        self.get_in(None, name).await
+    }
+
+    pub(crate) async fn get_in<K: Object>(&self, namespace: Option<&str>, name: &str) -> Result<Option<K>> {
+        match self.call(collection::<K>(namespace).get(name, &GetParams::default())?).await {
+            Err(error) if error.is_not_found() => Ok(None),
+            outcome => outcome.map(Some),
+        }
+    }
+
+    /// Lists a kind across all namespaces.
+    pub async fn list<K: Object>(&self) -> Result<Listed<K>> {
+        let mut items = Vec::new();
+        let unreadable = self.visit(ListParams::default(), |item| items.push(item)).await?;
+        Ok(Listed { items, unreadable })
+    }
+
+    /// Hands each selected object to `visitor`, holding one page at a time. On an error the visitor has seen only
+    /// part of the list, and what it gathered must be dropped.
+    pub async fn visit<K: Object>(&self, select: ListParams, visitor: impl FnMut(K)) -> Result<Vec<Unreadable>> {
+        Ok(self.visit_versioned(select, visitor).await?.0)
+    }
+
+    /// Also returns the resource version that all the pages share.
+    pub(crate) async fn visit_versioned<K: Object>(
+        &self,
+        select: ListParams,
+        mut visitor: impl FnMut(K),
+    ) -> Result<(Vec<Unreadable>, Option<String>)> {
+        let mut params = select.limit(PAGE_SIZE);
+        let mut unreadable = Vec::new();
+        loop {
+            let page = self.call_for_text(collection::<K>(None).list(&params)?).await?;
+            let metadata = read_page(&page, &mut visitor, &mut unreadable)?;
+            params.continue_token = next_page(&metadata);
+            if params.continue_token.is_none() {
+                return Ok((unreadable, metadata.resource_version));
+            }
+        }
+    }
+}
+
+/// An empty page need not be the last.
+pub(crate) fn next_page(metadata: &ListMeta) -> Option<String> {
+    metadata.continue_.clone().filter(|token| !token.is_empty())
+}
+
+fn read_page<K: Object>(text: &str, visitor: &mut impl FnMut(K), unreadable: &mut Vec<Unreadable>) -> Result<ListMeta> {
+    let page: Page = serde_json::from_str(text)?;
+    for item in page.items.unwrap_or_default() {
+        match serde_json::from_str(item.get()) {
+            Ok(object) => visitor(object),
+            Err(cause) => {
+                unreadable.push(Unreadable::new::<K>(serde_json::from_str(item.get()).unwrap_or_default(), cause));
+            }
+        }
+    }
+    Ok(page.metadata)
+}
+
+impl Unreadable {
+    pub(crate) fn new<K: Object>(json: Value, cause: impl std::fmt::Display) -> Self {
+        let field = |name| json["metadata"][name].as_str().map(str::to_owned);
+        let reference = ObjectReference {
+            api_version: Some(K::api_version(&()).into_owned()),
+            kind: Some(K::kind(&()).into_owned()),
+            namespace: field("namespace"),
+            name: field("name"),
+            uid: field("uid"),
+            ..Default::default()
+        };
+        tracing::warn!(kind = reference.kind, name = reference.name, %cause, "cannot read object");
+        Self { reference, cause: cause.to_string(), json }
+    }
+}
+
+#[cfg(test)]
+mod tests;

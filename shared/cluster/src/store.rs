@@ -1,0 +1,146 @@
+//! Joiner's caches: one ConfigMap each, holding gzipped JSON.
+
+use std::io::{BufWriter, Read};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
+
+use flate2::Compression;
+use flate2::read::GzDecoder;
+use flate2::write::GzEncoder;
+use joiner_core::catalog::{Catalog, ObservedMemory, Shortages};
+use k8s_openapi::ByteString;
+use k8s_openapi::api::core::v1::ConfigMap;
+use kube::api::ObjectMeta;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::{Cluster, Error, Result};
+
+/// A later format takes another key, so that each release finds either its own or none.
+const KEY: &str = "v1.json.gz";
+/// The API server's limit for a ConfigMap.
+const MAX_STORED_BYTES: usize = 1 << 20;
+const MAX_EXPANDED_BYTES: u64 = 64 << 20;
+const MAX_WRITES: u32 = 10;
+
+/// A value with a ConfigMap of its own.
+pub trait Stored: Serialize + DeserializeOwned {
+    const CONFIG_MAP: &'static str;
+}
+
+impl Stored for Catalog {
+    const CONFIG_MAP: &'static str = "joiner-catalog";
+}
+
+impl Stored for Shortages {
+    const CONFIG_MAP: &'static str = "joiner-shortages";
+}
+
+impl Stored for ObservedMemory {
+    const CONFIG_MAP: &'static str = "joiner-observed";
+}
+
+/// The value that was last decoded, with the bytes that it came from.
+pub struct Decoded<T>(Mutex<Option<(ByteString, Arc<T>)>>);
+
+impl<T: Stored> Decoded<T> {
+    pub const fn none() -> Self {
+        Self(Mutex::new(None))
+    }
+
+    fn of(&self, config_map: &ConfigMap) -> Option<Arc<T>> {
+        let bytes = stored_bytes(config_map)?;
+        let mut last = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        if last.as_ref().is_none_or(|(known, _)| known != bytes) {
+            *last = decode(config_map).map(|value| (bytes.clone(), Arc::new(value)));
+        }
+        last.as_ref().map(|(_, value)| value.clone())
+    }
+}
+
+impl Cluster {
+    /// The stored value. A damaged cache counts as none, since it can be rebuilt; a failed read is an error.
+    pub async fn load<T: Stored>(&self) -> Result<Option<T>> {
+        Ok(self.config_map::<T>().await?.as_ref().and_then(decode))
+    }
+
+    /// Reads as [`Self::load`] does, but decodes only if the bytes differ from the last ones.
+    pub async fn load_shared<T: Stored>(&self, last: &Decoded<T>) -> Result<Option<Arc<T>>> {
+        Ok(self.config_map::<T>().await?.and_then(|config_map| last.of(&config_map)))
+    }
+
+    pub async fn save<T: Stored>(&self, value: &T) -> Result<()> {
+        self.store::<T, _>(|_| Ok((encode(value)?, ()))).await
+    }
+
+    /// Changes the stored value and returns the result. `change` runs again if another writer came first.
+    pub async fn amend<T: Stored + Default>(&self, mut change: impl FnMut(&mut T)) -> Result<T> {
+        self.store::<T, _>(|existing| {
+            let mut value = existing.and_then(decode).unwrap_or_default();
+            change(&mut value);
+            Ok((encode(&value)?, value))
+        })
+        .await
+    }
+
+    async fn config_map<T: Stored>(&self) -> Result<Option<ConfigMap>> {
+        self.get_in(Some(&self.namespace), T::CONFIG_MAP).await
+    }
+
+    async fn store<T: Stored, R>(&self, mut next: impl FnMut(Option<&ConfigMap>) -> Result<(Vec<u8>, R)>) -> Result<R> {
+        let mut writes = 0;
+        loop {
+            let existing = self.config_map::<T>().await?;
+            let (bytes, result) = next(existing.as_ref())?;
+            let mut wanted = existing.clone().unwrap_or_else(|| ConfigMap {
+                metadata: ObjectMeta {
+                    name: Some(T::CONFIG_MAP.to_owned()),
+                    namespace: Some(self.namespace.clone()),
+                    ..Default::default()
+                },
+                ..Default::default()
+            });
+            wanted.binary_data.get_or_insert_default().insert(KEY.to_owned(), ByteString(bytes));
+            let written = match &existing {
+                Some(existing) => self.update(existing, &wanted).await,
+                None => self.create(&wanted).await,
+            };
+            writes += 1;
+            match written {
+                Err(error) if error.is_conflict() && writes < MAX_WRITES => {
+                    tokio::time::sleep(Duration::from_millis(10) * writes).await;
+                }
+                written => return written.map(|_| result),
+            }
+        }
+    }
+}
+
+fn encode<T: Stored>(value: &T) -> Result<Vec<u8>> {
+    let failed = |cause: String| Error::Store { name: T::CONFIG_MAP, cause };
+    let mut encoder = GzEncoder::new(Vec::new(), Compression::default());
+    serde_json::to_writer(BufWriter::new(&mut encoder), value)?;
+    let bytes = encoder.finish().map_err(|error| failed(error.to_string()))?;
+    if bytes.len() > MAX_STORED_BYTES {
+        return Err(failed(format!("{} bytes is over the limit of {MAX_STORED_BYTES}", bytes.len())));
+    }
+    Ok(bytes)
+}
+
+fn stored_bytes(config_map: &ConfigMap) -> Option<&ByteString> {
+    config_map.binary_data.as_ref()?.get(KEY)
+}
+
+fn decode<T: Stored>(config_map: &ConfigMap) -> Option<T> {
+    let mut json = Vec::new();
+    // Parsing a slice is several times quicker than parsing a reader.
+    let expanded =
+        GzDecoder::new(stored_bytes(config_map)?.0.as_slice()).take(MAX_EXPANDED_BYTES).read_to_end(&mut json);
+    expanded
+        .and_then(|_| Ok(serde_json::from_slice(&json)?))
+        .inspect_err(|error| tracing::warn!(config_map = T::CONFIG_MAP, %error, "ignoring a damaged cache"))
+        .ok()
+}
+
+#[cfg(test)]
+mod tests;

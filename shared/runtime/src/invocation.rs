@@ -1,0 +1,125 @@
+use std::sync::Arc;
+use std::sync::atomic::{AtomicI64, Ordering};
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use jiff::Timestamp;
+use joiner_cloud::Cloud;
+use joiner_cluster::Cluster;
+use joiner_core::launch::ClusterDetails;
+use joiner_core::metrics::Metric;
+use joiner_core::wake::{Chain, Function};
+use tokio::time::Instant;
+
+use crate::metrics::Tally;
+use crate::{Message, Mode, Settings};
+
+/// A later look is left to a sweep, which will then be near enough to ask for it.
+const LONGEST_DELAY: Duration = Duration::from_secs(60);
+
+/// One look at the cluster, with connections made for it alone.
+pub struct Invocation {
+    pub cluster: Cluster,
+    pub cloud: Cloud,
+    pub details: ClusterDetails,
+    pub settings: Settings,
+    /// When to stop working. A few seconds are left after it, enough to send a wake-up.
+    pub deadline: Instant,
+    /// Lambda's request ID.
+    pub id: String,
+    /// The interruption queue's batch. Wake-ups say nothing, so the other functions get none.
+    pub messages: Vec<Message>,
+    pub(crate) function: Function,
+    pub(crate) is_sweep: bool,
+    pub(crate) chain: Chain,
+    pub(crate) metrics: Tally,
+    /// When, in Unix milliseconds, the last delayed wake-up that this process sent to its own queue falls due.
+    pub(crate) next_look: Arc<AtomicI64>,
+}
+
+impl Invocation {
+    /// Whether the schedule, and not a wake-up, began this look.
+    pub fn is_sweep(&self) -> bool {
+        self.is_sweep
+    }
+
+    pub fn has_time_for(&self, work: Duration) -> bool {
+        self.deadline.saturating_duration_since(Instant::now()) >= work
+    }
+
+    /// Whether Joiner may write more than its own ConfigMaps and lease.
+    pub async fn may_act(&self) -> Result<bool> {
+        if self.settings.mode == Mode::Observe {
+            return Ok(false);
+        }
+        let is_leading = self.cluster.is_karpenter_leading().await.context("checking for Karpenter")?;
+        if is_leading {
+            tracing::warn!("standing back while Karpenter holds its lease");
+        }
+        Ok(!is_leading)
+    }
+
+    pub async fn wake(&self, function: Function) -> Result<()> {
+        self.wake_after(function, Duration::ZERO).await
+    }
+
+    /// Asks for a look after `delay`. Nothing is sent where a sweep will do as well, or must end a long chain.
+    pub async fn wake_after(&self, function: Function, delay: Duration) -> Result<()> {
+        self.wake_in_chain(self.chain, function, delay).await
+    }
+
+    /// Wakes this function however long the chain has grown. The caller must bound its own looks.
+    pub async fn look_again_after(&self, delay: Duration) -> Result<()> {
+        self.wake_in_chain(Chain::default(), self.function, delay).await
+    }
+
+    async fn wake_in_chain(&self, chain: Chain, function: Function, delay: Duration) -> Result<()> {
+        if delay > LONGEST_DELAY {
+            return Ok(());
+        }
+        let Some(chain) = chain.next() else {
+            tracing::warn!(function = function.name(), "leaving a long chain of wake-ups to the next sweep");
+            return Ok(());
+        };
+        if function != self.function {
+            return self.send(function, chain, delay).await;
+        }
+        // Otherwise every wake-up in a burst would start a polling chain of its own.
+        let now = Timestamp::now().as_millisecond();
+        let due = now + delay.as_millis() as i64;
+        if !(now + 1..=due).contains(&self.next_look.load(Ordering::Relaxed)) {
+            self.send(function, chain, delay).await?;
+            self.next_look.store(due, Ordering::Relaxed);
+        }
+        Ok(())
+    }
+
+    /// Adds to a count. Call it only after a write that one invocation alone can win.
+    pub fn count(&self, metric: Metric, dimension: Option<&str>, amount: usize) {
+        self.metrics.values().count(metric, dimension, amount);
+    }
+
+    /// Records one sample of a level or a duration.
+    pub fn measure(&self, metric: Metric, dimension: Option<&str>, value: f64) {
+        self.metrics.values().measure(metric, dimension, value);
+    }
+
+    /// Logs and counts an error that the function carries on from.
+    pub fn report(&self, error: &anyhow::Error) {
+        self.metrics.report(self.function, error);
+    }
+
+    /// Whether another try was asked for.
+    pub(crate) async fn retry_soon(&self) -> bool {
+        let Some((chain, delay)) = self.chain.retry() else { return false };
+        self.send(self.function, chain, delay).await.is_ok()
+    }
+
+    async fn send(&self, function: Function, chain: Chain, delay: Duration) -> Result<()> {
+        let name = function.name();
+        let queue = self.settings.queue_url(function).with_context(|| format!("the {name} has no queue"))?;
+        self.cloud.wake(queue, &chain.to_message(), delay).await.with_context(|| format!("waking {name}"))?;
+        tracing::debug!(function = name, delay_seconds = delay.as_secs_f64(), "sent a wake-up");
+        Ok(())
+    }
+}
