@@ -1,0 +1,396 @@
+# What each function may do in the cluster. The template's access entries put each function's role in its group.
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: joiner
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: joiner:watcher
+rules:
+  - apiGroups: [""]
+    resources: [nodes, pods]
+    verbs: [list, watch]
+  - apiGroups: [karpenter.sh]
+    resources: [nodeclaims, nodepools]
+    verbs: [list, watch]
+  - apiGroups: [karpenter.k8s.aws]
+    resources: [ec2nodeclasses]
+    verbs: [list, watch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: joiner:provisioner
+rules:
+  - apiGroups: [""]
+    resources: [namespaces, nodes, persistentvolumeclaims, persistentvolumes, pods]
+    verbs: [list, watch]
+  - apiGroups: [storage.k8s.io]
+    resources: [csinodes, storageclasses]
+    verbs: [list, watch]
+  - apiGroups: [apps]
+    resources: [daemonsets]
+    verbs: [list]
+  - apiGroups: [policy]
+    resources: [poddisruptionbudgets]
+    verbs: [list]
+  - apiGroups: [karpenter.sh]
+    resources: [nodepools]
+    verbs: [list]
+  # To tell whether more pods are coming.
+  - apiGroups: [apps]
+    resources: [deployments]
+    verbs: [list]
+  - apiGroups: [apps]
+    resources: [replicasets, statefulsets]
+    verbs: [get]
+  - apiGroups: [batch]
+    resources: [jobs]
+    verbs: [get]
+  - apiGroups: [""]
+    resources: [resourcequotas]
+    verbs: [list]
+  # An owner reference with blockOwnerDeletion needs this where the API server enforces owners' permissions.
+  - apiGroups: [karpenter.sh]
+    resources: [nodepools/finalizers]
+    verbs: [update]
+  - apiGroups: [karpenter.sh]
+    resources: [nodeclaims]
+    verbs: [get, list, create, patch, delete]
+  - apiGroups: [karpenter.sh]
+    resources: [nodeclaims/status]
+    verbs: [patch]
+  - apiGroups: [karpenter.k8s.aws]
+    resources: [ec2nodeclasses]
+    verbs: [list]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: joiner:lifecycle
+rules:
+  # Changing a node's owners needs delete where the API server enforces owners' permissions.
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [get, list, patch, delete]
+  - apiGroups: [""]
+    resources: [pods, persistentvolumeclaims, persistentvolumes]
+    verbs: [list]
+  - apiGroups: [storage.k8s.io]
+    resources: [storageclasses]
+    verbs: [list]
+  # For nominatedNodeName. Not needed with Steering=off.
+  - apiGroups: [""]
+    resources: [pods/status]
+    verbs: [patch]
+  - apiGroups: [karpenter.sh]
+    resources: [nodeclaims]
+    verbs: [list, patch, delete]
+  - apiGroups: [karpenter.sh]
+    resources: [nodepools]
+    verbs: [get, list, patch]
+  - apiGroups: [karpenter.sh]
+    resources: [nodeclaims/status, nodepools/status]
+    verbs: [patch]
+  - apiGroups: [karpenter.sh]
+    resources: [nodeclaims/finalizers]
+    verbs: [update]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: joiner:housekeeping
+rules:
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [get, list, patch, delete]
+  - apiGroups: [karpenter.sh]
+    resources: [nodeclaims]
+    verbs: [get, list, patch, delete]
+  - apiGroups: [karpenter.sh]
+    resources: [nodepools]
+    verbs: [list]
+  - apiGroups: [karpenter.sh]
+    resources: [nodepools/status]
+    verbs: [patch]
+  - apiGroups: [karpenter.k8s.aws]
+    resources: [ec2nodeclasses]
+    verbs: [list]
+  - apiGroups: [karpenter.k8s.aws]
+    resources: [ec2nodeclasses/status]
+    verbs: [patch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: joiner:interruption
+rules:
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [get, list, patch, delete]
+  - apiGroups: [karpenter.sh]
+    resources: [nodeclaims]
+    verbs: [get, list, patch, delete]
+  - apiGroups: [karpenter.sh]
+    resources: [nodepools]
+    verbs: [list]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: joiner:termination
+rules:
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [get, list, patch, delete]
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [list, delete]
+  - apiGroups: [""]
+    resources: [pods/eviction]
+    verbs: [create]
+  - apiGroups: [""]
+    resources: [persistentvolumeclaims]
+    verbs: [get, list]
+  - apiGroups: [storage.k8s.io]
+    resources: [volumeattachments]
+    verbs: [list]
+  - apiGroups: [karpenter.sh]
+    resources: [nodeclaims]
+    verbs: [get, list, patch, delete]
+  - apiGroups: [karpenter.sh]
+    resources: [nodeclaims/status]
+    verbs: [patch]
+---
+# For every function that acts: to say what it did, and to stand back while Karpenter leads.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: joiner:actor
+rules:
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [get, create, patch]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [karpenter-leader-election]
+    verbs: [list]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: joiner:watcher
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: "joiner:watcher"}
+subjects:
+  - {apiGroup: rbac.authorization.k8s.io, kind: Group, name: "joiner:watcher"}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: joiner:provisioner
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: "joiner:provisioner"}
+subjects:
+  - {apiGroup: rbac.authorization.k8s.io, kind: Group, name: "joiner:provisioner"}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: joiner:lifecycle
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: "joiner:lifecycle"}
+subjects:
+  - {apiGroup: rbac.authorization.k8s.io, kind: Group, name: "joiner:lifecycle"}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: joiner:housekeeping
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: "joiner:housekeeping"}
+subjects:
+  - {apiGroup: rbac.authorization.k8s.io, kind: Group, name: "joiner:housekeeping"}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: joiner:interruption
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: "joiner:interruption"}
+subjects:
+  - {apiGroup: rbac.authorization.k8s.io, kind: Group, name: "joiner:interruption"}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: joiner:termination
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: "joiner:termination"}
+subjects:
+  - {apiGroup: rbac.authorization.k8s.io, kind: Group, name: "joiner:termination"}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: joiner:actor
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: "joiner:actor"}
+subjects:
+  - {apiGroup: rbac.authorization.k8s.io, kind: Group, name: "joiner:provisioner"}
+  - {apiGroup: rbac.authorization.k8s.io, kind: Group, name: "joiner:lifecycle"}
+  - {apiGroup: rbac.authorization.k8s.io, kind: Group, name: "joiner:housekeeping"}
+  - {apiGroup: rbac.authorization.k8s.io, kind: Group, name: "joiner:interruption"}
+  - {apiGroup: rbac.authorization.k8s.io, kind: Group, name: "joiner:termination"}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: joiner:provisioner
+  namespace: joiner
+rules:
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [get, create]
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [joiner-shortages]
+    verbs: [patch]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [get, create, patch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: joiner:provisioner
+  namespace: joiner
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: "joiner:provisioner"}
+subjects:
+  - {apiGroup: rbac.authorization.k8s.io, kind: Group, name: "joiner:provisioner"}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: joiner:lifecycle
+  namespace: joiner
+rules:
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [get, create]
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [joiner-observed]
+    verbs: [patch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: joiner:lifecycle
+  namespace: joiner
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: "joiner:lifecycle"}
+subjects:
+  - {apiGroup: rbac.authorization.k8s.io, kind: Group, name: "joiner:lifecycle"}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: joiner:housekeeping
+  namespace: joiner
+rules:
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [get, create]
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [joiner-catalog]
+    verbs: [patch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: joiner:housekeeping
+  namespace: joiner
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: "joiner:housekeeping"}
+subjects:
+  - {apiGroup: rbac.authorization.k8s.io, kind: Group, name: "joiner:housekeeping"}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: joiner:interruption
+  namespace: joiner
+rules:
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [get, create]
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [joiner-shortages]
+    verbs: [patch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: joiner:interruption
+  namespace: joiner
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: "joiner:interruption"}
+subjects:
+  - {apiGroup: rbac.authorization.k8s.io, kind: Group, name: "joiner:interruption"}
+---
+# Server-side apply names the object that it creates, so even `create` is held to this one.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: joiner:heartbeat
+  namespace: joiner
+rules:
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [joiner-heartbeats]
+    verbs: [create, patch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: joiner:heartbeat
+  namespace: joiner
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: "joiner:heartbeat"}
+subjects:
+  - {apiGroup: rbac.authorization.k8s.io, kind: Group, name: "joiner:watcher"}
+  - {apiGroup: rbac.authorization.k8s.io, kind: Group, name: "joiner:provisioner"}
+  - {apiGroup: rbac.authorization.k8s.io, kind: Group, name: "joiner:lifecycle"}
+  - {apiGroup: rbac.authorization.k8s.io, kind: Group, name: "joiner:housekeeping"}
+  - {apiGroup: rbac.authorization.k8s.io, kind: Group, name: "joiner:interruption"}
+  - {apiGroup: rbac.authorization.k8s.io, kind: Group, name: "joiner:termination"}
+---
+# What the `joiner` command reads. It is bound to nobody.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: joiner:viewer
+rules:
+  - apiGroups: [""]
+    resources: [limitranges, namespaces, nodes, persistentvolumeclaims, persistentvolumes, pods]
+    verbs: [list]
+  - apiGroups: [storage.k8s.io]
+    resources: [csinodes, storageclasses]
+    verbs: [list]
+  - apiGroups: [node.k8s.io]
+    resources: [runtimeclasses]
+    verbs: [list]
+  - apiGroups: [apps]
+    resources: [daemonsets]
+    verbs: [list]
+  - apiGroups: [policy]
+    resources: [poddisruptionbudgets]
+    verbs: [list]
+  - apiGroups: [karpenter.sh]
+    resources: [nodeclaims, nodepools]
+    verbs: [list]
+  - apiGroups: [karpenter.k8s.aws]
+    resources: [ec2nodeclasses]
+    verbs: [list]
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [joiner-catalog, joiner-heartbeats, joiner-observed, joiner-shortages]
+    verbs: [get]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [karpenter-leader-election]
+    verbs: [list]

@@ -1,0 +1,106 @@
+//! Carrying out garbage collection.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use futures::{StreamExt, future, stream};
+use jiff::Timestamp;
+use joiner_cluster::Unreadable;
+use joiner_core::api::NodeClaim;
+use joiner_core::drain::Departure;
+use joiner_core::garbage::{self, Action, Facts};
+use joiner_core::metrics;
+use joiner_runtime::{Function, Invocation};
+use k8s_openapi::api::core::v1::Node;
+
+/// `TerminateInstances` refills at five calls a second.
+const ACTIONS_AT_ONCE: usize = 4;
+const TIME_FOR_AN_ACTION: Duration = Duration::from_secs(5);
+
+pub(crate) async fn collect(invocation: &Invocation) -> Result<()> {
+    let (cluster, cloud, settings) = (&invocation.cluster, &invocation.cloud, &invocation.settings);
+    // One after another, in the order that `Facts` demands.
+    let now = Timestamp::now();
+    let instances = cloud.cluster_instances().await?;
+    let nodes = cluster.list::<Node>().await.context("listing nodes")?;
+    let claims = cluster.list::<NodeClaim>().await;
+    // Unlike other failed reads, a missing CRD and an unreadable object last until someone acts.
+    let raise_alarm = || invocation.measure(metrics::COLLECTION_HALTED, None, 1.0);
+    if claims.as_ref().is_err_and(joiner_cluster::Error::is_not_found) {
+        raise_alarm();
+    }
+    let claims = claims.context("listing claims")?;
+    if let Some(Unreadable { reference, cause, .. }) = nodes.unreadable.first().or(claims.unreadable.first()) {
+        raise_alarm();
+        bail!("cannot read {}: {cause}", reference.name.as_deref().unwrap_or_default());
+    }
+    let (instances, nodes, claims) = (&instances, &nodes.items, &claims.items);
+    let looked_up = &cloud.instances(&garbage::unlisted(instances, claims)).await?;
+
+    let facts = Facts { cluster_name: &settings.cluster_name, instances, nodes, claims, looked_up };
+    let decision = garbage::decide(&facts, settings.leak_allowance, now);
+    invocation.measure(metrics::LEAKED_INSTANCES, None, decision.leaked as f64);
+    invocation.measure(metrics::COLLECTION_HALTED, None, decision.halted.is_some().into());
+    if let Some(excess) = decision.halted {
+        let (unclaimed, total) = (excess.unclaimed, excess.total);
+        tracing::error!(unclaimed, total, "garbage collection is halted: too many instances have no NodeClaim");
+    }
+    if !invocation.may_act().await? {
+        decision.actions.iter().for_each(|action| tracing::info!("would {}", describe(action)));
+        return Ok(());
+    }
+
+    cluster.notify_all(&decision.notices).await;
+    let actions = stream::iter(&decision.actions);
+    let actions = actions.take_while(|_| future::ready(invocation.has_time_for(TIME_FOR_AN_ACTION)));
+    let take = actions.for_each_concurrent(ACTIONS_AT_ONCE, async |action| match apply(invocation, action).await {
+        Ok(()) => tracing::warn!(action = describe(action), "collected garbage"),
+        // The next sweep decides afresh.
+        Err(error) if is_outdated(&error) => {}
+        Err(error) => invocation.report(&error.context(format!("cannot {}", describe(action)))),
+    });
+    take.await;
+    if !decision.actions.is_empty() {
+        invocation.wake(Function::Termination).await?;
+    }
+    Ok(())
+}
+
+async fn apply(invocation: &Invocation, action: &Action<'_>) -> Result<()> {
+    let cluster = &invocation.cluster;
+    match action {
+        Action::Terminate { instance, nodes } => {
+            for result in invocation.cloud.terminate(&[instance.to_string()]).await.into_values() {
+                if let Err(error) = result {
+                    let departure = Departure { claim: None, nodes: nodes.clone() };
+                    cluster.notify_all(&departure.termination_failed(&error.to_string())).await;
+                    return Err(error.into());
+                }
+            }
+            for node in nodes {
+                cluster.delete(*node).await?;
+            }
+        }
+        // Only as it was written: without the finalizer, the Node would go with no drain.
+        Action::Drain { node, marked } => cluster.delete_once(&cluster.update(*node, &**marked).await?).await?,
+        Action::DeleteClaim { claim, marked } => {
+            cluster.delete_once(&cluster.update(*claim, &**marked).await?).await?;
+            invocation.count(metrics::NODECLAIMS_DISRUPTED, claim.pool_name(), 1);
+        }
+    }
+    Ok(())
+}
+
+fn describe(action: &Action) -> String {
+    match action {
+        Action::Terminate { instance, .. } => format!("end instance {instance}, which has no NodeClaim"),
+        Action::Drain { node, .. } => {
+            format!("drain node {}, which has no NodeClaim", node.metadata.name.as_deref().unwrap_or_default())
+        }
+        Action::DeleteClaim { claim, .. } => format!("delete NodeClaim {}, whose instance is gone", claim.name()),
+    }
+}
+
+fn is_outdated(error: &anyhow::Error) -> bool {
+    error.downcast_ref::<joiner_cluster::Error>().is_some_and(|error| error.is_conflict() || error.is_not_found())
+}

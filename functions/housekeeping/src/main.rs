@@ -1,0 +1,78 @@
+//! Keeps the catalog fresh and the status of node classes and NodePools true, and collects garbage.
+
+mod catalog;
+mod fleet;
+mod garbage;
+mod node_classes;
+mod node_pools;
+
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use joiner_core::api::EC2NodeClass;
+use joiner_core::catalog::Catalog;
+use joiner_runtime::{Function, Invocation};
+
+fn main() -> Result<()> {
+    joiner_runtime::run(Function::Housekeeping, handle)
+}
+
+async fn handle(invocation: &Invocation) -> Result<()> {
+    let stored: Catalog = invocation.cluster.load().await.context("loading the catalog")?.unwrap_or_default();
+    // Side by side, so that a slow price list never keeps a new class from turning ready.
+    let (refreshed, classes, ()) = futures::join!(
+        catalog::refresh(invocation, &stored),
+        update_statuses(invocation, &stored),
+        survey(invocation, &stored)
+    );
+    refreshed?;
+    catalog::count_reservations(invocation, &stored, &classes?).await
+}
+
+/// The work that only a sweep does. A failure waits for the next.
+async fn survey(invocation: &Invocation, catalog: &Catalog) {
+    if !invocation.is_sweep() {
+        return;
+    }
+    let measured = fleet::measure(invocation, catalog).await.context("measuring the pools");
+    let collected = garbage::collect(invocation).await.context("skipped garbage collection");
+    [measured, collected].into_iter().filter_map(Result::err).for_each(|error| invocation.report(&error));
+}
+
+/// What a round of status writes leaves for others to do.
+#[derive(Default)]
+struct Outcome {
+    /// Pods that had nowhere to go may have now.
+    wakes_provisioner: bool,
+    /// An object changed between the read and the write.
+    needs_another_look: bool,
+}
+
+impl Outcome {
+    /// One object's failure stops no other.
+    fn note_failure(&mut self, invocation: &Invocation, error: joiner_cluster::Error, kind: &str, name: &str) {
+        if error.is_conflict() {
+            self.needs_another_look = true;
+        } else if !error.is_not_found() {
+            invocation.report(&anyhow::Error::new(error).context(format!("writing the status of {kind} {name}")));
+        }
+    }
+}
+
+/// Returns the classes as they now stand.
+async fn update_statuses(invocation: &Invocation, catalog: &Catalog) -> Result<Vec<EC2NodeClass>> {
+    let listed = invocation.cluster.list::<EC2NodeClass>().await.context("listing node classes")?;
+    if !invocation.may_act().await? {
+        return Ok(listed.items);
+    }
+    let mut outcome = Outcome::default();
+    let classes = node_classes::update(invocation, listed, &mut outcome).await;
+    let pools = node_pools::update(invocation, catalog, &classes, &mut outcome).await;
+    if outcome.wakes_provisioner {
+        invocation.wake(Function::Provisioner).await?;
+    }
+    if outcome.needs_another_look {
+        invocation.wake_after(Function::Housekeeping, Duration::from_secs(1)).await?;
+    }
+    pools.map(|()| classes)
+}

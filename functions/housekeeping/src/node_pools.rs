@@ -1,0 +1,54 @@
+//! Writing each NodePool's conditions.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Context, Result};
+use jiff::Timestamp;
+use joiner_cluster::Unreadable;
+use joiner_core::api::{self, EC2NodeClass, NodePool};
+use joiner_core::catalog::Catalog;
+use joiner_runtime::Invocation;
+
+use crate::Outcome;
+
+pub(crate) async fn update(
+    invocation: &Invocation,
+    catalog: &Catalog,
+    classes: &[EC2NodeClass],
+    outcome: &mut Outcome,
+) -> Result<()> {
+    let listed = invocation.cluster.list::<NodePool>().await.context("listing NodePools")?;
+    let mut notices: Vec<_> = listed.unreadable.iter().map(Unreadable::notice).collect();
+    // Resolved types take megabytes, so only one class's are held at a time.
+    let mut by_class = BTreeMap::<_, Vec<_>>::new();
+    for pool in listed.items.iter().filter(|pool| !pool.is_deleting()) {
+        by_class.entry(&pool.spec.template.spec.node_class_ref.name).or_default().push(pool);
+    }
+    for (class_name, pools) in by_class {
+        let now = Timestamp::now();
+        let class = classes.iter().find(|class| class.name() == class_name);
+        // Shortages and observed memory change what a pool can launch today, not whether it is valid.
+        let (shortages, observed, settings) = Default::default();
+        let types =
+            class.map(|class| catalog.resolve(class, &shortages, &observed, &settings, now)).unwrap_or_default();
+        for pool in pools {
+            let assessment = api::assess_pool(pool, class, &types, now);
+            match invocation.cluster.update_status(pool, &NodePool { status: assessment.status, ..pool.clone() }).await
+            {
+                Ok(stored) if stored.is_ready() != pool.is_ready() => {
+                    tracing::info!(
+                        node_pool = pool.name(),
+                        ready = stored.is_ready(),
+                        "a NodePool's readiness changed"
+                    );
+                    outcome.wakes_provisioner |= stored.is_ready();
+                }
+                Ok(_) => {}
+                Err(error) => outcome.note_failure(invocation, error, "NodePool", pool.name()),
+            }
+            notices.extend(assessment.notices);
+        }
+    }
+    invocation.cluster.notify_all(&notices).await;
+    Ok(())
+}

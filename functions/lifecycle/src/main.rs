@@ -1,0 +1,146 @@
+//! Registers and initialises nodes, steers their pods to them, and gives up on those that never come.
+
+mod pools;
+mod steer;
+mod steps;
+mod view;
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use futures::{StreamExt, future, stream};
+use jiff::Timestamp;
+use joiner_core::api::{NodeClaim, condition};
+use joiner_core::catalog::ObservedMemory;
+use joiner_core::drain;
+use joiner_core::lifecycle::{self, Decision, Facts, reason};
+use joiner_runtime::{Function, Invocation};
+
+use crate::view::View;
+
+const CLAIMS_AT_ONCE: usize = 16;
+/// Someone else wrote first, or time ran out. The next look starts from what is stored.
+const SOON: Duration = Duration::from_secs(1);
+const AFTER_ERROR: Duration = Duration::from_secs(10);
+/// A timeout longer ago than this is left to the provisioner's sweep, or every look would wake it.
+const JUST_NOW: Duration = Duration::from_secs(5);
+const TIME_FOR_A_CLAIM: Duration = Duration::from_secs(3);
+
+fn main() -> Result<()> {
+    joiner_runtime::run(Function::Lifecycle, handle)
+}
+
+async fn handle(invocation: &Invocation) -> Result<()> {
+    let may_act = invocation.may_act().await?;
+    let now = Timestamp::now();
+    let view = View::read(invocation).await?;
+    let decisions = decide(invocation, &view, now);
+    // Before any claim is marked as registered, since no later look would come back for it.
+    if let Err(error) = remember_memory(invocation, &view, now).await {
+        invocation.report(&error);
+    }
+    if !may_act {
+        for (claim, decision) in &decisions {
+            for step in &decision.steps {
+                tracing::info!(nodeclaim = claim.name(), reason = step.reason, "would {}", steps::describe(step));
+            }
+        }
+        return Ok(());
+    }
+
+    let results: Vec<_> = stream::iter(&decisions)
+        .take_while(|_| future::ready(invocation.has_time_for(TIME_FOR_A_CLAIM)))
+        .map(|(claim, decision)| async move { (*claim, decision, steps::take(invocation, claim, decision).await) })
+        .buffer_unordered(CLAIMS_AT_ONCE)
+        .collect()
+        .await;
+
+    let mut waits = Vec::from_iter((results.len() < decisions.len()).then_some(SOON));
+    let (mut done, mut written) = (Vec::new(), HashMap::new());
+    for (claim, decision, result) in results {
+        match result {
+            Ok(stored) => {
+                done.push((claim, decision));
+                written.insert(claim.name(), stored);
+            }
+            Err(error) if is_outdated(&error) => waits.push(SOON),
+            Err(error) => {
+                invocation.report(&error);
+                waits.push(AFTER_ERROR);
+            }
+        }
+    }
+    let until = |time: Timestamp| Duration::try_from(time.duration_since(Timestamp::now())).unwrap_or_default();
+    waits.extend(done.iter().filter_map(|(_, decision)| decision.look_again).map(until));
+    let claims = view.claims.iter().map(|claim| written.get(claim.name()).unwrap_or(claim));
+    match steer::steer(invocation, claims, view.nodes_after(done.iter().map(|(_, decision)| *decision))).await {
+        Ok(look_again) => waits.extend(look_again.map(until)),
+        Err(error) => {
+            invocation.report(&error);
+            waits.push(AFTER_ERROR);
+        }
+    }
+    if let Some(wait) = waits.into_iter().min() {
+        invocation.wake_after(Function::Lifecycle, wait.max(SOON)).await?;
+    }
+    if decisions.iter().any(|(claim, decision)| changes_capacity(invocation, claim, decision, now)) {
+        invocation.wake(Function::Provisioner).await?;
+    }
+    // A drain may be keeping its pods for this node.
+    let mut reasons = decisions.iter().flat_map(|(_, decision)| &decision.steps).map(|step| step.reason);
+    if reasons.any(|it| it == reason::INITIALIZED) && view.claims.iter().any(drain::needs_room) {
+        invocation.wake(Function::Termination).await?;
+    }
+
+    let notices = done.iter().flat_map(|(_, decision)| decision.notices.iter().cloned());
+    invocation.cluster.notify_all(&notices.chain(view.notices()).collect::<Vec<_>>()).await;
+    pools::update(invocation, &view, &done).await
+}
+
+/// The decisions that ask for something, those that pods wait for first.
+fn decide<'a>(invocation: &Invocation, view: &'a View, now: Timestamp) -> Vec<(&'a NodeClaim, Decision)> {
+    let settings = &invocation.settings;
+    let progress = lifecycle::LaunchProgress::of(&view.claims);
+    let mut decisions: Vec<_> = view
+        .claims_with_nodes()
+        .map(|(claim, nodes)| {
+            let (instances, cluster_name) = (view.instances(claim), &settings.cluster_name);
+            let facts = Facts { nodes: &nodes, instances, cluster_name, steers: settings.steers };
+            (claim, lifecycle::decide(claim, &facts, &progress.timeouts_for(claim, &settings.timeouts), now))
+        })
+        .filter(|(_, decision)| *decision != Decision::default())
+        .collect();
+    decisions.sort_by_key(|(claim, _)| claim.is_deleting() || claim.is_true(condition::INITIALIZED));
+    decisions
+}
+
+async fn remember_memory(invocation: &Invocation, view: &View, now: Timestamp) -> Result<()> {
+    let mut seen = ObservedMemory::default();
+    for (claim, nodes) in view.claims_with_nodes().filter(|(claim, _)| !claim.is_true(condition::INITIALIZED)) {
+        if let Some((instance_type, image, memory)) = view::memory_sighting(claim, &nodes) {
+            seen.record(instance_type, image, memory, now);
+        }
+    }
+    if seen != ObservedMemory::default() {
+        let add = |stored: &mut ObservedMemory| {
+            stored.merge(&seen);
+            stored.prune(now);
+        };
+        invocation.cluster.amend(add).await.context("storing observed memory")?;
+    }
+    Ok(())
+}
+
+/// Whether pods that were waiting for this claim may now need another.
+fn changes_capacity(invocation: &Invocation, claim: &NodeClaim, decision: &Decision, now: Timestamp) -> bool {
+    let turning_points =
+        [reason::REGISTERED, reason::INITIALIZED, reason::LAUNCH_TIMEOUT, reason::REGISTRATION_TIMEOUT];
+    let is_on_its_way = |time| invocation.settings.timeouts.counts_as_on_its_way(claim, time);
+    decision.steps.iter().any(|step| turning_points.contains(&step.reason))
+        || (is_on_its_way(now - JUST_NOW) && !is_on_its_way(now))
+}
+
+fn is_outdated(error: &anyhow::Error) -> bool {
+    error.downcast_ref::<joiner_cluster::Error>().is_some_and(|error| error.is_conflict() || error.is_not_found())
+}

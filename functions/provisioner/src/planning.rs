@@ -1,0 +1,216 @@
+//! Planning under the lease, and writing the plan down as NodeClaims.
+
+use std::sync::LazyLock;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+use futures::future::join_all;
+use jiff::Timestamp;
+use joiner_cluster::{Error, HeldLease, Memory, Unreadable};
+use joiner_core::api::{NodeClaim, Notice};
+use joiner_core::drain::Replacements;
+use joiner_core::metrics;
+use joiner_core::plan::{self, Plan, PlannedNode};
+use joiner_core::snapshot::Snapshot;
+use joiner_runtime::{Function, Invocation};
+use tokio::sync::Mutex;
+
+use crate::SOON;
+use crate::demand::{Demand, add_stand_ins, is_unlaunched};
+use crate::supply::Supply;
+
+/// The lease is checked again before each group of this many claims.
+const CLAIMS_AT_ONCE: usize = 20;
+const TIME_TO_CREATE: Duration = Duration::from_secs(5);
+/// Events go out a hundred at a time, so later ones would wait too long to be of use.
+const MOST_NOTICES: usize = 2000;
+const WAIT_FOR_LEASE: Duration = Duration::from_secs(2);
+const LEASE_POLL: Duration = Duration::from_millis(100);
+const MOST_LOGGED_REASONS: usize = 20;
+
+static MEMORY: LazyLock<Mutex<Memory>> = LazyLock::new(Mutex::default);
+
+#[derive(Default)]
+pub(crate) struct Planned {
+    pub(crate) created: Vec<NodeClaim>,
+    /// Earlier claims that still lack an instance.
+    pub(crate) unlaunched: Vec<NodeClaim>,
+    pub(crate) notices: Vec<Notice>,
+    /// What to note on leaving claims.
+    pub(crate) replacements: Vec<(NodeClaim, Replacements)>,
+}
+
+struct Draft {
+    snapshot: Snapshot,
+    unreadable: Vec<Unreadable>,
+    plan: Plan,
+}
+
+/// For a sweep with nothing to plan. The API server soon forgets its changes, and the next pod would wait for a list.
+pub(crate) async fn keep_warm(invocation: &Invocation) -> Result<()> {
+    let mut memory = MEMORY.lock().await;
+    if !memory.is_small() {
+        memory.update(&invocation.cluster).await.context("following the cluster")?;
+    }
+    Ok(())
+}
+
+/// Listing a large cluster would hold up other planners, and could outlast the lease.
+async fn warm_up(invocation: &Invocation) -> Result<()> {
+    let is_cold = MEMORY.lock().await.is_cold(Timestamp::now());
+    if is_cold { keep_warm(invocation).await } else { Ok(()) }
+}
+
+/// Logs the claims that Joiner would create.
+pub(crate) async fn observe(invocation: &Invocation, supply: &mut Supply) -> Result<()> {
+    for node in &draft(invocation, supply, read(invocation).await?).await?.plan.nodes {
+        log(node, None, "would create nodeclaim");
+    }
+    Ok(())
+}
+
+/// `None` if another planner is at work, or has just been.
+pub(crate) async fn create_claims(
+    invocation: &Invocation,
+    supply: &mut Supply,
+    demand: &Demand,
+) -> Result<Option<Planned>> {
+    warm_up(invocation).await?;
+    let Some(mut lease) = take_lease(invocation).await? else {
+        // The holder may have read the pods before the ones that this wake-up is about.
+        tracing::info!("another planner holds the lease");
+        invocation.wake_after(Function::Provisioner, SOON).await?;
+        return Ok(None);
+    };
+    let drafted = async {
+        let read = read(invocation).await?;
+        if demand.is_overtaken_in(&read.0) {
+            invocation.wake(Function::Provisioner).await?;
+            return Ok(None);
+        }
+        draft(invocation, supply, read).await.map(Some)
+    };
+    let draft = match drafted.await {
+        Ok(Some(draft)) => draft,
+        other => {
+            lease.release().await;
+            return other.map(|_| None);
+        }
+    };
+    let results = create_all(invocation, &mut lease, &draft).await;
+    // A create that got no clear answer may yet land. The lease then runs out by itself, so nobody plans meanwhile.
+    if !results.iter().any(|result| result.as_ref().is_err_and(|error| !error.is_rejection())) {
+        lease.release().await;
+    }
+    if results.len() < draft.plan.nodes.len() {
+        invocation.wake_after(Function::Provisioner, SOON).await?;
+    }
+    Ok(Some(conclude(invocation, draft, results)))
+}
+
+/// A plan takes moments, so waiting for the lease is quicker than another wake-up.
+async fn take_lease(invocation: &Invocation) -> Result<Option<HeldLease>> {
+    let start = Instant::now();
+    loop {
+        let lease = invocation.cluster.try_lease(&invocation.id).await.context("taking the lease")?;
+        if lease.is_some() || start.elapsed() >= WAIT_FOR_LEASE {
+            return Ok(lease);
+        }
+        tokio::time::sleep(LEASE_POLL).await;
+    }
+}
+
+async fn read(invocation: &Invocation) -> Result<(Snapshot, Vec<Unreadable>)> {
+    invocation.cluster.snapshot_with(&mut *MEMORY.lock().await).await.context("reading the cluster")
+}
+
+async fn draft(invocation: &Invocation, supply: &mut Supply, read: (Snapshot, Vec<Unreadable>)) -> Result<Draft> {
+    let (mut snapshot, unreadable) = read;
+    add_stand_ins(&invocation.cluster, &mut snapshot).await;
+    supply.read_lessons(&invocation.cluster).await?;
+    let now = Timestamp::now();
+    let market = supply.market(now);
+    let mut settings = plan::Settings::default();
+    settings.timeouts = invocation.settings.timeouts;
+
+    let start = Instant::now();
+    let mut plan = plan::plan(&snapshot, &market, &settings, now);
+    let seconds = start.elapsed().as_secs_f64();
+    plan.forget_unplaced_stand_ins(&snapshot);
+
+    // Replacements first: their pods may have only a spot notice left.
+    plan.nodes.sort_by_cached_key(|node| node.pods.iter().all(|id| snapshot.pod(*id).node.is_none()));
+
+    let unschedulable: usize = plan.unschedulable.iter().map(|group| group.pods.len()).sum();
+    invocation.measure(metrics::PLANNING_DURATION, None, seconds);
+    invocation.measure(metrics::UNSCHEDULABLE_PODS, None, unschedulable as f64);
+    if !plan.nodes.is_empty() {
+        let (nodeclaims, price_per_hour) = (plan.nodes.len(), plan.price());
+        let pods: usize = plan.nodes.iter().map(|node| node.pods.len()).sum();
+        tracing::info!(nodeclaims, pods, price_per_hour, seconds, "computed new nodeclaim(s) to fit pod(s)");
+    }
+    for group in plan.unschedulable.iter().take(MOST_LOGGED_REASONS) {
+        let pod = group.pods.first().map(|id| snapshot.pod(*id).full_name());
+        tracing::warn!(pod, pods = group.pods.len(), reason = group.reason, "could not schedule pod");
+    }
+    Ok(Draft { snapshot, unreadable, plan })
+}
+
+/// One result for each of the plan's first nodes. The rest were not tried, for want of time or of the lease.
+async fn create_all(invocation: &Invocation, lease: &mut HeldLease, draft: &Draft) -> Vec<Result<NodeClaim, Error>> {
+    let mut results = Vec::new();
+    for group in draft.plan.nodes.chunks(CLAIMS_AT_ONCE).take_while(|_| invocation.has_time_for(TIME_TO_CREATE)) {
+        if let Err(error) = hold(lease).await {
+            invocation.report(&error);
+            break;
+        }
+        let claims: Vec<_> = group.iter().map(|node| node.to_claim(&draft.snapshot)).collect();
+        results.extend(join_all(claims.iter().map(|claim| invocation.cluster.create(claim))).await);
+    }
+    results
+}
+
+async fn hold(lease: &mut HeldLease) -> Result<()> {
+    anyhow::ensure!(lease.renew().await.context("renewing the lease")?, "lost the lease, so the plan is dropped");
+    Ok(())
+}
+
+fn conclude(invocation: &Invocation, draft: Draft, results: Vec<Result<NodeClaim, Error>>) -> Planned {
+    let Draft { snapshot, unreadable, plan } = draft;
+    let unlaunched = snapshot.claims.iter().filter(|claim| is_unlaunched(claim)).cloned().collect();
+    let mut created = Vec::new();
+    let mut notices: Vec<_> = unreadable.iter().map(Unreadable::notice).collect();
+    let mut names = vec![None; plan.nodes.len()];
+    for ((node, result), name) in plan.nodes.iter().zip(results).zip(&mut names) {
+        match result {
+            Ok(claim) => {
+                log(node, Some(claim.name()), "created nodeclaim");
+                invocation.count(metrics::NODECLAIMS_CREATED, Some(&node.pool), 1);
+                *name = Some(claim.name().to_owned());
+                created.push(claim);
+            }
+            Err(error) => {
+                let pool = snapshot.pools.iter().find(|pool| pool.name() == node.pool);
+                notices.extend(pool.map(|pool| Notice::warning(pool, "NodeClaimNotCreated", error.to_string())));
+                invocation.report(&anyhow::Error::new(error).context(format!("creating a claim of {}", node.pool)));
+            }
+        }
+    }
+    notices.extend(plan.notices(&snapshot, &names).take(MOST_NOTICES));
+    let changed = Replacements::changed_by(&plan, &snapshot, &names);
+    let replacements = changed.into_iter().map(|(claim, record)| (claim.clone(), record)).collect();
+    Planned { created, unlaunched, notices, replacements }
+}
+
+fn log(node: &PlannedNode, nodeclaim: Option<&str>, message: &str) {
+    tracing::info!(
+        nodeclaim,
+        nodepool = node.pool,
+        instance_type = node.instance_type,
+        zone = node.zone,
+        capacity_type = node.capacity_type.as_str(),
+        price_per_hour = node.price,
+        pods = node.pods.len(),
+        "{message}"
+    );
+}

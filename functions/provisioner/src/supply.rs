@@ -1,0 +1,72 @@
+//! What can be launched just now, and at what price.
+
+mod market;
+mod types;
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use jiff::Timestamp;
+use joiner_cluster::{Cluster, Decoded, Listed};
+use joiner_core::api::EC2NodeClass;
+use joiner_core::catalog::{Catalog, Shortages};
+use joiner_core::launch::ClusterDetails;
+use joiner_core::plan::Market;
+use joiner_runtime::Invocation;
+
+pub(crate) use self::types::Types;
+use crate::launch;
+
+static CATALOG: Decoded<Catalog> = Decoded::none();
+
+pub(crate) struct Supply {
+    types: Types,
+    classes: Listed<EC2NodeClass>,
+    shortages: Shortages,
+}
+
+impl Supply {
+    /// `None` while there is no catalog.
+    pub(crate) async fn read(invocation: &Invocation) -> Result<Option<Self>> {
+        let cluster = &invocation.cluster;
+        let read = tokio::try_join!(cluster.load_shared(&CATALOG), cluster.list::<EC2NodeClass>());
+        let (catalog, classes) = read.context("reading the catalog and the node classes")?;
+        let Some(catalog) = catalog.filter(|catalog| !catalog.is_empty()) else { return Ok(None) };
+        let mut types = Types::new(catalog);
+
+        let reservations = classes.items.iter().flat_map(|class| &class.status.capacity_reservations);
+        let ids: BTreeSet<_> = reservations.map(|reservation| reservation.id.clone()).collect();
+        if !ids.is_empty() {
+            // Housekeeping's counts serve if EC2 does not answer: a full reservation only costs an attempt.
+            match invocation.cloud.reservation_counts(&Vec::from_iter(ids)).await {
+                Ok(counts) => types.set_reservation_counts(counts),
+                Err(error) => invocation.report(&error.into()),
+            }
+        }
+        let mut supply = Self { types, classes, shortages: Shortages::default() };
+        supply.read_lessons(cluster).await?;
+        Ok(Some(supply))
+    }
+
+    /// Reads what earlier launches showed. It is stored before a claim is given up or registered, so a read after
+    /// the claims' never misses the lesson of one.
+    pub(crate) async fn read_lessons(&mut self, cluster: &Cluster) -> Result<()> {
+        let (shortages, observed) = tokio::try_join!(cluster.load(), cluster.load()).context("reading shortages")?;
+        (self.shortages, self.types.observed) = (shortages.unwrap_or_default(), observed.unwrap_or_default());
+        Ok(())
+    }
+
+    pub(crate) fn market(&self, now: Timestamp) -> Arc<Market> {
+        let usable = self.classes.items.iter().filter(|class| class.is_ready() && !class.is_deleting());
+        market::of(usable.cloned().collect(), &self.types, &self.shortages, now)
+    }
+
+    pub(crate) fn is_in_doubt(&self, class: &str) -> bool {
+        self.classes.unreadable.iter().any(|object| object.reference.name.as_deref() == Some(class))
+    }
+
+    pub(crate) fn launch_inputs<'a>(&'a self, details: &'a ClusterDetails) -> launch::Inputs<'a> {
+        launch::Inputs { details, classes: &self.classes.items, types: &self.types, shortages: self.shortages.clone() }
+    }
+}

@@ -1,0 +1,1004 @@
+AWSTemplateFormatVersion: "2010-09-09"
+Transform: AWS::Serverless-2016-10-31
+Description: Joiner, a node autoscaler for one EKS cluster, run as Lambda functions
+
+Parameters:
+  ClusterName:
+    Type: String
+    Description: The EKS cluster. Its authentication mode must be API or API_AND_CONFIG_MAP.
+    AllowedPattern: "[0-9A-Za-z][A-Za-z0-9_-]{0,99}"
+  NodeRoleArns:
+    Type: CommaDelimitedList
+    Description: The IAM roles that nodes may run as. Each needs an EC2_LINUX access entry in the cluster.
+    AllowedPattern: "arn:[a-z-]+:iam::[0-9]{12}:role/.+"
+  Mode:
+    Type: String
+    Description: In observe mode Joiner logs what it would do, and launches and deletes nothing.
+    AllowedValues: [observe, active]
+    Default: observe
+  Watcher:
+    Type: String
+    Description: With the watcher off, Joiner looks once a minute and not at each change.
+    AllowedValues: ["on", "off"]
+    Default: "on"
+  Steering:
+    Type: String
+    Description: Whether a new node is cordoned until the pods that it was planned for are nominated to it.
+    AllowedValues: ["on", "off"]
+    Default: "on"
+  Architecture:
+    Type: String
+    Description: The processor that the functions were built for.
+    AllowedValues: [x86_64, arm64]
+    Default: x86_64
+  LaunchTimeoutSeconds:
+    Type: Number
+    Description: A NodeClaim that has no instance after this long is deleted.
+    MinValue: 1
+    Default: 300
+  RegistrationTimeoutSeconds:
+    Type: Number
+    Description: A NodeClaim whose node has not registered after this long is deleted, and its instance ended.
+    MinValue: 1
+    Default: 900
+  InitializationTimeoutSeconds:
+    Type: Number
+    Description: A node that has not initialised after this long no longer counts as capacity on its way.
+    MinValue: 1
+    Default: 900
+  AlarmTopicArn:
+    Type: String
+    Description: An SNS topic to tell when one of Joiner's alarms is raised. Empty means none.
+    AllowedPattern: "(arn:[a-z-]+:sns:.+)?"
+    Default: ""
+  LeakAllowanceSeconds:
+    Type: Number
+    Description: Garbage collection leaves an instance alone until it is this old. Allow EC2 minutes to list it.
+    MinValue: 1
+    Default: 300
+  LogLevel:
+    Type: String
+    AllowedValues: [error, warn, info, debug]
+    Default: info
+
+Conditions:
+  WatcherOn: !Equals [!Ref Watcher, "on"]
+  HasAlarmTopic: !Not [!Equals [!Ref AlarmTopicArn, ""]]
+
+Globals:
+  Function:
+    Runtime: provided.al2023
+    Handler: bootstrap
+    Architectures: [!Ref Architecture]
+    # A failed sweep is not repeated, since the next is a minute away.
+    EventInvokeConfig:
+      MaximumRetryAttempts: 0
+      MaximumEventAgeInSeconds: 60
+    Environment:
+      Variables:
+        CLUSTER_NAME: !Ref ClusterName
+        MODE: !Ref Mode
+        STEERING: !Ref Steering
+        JOINER_NAMESPACE: joiner
+        LOG_LEVEL: !Ref LogLevel
+        LAUNCH_TIMEOUT_SECONDS: !Ref LaunchTimeoutSeconds
+        REGISTRATION_TIMEOUT_SECONDS: !Ref RegistrationTimeoutSeconds
+        INITIALIZATION_TIMEOUT_SECONDS: !Ref InitializationTimeoutSeconds
+        LEAK_ALLOWANCE_SECONDS: !Ref LeakAllowanceSeconds
+        PROVISIONER_QUEUE_URL: !Ref ProvisionerQueue
+        LIFECYCLE_QUEUE_URL: !Ref LifecycleQueue
+        HOUSEKEEPING_QUEUE_URL: !Ref HousekeepingQueue
+        TERMINATION_QUEUE_URL: !Ref TerminationQueue
+
+Resources:
+  # Every function signs in to the cluster, which starts with its endpoint and CA.
+  DescribeClusterPolicy:
+    Type: AWS::IAM::ManagedPolicy
+    Properties:
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Action: eks:DescribeCluster
+            Resource: !Sub arn:${AWS::Partition}:eks:${AWS::Region}:${AWS::AccountId}:cluster/${ClusterName}
+
+  QueueTransportPolicy:
+    Type: AWS::SQS::QueuePolicy
+    Properties:
+      Queues:
+        - !Ref ProvisionerQueue
+        - !Ref ProvisionerDeadLetters
+        - !Ref LifecycleQueue
+        - !Ref LifecycleDeadLetters
+        - !Ref HousekeepingQueue
+        - !Ref HousekeepingDeadLetters
+        - !Ref TerminationQueue
+        - !Ref TerminationDeadLetters
+        - !Ref InterruptionDeadLetters
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Sid: DenyPlainHttp
+            Effect: Deny
+            Principal: "*"
+            Action: sqs:*
+            Resource: "*"
+            Condition:
+              Bool:
+                aws:SecureTransport: false
+
+  # The watcher function turns changes in the cluster into wake-ups.
+  WatcherFunction:
+    Type: AWS::Serverless::Function
+    Condition: WatcherOn
+    Metadata:
+      BuildMethod: rust-cargolambda
+      BuildProperties:
+        Binary: joiner-watcher
+    Properties:
+      CodeUri: functions/watcher
+      MemorySize: 128
+      Timeout: 90
+      Role: !GetAtt WatcherRole.Arn
+      LoggingConfig:
+        LogGroup: !Ref WatcherLogs
+      Events:
+        Sweep:
+          Type: Schedule
+          Properties:
+            Schedule: rate(1 minute)
+
+  WatcherLogs:
+    Type: AWS::Logs::LogGroup
+    Condition: WatcherOn
+    Properties:
+      LogGroupName: !Sub /aws/lambda/${AWS::StackName}/watcher
+      RetentionInDays: 30
+
+  WatcherAccessEntry:
+    Type: AWS::EKS::AccessEntry
+    Condition: WatcherOn
+    Properties:
+      ClusterName: !Ref ClusterName
+      PrincipalArn: !GetAtt WatcherRole.Arn
+      Type: STANDARD
+      KubernetesGroups: ["joiner:watcher"]
+
+  WatcherRole:
+    Type: AWS::IAM::Role
+    Condition: WatcherOn
+    Properties:
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Principal:
+              Service: lambda.amazonaws.com
+            Action: sts:AssumeRole
+      ManagedPolicyArns: [!Ref DescribeClusterPolicy]
+      Policies:
+        - PolicyName: watcher
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              - Sid: Log
+                Effect: Allow
+                Action:
+                  - logs:CreateLogStream
+                  - logs:PutLogEvents
+                Resource: !GetAtt WatcherLogs.Arn
+              - Sid: Wake
+                Effect: Allow
+                Action: sqs:SendMessage
+                Resource:
+                  - !GetAtt ProvisionerQueue.Arn
+                  - !GetAtt LifecycleQueue.Arn
+                  - !GetAtt HousekeepingQueue.Arn
+                  - !GetAtt TerminationQueue.Arn
+
+  # The provisioner function plans nodes for pending pods and launches them.
+  ProvisionerFunction:
+    Type: AWS::Serverless::Function
+    Metadata:
+      BuildMethod: rust-cargolambda
+      BuildProperties:
+        Binary: joiner-provisioner
+    Properties:
+      CodeUri: functions/provisioner
+      MemorySize: 1769
+      Timeout: 120
+      Role: !GetAtt ProvisionerRole.Arn
+      LoggingConfig:
+        LogGroup: !Ref ProvisionerLogs
+      # It wakes itself and the others, in chains longer than Lambda's limit of 16.
+      RecursiveLoop: Allow
+      Events:
+        Sweep:
+          Type: Schedule
+          Properties:
+            Schedule: rate(1 minute)
+        WakeUp:
+          Type: SQS
+          Properties:
+            Queue: !GetAtt ProvisionerQueue.Arn
+            BatchSize: 10
+            FunctionResponseTypes: [ReportBatchItemFailures]
+            ScalingConfig:
+              MaximumConcurrency: 2
+
+  ProvisionerQueue:
+    Type: AWS::SQS::Queue
+    Properties:
+      SqsManagedSseEnabled: true
+      VisibilityTimeout: 720
+      MessageRetentionPeriod: 14400
+      RedrivePolicy:
+        deadLetterTargetArn: !GetAtt ProvisionerDeadLetters.Arn
+        maxReceiveCount: 5
+
+  ProvisionerDeadLetters:
+    Type: AWS::SQS::Queue
+    Properties:
+      SqsManagedSseEnabled: true
+      MessageRetentionPeriod: 1209600
+
+  ProvisionerLogs:
+    Type: AWS::Logs::LogGroup
+    Properties:
+      LogGroupName: !Sub /aws/lambda/${AWS::StackName}/provisioner
+      RetentionInDays: 30
+
+  ProvisionerAccessEntry:
+    Type: AWS::EKS::AccessEntry
+    Properties:
+      ClusterName: !Ref ClusterName
+      PrincipalArn: !GetAtt ProvisionerRole.Arn
+      Type: STANDARD
+      KubernetesGroups: ["joiner:provisioner"]
+
+  ProvisionerRole:
+    Type: AWS::IAM::Role
+    Properties:
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Principal:
+              Service: lambda.amazonaws.com
+            Action: sts:AssumeRole
+      ManagedPolicyArns: [!Ref DescribeClusterPolicy]
+      Policies:
+        - PolicyName: provisioner
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              - Sid: Log
+                Effect: Allow
+                Action:
+                  - logs:CreateLogStream
+                  - logs:PutLogEvents
+                Resource: !GetAtt ProvisionerLogs.Arn
+              - Sid: Consume
+                Effect: Allow
+                Action:
+                  - sqs:DeleteMessage
+                  - sqs:GetQueueAttributes
+                  - sqs:ReceiveMessage
+                Resource: !GetAtt ProvisionerQueue.Arn
+              - Sid: Wake
+                Effect: Allow
+                Action: sqs:SendMessage
+                Resource:
+                  - !GetAtt ProvisionerQueue.Arn
+                  - !GetAtt LifecycleQueue.Arn
+                  - !GetAtt HousekeepingQueue.Arn
+                  - !GetAtt TerminationQueue.Arn
+              - Sid: Describe
+                Effect: Allow
+                Action:
+                  - ec2:DescribeCapacityReservations
+                  - ec2:DescribeInstances
+                  - ec2:DescribeLaunchTemplates
+                  - ec2:DescribeSubnets
+                Resource: "*"
+                Condition:
+                  StringEquals:
+                    aws:RequestedRegion: !Ref AWS::Region
+              - Sid: CreateTemplates
+                Effect: Allow
+                Action: ec2:CreateLaunchTemplate
+                Resource: !Sub arn:${AWS::Partition}:ec2:${AWS::Region}:*:launch-template/*
+                Condition:
+                  StringEquals:
+                    aws:RequestTag/eks:eks-cluster-name: !Ref ClusterName
+              - Sid: TagNewTemplates
+                Effect: Allow
+                Action: ec2:CreateTags
+                Resource: !Sub arn:${AWS::Partition}:ec2:${AWS::Region}:*:launch-template/*
+                Condition:
+                  StringEquals:
+                    aws:RequestTag/eks:eks-cluster-name: !Ref ClusterName
+                    ec2:CreateAction: CreateLaunchTemplate
+              - Sid: LaunchFromOwnTemplates
+                Effect: Allow
+                Action:
+                  - ec2:CreateFleet
+                  - ec2:RunInstances
+                Resource: !Sub arn:${AWS::Partition}:ec2:${AWS::Region}:*:launch-template/*
+                Condition:
+                  StringEquals:
+                    aws:ResourceTag/eks:eks-cluster-name: !Ref ClusterName
+              - Sid: LaunchWith
+                Effect: Allow
+                Action:
+                  - ec2:CreateFleet
+                  - ec2:RunInstances
+                Resource:
+                  - !Sub arn:${AWS::Partition}:ec2:${AWS::Region}::image/*
+                  - !Sub arn:${AWS::Partition}:ec2:${AWS::Region}::snapshot/*
+                  - !Sub arn:${AWS::Partition}:ec2:${AWS::Region}:*:subnet/*
+                  - !Sub arn:${AWS::Partition}:ec2:${AWS::Region}:*:security-group/*
+                  - !Sub arn:${AWS::Partition}:ec2:${AWS::Region}:*:capacity-reservation/*
+                  - !Sub arn:${AWS::Partition}:ec2:${AWS::Region}:*:placement-group/*
+              - Sid: LaunchTagged
+                Effect: Allow
+                Action:
+                  - ec2:CreateFleet
+                  - ec2:RunInstances
+                Resource:
+                  - !Sub arn:${AWS::Partition}:ec2:${AWS::Region}:*:fleet/*
+                  - !Sub arn:${AWS::Partition}:ec2:${AWS::Region}:*:instance/*
+                  - !Sub arn:${AWS::Partition}:ec2:${AWS::Region}:*:volume/*
+                  - !Sub arn:${AWS::Partition}:ec2:${AWS::Region}:*:network-interface/*
+                  - !Sub arn:${AWS::Partition}:ec2:${AWS::Region}:*:spot-instances-request/*
+                Condition:
+                  StringEquals:
+                    aws:RequestTag/eks:eks-cluster-name: !Ref ClusterName
+                  StringLike:
+                    aws:RequestTag/karpenter.sh/nodepool: "*"
+              - Sid: TagAtLaunch
+                Effect: Allow
+                Action: ec2:CreateTags
+                Resource:
+                  - !Sub arn:${AWS::Partition}:ec2:${AWS::Region}:*:fleet/*
+                  - !Sub arn:${AWS::Partition}:ec2:${AWS::Region}:*:instance/*
+                  - !Sub arn:${AWS::Partition}:ec2:${AWS::Region}:*:volume/*
+                  - !Sub arn:${AWS::Partition}:ec2:${AWS::Region}:*:network-interface/*
+                  - !Sub arn:${AWS::Partition}:ec2:${AWS::Region}:*:spot-instances-request/*
+                Condition:
+                  StringEquals:
+                    aws:RequestTag/eks:eks-cluster-name: !Ref ClusterName
+                    ec2:CreateAction: [CreateFleet, RunInstances]
+                  StringLike:
+                    aws:RequestTag/karpenter.sh/nodepool: "*"
+              - Sid: PassNodeRoles
+                Effect: Allow
+                Action: iam:PassRole
+                Resource: !Ref NodeRoleArns
+                Condition:
+                  StringEquals:
+                    iam:PassedToService:
+                      - ec2.amazonaws.com
+                      - !Sub ec2.${AWS::URLSuffix}
+
+  # The lifecycle function registers and initialises nodes, and gives up on those that never come.
+  LifecycleFunction:
+    Type: AWS::Serverless::Function
+    Metadata:
+      BuildMethod: rust-cargolambda
+      BuildProperties:
+        Binary: joiner-lifecycle
+    Properties:
+      CodeUri: functions/lifecycle
+      MemorySize: 1024
+      Timeout: 60
+      Role: !GetAtt LifecycleRole.Arn
+      LoggingConfig:
+        LogGroup: !Ref LifecycleLogs
+      RecursiveLoop: Allow
+      Events:
+        Sweep:
+          Type: Schedule
+          Properties:
+            Schedule: rate(1 minute)
+        WakeUp:
+          Type: SQS
+          Properties:
+            Queue: !GetAtt LifecycleQueue.Arn
+            BatchSize: 10
+            FunctionResponseTypes: [ReportBatchItemFailures]
+            ScalingConfig:
+              MaximumConcurrency: 2
+
+  LifecycleQueue:
+    Type: AWS::SQS::Queue
+    Properties:
+      SqsManagedSseEnabled: true
+      VisibilityTimeout: 360
+      MessageRetentionPeriod: 14400
+      RedrivePolicy:
+        deadLetterTargetArn: !GetAtt LifecycleDeadLetters.Arn
+        maxReceiveCount: 5
+
+  LifecycleDeadLetters:
+    Type: AWS::SQS::Queue
+    Properties:
+      SqsManagedSseEnabled: true
+      MessageRetentionPeriod: 1209600
+
+  LifecycleLogs:
+    Type: AWS::Logs::LogGroup
+    Properties:
+      LogGroupName: !Sub /aws/lambda/${AWS::StackName}/lifecycle
+      RetentionInDays: 30
+
+  LifecycleAccessEntry:
+    Type: AWS::EKS::AccessEntry
+    Properties:
+      ClusterName: !Ref ClusterName
+      PrincipalArn: !GetAtt LifecycleRole.Arn
+      Type: STANDARD
+      KubernetesGroups: ["joiner:lifecycle"]
+
+  LifecycleRole:
+    Type: AWS::IAM::Role
+    Properties:
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Principal:
+              Service: lambda.amazonaws.com
+            Action: sts:AssumeRole
+      ManagedPolicyArns: [!Ref DescribeClusterPolicy]
+      Policies:
+        - PolicyName: lifecycle
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              - Sid: Log
+                Effect: Allow
+                Action:
+                  - logs:CreateLogStream
+                  - logs:PutLogEvents
+                Resource: !GetAtt LifecycleLogs.Arn
+              - Sid: Consume
+                Effect: Allow
+                Action:
+                  - sqs:DeleteMessage
+                  - sqs:GetQueueAttributes
+                  - sqs:ReceiveMessage
+                Resource: !GetAtt LifecycleQueue.Arn
+              - Sid: Wake
+                Effect: Allow
+                Action: sqs:SendMessage
+                Resource:
+                  - !GetAtt ProvisionerQueue.Arn
+                  - !GetAtt LifecycleQueue.Arn
+                  - !GetAtt TerminationQueue.Arn
+              - Sid: Describe
+                Effect: Allow
+                Action: ec2:DescribeInstances
+                Resource: "*"
+                Condition:
+                  StringEquals:
+                    aws:RequestedRegion: !Ref AWS::Region
+              - Sid: NameOwnInstances
+                Effect: Allow
+                Action: ec2:CreateTags
+                Resource: !Sub arn:${AWS::Partition}:ec2:${AWS::Region}:*:instance/*
+                Condition:
+                  StringEquals:
+                    aws:ResourceTag/eks:eks-cluster-name: !Ref ClusterName
+                  StringLike:
+                    aws:ResourceTag/karpenter.sh/nodepool: "*"
+                  StringEqualsIfExists:
+                    aws:RequestTag/eks:eks-cluster-name: !Ref ClusterName
+                  ForAllValues:StringEquals:
+                    aws:TagKeys: [Name, karpenter.sh/nodeclaim, eks:eks-cluster-name]
+              - Sid: TerminateOwnInstances
+                Effect: Allow
+                Action: ec2:TerminateInstances
+                Resource: !Sub arn:${AWS::Partition}:ec2:${AWS::Region}:*:instance/*
+                Condition:
+                  StringEquals:
+                    aws:ResourceTag/eks:eks-cluster-name: !Ref ClusterName
+                  StringLike:
+                    aws:ResourceTag/karpenter.sh/nodepool: "*"
+
+  # The interruption function acts on what EC2 is about to do to a node.
+  InterruptionFunction:
+    Type: AWS::Serverless::Function
+    Metadata:
+      BuildMethod: rust-cargolambda
+      BuildProperties:
+        Binary: joiner-interruption
+    Properties:
+      CodeUri: functions/interruption
+      MemorySize: 1024
+      Timeout: 20
+      Role: !GetAtt InterruptionRole.Arn
+      LoggingConfig:
+        LogGroup: !Ref InterruptionLogs
+      Environment:
+        Variables:
+          INTERRUPTION_QUEUE_URL: !Ref InterruptionQueue
+          INTERRUPTION_DEAD_LETTERS_URL: !Ref InterruptionDeadLetters
+      Events:
+        Sweep:
+          Type: Schedule
+          Properties:
+            Schedule: rate(1 minute)
+        # No batching window: on a quiet queue, any window can hold a warning back for 20 s.
+        Warnings:
+          Type: SQS
+          Properties:
+            Queue: !GetAtt InterruptionQueue.Arn
+            BatchSize: 10
+            FunctionResponseTypes: [ReportBatchItemFailures]
+            ScalingConfig:
+              MaximumConcurrency: 10
+
+  InterruptionQueue:
+    Type: AWS::SQS::Queue
+    Properties:
+      SqsManagedSseEnabled: true
+      # The least that Lambda allows. The function brings a message that it keeps back sooner still.
+      VisibilityTimeout: 20
+      MessageRetentionPeriod: 345600
+      RedrivePolicy:
+        deadLetterTargetArn: !GetAtt InterruptionDeadLetters.Arn
+        # Over half an hour of tries. A malformed message does not wait for them: the function moves it.
+        maxReceiveCount: 200
+
+  InterruptionDeadLetters:
+    Type: AWS::SQS::Queue
+    Properties:
+      SqsManagedSseEnabled: true
+      MessageRetentionPeriod: 1209600
+
+  InterruptionLogs:
+    Type: AWS::Logs::LogGroup
+    Properties:
+      LogGroupName: !Sub /aws/lambda/${AWS::StackName}/interruption
+      RetentionInDays: 30
+
+  InterruptionAccessEntry:
+    Type: AWS::EKS::AccessEntry
+    Properties:
+      ClusterName: !Ref ClusterName
+      PrincipalArn: !GetAtt InterruptionRole.Arn
+      Type: STANDARD
+      KubernetesGroups: ["joiner:interruption"]
+
+  InterruptionRole:
+    Type: AWS::IAM::Role
+    Properties:
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Principal:
+              Service: lambda.amazonaws.com
+            Action: sts:AssumeRole
+      ManagedPolicyArns: [!Ref DescribeClusterPolicy]
+      Policies:
+        - PolicyName: interruption
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              - Sid: Log
+                Effect: Allow
+                Action:
+                  - logs:CreateLogStream
+                  - logs:PutLogEvents
+                Resource: !GetAtt InterruptionLogs.Arn
+              - Sid: Consume
+                Effect: Allow
+                Action:
+                  - sqs:ChangeMessageVisibility
+                  - sqs:DeleteMessage
+                  - sqs:GetQueueAttributes
+                  - sqs:ReceiveMessage
+                Resource: !GetAtt InterruptionQueue.Arn
+              - Sid: Wake
+                Effect: Allow
+                Action: sqs:SendMessage
+                Resource:
+                  - !GetAtt ProvisionerQueue.Arn
+                  - !GetAtt TerminationQueue.Arn
+              - Sid: SetAside
+                Effect: Allow
+                Action: sqs:SendMessage
+                Resource: !GetAtt InterruptionDeadLetters.Arn
+              - Sid: Describe
+                Effect: Allow
+                Action:
+                  - ec2:DescribeCapacityReservations
+                  - ec2:DescribeInstances
+                  - ec2:DescribeInstanceStatus
+                Resource: "*"
+                Condition:
+                  StringEquals:
+                    aws:RequestedRegion: !Ref AWS::Region
+
+  # Events do not say whose instance it is, so these rules match every instance in the account and Region.
+  InstanceWarningRule:
+    Type: AWS::Events::Rule
+    Properties:
+      EventPattern:
+        source: [aws.ec2]
+        detail-type:
+          - EC2 Spot Instance Interruption Warning
+          - EC2 Instance Rebalance Recommendation
+          - EC2 Capacity Reservation Instance Interruption Warning
+      Targets:
+        - Id: interruption
+          Arn: !GetAtt InterruptionQueue.Arn
+
+  InstanceStateRule:
+    Type: AWS::Events::Rule
+    Properties:
+      EventPattern:
+        source: [aws.ec2]
+        detail-type: [EC2 Instance State-change Notification]
+        detail:
+          state: [stopping, stopped, shutting-down, terminated]
+      Targets:
+        - Id: interruption
+          Arn: !GetAtt InterruptionQueue.Arn
+
+  ScheduledChangeRule:
+    Type: AWS::Events::Rule
+    Properties:
+      EventPattern:
+        source: [aws.health]
+        detail-type: [AWS Health Event]
+        detail:
+          service: [EC2]
+          eventTypeCategory: [scheduledChange]
+      Targets:
+        - Id: interruption
+          Arn: !GetAtt InterruptionQueue.Arn
+
+  # A queue has one policy, so this one repeats the rule of QueueTransportPolicy.
+  InterruptionQueuePolicy:
+    Type: AWS::SQS::QueuePolicy
+    Properties:
+      Queues: [!Ref InterruptionQueue]
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Sid: AcceptOwnRules
+            Effect: Allow
+            Principal:
+              Service: events.amazonaws.com
+            Action: sqs:SendMessage
+            Resource: !GetAtt InterruptionQueue.Arn
+            Condition:
+              ArnEquals:
+                aws:SourceArn:
+                  - !GetAtt InstanceWarningRule.Arn
+                  - !GetAtt InstanceStateRule.Arn
+                  - !GetAtt ScheduledChangeRule.Arn
+          - Sid: DenyPlainHttp
+            Effect: Deny
+            Principal: "*"
+            Action: sqs:*
+            Resource: !GetAtt InterruptionQueue.Arn
+            Condition:
+              Bool:
+                aws:SecureTransport: false
+
+  InterruptionDeadLettersAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: An interruption message was malformed or could not be recorded. The function's log says why.
+      Namespace: AWS/SQS
+      MetricName: ApproximateNumberOfMessagesVisible
+      Dimensions:
+        - Name: QueueName
+          Value: !GetAtt InterruptionDeadLetters.QueueName
+      Statistic: Maximum
+      Period: 300
+      EvaluationPeriods: 1
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 0
+      TreatMissingData: notBreaching
+      AlarmActions: !If [HasAlarmTopic, [!Ref AlarmTopicArn], []]
+
+  # The termination function drains the nodes that are being deleted, and ends their instances.
+  TerminationFunction:
+    Type: AWS::Serverless::Function
+    Metadata:
+      BuildMethod: rust-cargolambda
+      BuildProperties:
+        Binary: joiner-termination
+    Properties:
+      CodeUri: functions/termination
+      # Draining many nodes at once reads every pod, which needs a whole core in a large cluster.
+      MemorySize: 1769
+      Timeout: 60
+      Role: !GetAtt TerminationRole.Arn
+      LoggingConfig:
+        LogGroup: !Ref TerminationLogs
+      RecursiveLoop: Allow
+      Events:
+        Sweep:
+          Type: Schedule
+          Properties:
+            Schedule: rate(1 minute)
+        WakeUp:
+          Type: SQS
+          Properties:
+            Queue: !GetAtt TerminationQueue.Arn
+            BatchSize: 10
+            FunctionResponseTypes: [ReportBatchItemFailures]
+            ScalingConfig:
+              MaximumConcurrency: 2
+
+  TerminationQueue:
+    Type: AWS::SQS::Queue
+    Properties:
+      SqsManagedSseEnabled: true
+      VisibilityTimeout: 360
+      MessageRetentionPeriod: 14400
+      RedrivePolicy:
+        deadLetterTargetArn: !GetAtt TerminationDeadLetters.Arn
+        maxReceiveCount: 5
+
+  TerminationDeadLetters:
+    Type: AWS::SQS::Queue
+    Properties:
+      SqsManagedSseEnabled: true
+      MessageRetentionPeriod: 1209600
+
+  TerminationLogs:
+    Type: AWS::Logs::LogGroup
+    Properties:
+      LogGroupName: !Sub /aws/lambda/${AWS::StackName}/termination
+      RetentionInDays: 30
+
+  TerminationAccessEntry:
+    Type: AWS::EKS::AccessEntry
+    Properties:
+      ClusterName: !Ref ClusterName
+      PrincipalArn: !GetAtt TerminationRole.Arn
+      Type: STANDARD
+      KubernetesGroups: ["joiner:termination"]
+
+  TerminationRole:
+    Type: AWS::IAM::Role
+    Properties:
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Principal:
+              Service: lambda.amazonaws.com
+            Action: sts:AssumeRole
+      ManagedPolicyArns: [!Ref DescribeClusterPolicy]
+      Policies:
+        - PolicyName: termination
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              - Sid: Log
+                Effect: Allow
+                Action:
+                  - logs:CreateLogStream
+                  - logs:PutLogEvents
+                Resource: !GetAtt TerminationLogs.Arn
+              - Sid: Consume
+                Effect: Allow
+                Action:
+                  - sqs:DeleteMessage
+                  - sqs:GetQueueAttributes
+                  - sqs:ReceiveMessage
+                Resource: !GetAtt TerminationQueue.Arn
+              - Sid: Wake
+                Effect: Allow
+                Action: sqs:SendMessage
+                Resource:
+                  - !GetAtt ProvisionerQueue.Arn
+                  - !GetAtt LifecycleQueue.Arn
+                  - !GetAtt TerminationQueue.Arn
+              - Sid: Describe
+                Effect: Allow
+                Action: ec2:DescribeInstances
+                Resource: "*"
+                Condition:
+                  StringEquals:
+                    aws:RequestedRegion: !Ref AWS::Region
+              - Sid: TerminateOwnInstances
+                Effect: Allow
+                Action: ec2:TerminateInstances
+                Resource: !Sub arn:${AWS::Partition}:ec2:${AWS::Region}:*:instance/*
+                Condition:
+                  StringEquals:
+                    aws:ResourceTag/eks:eks-cluster-name: !Ref ClusterName
+                  StringLike:
+                    aws:ResourceTag/karpenter.sh/nodepool: "*"
+
+  # The housekeeping function keeps the catalog, the prices and each node class's status, and collects garbage.
+  HousekeepingFunction:
+    Type: AWS::Serverless::Function
+    Metadata:
+      BuildMethod: rust-cargolambda
+      BuildProperties:
+        Binary: joiner-housekeeping
+    Properties:
+      CodeUri: functions/housekeeping
+      MemorySize: 1024
+      Timeout: 180
+      Role: !GetAtt HousekeepingRole.Arn
+      LoggingConfig:
+        LogGroup: !Ref HousekeepingLogs
+      RecursiveLoop: Allow
+      Events:
+        Sweep:
+          Type: Schedule
+          Properties:
+            Schedule: rate(1 minute)
+        WakeUp:
+          Type: SQS
+          Properties:
+            Queue: !GetAtt HousekeepingQueue.Arn
+            BatchSize: 10
+            FunctionResponseTypes: [ReportBatchItemFailures]
+            ScalingConfig:
+              MaximumConcurrency: 2
+
+  HousekeepingQueue:
+    Type: AWS::SQS::Queue
+    Properties:
+      SqsManagedSseEnabled: true
+      VisibilityTimeout: 1080
+      MessageRetentionPeriod: 14400
+      RedrivePolicy:
+        deadLetterTargetArn: !GetAtt HousekeepingDeadLetters.Arn
+        maxReceiveCount: 5
+
+  HousekeepingDeadLetters:
+    Type: AWS::SQS::Queue
+    Properties:
+      SqsManagedSseEnabled: true
+      MessageRetentionPeriod: 1209600
+
+  HousekeepingLogs:
+    Type: AWS::Logs::LogGroup
+    Properties:
+      LogGroupName: !Sub /aws/lambda/${AWS::StackName}/housekeeping
+      RetentionInDays: 30
+
+  HousekeepingAccessEntry:
+    Type: AWS::EKS::AccessEntry
+    Properties:
+      ClusterName: !Ref ClusterName
+      PrincipalArn: !GetAtt HousekeepingRole.Arn
+      Type: STANDARD
+      KubernetesGroups: ["joiner:housekeeping"]
+
+  HousekeepingRole:
+    Type: AWS::IAM::Role
+    Properties:
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Principal:
+              Service: lambda.amazonaws.com
+            Action: sts:AssumeRole
+      ManagedPolicyArns: [!Ref DescribeClusterPolicy]
+      Policies:
+        - PolicyName: housekeeping
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              - Sid: Log
+                Effect: Allow
+                Action:
+                  - logs:CreateLogStream
+                  - logs:PutLogEvents
+                Resource: !GetAtt HousekeepingLogs.Arn
+              - Sid: Consume
+                Effect: Allow
+                Action:
+                  - sqs:DeleteMessage
+                  - sqs:GetQueueAttributes
+                  - sqs:ReceiveMessage
+                Resource: !GetAtt HousekeepingQueue.Arn
+              - Sid: Wake
+                Effect: Allow
+                Action: sqs:SendMessage
+                Resource:
+                  - !GetAtt ProvisionerQueue.Arn
+                  - !GetAtt HousekeepingQueue.Arn
+                  - !GetAtt TerminationQueue.Arn
+              - Sid: Describe
+                Effect: Allow
+                Action:
+                  - ec2:DescribeAvailabilityZones
+                  - ec2:DescribeCapacityReservations
+                  - ec2:DescribeImages
+                  - ec2:DescribeInstances
+                  - ec2:DescribeInstanceTypeOfferings
+                  - ec2:DescribeInstanceTypes
+                  - ec2:DescribeSecurityGroups
+                  - ec2:DescribeSpotPriceHistory
+                  - ec2:DescribeSubnets
+                Resource: "*"
+                Condition:
+                  StringEquals:
+                    aws:RequestedRegion: !Ref AWS::Region
+              - Sid: TerminateOwnInstances
+                Effect: Allow
+                Action: ec2:TerminateInstances
+                Resource: !Sub arn:${AWS::Partition}:ec2:${AWS::Region}:*:instance/*
+                Condition:
+                  StringEquals:
+                    aws:ResourceTag/eks:eks-cluster-name: !Ref ClusterName
+                  StringLike:
+                    aws:ResourceTag/karpenter.sh/nodepool: "*"
+              - Sid: ReadImageParameters
+                Effect: Allow
+                Action: ssm:GetParameter
+                Resource: !Sub arn:${AWS::Partition}:ssm:${AWS::Region}::parameter/aws/service/*
+              - Sid: ReadPrices
+                Effect: Allow
+                Action: pricing:GetProducts
+                Resource: "*"
+              - Sid: ReadProfiles
+                Effect: Allow
+                Action: iam:GetInstanceProfile
+                Resource: !Sub arn:${AWS::Partition}:iam::${AWS::AccountId}:instance-profile/*
+              - Sid: CreateProfiles
+                Effect: Allow
+                Action:
+                  - iam:CreateInstanceProfile
+                  - iam:TagInstanceProfile
+                Resource: !Sub arn:${AWS::Partition}:iam::${AWS::AccountId}:instance-profile/*
+                Condition:
+                  StringEquals:
+                    aws:RequestTag/eks:eks-cluster-name: !Ref ClusterName
+                  StringLike:
+                    aws:RequestTag/karpenter.k8s.aws/ec2nodeclass: "*"
+                  StringEqualsIfExists:
+                    aws:ResourceTag/eks:eks-cluster-name: !Ref ClusterName
+              - Sid: ChangeOwnProfiles
+                Effect: Allow
+                Action:
+                  - iam:AddRoleToInstanceProfile
+                  - iam:RemoveRoleFromInstanceProfile
+                Resource: !Sub arn:${AWS::Partition}:iam::${AWS::AccountId}:instance-profile/*
+                Condition:
+                  StringEquals:
+                    aws:ResourceTag/eks:eks-cluster-name: !Ref ClusterName
+                  StringLike:
+                    aws:ResourceTag/karpenter.k8s.aws/ec2nodeclass: "*"
+              - Sid: PassNodeRoles
+                Effect: Allow
+                Action: iam:PassRole
+                Resource: !Ref NodeRoleArns
+                Condition:
+                  StringEquals:
+                    iam:PassedToService:
+                      - ec2.amazonaws.com
+                      - !Sub ec2.${AWS::URLSuffix}
+
+  GarbageCollectionAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: Joiner collects no garbage. Were NodeClaims or their CRD lost, or is one unreadable?
+      Namespace: Joiner
+      MetricName: joiner_garbage_collection_halted
+      Dimensions:
+        - Name: cluster
+          Value: !Ref ClusterName
+      Statistic: Maximum
+      Period: 300
+      EvaluationPeriods: 1
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 0
+      TreatMissingData: notBreaching
+      AlarmActions: !If [HasAlarmTopic, [!Ref AlarmTopicArn], []]
