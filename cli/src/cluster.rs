@@ -1,0 +1,121 @@
+//! Reads a running cluster. Nothing here writes.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use anyhow::{Result, anyhow};
+use joiner_cluster::{Cluster, Error, Object, Unreadable};
+use joiner_core::catalog::{Catalog, Zone};
+use joiner_core::labels;
+use joiner_core::snapshot::Snapshot;
+
+use crate::input::Live;
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Cluster")]
+pub(crate) struct ClusterOptions {
+    /// Read the cluster of this kubeconfig context
+    #[arg(long, value_name = "NAME")]
+    context: Option<String>,
+    /// Read the cluster through this file, in place of $KUBECONFIG or ~/.kube/config
+    #[arg(long, value_name = "FILE")]
+    kubeconfig: Option<PathBuf>,
+    /// The namespace of a pod or manifest that names none. The cluster is always read whole
+    #[arg(short, long, value_name = "NAME")]
+    pub(crate) namespace: Option<String>,
+    /// Where Joiner keeps its ConfigMaps
+    #[arg(long, value_name = "NAME", default_value = "joiner")]
+    joiner_namespace: String,
+}
+
+impl ClusterOptions {
+    /// Whether a flag names a cluster.
+    pub(crate) fn is_given(&self) -> bool {
+        self.context.is_some() || self.kubeconfig.is_some()
+    }
+
+    pub(crate) fn read(&self) -> Result<Live> {
+        self.connected(async |cluster| {
+            let (snapshot, unreadable) = cluster.open_snapshot().await?;
+            let mut notes: Vec<_> = unreadable.iter().map(note_on).collect();
+            let catalog = catalog(cluster, &snapshot, &mut notes).await?;
+            let lessons = tokio::try_join!(cluster.load(), cluster.load());
+            let (shortages, observed) = if_allowed(lessons, "shortages and observed memory", &mut notes)?;
+            Ok(Live {
+                snapshot,
+                catalog: Some(catalog),
+                shortages: shortages.unwrap_or_default(),
+                observed: observed.unwrap_or_default(),
+                limit_ranges: consulted(cluster, &mut notes).await?,
+                runtime_classes: consulted(cluster, &mut notes).await?,
+                storage_classes: consulted(cluster, &mut notes).await?,
+                budgets: consulted(cluster, &mut notes).await?,
+                namespace: cluster.default_namespace().to_owned(),
+                notes,
+            })
+        })
+    }
+
+    /// Runs `read` on the cluster, and adds advice to its failure.
+    pub(crate) fn connected<T>(&self, read: impl AsyncFnOnce(&Cluster) -> Result<T, Error>) -> Result<T> {
+        let (file, context) = (self.kubeconfig.as_deref(), self.context.as_deref());
+        let read = async { read(&Cluster::from_kubeconfig(file, context, &self.joiner_namespace).await?).await };
+        tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(read).map_err(with_advice)
+    }
+}
+
+/// Joiner's cached catalog, or else the built-in one in the cluster's zones.
+pub(crate) async fn catalog(cluster: &Cluster, snapshot: &Snapshot, notes: &mut Vec<String>) -> Result<Catalog, Error> {
+    let cached = if_allowed(cluster.load::<Catalog>().await, "the cached catalog", notes)?;
+    Ok(cached.filter(|catalog| !catalog.is_empty()).unwrap_or_else(|| {
+        notes
+            .push("found no catalog of Joiner's in the cluster, so the built-in one and its estimates stand in".into());
+        Catalog::built_in().in_zones(zones(snapshot))
+    }))
+}
+
+fn zones(snapshot: &Snapshot) -> Vec<Zone> {
+    let subnets = snapshot.classes.iter().flat_map(|class| &class.status.subnets);
+    let of_subnets = subnets.map(|subnet| (&subnet.zone, subnet.zone_id.as_ref()));
+    let nodes = snapshot.nodes.iter();
+    let of_nodes = nodes.filter_map(|node| Some((node.labels.get(labels::ZONE)?, node.labels.get(labels::ZONE_ID))));
+    let zones: BTreeMap<_, _> = of_nodes.chain(of_subnets).collect();
+    zones.into_iter().map(|(name, id)| Zone { name: name.clone(), id: id.cloned().unwrap_or_default() }).collect()
+}
+
+/// Objects that the API server consults as it admits or evicts a pod.
+async fn consulted<K: Object>(cluster: &Cluster, notes: &mut Vec<String>) -> Result<Vec<K>, Error> {
+    let listed = cluster.list::<K>().await.map(|listed| (listed.items, listed.unreadable));
+    let (items, unreadable) = if_allowed(listed, &K::plural(&()), notes)?;
+    notes.extend(unreadable.iter().map(note_on));
+    Ok(items)
+}
+
+/// For reads that only refine the answer: a missing right becomes a note.
+pub(crate) fn if_allowed<T: Default>(read: Result<T, Error>, what: &str, notes: &mut Vec<String>) -> Result<T, Error> {
+    if let Err(Error::Refused { code: 403, .. }) = read {
+        notes.push(format!("going on without {what}, which you may not read"));
+        return Ok(T::default());
+    }
+    read
+}
+
+pub(crate) fn note_on(object: &Unreadable) -> String {
+    let [kind, name] = [&object.reference.kind, &object.reference.name].map(|it| it.as_deref().unwrap_or_default());
+    format!("cannot read {kind} {name}: {}", object.cause)
+}
+
+fn with_advice(error: Error) -> anyhow::Error {
+    let advice = match &error {
+        Error::Kubeconfig(_) => "cannot choose a cluster (see --kubeconfig and --context)",
+        Error::Refused { code: 401, .. } => "the cluster did not accept your credentials; sign in again",
+        Error::Refused { code: 403, .. } => {
+            "you lack a right to read the cluster; the ClusterRole joiner:viewer in deploy/rbac.yaml lists what is needed"
+        }
+        Error::Refused { code: 404, call, .. } if call.contains("/apis/karpenter.") => {
+            "the cluster lacks the v1 NodePool, NodeClaim or EC2NodeClass CRD; they are in deploy/crds"
+        }
+        _ => "cannot read the cluster",
+    };
+    anyhow!(error).context(advice)
+}

@@ -1,0 +1,138 @@
+//! What `joiner explain` says, in the shape of its JSON.
+
+use std::fmt;
+
+use joiner_core::catalog::CapacityType;
+use joiner_core::plan::{self, Plan};
+use joiner_core::resources::Resources;
+use joiner_core::snapshot::{PodId, PodRecord};
+use serde::Serialize;
+
+use crate::input::Input;
+
+#[derive(Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Report {
+    pub pod: String,
+    state: &'static str,
+    /// Follows the pod's name, to make a sentence.
+    pub message: String,
+    pub requests: Resources,
+    node: Option<String>,
+    node_claim: Option<String>,
+    new_node: Option<PoolAnswer>,
+    pub node_pools: Vec<PoolAnswer>,
+    prices_are_estimates: bool,
+    notes: Vec<String>,
+}
+
+/// Has an offer or a reason.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct PoolAnswer {
+    pub node_pool: String,
+    #[serde(flatten)]
+    pub offer: Option<Offer>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Offer {
+    instance_type: String,
+    zone: String,
+    capacity_type: CapacityType,
+    price_per_hour: f64,
+}
+
+impl fmt::Display for Offer {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        let Self { instance_type, zone, capacity_type, price_per_hour } = self;
+        write!(formatter, "{instance_type} ({}, {zone}) at ${price_per_hour:.4} an hour", capacity_type.as_str())
+    }
+}
+
+impl Report {
+    pub(super) fn new(input: &Input, id: PodId) -> Self {
+        let Input { snapshot, market, settings, now, .. } = input;
+        let pod = snapshot.pod(id);
+        let mut report = Self {
+            pod: pod.full_name(),
+            requests: pod.requests().clone(),
+            node: pod.node.as_deref().or(pod.nominated_node.as_deref()).map(str::to_owned),
+            prices_are_estimates: input.catalog.prices_are_estimates(),
+            notes: input.notes.clone(),
+            ..Self::default()
+        };
+        let plan = plan::plan(snapshot, market, settings, *now);
+        let Some((state, message)) = report.take_from(&plan, id) else {
+            (report.state, report.message) = outside_the_plan(pod);
+            return report;
+        };
+        let leaving = pod.node.as_ref().map(|node| format!("must leave {node}, and ")).unwrap_or_default();
+        (report.state, report.message) = (state, leaving + &message);
+        // The plan's own reasons come first, since they count what its other pods have used up.
+        if report.node_pools.is_empty() {
+            report.node_pools =
+                plan::explain(snapshot, market, settings, *now, id).pools.into_iter().map(answer).collect();
+        }
+        report
+    }
+
+    /// The pod's state and message, if the plan deals with it.
+    fn take_from(&mut self, plan: &Plan, id: PodId) -> Option<(&'static str, String)> {
+        if let Some(node) = plan.nodes.iter().find(|node| node.pods.contains(&id)) {
+            let (instance_type, zone) = (node.instance_type.clone(), node.zone.clone());
+            let offer = Offer { instance_type, zone, capacity_type: node.capacity_type, price_per_hour: node.price };
+            let message = format!("gets a new node of pool {}, for {} pod(s): {offer}.", node.pool, node.pods.len());
+            (self.node, self.new_node) =
+                (None, Some(PoolAnswer { node_pool: node.pool.clone(), offer: Some(offer), reason: None }));
+            return Some(("newNode", message));
+        }
+        if let Some(seat) = plan.seats.iter().find(|seat| seat.pods.contains(&id)) {
+            (self.node, self.node_claim) = (seat.node.clone(), seat.claim.clone());
+            let message = match &seat.node {
+                Some(node) => format!("fits on node {node}."),
+                None => format!("waits for NodeClaim {}, whose node is on its way.", seat.claim.as_deref()?),
+            };
+            return Some(("existing", message));
+        }
+        let group = plan.unschedulable.iter().find(|group| group.pods.contains(&id))?;
+        self.node_pools =
+            group.pools.iter().map(|(pool, reason)| answer((pool.clone(), Err(reason.clone())))).collect();
+        let message =
+            if group.pools.is_empty() { format!("gets no node: {}", group.reason) } else { "gets no node.".into() };
+        Some(("unschedulable", message))
+    }
+}
+
+fn answer((node_pool, answer): (String, Result<plan::Offer, String>)) -> PoolAnswer {
+    let reason = answer.as_ref().err().cloned();
+    let offer = answer.ok().map(|plan::Offer { instance_type, zone, capacity_type, price, .. }| Offer {
+        instance_type,
+        zone,
+        capacity_type,
+        price_per_hour: price,
+    });
+    PoolAnswer { node_pool, offer, reason }
+}
+
+fn outside_the_plan(pod: &PodRecord) -> (&'static str, String) {
+    match (&pod.node, &pod.nominated_node) {
+        _ if pod.is_terminal => ("finished", "has finished, and needs no node.".into()),
+        _ if pod.is_terminating => ("terminating", "is being deleted, and needs no node.".into()),
+        (Some(node), _) => ("bound", format!("is bound to node {node}.")),
+        _ if pod.is_gated => ("gated", "has scheduling gates. It gets no node until they are removed.".into()),
+        (_, Some(node)) if pod.steered_at.is_some() => {
+            ("steered", format!("is nominated to node {node}, which was launched for it."))
+        }
+        (_, Some(node)) => {
+            ("preempting", format!("is nominated to node {node}, where it waits for preempted pods to end."))
+        }
+        _ if pod.is_daemon => {
+            ("daemon", "belongs to a DaemonSet. It runs on its own node, and gets no new one.".into())
+        }
+        _ => ("undecided", "has not been found unschedulable by a scheduler. Joiner acts only once it has.".into()),
+    }
+}

@@ -1,0 +1,137 @@
+//! What a plan is made from: files, a live cluster, or files laid over a live cluster.
+
+mod files;
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use anyhow::Result;
+use jiff::Timestamp;
+use joiner_core::api::{EC2NodeClass, condition};
+use joiner_core::catalog::{Catalog, CatalogSettings, InstanceType, ObservedMemory, Shortages};
+use joiner_core::manifest::{Admission, Applied, Base, Manifests};
+use joiner_core::plan::{Market, Settings};
+use joiner_core::snapshot::Snapshot;
+use k8s_openapi::api::core::v1::LimitRange;
+use k8s_openapi::api::node::v1::RuntimeClass;
+use k8s_openapi::api::policy::v1::PodDisruptionBudget;
+use k8s_openapi::api::storage::v1::StorageClass;
+
+pub(crate) use self::files::read_text;
+use crate::cluster::ClusterOptions;
+use crate::prices::PriceOptions;
+
+#[derive(clap::Args)]
+pub(crate) struct InputOptions {
+    /// A YAML or JSON file, a folder of them, or - for standard input
+    ///
+    /// Without it, the live cluster is read. An object that is given twice counts once, and the later wins. The
+    /// limits are 128 MiB a file, 100 levels of YAML, and 500,000 pods from workloads.
+    #[arg(short = 'f', long = "filename", value_name = "FILE", num_args = 1..)]
+    files: Vec<PathBuf>,
+    /// Read the folders within each folder too
+    #[arg(short = 'R', long)]
+    recursive: bool,
+    /// Lay the files over the live cluster; --context and --kubeconfig imply it
+    #[arg(long)]
+    live: bool,
+    #[command(flatten)]
+    pub prices: PriceOptions,
+    /// Whether pods' preferred affinities and ScheduleAnyway spreads shape the plan
+    #[arg(long, value_name = "POLICY", value_enum, ignore_case = true, default_value_t)]
+    preference_policy: PreferencePolicy,
+    /// Whether a node may launch with fewer choices than its pool's minValues
+    #[arg(long, value_name = "POLICY", value_enum, ignore_case = true, default_value_t)]
+    min_values_policy: MinValuesPolicy,
+    #[command(flatten)]
+    pub cluster: ClusterOptions,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, clap::ValueEnum)]
+enum PreferencePolicy {
+    #[default]
+    Respect,
+    Ignore,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, clap::ValueEnum)]
+enum MinValuesPolicy {
+    #[default]
+    Strict,
+    #[value(alias = "BestEffort")]
+    BestEffort,
+}
+
+/// What a running cluster adds to a plan.
+#[derive(Default)]
+pub(crate) struct Live {
+    pub snapshot: Snapshot,
+    pub catalog: Option<Catalog>,
+    pub shortages: Shortages,
+    pub observed: ObservedMemory,
+    pub limit_ranges: Vec<LimitRange>,
+    pub runtime_classes: Vec<RuntimeClass>,
+    pub storage_classes: Vec<StorageClass>,
+    pub budgets: Vec<PodDisruptionBudget>,
+    /// That of the kubeconfig context.
+    pub namespace: String,
+    pub notes: Vec<String>,
+}
+
+pub(crate) struct Input {
+    pub snapshot: Snapshot,
+    pub catalog: Catalog,
+    pub market: Market,
+    /// What the market was made from, by node class and sorted by name.
+    pub types: BTreeMap<String, Vec<InstanceType>>,
+    pub settings: Settings,
+    pub now: Timestamp,
+    /// For a pod or a manifest that names none.
+    pub namespace: String,
+    /// What was assumed or left out.
+    pub notes: Vec<String>,
+}
+
+impl InputOptions {
+    pub(crate) fn has_files(&self) -> bool {
+        !self.files.is_empty()
+    }
+
+    pub(crate) fn names_a_cluster(&self) -> bool {
+        self.live || self.cluster.is_given()
+    }
+
+    pub(crate) fn load(&self) -> Result<Input> {
+        let is_live = !self.has_files() || self.names_a_cluster();
+        let live = if is_live { self.cluster.read()? } else { Live::default() };
+        let Live { snapshot, shortages, observed, limit_ranges, runtime_classes, storage_classes, budgets, .. } = live;
+        let namespace = self.cluster.namespace.clone();
+        let namespace = namespace.unwrap_or_else(|| if is_live { live.namespace } else { "default".into() });
+        let mut manifests = Manifests::new(&namespace);
+        files::read_into(&mut manifests, &self.files, self.recursive)?;
+
+        let base = Base { snapshot, admission: Admission { limit_ranges, runtime_classes, storage_classes }, budgets };
+        let Applied { snapshot, notes, .. } = manifests.apply_to(is_live.then_some(base))?;
+        let notes = [live.notes, notes].concat();
+        let catalog = self.prices.catalog_over(live.catalog)?;
+        let now = Timestamp::now();
+        let resolve = |class| catalog.resolve(class, &shortages, &observed, &CatalogSettings::default(), now);
+        let classes = snapshot.classes.iter().filter(|class| is_usable(class));
+        let types: BTreeMap<_, _> = classes.map(|class| (class.name().to_owned(), resolve(class))).collect();
+        let mut settings = Settings::default();
+        settings.ignore_preferences = self.preference_policy == PreferencePolicy::Ignore;
+        settings.relax_min_values = self.min_values_policy == MinValuesPolicy::BestEffort;
+        Ok(Input { market: Market::new(types.clone()), snapshot, catalog, types, settings, now, namespace, notes })
+    }
+}
+
+/// A class that nothing has judged yet gets the benefit of the doubt.
+fn is_usable(class: &EC2NodeClass) -> bool {
+    !class.is_deleting() && !class.condition(condition::READY).is_some_and(|ready| ready.is_false())
+}
+
+impl Input {
+    pub(crate) fn print_notes(&self) {
+        self.notes.iter().for_each(|note| eprintln!("note: {note}"));
+    }
+}

@@ -1,0 +1,57 @@
+//! Finding and reading the files that `-f` names.
+
+use std::fs::{self, File};
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use joiner_core::manifest::{MAX_FILE_MIB, Manifests};
+
+const EXTENSIONS: [&str; 3] = ["yaml", "yml", "json"];
+
+pub(super) fn read_into(manifests: &mut Manifests, paths: &[PathBuf], recursive: bool) -> Result<()> {
+    for path in paths {
+        if path == Path::new("-") {
+            let text = read_text(io::stdin().lock(), MAX_FILE_MIB).context("reading standard input")?;
+            manifests.read("standard input", &text)?;
+            continue;
+        }
+        let files = if path.is_dir() { files_in(path, recursive)? } else { vec![path.clone()] };
+        let hint = if recursive { "" } else { "; -R reads the folders within it" };
+        ensure!(!files.is_empty(), "{} has no .yaml, .yml or .json file{hint}", path.display());
+        for file in files {
+            let text = File::open(&file).map_err(Into::into).and_then(|file| read_text(file, MAX_FILE_MIB));
+            let name = file.display().to_string();
+            manifests.read(&name, &text.with_context(|| format!("reading {name}"))?)?;
+        }
+    }
+    Ok(())
+}
+
+/// In order of name. Like `kubectl`, it follows no link to a folder.
+fn files_in(folder: &Path, recursive: bool) -> Result<Vec<PathBuf>> {
+    let entries = fs::read_dir(folder).and_then(|entries| entries.collect::<io::Result<Vec<_>>>());
+    let mut entries = entries.with_context(|| format!("reading {}", folder.display()))?;
+    entries.sort_by_key(fs::DirEntry::file_name);
+    let mut files = Vec::new();
+    for path in entries.iter().map(fs::DirEntry::path) {
+        if !path.is_dir() {
+            let is_manifest =
+                path.extension().is_some_and(|own| EXTENSIONS.iter().any(|it| own.eq_ignore_ascii_case(it)));
+            files.extend(is_manifest.then_some(path));
+        } else if recursive && !path.is_symlink() {
+            files.extend(files_in(&path, true)?);
+        }
+    }
+    Ok(files)
+}
+
+/// UTF-8, or what a byte-order mark says: PowerShell and spreadsheets write UTF-16.
+pub(crate) fn read_text(source: impl Read, most_mib: usize) -> Result<String> {
+    let mut bytes = Vec::new();
+    source.take(((most_mib as u64) << 20) + 1).read_to_end(&mut bytes)?;
+    ensure!(bytes.len() <= most_mib << 20, "the file is larger than {most_mib} MiB");
+    let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
+    ensure!(!text.contains('\0'), "the file is not UTF-8 text; save it as UTF-8");
+    Ok(text.into_owned())
+}

@@ -1,0 +1,91 @@
+//! The `joiner` command. Each subcommand has a file of its own.
+
+mod catalog;
+mod cluster;
+mod explain;
+mod input;
+mod output;
+mod plan;
+mod prices;
+mod status;
+
+use std::io::{self, BufWriter, Write};
+use std::process::ExitCode;
+
+use clap::{CommandFactory, Parser, Subcommand};
+use clap_complete::Shell;
+
+/// Shows what Joiner, the node autoscaler for EKS, knows and would do. It changes nothing.
+#[derive(Parser)]
+#[command(name = "joiner", version)]
+struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Show the nodes that Joiner would launch, for files, a cluster or both
+    #[command(after_help = "Examples:
+  joiner plan -f nodepool.yaml -f app.yaml   Plan from files alone
+  helm template ./chart | joiner plan -f -   Plan from standard input
+  joiner plan                                Plan for the cluster's pending pods
+  joiner plan --live -f app.yaml             See what app.yaml would add to the cluster")]
+    Plan(plan::Options),
+    /// Say where a pod goes, or why each NodePool has no node for it
+    #[command(after_help = "Examples:
+  joiner explain shop/web-5d9c7-x2x4k   A pod of the cluster
+  joiner explain web-0 -f app.yaml      The first pod of Deployment web, from files alone")]
+    Explain(explain::Options),
+    /// Show a cluster's pools, nodes, price, pending pods, drains and functions
+    #[command(after_help = "Examples:
+  joiner status --context staging
+  joiner status -o json | jq .pricePerHour")]
+    Status(status::Options),
+    /// List instance types with their allocatable resources and prices, cheapest first
+    #[command(after_help = "Examples:
+  joiner catalog                      Every type, at estimated prices; needs no cluster
+  joiner catalog --live               Every type, at the cluster's prices
+  joiner catalog -f nodepool.yaml     What the NodePool in this file can launch
+  joiner catalog --nodepool general   What this NodePool of the cluster can launch")]
+    Catalog(catalog::Options),
+    /// Print a shell's completion script
+    #[command(
+        alias = "completion",
+        after_help = "Examples:
+  source <(joiner completions bash)
+  joiner completions fish > ~/.config/fish/completions/joiner.fish"
+    )]
+    Completions { shell: Shell },
+}
+
+fn main() -> ExitCode {
+    match run(Arguments::parse().command) {
+        Ok(()) => ExitCode::SUCCESS,
+        // The reader has all it wants, as with `joiner catalog | head`.
+        Err(error) if error.downcast_ref::<io::Error>().is_some_and(|io| io.kind() == io::ErrorKind::BrokenPipe) => {
+            ExitCode::SUCCESS
+        }
+        Err(error) => {
+            eprintln!("error: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn run(command: Command) -> anyhow::Result<()> {
+    let mut out = BufWriter::new(io::stdout().lock());
+    match command {
+        Command::Plan(options) => plan::run(&options, &mut out)?,
+        Command::Explain(options) => explain::run(&options, &mut out)?,
+        Command::Status(options) => status::run(&options, &mut out)?,
+        Command::Catalog(options) => catalog::run(&options, &mut out)?,
+        Command::Completions { shell } => {
+            // `generate` panics if it cannot write.
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Arguments::command(), "joiner", &mut script);
+            out.write_all(&script)?;
+        }
+    }
+    Ok(out.flush()?)
+}

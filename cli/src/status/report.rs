@@ -1,0 +1,245 @@
+//! What `joiner status` says, in the shape of its JSON.
+
+use std::collections::{BTreeMap, HashMap};
+
+use jiff::{SignedDuration, Timestamp};
+use joiner_cluster::Heartbeat;
+use joiner_core::api::annotations::{DEPARTURE_REASON, TERMINATION_TIMESTAMP};
+use joiner_core::api::condition::{DRAINED, INITIALIZED, INSTANCE_TERMINATING, READY, VOLUMES_DETACHED};
+use joiner_core::api::{NodeClaim, NodePool};
+use joiner_core::catalog::{CapacityType, Catalog};
+use joiner_core::labels;
+use joiner_core::quantity::Quantity;
+use joiner_core::resources::{NODES, Resources};
+use joiner_core::snapshot::{NodeRecord, Snapshot};
+use joiner_core::wake::Function;
+use serde::Serialize;
+
+/// Every function sweeps once a minute, and a sweep may run for over a minute.
+const LATE_AFTER: SignedDuration = SignedDuration::from_mins(4);
+const FUNCTIONS: [Function; 6] = [
+    Function::Watcher,
+    Function::Provisioner,
+    Function::Lifecycle,
+    Function::Interruption,
+    Function::Termination,
+    Function::Housekeeping,
+];
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Report {
+    pub node_pools: Vec<Pool>,
+    pub nodes: Vec<Machine>,
+    /// Nodes that belong to no NodePool.
+    pub other_nodes: usize,
+    pub price_per_hour: f64,
+    pub prices_are_estimates: bool,
+    pub pending_pods: Vec<PendingPod>,
+    pub drains: Vec<Drain>,
+    pub functions: Vec<Sweep>,
+    pub notes: Vec<String>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Pool {
+    pub name: String,
+    pub ready: bool,
+    pub message: Option<String>,
+    pub usage: Resources,
+    pub limits: Resources,
+    pub price_per_hour: f64,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Machine {
+    pub node: Option<String>,
+    pub node_claim: Option<String>,
+    pub node_pool: Option<String>,
+    pub instance_type: Option<String>,
+    pub zone: Option<String>,
+    pub capacity_type: Option<String>,
+    pub state: &'static str,
+    pub pods: usize,
+    pub price_per_hour: Option<f64>,
+    pub created: Option<Timestamp>,
+}
+
+#[derive(Serialize)]
+pub(super) struct PendingPod {
+    pub pod: String,
+    pub created: Option<Timestamp>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Drain {
+    pub node: Option<String>,
+    pub node_claim: Option<String>,
+    pub reason: Option<String>,
+    pub since: Option<Timestamp>,
+    pub deadline: Option<Timestamp>,
+    pub waiting_for: String,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Sweep {
+    pub name: &'static str,
+    pub last_ran: Option<Timestamp>,
+    pub late: bool,
+    pub mode: Option<String>,
+    pub outcome: Option<String>,
+    pub error: Option<String>,
+}
+
+/// A claim and its node. Either may be missing.
+#[derive(Clone, Copy)]
+struct Pair<'a> {
+    claim: Option<&'a NodeClaim>,
+    node: Option<&'a NodeRecord>,
+}
+
+impl Report {
+    pub(super) fn new(
+        snapshot: &Snapshot,
+        catalog: &Catalog,
+        heartbeats: &BTreeMap<String, Heartbeat>,
+        notes: Vec<String>,
+        now: Timestamp,
+    ) -> Self {
+        let pairs = pairs(snapshot);
+        let mut pod_counts: HashMap<&str, usize> = HashMap::new();
+        for node in snapshot.pods.iter().filter_map(|pod| pod.node.as_deref()) {
+            *pod_counts.entry(node).or_default() += 1;
+        }
+        let nodes: Vec<_> = pairs.iter().map(|pair| pair.machine(catalog, &pod_counts)).collect();
+        let pending = snapshot.pods.iter().filter(|pod| pod.is_provisionable && !pod.is_terminating);
+        Self {
+            node_pools: snapshot.pools.iter().map(|it| pool(it, &pairs, &nodes)).collect(),
+            other_nodes: snapshot.nodes.len() - pairs.iter().filter(|pair| pair.node.is_some()).count(),
+            price_per_hour: price(&nodes),
+            prices_are_estimates: catalog.prices_are_estimates(),
+            nodes,
+            pending_pods: pending.map(|pod| PendingPod { pod: pod.full_name(), created: pod.created }).collect(),
+            drains: pairs.iter().filter(|pair| pair.is_leaving()).map(Pair::drain).collect(),
+            functions: FUNCTIONS.map(|it| sweep(it.name(), heartbeats.get(it.name()), now)).into(),
+            notes,
+        }
+    }
+}
+
+fn pairs(snapshot: &Snapshot) -> Vec<Pair<'_>> {
+    let mut by_id: HashMap<_, _> =
+        snapshot.nodes.iter().enumerate().filter_map(|(at, node)| Some((node.provider_id.as_deref()?, at))).collect();
+    let mut unpaired: Vec<_> = snapshot.nodes.iter().map(Some).collect();
+    let mut pairs = Vec::new();
+    for claim in &snapshot.claims {
+        let node = claim.provider_id().and_then(|id| unpaired[by_id.remove(id)?].take());
+        pairs.push(Pair { claim: Some(claim), node });
+    }
+    let claimless = unpaired.into_iter().flatten().filter(|node| node.labels.contains_key(labels::NODE_POOL));
+    pairs.extend(claimless.map(|node| Pair { claim: None, node: Some(node) }));
+    pairs
+}
+
+fn price<'a>(machines: impl IntoIterator<Item = &'a Machine>) -> f64 {
+    machines.into_iter().filter_map(|machine| machine.price_per_hour).fold(0.0, |total, price| total + price)
+}
+
+fn pool(pool: &NodePool, pairs: &[Pair], machines: &[Machine]) -> Pool {
+    let (mut usage, mut count) = (Resources::new(), 0);
+    for pair in pairs.iter().filter(|pair| pair.label(labels::NODE_POOL) == Some(pool.name()) && !pair.is_leaving()) {
+        let reported = pair.node.map(|node| &node.capacity).filter(|capacity| !capacity.is_empty());
+        usage += reported.or(pair.claim.map(|claim| &claim.status.capacity)).unwrap_or(&Resources::new());
+        count += 1;
+    }
+    usage.set(NODES, Quantity::from_units(count));
+    let message = pool.condition(READY).map(|ready| ready.message.clone());
+    Pool {
+        name: pool.name().to_owned(),
+        ready: pool.is_ready(),
+        message: message.filter(|message| !message.is_empty()),
+        usage,
+        limits: pool.spec.limits.clone(),
+        price_per_hour: price(machines.iter().filter(|machine| machine.node_pool.as_deref() == Some(pool.name()))),
+    }
+}
+
+fn sweep(name: &'static str, heartbeat: Option<&Heartbeat>, now: Timestamp) -> Sweep {
+    Sweep {
+        name,
+        last_ran: heartbeat.map(|it| it.time),
+        late: heartbeat.is_some_and(|it| now.duration_since(it.time) > LATE_AFTER),
+        mode: heartbeat.map(|it| it.mode.clone()),
+        outcome: heartbeat.map(|it| it.outcome.clone()),
+        error: heartbeat.and_then(|it| it.error.clone()),
+    }
+}
+
+impl Pair<'_> {
+    fn label(&self, key: &str) -> Option<&str> {
+        self.claim.and_then(|claim| claim.label(key)).or_else(|| self.node?.labels.get(key).map(String::as_str))
+    }
+
+    fn annotation(&self, key: &str) -> Option<&str> {
+        let on_node = || self.node?.annotations.get(key).map(String::as_str);
+        self.claim.and_then(|claim| claim.annotation(key)).or_else(on_node)
+    }
+
+    fn is_leaving(&self) -> bool {
+        self.claim.is_some_and(NodeClaim::is_deleting) || self.node.is_some_and(|node| node.is_deleting)
+    }
+
+    fn state(&self) -> &'static str {
+        match (self.claim, self.node) {
+            _ if self.is_leaving() => "Leaving",
+            (Some(claim), _) if claim.provider_id().is_none() => "Launching",
+            (Some(claim), _) if !claim.is_true(INITIALIZED) => "Starting",
+            (_, Some(node)) if node.is_ready && node.is_cordoned && !node.is_held() => "Cordoned",
+            (_, Some(node)) if node.is_ready => "Ready",
+            _ => "NotReady",
+        }
+    }
+
+    fn machine(&self, catalog: &Catalog, pod_counts: &HashMap<&str, usize>) -> Machine {
+        let label = |key| self.label(key).map(str::to_owned);
+        let is_prepaid = self.label(labels::CAPACITY_TYPE) == Some(CapacityType::Reserved.as_str());
+        let claimed = self.claim.and_then(|claim| Some(claim.metadata.creation_timestamp.as_ref()?.0));
+        Machine {
+            node: self.node.map(|node| node.name.clone()),
+            node_claim: self.claim.map(|claim| claim.name().to_owned()),
+            node_pool: label(labels::NODE_POOL),
+            instance_type: label(labels::INSTANCE_TYPE),
+            zone: label(labels::ZONE),
+            capacity_type: label(labels::CAPACITY_TYPE),
+            state: self.state(),
+            pods: self.node.and_then(|node| pod_counts.get(node.name.as_str()).copied()).unwrap_or_default(),
+            price_per_hour: if is_prepaid { Some(0.0) } else { self.claim.and_then(|claim| catalog.price_of(claim)) },
+            created: claimed.or_else(|| self.node?.created),
+        }
+    }
+
+    fn drain(&self) -> Drain {
+        Drain {
+            node: self.node.map(|node| node.name.clone()),
+            node_claim: self.claim.map(|claim| claim.name().to_owned()),
+            reason: self.annotation(DEPARTURE_REASON).map(str::to_owned),
+            since: self.claim.and_then(|claim| Some(claim.metadata.deletion_timestamp.as_ref()?.0)),
+            deadline: self.annotation(TERMINATION_TIMESTAMP).and_then(|text| text.trim().parse().ok()),
+            waiting_for: self.claim.map_or("see the node's events; it has no NodeClaim", awaited).to_owned(),
+        }
+    }
+}
+
+/// The termination function writes each wait into a condition of the claim.
+fn awaited(claim: &NodeClaim) -> &str {
+    if claim.is_true(INSTANCE_TERMINATING) {
+        return "EC2 to end the instance";
+    }
+    let mut steps = [DRAINED, VOLUMES_DETACHED].into_iter().filter_map(|step| claim.condition(step));
+    let waiting = steps.find(|step| !step.is_true() && !step.is_false() && !step.message.is_empty());
+    waiting.map_or("Joiner's next step", |step| &step.message)
+}

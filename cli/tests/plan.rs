@@ -1,0 +1,77 @@
+use std::io::Write;
+use std::path::PathBuf;
+use std::process::{Command, Output, Stdio};
+
+use serde_json::{Value, json};
+
+const SHOP: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../examples/shop.yaml");
+const WEB: &str = "{apiVersion: apps/v1, kind: Deployment, metadata: {name: web}, spec: {replicas: 2, template: {spec:
+  {containers: [{name: main, resources: {requests: {cpu: 1500m}}}]}}}}";
+
+fn plan(arguments: &[&str], input: &[u8]) -> Output {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_joiner"));
+    command.arg("plan").args(arguments).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    let mut child = command.spawn().unwrap();
+    child.stdin.take().unwrap().write_all(input).unwrap();
+    child.wait_with_output().unwrap()
+}
+
+fn printed(output: Output) -> String {
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    String::from_utf8(output.stdout).unwrap()
+}
+
+fn report(arguments: &[&str], input: &[u8]) -> Value {
+    serde_json::from_str(&printed(plan(&[arguments, &["-o", "json"]].concat(), input))).unwrap()
+}
+
+fn written(name: &str, content: &str) -> String {
+    let path = PathBuf::from(env!("CARGO_TARGET_TMPDIR")).join("plan").join(name);
+    std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+    std::fs::write(&path, content).unwrap();
+    path.display().to_string()
+}
+
+fn one_price(name: &str) -> String {
+    written(name, "instance_type,zone,capacity_type,usd_per_hour\nc6a.large,us-east-1a,on-demand,0.0765\n")
+}
+
+#[test]
+fn the_shop_example_is_placed_whole() {
+    let report = report(&["-f", SHOP], b"");
+    assert_eq!(report["bindingOrder"].as_array().unwrap().len(), 24);
+    assert_eq!((&report["unschedulable"], &report["pricesAreEstimates"]), (&json!([]), &json!(true)));
+}
+
+#[test]
+fn json_describes_each_node_of_the_stated_default_pool() {
+    let report = report(&["-f", "-", "--prices", &one_price("json.csv")], WEB.as_bytes());
+    let claim = &report["nodeClaims"][0];
+    assert_eq!(report["pricePerHour"], 0.153);
+    assert_eq!(claim["pods"], json!(["default/web-0"]));
+    assert_eq!(claim["requested"]["cpu"], "1500m");
+    assert_eq!(claim["labels"]["topology.kubernetes.io/zone"], "us-east-1a");
+    assert_eq!(claim["labels"]["karpenter.sh/nodepool"], "default");
+    assert!(report["notes"][0].as_str().unwrap().starts_with("no NodePool"));
+}
+
+#[test]
+fn the_table_folds_equal_nodes_and_lists_what_fits_nowhere() {
+    let huge = written("huge.yaml", &WEB.replace("web", "huge").replace("1500m", "64"));
+    let utf16: Vec<u8> = format!("\u{feff}{WEB}").encode_utf16().flat_map(u16::to_le_bytes).collect();
+    let table = printed(plan(&["-f", "-", &huge, "--prices", &one_price("table.csv")], &utf16));
+    let row: Vec<_> = table.lines().nth(1).unwrap().split_whitespace().collect();
+    assert_eq!(row, ["default", "c6a.large", "us-east-1a", "on-demand", "2", "1/29", "78%", "0%", "0.1530"]);
+    assert!(table.contains("$0.1530 an hour, $111.69 a month") && table.contains("default/huge-0 and 1 more: "));
+}
+
+#[test]
+fn a_folder_is_read_to_its_depth_only_when_asked() {
+    let folder = written("tree/web.yml", WEB).replace("web.yml", "");
+    written("tree/README.md", "not: [yaml");
+    written("tree/more/bad.yaml", &WEB.replace("1500m", "lots"));
+    assert_eq!(report(&["-f", &folder], b"")["bindingOrder"].as_array().unwrap().len(), 2);
+    let deep = plan(&["-R", "-f", &folder], b"");
+    assert_eq!(deep.status.code(), Some(1));
+    assert!(String::from_utf8_lossy(&deep.stderr).contains("bad.yaml: Deployment default/web: spec.template"));
+}
