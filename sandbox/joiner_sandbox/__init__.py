@@ -1,0 +1,1 @@
+"""A local EKS and Lambda, for the demo and the tests."""

@@ -1,0 +1,95 @@
+"""moto, called in-process. It is not thread-safe: hold the account's lock."""
+
+from __future__ import annotations
+
+import re
+import time
+from typing import Any
+
+from moto.core.request import Request as MotoRequest
+from moto.ec2.models import ec2_backends
+from moto.ec2.responses import EC2Response
+from moto.events.models import events_backends
+from moto.events.responses import EventsHandler
+from moto.iam.models import iam_backends
+from moto.iam.responses import IamResponse
+from moto.sqs.models import sqs_backends
+from moto.sqs.responses import SQSResponse
+from moto.ssm.models import ssm_backends
+from moto.ssm.responses import SimpleSystemManagerResponse
+from moto.sts.responses import TokenResponse
+
+from .config import ACCOUNT, REGION
+from .wire import AwsError, Document, Reply, Request
+
+_SERVICES: dict[str, Any] = {
+    "ec2": EC2Response,
+    "events": EventsHandler,
+    "iam": IamResponse,
+    "sqs": SQSResponse,
+    "ssm": SimpleSystemManagerResponse,
+    "sts": TokenResponse,
+}
+_ERROR_CODE = re.compile(r'<Code>([^<]*)|"__type": ?"(?:[^"#]*#)?([^"]*)')
+_ERROR_MESSAGE = re.compile(r'<Message>([^<]*)|"[Mm]essage": ?"([^"]*)')
+
+
+class Moto:
+    def __init__(self) -> None:
+        self.ec2: Any = ec2_backends[ACCOUNT][REGION]
+        self.events: Any = events_backends[ACCOUNT][REGION]
+        self.iam: Any = iam_backends[ACCOUNT]["aws"]
+        self.sqs: Any = sqs_backends[ACCOUNT][REGION]
+        self.ssm: Any = ssm_backends[ACCOUNT][REGION]
+
+    def call(self, request: Request) -> Reply:
+        unsupported = AwsError("InvalidAction", f"The sandbox does not offer {request.action}.")
+        if request.service not in _SERVICES:
+            raise unsupported
+        headers = {
+            name: value for name, value in request.headers.items() if name != "content-length"
+        }
+        forwarded = MotoRequest.from_primitives(request.method, request.url, headers, request.body)
+        try:
+            status, reply_headers, body = _SERVICES[request.service].dispatch(forwarded)
+        except NotImplementedError as error:
+            raise unsupported from error
+        text = body.decode() if isinstance(body, bytes) else body
+        kept = {
+            name.lower(): str(value)
+            for name, value in reply_headers.items()
+            if name.lower().startswith(("x-amz", "content-type"))
+        }
+        reply = Reply(status, kept, text.encode())
+        if status >= 400:
+            reply.error = AwsError(_find(_ERROR_CODE, text), _find(_ERROR_MESSAGE, text), status)
+        return reply
+
+    def tags(self, resource_id: str) -> dict[str, str]:
+        return dict(self.ec2.tags.get(resource_id, {}))
+
+    def subnets(self) -> dict[str, Any]:
+        return {id_: subnet for zone in self.ec2.subnets.values() for id_, subnet in zone.items()}
+
+    def launch_template(self, reference: Document) -> Any:
+        """The template that a request names, or None."""
+        by_name = self.ec2.launch_template_name_to_ids.get(reference.get("LaunchTemplateName"))
+        return self.ec2.launch_templates.get(reference.get("LaunchTemplateId", by_name))
+
+    def instance_profile(self, reference: Document) -> Any:
+        """The profile with this `Name` or `Arn`, or None."""
+        name = reference.get("Name") or reference.get("Arn", "").rpartition("/")[2]
+        return self.iam.instance_profiles.get(name)
+
+    def seconds_to_next_message(self, queue_name: str) -> float:
+        """Until a message can be received, if no other is sent."""
+        queue = self.sqs.queues.get(queue_name)
+        if queue is None:
+            return 0
+        due = (max(message.visible_at, message.delayed_until) + 1 for message in queue._messages)
+        return float(min(due, default=float("inf")) / 1000 - time.time())
+
+
+def _find(pattern: re.Pattern[str], text: str) -> str:
+    match = pattern.search(text)
+    return (match[1] or match[2] or "") if match else ""

@@ -1,0 +1,170 @@
+"""The control API. Each public method is a route, and `client.AwsControl` describes it."""
+
+from __future__ import annotations
+
+import time
+from dataclasses import replace
+from fnmatch import fnmatchcase
+from typing import Any
+
+from . import eks_token
+from .bus import publish
+from .config import ADMIN_ACCESS_KEY, ADMIN_NAME, ADMIN_ROLE_ARN, ADMIN_SECRET_KEY, Principal
+from .front import Fault, Front
+from .instances import Delays, Instance
+from .reservations import Reservation
+from .status import CHECKS
+from .throttle import Bucket
+from .wire import Document, new_id
+
+_ADMIN = Principal(ADMIN_NAME, ADMIN_ACCESS_KEY, ADMIN_SECRET_KEY, ADMIN_ROLE_ARN)
+_BLOCK_SECONDS = 24 * 3600
+
+
+class Control:
+    """Hold the account's lock."""
+
+    def __init__(self, front: Front) -> None:
+        self._front = front
+        self._account = front.account
+        self._reset_at = 0.0
+        self._withheld: dict[str, int] = {}
+        """What to add to a subnet's reported count to undo `set_free_addresses`."""
+
+    def ready(self) -> bool:
+        return True
+
+    def instances(self) -> list[Document]:
+        everything = (each.view() for each in self._account.instances.by_id.values())
+        return [
+            vars(each) for each in everything if each.alive or each.launched_at > self._reset_at
+        ]
+
+    def changed_instances(self, since: int, wait: float) -> Document:
+        instances = self._account.instances
+        self._account.changed.wait_for(lambda: instances.revision > since, wait)
+        changed = [vars(each.view()) for each in instances.by_id.values() if each.revision > since]
+        return {"revision": instances.revision, "instances": changed}
+
+    def verify_token(self, token: str) -> str:
+        principals = {ADMIN_ACCESS_KEY: _ADMIN, **self._front.principals}
+        cluster = self._account.config.cluster_name
+        return eks_token.verify(token, cluster, principals, time.time()).role_arn
+
+    def interrupt(self, instance_ids: list[str], notice: float) -> None:
+        instances = self._account.instances.get(instance_ids, lagging=False)
+        if others := [each.id for each in instances if each.market != "spot"]:
+            raise ValueError(f"{others[0]} is not a spot instance")
+        for each in instances:
+            self._account.instances.interrupt(each, notice)
+        self._account.changed.notify_all()
+
+    def impair(self, instance_id: str, check: str, since: float) -> None:
+        if check not in CHECKS:
+            raise ValueError(f"the checks are {', '.join(CHECKS)}")
+        self._instance(instance_id).impaired_since[check] = time.time() - since
+
+    def schedule_event(
+        self, instance_id: str, code: str, starts_in: float, description: str
+    ) -> str:
+        event_id = new_id("instance-event")
+        self._instance(instance_id).events.append(
+            {
+                "InstanceEventId": event_id,
+                "Code": code,
+                "Description": description,
+                "NotBefore": time.time() + starts_in,
+            }
+        )
+        return event_id
+
+    def backdate(self, instance_id: str, seconds: float) -> None:
+        instance = self._instance(instance_id)
+        instance.backdated_by += seconds
+        instance.visible_at -= seconds
+
+    def publish(self, source: str, detail_type: str, detail: Document, at: float | None) -> str:
+        event_id = publish(self._account.moto, source, detail_type, [], detail, at)
+        self._account.changed.notify_all()
+        return event_id
+
+    def redeliver(self, queue_name: str) -> None:
+        for message in self._account.moto.sqs.queues[queue_name]._messages:
+            message.visible_at = 0
+        self._account.changed.notify_all()
+
+    def sell_out(self, pool: list[str], code: str) -> None:
+        instance_type, zone, capacity_type = pool
+        self._account.market.sold_out[instance_type, zone, capacity_type] = code
+
+    def restock(self, pool: list[str]) -> None:
+        sold_out = self._account.market.sold_out
+        for each in list(sold_out):
+            if all(map(fnmatchcase, each, pool)):
+                del sold_out[each]
+
+    def subnets(self) -> list[Document]:
+        free_in = self._account.instances.free_in
+        return [
+            {"id": each.id, "zone": each.availability_zone, "free_addresses": free_in(each)}
+            for each in self._account.moto.subnets().values()
+            if not each.default_for_az
+        ]
+
+    def set_free_addresses(self, subnet_id: str, free: int, reported: int | None) -> None:
+        subnet = self._account.moto.subnets()[subnet_id]
+        taken = subnet._available_ip_addresses - (free if reported is None else reported)
+        subnet._available_ip_addresses -= taken
+        self._withheld[subnet_id] = self._withheld.get(subnet_id, 0) + taken
+        self._account.instances.free_addresses[subnet_id] = free
+
+    def add_reservation(self, ends_in: float | None, **fields: Any) -> str:
+        if ends_in is None and fields["kind"] == "capacity-block":
+            ends_in = _BLOCK_SECONDS
+        ends_at = None if ends_in is None else time.time() + ends_in
+        return self._account.reservations.add(Reservation(ends_at=ends_at, **fields)).id
+
+    def calls(self, action: str | None, caller: str | None, after: int) -> list[Document]:
+        return [
+            vars(call)
+            for call in self._front.calls
+            if call.number > after
+            and action in (None, call.action)
+            and caller in (None, call.caller)
+        ]
+
+    def set_rate_limit(self, action: str, burst: float, per_second: float) -> None:
+        self._front.throttle.buckets[action] = Bucket(burst, per_second)
+
+    def set_delays(self, **delays: float | None) -> None:
+        given = {name: seconds for name, seconds in delays.items() if seconds is not None}
+        self._account.instances.delays = replace(self._account.instances.delays, **given)
+
+    def add_fault(self, **fields: Any) -> None:
+        self._front.faults.append(Fault(**fields))
+
+    def held_replies(self) -> int:
+        return len(self._front.held)
+
+    def release_replies(self) -> None:
+        self._front.held.clear()
+        self._account.changed.notify_all()
+
+    def clear_faults(self) -> None:
+        self._front.faults.clear()
+        self.release_replies()
+
+    def reset(self) -> None:
+        self._reset_at = time.time()
+        self._front.calls.clear()
+        self._account.reservations.by_id.clear()
+        self._account.market.sold_out.clear()
+        for subnet_id, subnet in self._account.moto.subnets().items():
+            subnet._available_ip_addresses += self._withheld.pop(subnet_id, 0)
+        self._account.instances.free_addresses.clear()
+        self._account.instances.delays = Delays()
+        self._front.throttle.buckets.clear()
+        self.clear_faults()
+
+    def _instance(self, instance_id: str) -> Instance:
+        return self._account.instances.get([instance_id], lagging=False)[0]

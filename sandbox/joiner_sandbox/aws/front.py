@@ -1,0 +1,108 @@
+"""What every call passes through: its caller's limits, faults and policy, and the log."""
+
+from __future__ import annotations
+
+import logging
+import time
+from collections import deque
+from dataclasses import dataclass
+from itertools import count
+
+from .account import Account
+from .client import Call
+from .config import ADMIN_ACCESS_KEY, ADMIN_NAME, Principal
+from .permissions import needs
+from .policy import authorize
+from .throttle import Throttle
+from .wire import AwsError, Reply, Request, decode, encode_error
+
+log = logging.getLogger(__name__)
+
+_LOGGED_CALLS = 20_000
+_READS = ("Describe", "Get", "List", "Receive")
+
+
+@dataclass
+class Fault:
+    action: str
+    times: int
+    caller: str | None = None
+    code: str | None = None
+    status: int = 500
+    reply: str | None = None
+    """`lose` or `hold`."""
+
+
+class Front:
+    def __init__(self, account: Account) -> None:
+        self.account = account
+        self.principals = {each.access_key: each for each in account.config.principals}
+        self.throttle = Throttle()
+        self.faults: list[Fault] = []
+        self.calls: deque[Call] = deque(maxlen=_LOGGED_CALLS)
+        self.held: set[int] = set()
+        self._numbers = count(1)
+
+    def handle(self, request: Request) -> Reply | None:
+        """None means: hang up."""
+        try:
+            decode(request)
+            caller = self._caller(request)
+        except AwsError as error:
+            return encode_error(request, error)
+        with self.account.changed:
+            fault = self._take_fault(request, caller) if caller else None
+            reply = self._answer(request, caller, fault)
+            reads = request.operation.startswith(_READS)
+            if not reads:
+                self.account.changed.notify_all()
+            if caller is None and (reads or request.service == "sqs"):
+                return reply
+            number = self._record(request, caller, reply)
+            if fault and fault.reply == "hold":
+                self.held.add(number)
+                self.account.changed.wait_for(lambda: number not in self.held)
+            return None if fault and fault.reply == "lose" else reply
+
+    def _caller(self, request: Request) -> Principal | None:
+        """The access key alone names the caller: only EKS tokens have their signature checked."""
+        if request.access_key == ADMIN_ACCESS_KEY:
+            return None
+        if request.access_key not in self.principals:
+            raise AwsError("AuthFailure", f"The access key {request.access_key} is unknown.", 401)
+        return self.principals[request.access_key]
+
+    def _take_fault(self, request: Request, caller: Principal) -> Fault | None:
+        for fault in self.faults:
+            if (
+                fault.times
+                and fault.action == request.action
+                and fault.caller in (None, caller.name)
+            ):
+                fault.times -= 1
+                return fault
+        return None
+
+    def _answer(self, request: Request, caller: Principal | None, fault: Fault | None) -> Reply:
+        try:
+            if fault and fault.code:
+                raise AwsError(fault.code, "The sandbox was told to fail this call.", fault.status)
+            if caller:
+                self.throttle.admit(request)
+                authorize(caller, request.region, request.service, needs(self.account, request))
+            return self.account.answer(request, caller)
+        except AwsError as error:
+            return encode_error(request, error)
+        except Exception as error:
+            log.exception("%s broke the sandbox", request.action)
+            return encode_error(request, AwsError("InternalError", repr(error), 500))
+
+    def _record(self, request: Request, caller: Principal | None, reply: Reply) -> int:
+        name = caller.name if caller else ADMIN_NAME
+        outcome, message = (reply.error.code, reply.error.message) if reply.error else ("ok", "")
+        log.info("%s %s %s %s", name, request.action, outcome, message)
+        number = next(self._numbers)
+        self.calls.append(
+            Call(number, time.time(), name, request.action, request.parameters, outcome, message)
+        )
+        return number

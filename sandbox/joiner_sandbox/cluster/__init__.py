@@ -1,0 +1,1 @@
+"""The real Kubernetes control plane, and a client for it."""

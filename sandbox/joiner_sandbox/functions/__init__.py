@@ -1,0 +1,1 @@
+"""The Lambda host: the real function binaries, run over the Runtime API."""

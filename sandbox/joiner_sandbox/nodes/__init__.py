@@ -1,0 +1,1 @@
+"""The stand-in kubelet and cloud controller, which turn instances into nodes."""

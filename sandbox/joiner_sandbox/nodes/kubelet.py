@@ -1,0 +1,129 @@
+"""Plays the kubelet of every instance, from one thread and two watches."""
+
+import asyncio
+import logging
+import threading
+from typing import Any
+
+from joiner_sandbox.aws.client import AwsControl, Instance
+from joiner_sandbox.cluster.kube import Access, Object
+from joiner_sandbox.nodes.api import Api
+from joiner_sandbox.nodes.capacity import Hardware, node_resources
+from joiner_sandbox.nodes.machine import Machine, Settings, Tasks
+from joiner_sandbox.nodes.objects import new_node
+from joiner_sandbox.nodes.user_data import CannotJoin, Cluster, read_user_data
+
+log = logging.getLogger(__name__)
+
+LONG_POLL_SECONDS = 20
+
+
+class Kubelet:
+    def __init__(self, cluster: Cluster, access: Access, aws: AwsControl, ec2: Any) -> None:
+        self.settings = Settings()
+        self.refusals: dict[str, str] = {}
+        """Why instances could not join, by their IDs."""
+        self._cluster = cluster
+        self._aws = aws
+        self._ec2 = ec2
+        self._hardware: dict[str, Hardware] = {}
+        self._seen: set[str] = set()
+        self._running: dict[str, Machine] = {}
+        """By node name."""
+        self._silent: dict[str, Machine] = {}
+        """By instance ID, until the instance is terminated."""
+        self._tasks = Tasks()
+        self._stopped = threading.Event()
+        self._loop = asyncio.new_event_loop()
+        self._api = self._loop.run_until_complete(self._connect(access))
+        threading.Thread(target=self._loop.run_forever, daemon=True).start()
+        threading.Thread(target=self._follow_instances, daemon=True).start()
+
+    def reset(self) -> None:
+        """Abandons every instance launched so far, and restores the default settings."""
+        launched = {instance.id for instance in self._aws.instances()}
+        asyncio.run_coroutine_threadsafe(self._abandon(launched), self._loop).result()
+        self.settings = Settings()
+        self.refusals = {}
+
+    def stop(self) -> None:
+        if self._stopped.is_set():
+            return
+        self._stopped.set()
+        asyncio.run_coroutine_threadsafe(self._disconnect(), self._loop).result()
+        self._loop.call_soon_threadsafe(self._loop.stop)
+
+    async def _connect(self, access: Access) -> Api:
+        api = Api(access)
+        self._tasks.start(api.watch("/api/v1/pods", "spec.nodeName!=", self._pod_changed))
+        self._tasks.start(api.watch("/api/v1/nodes", "", self._node_changed))
+        return api
+
+    async def _disconnect(self) -> None:
+        work = asyncio.all_tasks() - {asyncio.current_task()}
+        for task in work:
+            task.cancel()
+        await asyncio.gather(*work, return_exceptions=True)
+        await self._api.close()
+
+    async def _abandon(self, launched: set[str]) -> None:
+        self._seen |= launched
+        for machine in (*self._running.values(), *self._silent.values()):
+            machine.tasks.cancel()
+        self._running.clear()
+        self._silent.clear()
+
+    def _follow_instances(self) -> None:
+        revision = 0
+        while not self._stopped.is_set():
+            try:
+                revision, changed = self._aws.changed_instances(revision, LONG_POLL_SECONDS)
+            except OSError as error:
+                if not self._stopped.wait(1):
+                    log.warning("cannot read the instances: %s", error)
+                continue
+            for instance in changed:
+                self._loop.call_soon_threadsafe(self._instance_changed, instance)
+
+    def _instance_changed(self, instance: Instance) -> None:
+        name = instance.private_dns_name
+        if instance.alive and instance.id not in self._seen:
+            self._seen.add(instance.id)
+            self._running[name] = machine = Machine(instance, self._api, lambda: self.settings)
+            machine.tasks.start(self._boot(machine))
+        running = self._running.get(name)
+        if not instance.alive and running and running.instance.id == instance.id:
+            running.tasks.cancel()
+            self._silent[instance.id] = self._running.pop(name)
+        if instance.state == "terminated" and (ended := self._silent.pop(instance.id, None)):
+            self._tasks.start(ended.remove_node())
+
+    async def _boot(self, machine: Machine) -> None:
+        instance = machine.instance
+        try:
+            if instance.role_arn not in self._cluster.node_roles:
+                role = instance.role_arn or "an instance without a role"
+                raise CannotJoin(f"{role} has no EC2_LINUX access entry")
+            config = read_user_data(instance.user_data, self._cluster)
+            hardware = await self._hardware_of(instance.instance_type)
+            await machine.wait_to_register()
+            memory = self.settings.memory_mib.get(instance.instance_type)
+            resources = node_resources(instance, hardware, config, memory)
+            await machine.join(new_node(instance, config, resources, self._cluster.kubelet_version))
+        except CannotJoin as refusal:
+            self.refusals[instance.id] = str(refusal)
+            log.warning("%s cannot join the cluster: %s", instance.id, refusal)
+
+    async def _hardware_of(self, name: str) -> Hardware:
+        if name not in self._hardware:
+            reply = await asyncio.to_thread(self._ec2.describe_instance_types, InstanceTypes=[name])
+            self._hardware[name] = Hardware.described_by(reply["InstanceTypes"][0])
+        return self._hardware[name]
+
+    def _pod_changed(self, change: str, pod: Object) -> None:
+        if machine := self._running.get(pod["spec"]["nodeName"]):
+            machine.pod_changed(change, pod)
+
+    def _node_changed(self, change: str, node: Object) -> None:
+        if change != "DELETED" and (machine := self._running.get(node["metadata"]["name"])):
+            machine.node_changed(node)

@@ -1,0 +1,140 @@
+"""The objects and patches that a kubelet and the cloud controller write."""
+
+from datetime import UTC, datetime
+from typing import Any
+
+from joiner_sandbox.aws.client import Instance
+from joiner_sandbox.aws.config import REGION
+from joiner_sandbox.cluster.kube import Object
+from joiner_sandbox.nodes.user_data import NodeConfig
+
+UNINITIALIZED = "node.cloudprovider.kubernetes.io/uninitialized"
+READY_REASONS = {"True": "KubeletReady", "False": "KubeletNotReady", "Unknown": "NodeStatusUnknown"}
+
+
+def new_node(
+    instance: Instance, config: NodeConfig, resources: dict[str, Any], version: str
+) -> Object:
+    name = instance.private_dns_name
+    labels = {
+        "kubernetes.io/hostname": name,
+        "kubernetes.io/os": "linux",
+        "kubernetes.io/arch": instance.architecture,
+        "beta.kubernetes.io/os": "linux",
+        "beta.kubernetes.io/arch": instance.architecture,
+    }
+    uninitialized = {"key": UNINITIALIZED, "value": "true", "effect": "NoSchedule"}
+    return {
+        "apiVersion": "v1",
+        "kind": "Node",
+        "metadata": {
+            "name": name,
+            "labels": labels | config.labels,
+            "annotations": {"volumes.kubernetes.io/controller-managed-attach-detach": "true"},
+        },
+        "spec": {
+            "providerID": f"aws:///{instance.zone}/{instance.id}",
+            "taints": [*config.taints, uninitialized],
+        },
+        "status": {
+            **resources,
+            "conditions": node_conditions("False"),
+            "addresses": [
+                {"type": "InternalIP", "address": instance.private_ip},
+                {"type": "InternalDNS", "address": name},
+                {"type": "Hostname", "address": name},
+            ],
+            "nodeInfo": {
+                "architecture": instance.architecture,
+                "operatingSystem": "linux",
+                "osImage": "Amazon Linux 2023",
+                "kubeletVersion": version,
+            },
+        },
+    }
+
+
+def cloud_initialisation(node: Object, instance: Instance) -> Object:
+    return {
+        "metadata": {
+            "resourceVersion": node["metadata"]["resourceVersion"],
+            "labels": {
+                "node.kubernetes.io/instance-type": instance.instance_type,
+                "beta.kubernetes.io/instance-type": instance.instance_type,
+                "topology.kubernetes.io/region": REGION,
+                "topology.kubernetes.io/zone": instance.zone,
+                "failure-domain.beta.kubernetes.io/region": REGION,
+                "failure-domain.beta.kubernetes.io/zone": instance.zone,
+                "topology.k8s.aws/zone-id": instance.zone_id,
+            },
+        },
+        "spec": {
+            "taints": [t for t in node["spec"].get("taints", []) if t["key"] != UNINITIALIZED]
+        },
+    }
+
+
+def node_conditions(ready: str) -> list[Object]:
+    now = _now()
+    times = {"lastHeartbeatTime": now, "lastTransitionTime": now}
+    conditions = (
+        ("MemoryPressure", "False", "KubeletHasSufficientMemory"),
+        ("DiskPressure", "False", "KubeletHasNoDiskPressure"),
+        ("PIDPressure", "False", "KubeletHasSufficientPID"),
+        ("Ready", ready, READY_REASONS[ready]),
+    )
+    return [
+        {"type": kind, "status": status, "reason": reason, "message": None, **times}
+        for kind, status, reason in conditions
+    ]
+
+
+def new_lease(node: Object) -> Object:
+    name, uid = node["metadata"]["name"], node["metadata"]["uid"]
+    owner = {"apiVersion": "v1", "kind": "Node", "name": name, "uid": uid}
+    return {
+        "apiVersion": "coordination.k8s.io/v1",
+        "kind": "Lease",
+        "metadata": {"name": name, "ownerReferences": [owner]},
+        "spec": {"holderIdentity": name, "leaseDurationSeconds": 40, **lease_renewal()["spec"]},
+    }
+
+
+def lease_renewal() -> Object:
+    return {"spec": {"renewTime": datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")}}
+
+
+def running_pod(pod: Object, host_ip: str) -> Object:
+    now = _now()
+    conditions = ("PodReadyToStartContainers", "Initialized", "ContainersReady", "Ready")
+    return {
+        "metadata": {"uid": pod["metadata"]["uid"]},
+        "status": {
+            "phase": "Running",
+            "hostIP": host_ip,
+            "startTime": pod["status"].get("startTime", now),
+            "conditions": [
+                {"type": kind, "status": "True", "lastTransitionTime": now} for kind in conditions
+            ],
+            "containerStatuses": [
+                {
+                    "name": container["name"],
+                    "image": container["image"],
+                    "ready": True,
+                    "started": True,
+                    "state": {"running": {"startedAt": now}},
+                }
+                for container in pod["spec"]["containers"]
+            ],
+        },
+    }
+
+
+def condition(each: Object, kind: str) -> str | None:
+    """The status of one of the object's conditions."""
+    conditions = each.get("status", {}).get("conditions", [])
+    return next((found["status"] for found in conditions if found["type"] == kind), None)
+
+
+def _now() -> str:
+    return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")

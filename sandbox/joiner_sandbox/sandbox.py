@@ -1,0 +1,244 @@
+"""A whole sandbox: the control plane, AWS, the functions and the nodes."""
+
+import logging
+import os
+from collections.abc import Mapping
+from contextlib import AbstractContextManager, ExitStack
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Self
+
+from joiner_sandbox.account import Account, principal
+from joiner_sandbox.aws.config import ADMIN_ROLE_ARN, NODE_ROLE_ARN, Config
+from joiner_sandbox.cluster.authenticator import Authenticator
+from joiner_sandbox.cluster.control_plane import SERVICE_CIDR, ControlPlane
+from joiner_sandbox.cluster.kube import Access
+from joiner_sandbox.cluster.programs import KUBERNETES_VERSION, find_programs
+from joiner_sandbox.cluster.wipe import wipe
+from joiner_sandbox.errors import SandboxError
+from joiner_sandbox.folder import Folder
+from joiner_sandbox.functions.host import LambdaHost
+from joiner_sandbox.functions.poller import Poller
+from joiner_sandbox.nodes.kubelet import Kubelet
+from joiner_sandbox.nodes.user_data import Cluster
+from joiner_sandbox.processes import Processes
+from joiner_sandbox.template.reader import read_stack
+from joiner_sandbox.template.stack import AccessEntry, Queue, Stack
+
+CHECKOUT = Path(__file__).resolve().parents[2]
+CLUSTER_NAME = "sandbox"
+NAMESPACE = "joiner"
+PARAMETERS = {"ClusterName": CLUSTER_NAME, "Mode": "active", "NodeRoleArns": NODE_ROLE_ARN}
+# What the cluster has before the stack is deployed.
+ACCESS_ENTRIES = [
+    AccessEntry(ADMIN_ROLE_ARN, "STANDARD", ["system:masters"]),
+    AccessEntry(NODE_ROLE_ARN, "EC2_LINUX", ["system:nodes"]),
+]
+WATCHED = {"pods", "nodes", "nodepools", "nodeclaims", "ec2nodeclasses"}
+KEPT_CONFIG_MAPS = ("joiner-catalog", "kube-root-ca.crt")
+
+
+def _default_binaries() -> Path:
+    target = CHECKOUT / (os.environ.get("CARGO_TARGET_DIR") or "target")
+    return _path_in("JOINER_BINARIES") or target / "debug"
+
+
+def _path_in(variable: str) -> Path | None:
+    return Path(value) if (value := os.environ.get(variable)) else None
+
+
+@dataclass(frozen=True)
+class Options:
+    parameters: Mapping[str, object] = field(default_factory=dict)
+    """The template's."""
+    prices: Path | None = None
+    binaries: Path = field(default_factory=_default_binaries)
+    control_plane: Path | None = field(default_factory=lambda: _path_in("JOINER_CONTROL_PLANE"))
+    """A folder of programs that replace the pinned ones."""
+    template: Path = CHECKOUT / "template.yaml"
+    manifests: tuple[Path, ...] = (CHECKOUT / "deploy/crds", CHECKOUT / "deploy/rbac.yaml")
+
+
+class Sandbox:
+    """Runs for the length of a `with` block."""
+
+    examples = CHECKOUT / "examples"
+
+    def __init__(self, directory: Path, options: Options | None = None) -> None:
+        self.directory = directory.resolve()
+        self._options = options or Options()
+        self._account = Account()
+        self.aws = self._account.control
+        self.stack = self._read_stack({})
+
+    def __enter__(self) -> Self:
+        with ExitStack() as cleanup:
+            self._start(cleanup)
+            self._cleanup = cleanup.pop_all()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._cleanup.close()
+
+    def check(self) -> None:
+        """Raises if a part of the sandbox has ended."""
+        self._processes.check()
+
+    def frozen(self, server: str) -> AbstractContextManager[None]:
+        """Holds a server, such as `kube-controller-manager`, still during a `with` block."""
+        return self._processes.frozen(server)
+
+    def client(self, service: str) -> Any:
+        """A boto3 client with the administrator's credentials."""
+        return self._account.client(service)
+
+    def queue_url(self, function: str) -> str:
+        return self._queue(function).url
+
+    def wake(self, function: str, body: str = "{}") -> None:
+        self.client("sqs").send_message(QueueUrl=self.queue_url(function), MessageBody=body)
+
+    def queued(self, function: str) -> int:
+        """The function's messages that are waiting, delayed or being handled."""
+        return self._account.messages_in(self._queue(function))
+
+    def redeliver(self, function: str) -> None:
+        """Brings back the function's failed messages without waiting for their timeout."""
+        self.aws.redeliver(self._queue(function).name)
+
+    def dead_letters(self, function: str) -> int:
+        arn = self._queue(function).dead_letter_arn
+        return self._account.messages_in(self.stack.queues[arn]) if arn else 0
+
+    def logs(self, name: str) -> list[dict[str, Any]]:
+        """A function's log since the last reset. `audit` has the functions' Kubernetes requests."""
+        return self._folder.read_log(name)
+
+    def reset(self, **parameters: object) -> None:
+        """Returns to an empty cluster, with the functions deployed under these parameters.
+
+        The catalog stays, since it is slow to build. So do the roles and queues of the start.
+        """
+        self.check()
+        stack = self._read_stack(parameters)
+        if new := stack.functions.keys() - self._principals:
+            raise SandboxError(f"the sandbox was started without {', '.join(sorted(new))}")
+        self.functions.undeploy()
+        self.kubelet.reset()
+        self._account.wipe(self.stack)
+        wipe(self.kube)
+        for each in self.kube.list("configmaps", NAMESPACE):
+            if (name := each["metadata"]["name"]) not in KEPT_CONFIG_MAPS:
+                self.kube.delete("configmaps", name, NAMESPACE)
+        self._folder.skip_logs()
+        self.stack = stack
+        self.functions.deploy(stack)
+        self._wait_for_watcher()
+
+    def _start(self, cleanup: ExitStack) -> None:
+        functions = self.stack.functions
+        if (prices := self._options.prices) and not prices.is_file():
+            raise SandboxError(f"the price file {prices} does not exist")
+        self._folder = folder = Folder(self.directory)
+        cleanup.callback(folder.close)
+        folder.take_binaries(self._options.binaries, {each.binary for each in functions.values()})
+        programs = find_programs(self._options.control_plane)
+        folder.start_logs([*functions, *programs.keys() - {"kubectl"}, "audit", "aws", "sandbox"])
+        _log_to(folder.logs / "sandbox.log", cleanup)
+        self._processes = Processes(folder.logs, folder.ready)
+        cleanup.callback(self._processes.stop)
+
+        entries = ACCESS_ENTRIES + self.stack.access_entries
+        authenticator = Authenticator(self.aws.verify_token, entries)
+        cleanup.callback(authenticator.close)
+        self.control_plane = control_plane = ControlPlane(folder.state, programs, self._processes)
+        access, self.kube = control_plane.access, control_plane.kube
+        cluster = _cluster(access, entries)
+        audited = [group for entry in self.stack.access_entries for group in entry.groups]
+        control_plane.start_api(authenticator.address, audited)
+        self._start_aws(cluster)
+        self._processes.wait_until(self.kube.ready, "the API server")
+        self._install_manifests()
+        control_plane.start_controllers()
+        self._processes.wait_until(self.aws.ready, "the local AWS")
+        self._account.create_queues_and_rules(self.stack)
+
+        self.kubelet = Kubelet(cluster, access, self.aws, self.client("ec2"))
+        cleanup.callback(self.kubelet.stop)
+        self._start_functions(cleanup)
+        variables = {"KUBECONFIG": str(access.kubeconfig), **self._account.variables()}
+        folder.write_env(variables, access.kubectl)
+        folder.ready.touch()
+
+    def _start_aws(self, cluster: Cluster) -> None:
+        self._principals = {name: principal(each) for name, each in self.stack.functions.items()}
+        config = Config(
+            port=self._account.port,
+            cluster_name=cluster.name,
+            cluster_endpoint=cluster.endpoint,
+            cluster_ca=cluster.authority,
+            service_cidr=cluster.service_cidr,
+            prices_csv=str(self._options.prices.resolve()) if self._options.prices else None,
+            principals=list(self._principals.values()),
+        )
+        self._account.start(config, self._folder.state, self._processes)
+
+    def _install_manifests(self) -> None:
+        files = [f"--filename={path}" for path in self._options.manifests]
+        self.kube.kubectl("apply", "--server-side", *files)
+        self.kube.kubectl("wait", "--for=condition=Established", "--timeout=2m", "crd", "--all")
+
+    def _start_functions(self, cleanup: ExitStack) -> None:
+        self.functions = LambdaHost(self._folder.binaries, self._processes, self._account.variables)
+        cleanup.callback(self.functions.undeploy)
+        self.functions.deploy(self.stack)
+        for mapping in self.stack.mappings:
+            sqs = self._account.client("sqs", self.stack.functions[mapping.function])
+            cleanup.callback(Poller(mapping, sqs, self.functions).stop)
+        self._wait_for_watcher()
+
+    def _wait_for_watcher(self) -> None:
+        """A change made before its watches are open would wait for the next sweep."""
+        if not (watcher := self.stack.functions.get("watcher")):
+            return
+
+        def is_watching_or_over() -> bool:
+            watched = {
+                call["objectRef"]["resource"]
+                for call in self.logs("audit")
+                if call["stage"] == "ResponseStarted"
+                and call["user"]["username"] == watcher.role_arn
+            }
+            return watched >= WATCHED or bool(self.functions.invocations("watcher"))
+
+        self._processes.wait_until(is_watching_or_over, "the watcher's watches")
+
+    def _read_stack(self, parameters: Mapping[str, object]) -> Stack:
+        values = {**PARAMETERS, **self._options.parameters, **parameters}
+        return read_stack(self._options.template, values, self._account.endpoint)
+
+    def _queue(self, function: str) -> Queue:
+        for mapping in self.stack.mappings:
+            if mapping.function == function:
+                return mapping.queue
+        raise SandboxError(f"no queue feeds {function}")
+
+
+def _cluster(access: Access, entries: list[AccessEntry]) -> Cluster:
+    return Cluster(
+        name=CLUSTER_NAME,
+        endpoint=access.endpoint,
+        authority=access.authority.read_text(),
+        service_cidr=SERVICE_CIDR,
+        node_roles=frozenset(entry.role_arn for entry in entries if entry.type == "EC2_LINUX"),
+        kubelet_version=f"v{KUBERNETES_VERSION}",
+    )
+
+
+def _log_to(path: Path, cleanup: ExitStack) -> None:
+    handler = logging.FileHandler(path)
+    handler.setFormatter(logging.Formatter("%(asctime)s %(message)s"))
+    logger = logging.getLogger(__package__)
+    logger.addHandler(handler)
+    cleanup.callback(handler.close)
+    cleanup.callback(logger.removeHandler, handler)

@@ -1,0 +1,117 @@
+import re
+
+import pytest
+
+from joiner_sandbox.sandbox import CHECKOUT, PARAMETERS
+from joiner_sandbox.template.intrinsics import Resolver, TemplateError, parse
+from joiner_sandbox.template.reader import read_stack
+
+TEMPLATE = CHECKOUT / "template.yaml"
+
+
+def read(path=TEMPLATE, **parameters):
+    return read_stack(path, PARAMETERS | parameters, "http://127.0.0.1:1")
+
+
+def statements(function):
+    return [each for policy in function.policies for each in policy["Statement"]]
+
+
+def actions(statement):
+    return [statement["Action"]] if isinstance(statement["Action"], str) else statement["Action"]
+
+
+def test_every_function_has_its_own_role_and_group():
+    stack = read()
+    groups = {entry.role_arn: entry.groups for entry in stack.access_entries}
+    for name, function in stack.functions.items():
+        assert groups[function.role_arn] == [f"joiner:{name}"]
+
+
+def test_every_queue_that_feeds_a_function_has_dead_letters_and_partial_failures():
+    stack = read()
+    assert {"provisioner", "lifecycle", "housekeeping"} <= {m.function for m in stack.mappings}
+    for mapping in stack.mappings:
+        assert mapping.queue.dead_letter_arn in stack.queues
+        assert mapping.reports_item_failures
+
+
+def test_turning_the_watcher_off_removes_it_and_keeps_the_sweeps():
+    on, off = read(), read(Watcher="off")
+    assert on.functions.keys() - off.functions.keys() == {"watcher"}
+    assert {each.function for each in off.schedules} == off.functions.keys()
+    assert len(off.access_entries) == len(on.access_entries) - 1
+
+
+def test_only_this_clusters_instances_can_be_terminated():
+    allowing = [
+        statement
+        for function in read(ClusterName="blue").functions.values()
+        for statement in statements(function)
+        if "ec2:TerminateInstances" in actions(statement)
+    ]
+    assert allowing
+    for statement in allowing:
+        assert statement["Condition"]["StringEquals"] == {
+            "aws:ResourceTag/eks:eks-cluster-name": "blue"
+        }
+
+
+def test_no_partition_or_region_is_written_out():
+    assert not re.search(r"arn:aws|\b[a-z]{2}-[a-z]+-\d\b", TEMPLATE.read_text())
+
+
+@pytest.mark.parametrize(
+    ("parameters", "cause"),
+    [
+        ({"Mode": "maybe"}, "Mode is 'maybe', against AllowedValues"),
+        ({"Colour": "red"}, "no parameter Colour"),
+        ({"LaunchTimeoutSeconds": "soon"}, "against Type"),
+        ({"LaunchTimeoutSeconds": 0}, "against MinValue"),
+        ({"NodeRoleArns": "sandbox-node"}, "against AllowedPattern"),
+    ],
+)
+def test_a_bad_parameter_is_refused_by_name(parameters, cause):
+    with pytest.raises(TemplateError, match=cause):
+        read(**parameters)
+
+
+@pytest.mark.parametrize(
+    ("pattern", "change", "cause"),
+    [
+        (r"rate\(1 minute\)", "rate(1 minutes)", "is not like rate"),
+        (r"VisibilityTimeout: \d+", "VisibilityTimeout: 5", "below the function's Timeout"),
+        (r"MaximumConcurrency: \d+", "MaximumConcurrency: 1", "from 2 to 1000"),
+        (r"BatchSize: \d+", "BatchSize: 11", "needs a batching window"),
+        (r"!Ref LifecycleQueue", "!Ref Missing", "Missing is neither"),
+    ],
+)
+def test_what_a_deployment_would_refuse_is_refused(tmp_path, pattern, change, cause):
+    path = tmp_path / "template.yaml"
+    path.write_text(re.sub(pattern, change, TEMPLATE.read_text()))
+    with pytest.raises(TemplateError, match=cause):
+        read(path)
+
+
+@pytest.mark.parametrize(
+    ("text", "value"),
+    [
+        ("!Sub ${Name}-${Queue.Arn}-${!Name}", "blue-Queue/Arn-${Name}"),
+        ("!Sub ['${A}', {A: !GetAtt [Queue, Arn]}]", "Queue/Arn"),
+        ("!Join ['-', !Split [',', 'a,b']]", "a-b"),
+        ("!Select [1, [a, b]]", "b"),
+        ("[a, !If [Red, b, !Ref 'AWS::NoValue']]", ["a"]),
+        ("{a: !If [Blue, !Ref 'AWS::NoValue', b]}", {}),
+    ],
+)
+def test_intrinsic_functions(text, value):
+    document = parse(
+        f"""
+        Conditions:
+          Blue: !Equals [!Ref Name, blue]
+          Red: !And [!Not [!Condition Blue], !Or [!Condition Blue, true]]
+        Value: {text}
+        """
+    )
+    resolver = Resolver(document, {"Name": "blue"}, lambda key, name: f"{key}/{name}")
+    assert resolver.resolve(document["Value"]) == value
