@@ -1,0 +1,32 @@
+import pytest
+
+from joiner_sandbox.sandbox import Sandbox
+
+LOG_LINES = 40
+
+
+@pytest.fixture(scope="session")
+def shared_sandbox(tmp_path_factory):
+    with Sandbox(tmp_path_factory.mktemp("sandbox")) as sandbox:
+        yield sandbox
+
+
+@pytest.fixture
+def sandbox(shared_sandbox, request):
+    """An empty cluster, with Joiner deployed under the test's `parameters` marks."""
+    parameters = {}
+    for mark in reversed(list(request.node.iter_markers("parameters"))):
+        parameters.update(mark.kwargs)
+    shared_sandbox.reset(**parameters)
+    return shared_sandbox
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item, call):
+    """Adds the end of each function's log to a failure's report."""
+    report = yield
+    if report.failed and (sandbox := item.funcargs.get("sandbox")):
+        for name in [*sandbox.stack.functions, "sandbox"]:
+            lines = [entry.get("text", str(entry)) for entry in sandbox.logs(name)[-LOG_LINES:]]
+            report.sections.append((f"{sandbox.directory}/logs/{name}.log", "\n".join(lines)))
+    return report

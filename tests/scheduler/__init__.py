@@ -1,0 +1,1 @@
+"""Checks the plans of `joiner plan` against the real kube-scheduler."""

@@ -1,0 +1,101 @@
+"""The `joiner` command against a running cluster."""
+
+import json
+import subprocess
+import sys
+
+from manifests import deployment, node_class, node_pool
+from observe import condition, name_of, pods, sweep, wait_until_running
+
+from joiner_sandbox.sandbox import Options
+from joiner_sandbox.waiting import wait_for
+
+
+def viewer_kubeconfig(sandbox, folder):
+    """Signs in through an exec plugin, with no right but those of `joiner:viewer`."""
+    sandbox.kube.apply(
+        {"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": "viewer"}},
+        {
+            "apiVersion": "rbac.authorization.k8s.io/v1",
+            "kind": "ClusterRoleBinding",
+            "metadata": {"name": "viewer"},
+            "roleRef": {"kind": "ClusterRole", "name": "joiner:viewer"},
+            "subjects": [{"kind": "ServiceAccount", "name": "viewer", "namespace": "default"}],
+        },
+    )
+    version = "client.authentication.k8s.io/v1beta1"
+    token = sandbox.kube.kubectl("create", "token", "viewer").strip()
+    credential = {"apiVersion": version, "kind": "ExecCredential", "status": {"token": token}}
+    plugin = ["-c", f"print({json.dumps(credential)!r})"]
+    config = json.loads(sandbox.kube.kubectl("config", "view", "--flatten", "-o", "json"))
+    config["users"][0]["user"] = {
+        "exec": {"apiVersion": version, "command": sys.executable, "args": plugin}
+    }
+    path = folder / "kubeconfig"
+    path.write_text(json.dumps(config))
+    return path
+
+
+def test_a_viewer_can_plan_explain_and_see_the_status(sandbox, tmp_path):
+    kubeconfig = viewer_kubeconfig(sandbox, tmp_path)
+
+    def joiner(*arguments):
+        command = [Options().binaries / "joiner", *arguments, "-o", "json"]
+        done = subprocess.run(
+            command, env={"KUBECONFIG": str(kubeconfig)}, capture_output=True, check=False
+        )
+        assert done.returncode == 0, done.stderr
+        assert b"may not read" not in done.stderr
+        return json.loads(done.stdout)
+
+    def saved(workload):
+        path = tmp_path / f"{name_of(workload)}.json"
+        path.write_text(json.dumps(workload))
+        return path
+
+    sandbox.kube.apply(
+        node_class(),
+        node_pool(limits={"cpu": "100"}),
+        deployment(),
+        deployment("huge", memory="400Gi"),
+    )
+    wait_until_running(sandbox)
+    (node,), (web,) = sandbox.kube.list("nodes"), pods(sandbox)
+    (huge,) = pods(sandbox, "huge", "Pending")
+    assert condition(huge, "PodScheduled")["reason"] == "Unschedulable"
+    waiting = [f"default/{name_of(huge)}"]
+
+    plan = joiner("plan")
+    assert (plan["nodeClaims"], plan["pricesAreEstimates"]) == ([], False)
+    assert [each["pod"] for each in plan["unschedulable"]] == waiting
+
+    more = ["-f", saved(deployment("small")), "-f", saved(deployment("big", cpu="3"))]
+    plan = joiner("plan", "--live", *more)
+    assert [claim["instanceType"] for claim in plan["nodeClaims"]] == ["c6a.xlarge"]
+    assert plan["existing"] == [plan["existing"][0] | {"node": name_of(node)}]
+    assert plan["existing"][0]["pods"] == ["default/small-0"]
+
+    (pool,) = joiner("explain", f"pod/{name_of(huge)}")["nodePools"]
+    assert "400 GiB" in pool["reason"]
+    assert joiner("explain", name_of(web))["node"] == name_of(node)
+
+    cheapest = joiner("catalog", "--nodepool", "default")[0]
+    sweep(sandbox)
+    for function in ("termination", "interruption"):
+        sandbox.functions.sweep(function)
+    status = joiner("status")
+    assert cheapest["name"] == status["nodes"][0]["instanceType"] == "c6a.large"
+    assert status["pricePerHour"] == cheapest["offerings"][0]["pricePerHour"]
+    (pool,) = status["nodePools"]
+    assert (pool["usage"]["cpu"], pool["limits"]["cpu"]) == ("2", "100")
+    assert [each["pod"] for each in status["pendingPods"]] == waiting
+    swept = [each for each in status["functions"] if each["name"] != "watcher"]
+    assert [(each["mode"], each["outcome"]) for each in swept] == [("active", "ok")] * 5
+
+    protected = {"metadata": {"annotations": {"karpenter.sh/do-not-disrupt": "true"}}}
+    sandbox.kube.patch("pods", name_of(web), protected)
+    sandbox.kube.delete("nodeclaims", status["nodes"][0]["nodeClaim"])
+    wait_for(
+        lambda: any(name_of(web) in each["waitingFor"] for each in joiner("status")["drains"]),
+        "a drain that names the pod it waits for",
+    )

@@ -1,0 +1,191 @@
+"""Instances without claims, and claims without instances."""
+
+import json
+
+import pytest
+from manifests import deployment, node_class, node_pool
+from observe import name_of, pods, wait_for_condition, wait_for_warning, wait_until_running
+
+from joiner_sandbox.waiting import holds, wait_for
+
+HOUR = 3600
+HALTED = "joiner_garbage_collection_halted"
+
+
+def start_nodes(sandbox, count=1):
+    """One pod on each. Returns the nodes."""
+    pool = node_pool(types=["c6a.large"])
+    sandbox.kube.apply(node_class(), pool, deployment(replicas=count, cpu="1500m"))
+    wait_until_running(sandbox, count)
+    for claim in sandbox.kube.list("nodeclaims"):
+        wait_for_condition(sandbox, "nodeclaims", name_of(claim), "Ready")
+    return sandbox.kube.list("nodes")
+
+
+def stray_instance(sandbox, cluster="sandbox", age=HOUR):
+    ec2 = sandbox.client("ec2")
+    tags = {
+        "eks:eks-cluster-name": cluster,
+        "karpenter.sh/nodepool": "default",
+        "karpenter.k8s.aws/ec2nodeclass": "default",
+    }
+    (instance,) = ec2.run_instances(
+        ImageId="ami-12345678",
+        InstanceType="c6a.large",
+        SubnetId=sandbox.aws.subnets()[0].id,
+        MinCount=1,
+        MaxCount=1,
+        TagSpecifications=[
+            {"ResourceType": "instance", "Tags": [{"Key": k, "Value": v} for k, v in tags.items()]}
+        ],
+    )["Instances"]
+    sandbox.aws.backdate(instance["InstanceId"], age)
+    return instance["InstanceId"]
+
+
+def pause(sandbox, *functions):
+    for function in functions:
+        sandbox.functions.pause(function)
+    wait_for(lambda: not any(map(sandbox.functions.running, functions)), "the functions to rest")
+
+
+def lose_claims(sandbox):
+    pause(sandbox, "lifecycle")
+    for claim in map(name_of, sandbox.kube.list("nodeclaims")):
+        sandbox.kube.patch("nodeclaims", claim, {"metadata": {"finalizers": None}})
+        sandbox.kube.delete("nodeclaims", claim)
+    sandbox.functions.resume("lifecycle")
+
+
+def collect(sandbox):
+    assert sandbox.functions.sweep("housekeeping").error is None
+
+
+def alive(sandbox):
+    return {instance.id for instance in sandbox.aws.instances() if instance.alive}
+
+
+def instance_of(node):
+    return node["spec"]["providerID"].rsplit("/", 1)[1]
+
+
+def values(sandbox, metric):
+    return [entry[metric] for entry in sandbox.logs("housekeeping") if metric in entry]
+
+
+def test_only_this_clusters_old_leak_is_ended_and_only_after_a_good_read(sandbox):
+    pause(sandbox, "housekeeping")
+    leaked = stray_instance(sandbox)
+    spared = {stray_instance(sandbox, cluster="sandbox-2"), stray_instance(sandbox, age=10)}
+
+    sandbox.aws.fail_next("ec2:DescribeInstances", 100, code="UnauthorizedOperation", status=403)
+    collect(sandbox)
+    sandbox.aws.clear_faults()
+    assert alive(sandbox) == {leaked, *spared}
+    messages = [entry.get("message", "") for entry in sandbox.logs("housekeeping")]
+    assert any("skipped garbage collection: DescribeInstances" in each for each in messages)
+
+    collect(sandbox)
+    assert alive(sandbox) == spared
+    assert values(sandbox, "joiner_instances_leaked")[-1] == 2
+
+
+@pytest.mark.parameters(LeakAllowanceSeconds=1)
+def test_a_leaked_instance_with_a_ready_node_is_drained_before_it_is_ended(sandbox):
+    (node,) = start_nodes(sandbox)
+    pause(sandbox, "termination")
+    orphaned = {"metadata": {"ownerReferences": None, "finalizers": None}}
+    sandbox.kube.patch("nodes", name_of(node), orphaned)
+    lose_claims(sandbox)
+
+    collect(sandbox)
+    collect(sandbox)
+    wait_for_warning(sandbox, "Node", name_of(node), "has no NodeClaim")
+    assert "deletionTimestamp" in sandbox.kube.get("nodes", name_of(node))["metadata"]
+    assert instance_of(node) in alive(sandbox)
+
+    sandbox.functions.resume("termination")
+    wait_for(lambda: not sandbox.kube.get("nodes", name_of(node)), "the drain to end")
+    assert name_of(node) not in [pod["spec"]["nodeName"] for pod in pods(sandbox)]
+    collect(sandbox)
+    assert instance_of(node) not in alive(sandbox)
+
+
+def test_a_claim_whose_instance_is_gone_is_deleted_and_counted_once(sandbox):
+    (node,) = start_nodes(sandbox)
+    (claim,) = map(name_of, sandbox.kube.list("nodeclaims"))
+    pause(sandbox, "interruption", "termination", "provisioner", "housekeeping")
+    sandbox.client("ec2").terminate_instances(InstanceIds=[instance_of(node)])
+    wait_for_condition(sandbox, "nodes", name_of(node), "Ready", "Unknown")
+
+    for sweep in [sandbox.functions.sweep_async("housekeeping") for _ in range(2)]:
+        assert sweep.result().error is None
+    collect(sandbox)
+    metadata = sandbox.kube.get("nodeclaims", claim)["metadata"]
+    assert "deletionTimestamp" in metadata
+    assert metadata["annotations"]["joiner/departure-reason"] == "garbage_collected"
+    assert values(sandbox, "karpenter_nodeclaims_disrupted_total") == [1]
+
+
+@pytest.mark.parameters(LeakAllowanceSeconds=1)
+def test_losing_every_claim_moves_no_pod_until_a_node_is_released(sandbox):
+    released, *kept = nodes = start_nodes(sandbox, 5)
+    instances, running = alive(sandbox), set(map(name_of, pods(sandbox)))
+    lose_claims(sandbox)
+    # Kubernetes does this too, but only once its collector has discovered the CRD.
+    for node in nodes:
+        sandbox.kube.delete("nodes", name_of(node))
+
+    collect(sandbox)
+    assert values(sandbox, HALTED)[-1] == 1
+    wait_for_warning(sandbox, "Node", name_of(released), "joiner/collect=true")
+    for function in ("termination", "provisioner"):
+        assert sandbox.functions.sweep(function).error is None
+    holds(
+        lambda: alive(sandbox) == instances and set(map(name_of, pods(sandbox))) == running,
+        "the same instances and pods",
+        3,
+    )
+    assert [node["spec"].get("taints", []) for node in sandbox.kube.list("nodes")] == [[]] * 5
+
+    sandbox.kube.kubectl("annotate", "node", name_of(released), "joiner/collect=true")
+    sandbox.functions.sweep("termination")
+    wait_for(lambda: not sandbox.kube.get("nodes", name_of(released)), "the released node to go")
+    collect(sandbox)
+    assert alive(sandbox) & instances == set(map(instance_of, kept))
+
+
+def test_a_spot_warning_drains_a_node_that_the_breaker_holds(sandbox):
+    warned, *kept = nodes = start_nodes(sandbox, 5)
+    lose_claims(sandbox)
+    for node in nodes:
+        sandbox.kube.delete("nodes", name_of(node))
+    detail = {"instance-id": instance_of(warned)}
+    for _ in range(2):
+        sandbox.aws.publish("aws.ec2", "EC2 Spot Instance Interruption Warning", detail)
+
+    wait_for_warning(sandbox, "Node", name_of(warned), "taking this spot instance")
+    wait_for(lambda: not sandbox.kube.get("nodes", name_of(warned)), "the warned node to go")
+    wait_until_running(sandbox, 5)
+    assert alive(sandbox) & set(map(instance_of, nodes)) == set(map(instance_of, kept))
+    counter = "karpenter_interruption_received_messages_total"
+    assert [each[counter] for each in sandbox.logs("interruption") if counter in each] == [1]
+
+
+def test_a_missing_crd_raises_the_alarm(sandbox):
+    def serve(is_served):
+        patch = json.dumps(
+            [{"op": "replace", "path": "/spec/versions/0/served", "value": is_served}]
+        )
+        sandbox.kube.kubectl("patch", "crd", "nodeclaims.karpenter.sh", "--type=json", "-p", patch)
+
+    def halted():
+        sandbox.functions.sweep("housekeeping")
+        return values(sandbox, HALTED)[-1:]
+
+    try:
+        serve(False)
+        wait_for(lambda: halted() == [1], "the alarm")
+    finally:
+        serve(True)
+    wait_for(lambda: halted() == [0], "the alarm's end")
