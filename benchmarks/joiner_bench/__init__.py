@@ -1,0 +1,1 @@
+"""Benchmarks of Joiner in the sandbox, one to a module."""

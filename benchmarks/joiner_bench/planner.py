@@ -1,0 +1,93 @@
+"""The planner alone: its cost beside a lower bound, its time and its memory."""
+
+import json
+import math
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import geometric_mean
+
+from joiner_bench import command, packing, workloads
+from joiner_bench.bench import Bench
+from joiner_bench.bound import Bound, lower_bound
+from joiner_bench.command import Planned
+from joiner_bench.comparison import format_seconds
+from joiner_bench.figures import Figure
+from joiner_sandbox.table import format_table
+
+FLEET = "fleet-100k"
+MOST_PODS_TO_MULTIPLY = 10_000
+
+
+@dataclass(frozen=True)
+class Result:
+    planned: Planned
+    bound: Bound
+    growth: float
+    """How many times as long ten times the pods take."""
+
+    @property
+    def ratio(self) -> float:
+        return round(self.planned.cost / self.bound.cost, 6)
+
+
+def run(bench: Bench) -> list[Figure]:
+    paths = workloads.by_size(workloads.files(bench))
+    results = {name: _measure(bench, path) for name, path in paths.items()}
+    print(f"\n{_table(results)}")
+    print("A linear bound buys fractions of nodes, so it is loose where a plan has few nodes.")
+    print(f"Prices are {f'from {bench.prices}' if bench.prices else 'estimates'}.")
+    return _figures(results)
+
+
+def _measure(bench: Bench, path: Path) -> Result:
+    print(f"Planning {path.stem}", flush=True)
+    planned = command.plan(bench, path)
+    if workloads.pod_count(path) <= MOST_PODS_TO_MULTIPLY:
+        growth = command.plan(bench, _scaled(bench, path, 10)).seconds / planned.seconds
+    else:
+        growth = planned.seconds / command.plan(bench, _scaled(bench, path, 1 / 10)).seconds
+    problem = packing.read(workloads.items(path), command.catalogs(bench, path))
+    return Result(planned, lower_bound(problem), growth)
+
+
+def _scaled(bench: Bench, path: Path, factor: float) -> Path:
+    items = workloads.items(path)
+    for each in items:
+        if each["kind"] == "Deployment":
+            each["spec"]["replicas"] = math.ceil(each["spec"].get("replicas", 1) * factor)
+    scaled = bench.directory / f"{path.stem}-times-{factor:g}.json"
+    scaled.write_text(json.dumps({"apiVersion": "v1", "kind": "List", "items": items}))
+    return scaled
+
+
+def _table(results: dict[str, Result]) -> str:
+    rows = [["WORKLOAD", "$/HOUR", "BOUND", "", "RATIO", "NODES", "TIME", "PEAK", "TEN TIMES"]]
+    for name, each in results.items():
+        planned, method = each.planned, "exhaustive" if each.bound.is_exhaustive else "linear"
+        cost = [f"{planned.cost:.4f}", f"{each.bound.cost:.4f}", method, f"{each.ratio:.3f}"]
+        effort = [format_seconds(planned.seconds), f"{planned.peak_megabytes:.0f} MB"]
+        rows.append([name, *cost, str(planned.nodes), *effort, f"{each.growth:.1f}"])
+    return format_table(rows)
+
+
+def _figures(results: dict[str, Result]) -> list[Figure]:
+    ratios = [each.ratio for each in results.values()]
+    plans = [each.planned for each in results.values()]
+    growth = max(each.growth for each in results.values())
+    varying = sum(each.distinct_plans > 1 for each in plans)
+    mean = geometric_mean(ratios) if all(ratios) else 0
+    figures = [
+        Figure("Cost over the bound, geometric mean", mean, at_most=1.03, decimals=3),
+        Figure("Cost over the bound, highest", max(ratios), at_most=1.08, decimals=3),
+        Figure("Plans below the bound", sum(ratio < 1 for ratio in ratios), at_most=0),
+        Figure("Pods left without a node", sum(each.unplaced for each in plans), at_most=0),
+        Figure("Workloads whose plan differs between runs", varying, at_most=0),
+        Figure("Time for ten times the pods, highest", growth, "times", at_most=10, decimals=1),
+    ]
+    if FLEET in results:
+        fleet = results[FLEET].planned
+        figures += [
+            Figure(f"{FLEET}, planning", fleet.seconds, "s", at_most=1, decimals=3),
+            Figure(f"{FLEET}, peak memory", fleet.peak_megabytes, "MB", at_most=256, decimals=0),
+        ]
+    return figures
