@@ -1,0 +1,65 @@
+PYTHON ?= python3
+BIN := .venv/bin
+VENV := .venv/installed
+BENCH_VENV := .venv/installed-for-bench
+TARGET := $(or $(CARGO_TARGET_DIR),target)
+
+# `exec`, so that a signal to make reaches the sandbox itself.
+run-sandbox = PYTHONPATH=sandbox exec $(BIN)/python -m joiner_sandbox $(1) --stop-with-parent \
+	$(if $(PRICES),--prices "$(PRICES)") $(addprefix --parameter ,$(PARAMETERS))
+
+bench-options = --binaries "$(TARGET)/quick" $(addprefix --only ,$(ONLY)) \
+	$(if $(WORKLOADS),--workloads "$(WORKLOADS)") $(if $(PRICES),--prices "$(PRICES)")
+
+ifeq ($(filter sandbox,$(MAKECMDGOALS))$(DIR),sandbox)
+$(error Usage: make sandbox DIR=folder [PRICES=file.csv] [PARAMETERS="Name=value ..."])
+endif
+
+.PHONY: scheduler-check demo sandbox bench compare test lint build build-quick
+
+demo: build $(VENV)
+	@$(call run-sandbox,demo)
+
+sandbox: build $(VENV)
+	@$(call run-sandbox,serve "$(DIR)")
+
+bench: build-quick $(BENCH_VENV)
+	@PYTHONPATH=sandbox:benchmarks exec $(BIN)/python -m joiner_bench $(bench-options)
+
+# The only target that needs Go.
+compare: build-quick $(VENV)
+	GOTOOLCHAIN=auto CGO_ENABLED=0 go build -C benchmarks/karpenter -o "$(abspath $(TARGET))/karpenter-scheduler"
+	@PYTHONPATH=sandbox:benchmarks exec $(BIN)/python -m joiner_bench.compare $(bench-options) \
+		--karpenter "$(TARGET)/karpenter-scheduler" $(if $(SAVED),--saved "$(SAVED)") $(if $(CHART),--chart "$(CHART)")
+
+test: lint build $(VENV)
+	cargo test --workspace
+	$(BIN)/pytest
+
+scheduler-check: build $(VENV)
+	@PYTHONPATH=sandbox:tests exec $(BIN)/python -m scheduler $(or $(SEEDS),1-1000)
+
+lint: $(VENV)
+	cargo fmt --all --check
+	cargo clippy --workspace --all-targets -- -D warnings
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/cfn-lint template.yaml
+
+# Always the whole workspace: another set of features would compile the EC2 SDK again.
+build:
+	cargo build --workspace
+
+build-quick:
+	cargo build --workspace --profile quick
+
+$(VENV): requirements.txt
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed; set PYTHON")'
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --disable-pip-version-check --requirement requirements.txt
+	@touch $@
+
+$(BENCH_VENV): benchmarks/requirements.txt $(VENV)
+	$(BIN)/pip install --quiet --disable-pip-version-check --requirement $<
+	@touch $@
