@@ -3,6 +3,7 @@
 pub mod api;
 pub mod catalog;
 pub mod daemonset;
+pub mod disruption;
 pub mod drain;
 pub mod duration;
 pub mod emf;
@@ -19,6 +20,8 @@ pub mod pod;
 pub mod quantity;
 pub mod requirements;
 pub mod resources;
+#[cfg(any(test, feature = "simulation"))]
+pub mod simulation;
 pub mod snapshot;
 pub mod steering;
 #[cfg(test)]

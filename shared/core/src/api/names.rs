@@ -16,6 +16,8 @@ pub mod annotations {
     pub const TERMINATION_TIMESTAMP: &str = "karpenter.sh/nodeclaim-termination-timestamp";
     /// Why a claim was deleted.
     pub const DEPARTURE_REASON: &str = "joiner/departure-reason";
+    /// On a NodePool, and from there on each claim that Joiner chooses to remove.
+    pub const SURGE_SINGLE_REPLICAS: &str = "joiner/surge-single-replicas";
     pub const MIN_VALUES_RELAXED: &str = "karpenter.sh/nodeclaim-min-values-relaxed";
     pub const INSTANCE_PROFILE_NAME: &str = "karpenter.k8s.aws/instance-profile-name";
     pub const TAGGED: &str = "karpenter.k8s.aws/tagged";
@@ -63,6 +65,8 @@ pub mod taints {
 
     pub const UNREGISTERED: &str = "karpenter.sh/unregistered";
     pub const DISRUPTED: &str = "karpenter.sh/disrupted";
+    /// Asks kube-scheduler to put evicted pods' successors elsewhere. Its value is its end, in Unix seconds.
+    pub const KEPT_FREE: &str = "joiner/kept-free-until";
     /// Kubernetes puts it on a cordoned node.
     pub(crate) const CORDONED: &str = "node.kubernetes.io/unschedulable";
 

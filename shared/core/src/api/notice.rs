@@ -40,6 +40,10 @@ impl Notice {
         Self::new(object.object_ref(&()), NoticeType::Warning, reason, message.into())
     }
 
+    pub(crate) fn invalid_annotation(pool: &super::NodePool, key: &str, value: &str, wanted: &str) -> Self {
+        Self::warning(pool, "InvalidAnnotation", format!("{key} is ignored: it must be {wanted}, not {value:?}"))
+    }
+
     pub(crate) fn new(object: ObjectReference, type_: NoticeType, reason: &str, mut message: String) -> Self {
         message.truncate(message.floor_char_boundary(MAX_MESSAGE_BYTES));
         Self { object, type_, reason: reason.to_owned(), message }

@@ -88,6 +88,18 @@ macro_rules! kind {
                 self.metadata.annotations.as_ref()?.get(key).map(String::as_str)
             }
 
+            pub fn annotate(&mut self, key: &str, value: impl Into<String>) {
+                self.metadata.annotations.get_or_insert_default().insert(key.to_owned(), value.into());
+            }
+
+            pub fn remove_annotation(&mut self, key: &str) {
+                self.metadata.annotations.iter_mut().for_each(|all| drop(all.remove(key)));
+            }
+
+            pub fn created(&self) -> Option<jiff::Timestamp> {
+                self.metadata.creation_timestamp.as_ref().map(|time| time.0)
+            }
+
             pub fn is_deleting(&self) -> bool {
                 self.metadata.deletion_timestamp.is_some()
             }
@@ -118,6 +130,11 @@ macro_rules! kind {
             ) -> bool {
                 let condition = super::Condition::new(type_, status, reason, message, self.metadata.generation, now);
                 super::condition::set(&mut self.status.conditions, condition, $ready)
+            }
+
+            /// For a condition that is either true or absent.
+            pub fn remove_condition(&mut self, type_: &str) {
+                self.status.conditions.retain(|condition| condition.type_ != type_);
             }
 
             /// Sets a condition true, with its type as the reason.

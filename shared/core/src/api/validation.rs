@@ -74,8 +74,8 @@ impl Faults {
         if let Some(weight) = pool.spec.weight.filter(|weight| !(1..=MAX_WEIGHT).contains(weight)) {
             self.add("spec.weight", format!("{weight} is not between 1 and {MAX_WEIGHT}"));
         }
-        if pool.spec.replicas.is_some() {
-            self.add("spec.replicas", "Joiner does not run static pools");
+        if let Some(replicas) = pool.spec.replicas.filter(|replicas| *replicas < 0) {
+            self.add("spec.replicas", format!("{replicas} is negative"));
         }
         for (name, limit) in pool.spec.limits.iter().filter(|(_, limit)| limit.is_negative()) {
             self.add("spec.limits", format!("the limit of {limit} on {name:?} is negative"));

@@ -1,3 +1,4 @@
+use k8s_openapi::api::core::v1::Pod;
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::core::v1::{Node, ObjectReference};
 
@@ -35,6 +36,11 @@ pub enum Action {
     AnnotateClaim {
         key: &'static str,
         value: String,
+    },
+    /// Frees a pod from its ReplicaSet, which then makes its successor.
+    HandOver {
+        before: Box<Pod>,
+        after: Box<Pod>,
     },
     /// All at once. A pod that stays stops neither the others nor the later actions.
     RemovePods(Vec<Removal>),

@@ -8,6 +8,7 @@ mod departure;
 mod instance;
 mod pods;
 mod replacements;
+mod surge;
 mod volumes;
 
 use jiff::{SignedDuration, Timestamp};
@@ -19,6 +20,8 @@ pub use decision::{Action, Decision, Removal};
 pub use departure::{Departure, departures};
 pub use instance::Sighting;
 pub use replacements::{Replacements, Starting, needs_room};
+pub(crate) use surge::has_successor;
+pub use surge::{Inquiry, Surges};
 pub use volumes::Volumes;
 
 use crate::api::condition::{DRAINED, INSTANCE_TERMINATING};
@@ -36,6 +39,7 @@ const FINALIZED: &str = "joiner/finalized";
 pub struct Facts<'a> {
     pub pods: Option<&'a Pods>,
     pub volumes: Option<&'a Volumes>,
+    pub surges: Option<&'a Surges>,
     pub instance: Sighting<'a>,
     pub starting: &'a Starting<'a>,
     pub hold: &'a garbage::Hold,

@@ -62,6 +62,8 @@ pub(super) fn remove(pass: &mut Pass, facts: &Facts) -> Option<String> {
             "kept until volumes detach"
         } else if hold.keeps(pass, pod) {
             HELD
+        } else if super::surge::keeps(pass, facts.surges, pod) {
+            "waiting for its successor to be ready"
         } else {
             removals.push(eviction(pass, pod));
             "being evicted"

@@ -27,8 +27,7 @@ impl Policy {
     pub fn of(pool: &NodePool) -> (Self, Vec<Notice>) {
         let (mut policy, mut warnings) = (Self::default(), Vec::new());
         let mut warn = |key: &str, value: &str, wanted: &str| {
-            let message = format!("{key} is ignored: it must be {wanted}, not {value:?}");
-            warnings.push(Notice::warning(pool, "InvalidAnnotation", message));
+            warnings.push(Notice::invalid_annotation(pool, key, value, wanted));
         };
         if let Some(value) = pool.annotation(DRAIN_ON_REBALANCE) {
             match value.trim().to_ascii_lowercase().parse() {

@@ -1,4 +1,4 @@
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 
@@ -12,6 +12,15 @@ pub struct Instance {
     pub state: InstanceState,
     pub launched_at: Option<Timestamp>,
     pub tags: BTreeMap<String, String>,
+    pub placement: InstancePlacement,
+}
+
+/// What an instance was given from its node class's selectors.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct InstancePlacement {
+    pub subnet: Option<String>,
+    pub security_groups: BTreeSet<String>,
+    pub reservation: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

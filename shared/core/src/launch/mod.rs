@@ -20,7 +20,7 @@ use sha2::{Digest, Sha256};
 
 pub use answer::{Failure, FleetAnswer, FleetError, FleetInstance, Pool, Verdict};
 pub use fleet::{FleetRequest, Market, Override};
-pub use instance::{Instance, InstanceState};
+pub use instance::{Instance, InstancePlacement, InstanceState};
 pub use launched::{Launched, PRICE_ANNOTATION};
 pub use line::{Line, Turns};
 pub use prepare::{Prepared, Refusal, Surroundings, prepare};

@@ -46,6 +46,10 @@ metrics! {
     INTERRUPTIONS = "karpenter_interruption_received_messages_total", Count, Some("message_type");
     INTERRUPTION_QUEUE_DURATION = "karpenter_interruption_message_queue_duration_seconds", Seconds, None;
     NODECLAIMS_DISRUPTED = "karpenter_nodeclaims_disrupted_total", Count, POOL;
+    MOVES_MADE = "karpenter_voluntary_disruption_decisions_total", Count, Some("reason");
+    MOVES_ROLLED_BACK = "joiner_moves_rolled_back_total", Count, Some("reason");
+    MOVE_SAVING = "joiner_moves_saving_per_hour", None, None;
+    SEARCH_DURATION = "karpenter_voluntary_disruption_decision_evaluation_duration_seconds", Seconds, None;
     LAUNCH_FAILURES = "joiner_launch_failures_total", Count, POOL;
     CAPACITY_SHORTAGES = "joiner_capacity_shortages_total", Count, None;
     ERRORS = "joiner_errors_total", Count, Some("function");

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use super::dimensions::amount;
-use super::hosts::Census;
+use super::census::Census;
 use super::supply::{Machine, Supply};
 use crate::labels;
 use crate::resources::{NODES, Resources};
@@ -28,7 +28,7 @@ fn usage(resource: &str, capacity: &Resources) -> i64 {
 
 impl<'a> Allowance<'a> {
     pub fn new(supply: &Supply<'a>, census: &Census) -> Self {
-        let mut left = Vec::new();
+        let mut left = Vec::from_iter(census.most_new_nodes);
         let mut limits = Vec::new();
         for pool in &supply.pools {
             let staying = || census.hosts.iter().filter(|host| !host.is_leaving);
@@ -38,7 +38,7 @@ impl<'a> Allowance<'a> {
                 left.push(amount(resource, limit).saturating_sub(used));
                 (resource, left.len() - 1)
             });
-            limits.push(accounts.collect());
+            limits.push(accounts.chain(census.most_new_nodes.map(|_| (NODES, 0))).collect());
         }
         let mut by_id = HashMap::new();
         let reservations = supply.sites.iter().map(|site| {

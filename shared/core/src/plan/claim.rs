@@ -26,46 +26,72 @@ pub(super) struct Terms {
     pub least_overhead: Resources,
 }
 
+/// What every claim of a pool starts from. A static pool's claims are no more than this.
+pub(crate) fn from_template(pool: &NodePool) -> NodeClaim {
+    let template = &pool.spec.template;
+    let mut labels = template.metadata.labels.clone();
+    labels.insert(labels::NODE_POOL.into(), pool.name().into());
+    labels.insert(labels::NODE_CLASS.into(), template.spec.node_class_ref.name.clone());
+    let owner = pool.metadata.uid.clone().map(|uid| OwnerReference {
+        api_version: NodePool::API_VERSION.into(),
+        kind: NodePool::KIND.into(),
+        name: pool.name().into(),
+        uid,
+        block_owner_deletion: Some(true),
+        controller: None,
+    });
+    let metadata = ObjectMeta {
+        generate_name: Some(format!("{}-", pool.name())),
+        labels: Some(labels),
+        annotations: Some(template.metadata.annotations.clone()),
+        finalizers: Some(vec![finalizers::TERMINATION.into()]),
+        owner_references: owner.map(|owner| vec![owner]),
+        ..ObjectMeta::default()
+    };
+    let mut claim = NodeClaim { metadata, spec: NodeClaimSpec::from(template.spec.clone()), ..NodeClaim::default() };
+    claim.annotate(annotations::NODE_POOL_HASH, pool.drift_hash());
+    claim.annotate(annotations::NODE_POOL_HASH_VERSION, HASH_VERSION);
+    // A requirement on a label of the pool's own is met by giving the node one of its values.
+    let requirements = super::templates::requirements_of(pool).unwrap_or_default();
+    let own = requirements.iter().filter(|(key, _)| !labels::is_well_known(key));
+    let values = own.filter_map(|(key, allowed)| Some((key.to_owned(), allowed.any_value()?)));
+    claim.metadata.labels.get_or_insert_default().extend(values);
+    claim
+}
+
 impl PlannedNode {
     /// `snapshot` is the one that was planned from.
     pub fn to_claim(&self, snapshot: &Snapshot) -> NodeClaim {
         let pool = &snapshot.pools[self.terms.pool];
         let pods = || self.pods.iter().map(|pod| snapshot.pod(*pod));
-        let mut spec = NodeClaimSpec::from(pool.spec.template.spec.clone());
-        spec.requirements = self.requirements(pool).to_specs();
-        spec.resources.requests = self.terms.least_overhead.clone();
-        pods().for_each(|pod| spec.resources.requests += pod.requests());
+        let mut claim = from_template(pool);
+        claim.spec.requirements = self.requirements(pool).to_specs();
+        claim.spec.resources.requests = self.terms.least_overhead.clone();
+        pods().for_each(|pod| claim.spec.resources.requests += pod.requests());
+        let labels = claim.metadata.labels.get_or_insert_default();
+        for (key, value) in &self.terms.template {
+            match value {
+                Some(value) => labels.insert(key.clone(), value.clone()),
+                None => labels.remove(key),
+            };
+        }
+        claim.annotate(annotations::MIN_VALUES_RELAXED, (!self.meets_min_values()).to_string());
+        claim.annotate(record::ANNOTATION, record::write(pods()));
+        claim
+    }
 
-        let mut labels = pool.spec.template.metadata.labels.clone();
-        labels.extend(self.terms.template.iter().filter_map(|(key, value)| Some((key.clone(), value.clone()?))));
-        labels.insert(labels::NODE_CLASS.into(), spec.node_class_ref.name.clone());
-        let mut annotations = pool.spec.template.metadata.annotations.clone();
-        // A reservation is exempt from `minValues`.
-        let is_relaxed = !self.terms.unmet_min_values.is_empty() && self.terms.reservation.is_none();
-        let own = [
-            (annotations::NODE_POOL_HASH, pool.drift_hash()),
-            (annotations::NODE_POOL_HASH_VERSION, HASH_VERSION.into()),
-            (annotations::MIN_VALUES_RELAXED, is_relaxed.to_string()),
-            (record::ANNOTATION, record::write(pods())),
-        ];
-        annotations.extend(own.map(|(key, value)| (key.to_owned(), value)));
-        let owner = pool.metadata.uid.clone().map(|uid| OwnerReference {
-            api_version: NodePool::API_VERSION.into(),
-            kind: NodePool::KIND.into(),
-            name: self.pool.clone(),
-            uid,
-            block_owner_deletion: Some(true),
-            controller: None,
-        });
-        let metadata = ObjectMeta {
-            generate_name: Some(format!("{}-", self.pool)),
-            labels: Some(labels),
-            annotations: Some(annotations),
-            finalizers: Some(vec![finalizers::TERMINATION.into()]),
-            owner_references: owner.map(|owner| vec![owner]),
-            ..ObjectMeta::default()
-        };
-        NodeClaim { metadata, spec, ..NodeClaim::default() }
+    /// A reservation is exempt.
+    pub(crate) fn meets_min_values(&self) -> bool {
+        self.terms.unmet_min_values.is_empty() || self.terms.reservation.is_some()
+    }
+
+    pub(crate) fn has_enough_types_for_spot(&self) -> bool {
+        self.alternatives.len() >= super::order::ENOUGH_FOR_SPOT
+    }
+
+    /// Dollars an hour, with its pool's own cost for each node.
+    pub(crate) fn cost(&self, snapshot: &Snapshot) -> f64 {
+        self.price + super::overhead_price(&snapshot.pools[self.terms.pool]).unwrap_or_default()
     }
 
     /// Every listed type meets the pods' own requirements in every listed zone, so those need no repeating.

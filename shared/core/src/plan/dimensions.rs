@@ -6,7 +6,7 @@ use crate::quantity::Quantity;
 use crate::resources::{self, Resources};
 use crate::snapshot::{Attachment, Snapshot};
 
-use super::hosts::Census;
+use super::census::Census;
 
 /// An amount on each axis.
 pub(super) type Vector = Vec<i64>;

@@ -4,6 +4,8 @@ use std::collections::{BTreeMap, HashMap};
 
 use fixedbitset::FixedBitSet;
 
+use crate::labels;
+use crate::api::NodeClaim;
 use super::dimensions::amount;
 use crate::catalog::{InstanceType, Offering};
 use crate::requirements::Requirement;
@@ -43,6 +45,30 @@ impl Market {
     /// Takes instance types by the name of their EC2NodeClass. A pool whose class is left out launches nothing.
     pub fn new(classes: BTreeMap<String, Vec<InstanceType>>) -> Self {
         Self { shelves: classes.into_iter().map(|(name, types)| (name, Shelf::new(types))).collect() }
+    }
+
+    /// `None` if the class is not usable.
+    pub(crate) fn types(&self, class: &str) -> Option<&[InstanceType]> {
+        Some(&self.shelf(class)?.types)
+    }
+
+    pub(crate) fn instance_type(&self, claim: &NodeClaim) -> Option<&InstanceType> {
+        self.shelf(&claim.spec.node_class_ref.name)?.find(claim.label(labels::INSTANCE_TYPE)?)
+    }
+
+    /// The way in which the claim's instance was bought, at today's price.
+    pub(crate) fn offering(&self, claim: &NodeClaim) -> Option<&Offering> {
+        let keys = [labels::ZONE, labels::CAPACITY_TYPE, labels::CAPACITY_RESERVATION_ID];
+        let is_its = |offering: &&Offering| keys.iter().all(|key| offering.label(key) == claim.label(key));
+        self.instance_type(claim)?.offerings.iter().find(is_its)
+    }
+
+    /// All that is on sale is the slot which the claim's instance would free in its reservation.
+    pub(crate) fn slot_of(&self, claim: &NodeClaim) -> Option<Self> {
+        let mut offering = Offering { available: true, ..self.offering(claim)?.clone() };
+        offering.reservation.as_mut().filter(|reservation| reservation.remaining == 0)?.remaining = 1;
+        let only = InstanceType { offerings: vec![offering], ..self.instance_type(claim)?.clone() };
+        Some(Self::new(BTreeMap::from([(claim.spec.node_class_ref.name.clone(), vec![only])])))
     }
 
     pub(super) fn shelf(&self, class: &str) -> Option<&Shelf> {

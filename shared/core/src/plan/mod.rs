@@ -5,6 +5,7 @@
 //! plain numbers (`pack`). `order` turns the packed nodes into requests that EC2 has several ways to meet.
 
 mod allowance;
+mod census;
 mod claim;
 mod daemons;
 mod dimensions;
@@ -20,6 +21,7 @@ mod pod_sets;
 mod purchase;
 mod reach;
 mod record;
+mod rehearsal;
 mod shapes;
 mod supply;
 mod templates;
@@ -31,9 +33,12 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 pub use market::Market;
-pub(crate) use record::has_record;
+pub(crate) use claim::from_template;
+pub(crate) use record::{Counts, count, has_record, hold_empty};
+pub(crate) use rehearsal::{HostId, Question, Rehearsal};
+pub(crate) use supply::overhead_price;
 
-use self::hosts::Census;
+use self::census::Census;
 use self::placement::{Placer, Scene};
 use crate::catalog::CapacityType;
 use crate::lifecycle::Timeouts;
@@ -142,20 +147,20 @@ pub fn plan(snapshot: &Snapshot, market: &Market, settings: &Settings, now: Time
     if census.waiting.is_empty() {
         return Plan::default();
     }
-    with_placer(snapshot, market, settings, &census, |placer| placer.run())
+    with_placer(snapshot, market, settings, &census, &daemons::of(snapshot), |placer| placer.run(None))
 }
 
 /// What each NodePool could do for one pod, were it the only one waiting.
 pub fn explain(snapshot: &Snapshot, market: &Market, settings: &Settings, now: Timestamp, pod: PodId) -> Explanation {
     let census = Census { waiting: vec![pod], ..Census::take(snapshot, market, settings, now) };
-    with_placer(snapshot, market, settings, &census, |mut placer| placer.explain(0))
+    with_placer(snapshot, market, settings, &census, &daemons::of(snapshot), |mut placer| placer.explain(0))
 }
 
 /// The waiting pods that the claims' records put on the nodes which are not yet open.
 pub(crate) fn recorded_seats(snapshot: &Snapshot, now: Timestamp) -> Vec<Seat> {
     let (market, settings) = (Market::default(), Settings::default());
     let census = Census::take(snapshot, &market, &settings, now);
-    with_placer(snapshot, &market, &settings, &census, |mut placer| {
+    with_placer(snapshot, &market, &settings, &census, &daemons::of(snapshot), |mut placer| {
         placer.seat_by_record();
         placer.report_seats()
     })
@@ -166,9 +171,9 @@ fn with_placer<T>(
     market: &Market,
     settings: &Settings,
     census: &Census,
+    daemons: &[daemons::Daemon],
     work: impl FnOnce(Placer) -> T,
 ) -> T {
-    let daemons = &daemons::of(snapshot);
     let (shapes, dimensions, sets) = &shapes::of(snapshot, census, daemons, settings);
     let supply = &supply::Supply::new(snapshot, market, settings, shapes, daemons, dimensions);
     work(Placer::new(Scene { snapshot, settings, census, daemons, dimensions, shapes, sets, supply }))

@@ -18,7 +18,7 @@ use crate::resources::Resources;
 const DEAREST_ALTERNATIVE: f64 = 1.5;
 const MOST_ALTERNATIVES: usize = 19;
 /// A spot request over few types is seldom filled and often interrupted, so it gets more slack until it has enough.
-const ENOUGH_FOR_SPOT: usize = 14;
+pub(super) const ENOUGH_FOR_SPOT: usize = 14;
 const DEAREST_SPOT_ALTERNATIVE: f64 = 3.0;
 
 /// A planned machine, and what its pods need.
@@ -27,6 +27,8 @@ pub(super) struct Order<'a> {
     pub planned: Machine,
     pub reach: &'a Reach,
     pub size: &'a [i64],
+    /// The most that any launch may cost, where the node is bought only to save money.
+    pub ceiling: Option<f64>,
 }
 
 impl<'a> Order<'a> {
@@ -62,7 +64,9 @@ impl<'a> Order<'a> {
 
     fn suits(&self, site: usize, instance_type: usize) -> bool {
         let machine = Machine { site, instance_type };
-        self.reach.contains(machine) && fits(self.size, self.supply().room(machine))
+        self.reach.contains(machine)
+            && fits(self.size, self.supply().room(machine))
+            && self.ceiling.is_none_or(|ceiling| self.supply().cost(machine) <= ceiling)
     }
 
     /// Where the claim may launch: every combination of its zones and capacity types.
@@ -84,6 +88,7 @@ impl<'a> Order<'a> {
             usable(offering.capacity_type).filter(|(at, _)| cost_at(*at) <= DEAREST_ALTERNATIVE * supply.cost(planned));
         let zones: BTreeSet<_> = nearby.map(|(_, each)| &each.zone).chain([&offering.zone]).collect();
         let falls_back = offering.capacity_type == CapacityType::Spot
+            && self.ceiling.is_none()
             && zones.iter().all(|zone| usable(CapacityType::OnDemand).any(|(_, each)| each.zone == **zone));
         let is_allowed = |each| each == offering.capacity_type || (falls_back && each == CapacityType::OnDemand);
         let allowed = siblings.iter().filter(|(_, each)| zones.contains(&each.zone) && is_allowed(each.capacity_type));
@@ -104,7 +109,9 @@ impl<'a> Order<'a> {
             let is_spot = site.outlet.offering.capacity_type == CapacityType::Spot;
             let is_short = is_spot && alternatives.len() < ENOUGH_FOR_SPOT;
             let dearest = if is_short { DEAREST_SPOT_ALTERNATIVE } else { DEAREST_ALTERNATIVE } * supply.cost(planned);
-            let is_welcome = alternatives.len() < MOST_ALTERNATIVES && supply.cost(machine) <= dearest;
+            // A longer list could launch a type that has enough cheaper ones to be replaced in its turn.
+            let most = if is_spot && self.ceiling.is_some() { ENOUGH_FOR_SPOT } else { MOST_ALTERNATIVES };
+            let is_welcome = alternatives.len() < most && supply.cost(machine) <= dearest;
             if !is_welcome && variety.shortfalls().next().is_none() {
                 break;
             }

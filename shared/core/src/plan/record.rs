@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 
 use jiff::{SignedDuration, Timestamp};
 
+use super::hosts::Host;
 use crate::api::{NodeClaim, condition};
+use crate::disruption::Underway;
 use crate::snapshot::PodRecord;
 
 /// `<shape key>=<count>`, separated by commas.
@@ -12,23 +14,57 @@ pub(super) const ANNOTATION: &str = "joiner/planned-shapes";
 /// How long after initialisation the pods are still expected to land.
 const LANDING_TIME: SignedDuration = SignedDuration::from_secs(90);
 
+/// Pods by their shape key.
+pub(crate) type Counts = BTreeMap<String, usize>;
+
 pub(crate) fn has_record(claim: &NodeClaim) -> bool {
     claim.annotation(ANNOTATION).is_some()
 }
 
-pub(super) fn write<'a>(pods: impl Iterator<Item = &'a PodRecord>) -> String {
-    let mut counts: BTreeMap<String, usize> = BTreeMap::new();
+/// Has the claim's node held when it comes, for pods that are recorded elsewhere.
+pub(crate) fn hold_empty(claim: &mut NodeClaim) {
+    claim.annotate(ANNOTATION, "");
+}
+
+pub(crate) fn count<'a>(pods: impl Iterator<Item = &'a PodRecord>) -> Counts {
+    let mut counts = Counts::new();
     pods.for_each(|pod| *counts.entry(pod.shape_key()).or_default() += 1);
-    counts.iter().map(|(key, count)| format!("{key}={count}")).collect::<Vec<_>>().join(",")
+    counts
+}
+
+pub(super) fn write<'a>(pods: impl Iterator<Item = &'a PodRecord>) -> String {
+    count(pods).iter().map(|(key, count)| format!("{key}={count}")).collect::<Vec<_>>().join(",")
+}
+
+/// The pods that the host's claim or a move has planned for it, less those that have come.
+pub(super) fn outstanding(host: &Host, underway: &Underway, now: Timestamp) -> Counts {
+    let mut counts = host.claim.map(|claim| read(claim, now)).unwrap_or_default();
+    strike_off(&mut counts, host.pods.iter().copied());
+    if let Some(influx) = host.name().and_then(|name| underway.influx(name)) {
+        let mut successors = influx.pods.clone();
+        strike_off(&mut successors, host.pods.iter().copied().filter(|pod| pod.created >= Some(influx.since)));
+        successors.into_iter().for_each(|(key, count)| {
+            let total = counts.entry(key).or_default();
+            *total = total.saturating_add(count);
+        });
+    }
+    counts.retain(|_, count| *count > 0);
+    counts
+}
+
+fn strike_off<'a>(counts: &mut Counts, pods: impl Iterator<Item = &'a PodRecord>) {
+    if !counts.is_empty() {
+        pods.for_each(|pod| counts.get_mut(&pod.shape_key()).into_iter().for_each(|it| *it = it.saturating_sub(1)));
+    }
 }
 
 /// Empty once the pods have had their time to land. It is only a hint, so what cannot be read is passed over.
-pub(super) fn read(claim: &NodeClaim, now: Timestamp) -> BTreeMap<&str, usize> {
+fn read(claim: &NodeClaim, now: Timestamp) -> Counts {
     let initialized = claim.condition(condition::INITIALIZED).filter(|condition| condition.is_true());
     let has_lapsed =
         initialized.is_some_and(|done| done.since().is_none_or(|at| now.duration_since(at) > LANDING_TIME));
     let entries = claim.annotation(ANNOTATION).filter(|_| !has_lapsed).unwrap_or_default().split(',');
     entries
-        .filter_map(|entry| entry.split_once('=').and_then(|(key, count)| Some((key, count.parse().ok()?))))
+        .filter_map(|entry| entry.split_once('=').and_then(|(key, count)| Some((key.into(), count.parse().ok()?))))
         .collect()
 }

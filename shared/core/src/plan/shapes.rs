@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::Settings;
 use super::daemons::Daemon;
 use super::dimensions::{Dimensions, Vector};
-use super::hosts::Census;
+use super::census::Census;
 use super::pod_sets::{PodSet, PodSets, SetId};
 use crate::snapshot::{Needs, PodId, PodRecord, Snapshot, VolumeNeeds};
 

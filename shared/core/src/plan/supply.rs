@@ -70,11 +70,20 @@ pub(super) struct Machine {
     pub instance_type: usize,
 }
 
+pub(crate) fn overhead_price(pool: &NodePool) -> Result<f64, String> {
+    let Some(text) = pool.annotation(NODE_OVERHEAD_PRICE) else { return Ok(0.0) };
+    let price = text.trim().parse().ok().filter(|price: &f64| price.is_finite() && *price >= 0.0);
+    price.ok_or_else(|| format!("its annotation {NODE_OVERHEAD_PRICE} is {text:?}, not dollars an hour such as 0.02"))
+}
+
 impl<'a> Pool<'a> {
     fn usable(id: usize, object: &'a NodePool, market: &'a Market, settings: &Settings) -> Result<Self, String> {
         let class = &object.spec.template.spec.node_class_ref;
         if object.is_deleting() {
             return Err("it is being deleted".into());
+        }
+        if object.spec.replicas.is_some() {
+            return Err("it is static: its replicas set the number of its nodes".into());
         }
         object.validate().map_err(|fault| fault.to_string())?;
         if let Some(unready) = object.condition(condition::READY).filter(|ready| ready.is_false()) {
@@ -82,12 +91,7 @@ impl<'a> Pool<'a> {
         }
         let shelf = market.shelf(&class.name).filter(|_| class.is_ec2());
         let shelf = shelf.ok_or_else(|| format!("its {} {:?} is missing or not ready", class.kind, class.name))?;
-        let overhead_price = object.annotation(NODE_OVERHEAD_PRICE).map_or(Ok(0.0), |text| {
-            let price = text.trim().parse().ok().filter(|price: &f64| price.is_finite() && *price >= 0.0);
-            price.ok_or_else(|| {
-                format!("its annotation {NODE_OVERHEAD_PRICE} is {text:?}, not dollars an hour such as 0.02")
-            })
-        })?;
+        let overhead_price = overhead_price(object)?;
         let requirements = templates::requirements_of(object).map_err(|fault| fault.to_string())?;
         let min_values = requirements.iter().filter_map(|(key, each)| Some((key.into(), each.min_values()? as usize)));
         Ok(Self {

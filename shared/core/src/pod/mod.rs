@@ -1,11 +1,13 @@
 //! Questions about a single pod: its state, what it tolerates and what it asks for.
 
+mod cost;
 mod predicates;
 mod protection;
 mod requests;
 mod tolerations;
 mod volumes;
 
+pub(crate) use cost::{disruption_cost, priority};
 pub use predicates::*;
 pub use protection::*;
 pub use requests::{default_requests_to_limits, requests};

@@ -141,6 +141,12 @@ pub fn is_pod_eligible_for_forced_eviction(pod: &Pod, deadline: Option<Timestamp
     pod.metadata.deletion_timestamp.as_ref().zip(deadline).is_some_and(|(deletion, deadline)| deletion.0 > deadline)
 }
 
+/// The status of its `Ready` condition, if that is known.
+pub(crate) fn readiness(pod: &Pod) -> Option<bool> {
+    let ready = pod.status.as_ref()?.conditions.as_ref()?.iter().find(|condition| condition.type_ == "Ready")?;
+    ready.status.to_ascii_lowercase().parse().ok()
+}
+
 pub(super) fn has_condition(pod: &Pod, type_: &str, reason: &str) -> bool {
     let matches = |condition: &PodCondition| condition.type_ == type_ && condition.reason.as_deref() == Some(reason);
     pod.status.iter().flat_map(|status| status.conditions.iter().flatten()).any(matches)

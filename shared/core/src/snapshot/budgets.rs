@@ -1,4 +1,4 @@
-//! PodDisruptionBudgets, as far as they tell which pods can never be evicted.
+//! PodDisruptionBudgets, as far as they tell which pods cannot be evicted.
 
 use std::collections::HashMap;
 
@@ -14,8 +14,11 @@ pub struct Budgets {
 
 #[derive(Clone, Debug)]
 struct Budget {
+    name: String,
     selector: Selector,
     allows_none: bool,
+    allows_none_now: bool,
+    lets_unready_pods_go: bool,
 }
 
 impl Budgets {
@@ -26,14 +29,35 @@ impl Budgets {
         let percent = |text: &str| Some(IntOrString::String(text.into()));
         let allows_none = [Some(IntOrString::Int(0)), percent("0%")].contains(&spec.max_unavailable)
             || spec.min_available == percent("100%");
-        let namespace = budget.metadata.namespace.unwrap_or_else(|| "default".into());
-        self.by_namespace.entry(namespace).or_default().push(Budget { selector, allows_none });
+        let read = Budget {
+            name: budget.metadata.name.unwrap_or_default(),
+            selector,
+            allows_none,
+            allows_none_now: budget.status.map_or(allows_none, |status| status.disruptions_allowed <= 0),
+            lets_unready_pods_go: spec.unhealthy_pod_eviction_policy.as_deref() == Some("AlwaysAllow"),
+        };
+        self.by_namespace.entry(budget.metadata.namespace.unwrap_or_else(|| "default".into())).or_default().push(read);
     }
 
     /// The Eviction API also refuses any pod that is under more than one budget.
     pub(crate) fn never_allow_evicting(&self, pod: &PodRecord) -> bool {
-        let budgets = self.by_namespace.get(&*pod.namespace).into_iter().flatten();
-        let mut own = budgets.filter(|budget| budget.selector.matches(&pod.labels));
+        let mut own = self.covering(pod);
         own.next().is_some_and(|budget| budget.allows_none) || own.next().is_some()
+    }
+
+    /// The names of the budgets that would refuse to let the pod go now.
+    pub(crate) fn refusing(&self, pod: &PodRecord) -> Vec<&str> {
+        let mut own: Vec<_> = self.covering(pod).collect();
+        if let [only] = own[..]
+            && (!only.allows_none_now || (only.lets_unready_pods_go && pod.is_unready))
+        {
+            own.clear();
+        }
+        own.into_iter().map(|budget| budget.name.as_str()).collect()
+    }
+
+    fn covering(&self, pod: &PodRecord) -> impl Iterator<Item = &Budget> {
+        let budgets = self.by_namespace.get(&*pod.namespace).into_iter().flatten();
+        budgets.filter(|budget| budget.selector.matches(&pod.labels))
     }
 }

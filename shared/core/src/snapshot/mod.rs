@@ -1,5 +1,6 @@
 //! The cluster as the planner reads it: compact records in place of whole objects.
 
+mod ailment;
 mod budgets;
 mod needs;
 mod node;
@@ -7,11 +8,12 @@ mod pod;
 mod selector;
 mod volumes;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use k8s_openapi::api::apps::v1::DaemonSet;
 use k8s_openapi::api::core::v1::{Namespace, Node, Pod};
 
+pub(crate) use ailment::Ailment;
 pub use budgets::Budgets;
 pub(crate) use needs::{HostPort, Needs, NodeRules, PodTerm, Spread};
 pub use node::NodeRecord;
@@ -39,10 +41,23 @@ pub struct Snapshot {
     pub pods: Vec<PodRecord>,
     pub daemon_sets: Vec<DaemonSet>,
     pub volumes: Volumes,
-    /// They matter only while a node is leaving.
+    /// They matter only to a node that is leaving, or might.
     pub budgets: Budgets,
+    pub doubts: Doubts,
     namespaces: BTreeMap<String, Labels>,
     reader: PodReader,
+}
+
+/// Where an object could not be read. No node is removed by choice on such a picture.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Doubts {
+    /// Those that are unreadable, or have such a pod.
+    pub nodes: BTreeSet<String>,
+    /// Those with an unreadable node or claim.
+    pub pools: BTreeSet<String>,
+    /// Those with an unreadable PodDisruptionBudget.
+    pub namespaces: BTreeSet<String>,
 }
 
 impl Snapshot {

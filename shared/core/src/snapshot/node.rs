@@ -1,8 +1,10 @@
 //! A node, cut down to what decides where pods can go.
 
+use k8s_openapi::api::core::v1::ObjectReference;
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{Node, Taint};
 
+use super::Ailment;
 use super::Labels;
 use crate::resources::{ResourceError, Resources};
 
@@ -22,9 +24,24 @@ pub struct NodeRecord {
     pub is_ready: bool,
     pub is_cordoned: bool,
     pub is_deleting: bool,
+    pub(crate) ailment: Option<Ailment>,
 }
 
 impl NodeRecord {
+    pub(crate) fn has_taint(&self, key: &str) -> bool {
+        self.taints.iter().any(|taint| taint.key == key)
+    }
+
+    pub(crate) fn reference(&self) -> ObjectReference {
+        ObjectReference {
+            api_version: Some("v1".into()),
+            kind: Some("Node".into()),
+            name: Some(self.name.clone()),
+            uid: Some(self.uid.clone()).filter(|uid| !uid.is_empty()),
+            ..ObjectReference::default()
+        }
+    }
+
     /// Whether its cordon is Joiner's, and will be lifted once its pods are nominated to it.
     pub fn is_held(&self) -> bool {
         crate::steering::hold::end_of(self).is_some()
@@ -52,6 +69,7 @@ impl TryFrom<&Node> for NodeRecord {
             is_ready: conditions.any(|condition| condition.type_ == "Ready" && condition.status == "True"),
             is_cordoned: spec.and_then(|spec| spec.unschedulable) == Some(true),
             is_deleting: metadata.deletion_timestamp.is_some(),
+            ailment: Ailment::of(node),
         })
     }
 }

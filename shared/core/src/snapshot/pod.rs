@@ -46,6 +46,10 @@ pub struct PodRecord {
     pub steered_at: Option<Timestamp>,
     /// When `do-not-disrupt` stops protecting it.
     pub(crate) protected_until: Option<Timestamp>,
+    pub(crate) is_evictable: bool,
+    pub(crate) is_unready: bool,
+    pub(crate) priority: i32,
+    pub(crate) disruption_cost: f32,
     pub(crate) labels: Arc<Labels>,
     pub(crate) needs: Arc<Needs>,
 }
@@ -69,6 +73,10 @@ impl PodRecord {
             uid: Some(self.uid.to_string()).filter(|uid| !uid.is_empty()),
             ..ObjectReference::default()
         }
+    }
+
+    pub(crate) fn is_protected(&self, now: Timestamp) -> bool {
+        !self.is_terminating && !self.is_terminal && self.protected_until.is_some_and(|end| now < end)
     }
 
     /// Names the pods that can stand in for this one: those of its controller with its CPU and memory.
@@ -123,7 +131,7 @@ impl PodReader {
             node,
             nominated_node,
             is_provisionable: pod::is_provisionable(pod),
-            is_reschedulable: pod::is_reschedulable(pod),
+            is_reschedulable: pod::is_reschedulable(pod) && !crate::drain::has_successor(pod),
             is_terminal: pod::is_terminal(pod),
             is_terminating: pod::is_terminating(pod),
             is_daemon: pod::is_owned_by_daemon_set(pod),
@@ -131,6 +139,10 @@ impl PodReader {
             volume_claims: pod::volume_claims(pod).collect(),
             steered_at: crate::steering::nominated_at(pod),
             protected_until: pod::protected_until(pod),
+            is_evictable: pod::is_evictable(pod),
+            is_unready: pod::readiness(pod) == Some(false),
+            priority: pod::priority(pod),
+            disruption_cost: pod::disruption_cost(pod) as f32,
             labels: shared(&mut self.labels, metadata.labels.clone().unwrap_or_default()),
             needs: shared(&mut self.needs, Needs::of(pod)?),
         })

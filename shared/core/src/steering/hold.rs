@@ -19,10 +19,14 @@ const OVERDUE: SignedDuration = SignedDuration::from_mins(2);
 
 /// A node that somebody has cordoned already is left alone.
 pub(crate) fn place(node: &mut Node, now: Timestamp) {
+    place_until(node, duration::after(now, LONGEST));
+}
+
+pub(crate) fn place_until(node: &mut Node, end: Timestamp) {
     let spec = node.spec.get_or_insert_default();
     if spec.unschedulable != Some(true) {
         spec.unschedulable = Some(true);
-        node.annotations_mut().insert(ANNOTATION.into(), format!("{:.0}", duration::after(now, LONGEST)));
+        node.annotations_mut().insert(ANNOTATION.into(), format!("{end:.0}"));
     }
 }
 
@@ -42,8 +46,11 @@ pub(crate) fn will_open(node: &NodeRecord, now: Timestamp) -> bool {
 
 /// Whether it opened so lately that the scheduler may still be filling it.
 pub(crate) fn is_settling(node: &NodeRecord, now: Timestamp) -> bool {
-    let opened = node.annotations.get(OPENED).and_then(|text| text.parse().ok());
-    opened.is_some_and(|at| now.duration_since(at).abs() < SETTLING)
+    opened_at(node).is_some_and(|at| now.duration_since(at).abs() < SETTLING)
+}
+
+pub(crate) fn opened_at(node: &NodeRecord) -> Option<Timestamp> {
+    node.annotations.get(OPENED)?.parse().ok()
 }
 
 /// The node without its hold. It stays cordoned if its `managedFields` show that somebody else has cordoned it since.

@@ -17,6 +17,7 @@ pub use hold::{is_held, lifted};
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::core::v1::Pod;
 
+use crate::disruption::{Influx, Underway};
 use crate::api::condition::INITIALIZED;
 use crate::api::{FIELD_MANAGER, NodeClaim};
 use crate::snapshot::{NodeRecord, PodId, PodRecord, Snapshot};
@@ -28,6 +29,10 @@ const ONE_BURST: SignedDuration = SignedDuration::from_secs(30);
 const LONGEST_WAIT_FOR_COMPANY: SignedDuration = SignedDuration::from_secs(45);
 /// A pod that has not landed this long after its nomination never will.
 const STALE_AFTER: SignedDuration = SignedDuration::from_secs(45);
+/// A move's destination waits this long at most for the evicted pods' successors,
+const LONGEST_WAIT_FOR_SUCCESSORS: SignedDuration = SignedDuration::from_secs(20);
+/// and no longer once they stop coming, as when a PodDisruptionBudget lets the next go only after them.
+const LULL: SignedDuration = SignedDuration::from_secs(3);
 /// Ample for the scheduler to try one pod and record its failure.
 const TIME_PER_TRY: Duration = Duration::from_millis(20);
 const LEAST_PAUSE: Duration = Duration::from_millis(250);
@@ -66,7 +71,7 @@ pub(crate) fn nominated_at(pod: &Pod) -> Option<Timestamp> {
 
 /// Whether a hold may be ready to lift. The snapshot needs no pods for this.
 pub fn has_work(snapshot: &Snapshot, now: Timestamp) -> bool {
-    due(snapshot, now).next().is_some()
+    due(snapshot, &Underway::among(&snapshot.claims, now), now).next().is_some()
 }
 
 /// The snapshot needs the claims, the held nodes, and the unbound pods with their volumes.
@@ -75,7 +80,8 @@ pub fn decide(snapshot: &Snapshot, now: Timestamp) -> Steering {
     let stale = snapshot.pods().filter(|(_, pod)| pod.node.is_none() && is_stale(pod));
     let mut steering = Steering { stale: stale.map(|(id, _)| id).collect(), ..Steering::default() };
 
-    let due: Vec<_> = due(snapshot, now).collect();
+    let underway = Underway::among(&snapshot.claims, now);
+    let mut due: Vec<_> = due(snapshot, &underway, now).collect();
     let is_due: HashSet<_> = due.iter().map(|each| each.node.name.as_str()).collect();
     let (mut expected, mut awaited) = (HashMap::new(), HashSet::new());
     for seat in plan::recorded_seats(snapshot, now) {
@@ -84,11 +90,15 @@ pub fn decide(snapshot: &Snapshot, now: Timestamp) -> Steering {
             None => awaited.extend(seat.claim),
         }
     }
+    if are_successors_coming(snapshot, &due, &expected, now) {
+        due.retain(|each| !each.awaits_successors(now));
+        steering.look_again = Some(now);
+    }
     let starting = snapshot.claims.iter().filter(|it| awaited.contains(it.name()) && !it.is_true(INITIALIZED));
     let oldest_starting = starting.map(created).min();
     let is_steered = |pod: &PodId| !snapshot.pod(*pod).needs.is_spread_over_domains();
     let mut open_together = false;
-    for Due { node, created, latest } in due {
+    for Due { node, created, latest, .. } in due {
         let mut pods = expected.remove(&node.name).unwrap_or_default();
         let has_unreserved_room = !pods.iter().all(is_steered);
         let has_company = oldest_starting.is_some_and(|other| other.duration_since(created) <= ONE_BURST);
@@ -107,6 +117,21 @@ pub fn decide(snapshot: &Snapshot, now: Timestamp) -> Steering {
     steering
 }
 
+/// The destinations of moves open together, since the first to open would get the others' pods.
+fn are_successors_coming(
+    snapshot: &Snapshot,
+    due: &[Due],
+    expected: &HashMap<String, Vec<PodId>>,
+    now: Timestamp,
+) -> bool {
+    let destinations = || due.iter().filter(|each| each.awaits_successors(now));
+    let planned = destinations().flat_map(|each| each.influx).flat_map(|influx| influx.pods.values());
+    let planned = planned.fold(0, |total: usize, count| total.saturating_add(*count));
+    let pending = || destinations().flat_map(|each| expected.get(&each.node.name)).flatten();
+    let newest = pending().filter_map(|pod| snapshot.pod(*pod).created).max();
+    pending().count() < planned && newest.is_none_or(|newest| now.duration_since(newest) <= LULL)
+}
+
 /// A held node that waits for nothing of its own.
 struct Due<'a> {
     node: &'a NodeRecord,
@@ -114,13 +139,22 @@ struct Due<'a> {
     created: Timestamp,
     /// The end of its wait for other nodes.
     latest: Timestamp,
+    influx: Option<&'a Influx>,
+}
+
+impl Due<'_> {
+    fn awaits_successors(&self, now: Timestamp) -> bool {
+        self.influx.is_some_and(|influx| now.duration_since(influx.since) < LONGEST_WAIT_FOR_SUCCESSORS)
+            && self.node.is_cordoned
+            && hold::will_open(self.node, now)
+    }
 }
 
 fn created(claim: &NodeClaim) -> Timestamp {
     claim.metadata.creation_timestamp.as_ref().map(|time| time.0).unwrap_or_default()
 }
 
-fn due(snapshot: &Snapshot, now: Timestamp) -> impl Iterator<Item = Due<'_>> {
+fn due<'a>(snapshot: &'a Snapshot, underway: &'a Underway, now: Timestamp) -> impl Iterator<Item = Due<'a>> {
     let claims: HashMap<&str, &NodeClaim> =
         snapshot.claims.iter().filter_map(|claim| Some((claim.provider_id()?, claim))).collect();
     snapshot.nodes.iter().filter(|node| !node.is_deleting).filter_map(move |node| {
@@ -130,9 +164,11 @@ fn due(snapshot: &Snapshot, now: Timestamp) -> impl Iterator<Item = Due<'_>> {
         let latest = match initialized.and_then(|done| done.since()) {
             _ if claim.is_some_and(NodeClaim::is_deleting) => return None,
             _ if end <= now || !node.is_cordoned => now,
+            _ if claim.is_some_and(|claim| underway.will_send_pods_to(claim.name())) => return None,
             since => end.min(duration::after(since?, LONGEST_WAIT_FOR_COMPANY)),
         };
-        Some(Due { node, created: claim.map_or(now, created), latest })
+        let influx = claim.and_then(|claim| underway.influx(claim.name()));
+        Some(Due { node, created: claim.map_or(now, created), latest, influx })
     })
 }
 

@@ -6,7 +6,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use k8s_openapi::api::core::v1::{Node, Pod};
 use kube_core::Resource;
 
-use super::Function::{self, Housekeeping, Lifecycle, Provisioner, Termination};
+use super::Function::{Disruption, self, Housekeeping, Lifecycle, Provisioner, Termination};
 use crate::api::{EC2NodeClass, NodeClaim, NodePool, annotations, condition, taints};
 use crate::labels;
 
@@ -130,11 +130,12 @@ impl Watched for NodeClaim {
     }
 
     fn removal_calls_for(&self) -> &'static [Function] {
-        &[Provisioner]
+        // A node that is gone frees its place in the budgets. A failed launch frees none, and must not be hurried.
+        if self.is_true(condition::INITIALIZED) { &[Provisioner, Disruption] } else { &[Provisioner] }
     }
 }
 
-/// A new spec is judged by housekeeping, and then may let pending pods in.
+/// A new spec is judged by housekeeping, and then may let pending pods in, or call for other nodes.
 macro_rules! watched_configuration {
     ($kind:ty) => {
         impl Watched for $kind {
@@ -143,7 +144,7 @@ macro_rules! watched_configuration {
             fn calls_for(&self) -> &'static [Function] {
                 let is_judged =
                     self.condition(condition::READY).is_some_and(|c| c.is_current(self.metadata.generation));
-                if is_judged && !self.is_deleting() { &[Provisioner] } else { &[Housekeeping] }
+                if is_judged && !self.is_deleting() { &[Provisioner, Disruption] } else { &[Housekeeping] }
             }
 
             fn fingerprint(&self, hasher: &mut impl Hasher) {

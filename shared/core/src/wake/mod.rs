@@ -22,6 +22,7 @@ pub enum Function {
     Housekeeping,
     Termination,
     Interruption,
+    Disruption,
 }
 
 impl Function {
@@ -33,6 +34,7 @@ impl Function {
             Self::Housekeeping => "housekeeping",
             Self::Termination => "termination",
             Self::Interruption => "interruption",
+            Self::Disruption => "disruption",
         }
     }
 }

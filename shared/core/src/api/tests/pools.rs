@@ -49,7 +49,7 @@ fn each_fault_is_named_with_its_field() {
     for (path, value, cause) in [
         ("metadata.name", json!("x".repeat(64)), "at most 63"),
         ("spec.weight", json!(0), "between 1 and 100"),
-        ("spec.replicas", json!(3), "static"),
+        ("spec.replicas", json!(-3), "negative"),
         ("spec.limits", json!({"cpu": "-1"}), "negative"),
         ("spec.disruption.consolidateAfter", json!("1d"), "\"1d\" is not a duration"),
         ("spec.template.spec.expireAfter", json!("9999999999h"), "longest duration"),

@@ -54,6 +54,7 @@ struct Scene {
     nodes: Vec<Node>,
     pods: Option<Pods>,
     volumes: Option<Volumes>,
+    surges: Option<Surges>,
     /// `None` if EC2 did not answer.
     instance: Option<Option<Instance>>,
 }
@@ -81,9 +82,10 @@ impl Scene {
             state: InstanceState::Running,
             launched_at: None,
             tags: Default::default(),
+placement: Default::default(),
         };
         let (pods, volumes) = (Some(Pods::default()), Some(Volumes::default()));
-        Self { claims: vec![claim], nodes: vec![from(node)], pods, volumes, instance: Some(Some(instance)) }
+        Self { claims: vec![claim], nodes: vec![from(node)], pods, volumes, surges: None, instance: Some(Some(instance)) }
             .annotate(REPLACEMENTS, "{}".into())
     }
 
@@ -119,6 +121,7 @@ impl Scene {
         let facts = Facts {
             pods: self.pods.as_ref(),
             volumes: self.volumes.as_ref(),
+surges: self.surges.as_ref(),
             instance: instance.unwrap_or(Sighting::NoAnswer),
             starting: &Starting::among(&self.claims),
             hold: &garbage::Hold::new(&self.nodes, &self.claims),

@@ -35,7 +35,7 @@ fn taint(key: &str) -> Taint {
 
 fn instance(id: &str, state: InstanceState) -> Instance {
     let (instance_type, zone, image_id, launched_at, tags) = Default::default();
-    Instance { id: id.into(), state, instance_type, zone, image_id, launched_at, tags }
+    Instance { id: id.into(), state, instance_type, zone, image_id, launched_at, tags, placement: Default::default() }
 }
 
 fn reasons(decision: &Decision) -> Vec<&str> {

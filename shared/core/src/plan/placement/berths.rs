@@ -56,9 +56,9 @@ impl Berths {
         let mut traces = HashMap::new();
         for (number, host) in scene.census.hosts.iter().enumerate() {
             let views = 0..compiler.topology.views.len();
-            let daemons = host.daemons(scene.daemons);
+            let daemons = host.daemons(scene.daemons).clone();
             let mut berth = Berth {
-                room: host.room(scene.snapshot, scene.dimensions, daemons.ones().map(|at| &scene.daemons[at])),
+                room: host.room(scene.snapshot, scene.dimensions, scene.daemons),
                 domains: views.map(|view| compiler.topology.domain_of_host(view, host, number)).collect(),
                 daemons,
                 ..Berth::default()

@@ -23,7 +23,7 @@ use round::Round;
 use super::allowance::Allowance;
 use super::daemons::Daemon;
 use super::dimensions::{self, Dimensions, Vector};
-use super::hosts::Census;
+use super::census::Census;
 use super::levels::{Compiler, Profile};
 use super::pod_sets::PodSets;
 use super::reach::ReachId;
@@ -95,7 +95,8 @@ impl<'a> Placer<'a> {
         }
     }
 
-    pub fn run(mut self) -> Plan {
+    /// With `most_per_hour`, the claims allow no launch that would take the new nodes' cost past it.
+    pub fn run(mut self, most_per_hour: Option<f64>) -> Plan {
         self.seat_by_record();
         let order = self.order();
         let (mut most_placed, mut fruitless) = (self.placements.len(), 0);
@@ -115,7 +116,7 @@ impl<'a> Placer<'a> {
         self.shrink_planned_nodes();
         self.even_out_unsteered_room();
         self.place_leftovers(&order);
-        self.report()
+        self.report(most_per_hour)
     }
 
     /// Pods that must be near others follow those; pods with few places to go, and then large pods, choose first.

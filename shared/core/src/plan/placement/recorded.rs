@@ -1,9 +1,8 @@
-//! Seats pods on the starting nodes whose claims were made for them.
+//! Seats pods on the nodes that expect them.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 use super::{Placement, Placer, Scene};
-use crate::plan::record;
 use crate::plan::shapes::kinship;
 use crate::snapshot::PodId;
 use crate::steering::hold;
@@ -14,9 +13,8 @@ type Candidates = Vec<(usize, Vec<PodId>)>;
 impl Placer<'_> {
     pub fn seat_by_record(&mut self) {
         let Scene { census, shapes, .. } = self.scene;
-        let records = census.hosts.iter().enumerate();
-        let records = records.filter_map(|(berth, host)| Some((berth, record::read(host.claim?, census.now))));
-        let records: Vec<_> = records.filter(|(_, record)| !record.is_empty()).collect();
+        let records = census.hosts.iter().map(|host| &host.expects).enumerate();
+        let records: Vec<_> = records.filter(|(at, record)| !record.is_empty() && !census.hosts[*at].is_closed).collect();
         if records.is_empty() {
             return;
         }
@@ -27,15 +25,11 @@ impl Placer<'_> {
             let berths: Vec<_> = berths.map(|(berth, _)| *berth).collect();
             shapes.sort_by_cached_key(|(shape, _)| berths.iter().filter(|berth| self.suits(**berth, *shape)).count());
         }
-        for (berth, mut record) in records {
-            let host = &census.hosts[berth];
-            let is_settling = !host.is_leaving && host.node.is_some_and(|node| hold::is_settling(node, census.now));
-            for pod in &host.pods {
-                if let Some(count) = record.get_mut(pod.shape_key().as_str()) {
-                    *count = count.saturating_sub(1);
-                }
-            }
-            for (key, mut count) in record {
+        let is_recorded = census.trusts_records;
+        for (berth, record) in records {
+            let is_settling =
+                is_recorded && census.hosts[berth].node.is_some_and(|node| hold::is_settling(node, census.now));
+            for (key, &(mut count)) in record {
                 for (shape, pods) in candidates.get_mut(key).into_iter().flatten() {
                     let (shape, level) = (*shape, self.profiles[*shape].levels.len() - 1);
                     if count == 0 || pods.is_empty() || !self.suits(berth, shape) {
@@ -48,7 +42,7 @@ impl Placer<'_> {
                         && (is_landing || self.berths.all[berth].holds(&shapes[shape].size, &marks))
                         && let Some(pod) = pods.pop()
                     {
-                        self.seat(Placement { pod, shape, level, berth: None, is_recorded: true }, berth);
+                        self.seat(Placement { pod, shape, level, berth: None, is_recorded }, berth);
                         count -= 1;
                     }
                 }
@@ -56,6 +50,9 @@ impl Placer<'_> {
         }
         let seated: HashSet<_> = self.placements.iter().map(|placement| placement.pod).collect();
         self.waiting.iter_mut().for_each(|pods| pods.retain(|pod| !seated.contains(pod)));
+        if !is_recorded {
+            self.replay();
+        }
     }
 
     fn suits(&self, host: usize, shape: usize) -> bool {

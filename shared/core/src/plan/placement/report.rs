@@ -18,7 +18,7 @@ const TOO_FEW_ALIKE: &str =
     "minValues requirement is not met by instance types that count alike in every topology rule";
 
 impl Placer<'_> {
-    pub(super) fn report(mut self) -> Plan {
+    pub(super) fn report(mut self, most_per_hour: Option<f64>) -> Plan {
         let Scene { supply, daemons, .. } = self.scene;
         let unplaced = (0..self.waiting.len()).filter(|shape| !self.waiting[*shape].is_empty());
         let unschedulable = unplaced.collect::<Vec<_>>().into_iter().map(|shape| self.unschedulable(shape)).collect();
@@ -26,6 +26,8 @@ impl Placer<'_> {
         let mut orders = HashMap::new();
         let loads = self.loads();
         let seats = self.seats(&loads);
+        let bought = self.berths.all.iter().zip(&loads).filter(|(_, load)| !load.is_empty());
+        let cost: f64 = bought.filter_map(|(berth, _)| Some(supply.cost(berth.machine?))).sum();
         for (berth, load) in loads.into_iter().enumerate().filter(|(_, load)| !load.is_empty()) {
             let Some(machine) = self.berths.all[berth].machine else { continue };
             let (size, reach) = self.needs_of(machine, &load);
@@ -34,7 +36,8 @@ impl Placer<'_> {
             let key = (machine, reach, size, is_unique.then_some(berth));
             let order = orders.entry(key).or_insert_with_key(|(_, _, size, _)| {
                 self.allowance.refund(berth);
-                let order = Order { scene: self.scene, planned: machine, reach: &self.cells.reaches[reach], size };
+                let ceiling = most_per_hour.map(|most| supply.cost(machine) * (most / cost).max(1.0));
+                let order = Order { scene: self.scene, planned: machine, reach: &self.cells.reaches[reach], size, ceiling };
                 let (alternatives, terms) = order.place(&self.allowance);
                 self.allowance.charge(supply, berth, alternatives.iter().copied().chain([machine]));
                 let names = alternatives.iter().map(|each| supply.instance_type(*each).name.to_string());

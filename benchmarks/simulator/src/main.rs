@@ -1,0 +1,156 @@
+//! Runs a workload through the core crate's simulation, and prints what came of it as JSON.
+
+use std::collections::BTreeMap;
+use std::f64::consts::TAU;
+use std::fs;
+use std::path::PathBuf;
+use std::time::Instant;
+
+use anyhow::{Context, Result, ensure};
+use clap::{Parser, ValueEnum};
+use jiff::{SignedDuration, Timestamp};
+use joiner_core::catalog::Catalog;
+use joiner_core::disruption::Stage;
+use joiner_core::manifest::Manifests;
+use joiner_core::simulation::{Simulation, Totals};
+use serde_json::{Value, json};
+
+const START: Timestamp = Timestamp::constant(1_800_000_000, 0);
+const STEP: SignedDuration = SignedDuration::from_mins(10);
+const STEPS_IN_A_DAY: usize = 144;
+/// The share of its replicas that a workload keeps at night.
+const TROUGH: f64 = 0.3;
+const TIMED_PASSES: usize = 5;
+
+#[derive(Parser)]
+struct Arguments {
+    scenario: Scenario,
+    workload: PathBuf,
+    #[arg(long)]
+    prices: Option<PathBuf>,
+    /// Allow only "delete" and "many into one"
+    #[arg(long)]
+    karpenters_moves: bool,
+    #[arg(long, default_value_t = 1)]
+    seed: u64,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Scenario {
+    /// Halve each workload, and consolidate until nothing moves
+    Shrink,
+    /// A day over which the load rises and falls
+    Day,
+    /// Time one pass over the cluster as planned, and one after halving it
+    Pass,
+}
+
+fn main() -> Result<()> {
+    let arguments = Arguments::parse();
+    let mut simulation = load(&arguments)?;
+    let outcome = match arguments.scenario {
+        Scenario::Shrink => shrink(&mut simulation)?,
+        Scenario::Day => day(&mut simulation),
+        Scenario::Pass => passes(&mut simulation),
+    };
+    println!("{outcome}");
+    Ok(())
+}
+
+fn load(arguments: &Arguments) -> Result<Simulation> {
+    let read = |path: &PathBuf| fs::read_to_string(path).with_context(|| format!("reading {}", path.display()));
+    let mut manifests = Manifests::new("default");
+    manifests.read(&arguments.workload.to_string_lossy(), &read(&arguments.workload)?)?;
+    let snapshot = manifests.apply_to(None)?.snapshot;
+    let mut catalog = Catalog::built_in();
+    if let Some(path) = &arguments.prices {
+        catalog = catalog.with_price_file(&read(path)?)?;
+    }
+    let (shortages, observed, settings) = Default::default();
+    let resolve = |class| catalog.resolve(class, &shortages, &observed, &settings, START);
+    let types = snapshot.classes.iter().map(|class| (class.name().to_owned(), resolve(class))).collect();
+    let mut simulation = Simulation::new(snapshot, types, START, arguments.seed);
+    if arguments.karpenters_moves {
+        simulation.limit_to_karpenters_moves();
+    }
+    Ok(simulation)
+}
+
+fn scaled(replicas: &BTreeMap<String, usize>, share: impl Fn(usize) -> f64) -> BTreeMap<String, usize> {
+    let each = replicas.iter().enumerate();
+    each.map(|(at, (name, count))| (name.clone(), (*count as f64 * share(at)).ceil() as usize)).collect()
+}
+
+fn summary(simulation: &Simulation) -> Value {
+    let Totals { dollars, evictions, moves, rollbacks, provisioned } = simulation.totals;
+    json!({
+        "pricePerHour": simulation.price(),
+        "nodes": simulation.snapshot.nodes.len(),
+        "pods": simulation.snapshot.pods.len(),
+        "pending": simulation.snapshot.pods.iter().filter(|pod| pod.node.is_none()).count(),
+        "dollars": dollars,
+        "evictions": evictions,
+        "moves": moves,
+        "rollbacks": rollbacks,
+        "provisioned": provisioned,
+    })
+}
+
+fn shrink(simulation: &mut Simulation) -> Result<Value> {
+    simulation.scale_up();
+    let before = summary(simulation);
+    simulation.scale(&scaled(&simulation.replicas(), |_| 0.5));
+    simulation.totals = Totals::default();
+    let began = simulation.now;
+    ensure!(simulation.settle(SignedDuration::from_hours(24)), "the cluster did not come to rest in a day");
+    Ok(json!({"before": before, "after": summary(simulation), "minutes": simulation.now.duration_since(began).as_mins()}))
+}
+
+/// Each workload follows a wave of its own, and their peaks are spread over six hours around noon.
+fn day(simulation: &mut Simulation) -> Value {
+    let peak = simulation.replicas();
+    let load_at = |step: usize| {
+        scaled(&peak, |workload| {
+            let lag = (workload % 7) as f64 / 24.0 - 0.125;
+            TROUGH + (1.0 - TROUGH) * (1.0 - (TAU * (step as f64 / STEPS_IN_A_DAY as f64 - lag)).cos()) / 2.0
+        })
+    };
+    simulation.scale(&load_at(0));
+    simulation.scale_up();
+    simulation.totals = Totals::default();
+    let steps = (0..STEPS_IN_A_DAY).map(|step| {
+        simulation.scale(&load_at(step));
+        simulation.run_for(STEP);
+        summary(simulation)
+    });
+    steps.collect()
+}
+
+fn passes(simulation: &mut Simulation) -> Value {
+    let full = simulation.replicas();
+    simulation.scale_up();
+    // Past the time for which a new node is left alone.
+    (0..30).for_each(|_| simulation.tick_without_looking());
+    let tight = timed_pass(simulation);
+    simulation.scale(&scaled(&full, |_| 0.5));
+    let halved = timed_pass(simulation);
+    simulation.look();
+    (0..3).for_each(|_| simulation.tick_without_looking());
+    json!({"tight": tight, "halved": halved, "committing": timed_pass(simulation)})
+}
+
+fn timed_pass(simulation: &Simulation) -> Value {
+    let timed = |_| {
+        let began = Instant::now();
+        (simulation.decide(), began.elapsed().as_secs_f64())
+    };
+    let mut runs: Vec<_> = (0..TIMED_PASSES).map(timed).collect();
+    runs.sort_by(|a, b| a.1.total_cmp(&b.1));
+    let (decision, seconds) = &runs[TIMED_PASSES / 2];
+    let nodes_in = |stage| decision.jobs.iter().filter(|job| job.stage == stage).map(|job| job.nodes.len()).sum::<usize>();
+    let mut outcome = summary(simulation);
+    outcome["seconds"] = json!(seconds);
+    outcome["nodesBegun"] = nodes_in(Stage::Begin).into();
+    outcome["nodesCommitted"] = nodes_in(Stage::Commit).into();
+    outcome
+}

@@ -1,0 +1,111 @@
+//! Whether a node is still what its NodePool and node class would launch.
+
+use jiff::{SignedDuration, Timestamp};
+
+use super::fleet::Member;
+use super::policy::Pool;
+use super::{Facts, Settings};
+use crate::api::annotations::{NODE_CLASS_HASH, NODE_CLASS_HASH_VERSION, NODE_POOL_HASH, NODE_POOL_HASH_VERSION};
+use crate::api::condition::DRIFTED;
+use crate::api::{EC2NodeClass, HASH_VERSION, NodeClaim};
+use crate::catalog::ami_for;
+use crate::labels;
+use crate::launch::InstancePlacement;
+
+const POOL_DRIFT: &str = "NodePoolDrifted";
+const CLASS_DRIFT: &str = "NodeClassDrift";
+/// A type this new on a node may have yet to reach the catalog.
+const CATALOG_LAG: SignedDuration = SignedDuration::from_hours(1);
+
+/// Hashes of different versions cannot be compared, so a claim with another version's is taken to be up to date.
+/// One that was known to have drifted keeps its hash, and so stays drifted.
+pub(super) fn adopt_hashes(member: &mut Member) {
+    let Some(pool) = member.pool else { return };
+    let class_hash = pool.class_hash.as_ref().filter(|_| class_of(member.stored, pool).is_some());
+    for (key, version, hash, reason) in [
+        (NODE_POOL_HASH, NODE_POOL_HASH_VERSION, Some(&pool.hash), POOL_DRIFT),
+        (NODE_CLASS_HASH, NODE_CLASS_HASH_VERSION, class_hash, CLASS_DRIFT),
+    ] {
+        let is_foreign = member.claim.annotation(version).is_some_and(|version| version != HASH_VERSION);
+        let Some(hash) = hash.filter(|_| is_foreign) else { continue };
+        let claim = member.claim.to_mut();
+        if known_reason(claim) != Some(reason) {
+            claim.annotate(key, hash);
+        }
+        claim.annotate(version, HASH_VERSION);
+    }
+}
+
+fn known_reason(claim: &NodeClaim) -> Option<&str> {
+    claim.condition(DRIFTED).filter(|it| it.is_true()).map(|it| it.reason.as_str())
+}
+
+fn class_of<'a>(claim: &NodeClaim, pool: &Pool<'a>) -> Option<&'a EC2NodeClass> {
+    pool.class.filter(|class| class.name() == claim.spec.node_class_ref.name)
+}
+
+/// The first reason that holds. A known one stands for as long as its test cannot be made.
+pub(super) fn reason(member: &Member, facts: Facts, settings: &Settings, now: Timestamp) -> Option<String> {
+    let (claim, known) = (&*member.claim, known_reason(&member.claim));
+    let Some(pool) = member.pool else { return known.map(Into::into) };
+    let class = class_of(claim, pool);
+    // Only then does its status answer to its selectors.
+    let resolved = class.filter(|class| class.is_ready() && !class.is_deleting());
+    let launched = resolved.zip(claim.instance_id().and_then(|id| facts.placements.get(id)));
+    // EC2 also puts ordinary instances into open reservations, which no class need select.
+    let is_reserved = claim.label(labels::CAPACITY_RESERVATION_ID).is_some();
+    let differs = |key, hash: &String| Some(claim.annotation(key)? != hash);
+    let tests = [
+        (POOL_DRIFT, differs(NODE_POOL_HASH, &pool.hash)),
+        ("RequirementsDrifted", fails_requirements(member, pool)),
+        ("InstanceTypeNotFound", is_withdrawn(claim, facts, now).filter(|_| settings.has_whole_catalog)),
+        (CLASS_DRIFT, class.and(pool.class_hash.as_ref()).and_then(|hash| differs(NODE_CLASS_HASH, hash))),
+        ("AMIDrift", resolved.and_then(|class| has_other_image(claim, class, facts))),
+        ("SecurityGroupDrift", launched.and_then(has_other_groups)),
+        ("SubnetDrift", launched.and_then(has_other_subnet)),
+        ("CapacityReservationDrift", launched.map(|it| is_reserved && has_other_reservation(it))),
+        ("PlacementGroupDrift", class.and_then(|class| has_other_placement_group(claim, class))),
+    ];
+    let holds = |(reason, outcome): &(&str, Option<bool>)| outcome.unwrap_or(known == Some(reason));
+    tests.into_iter().find(holds).map(|(reason, _)| reason.into())
+}
+
+fn fails_requirements(member: &Member, pool: &Pool) -> Option<bool> {
+    let label = |key| member.claim.label(key).or_else(|| member.node?.labels.get(key).map(String::as_str));
+    Some(pool.requirements.as_ref()?.iter().any(|(key, wanted)| !wanted.matches(label(key))))
+}
+
+/// Whatever its price or stock, since a gap in a price list must not replace a fleet.
+fn is_withdrawn(claim: &NodeClaim, facts: Facts, now: Timestamp) -> Option<bool> {
+    let zone = claim.label(labels::ZONE).filter(|_| claim.label(labels::INSTANCE_TYPE).is_some())?;
+    facts.market.types(&claim.spec.node_class_ref.name).filter(|types| !types.is_empty())?;
+    let mut offerings = facts.market.instance_type(claim).into_iter().flat_map(|it| &it.offerings);
+    Some(now.duration_since(claim.created()?) >= CATALOG_LAG && !offerings.any(|offering| *offering.zone == *zone))
+}
+
+fn has_other_image(claim: &NodeClaim, class: &EC2NodeClass, facts: Facts) -> Option<bool> {
+    let image = claim.status.image_id.as_ref().filter(|_| !class.status.amis.is_empty())?;
+    Some(match facts.market.instance_type(claim) {
+        Some(instance_type) => ami_for(class, instance_type).is_none_or(|ami| ami.id != *image),
+        None => class.status.amis.iter().all(|ami| ami.id != *image),
+    })
+}
+
+fn has_other_groups((class, placement): (&EC2NodeClass, &InstancePlacement)) -> Option<bool> {
+    let (wanted, given) = (&class.status.security_groups, &placement.security_groups);
+    (!wanted.is_empty() && !given.is_empty()).then(|| *given != wanted.iter().map(|it| it.id.clone()).collect())
+}
+
+fn has_other_subnet((class, placement): (&EC2NodeClass, &InstancePlacement)) -> Option<bool> {
+    let subnet = placement.subnet.as_ref().filter(|_| !class.status.subnets.is_empty())?;
+    Some(class.status.subnets.iter().all(|wanted| wanted.id != *subnet))
+}
+
+fn has_other_reservation((class, placement): (&EC2NodeClass, &InstancePlacement)) -> bool {
+    placement.reservation.as_ref().is_some_and(|id| class.status.capacity_reservations.iter().all(|it| it.id != *id))
+}
+
+/// Joiner resolves no placement group, so it can tell only where the class has none.
+fn has_other_placement_group(claim: &NodeClaim, class: &EC2NodeClass) -> Option<bool> {
+    class.spec.placement_group_selector.is_none().then(|| claim.label(labels::PLACEMENT_GROUP_ID).is_some())
+}

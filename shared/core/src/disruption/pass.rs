@@ -1,0 +1,220 @@
+//! A decision in the making.
+
+use std::borrow::Cow;
+use std::collections::{HashMap, HashSet};
+
+use fixedbitset::FixedBitSet;
+use jiff::{SignedDuration, Timestamp};
+
+use super::budget::{self, Allowances};
+use super::fleet::Member;
+use super::policy::Pools;
+use super::{Cause, Decision, Facts, Job, Reason, Settings, Stage, Stay, Underway, guide};
+use crate::api::{Notice, NoticeType};
+use crate::duration;
+use crate::plan::{HostId, Plan, Question, Rehearsal};
+
+/// The steps that one look may spend on trial plans. A step is about one look at one bound pod.
+const EFFORT: usize = 12_000_000;
+const STEPS_PER_TRIAL: usize = 50_000;
+const STEPS_PER_NODE: usize = 40;
+const STEPS_PER_MOVED_POD: usize = 100;
+/// Enough for the provisioner to have made its claims.
+const AFTER_PROVISIONING: SignedDuration = SignedDuration::from_secs(10);
+
+pub(super) struct Pass<'a> {
+    pub facts: Facts<'a>,
+    pub settings: &'a Settings,
+    pub pools: &'a Pools<'a>,
+    pub members: &'a [Member<'a>],
+    pub now: Timestamp,
+    pub allowances: Allowances<'a>,
+    pub underway: Underway,
+    pub rehearsal: Rehearsal<'a>,
+    /// The hosts that may take moved pods.
+    pub open: FixedBitSet,
+    /// The provisioner's next plan.
+    pub pending: Plan,
+    /// Whether some pods need nodes that have yet to be planned, so that nobody knows what room is free.
+    pub yields_to_provisioner: bool,
+    pub decision: Decision,
+    effort: usize,
+    /// The claims that a job of this look writes.
+    taken: HashSet<&'a str>,
+}
+
+impl<'a> Pass<'a> {
+    pub fn new(
+        facts: Facts<'a>,
+        settings: &'a Settings,
+        pools: &'a Pools<'a>,
+        members: &'a [Member<'a>],
+        ranked: &[&'a Member<'a>],
+        now: Timestamp,
+    ) -> Self {
+        // The nodes that are best to keep are filled first, so that few pods move twice. Unmanaged ones always stay.
+        let ranks: HashMap<_, _> = ranked.iter().rev().zip(1..).map(|(member, rank)| (member.name(), rank)).collect();
+        let rank = |name: &str| ranks.get(name).copied().unwrap_or_default();
+        let mut rehearsal = Rehearsal::new(facts.snapshot, facts.market, &settings.plan, now, rank);
+        let pending = rehearsal.plan_for_waiting_pods();
+        rehearsal.adopt(&[], &pending);
+        let (underway, mut open) = (Underway::among(&facts.snapshot.claims, now), rehearsal.working());
+        let closed = members.iter().filter(|member| member.record.is_some() || underway.reserves(member.name()));
+        closed.filter_map(|member| rehearsal.id(member.name())).for_each(|host| open.remove(host));
+        Self {
+            facts,
+            settings,
+            pools,
+            members,
+            now,
+            allowances: Allowances::of(members, now),
+            underway,
+            rehearsal,
+            open,
+            yields_to_provisioner: !pending.nodes.is_empty(),
+            pending,
+            decision: Decision::default(),
+            effort: EFFORT,
+            taken: HashSet::new(),
+        }
+    }
+
+    pub fn host(&self, member: &Member) -> Option<HostId> {
+        self.rehearsal.id(member.name())
+    }
+
+    pub fn hosts<'m>(&self, members: impl IntoIterator<Item = &'m &'a Member<'a>>) -> Vec<HostId>
+    where
+        'a: 'm,
+    {
+        members.into_iter().filter_map(|member| self.host(member)).collect()
+    }
+
+    /// Whether no drain, move or job has it yet.
+    pub fn is_free(&self, member: &Member) -> bool {
+        !member.is_leaving() && member.record.is_none() && !self.taken.contains(member.name())
+    }
+
+    /// Where the members' pods would go, with the whole market to buy from.
+    pub fn question(&self, members: &[&'a Member<'a>], reason: Reason) -> Question<'a> {
+        let pods = members.iter().flat_map(|member| member.pods_to_move(reason, self.facts.snapshot, self.now));
+        Question {
+            without: self.hosts(members),
+            pods: pods.collect(),
+            open: self.open.clone(),
+            seats: Vec::new(),
+            market: self.facts.market,
+            most_per_hour: None,
+            most_new_nodes: None,
+        }
+    }
+
+    pub fn answer(&mut self, question: &Question) -> Plan {
+        if !question.pods.is_empty() {
+            self.effort = self.effort.saturating_sub(self.steps_per_trial() + STEPS_PER_MOVED_POD * question.pods.len());
+        }
+        self.rehearsal.answer(question)
+    }
+
+    /// About how many more plans the look can afford.
+    pub fn trials_left(&self) -> usize {
+        self.effort.div_ceil(self.steps_per_trial())
+    }
+
+    fn steps_per_trial(&self) -> usize {
+        STEPS_PER_TRIAL + self.facts.snapshot.pods.len() + STEPS_PER_NODE * self.facts.snapshot.nodes.len()
+    }
+
+    /// Later plans take the members to be gone, and their pods to be where this one puts them.
+    pub fn adopt(&mut self, members: &[&'a Member<'a>], plan: &Plan) {
+        let hosts = self.hosts(members);
+        hosts.iter().for_each(|host| self.open.remove(*host));
+        self.rehearsal.adopt(&hosts, plan);
+    }
+
+    /// Keeps the members out of all later jobs and of the upkeep.
+    pub fn leave_alone(&mut self, members: &[&'a Member<'a>]) {
+        self.taken.extend(members.iter().map(|member| member.name()));
+    }
+
+    /// Adds a job for the caller to fill.
+    pub fn job(&mut self, stage: Stage, reason: Reason, members: &[&'a Member<'a>]) -> &mut Job {
+        self.leave_alone(members);
+        let job = Job {
+            stage,
+            reason,
+            nodes: members.iter().map(|member| member.node_name().into()).collect(),
+            pods: members.iter().map(|member| member.reschedulable().count()).sum(),
+            saving: 0.0,
+            replacements: Vec::new(),
+            actions: Vec::new(),
+            notices: Vec::new(),
+        };
+        self.decision.jobs.push_mut(job)
+    }
+
+    /// Deletes a claim with no move before it. The provisioner finds room for its pods, and the drain waits for that.
+    pub fn remove(&mut self, member: &'a Member<'a>, reason: Reason, message: &str) {
+        self.allowances.spend(member);
+        self.adopt(&[member], &Plan::default());
+        self.yields_to_provisioner |= member.reschedulable().next().is_some();
+        let job = self.job(Stage::Remove, reason, &[member]);
+        job.actions.push(member.retire(reason, |_| {}));
+        job.notices.extend(member.notices(NoticeType::Normal, "DisruptionTerminating", message));
+    }
+
+    /// The first cause that is found stands, so a drifted node says what holds up its replacement.
+    pub fn keep(&mut self, member: &Member, stay: Stay) {
+        if let Some(node) = member.node.filter(|node| !self.decision.stays.contains_key(&node.name)) {
+            self.decision.stays.insert(node.name.clone(), stay);
+        }
+    }
+
+    pub fn remind(&mut self, notice: Notice) {
+        if !self.decision.reminders.contains(&notice) {
+            self.decision.reminders.push(notice);
+        }
+    }
+
+    pub fn look_again_at(&mut self, time: Timestamp) {
+        self.decision.look_again = Some(self.decision.look_again.map_or(time, |other| other.min(time)));
+    }
+
+    pub fn look_again_in(&mut self, wait: SignedDuration) {
+        self.look_again_at(duration::after(self.now, wait));
+    }
+
+    pub fn finish(mut self) -> Decision {
+        guide::end_lapsed_hints(&mut self);
+        if self.decision.stays.values().any(|stay| stay.cause == Cause::PendingPods) {
+            self.look_again_in(AFTER_PROVISIONING);
+        }
+        let mut decision = self.decision;
+        for pool in self.pools.values() {
+            let unreadable = budget::fault(pool.object, self.now).map(|fault| {
+                Notice::warning(pool.object, "InvalidBudget", format!("No node is disrupted by choice: {fault}"))
+            });
+            decision.reminders.extend(pool.warnings.iter().cloned().chain(unreadable));
+        }
+        for member in self.members {
+            if self.taken.contains(member.name()) {
+                decision.stays.remove(member.node_name());
+                continue;
+            }
+            decision.upkeep.extend(matches!(member.claim, Cow::Owned(_)).then(|| member.update(|_| {})));
+            let Some((node, stay)) = member.node.zip(decision.stays.get(member.node_name())) else { continue };
+            let type_ = if stay.cause == Cause::Breaker { NoticeType::Warning } else { NoticeType::Normal };
+            let notice = |reason| Notice::new(node.reference(), type_, reason, stay.message.clone());
+            decision.reminders.extend(stay.cause.event().map(notice));
+        }
+        decision
+    }
+}
+
+/// Says why, if one of the member's pods has no place in the plan.
+pub(super) fn lack_of_room(member: &Member, plan: &Plan) -> Option<Stay> {
+    plan.unschedulable.iter().find_map(|group| {
+        let (_, pod) = member.reschedulable().find(|(id, _)| group.pods.binary_search(id).is_ok())?;
+        Some(Cause::NoRoom.because(format!("Not all pods would schedule: {}: {}", pod.full_name(), group.reason)))
+    })
+}

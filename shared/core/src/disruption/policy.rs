@@ -1,0 +1,152 @@
+//! What each NodePool chooses about disruption.
+
+use std::collections::BTreeMap;
+
+use jiff::SignedDuration;
+
+use super::Facts;
+use crate::api::annotations::SURGE_SINGLE_REPLICAS;
+use crate::api::condition::READY;
+use crate::api::{EC2NodeClass, NodePool, Notice};
+use crate::requirements::Requirements;
+use crate::{duration, plan};
+
+pub(super) const MIN_SAVING: &str = "joiner/min-saving";
+pub(super) const MIN_SAVING_PER_POD: &str = "joiner/min-saving-per-pod";
+const EXPIRY_RESPECTS_BUDGETS: &str = "joiner/expiry-respects-budgets";
+const TERMINATE_FIRST: &str = "joiner/terminate-first";
+
+/// More than spot prices drift in a day, so that their noise moves nothing.
+const DEFAULT_MIN_SAVING: Saving = Saving::Share(0.05);
+/// About 15 cents a month.
+const DEFAULT_MIN_SAVING_PER_POD: f64 = 0.0002;
+
+pub(super) type Pools<'a> = BTreeMap<&'a str, Pool<'a>>;
+
+pub(super) struct Pool<'a> {
+    pub object: &'a NodePool,
+    pub class: Option<&'a EC2NodeClass>,
+    pub hash: String,
+    pub class_hash: Option<String>,
+    /// `None` if they cannot be read.
+    pub requirements: Option<Requirements>,
+    /// Why it could launch no replacement.
+    pub fault: Option<String>,
+    pub consolidation: Consolidation,
+    /// `None` stands for never.
+    pub consolidate_after: Option<SignedDuration>,
+    pub min_saving: Saving,
+    /// Dollars an hour for a pod of ordinary cost.
+    pub min_saving_per_pod: f64,
+    pub surges: bool,
+    pub expiry_respects_budgets: bool,
+    pub terminates_first: bool,
+    pub warnings: Vec<Notice>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Consolidation {
+    WhenEmpty,
+    WhenEmptyOrUnderutilized,
+    Balanced,
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Saving {
+    /// Of the price of the nodes that a move removes.
+    Share(f64),
+    DollarsAnHour(f64),
+}
+
+pub(super) fn pools(facts: Facts<'_>) -> Pools<'_> {
+    let ours = facts.snapshot.pools.iter().filter(|pool| pool.spec.template.spec.node_class_ref.is_ec2());
+    ours.map(|pool| (pool.name(), Pool::new(pool, facts))).collect()
+}
+
+impl<'a> Pool<'a> {
+    fn new(object: &'a NodePool, facts: Facts<'a>) -> Self {
+        let (disruption, template) = (&object.spec.disruption, &object.spec.template.spec);
+        let class = facts.snapshot.classes.iter().find(|class| class.name() == template.node_class_ref.name);
+        let consolidation = match disruption.consolidation_policy.as_deref() {
+            None | Some("WhenEmptyOrUnderutilized") => Ok(Consolidation::WhenEmptyOrUnderutilized),
+            Some("WhenEmpty") => Ok(Consolidation::WhenEmpty),
+            Some("Balanced") => Ok(Consolidation::Balanced),
+            Some(other) => Err(format!("its consolidationPolicy {other:?} is unknown")),
+        };
+        let after = duration::parse_or_never(disruption.consolidate_after.as_deref().unwrap_or("0s")).ok().flatten();
+        let mut choices = Choices { pool: object, warnings: Vec::new() };
+        let saving = choices.read(MIN_SAVING, "a percentage such as 5%, or dollars an hour such as 0.01", Saving::parse);
+        let per_pod = choices.read(MIN_SAVING_PER_POD, "dollars an hour such as 0.0002", amount);
+        Self {
+            object,
+            class,
+            hash: object.drift_hash(),
+            class_hash: class.map(EC2NodeClass::drift_hash),
+            requirements: Requirements::from_specs(&template.requirements).ok(),
+            fault: fault(object, facts).or(consolidation.clone().err()),
+            consolidation: consolidation.unwrap_or(Consolidation::WhenEmpty),
+            consolidate_after: after.filter(|_| object.spec.replicas.is_none()),
+            min_saving: saving.unwrap_or(DEFAULT_MIN_SAVING),
+            min_saving_per_pod: per_pod.unwrap_or(DEFAULT_MIN_SAVING_PER_POD),
+            surges: choices.is_on(SURGE_SINGLE_REPLICAS),
+            expiry_respects_budgets: choices.is_on(EXPIRY_RESPECTS_BUDGETS),
+            terminates_first: choices.is_on(TERMINATE_FIRST),
+            warnings: choices.warnings,
+        }
+    }
+
+    pub fn name(&self) -> &'a str {
+        self.object.name()
+    }
+
+    pub fn is_static(&self) -> bool {
+        self.object.spec.replicas.is_some()
+    }
+}
+
+fn fault(pool: &NodePool, facts: Facts) -> Option<String> {
+    let class = &pool.spec.template.spec.node_class_ref.name;
+    if pool.is_deleting() {
+        Some("it is being deleted".into())
+    } else if let Err(fault) = pool.validate() {
+        Some(fault.to_string())
+    } else if let Some(unready) = pool.condition(READY).filter(|ready| ready.is_false()) {
+        Some(format!("it is not ready: {}", unready.message))
+    } else if facts.market.types(class).is_none_or(<[_]>::is_empty) {
+        Some(format!("its EC2NodeClass {class:?} is missing or not ready"))
+    } else {
+        plan::overhead_price(pool).err()
+    }
+}
+
+impl Saving {
+    fn parse(text: &str) -> Option<Self> {
+        match text.strip_suffix('%') {
+            Some(percent) => amount(percent.trim()).filter(|it| *it <= 100.0).map(|it| Self::Share(it / 100.0)),
+            None => amount(text).map(Self::DollarsAnHour),
+        }
+    }
+}
+
+fn amount(text: &str) -> Option<f64> {
+    text.trim_start_matches('$').parse().ok().filter(|amount: &f64| amount.is_finite() && *amount >= 0.0)
+}
+
+/// A value that makes no sense leaves the default, and gives a warning.
+struct Choices<'a> {
+    pool: &'a NodePool,
+    warnings: Vec<Notice>,
+}
+
+impl Choices<'_> {
+    fn read<T>(&mut self, key: &str, wanted: &str, parse: impl Fn(&str) -> Option<T>) -> Option<T> {
+        let text = self.pool.annotation(key)?;
+        let value = parse(text.trim());
+        self.warnings.extend(value.is_none().then(|| Notice::invalid_annotation(self.pool, key, text, wanted)));
+        value
+    }
+
+    fn is_on(&mut self, key: &str) -> bool {
+        self.read(key, "true or false", |text| text.to_ascii_lowercase().parse().ok()).unwrap_or(false)
+    }
+}

@@ -1,0 +1,130 @@
+//! Replaces the nodes that are unhealthy or have drifted, whatever that costs.
+
+use std::collections::{HashMap, VecDeque};
+
+use jiff::SignedDuration;
+
+use super::eligibility::{is_within_budget, keep, may_begin};
+use super::fleet::Member;
+use super::pass::{Pass, lack_of_room};
+use super::policy::Pool;
+use super::{Cause, Reason, Stay, begin, static_pools, upkeep};
+use crate::api::condition::{DRIFTED, NODE_REGISTRATION_HEALTHY};
+use crate::plan::{Plan, Question};
+
+/// Repair stops where more than this share of a pool is unhealthy, since the fault is then hardly the nodes' own.
+const BREAKER_PERCENT: usize = 20;
+/// A pod that went pending this lately may have come from a node that was ended first.
+const RECENTLY: SignedDuration = SignedDuration::from_mins(20);
+
+pub(super) fn unhealthy(pass: &mut Pass) {
+    if !pass.settings.gates.node_repair {
+        return;
+    }
+    let mut pools: HashMap<_, (usize, usize)> = HashMap::new();
+    let mut due = Vec::new();
+    for (member, node) in pass.members.iter().filter_map(|member| Some((member, member.node?))) {
+        let (nodes, unhealthy) = pools.entry(member.claim.pool_name()).or_default();
+        (*nodes, *unhealthy) = (*nodes + 1, *unhealthy + usize::from(node.ailment.is_some()));
+        due.extend(node.ailment.filter(|it| it.repair_at <= pass.now).map(|it| (it.repair_at, member)));
+    }
+    due.sort_by_key(|(since, _)| *since);
+    let mut queue = VecDeque::new();
+    for (_, member) in due.into_iter().filter(|(_, member)| !member.is_leaving() && member.record.is_none()) {
+        let (nodes, unhealthy) = pools[&member.claim.pool_name()];
+        if unhealthy > (nodes * BREAKER_PERCENT).div_ceil(100) {
+            let message = format!("It is not repaired: more than {BREAKER_PERCENT}% nodes are unhealthy in the nodepool");
+            keep(pass, member, Reason::Unhealthy, Cause::Breaker.because(message));
+        } else {
+            queue.push_back(member);
+        }
+    }
+    replace(pass, Reason::Unhealthy, queue);
+}
+
+pub(super) fn drifted(pass: &mut Pass) {
+    let mut drifted: Vec<_> = pass.members.iter().filter(|member| member.claim.is_true(DRIFTED)).collect();
+    drifted.sort_by_key(|member| (!member.is_empty(), member.claim.condition(DRIFTED).and_then(|it| it.since())));
+    replace(pass, Reason::Drifted, drifted.into());
+}
+
+fn replace<'a>(pass: &mut Pass<'a>, reason: Reason, mut queue: VecDeque<&'a Member<'a>>) {
+    queue.retain(|member| may_begin(pass, member, reason));
+    let allowed = pass.allowances.first_allowed(queue.iter().copied(), reason, usize::MAX).len();
+    // Nodes share a move only where the look could not afford a plan for each. A third is left for consolidation.
+    let size = (allowed * 3).div_ceil(pass.trials_left().max(1) * 2).max(1);
+    while let Some(&first) = queue.front() {
+        let needs_plan = !first.is_static() && !first.is_empty();
+        let obstacle = if pass.host(first).is_some_and(|host| pass.rehearsal.has_pods_coming(host)) && reason != Reason::Unhealthy {
+            Some(Cause::Nominated.because("Node is nominated for a pending pod"))
+        } else if needs_plan && pass.yields_to_provisioner {
+            Some(Cause::PendingPods.because("Pods that wait for a node go first"))
+        } else {
+            (needs_plan && pass.trials_left() == 0).then(|| Cause::Untried.because("This look had no time left for it"))
+        };
+        if !is_within_budget(pass, first, reason) || obstacle.map(|stay| keep(pass, first, reason, stay)).is_some() {
+            queue.pop_front();
+        } else if let Some(pool) = first.pool.filter(|pool| pool.is_static()) {
+            match static_pools::replacement(pass, pool) {
+                Ok(claim) => begin::unplanned(pass, reason, first, Some(claim)),
+                Err(stay) if stay.cause == Cause::NoRoom => end_first_or_keep(pass, first, reason, stay),
+                Err(stay) => keep(pass, first, reason, stay),
+            }
+            queue.pop_front();
+        } else {
+            let others = queue.iter().copied().filter(|member| !member.is_static());
+            let group = pass.allowances.first_allowed(others, reason, if needs_plan { size } else { 1 });
+            let settled = try_group(pass, reason, &group);
+            queue.retain(|member| !settled.contains(&member.name()));
+        }
+    }
+}
+
+/// Returns the names of those that need no further try: all of them, or those whose pods had no room.
+fn try_group<'a>(pass: &mut Pass<'a>, reason: Reason, group: &[&'a Member<'a>]) -> Vec<&'a str> {
+    let plan = plan_for(pass, reason, group);
+    let stuck: Vec<_> = group.iter().filter_map(|member| Some((*member, lack_of_room(member, &plan)?))).collect();
+    if stuck.is_empty() {
+        begin::planned(pass, reason, group, plan);
+        return group.iter().map(|member| member.name()).collect();
+    }
+    let names = stuck.iter().map(|(member, _)| member.name()).collect();
+    stuck.into_iter().for_each(|(member, stay)| end_first_or_keep(pass, member, reason, stay));
+    names
+}
+
+/// Pods go to other drifted nodes only if nothing else will do, since they would soon be evicted again.
+fn plan_for<'a>(pass: &mut Pass<'a>, reason: Reason, group: &[&'a Member<'a>]) -> Plan {
+    let anywhere = pass.question(group, reason);
+    let mut for_good = anywhere.clone();
+    let drifted = pass.members.iter().filter(|member| member.claim.is_true(DRIFTED));
+    drifted.filter_map(|member| pass.host(member)).for_each(|host| for_good.open.remove(host));
+    let plan = pass.answer(&for_good);
+    if plan.unschedulable.is_empty() || for_good.open == anywhere.open { plan } else { pass.answer(&anywhere) }
+}
+
+/// For a node whose own place, in a full reservation or under a static pool's limit, may be all that is lacking.
+fn end_first_or_keep<'a>(pass: &mut Pass<'a>, member: &'a Member<'a>, reason: Reason, stay: Stay) {
+    let fits_in_own_slot = |pass: &mut Pass<'a>| {
+        pass.facts.market.slot_of(member.stored).is_some_and(|market| {
+            pass.answer(&Question { market: &market, ..pass.question(&[member], reason) }).unschedulable.is_empty()
+        })
+    };
+    let may = member.pool.is_some_and(|pool| pool.terminates_first && is_at_rest(pass, pool));
+    if may && (member.is_static() || fits_in_own_slot(pass)) {
+        begin::unplanned(pass, reason, member, None);
+    } else {
+        keep(pass, member, reason, stay);
+    }
+}
+
+/// One node ends first at a time, and only once the last has been made good. A bad image then costs one node.
+fn is_at_rest(pass: &Pass, pool: &Pool) -> bool {
+    let own = || pass.members.iter().filter(|member| member.claim.pool_name() == Some(pool.name()));
+    let stranded = pass.pending.unschedulable.iter().flat_map(|group| &group.pods);
+    let mut stranded_since = stranded.filter_map(|pod| pass.facts.snapshot.pod(*pod).created);
+    own().all(|member| pass.is_free(member) && upkeep::initialized_at(member).is_some())
+        && pool.object.spec.replicas.is_none_or(|replicas| own().count() as i64 >= replicas)
+        && !pool.object.condition(NODE_REGISTRATION_HEALTHY).is_some_and(|health| health.is_false())
+        && !stranded_since.any(|since| pass.now.duration_since(since) < RECENTLY)
+}

@@ -1,0 +1,84 @@
+//! Keeps each static pool at its `replicas`.
+
+use super::fleet::Member;
+use super::pass::Pass;
+use super::policy::Pool;
+use super::{Action, Cause, Reason, Stage, Stay};
+use crate::api::annotations::DO_NOT_DISRUPT;
+use crate::api::{NodeClaim, Notice};
+use crate::plan;
+use crate::resources::NODES;
+
+/// The rest follow in later looks, which bounds what a mistyped number buys before anybody can see it.
+const MOST_ADDED: usize = 100;
+
+pub(super) fn scale(pass: &mut Pass) {
+    for pool in pass.pools.values().filter(|pool| pool.is_static()) {
+        if !pass.settings.gates.static_capacity {
+            let message = "The pool has replicas, but gets no nodes while the stack's StaticCapacity parameter is off";
+            pass.remind(Notice::warning(pool.object, "StaticCapacityDisabled", message));
+        } else if !pass.facts.snapshot.doubts.pools.contains(pool.name()) {
+            let members = counted(pass, pool);
+            grow(pass, pool, replicas(pool).saturating_sub(members.len()));
+            shrink(pass, members, replicas(pool));
+        }
+    }
+}
+
+/// The pool's claim for one of its nodes to be replaced by.
+pub(super) fn replacement(pass: &Pass, pool: &Pool) -> Result<NodeClaim, Stay> {
+    if counted(pass, pool).len() > replicas(pool) {
+        return Err(Cause::Policy.because("Its pool has more nodes than replicas, and shrinks first"));
+    }
+    let at_limit = || Cause::NoRoom.because("Its pool's limit on nodes leaves no room for a replacement");
+    (headroom(pass, pool) > 0).then(|| plan::from_template(pool.object)).ok_or_else(at_limit)
+}
+
+/// A negative number makes the pool invalid, and must not empty it.
+fn replicas(pool: &Pool) -> usize {
+    pool.object.spec.replicas.and_then(|replicas| replicas.try_into().ok()).unwrap_or(usize::MAX)
+}
+
+/// A node and its replacement count as one.
+fn counted<'a>(pass: &Pass<'a>, pool: &Pool) -> Vec<&'a Member<'a>> {
+    let own = pass.members.iter().filter(|member| member.claim.pool_name() == Some(pool.name()));
+    own.filter(|member| !member.is_leaving() && !pass.underway.reserves(member.name())).collect()
+}
+
+/// Nodes that are leaving count against the limit, as do those that this look adds.
+fn headroom(pass: &Pass, pool: &Pool) -> usize {
+    let limits = &pool.object.spec.limits;
+    if !limits.contains(NODES) {
+        return usize::MAX;
+    }
+    let added = pass.decision.jobs.iter().flat_map(|job| &job.actions).filter_map(|action| match action {
+        Action::CreateClaim(claim) => Some(&**claim),
+        _ => None,
+    });
+    let claims = pass.facts.snapshot.claims.iter().chain(added).filter(|claim| claim.pool_name() == Some(pool.name()));
+    usize::try_from(limits.get(NODES).units()).unwrap_or_default().saturating_sub(claims.count())
+}
+
+fn grow(pass: &mut Pass, pool: &Pool, missing: usize) {
+    let count = missing.min(headroom(pass, pool)).min(MOST_ADDED);
+    if count > 0 && pool.fault.is_none() {
+        let create = Action::CreateClaim(plan::from_template(pool.object).into());
+        pass.job(Stage::Add, Reason::Replicas, &[]).actions = vec![create; count];
+    }
+}
+
+fn shrink<'a>(pass: &mut Pass<'a>, mut members: Vec<&'a Member<'a>>, replicas: usize) {
+    // Those that expire in this look are as good as gone.
+    members.retain(|member| pass.is_free(member) || member.record.is_some());
+    let surplus = members.len().saturating_sub(replicas);
+    members.retain(|member| pass.is_free(member));
+    let is_protected = |member: &Member| {
+        member.node.is_some_and(|node| node.annotations.get(DO_NOT_DISRUPT).is_some_and(|value| value == "true"))
+            || member.pods.iter().any(|(_, pod)| pod.is_protected(pass.now))
+    };
+    let rank = |it: &Member| (it.stored.provider_id().is_some(), is_protected(it), !it.is_empty(), !it.claim.is_true(crate::api::condition::DRIFTED));
+    members.sort_by(|a, b| rank(a).cmp(&rank(b)).then(a.cost.total_cmp(&b.cost)).then(a.stored.created().cmp(&b.stored.created())));
+    for member in members.into_iter().take(surplus) {
+        pass.remove(member, Reason::Replicas, "Disrupting Node: its pool has more nodes than replicas");
+    }
+}

@@ -1,0 +1,92 @@
+//! The nodes that are there or on their way, and the pods that wait for one.
+
+use std::collections::{HashMap, HashSet};
+
+use jiff::{SignedDuration, Timestamp};
+
+use super::hosts::Host;
+use super::{Market, Settings, record};
+use crate::api::{NodeClaim, condition, taints};
+use crate::disruption::Underway;
+use crate::snapshot::{PodId, PodRecord, Snapshot};
+use crate::{drain, labels};
+
+/// A pod that only its node's deadline will remove gets room this long before.
+const NOTICE: SignedDuration = SignedDuration::from_mins(15);
+
+pub(super) struct Census<'a> {
+    /// A leaving node is among them only while it has pods that nothing will evict, since rules still count those.
+    pub hosts: Vec<Host<'a>>,
+    pub waiting: Vec<PodId>,
+    pub now: Timestamp,
+    /// Whether a pod that a host expects takes its seat without a look at its rules on other pods.
+    pub trusts_records: bool,
+    /// A limit on the new nodes of all pools together.
+    pub most_new_nodes: Option<i64>,
+}
+
+impl<'a> Census<'a> {
+    pub fn take(snapshot: &'a Snapshot, market: &'a Market, settings: &Settings, now: Timestamp) -> Self {
+        let mut unpaired: HashMap<&str, &NodeClaim> =
+            snapshot.claims.iter().filter_map(|claim| Some((claim.provider_id()?, claim))).collect();
+        let awaited = settings.timeouts.awaited(&snapshot.claims, now);
+        let mut hosts = Vec::new();
+        let mut places: HashMap<&str, usize> = HashMap::new();
+        let (mut with_deadline, mut held) = (HashSet::new(), HashSet::new());
+        for node in &snapshot.nodes {
+            let claim = node.provider_id.as_deref().and_then(|id| unpaired.remove(id));
+            let is_leaving = node.is_deleting || claim.is_some_and(NodeClaim::is_deleting);
+            places.insert(&node.name, hosts.len());
+            let deadline = || claim.map_or_else(|| drain::written_deadline(&node.annotations), drain::deadline);
+            if is_leaving && deadline().is_some_and(|deadline| deadline.duration_since(now) <= NOTICE) {
+                with_deadline.insert(node.name.as_str());
+            }
+            // Nodes that lost their claims may never be drained, and replacing them all would double the fleet.
+            let is_closed = || node.has_taint(taints::DISRUPTED);
+            if is_leaving && claim.is_none() && node.labels.contains_key(labels::NODE_CLASS) && !is_closed() {
+                held.insert(node.name.as_str());
+            }
+            hosts.push(match claim.filter(|claim| !is_leaving && awaited.contains(claim.name())) {
+                Some(claim) => Host::starting(Some(node), claim, market, now),
+                None => Host::settled(node, claim, is_leaving, now),
+            });
+        }
+        for claim in snapshot.claims.iter().filter(|claim| !claim.is_deleting()) {
+            match claim.provider_id() {
+                None => hosts.extend(Host::unlaunched(claim, market)),
+                Some(id) if unpaired.contains_key(id) => {
+                    let mut host = Host::starting(None, claim, market, now);
+                    // A node that registered and vanished still counts against limits until its claim goes.
+                    host.is_closed = claim.is_true(condition::REGISTERED);
+                    hosts.push(host);
+                }
+                Some(_) => {}
+            }
+        }
+        // Room for a pod that nothing will evict would stand empty.
+        let will_move = |pod: &PodRecord| {
+            let is_pinned =
+                || pod.is_protected(now) || snapshot.budgets.never_allow_evicting(pod);
+            let leaves = |node| !held.contains(node) && (with_deadline.contains(node) || !is_pinned());
+            pod.is_terminating || pod.node.as_deref().is_none_or(leaves)
+        };
+        let mut waiting = Vec::new();
+        for (id, pod) in snapshot.pods().filter(|(_, pod)| !pod.is_terminal) {
+            match pod.node.as_deref().or(pod.nominated_node.as_deref()).map(|name| places.get(name)) {
+                Some(Some(host)) if !hosts[*host].is_leaving => hosts[*host].pods.push(pod),
+                Some(Some(_)) if pod.is_reschedulable && will_move(pod) => waiting.push(id),
+                Some(Some(host)) if pod.is_reschedulable => hosts[*host].pods.push(pod),
+                None if pod.is_provisionable && !pod.is_terminating => waiting.push(id),
+                _ => {}
+            }
+        }
+        hosts.retain(|host| !host.is_leaving || !host.pods.is_empty());
+        let underway = Underway::among(&snapshot.claims, now);
+        for host in hosts.iter_mut().filter(|host| !host.is_leaving) {
+            host.is_closed |= host.claim.is_some_and(|claim| underway.reserves(claim.name()));
+            host.expects = record::outstanding(host, &underway, now);
+        }
+        Self { hosts, waiting, now, trusts_records: true, most_new_nodes: None }
+    }
+}
+

@@ -1,0 +1,143 @@
+//! Many plans for one cluster, each without some of its nodes. A plan that is adopted shapes those after it.
+
+use std::collections::HashMap;
+use std::mem;
+
+use fixedbitset::FixedBitSet;
+use jiff::Timestamp;
+
+use super::census::Census;
+use super::daemons::{self, Daemon};
+use super::hosts::Host;
+use super::{Counts, Market, Plan, Seat, Settings, with_placer};
+use crate::api::condition::INITIALIZED;
+use crate::resources::Resources;
+use crate::snapshot::{PodId, Snapshot};
+
+pub(crate) type HostId = usize;
+
+pub(crate) struct Rehearsal<'a> {
+    snapshot: &'a Snapshot,
+    market: &'a Market,
+    settings: &'a Settings,
+    census: Census<'a>,
+    daemons: Vec<Daemon<'a>>,
+    ids: HashMap<&'a str, HostId>,
+    /// The hosts that have pods coming.
+    awaiting: FixedBitSet,
+}
+
+/// Where would these pods go, were these hosts gone?
+#[derive(Clone)]
+pub(crate) struct Question<'q> {
+    pub without: Vec<HostId>,
+    pub pods: Vec<PodId>,
+    /// The hosts that may take them.
+    pub open: FixedBitSet,
+    /// Seats to try first.
+    pub seats: Vec<(HostId, &'q Counts)>,
+    pub market: &'q Market,
+    pub most_per_hour: Option<f64>,
+    pub most_new_nodes: Option<i64>,
+}
+
+impl<'a> Rehearsal<'a> {
+    /// The packer fills hosts in the order of `rank`, which is given each one's name.
+    pub fn new(
+        snapshot: &'a Snapshot,
+        market: &'a Market,
+        settings: &'a Settings,
+        now: Timestamp,
+        rank: impl Fn(&str) -> usize,
+    ) -> Self {
+        let mut census = Census::take(snapshot, market, settings, now);
+        census.hosts.sort_by_cached_key(|host| host.name().map(&rank));
+        let hosts = || census.hosts.iter().enumerate();
+        let ids = hosts().filter_map(|(id, host)| Some((host.name()?, id))).collect();
+        let is_awaiting = |host: &Host| !host.expects.is_empty() || host.pods.iter().any(|pod| pod.node.is_none());
+        let awaiting = hosts().filter(|(_, host)| is_awaiting(host)).map(|(id, _)| id).collect();
+        Self { snapshot, market, settings, census, daemons: daemons::of(snapshot), ids, awaiting }
+    }
+
+    /// The provisioner's next plan. It can be asked for only before any other.
+    pub fn plan_for_waiting_pods(&self) -> Plan {
+        if self.census.waiting.is_empty() { Plan::default() } else { self.plan(self.market, None) }
+    }
+
+    pub fn answer(&mut self, question: &Question) -> Plan {
+        if question.pods.is_empty() {
+            return Plan::default();
+        }
+        let census = &mut self.census;
+        census.waiting.clone_from(&question.pods);
+        census.waiting.sort_unstable();
+        (census.trusts_records, census.most_new_nodes) = (false, question.most_new_nodes);
+        for (id, host) in census.hosts.iter_mut().enumerate() {
+            host.is_closed = !question.open.contains(id);
+            host.expects.clear();
+        }
+        for (id, counts) in &question.seats {
+            for (key, count) in *counts {
+                let total = census.hosts[*id].expects.entry(key.clone()).or_default();
+                *total = total.saturating_add(*count);
+            }
+        }
+        let away = question.without.iter().map(|id| (*id, mem::replace(&mut census.hosts[*id], Host::gone())));
+        let away: Vec<_> = away.collect();
+        let plan = self.plan(question.market, question.most_per_hour);
+        away.into_iter().rev().for_each(|(id, host)| self.census.hosts[id] = host);
+        plan
+    }
+
+    fn plan(&self, market: &Market, most_per_hour: Option<f64>) -> Plan {
+        with_placer(self.snapshot, market, self.settings, &self.census, &self.daemons, |it| it.run(most_per_hour))
+    }
+
+    pub fn adopt(&mut self, without: &[HostId], plan: &Plan) {
+        let snapshot = self.snapshot;
+        without.iter().for_each(|id| self.census.hosts[*id] = Host::gone());
+        for seat in &plan.seats {
+            if let Some(id) = self.id(seat.name()) {
+                self.census.hosts[id].take_in(seat.pods.iter().map(|pod| snapshot.pod(*pod)));
+                self.awaiting.grow_and_insert(id);
+            }
+        }
+        for node in &plan.nodes {
+            if let Some(mut host) = Host::as_ordered(&node.to_claim(snapshot), self.market) {
+                host.take_in(node.pods.iter().map(|pod| snapshot.pod(*pod)));
+                self.census.hosts.push(host);
+            }
+        }
+    }
+
+    /// By the name of its claim, or of its node where it has none.
+    pub fn id(&self, name: &str) -> Option<HostId> {
+        self.ids.get(name).copied()
+    }
+
+    /// The hosts whose nodes can run a pod at once.
+    pub fn working(&self) -> FixedBitSet {
+        let works = |host: &Host| {
+            host.node.is_some_and(|node| node.is_ready && node.ailment.is_none())
+                && host.claim.is_none_or(|claim| claim.is_true(INITIALIZED))
+        };
+        let mut working = FixedBitSet::with_capacity(self.census.hosts.len());
+        self.census.hosts.iter().enumerate().for_each(|(id, host)| working.set(id, works(host)));
+        working
+    }
+
+    pub fn has_pods_coming(&self, id: HostId) -> bool {
+        self.awaiting.contains(id)
+    }
+
+    pub fn free(&self, id: HostId) -> &Resources {
+        self.census.hosts[id].free(&self.daemons)
+    }
+}
+
+impl Seat {
+    /// Its claim's name, or else its node's.
+    pub(crate) fn name(&self) -> &str {
+        self.claim.as_deref().or(self.node.as_deref()).unwrap_or_default()
+    }
+}
