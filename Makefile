@@ -9,19 +9,28 @@ run-sandbox = PYTHONPATH=sandbox exec $(BIN)/python -m joiner_sandbox $(1) --sto
 	$(if $(PRICES),--prices "$(PRICES)") $(addprefix --parameter ,$(PARAMETERS))
 
 bench-options = --binaries "$(TARGET)/quick" $(addprefix --only ,$(ONLY)) \
-	$(if $(WORKLOADS),--workloads "$(WORKLOADS)") $(if $(PRICES),--prices "$(PRICES)")
+	$(if $(WORKLOADS),--workloads "$(WORKLOADS)") $(if $(PRICES),--prices "$(PRICES)") \
+	$(if $(CHART),--chart "$(CHART)")
 
 ifeq ($(filter sandbox,$(MAKECMDGOALS))$(DIR),sandbox)
 $(error Usage: make sandbox DIR=folder [PRICES=file.csv] [PARAMETERS="Name=value ..."])
 endif
 
-.PHONY: scheduler-check demo sandbox bench compare test lint build build-quick
+ifeq ($(filter prices,$(MAKECMDGOALS))$(REGION),prices)
+$(error Usage: make prices REGION=eu-west-1 [FILE=prices.csv])
+endif
+
+.PHONY: prices scheduler-check demo sandbox bench compare test lint build build-quick
 
 demo: build $(VENV)
 	@$(call run-sandbox,demo)
 
 sandbox: build $(VENV)
 	@$(call run-sandbox,serve "$(DIR)")
+
+# The only target that calls AWS. It reads, with your credentials.
+prices: $(VENV)
+	@$(BIN)/python scripts/make_prices.py "$(REGION)" "$(or $(FILE),prices-$(REGION).csv)"
 
 bench: build-quick $(BENCH_VENV)
 	@PYTHONPATH=sandbox:benchmarks exec $(BIN)/python -m joiner_bench $(bench-options)
@@ -30,7 +39,7 @@ bench: build-quick $(BENCH_VENV)
 compare: build-quick $(VENV)
 	GOTOOLCHAIN=auto CGO_ENABLED=0 go build -C benchmarks/karpenter -o "$(abspath $(TARGET))/karpenter-scheduler"
 	@PYTHONPATH=sandbox:benchmarks exec $(BIN)/python -m joiner_bench.compare $(bench-options) \
-		--karpenter "$(TARGET)/karpenter-scheduler" $(if $(SAVED),--saved "$(SAVED)") $(if $(CHART),--chart "$(CHART)")
+		--karpenter "$(TARGET)/karpenter-scheduler" $(if $(SAVED),--saved "$(SAVED)")
 
 test: lint build $(VENV)
 	cargo test --workspace

@@ -26,6 +26,21 @@ Parameters:
     Description: Whether a new node is cordoned until the pods that it was planned for are nominated to it.
     AllowedValues: ["on", "off"]
     Default: "on"
+  NodeRepair:
+    Type: String
+    Description: Whether nodes that stay unhealthy are replaced.
+    AllowedValues: ["on", "off"]
+    Default: "off"
+  SpotToSpotConsolidation:
+    Type: String
+    Description: Whether spot nodes may be replaced by cheaper spot nodes.
+    AllowedValues: ["on", "off"]
+    Default: "off"
+  StaticCapacity:
+    Type: String
+    Description: Whether a NodePool with replicas is kept at that many nodes.
+    AllowedValues: ["on", "off"]
+    Default: "off"
   Architecture:
     Type: String
     Description: The processor that the functions were built for.
@@ -79,6 +94,9 @@ Globals:
         CLUSTER_NAME: !Ref ClusterName
         MODE: !Ref Mode
         STEERING: !Ref Steering
+        NODE_REPAIR: !Ref NodeRepair
+        SPOT_TO_SPOT_CONSOLIDATION: !Ref SpotToSpotConsolidation
+        STATIC_CAPACITY: !Ref StaticCapacity
         JOINER_NAMESPACE: joiner
         LOG_LEVEL: !Ref LogLevel
         LAUNCH_TIMEOUT_SECONDS: !Ref LaunchTimeoutSeconds
@@ -89,6 +107,7 @@ Globals:
         LIFECYCLE_QUEUE_URL: !Ref LifecycleQueue
         HOUSEKEEPING_QUEUE_URL: !Ref HousekeepingQueue
         TERMINATION_QUEUE_URL: !Ref TerminationQueue
+        DISRUPTION_QUEUE_URL: !Ref DisruptionQueue
 
 Resources:
   # Every function signs in to the cluster, which starts with its endpoint and CA.
@@ -114,6 +133,8 @@ Resources:
         - !Ref HousekeepingDeadLetters
         - !Ref TerminationQueue
         - !Ref TerminationDeadLetters
+        - !Ref DisruptionQueue
+        - !Ref DisruptionDeadLetters
         - !Ref InterruptionDeadLetters
       PolicyDocument:
         Version: "2012-10-17"
@@ -194,6 +215,7 @@ Resources:
                   - !GetAtt ProvisionerQueue.Arn
                   - !GetAtt LifecycleQueue.Arn
                   - !GetAtt HousekeepingQueue.Arn
+                  - !GetAtt DisruptionQueue.Arn
                   - !GetAtt TerminationQueue.Arn
 
   # The provisioner function plans nodes for pending pods and launches them.
@@ -475,6 +497,7 @@ Resources:
                 Resource:
                   - !GetAtt ProvisionerQueue.Arn
                   - !GetAtt LifecycleQueue.Arn
+                  - !GetAtt DisruptionQueue.Arn
                   - !GetAtt TerminationQueue.Arn
               - Sid: Describe
                 Effect: Allow
@@ -819,6 +842,112 @@ Resources:
                     aws:ResourceTag/eks:eks-cluster-name: !Ref ClusterName
                   StringLike:
                     aws:ResourceTag/karpenter.sh/nodepool: "*"
+
+  # The disruption function consolidates nodes, and replaces those that have drifted, expired or broken.
+  DisruptionFunction:
+    Type: AWS::Serverless::Function
+    Metadata:
+      BuildMethod: rust-cargolambda
+      BuildProperties:
+        Binary: joiner-disruption
+    Properties:
+      CodeUri: functions/disruption
+      MemorySize: 1769
+      Timeout: 120
+      Role: !GetAtt DisruptionRole.Arn
+      LoggingConfig:
+        LogGroup: !Ref DisruptionLogs
+      RecursiveLoop: Allow
+      Events:
+        Sweep:
+          Type: Schedule
+          Properties:
+            Schedule: rate(1 minute)
+        WakeUp:
+          Type: SQS
+          Properties:
+            Queue: !GetAtt DisruptionQueue.Arn
+            BatchSize: 10
+            FunctionResponseTypes: [ReportBatchItemFailures]
+            ScalingConfig:
+              MaximumConcurrency: 2
+
+  DisruptionQueue:
+    Type: AWS::SQS::Queue
+    Properties:
+      SqsManagedSseEnabled: true
+      VisibilityTimeout: 720
+      MessageRetentionPeriod: 14400
+      RedrivePolicy:
+        deadLetterTargetArn: !GetAtt DisruptionDeadLetters.Arn
+        maxReceiveCount: 5
+
+  DisruptionDeadLetters:
+    Type: AWS::SQS::Queue
+    Properties:
+      SqsManagedSseEnabled: true
+      MessageRetentionPeriod: 1209600
+
+  DisruptionLogs:
+    Type: AWS::Logs::LogGroup
+    Properties:
+      LogGroupName: !Sub /aws/lambda/${AWS::StackName}/disruption
+      RetentionInDays: 30
+
+  DisruptionAccessEntry:
+    Type: AWS::EKS::AccessEntry
+    Properties:
+      ClusterName: !Ref ClusterName
+      PrincipalArn: !GetAtt DisruptionRole.Arn
+      Type: STANDARD
+      KubernetesGroups: ["joiner:disruption"]
+
+  DisruptionRole:
+    Type: AWS::IAM::Role
+    Properties:
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Principal:
+              Service: lambda.amazonaws.com
+            Action: sts:AssumeRole
+      ManagedPolicyArns: [!Ref DescribeClusterPolicy]
+      Policies:
+        - PolicyName: disruption
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              - Sid: Log
+                Effect: Allow
+                Action:
+                  - logs:CreateLogStream
+                  - logs:PutLogEvents
+                Resource: !GetAtt DisruptionLogs.Arn
+              - Sid: Consume
+                Effect: Allow
+                Action:
+                  - sqs:DeleteMessage
+                  - sqs:GetQueueAttributes
+                  - sqs:ReceiveMessage
+                Resource: !GetAtt DisruptionQueue.Arn
+              - Sid: Wake
+                Effect: Allow
+                Action: sqs:SendMessage
+                Resource:
+                  - !GetAtt ProvisionerQueue.Arn
+                  - !GetAtt LifecycleQueue.Arn
+                  - !GetAtt TerminationQueue.Arn
+                  - !GetAtt DisruptionQueue.Arn
+              - Sid: Describe
+                Effect: Allow
+                Action:
+                  - ec2:DescribeCapacityReservations
+                  - ec2:DescribeInstances
+                Resource: "*"
+                Condition:
+                  StringEquals:
+                    aws:RequestedRegion: !Ref AWS::Region
 
   # The housekeeping function keeps the catalog, the prices and each node class's status, and collects garbage.
   HousekeepingFunction:

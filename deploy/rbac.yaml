@@ -148,6 +148,13 @@ rules:
   - apiGroups: [""]
     resources: [pods]
     verbs: [list, delete]
+  # Only for pools with joiner/surge-single-replicas.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [patch]
+  - apiGroups: [apps]
+    resources: [deployments, replicasets]
+    verbs: [get]
   - apiGroups: [""]
     resources: [pods/eviction]
     verbs: [create]
@@ -163,6 +170,45 @@ rules:
   - apiGroups: [karpenter.sh]
     resources: [nodeclaims/status]
     verbs: [patch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: joiner:disruption
+rules:
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [get, list, watch, patch]
+  - apiGroups: [""]
+    resources: [persistentvolumeclaims, persistentvolumes, pods]
+    verbs: [list, watch]
+  - apiGroups: [""]
+    resources: [namespaces]
+    verbs: [list]
+  - apiGroups: [storage.k8s.io]
+    resources: [csinodes, storageclasses]
+    verbs: [list, watch]
+  - apiGroups: [apps]
+    resources: [daemonsets]
+    verbs: [list]
+  - apiGroups: [policy]
+    resources: [poddisruptionbudgets]
+    verbs: [list]
+  - apiGroups: [karpenter.sh]
+    resources: [nodepools]
+    verbs: [list]
+  - apiGroups: [karpenter.sh]
+    resources: [nodepools/finalizers]
+    verbs: [update]
+  - apiGroups: [karpenter.sh]
+    resources: [nodeclaims]
+    verbs: [list, create, patch, delete]
+  - apiGroups: [karpenter.sh]
+    resources: [nodeclaims/status]
+    verbs: [patch]
+  - apiGroups: [karpenter.k8s.aws]
+    resources: [ec2nodeclasses]
+    verbs: [list]
 ---
 # For every function that acts: to say what it did, and to stand back while Karpenter leads.
 apiVersion: rbac.authorization.k8s.io/v1
@@ -229,6 +275,14 @@ subjects:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
+  name: joiner:disruption
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: "joiner:disruption"}
+subjects:
+  - {apiGroup: rbac.authorization.k8s.io, kind: Group, name: "joiner:disruption"}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
   name: joiner:actor
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: "joiner:actor"}
 subjects:
@@ -237,6 +291,7 @@ subjects:
   - {apiGroup: rbac.authorization.k8s.io, kind: Group, name: "joiner:housekeeping"}
   - {apiGroup: rbac.authorization.k8s.io, kind: Group, name: "joiner:interruption"}
   - {apiGroup: rbac.authorization.k8s.io, kind: Group, name: "joiner:termination"}
+  - {apiGroup: rbac.authorization.k8s.io, kind: Group, name: "joiner:disruption"}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
@@ -333,6 +388,28 @@ roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: "joiner:interru
 subjects:
   - {apiGroup: rbac.authorization.k8s.io, kind: Group, name: "joiner:interruption"}
 ---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: joiner:disruption
+  namespace: joiner
+rules:
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [get]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [get, create, patch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: joiner:disruption
+  namespace: joiner
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: "joiner:disruption"}
+subjects:
+  - {apiGroup: rbac.authorization.k8s.io, kind: Group, name: "joiner:disruption"}
+---
 # Server-side apply names the object that it creates, so even `create` is held to this one.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
@@ -358,6 +435,7 @@ subjects:
   - {apiGroup: rbac.authorization.k8s.io, kind: Group, name: "joiner:housekeeping"}
   - {apiGroup: rbac.authorization.k8s.io, kind: Group, name: "joiner:interruption"}
   - {apiGroup: rbac.authorization.k8s.io, kind: Group, name: "joiner:termination"}
+  - {apiGroup: rbac.authorization.k8s.io, kind: Group, name: "joiner:disruption"}
 ---
 # What the `joiner` command reads. It is bound to nobody.
 apiVersion: rbac.authorization.k8s.io/v1

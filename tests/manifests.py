@@ -5,6 +5,7 @@ CAPACITY_TYPE = "karpenter.sh/capacity-type"
 NODE_POOL = "karpenter.sh/nodepool"
 ZONE = "topology.kubernetes.io/zone"
 C6A = ("c6a.large", "c6a.xlarge", "c6a.2xlarge", "c6a.4xlarge", "c6a.8xlarge")
+UNDISTURBED = {"consolidateAfter": "Never", "budgets": [{"nodes": "0"}]}
 
 
 def node_class(name="default", **spec):
@@ -35,6 +36,7 @@ def node_pool(
     class_name="default",
     requires=(),
     template=None,
+    disruption=UNDISTURBED,
     **spec,
 ):
     claim = {
@@ -50,7 +52,7 @@ def node_pool(
         "apiVersion": "karpenter.sh/v1",
         "kind": "NodePool",
         "metadata": {"name": name},
-        "spec": {"template": {"spec": claim}, **spec},
+        "spec": {"template": {"spec": claim}, "disruption": disruption, **spec},
     }
 
 
@@ -62,6 +64,15 @@ def deployment(name="web", replicas=1, cpu="500m", memory="128Mi", **pod):
 
 def daemon_set(name, cpu):
     return _workload("DaemonSet", name, cpu, "64Mi", {})
+
+
+def budget(app, **spec):
+    return {
+        "apiVersion": "policy/v1",
+        "kind": "PodDisruptionBudget",
+        "metadata": {"name": app},
+        "spec": {"selector": {"matchLabels": {"app": app}}, **spec},
+    }
 
 
 def _workload(kind, name, cpu, memory, pod):

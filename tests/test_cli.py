@@ -7,7 +7,7 @@ import sys
 from manifests import deployment, node_class, node_pool
 from observe import condition, name_of, pods, sweep, wait_until_running
 
-from joiner_sandbox.sandbox import Options
+from joiner_sandbox.sandbox import CHECKOUT, Options
 from joiner_sandbox.waiting import wait_for
 
 
@@ -79,9 +79,12 @@ def test_a_viewer_can_plan_explain_and_see_the_status(sandbox, tmp_path):
     assert "400 GiB" in pool["reason"]
     assert joiner("explain", name_of(web))["node"] == name_of(node)
 
+    assert plan["today"] == plan["freshPlan"] and plan["today"]["nodes"] == 1
+    assert joiner("explain", name_of(node))["cause"] == "policy"
+
     cheapest = joiner("catalog", "--nodepool", "default")[0]
     sweep(sandbox)
-    for function in ("termination", "interruption"):
+    for function in ("termination", "interruption", "disruption"):
         sandbox.functions.sweep(function)
     status = joiner("status")
     assert cheapest["name"] == status["nodes"][0]["instanceType"] == "c6a.large"
@@ -90,7 +93,7 @@ def test_a_viewer_can_plan_explain_and_see_the_status(sandbox, tmp_path):
     assert (pool["usage"]["cpu"], pool["limits"]["cpu"]) == ("2", "100")
     assert [each["pod"] for each in status["pendingPods"]] == waiting
     swept = [each for each in status["functions"] if each["name"] != "watcher"]
-    assert [(each["mode"], each["outcome"]) for each in swept] == [("active", "ok")] * 5
+    assert [(each["mode"], each["outcome"]) for each in swept] == [("active", "ok")] * 6
 
     protected = {"metadata": {"annotations": {"karpenter.sh/do-not-disrupt": "true"}}}
     sandbox.kube.patch("pods", name_of(web), protected)
@@ -99,3 +102,22 @@ def test_a_viewer_can_plan_explain_and_see_the_status(sandbox, tmp_path):
         lambda: any(name_of(web) in each["waitingFor"] for each in joiner("status")["drains"]),
         "a drain that names the pod it waits for",
     )
+
+
+def test_make_prices_writes_the_prices_that_the_functions_read(sandbox, tmp_path):
+    file = tmp_path / "prices.csv"
+    script = [sys.executable, CHECKOUT / "scripts/make_prices.py", "us-east-1", file]
+    subprocess.run(script, env=sandbox.aws_variables(), check=True)
+    sandbox.functions.sweep("housekeeping")
+
+    def offerings(*arguments):
+        command = [Options().binaries / "joiner", "catalog", *arguments, "-o", "json"]
+        done = subprocess.run(command, env={}, capture_output=True, check=True)
+        return {each["name"]: each["offerings"] for each in json.loads(done.stdout)}
+
+    written = offerings("--prices", file)
+    live = offerings("--kubeconfig", sandbox.kube.access.kubeconfig)
+    zones = {each["zone"] for each in live["c6a.large"]}
+    assert {each["capacityType"] for each in live["c6a.large"]} == {"on-demand", "spot"}
+    for name in ("c6a.large", "m6g.metal", "g5.xlarge"):
+        assert [each for each in written[name] if each["zone"] in zones] == live[name]

@@ -2,7 +2,7 @@
 
 import socket
 
-from manifests import daemon_set, deployment, node_class, node_pool
+from manifests import budget, daemon_set, deployment, node_class, node_pool
 from observe import condition, pods, wait_for_warning, wait_until_running
 
 from joiner_sandbox.waiting import holds, wait_for
@@ -12,15 +12,6 @@ METRICS = (
     "karpenter_nodes_termination_duration_seconds",
     "karpenter_nodes_lifetime_duration_seconds",
 )
-
-
-def budget(app, **spec):
-    return {
-        "apiVersion": "policy/v1",
-        "kind": "PodDisruptionBudget",
-        "metadata": {"name": app},
-        "spec": {"selector": {"matchLabels": {"app": app}}, **spec},
-    }
 
 
 def home_of(sandbox, app="web"):

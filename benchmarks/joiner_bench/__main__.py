@@ -8,7 +8,7 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
-from joiner_bench import interruption, large, launch, live, planner
+from joiner_bench import consolidation, interruption, large, launch, live, planner
 from joiner_bench.bench import Bench
 from joiner_bench.figures import Figure, format_figures
 from joiner_sandbox.errors import SandboxError
@@ -16,6 +16,7 @@ from joiner_sandbox.stopping import interrupt_on_signals, stop_with_parent
 
 BENCHMARKS: dict[str, Callable[[Bench], list[Figure]]] = {
     "planner": planner.run,
+    "consolidation": consolidation.run,
     "interruption": interruption.run,
     "launch": launch.run,
     "large": large.run,
@@ -29,6 +30,7 @@ def main() -> int:
     parser.add_argument("--only", choices=BENCHMARKS, action="append", help="a benchmark to run")
     parser.add_argument("--workloads", type=Path, help="a folder, in place of generated workloads")
     parser.add_argument("--prices", type=Path, help="a price file, in place of estimates")
+    parser.add_argument("--chart", type=Path, help="an SVG file for the simulated day")
     arguments = parser.parse_args()
     interrupt_on_signals()
     stop_with_parent()
@@ -46,7 +48,7 @@ def _run(name: str, arguments: argparse.Namespace) -> bool:
     directory = Path(tempfile.mkdtemp(prefix=f"joiner-bench-{name}-"))
     print(f"{name}: on {os.cpu_count()} cores, at a load of {os.getloadavg()[0]:.1f}")
     print(f"Logs are in {directory / 'logs'}, and stay there if a target is missed", flush=True)
-    bench = Bench(directory, arguments.binaries, arguments.workloads, arguments.prices)
+    bench = Bench(directory, arguments.binaries, arguments.workloads, arguments.prices, arguments.chart)
     figures = BENCHMARKS[name](bench)
     print(f"\n{format_figures(figures)}\n")
     if any(each.missed for each in figures):

@@ -15,6 +15,8 @@ class Bench:
     workloads: Path | None
     """A folder of workloads to use in place of generated ones."""
     prices: Path | None
+    chart: Path | None = None
+    """Where to draw the simulated day."""
 
     def sandbox(self, **options: Any) -> Sandbox:
         options = {"binaries": self.binaries, "prices": self.prices, **options}

@@ -19,6 +19,8 @@ kind: NodePool
 metadata:
   name: spot
 spec:
+  disruption:
+    consolidateAfter: Never
   template:
     spec:
       nodeClassRef:

@@ -19,6 +19,8 @@ kind: NodePool
 metadata:
   name: default
 spec:
+  disruption:
+    consolidateAfter: Never
   template:
     spec:
       nodeClassRef:

@@ -28,6 +28,8 @@ def run(bench: Bench) -> list[Figure]:
 def measure(bench: Bench, path: Path) -> list[Figure]:
     print(f"Running {path.stem}", flush=True)
     objects = json.loads(path.read_text())["items"]
+    for pool in (each for each in objects if each["kind"] == "NodePool"):
+        pool["spec"]["disruption"] = {"consolidateAfter": "Never"}
     with bench.sandbox() as sandbox:
         boot = sandbox.kubelet.settings
         boot.register_delay, boot.register_jitter = 10, 15

@@ -1,7 +1,5 @@
 """The planner alone: its cost beside a lower bound, its time and its memory."""
 
-import json
-import math
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import geometric_mean
@@ -43,21 +41,11 @@ def _measure(bench: Bench, path: Path) -> Result:
     print(f"Planning {path.stem}", flush=True)
     planned = command.plan(bench, path)
     if workloads.pod_count(path) <= MOST_PODS_TO_MULTIPLY:
-        growth = command.plan(bench, _scaled(bench, path, 10)).seconds / planned.seconds
+        growth = command.plan(bench, workloads.scaled(bench, path, 10)).seconds / planned.seconds
     else:
-        growth = planned.seconds / command.plan(bench, _scaled(bench, path, 1 / 10)).seconds
+        growth = planned.seconds / command.plan(bench, workloads.scaled(bench, path, 1 / 10)).seconds
     problem = packing.read(workloads.items(path), command.catalogs(bench, path))
     return Result(planned, lower_bound(problem), growth)
-
-
-def _scaled(bench: Bench, path: Path, factor: float) -> Path:
-    items = workloads.items(path)
-    for each in items:
-        if each["kind"] == "Deployment":
-            each["spec"]["replicas"] = math.ceil(each["spec"].get("replicas", 1) * factor)
-    scaled = bench.directory / f"{path.stem}-times-{factor:g}.json"
-    scaled.write_text(json.dumps({"apiVersion": "v1", "kind": "List", "items": items}))
-    return scaled
 
 
 def _table(results: dict[str, Result]) -> str:

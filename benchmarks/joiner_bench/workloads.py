@@ -5,6 +5,7 @@
 
 import argparse
 import json
+import math
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
@@ -75,6 +76,16 @@ def by_size(paths: dict[str, Path]) -> dict[str, Path]:
     return dict(sorted(paths.items(), key=lambda each: pod_count(each[1])))
 
 
+def scaled(bench: Bench, path: Path, factor: float) -> Path:
+    objects = items(path)
+    for each in objects:
+        if each["kind"] == "Deployment":
+            each["spec"]["replicas"] = math.ceil(each["spec"].get("replicas", 1) * factor)
+    copy = bench.directory / f"{path.stem}-times-{factor:g}.json"
+    copy.write_text(json.dumps({"apiVersion": "v1", "kind": "List", "items": objects}))
+    return copy
+
+
 def write(folder: Path, seed: int) -> dict[str, Path]:
     folder.mkdir(parents=True, exist_ok=True)
     paths = {name: folder / f"{name}.json" for name in KINDS}
@@ -85,6 +96,12 @@ def write(folder: Path, seed: int) -> dict[str, Path]:
 
 def generate(name: str, seed: int) -> Json:
     return KINDS[name](Random(f"{name}/{seed}"))
+
+
+def fleet_on_small_nodes() -> Json:
+    """100,000 pods that take over 5,000 nodes."""
+    apps = _services(Random(DEFAULT_SEED), 100_000, 500, spread=0.5)
+    return _workload(apps, _pool(most_cores=32))
 
 
 def _services(

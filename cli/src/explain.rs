@@ -1,6 +1,7 @@
-//! `joiner explain`: where one pod goes, or why it goes nowhere.
+//! `joiner explain`: where one pod goes or why it goes nowhere, or why one node stays.
 
 mod find;
+mod node;
 mod report;
 
 use std::io::{self, Write};
@@ -10,11 +11,13 @@ use crate::input::InputOptions;
 use crate::output::{self, Format};
 
 #[derive(clap::Args)]
-// One file for each `-f`, or it would swallow the pod's name.
+// One file for each `-f`, or it would swallow the name.
 #[command(mut_arg("files", |files| files.num_args(1)))]
 pub(crate) struct Options {
-    /// NAME, NAMESPACE/NAME or pod/NAME. The pods of a workload in a file are <name>-0, <name>-1 and so on
-    pod: String,
+    /// A pod as NAME, NAMESPACE/NAME or pod/NAME, or a node as NAME, node/NAME or nodeclaim/NAME
+    ///
+    /// The pods of a workload in a file are <name>-0, <name>-1 and so on.
+    name: String,
     /// How to print the explanation
     #[arg(short, long, value_name = "FORMAT", value_enum, ignore_case = true, default_value_t)]
     output: Format,
@@ -23,9 +26,15 @@ pub(crate) struct Options {
 }
 
 pub(crate) fn run(options: &Options, out: &mut impl Write) -> anyhow::Result<()> {
-    let input = options.input.load()?;
+    let mut input = options.input.load()?;
+    let pod = find::pod(&input.snapshot, &options.name, options.input.cluster.namespace.as_deref(), &input.namespace);
+    if pod.is_err()
+        && let Some(node) = find::node(&input.snapshot, &options.name)?
+    {
+        return Ok(node::explain(&mut input, node, options.output, out)?);
+    }
     input.print_notes();
-    let id = find::pod(&input.snapshot, &options.pod, options.input.cluster.namespace.as_deref(), &input.namespace)?;
+    let id = pod?;
     let report = Report::new(&input, id);
     match options.output {
         Format::Json => output::json(out, &report)?,

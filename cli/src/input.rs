@@ -9,6 +9,7 @@ use anyhow::Result;
 use jiff::Timestamp;
 use joiner_core::api::{EC2NodeClass, condition};
 use joiner_core::catalog::{Catalog, CatalogSettings, InstanceType, ObservedMemory, Shortages};
+use joiner_core::disruption::Gates;
 use joiner_core::manifest::{Admission, Applied, Base, Manifests};
 use joiner_core::plan::{Market, Settings};
 use joiner_core::snapshot::Snapshot;
@@ -43,6 +44,10 @@ pub(crate) struct InputOptions {
     /// Whether a node may launch with fewer choices than its pool's minValues
     #[arg(long, value_name = "POLICY", value_enum, ignore_case = true, default_value_t)]
     min_values_policy: MinValuesPolicy,
+    /// The feature gates that are on, as in the stack
+    #[arg(long, value_name = "GATE,...", value_enum, ignore_case = true, value_delimiter = ',')]
+    feature_gates: Vec<Gate>,
+
     #[command(flatten)]
     pub cluster: ClusterOptions,
 }
@@ -60,6 +65,14 @@ enum MinValuesPolicy {
     Strict,
     #[value(alias = "BestEffort")]
     BestEffort,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+#[value(rename_all = "PascalCase")]
+enum Gate {
+    NodeRepair,
+    SpotToSpotConsolidation,
+    StaticCapacity,
 }
 
 /// What a running cluster adds to a plan.
@@ -85,6 +98,7 @@ pub(crate) struct Input {
     /// What the market was made from, by node class and sorted by name.
     pub types: BTreeMap<String, Vec<InstanceType>>,
     pub settings: Settings,
+    pub gates: Gates,
     pub now: Timestamp,
     /// For a pod or a manifest that names none.
     pub namespace: String,
@@ -121,7 +135,11 @@ impl InputOptions {
         let mut settings = Settings::default();
         settings.ignore_preferences = self.preference_policy == PreferencePolicy::Ignore;
         settings.relax_min_values = self.min_values_policy == MinValuesPolicy::BestEffort;
-        Ok(Input { market: Market::new(types.clone()), snapshot, catalog, types, settings, now, namespace, notes })
+        let mut gates = Gates::default();
+        gates.node_repair = self.feature_gates.contains(&Gate::NodeRepair);
+        gates.spot_to_spot = self.feature_gates.contains(&Gate::SpotToSpotConsolidation);
+        gates.static_capacity = self.feature_gates.contains(&Gate::StaticCapacity);
+        Ok(Input { market: Market::new(types.clone()), snapshot, catalog, types, settings, gates, now, namespace, notes })
     }
 }
 

@@ -4,6 +4,7 @@ mod catalog;
 mod cluster;
 mod explain;
 mod input;
+mod moves;
 mod output;
 mod plan;
 mod prices;
@@ -25,16 +26,17 @@ struct Arguments {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Show the nodes that Joiner would launch, for files, a cluster or both
+    /// Show the nodes that Joiner would launch, remove or replace, for files, a cluster or both
     #[command(after_help = "Examples:
   joiner plan -f nodepool.yaml -f app.yaml   Plan from files alone
   helm template ./chart | joiner plan -f -   Plan from standard input
-  joiner plan                                Plan for the cluster's pending pods
+  joiner plan                                Plan for the cluster, and see what it would save
   joiner plan --live -f app.yaml             See what app.yaml would add to the cluster")]
     Plan(plan::Options),
-    /// Say where a pod goes, or why each NodePool has no node for it
+    /// Say where a pod goes or why it gets no node, or why a node stays
     #[command(after_help = "Examples:
   joiner explain shop/web-5d9c7-x2x4k   A pod of the cluster
+  joiner explain node/ip-10-0-1-7       A node of the cluster
   joiner explain web-0 -f app.yaml      The first pod of Deployment web, from files alone")]
     Explain(explain::Options),
     /// Show a cluster's pools, nodes, price, pending pods, drains and functions

@@ -14,6 +14,18 @@ pub(crate) enum Format {
     Json,
 }
 
+/// As AWS's own calculator has it.
+pub(crate) const HOURS_A_MONTH: f64 = 730.0;
+
+/// Drops the noise of a sum of floats.
+pub(crate) fn rounded(price: f64) -> f64 {
+    (price * 1e9).round() / 1e9 + 0.0
+}
+
+pub(crate) fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
 pub(crate) fn json(out: &mut impl Write, value: &impl Serialize) -> io::Result<()> {
     serde_json::to_writer_pretty(&mut *out, value)?;
     writeln!(out)

@@ -1,6 +1,7 @@
-//! `joiner plan`: the nodes that Joiner would launch for the pods that wait.
+//! `joiner plan`: the nodes that Joiner would launch for the pods that wait, and those that it would remove.
 
 mod json;
+mod savings;
 mod table;
 
 use std::io::Write;
@@ -8,6 +9,7 @@ use std::time::Instant;
 
 use joiner_core::plan;
 
+use self::savings::Savings;
 use crate::input::InputOptions;
 use crate::output::{self, Format};
 
@@ -21,14 +23,18 @@ pub(crate) struct Options {
 }
 
 pub(crate) fn run(options: &Options, out: &mut impl Write) -> anyhow::Result<()> {
-    let input = options.input.load()?;
+    let mut input = options.input.load()?;
     let started = Instant::now();
     let plan = plan::plan(&input.snapshot, &input.market, &input.settings, input.now);
     let took = started.elapsed();
+    let savings = Savings::of(&mut input);
     input.print_notes();
     match options.output {
-        Format::Json => output::json(out, &json::Report::new(&input, &plan, took))?,
-        Format::Table => table::print(out, &input, &plan)?,
+        Format::Json => output::json(out, &json::Report::new(&input, &plan, savings, took))?,
+        Format::Table => {
+ table::print(out, &input, &plan)?;
+ savings.print(out, input.catalog.prices_are_estimates())?;
+}
     }
     Ok(())
 }

@@ -75,3 +75,43 @@ fn a_folder_is_read_to_its_depth_only_when_asked() {
     assert_eq!(deep.status.code(), Some(1));
     assert!(String::from_utf8_lossy(&deep.stderr).contains("bad.yaml: Deployment default/web: spec.template"));
 }
+
+/// A dump of one c6a.xlarge of the default pool, with a small pod.
+fn dump() -> String {
+    let labels = json!({
+        "karpenter.sh/nodepool": "default", "karpenter.sh/capacity-type": "on-demand", "kubernetes.io/arch": "amd64",
+        "node.kubernetes.io/instance-type": "c6a.xlarge", "topology.kubernetes.io/zone": "us-east-1a",
+        "karpenter.k8s.aws/instance-category": "c", "karpenter.k8s.aws/instance-generation": "6",
+    });
+    let room = json!({"cpu": "4", "memory": "7Gi", "pods": "58"});
+    let status = json!({"capacity": room, "allocatable": room, "conditions": [{"type": "Ready", "status": "True"}]});
+    let node = json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": "a", "labels": labels}, "status": status});
+    let spec = json!({"nodeName": "a", "containers": [{"name": "main", "resources": {"requests": {"cpu": "1"}}}]});
+    format!("{node}\n---\n{}", json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "web"}, "spec": spec}))
+}
+
+#[test]
+fn a_dump_shows_its_moves_beside_a_fresh_plan() {
+    let rows = "c6a.large,us-east-1a,on-demand,0.0765\nc6a.xlarge,us-east-1a,on-demand,0.153\n";
+    let prices = written("two.csv", &format!("instance_type,zone,capacity_type,usd_per_hour\n{rows}"));
+    let report = report(&["-f", "-", "--prices", &prices], dump().as_bytes());
+    let first = &report["moves"][0];
+    assert_eq!((&first["nodes"], &first["savingPerHour"]), (&json!(["a"]), &json!(0.0765)));
+    assert_eq!(first["replacements"][0]["instanceType"], "c6a.large");
+    assert_eq!([&report["today"]["pricePerHour"], &report["freshPlan"]["pricePerHour"]], [0.153, 0.0765]);
+    let table = printed(plan(&["-f", "-", "--prices", &prices], dump().as_bytes()));
+    assert!(table.contains("saves 50%") && !table.contains("estimated"), "{table}");
+    assert!(printed(plan(&["-f", "-"], dump().as_bytes())).contains("Savings are from estimated prices"));
+}
+
+#[test]
+fn explain_says_why_a_node_stays_or_how_it_goes() {
+    let explain = |file: &str, name: &str| {
+        Command::new(env!("CARGO_BIN_EXE_joiner")).args(["explain", name, "-f", file]).output().unwrap()
+    };
+    let protected = r#""name":"web","annotations":{"karpenter.sh/do-not-disrupt":"true"}"#;
+    let (free, kept) = (written("free.yaml", &dump()), written("kept.yaml", &dump().replace(r#""name":"web""#, protected)));
+    assert!(printed(explain(&free, "a")).starts_with("a goes. The next move (Underutilized) removes a and evicts 1 pod"));
+    assert!(printed(explain(&kept, "node/a")).contains("a stays. Pod has \"karpenter.sh/do-not-disrupt\" annotation: default/web"));
+    assert!(String::from_utf8_lossy(&explain(&free, "node/b").stderr).contains("found no node or NodeClaim b"));
+}

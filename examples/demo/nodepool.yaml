@@ -20,6 +20,10 @@ metadata:
 spec:
   limits:
     cpu: 200
+  disruption:
+    consolidateAfter: 10m
+    budgets:
+      - nodes: 100%
   template:
     spec:
       nodeClassRef:

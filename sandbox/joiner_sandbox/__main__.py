@@ -64,7 +64,7 @@ def _parser() -> argparse.ArgumentParser:
     commands = parser.add_subparsers(dest="command", required=True)
     serve = commands.add_parser("serve", parents=[common], help="run a sandbox until interrupted")
     serve.add_argument("directory", type=Path)
-    commands.add_parser("demo", parents=[common], help="launch nodes, then interrupt one")
+    commands.add_parser("demo", parents=[common], help="launch nodes, interrupt one, scale down")
     return parser
 
 

@@ -92,6 +92,10 @@ class Sandbox:
         """A boto3 client with the administrator's credentials."""
         return self._account.client(service)
 
+    def aws_variables(self) -> dict[str, str]:
+        """What points another program's SDK at the local AWS, as the administrator."""
+        return self._account.variables()
+
     def queue_url(self, function: str) -> str:
         return self._queue(function).url
 

@@ -10,7 +10,6 @@ use anyhow::{Context, Result, ensure};
 use clap::{Parser, ValueEnum};
 use jiff::{SignedDuration, Timestamp};
 use joiner_core::catalog::Catalog;
-use joiner_core::disruption::Stage;
 use joiner_core::manifest::Manifests;
 use joiner_core::simulation::{Simulation, Totals};
 use serde_json::{Value, json};
@@ -41,7 +40,7 @@ enum Scenario {
     Shrink,
     /// A day over which the load rises and falls
     Day,
-    /// Time one pass over the cluster as planned, and one after halving it
+    /// Time a pass over the cluster as planned, and two after it has grown by half and lost as many pods
     Pass,
 }
 
@@ -128,15 +127,20 @@ fn day(simulation: &mut Simulation) -> Value {
 
 fn passes(simulation: &mut Simulation) -> Value {
     let full = simulation.replicas();
-    simulation.scale_up();
-    // Past the time for which a new node is left alone.
-    (0..30).for_each(|_| simulation.tick_without_looking());
+    let settle = |simulation: &mut Simulation| {
+        simulation.scale_up();
+        // Past the time for which a new node is left alone.
+        (0..30).for_each(|_| simulation.tick_without_looking());
+    };
+    settle(simulation);
     let tight = timed_pass(simulation);
-    simulation.scale(&scaled(&full, |_| 0.5));
-    let halved = timed_pass(simulation);
+    simulation.scale(&scaled(&full, |_| 1.5));
+    settle(simulation);
+    simulation.scale(&full);
+    let loose = timed_pass(simulation);
     simulation.look();
-    (0..3).for_each(|_| simulation.tick_without_looking());
-    json!({"tight": tight, "halved": halved, "committing": timed_pass(simulation)})
+    (0..10).for_each(|_| simulation.tick_without_looking());
+    json!({"tight": tight, "loose": loose, "committing": timed_pass(simulation)})
 }
 
 fn timed_pass(simulation: &Simulation) -> Value {
@@ -147,10 +151,8 @@ fn timed_pass(simulation: &Simulation) -> Value {
     let mut runs: Vec<_> = (0..TIMED_PASSES).map(timed).collect();
     runs.sort_by(|a, b| a.1.total_cmp(&b.1));
     let (decision, seconds) = &runs[TIMED_PASSES / 2];
-    let nodes_in = |stage| decision.jobs.iter().filter(|job| job.stage == stage).map(|job| job.nodes.len()).sum::<usize>();
     let mut outcome = summary(simulation);
     outcome["seconds"] = json!(seconds);
-    outcome["nodesBegun"] = nodes_in(Stage::Begin).into();
-    outcome["nodesCommitted"] = nodes_in(Stage::Commit).into();
+    outcome["nodesMoved"] = decision.jobs.iter().map(|job| job.nodes.len()).sum::<usize>().into();
     outcome
 }

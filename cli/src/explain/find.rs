@@ -1,7 +1,7 @@
-//! From what the user typed to one pod.
+//! From what the user typed to one pod or node.
 
 use anyhow::{Result, bail};
-use joiner_core::snapshot::{PodId, Snapshot};
+use joiner_core::snapshot::{NodeRecord, PodId, Snapshot};
 
 const MOST_SUGGESTED: usize = 5;
 
@@ -27,6 +27,23 @@ pub(super) fn pod(snapshot: &Snapshot, typed: &str, flag: Option<&str>, usual: &
             similar if similar.is_empty() => bail!("found no pod {typed}; finished pods are not read"),
             similar => bail!("found no pod {typed}; did you mean {similar}?"),
         },
+    }
+}
+
+/// A node's name. `None` if nothing says that a node is meant.
+pub(super) fn node(snapshot: &Snapshot, typed: &str) -> Result<Option<String>> {
+    let (is_meant, name) = match typed.split_once('/') {
+        Some(("node" | "nodes" | "no" | "nodeclaim" | "nodeclaims", name)) => (true, name),
+        Some(_) => return Ok(None),
+        None => (false, typed),
+    };
+    let claim = snapshot.claims.iter().find(|claim| claim.name() == name);
+    let instance = claim.and_then(|claim| claim.provider_id());
+    let is_it = |node: &&NodeRecord| node.name == name || (instance.is_some() && node.provider_id.as_deref() == instance);
+    match snapshot.nodes.iter().find(is_it) {
+        None if claim.is_some() => bail!("NodeClaim {name} has no node; `joiner status` shows how far it has come"),
+        None if is_meant => bail!("found no node or NodeClaim {name}"),
+        found => Ok(found.map(|node| node.name.clone())),
     }
 }
 

@@ -13,7 +13,9 @@ use joiner_core::snapshot::{PodId, Snapshot};
 use k8s_openapi::api::core::v1::Taint;
 use serde::{Serialize, Serializer};
 
+use super::Savings;
 use crate::input::Input;
+use crate::output::rounded;
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -25,6 +27,8 @@ pub(super) struct Report<'a> {
     binding_order: Pods<'a>,
     price_per_hour: f64,
     prices_are_estimates: bool,
+    #[serde(flatten)]
+    savings: Savings,
     planning_seconds: f64,
     notes: &'a [String],
 }
@@ -81,7 +85,7 @@ impl Serialize for Pods<'_> {
 }
 
 impl<'a> Report<'a> {
-    pub(super) fn new(input: &'a Input, plan: &'a Plan, took: Duration) -> Self {
+    pub(super) fn new(input: &'a Input, plan: &'a Plan, savings: Savings, took: Duration) -> Self {
         let snapshot = &input.snapshot;
         let seats = plan.seats.iter().map(|seat| Seat {
             node: seat.node.as_deref().or(seat.claim.as_deref()),
@@ -99,8 +103,8 @@ impl<'a> Report<'a> {
             unschedulable: unschedulable.collect(),
             skipped_pools: skipped.collect(),
             binding_order: Pods(snapshot, &plan.binding_order),
-            // Rounding drops the noise of a sum of floats.
-            price_per_hour: (plan.price() * 1e9).round() / 1e9,
+            price_per_hour: rounded(plan.price()),
+            savings,
             prices_are_estimates: input.catalog.prices_are_estimates(),
             planning_seconds: took.as_secs_f64(),
             notes: &input.notes,

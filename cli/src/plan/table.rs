@@ -8,10 +8,7 @@ use joiner_core::resources::{CPU, MEMORY, PODS};
 use joiner_core::snapshot::{PodId, Snapshot};
 
 use crate::input::Input;
-use crate::output;
-
-/// As AWS's own calculator has it.
-const HOURS_A_MONTH: f64 = 730.0;
+use crate::output::{self, HOURS_A_MONTH, counted};
 
 pub(super) fn print(out: &mut impl Write, input: &Input, plan: &Plan) -> io::Result<()> {
     let snapshot = &input.snapshot;
@@ -81,10 +78,6 @@ fn cells(snapshot: &Snapshot, node: &PlannedNode) -> [String; 7] {
         share(CPU),
         share(MEMORY),
     ]
-}
-
-fn counted(count: usize, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
 fn named(snapshot: &Snapshot, pods: &[PodId]) -> String {

@@ -7,9 +7,8 @@ use joiner_core::quantity::Quantity;
 use joiner_core::resources::{CPU, MEMORY, NODES};
 
 use super::report::{Drain, Machine, Pool, Report, Sweep};
-use crate::output;
+use crate::output::{self, HOURS_A_MONTH};
 
-const HOURS_A_MONTH: f64 = 730.0;
 const MOST_PENDING_NAMED: usize = 20;
 
 pub(super) fn tables(out: &mut impl Write, report: &Report, now: Timestamp) -> io::Result<()> {

@@ -17,12 +17,13 @@ use serde::Serialize;
 
 /// Every function sweeps once a minute, and a sweep may run for over a minute.
 const LATE_AFTER: SignedDuration = SignedDuration::from_mins(4);
-const FUNCTIONS: [Function; 6] = [
+const FUNCTIONS: [Function; 7] = [
     Function::Watcher,
     Function::Provisioner,
     Function::Lifecycle,
     Function::Interruption,
     Function::Termination,
+    Function::Disruption,
     Function::Housekeeping,
 ];
 

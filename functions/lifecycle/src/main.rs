@@ -13,7 +13,7 @@ use futures::{StreamExt, future, stream};
 use jiff::Timestamp;
 use joiner_core::api::{NodeClaim, condition};
 use joiner_core::catalog::ObservedMemory;
-use joiner_core::drain;
+use joiner_core::{disruption, drain};
 use joiner_core::lifecycle::{self, Decision, Facts, reason};
 use joiner_runtime::{Function, Invocation};
 
@@ -87,12 +87,16 @@ async fn handle(invocation: &Invocation) -> Result<()> {
     if decisions.iter().any(|(claim, decision)| changes_capacity(invocation, claim, decision, now)) {
         invocation.wake(Function::Provisioner).await?;
     }
-    // A drain may be keeping its pods for this node.
+    // A drain may be keeping its pods for this node, and a move its old nodes.
     let mut reasons = decisions.iter().flat_map(|(_, decision)| &decision.steps).map(|step| step.reason);
-    if reasons.any(|it| it == reason::INITIALIZED) && view.claims.iter().any(drain::needs_room) {
-        invocation.wake(Function::Termination).await?;
+    if reasons.any(|it| it == reason::INITIALIZED) {
+        if view.claims.iter().any(drain::needs_room) {
+            invocation.wake(Function::Termination).await?;
+        }
+        if view.claims.iter().any(disruption::is_moving) {
+            invocation.wake(Function::Disruption).await?;
+        }
     }
-
     let notices = done.iter().flat_map(|(_, decision)| decision.notices.iter().cloned());
     invocation.cluster.notify_all(&notices.chain(view.notices()).collect::<Vec<_>>()).await;
     pools::update(invocation, &view, &done).await
@@ -142,5 +146,5 @@ fn changes_capacity(invocation: &Invocation, claim: &NodeClaim, decision: &Decis
 }
 
 fn is_outdated(error: &anyhow::Error) -> bool {
-    error.downcast_ref::<joiner_cluster::Error>().is_some_and(|error| error.is_conflict() || error.is_not_found())
+    error.downcast_ref::<joiner_cluster::Error>().is_some_and(joiner_cluster::Error::is_outdated)
 }

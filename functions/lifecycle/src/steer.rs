@@ -16,7 +16,6 @@ use crate::TIME_FOR_A_CLAIM;
 
 const PODS_AT_ONCE: usize = 32;
 const NODES_AT_ONCE: usize = 200;
-const MOST_CONFLICTS: usize = 3;
 
 /// Returns when to look again. Stale nominations are found by the sweep, and whenever a node is due.
 pub(crate) async fn steer<'a>(
@@ -64,7 +63,8 @@ async fn open(invocation: &Invocation, snapshot: &Snapshot, openings: &[Opening]
         nominate(invocation, pods, invocation.deadline - TIME_FOR_A_CLAIM).await;
     }
     let lifts = openings.iter().map(|Opening { node, pods, .. }| async move {
-        lift_hold(&invocation.cluster, node).await.with_context(|| format!("Node {node}: cannot lift the hold"))?;
+        let lift = invocation.cluster.edit(node, |node| steering::lifted(node, Timestamp::now()));
+        lift.await.with_context(|| format!("Node {node}: cannot lift the hold"))?;
         tracing::info!(node, pods = pods.len(), "opened node");
         Ok(())
     });
@@ -90,15 +90,4 @@ async fn nominate<'a>(
         Ok(errors @ [error, ..]) => tracing::warn!(pods = errors.len(), %error, "could not nominate pod(s)"),
         Err(_) => tracing::warn!("ran out of time to nominate pod(s)"),
     }
-}
-
-async fn lift_hold(cluster: &Cluster, name: &str) -> Result<()> {
-    let mut conflicts = 0;
-    while let Some(node) = cluster.get::<Node>(name).await? {
-        match cluster.update(&node, &steering::lifted(&node, Timestamp::now())).await {
-            Err(error) if error.is_conflict() && conflicts < MOST_CONFLICTS => conflicts += 1,
-            outcome => return Ok(outcome.map(drop)?),
-        }
-    }
-    Ok(())
 }

@@ -21,7 +21,7 @@ use tracing::Instrument;
 
 use self::supply::Supply;
 use self::turns::Turnstile;
-use crate::supply::Types;
+use joiner_runtime::Types;
 
 /// EC2 sustains five launches a second. Each takes about two, and as long again in writes when the cluster is busy.
 const CLAIMS_AT_ONCE: usize = 20;

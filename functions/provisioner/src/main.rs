@@ -5,7 +5,6 @@ mod demand;
 mod launch;
 mod planning;
 mod replacements;
-mod supply;
 
 use std::time::Duration;
 
@@ -13,12 +12,11 @@ use anyhow::Result;
 use jiff::Timestamp;
 use joiner_core::launch::Line;
 use joiner_core::metrics;
-use joiner_runtime::{Function, Invocation};
+use joiner_runtime::{Function, Invocation, Supply};
 use tokio::time::timeout_at;
 
 use crate::demand::Demand;
 use crate::planning::Planned;
-use crate::supply::Supply;
 
 /// Each round after the first replaces claims that found no capacity.
 const MAX_ROUNDS: usize = 3;
@@ -95,7 +93,8 @@ async fn launch_all(invocation: &Invocation, supply: &mut Supply, mut line: Line
     if [&line.replacements, &line.others, &line.backlog].iter().all(|claims| claims.is_empty()) {
         return Ok(false);
     }
-    let inputs = supply.launch_inputs(&invocation.details);
+    let (details, shortages) = (&invocation.details, supply.shortages().clone());
+    let inputs = launch::Inputs { details, classes: supply.classes(), types: supply.types(), shortages };
     let launches = launch::launch_claims(&invocation.cluster, &invocation.cloud, inputs, line, invocation.deadline);
     let report = backlog::holding(lease, launches).await;
 

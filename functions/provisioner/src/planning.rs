@@ -12,20 +12,17 @@ use joiner_core::drain::Replacements;
 use joiner_core::metrics;
 use joiner_core::plan::{self, Plan, PlannedNode};
 use joiner_core::snapshot::Snapshot;
-use joiner_runtime::{Function, Invocation};
+use joiner_runtime::{Function, Invocation, Supply};
 use tokio::sync::Mutex;
 
 use crate::SOON;
 use crate::demand::{Demand, add_stand_ins, is_unlaunched};
-use crate::supply::Supply;
 
 /// The lease is checked again before each group of this many claims.
 const CLAIMS_AT_ONCE: usize = 20;
 const TIME_TO_CREATE: Duration = Duration::from_secs(5);
 /// Events go out a hundred at a time, so later ones would wait too long to be of use.
 const MOST_NOTICES: usize = 2000;
-const WAIT_FOR_LEASE: Duration = Duration::from_secs(2);
-const LEASE_POLL: Duration = Duration::from_millis(100);
 const MOST_LOGGED_REASONS: usize = 20;
 
 static MEMORY: LazyLock<Mutex<Memory>> = LazyLock::new(Mutex::default);
@@ -76,9 +73,8 @@ pub(crate) async fn create_claims(
     demand: &Demand,
 ) -> Result<Option<Planned>> {
     warm_up(invocation).await?;
-    let Some(mut lease) = take_lease(invocation).await? else {
+    let Some(mut lease) = invocation.take_lease().await? else {
         // The holder may have read the pods before the ones that this wake-up is about.
-        tracing::info!("another planner holds the lease");
         invocation.wake_after(Function::Provisioner, SOON).await?;
         return Ok(None);
     };
@@ -106,18 +102,6 @@ pub(crate) async fn create_claims(
         invocation.wake_after(Function::Provisioner, SOON).await?;
     }
     Ok(Some(conclude(invocation, draft, results)))
-}
-
-/// A plan takes moments, so waiting for the lease is quicker than another wake-up.
-async fn take_lease(invocation: &Invocation) -> Result<Option<HeldLease>> {
-    let start = Instant::now();
-    loop {
-        let lease = invocation.cluster.try_lease(&invocation.id).await.context("taking the lease")?;
-        if lease.is_some() || start.elapsed() >= WAIT_FOR_LEASE {
-            return Ok(lease);
-        }
-        tokio::time::sleep(LEASE_POLL).await;
-    }
 }
 
 async fn read(invocation: &Invocation) -> Result<(Snapshot, Vec<Unreadable>)> {

@@ -113,5 +113,5 @@ async fn terminate(invocation: &Invocation, mut finished: Vec<(&Departure<'_>, P
 }
 
 fn is_outdated(error: &anyhow::Error) -> bool {
-    error.downcast_ref::<joiner_cluster::Error>().is_some_and(|error| error.is_conflict() || error.is_not_found())
+    error.downcast_ref::<joiner_cluster::Error>().is_some_and(joiner_cluster::Error::is_outdated)
 }

@@ -41,6 +41,7 @@ pub(crate) fn describe(action: &Action) -> &'static str {
         Action::DeleteNode(_) => "delete the node",
         Action::DeleteClaim => "delete the claim",
         Action::AnnotateClaim { .. } => "record the deadline",
+        Action::HandOver { .. } => "start a pod's successor",
         Action::RemovePods(_) => "evict pods",
         Action::SetClaimStatus(_) => "set the claim's status",
         Action::ReleaseNode { .. } => "remove the node's finalizer",
@@ -84,6 +85,12 @@ impl<'a> Steps<'a> {
                 progress.needs_provisioner = true;
             }
             (Action::DeleteNode(node), _) => cluster.delete(&**node).await?,
+            // A failure must not keep the other pods from going.
+            (Action::HandOver { before, after }, _) => match cluster.update(&**before, &**after).await {
+                Ok(pod) => tracing::info!(node, pod = pod.metadata.name, "started a pod's successor"),
+                Err(error) if error.is_outdated() => progress.is_unsettled = true,
+                Err(error) => self.invocation.report(&anyhow::Error::new(error).context("starting a pod's successor")),
+            },
             (Action::RemovePods(removals), _) => self.remove_pods(departure, removals, progress).await,
             (Action::ReleaseNode { before, marked }, _) => {
                 let stored = cluster.update(&**before, &**marked).await?;

@@ -103,12 +103,17 @@ impl<'a> View<'a> {
             true => self.volumes.get_or_init(async || self.known(self.read_volumes().await)).await.as_ref(),
             false => None,
         };
+        let surges = match pods.as_ref().filter(|_| departure.surges()) {
+            Some(pods) => self.known(self.invocation.cluster.surges(&pods.readable).await.context("reading Deployments")),
+            None => None,
+        };
         let instance = match self.instances.as_ref().zip(departure.instance_id()) {
             Some((instances, id)) => instances.get(id).map_or(Sighting::Absent, Sighting::Listed),
             None => Sighting::NoAnswer,
         };
         let (starting, hold, cluster_name) = (&self.starting, &self.hold, &self.invocation.settings.cluster_name);
-        drain::decide(departure, &Facts { pods: pods.as_ref(), volumes, instance, starting, hold, cluster_name }, now)
+        let (pods, surges) = (pods.as_ref(), surges.as_ref());
+        drain::decide(departure, &Facts { pods, volumes, surges, instance, starting, hold, cluster_name }, now)
     }
 
     fn known<T>(&self, read: Result<T>) -> Option<T> {

@@ -24,7 +24,7 @@ fn main() -> Result<()> {
 async fn handle(invocation: &Invocation) -> Result<()> {
     let stop = invocation.deadline.min(Instant::now() + RUN_FOR);
     let bells =
-        [Function::Provisioner, Function::Lifecycle, Function::Housekeeping, Function::Termination].map(Bell::new);
+        [Function::Provisioner, Function::Lifecycle, Function::Housekeeping, Function::Termination, Function::Disruption].map(Bell::new);
     let watching = async {
         tokio::join!(
             watch::<Pod>(invocation, Some(UNBOUND_PODS), &bells),

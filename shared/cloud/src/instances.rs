@@ -6,7 +6,7 @@ use aws_sdk_ec2::types::{self as ec2, Filter, InstanceStateName, Tag};
 use futures::{StreamExt, stream};
 use jiff::Timestamp;
 use joiner_core::api::tags;
-use joiner_core::launch::{CLAIM_UID_TAG, Instance, InstanceState};
+use joiner_core::launch::{CLAIM_UID_TAG, Instance, InstancePlacement, InstanceState};
 
 use crate::error::failed;
 use crate::{Cloud, Result, filter};
@@ -139,5 +139,10 @@ fn instance(described: &ec2::Instance) -> Option<Instance> {
         state,
         launched_at: described.launch_time().and_then(|time| Timestamp::from_second(time.secs()).ok()),
         tags: tags.collect(),
+        placement: InstancePlacement {
+            subnet: described.subnet_id.clone(),
+            security_groups: described.security_groups().iter().filter_map(|group| group.group_id.clone()).collect(),
+            reservation: described.capacity_reservation_id.clone(),
+        },
     })
 }

@@ -34,6 +34,11 @@ impl Error {
         matches!(self, Self::Refused { code: 404, .. })
     }
 
+    /// Somebody else wrote first. The next look starts from what is stored.
+    pub fn is_outdated(&self) -> bool {
+        self.is_conflict() || self.is_not_found()
+    }
+
     /// The API server turned the request down. After any other failure a write may have happened, or may yet.
     pub fn is_rejection(&self) -> bool {
         matches!(self, Self::Refused { code: 400..500, .. } | Self::Request(_))

@@ -14,6 +14,7 @@ mod owners;
 mod read;
 mod snapshot;
 mod store;
+mod surges;
 mod transport;
 mod watch;
 mod write;

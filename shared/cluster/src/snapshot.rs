@@ -1,12 +1,26 @@
 //! Reading the whole cluster for the planner.
 
+use std::collections::{BTreeSet, HashSet};
+
+use futures::{StreamExt, TryStreamExt, stream};
 use joiner_core::api::{EC2NodeClass, NodeClaim, NodePool};
 use joiner_core::labels;
 use joiner_core::resources::Resources;
 use joiner_core::snapshot::{NodeRecord, Snapshot};
+use k8s_openapi::api::core::v1::Pod;
 use kube::api::ListParams;
 
 use crate::{Cluster, Memory, Result, Unreadable};
+
+const NODES_AT_ONCE: usize = 16;
+
+/// What is read even where a plan for the waiting pods could do without it.
+#[derive(Clone, Copy, PartialEq)]
+enum Extra {
+    Nothing,
+    Volumes,
+    Budgets,
+}
 
 impl Cluster {
     /// Reads what a plan needs, or fails: a plan on part of the cluster would launch too much. The snapshot already
@@ -17,15 +31,39 @@ impl Cluster {
 
     /// The same, but of the nodes, pods and volumes it reads only what has changed since `memory` was last used.
     pub async fn snapshot_with(&self, memory: &mut Memory) -> Result<(Snapshot, Vec<Unreadable>)> {
-        self.read_snapshot(memory, false).await
+        self.read_snapshot(memory, Extra::Nothing).await
+    }
+
+    /// The same, with every PodDisruptionBudget.
+    pub async fn snapshot_with_budgets(&self, memory: &mut Memory) -> Result<(Snapshot, Vec<Unreadable>)> {
+        self.read_snapshot(memory, Extra::Budgets).await
+    }
+
+    /// Replaces the snapshot's pods on these nodes by those of consistent lists.
+    pub async fn reread_pods_on(&self, nodes: &BTreeSet<String>, snapshot: &mut Snapshot) -> Result<()> {
+        let lists = stream::iter(nodes).map(|node| async move {
+            let (mut pods, select) = (Vec::new(), ListParams::default().fields(&format!("spec.nodeName={node}")));
+            let unreadable = self.visit(select, |pod: Pod| pods.push(pod)).await?;
+            Result::Ok((node, pods, unreadable))
+        });
+        let lists: Vec<_> = lists.buffered(NODES_AT_ONCE).try_collect().await?;
+        // The snapshot may still have one of them as unbound.
+        let uids: HashSet<_> = lists.iter().flat_map(|it| &it.1).filter_map(|pod| pod.metadata.uid.as_deref()).collect();
+        snapshot.pods.retain(|pod| !uids.contains(&*pod.uid) && pod.node.as_deref().is_none_or(|it| !nodes.contains(it)));
+        for (node, pods, unreadable) in &lists {
+            if !unreadable.is_empty() || pods.iter().any(|pod| snapshot.add_pod(pod).is_err()) {
+                snapshot.doubts.nodes.insert((*node).clone());
+            }
+        }
+        Ok(())
     }
 
     /// A snapshot to which more pods will be added, so it has the volumes even if no pod uses one yet.
     pub async fn open_snapshot(&self) -> Result<(Snapshot, Vec<Unreadable>)> {
-        self.read_snapshot(&mut Memory::default(), true).await
+        self.read_snapshot(&mut Memory::default(), Extra::Volumes).await
     }
 
-    async fn read_snapshot(&self, memory: &mut Memory, needs_volumes: bool) -> Result<(Snapshot, Vec<Unreadable>)> {
+    async fn read_snapshot(&self, memory: &mut Memory, extra: Extra) -> Result<(Snapshot, Vec<Unreadable>)> {
         let mut snapshot = Snapshot::default();
         let (pools, classes, claims) =
             tokio::try_join!(self.list::<NodePool>(), self.list::<EC2NodeClass>(), self.list::<NodeClaim>())?;
@@ -39,7 +77,7 @@ impl Cluster {
         memory.update(self).await?;
         unreadable.extend(memory.copy_nodes_and_pods(&mut snapshot));
 
-        let uses_volumes = memory.uses_volumes();
+        let (uses_volumes, needs_volumes) = (memory.uses_volumes(), extra == Extra::Volumes);
         if needs_volumes && !uses_volumes {
             memory.update_volumes(self).await?;
         }
@@ -47,7 +85,9 @@ impl Cluster {
             unreadable.extend(memory.copy_volumes(&mut snapshot));
             unreadable.extend(self.visit(all(), |class| snapshot.volumes.add_class(&class)).await?);
         }
-        if snapshot.nodes.iter().any(|node| node.is_deleting) || snapshot.claims.iter().any(NodeClaim::is_deleting) {
+        let is_draining =
+            snapshot.nodes.iter().any(|node| node.is_deleting) || snapshot.claims.iter().any(NodeClaim::is_deleting);
+        if is_draining || extra == Extra::Budgets {
             unreadable.extend(self.visit(all(), |budget| snapshot.budgets.add(budget)).await?);
         }
         for object in &mut unreadable {
@@ -57,7 +97,8 @@ impl Cluster {
     }
 }
 
-/// Keeps the planner from counting on room or limits that an unreadable object may have used up.
+/// Keeps the planner from counting on room or limits that an unreadable object may have used up, and
+/// disruption from removing what it may protect.
 fn allow_for(snapshot: &mut Snapshot, object: &mut Unreadable) {
     let json = &object.json;
     let is_on_its_way = match object.reference.kind.as_deref() {
@@ -66,13 +107,16 @@ fn allow_for(snapshot: &mut Snapshot, object: &mut Unreadable) {
             for node in snapshot.nodes.iter_mut().filter(|node| Some(node.name.as_str()) == host) {
                 node.allocatable = Resources::default();
             }
+            snapshot.doubts.nodes.extend(host.map(Into::into));
             return;
         }
+        Some("PodDisruptionBudget") => return snapshot.doubts.namespaces.extend(object.reference.namespace.clone()),
         Some("Node") => {
             let mut node = NodeRecord::default();
             node.name = object.reference.name.clone().unwrap_or_default();
             node.provider_id = json["spec"]["providerID"].as_str().map(str::to_owned);
             node.labels = serde_json::from_value(json["metadata"]["labels"].clone()).unwrap_or_default();
+            snapshot.doubts.nodes.insert(node.name.clone());
             snapshot.nodes.push(node);
             false
         }
@@ -80,6 +124,7 @@ fn allow_for(snapshot: &mut Snapshot, object: &mut Unreadable) {
         _ => return,
     };
     let name = json["metadata"]["labels"][labels::NODE_POOL].as_str();
+    snapshot.doubts.pools.extend(name.map(Into::into));
     let is_affected = |pool: &NodePool| Some(pool.name()) == name && (is_on_its_way || !pool.spec.limits.is_empty());
     if let Some(index) = snapshot.pools.iter().position(is_affected) {
         let pool = snapshot.pools.remove(index);

@@ -8,6 +8,8 @@ use serde_json::{Map, Value, json};
 use crate::client::collection;
 use crate::{Cluster, Object, Result};
 
+const MOST_CONFLICTS: usize = 3;
+
 impl Cluster {
     pub async fn create<K: Object>(&self, object: &K) -> Result<K> {
         let params = PostParams { field_manager: Some(FIELD_MANAGER.to_owned()), ..Default::default() };
@@ -48,6 +50,18 @@ impl Cluster {
             Some(patch) => self.patch(before, patch).await,
             None => Ok(before.clone()),
         }
+    }
+
+    /// Changes a cluster-scoped object as it is stored now. One that is gone is a success.
+    pub async fn edit<K: Object>(&self, name: &str, edited: impl Fn(&K) -> K) -> Result<()> {
+        let mut conflicts = 0;
+        while let Some(object) = self.get(name).await? {
+            match self.update(&object, &edited(&object)).await {
+                Err(error) if error.is_conflict() && conflicts < MOST_CONFLICTS => conflicts += 1,
+                outcome => return outcome.map(drop),
+            }
+        }
+        Ok(())
     }
 
     /// Like [`Self::update`], and clears the object's `managedFields`. The API server then stops tracking them, which

@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use jiff::Timestamp;
 use joiner_cloud::Cloud;
-use joiner_cluster::Cluster;
+use joiner_cluster::{Cluster, HeldLease};
 use joiner_core::launch::ClusterDetails;
 use joiner_core::metrics::Metric;
 use joiner_core::wake::{Chain, Function};
@@ -16,6 +16,8 @@ use crate::{Message, Mode, Settings};
 
 /// A later look is left to a sweep, which will then be near enough to ask for it.
 const LONGEST_DELAY: Duration = Duration::from_secs(60);
+const WAIT_FOR_LEASE: Duration = Duration::from_secs(2);
+const LEASE_POLL: Duration = Duration::from_millis(100);
 
 /// One look at the cluster, with connections made for it alone.
 pub struct Invocation {
@@ -57,6 +59,22 @@ impl Invocation {
             tracing::warn!("standing back while Karpenter holds its lease");
         }
         Ok(!is_leading)
+    }
+
+    /// The planner's lease. A plan takes moments, so waiting for it is quicker than another wake-up.
+    pub async fn take_lease(&self) -> Result<Option<HeldLease>> {
+        let start = Instant::now();
+        loop {
+            let lease = self.cluster.try_lease(&self.id).await.context("taking the lease")?;
+            if lease.is_some() {
+                return Ok(lease);
+            }
+            if start.elapsed() >= WAIT_FOR_LEASE {
+                tracing::info!("another planner holds the lease");
+                return Ok(None);
+            }
+            tokio::time::sleep(LEASE_POLL).await;
+        }
     }
 
     pub async fn wake(&self, function: Function) -> Result<()> {

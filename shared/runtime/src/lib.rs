@@ -6,6 +6,7 @@ mod message;
 mod metrics;
 mod settings;
 mod sign_in;
+mod supply;
 mod trigger;
 
 use std::cell::{Cell, OnceCell};
@@ -27,6 +28,7 @@ pub use invocation::Invocation;
 pub use joiner_core::wake::Function;
 pub use message::Message;
 pub use settings::{Mode, Settings};
+pub use supply::{Supply, Types};
 
 use crate::sign_in::SignIn;
 use crate::trigger::Trigger;

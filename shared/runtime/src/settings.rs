@@ -2,6 +2,7 @@
 
 use anyhow::{Context, Result, bail};
 use jiff::SignedDuration;
+use joiner_core::disruption::Gates;
 use joiner_core::lifecycle::Timeouts;
 use joiner_core::wake::Function;
 
@@ -19,6 +20,7 @@ pub struct Settings {
     pub mode: Mode,
     /// Whether pods are nominated to the nodes that were planned for them.
     pub steers: bool,
+    pub gates: Gates,
     pub timeouts: Timeouts,
     /// How long garbage collection leaves a new instance alone.
     pub leak_allowance: SignedDuration,
@@ -26,6 +28,7 @@ pub struct Settings {
     lifecycle_queue: String,
     housekeeping_queue: String,
     termination_queue: String,
+    disruption_queue: String,
 }
 
 impl Settings {
@@ -40,6 +43,16 @@ impl Settings {
                 _ => bail!("{name} must be a whole number of seconds above zero, not {text:?}"),
             }
         };
+        let switch = |name: &str, default: bool| match optional(name).map(|text| text.to_lowercase()).as_deref() {
+            None => Ok(default),
+            Some("on") => Ok(true),
+            Some("off") => Ok(false),
+            Some(other) => bail!("{name} must be on or off, not {other:?}"),
+        };
+        let mut gates = Gates::default();
+        gates.node_repair = switch("NODE_REPAIR", false)?;
+        gates.spot_to_spot = switch("SPOT_TO_SPOT_CONSOLIDATION", false)?;
+        gates.static_capacity = switch("STATIC_CAPACITY", false)?;
         let defaults = Timeouts::default();
         Ok(Self {
             cluster_name: required("CLUSTER_NAME")?,
@@ -49,11 +62,8 @@ impl Settings {
                 Some("active") => Mode::Active,
                 Some(other) => bail!("MODE must be observe or active, not {other:?}"),
             },
-            steers: match optional("STEERING").map(|switch| switch.to_lowercase()).as_deref() {
-                None | Some("on") => true,
-                Some("off") => false,
-                Some(other) => bail!("STEERING must be on or off, not {other:?}"),
-            },
+            steers: switch("STEERING", true)?,
+            gates,
             timeouts: Timeouts {
                 launch: seconds("LAUNCH_TIMEOUT_SECONDS", defaults.launch)?,
                 registration: seconds("REGISTRATION_TIMEOUT_SECONDS", defaults.registration)?,
@@ -64,6 +74,7 @@ impl Settings {
             lifecycle_queue: required("LIFECYCLE_QUEUE_URL")?,
             housekeeping_queue: required("HOUSEKEEPING_QUEUE_URL")?,
             termination_queue: required("TERMINATION_QUEUE_URL")?,
+            disruption_queue: required("DISRUPTION_QUEUE_URL")?,
         })
     }
 
@@ -74,6 +85,7 @@ impl Settings {
             Function::Lifecycle => Some(&self.lifecycle_queue),
             Function::Housekeeping => Some(&self.housekeeping_queue),
             Function::Termination => Some(&self.termination_queue),
+            Function::Disruption => Some(&self.disruption_queue),
         }
     }
 }

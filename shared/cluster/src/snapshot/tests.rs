@@ -1,4 +1,5 @@
 use k8s_openapi::api::core::v1::{Node, Pod};
+use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use serde_json::{Value, json};
 
 use super::*;
@@ -40,4 +41,13 @@ fn an_unreadable_node_is_present_and_has_no_room() {
     let snapshot = despite::<Node>(json!({"metadata": {"name": "m"}, "spec": {"providerID": "p"}}));
     assert_eq!(snapshot.nodes[1].provider_id.as_deref(), Some("p"));
     assert!(snapshot.nodes[1].allocatable.is_empty());
+}
+
+#[test]
+fn what_an_unreadable_object_may_protect_is_in_doubt() {
+    assert!(despite::<Pod>(json!({"spec": {"nodeName": "n"}})).doubts.nodes.contains("n"));
+    let claim = json!({"metadata": {"labels": {"karpenter.sh/nodepool": "open"}}, "status": {"nodeName": "n"}});
+    assert!(despite::<NodeClaim>(claim).doubts.pools.contains("open"));
+    let budget = json!({"metadata": {"namespace": "shop"}});
+    assert!(despite::<PodDisruptionBudget>(budget).doubts.namespaces.contains("shop"));
 }

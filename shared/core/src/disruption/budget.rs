@@ -67,11 +67,10 @@ impl<'a> Allowances<'a> {
     pub fn spend(&mut self, member: &Member) {
         if let Some(allowance) = self.of_pool(member) {
             allowance.leaving += 1;
-            allowance.unready = allowance.unready.saturating_sub((!is_ready(member)).into());
         }
     }
 
-    /// Undoes [`Self::spend`].
+    /// As if the member were in no move.
     pub fn refund(&mut self, member: &Member) {
         if let Some(allowance) = self.of_pool(member) {
             allowance.leaving = allowance.leaving.saturating_sub(1);

@@ -9,6 +9,7 @@ use fixedbitset::FixedBitSet;
 
 use super::eligibility::{is_settling, is_within_budget, may_begin};
 use super::fleet::Member;
+use super::keepers::Keepers;
 use super::pass::{Pass, lack_of_room};
 use super::worth::{self, Scale};
 use super::{Cause, Reason, Stay, begin};
@@ -31,6 +32,7 @@ pub(super) fn empty_nodes(pass: &mut Pass) {
 struct Search<'p, 'a> {
     pass: &'p mut Pass<'a>,
     scale: Scale<'a>,
+    keepers: Keepers,
     /// The hosts that take no pods from consolidation.
     settling: FixedBitSet,
     queue: VecDeque<&'a Member<'a>>,
@@ -49,7 +51,7 @@ pub(super) fn search<'a>(pass: &mut Pass<'a>, ranked: &[&'a Member<'a>]) {
     let focus = queue.iter().position(|member| Some(member.node_name()) == pass.settings.focus.as_deref());
     queue.rotate_left(focus.unwrap_or_default());
     let settling = pass.members.iter().filter(|member| is_settling(member)).filter_map(|it| pass.host(it)).collect();
-    Search { scale: Scale::of(pass.members), pass, settling, queue }.run();
+    Search { scale: Scale::of(pass.members), keepers: Keepers::among(pass, ranked), pass, settling, queue }.run();
 }
 
 impl<'a> Search<'_, 'a> {
@@ -135,6 +137,8 @@ impl<'a> Search<'_, 'a> {
             ..self.pass.question(group, REASON)
         };
         question.open.difference_with(&self.settling);
+        let seats = self.keepers.seats(self.pass, &question);
+        question.seats = seats.iter().map(|(host, pods)| (*host, pods)).collect();
         self.pass.answer(&question)
     }
 

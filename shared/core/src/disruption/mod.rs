@@ -15,6 +15,7 @@ mod expiry;
 mod fleet;
 mod fresh;
 mod guide;
+mod keepers;
 mod node_edit;
 mod pass;
 mod policy;

@@ -20,6 +20,8 @@ use crate::{duration, pod};
 const TEMPLATE_HASH: &str = "pod-template-hash";
 const ANNOTATION: &str = "joiner/succeeded";
 const LONGEST_WAIT: SignedDuration = SignedDuration::from_mins(5);
+/// Of a handover, after the drain's. The pod may first have waited for a replacement node.
+const LAST_BEGINNING: SignedDuration = SignedDuration::from_mins(10);
 
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -30,7 +32,7 @@ struct Handover {
 }
 
 /// What has to be read before a pod's fate is known.
-#[derive(Debug, PartialEq)]
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Inquiry {
     /// This ReplicaSet of the pod's namespace and its Deployment, for [`Surges::add_owners`].
     Owners { replica_set: String },
@@ -111,13 +113,15 @@ pub(super) fn keeps(pass: &mut Pass, surges: Option<&Surges>, pod: &Pod) -> bool
     if !pass.departure.surges() || !pass.departure.nodes.iter().any(|node| super::is_ready(node)) {
         return false;
     }
+    // A label that cannot be removed, say for a webhook, must not hold the drain for ever.
+    let may_begin = pass.departure.began().is_some_and(|began| pass.now < duration::after(began, LAST_BEGINNING));
     let is_within_wait = |since| pass.now < duration::after(since, LONGEST_WAIT);
     match (handover(pod), replica_set_of(pod), surges) {
         (Some(handover), _, _) => {
             is_within_wait(handover.at) && surges.is_none_or(|it| !it.with_ready_pod.contains(&handover.replica_set_uid))
         }
-        (None, Some(_), None) => pass.departure.began().is_some_and(is_within_wait),
-        (None, Some(owner), Some(surges)) if surges.single.contains(&owner.uid) => {
+        (None, Some(_), None) => may_begin,
+        (None, Some(owner), Some(surges)) if may_begin && surges.single.contains(&owner.uid) => {
             let mut after = pod.clone();
             let template_hash = after.labels_mut().remove(TEMPLATE_HASH).unwrap_or_default();
             let handover = Handover { at: pass.now, replica_set_uid: owner.uid.clone(), template_hash };

@@ -31,7 +31,7 @@ pub struct Simulation {
     pub placements: BTreeMap<String, InstancePlacement>,
     /// While it is set, instances launch but their nodes never come.
     pub is_image_broken: bool,
-    market: Market,
+    pub market: Market,
     /// The whole objects behind the snapshot's records.
     nodes: BTreeMap<String, Node>,
     /// One pod of each workload, from which the others are made.

@@ -3,7 +3,7 @@ use std::time::Duration;
 use k8s_openapi::api::core::v1::{Node, Pod};
 use serde_json::{Value, json};
 
-use super::Function::{Housekeeping, Lifecycle, Provisioner, Termination};
+use super::Function::{Disruption, Housekeeping, Lifecycle, Provisioner, Termination};
 use super::*;
 use crate::api::{NodeClaim, NodePool};
 
@@ -94,7 +94,7 @@ fn a_changed_pool_wakes_housekeeping_and_then_the_provisioner() {
     };
     let mut interest = Interest::default();
     assert_eq!(interest.stored(&pool(2, 1, 0)), [Housekeeping]);
-    assert_eq!(interest.stored(&pool(2, 2, 0)), [Provisioner]);
+    assert_eq!(interest.stored(&pool(2, 2, 0)), [Provisioner, Disruption]);
     assert_eq!(interest.stored(&pool(2, 2, 5)), []);
 }
 

@@ -18,6 +18,7 @@ fn joiner_observes_unless_told_to_act() {
 fn a_bad_or_missing_value_is_refused_by_name() {
     for (name, value) in [
         ("MODE", "on"),
+        ("NODE_REPAIR", "yes"),
         ("CLUSTER_NAME", ""),
         ("LIFECYCLE_QUEUE_URL", " "),
         ("REGISTRATION_TIMEOUT_SECONDS", "15m"),

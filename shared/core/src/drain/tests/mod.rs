@@ -1,6 +1,7 @@
 mod ending;
 mod eviction;
 mod holding;
+mod surging;
 
 use serde_json::{Value, json};
 

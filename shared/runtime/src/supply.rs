@@ -11,16 +11,14 @@ use jiff::Timestamp;
 use joiner_cluster::{Cluster, Decoded, Listed};
 use joiner_core::api::EC2NodeClass;
 use joiner_core::catalog::{Catalog, Shortages};
-use joiner_core::launch::ClusterDetails;
 use joiner_core::plan::Market;
-use joiner_runtime::Invocation;
 
-pub(crate) use self::types::Types;
-use crate::launch;
+pub use self::types::Types;
+use crate::Invocation;
 
 static CATALOG: Decoded<Catalog> = Decoded::none();
 
-pub(crate) struct Supply {
+pub struct Supply {
     types: Types,
     classes: Listed<EC2NodeClass>,
     shortages: Shortages,
@@ -28,7 +26,7 @@ pub(crate) struct Supply {
 
 impl Supply {
     /// `None` while there is no catalog.
-    pub(crate) async fn read(invocation: &Invocation) -> Result<Option<Self>> {
+    pub async fn read(invocation: &Invocation) -> Result<Option<Self>> {
         let cluster = &invocation.cluster;
         let read = tokio::try_join!(cluster.load_shared(&CATALOG), cluster.list::<EC2NodeClass>());
         let (catalog, classes) = read.context("reading the catalog and the node classes")?;
@@ -51,22 +49,30 @@ impl Supply {
 
     /// Reads what earlier launches showed. It is stored before a claim is given up or registered, so a read after
     /// the claims' never misses the lesson of one.
-    pub(crate) async fn read_lessons(&mut self, cluster: &Cluster) -> Result<()> {
+    pub async fn read_lessons(&mut self, cluster: &Cluster) -> Result<()> {
         let (shortages, observed) = tokio::try_join!(cluster.load(), cluster.load()).context("reading shortages")?;
         (self.shortages, self.types.observed) = (shortages.unwrap_or_default(), observed.unwrap_or_default());
         Ok(())
     }
 
-    pub(crate) fn market(&self, now: Timestamp) -> Arc<Market> {
+    pub fn market(&self, now: Timestamp) -> Arc<Market> {
         let usable = self.classes.items.iter().filter(|class| class.is_ready() && !class.is_deleting());
         market::of(usable.cloned().collect(), &self.types, &self.shortages, now)
     }
 
-    pub(crate) fn is_in_doubt(&self, class: &str) -> bool {
+    pub fn is_in_doubt(&self, class: &str) -> bool {
         self.classes.unreadable.iter().any(|object| object.reference.name.as_deref() == Some(class))
     }
 
-    pub(crate) fn launch_inputs<'a>(&'a self, details: &'a ClusterDetails) -> launch::Inputs<'a> {
-        launch::Inputs { details, classes: &self.classes.items, types: &self.types, shortages: self.shortages.clone() }
+    pub fn classes(&self) -> &[EC2NodeClass] {
+        &self.classes.items
+    }
+
+    pub fn types(&self) -> &Types {
+        &self.types
+    }
+
+    pub fn shortages(&self) -> &Shortages {
+        &self.shortages
     }
 }

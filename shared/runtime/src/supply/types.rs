@@ -21,7 +21,7 @@ struct Resolved {
     types: Vec<InstanceType>,
 }
 
-pub(crate) struct Types {
+pub struct Types {
     pub(super) stored: Arc<Catalog>,
     /// The stored catalog with fresh counts of reservations, which bear only on what is in stock.
     counted: Arc<Catalog>,
@@ -38,7 +38,7 @@ impl Types {
         Arc::make_mut(&mut self.counted).set_reservation_counts(counts);
     }
 
-    pub(crate) fn of(&self, class: &EC2NodeClass, shortages: &Shortages, now: Timestamp) -> Vec<InstanceType> {
+    pub fn of(&self, class: &EC2NodeClass, shortages: &Shortages, now: Timestamp) -> Vec<InstanceType> {
         let mut observed = self.observed.clone();
         observed.prune(now);
         let mut kept = KEPT.lock().unwrap_or_else(PoisonError::into_inner);

@@ -1,0 +1,71 @@
+//! Why a node stays, or by which move it goes. Fields may be added to the JSON, and none may change.
+
+use std::io::{self, Write};
+
+use joiner_core::disruption::{Cause, Decision};
+use serde::Serialize;
+
+use crate::input::Input;
+use crate::moves::{self, Move};
+use crate::output::{self, Format, counted};
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Report<'a> {
+    node: &'a str,
+    state: &'static str,
+    cause: Option<Cause>,
+    message: String,
+    #[serde(rename = "move")]
+    move_: Option<Move>,
+    prices_are_estimates: bool,
+    notes: &'a [String],
+}
+
+pub(super) fn explain(input: &mut Input, node: String, format: Format, out: &mut impl Write) -> io::Result<()> {
+    moves::assume_claims(input);
+    input.print_notes();
+    let report = Report::new(input, &node, &moves::decide(input, Some(&node)));
+    if let Format::Json = format {
+        return output::json(out, &report);
+    }
+    writeln!(out, "{node} {}. {}.", report.state, report.message)?;
+    if report.prices_are_estimates && (report.move_.is_some() || report.cause == Some(Cause::NoSaving)) {
+        writeln!(out, "Prices are estimates: give real ones with --prices.")?;
+    }
+    Ok(())
+}
+
+impl<'a> Report<'a> {
+    fn new(input: &'a Input, node: &'a str, decision: &Decision) -> Self {
+        let job = decision.jobs.iter().find(|job| job.nodes.iter().any(|name| name == node));
+        let (move_, stay) = (job.and_then(Move::of), decision.stays.get(node));
+        let message = match (&move_, stay, job) {
+            (Some(each), _, _) => describe(each),
+            (None, Some(stay), _) => stay.message.clone(),
+            (None, None, Some(job)) => job.notices.first().map_or("It has a stray taint to lose", |it| &it.message).into(),
+            (None, None, None) => "It has no NodeClaim of Joiner's, so Joiner never removes it".into(),
+        };
+        Self {
+            node,
+            state: if move_.is_some() { "goes" } else { "stays" },
+            cause: stay.map(|stay| stay.cause),
+            message,
+            move_,
+            prices_are_estimates: input.catalog.prices_are_estimates(),
+            notes: &input.notes,
+        }
+    }
+}
+
+fn describe(each: &Move) -> String {
+    let mut text = format!("The next move ({}) removes {}", each.reason.as_str(), each.nodes.join(", "));
+    text += &format!(" and evicts {}", counted(each.pods, "pod"));
+    if !each.replacements.is_empty() {
+        text += &format!(", after launching {}", each.new_nodes());
+    }
+    if each.saving_per_hour > 0.0 {
+        text += &format!(". That saves ${:.4} an hour", each.saving_per_hour);
+    }
+    text
+}

@@ -1,0 +1,93 @@
+//! What the disruption function would do to the nodes that there are, in the shape of the JSON.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use joiner_core::catalog::CapacityType;
+use joiner_core::disruption::{self, Comparison, Decision, Facts, Job, Reason, Settings, Stage};
+use joiner_core::launch::InstancePlacement;
+use serde::Serialize;
+
+use crate::input::Input;
+use crate::output::rounded;
+
+/// The command never calls AWS, so drift that only EC2 can show is taken from the claims' conditions.
+static NO_PLACEMENTS: BTreeMap<String, InstancePlacement> = BTreeMap::new();
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Move {
+    pub reason: Reason,
+    pub nodes: Vec<String>,
+    pub pods: usize,
+    pub replacements: Vec<Replacement>,
+    pub saving_per_hour: f64,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Replacement {
+    node_pool: String,
+    instance_type: String,
+    zone: String,
+    capacity_type: CapacityType,
+    price_per_hour: f64,
+}
+
+/// Gives claims to the nodes of a dump that has none, with a note.
+pub(crate) fn assume_claims(input: &mut Input) {
+    let count = disruption::assume_claims(&mut input.snapshot);
+    if count > 0 {
+        input.notes.push(format!("no NodeClaim was found, so {count} node(s) are judged by their NodePool label alone"));
+    }
+}
+
+pub(crate) fn decide(input: &Input, focus: Option<&str>) -> Decision {
+    let mut settings = settings(input);
+    settings.focus = focus.map(Into::into);
+    disruption::decide(facts(input), &settings, input.now)
+}
+
+pub(crate) fn compare(input: &Input) -> Comparison {
+    disruption::compare_with_fresh_plan(facts(input), &settings(input), input.now)
+}
+
+fn facts(input: &Input) -> Facts<'_> {
+    Facts { snapshot: &input.snapshot, market: &input.market, placements: &NO_PLACEMENTS }
+}
+
+fn settings(input: &Input) -> Settings {
+    let mut settings = Settings::default();
+    (settings.plan, settings.gates) = (input.settings.clone(), input.gates);
+    settings
+}
+
+impl Move {
+    /// `None` for a job that removes no node.
+    pub(crate) fn of(job: &Job) -> Option<Self> {
+        let replacements = job.replacements.iter().map(|node| Replacement {
+            node_pool: node.pool.clone(),
+            instance_type: node.instance_type.clone(),
+            zone: node.zone.clone(),
+            capacity_type: node.capacity_type,
+            price_per_hour: node.price,
+        });
+        matches!(job.stage, Stage::Begin | Stage::Commit | Stage::Remove).then(|| Self {
+            reason: job.reason,
+            nodes: job.nodes.clone(),
+            pods: job.pods,
+            replacements: replacements.collect(),
+            saving_per_hour: rounded(job.saving),
+        })
+    }
+
+    pub(crate) fn new_nodes(&self) -> String {
+        self.replacements.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ")
+    }
+}
+
+impl fmt::Display for Replacement {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{} ({})", self.instance_type, self.capacity_type.as_str())
+    }
+}

@@ -1,0 +1,84 @@
+//! The part of a plan that is about the nodes that there are: the next moves, and how far a fresh plan would get.
+
+use std::io::{self, Write};
+
+use joiner_core::disruption::Cause;
+use serde::Serialize;
+
+use crate::input::Input;
+use crate::moves::{self, Move};
+use crate::output::{self, HOURS_A_MONTH, counted, rounded};
+
+const MOST_NODES_NAMED: usize = 3;
+
+#[derive(Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Savings {
+    moves: Vec<Move>,
+    today: Fleet,
+    fresh_plan: Fleet,
+    #[serde(skip)]
+    yields_to_pending_pods: bool,
+}
+
+#[derive(Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Fleet {
+    nodes: usize,
+    price_per_hour: f64,
+}
+
+impl Savings {
+    pub(super) fn of(input: &mut Input) -> Self {
+        moves::assume_claims(input);
+        if input.snapshot.claims.is_empty() {
+            return Self::default();
+        }
+        let (decision, comparison) = (moves::decide(input, None), moves::compare(input));
+        if comparison.unpriced_nodes > 0 {
+            input.notes.push(format!("{} node(s) have no known price, and count as free", comparison.unpriced_nodes));
+        }
+        Self {
+            moves: decision.jobs.iter().filter_map(Move::of).collect(),
+            today: Fleet { nodes: comparison.nodes, price_per_hour: rounded(comparison.price) },
+            fresh_plan: Fleet { nodes: comparison.fresh_nodes, price_per_hour: rounded(comparison.fresh_price) },
+            yields_to_pending_pods: decision.stays.values().any(|stay| stay.cause == Cause::PendingPods),
+        }
+    }
+
+    pub(super) fn print(&self, out: &mut impl Write, prices_are_estimates: bool) -> io::Result<()> {
+        if self.today.nodes == 0 {
+            return Ok(());
+        }
+        if !self.moves.is_empty() {
+            writeln!(out, "\nThe next moves, as many as the budgets allow at once:")?;
+            output::table(out, ["REASON", "REMOVES", "LAUNCHES", "PODS", "SAVES $/HOUR"], 3, self.moves.iter().map(row))?;
+        } else if self.yields_to_pending_pods {
+            writeln!(out, "\nNo node would move until the waiting pods have theirs.")?;
+        } else {
+            writeln!(out, "\nNo node would move now. `joiner explain NODE` says why.")?;
+        }
+        let [today, fresh] = [&self.today, &self.fresh_plan]
+            .map(|fleet| format!("{} at ${:.4} an hour", counted(fleet.nodes, "node"), fleet.price_per_hour));
+        let saving = self.today.price_per_hour - self.fresh_plan.price_per_hour;
+        writeln!(out, "\nToday: {today}.")?;
+        if saving > 0.0 {
+            let (percent, month) = (100.0 * saving / self.today.price_per_hour, saving * HOURS_A_MONTH);
+            writeln!(out, "A fresh plan for the same pods: {fresh}, which saves {percent:.0}% or ${month:.2} a month.")?;
+        } else {
+            writeln!(out, "A fresh plan for the same pods would cost no less.")?;
+        }
+        if prices_are_estimates {
+            writeln!(out, "Savings are from estimated prices: give real ones with --prices, such as from `make prices`.")?;
+        }
+        Ok(())
+    }
+}
+
+fn row(each: &Move) -> [String; 5] {
+    let mut nodes = each.nodes[..each.nodes.len().min(MOST_NODES_NAMED)].join(", ");
+    if each.nodes.len() > MOST_NODES_NAMED {
+        nodes += &format!(" and {} more", each.nodes.len() - MOST_NODES_NAMED);
+    }
+    [each.reason.as_str().into(), nodes, each.new_nodes(), each.pods.to_string(), format!("{:.4}", each.saving_per_hour)]
+}

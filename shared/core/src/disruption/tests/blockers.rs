@@ -1,0 +1,112 @@
+use super::*;
+
+const MIRROR: &str = "metadata: {annotations: {kubernetes.io/config.mirror: x}, \
+                      ownerReferences: [{apiVersion: v1, kind: Node, name: a, uid: a}]}";
+const BOUNDED: &str = "spec: {template: {spec: {terminationGracePeriod: 1h}}}";
+
+fn lone() -> Scene {
+    Scene::new("").node("a", "c6a.xlarge")
+}
+
+fn daemon(fields: &str) -> String {
+    format!("metadata: {{{DAEMON}, {fields}}}")
+}
+
+#[test]
+fn a_node_with_only_daemons_and_terminating_replicas_is_empty() {
+    let scene = lone().pods(1, "a", &daemon("")).pods(1, "a", &format!("metadata: {{{TERMINATING}}}"));
+    assert_eq!(scene.begins(), ["Empty a"]);
+}
+
+#[test]
+fn a_terminating_stateful_pod_still_counts() {
+    let owner = "ownerReferences: [{apiVersion: apps/v1, kind: StatefulSet, name: db, uid: db}]";
+    let scene = lone().pods(1, "a", &format!("metadata: {{{TERMINATING}, {owner}}}"));
+    assert_eq!(scene.begins(), ["Underutilized a > c6a.large"]);
+}
+
+#[test]
+fn a_pod_of_no_cost_leaves_its_node_empty() {
+    let cheap = "metadata: {annotations: {controller.kubernetes.io/pod-deletion-cost: '-2147483647'}}";
+    assert_eq!(lone().pods(1, "a", cheap).begins(), ["Empty a"]);
+}
+
+#[test]
+fn a_daemon_can_block() {
+    let protected = daemon("annotations: {karpenter.sh/do-not-disrupt: 'true'}");
+    assert_eq!(lone().pods(1, "a", &protected).cause("a"), Cause::Protected);
+    assert_eq!(lone().pods(1, "a", &daemon("")).pod_budget(0, "").cause("a"), Cause::PodDisruptionBudget);
+}
+
+#[test]
+fn mirror_finished_and_terminating_pods_do_not_block() {
+    let terminating = format!("metadata: {{{TERMINATING}, annotations: {{karpenter.sh/do-not-disrupt: 'true'}}}}");
+    let finished = format!("{PROTECTED}, status: {{phase: Succeeded}}");
+    let scene = lone().pod("a", MIRROR).pod("a", &terminating).pod("a", &finished).pod_budget(0, "");
+    assert_eq!(scene.begins(), ["Empty a"]);
+}
+
+#[test]
+fn one_allowed_disruption_is_enough_but_two_budgets_block() {
+    let scene = lone().pods(3, "a", "").pod_budget(1, "");
+    assert_eq!(scene.begins().len(), 1);
+    assert_eq!(scene.pod_budget(5, "metadata: {name: other}").cause("a"), Cause::PodDisruptionBudget);
+}
+
+#[test]
+fn a_budget_may_let_a_pod_go_that_is_not_ready() {
+    let unready = || lone().pod("a", "status: {conditions: [{type: Ready, status: 'False'}]}");
+    assert_eq!(unready().pod_budget(0, "").cause("a"), Cause::PodDisruptionBudget);
+    assert_eq!(unready().pod_budget(0, "spec: {unhealthyPodEvictionPolicy: AlwaysAllow}").begins().len(), 1);
+}
+
+#[test]
+fn timed_protection_lasts_until_the_last_pods_lapses() {
+    let scene = lone();
+    let timed = |time: &str, start: Timestamp| {
+        format!("metadata: {{annotations: {{karpenter.sh/do-not-disrupt: {time}}}}}, status: {{startTime: '{start}'}}")
+    };
+    let [short, long] = ["1m", "10m"].map(|time| timed(time, scene.now));
+    let scene = scene.pod("a", &short).pod("a", &long).after(595);
+    assert_eq!(scene.cause("a"), Cause::Protected);
+    assert_eq!(scene.after(5).begins().len(), 1);
+}
+
+#[test]
+fn a_grace_period_lets_drift_past_a_pod_but_not_consolidation() {
+    let scene = Scene::new(BOUNDED).node("a", "c6a.4xlarge").pods(1, "a", "");
+    let scene = scene.pods(1, "a", &format!("{PROTECTED}, requests: {{cpu: 6}}"));
+    assert_eq!(scene.cause("a"), Cause::Protected);
+    assert_eq!(scene.drifted().begins(), ["Drifted a > c6a.large"], "no room is bought for the protected pod");
+    assert_eq!(lone().pods(1, "a", PROTECTED).drifted().cause("a"), Cause::Protected);
+}
+
+#[test]
+fn a_grace_period_does_not_let_drift_past_the_nodes_own_protection() {
+    let scene = Scene::new(BOUNDED).node("a", "c6a.large").patch_node("a", PROTECTED);
+    assert_eq!(scene.drifted().cause("a"), Cause::Protected);
+}
+
+#[test]
+fn doubt_keeps_a_node() {
+    let doubts: [fn(&mut Scene) -> bool; 3] = [
+        |scene| scene.snapshot.doubts.nodes.insert("a".into()),
+        |scene| scene.snapshot.doubts.pools.insert("general".into()),
+        |scene| scene.snapshot.doubts.namespaces.insert("default".into()),
+    ];
+    for doubt in doubts {
+        let mut scene = lone().pods(1, "a", "");
+        doubt(&mut scene);
+        assert_eq!(scene.cause("a"), Cause::Unreadable);
+    }
+}
+
+#[test]
+fn a_node_without_a_pool_or_that_has_just_opened_stays() {
+    let mut scene = lone();
+    scene.order("b", "c6a.large");
+    scene = scene.after(50);
+    assert_eq!(scene.cause("b"), Cause::Nominated);
+    scene.snapshot.pools.clear();
+    assert_eq!(scene.cause("a"), Cause::NodePool);
+}

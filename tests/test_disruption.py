@@ -1,0 +1,252 @@
+"""Nodes that are removed or replaced by choice."""
+
+from datetime import UTC, datetime, timedelta
+
+import pytest
+from manifests import budget, deployment, node_class, node_pool
+from observe import (
+    condition,
+    name_of,
+    pods,
+    wait_for_condition,
+    wait_for_warning,
+    wait_until_running,
+)
+
+from joiner_sandbox.waiting import wait_for
+
+CONSOLIDATING = {"consolidateAfter": "0s", "budgets": [{"nodes": "100%"}]}
+DRIFT_ONLY = {"consolidateAfter": "Never", "budgets": [{"nodes": "1"}]}
+PATIENCE_SECONDS = 150
+
+
+@pytest.fixture(autouse=True)
+def nothing_is_refused(sandbox):
+    yield
+    assert [each for each in sandbox.logs("disruption") if each.get("level") == "ERROR"] == []
+    assert 403 not in {each.get("responseStatus", {}).get("code") for each in sandbox.logs("audit")}
+
+
+def start(sandbox, *workloads, pool=None):
+    """Runs the workloads on nodes that nothing disturbs yet, and returns their names."""
+    sandbox.kube.apply(node_class(), *workloads)
+    total = sum(each["spec"]["replicas"] for each in workloads)
+    wait_for(lambda: len(sandbox.kube.list("pods")) == total, "every pod")
+    sandbox.kube.apply(pool or node_pool())
+    for each in workloads:
+        wait_until_running(sandbox, each["spec"]["replicas"], name_of(each))
+    for claim in sandbox.kube.list("nodeclaims"):
+        wait_for_condition(sandbox, "nodeclaims", name_of(claim), "Ready")
+    return nodes(sandbox)
+
+
+def allow(sandbox, disruption):
+    sandbox.kube.patch("nodepools", "default", {"spec": {"disruption": disruption}})
+
+
+def scale(sandbox, replicas, app="web"):
+    sandbox.kube.patch("deployments", app, {"spec": {"replicas": replicas}})
+    wait_until_running(sandbox, replicas, app)
+
+
+def drift(sandbox):
+    template = {"metadata": {"labels": {"edition": "second"}}}
+    sandbox.kube.patch("nodepools", "default", {"spec": {"template": template}})
+
+
+def nodes(sandbox):
+    return [name_of(node) for node in sandbox.kube.list("nodes")]
+
+
+def tainted(sandbox):
+    return [
+        name_of(node)
+        for node in sandbox.kube.list("nodes")
+        if any(each["key"] == "karpenter.sh/disrupted" for each in node["spec"].get("taints", []))
+    ]
+
+
+def alive(sandbox):
+    return [each.instance_type for each in sandbox.aws.instances() if each.alive]
+
+
+def eventually(check, what):
+    return wait_for(check, what, PATIENCE_SECONDS)
+
+
+def evictions(sandbox):
+    return [
+        each
+        for each in sandbox.logs("audit")
+        if each.get("objectRef", {}).get("subresource") == "eviction"
+        and each["responseStatus"]["code"] < 300
+    ]
+
+
+def logged(sandbox, message):
+    return [each for each in sandbox.logs("disruption") if each.get("message") == message]
+
+
+def test_a_cluster_shrinks_to_a_cheaper_node_and_then_to_none(sandbox):
+    start(sandbox, deployment(replicas=3, cpu="1200m"))
+    assert alive(sandbox) == ["c6a.xlarge"]
+    scale(sandbox, 1)
+    sandbox.kubelet.settings.never_ready = True
+    allow(sandbox, CONSOLIDATING)
+    eventually(lambda: len(nodes(sandbox)) == 2, "a replacement")
+    sandbox.functions.sweep("disruption")
+    assert (len(tainted(sandbox)), evictions(sandbox)) == (1, [])
+
+    sandbox.kubelet.settings.never_ready = False
+    eventually(lambda: alive(sandbox) == ["c6a.large"], "the cheaper node alone")
+    wait_until_running(sandbox)
+    assert (len(sandbox.aws.instances()), len(evictions(sandbox))) == (2, 1)
+    (move,) = logged(sandbox, "commit the move")
+    assert move["reason"] == "Underutilized" and move["saving_per_hour"] > 0
+
+    scale(sandbox, 0)
+    sandbox.functions.sweep("disruption")
+    eventually(lambda: not sandbox.kube.list("nodeclaims"), "no claim")
+    assert (alive(sandbox), nodes(sandbox)) == ([], [])
+
+
+def test_a_protected_pod_that_lands_on_a_tainted_empty_node_keeps_it(sandbox):
+    (node,) = start(sandbox, deployment())
+    scale(sandbox, 0)
+    allow(sandbox, CONSOLIDATING)
+    eventually(lambda: tainted(sandbox), "the taint")
+    metadata = {"name": "late", "annotations": {"karpenter.sh/do-not-disrupt": "true"}}
+    spec = {"nodeName": node, "containers": [{"name": "late", "image": "pause"}]}
+    sandbox.kube.apply({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec})
+    eventually(lambda: logged(sandbox, "undo the move"), "the rollback")
+    (claim,) = sandbox.kube.list("nodeclaims")
+    assert "deletionTimestamp" not in claim["metadata"] and not condition(claim, "DisruptionReason")
+    assert (nodes(sandbox), tainted(sandbox)) == ([node], [])
+
+
+@pytest.mark.parameters(SpotToSpotConsolidation="on")
+def test_a_cheaper_type_that_is_sold_out_leaves_the_node_and_is_not_tried_again(sandbox):
+    pool = node_pool(types=["c6a.large", "c6a.2xlarge"], capacity=["spot"])
+    # Two nodes, since one alone would need fifteen cheaper types.
+    apart = {"topologyKey": "kubernetes.io/hostname", "labelSelector": {}}
+    rules = {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [apart]}}
+    old = start(sandbox, deployment(replicas=2, cpu="3", affinity=rules), pool=pool)
+    sandbox.kube.apply(deployment(replicas=0))
+    wait_for(lambda: not sandbox.kube.list("pods"), "the large pods to go")
+    sandbox.kube.apply(deployment(replicas=2, affinity=rules))
+    wait_until_running(sandbox, 2)
+    sandbox.aws.sell_out("c6a.large")
+    allow(sandbox, CONSOLIDATING)
+    eventually(lambda: logged(sandbox, "undo the move"), "the rollback")
+    wait_for_warning(sandbox, "NodePool", "default", "was not launched")
+    sandbox.functions.sweep("disruption")
+    assert len(logged(sandbox, "begin the move")) == 1
+    assert (nodes(sandbox), tainted(sandbox), evictions(sandbox)) == (old, [], [])
+    assert len(sandbox.aws.instances()) == 2
+
+
+@pytest.mark.parameters(RegistrationTimeoutSeconds=15)
+def test_a_class_whose_nodes_never_join_costs_no_old_node(sandbox):
+    old = start(sandbox, deployment(replicas=3, cpu="1500m"), pool=node_pool(types=["c6a.large"]))
+    sandbox.kubelet.settings.never_register = True
+    sandbox.kube.apply(node_class(userData="#!/bin/bash\nexit 1\n"))
+    allow(sandbox, DRIFT_ONLY)
+    eventually(lambda: logged(sandbox, "undo the move"), "the rollback")
+    wait_for_warning(sandbox, "NodePool", "default", "did not join")
+    eventually(lambda: not sandbox.aws.instances()[3].alive, "the failed replacement to end")
+    assert (nodes(sandbox), evictions(sandbox), len(pods(sandbox))) == (old, [], 3)
+    assert len(tainted(sandbox)) <= 1
+    reasons = {condition(each, "Drifted").get("reason") for each in sandbox.kube.list("nodeclaims")}
+    assert reasons - {None} == {"NodeClassDrift"}
+
+
+def test_drift_waits_for_a_pod_budget_and_starts_an_only_pods_successor_first(sandbox):
+    pool = node_pool()
+    pool["metadata"]["annotations"] = {"joiner/surge-single-replicas": "true"}
+    (old,) = start(sandbox, deployment(), pool=pool)
+    sandbox.kube.apply(budget("web", maxUnavailable=0))
+    drift(sandbox)
+    allow(sandbox, DRIFT_ONLY)
+
+    def is_blocked():
+        sandbox.functions.sweep("disruption")
+        events = sandbox.kube.list("events", fields="reason=DisruptionBlocked")
+        return any("Pdb prevents" in each["message"] for each in events)
+
+    wait_for(is_blocked, "an event that names the budget", every=1)
+    assert tainted(sandbox) == []
+    sandbox.kube.delete("poddisruptionbudgets", "web")
+    sandbox.functions.sweep("disruption")
+    serving = set()
+
+    def is_replaced():
+        ready = [each for each in pods(sandbox) if condition(each, "Ready").get("status") == "True"]
+        serving.add(sum("deletionTimestamp" not in each["metadata"] for each in ready))
+        return old not in nodes(sandbox)
+
+    eventually(is_replaced, "the old node to go")
+    assert serving == {1, 2}
+    assert len(sandbox.aws.instances()) == 2
+    assert sandbox.kube.list("nodes")[0]["metadata"]["labels"]["edition"] == "second"
+    assert sandbox.kube.get("deployments", "web")["metadata"]["generation"] == 1
+
+
+def test_an_instance_outside_its_classes_subnets_has_drifted_and_no_other(sandbox):
+    start(sandbox, deployment())
+    sandbox.functions.sweep("disruption")
+    (claim,), (instance,) = sandbox.kube.list("nodeclaims"), sandbox.aws.instances()
+    assert not condition(claim, "Drifted")
+    others = [{"id": each.id} for each in sandbox.aws.subnets() if each.id != instance.subnet_id]
+    sandbox.kube.apply(node_class(subnetSelectorTerms=others))
+    found = eventually(
+        lambda: condition(sandbox.kube.get("nodeclaims", name_of(claim)), "Drifted"), "drift"
+    )
+    assert found["reason"] == "SubnetDrift"
+
+
+def test_an_expired_node_is_replaced_whatever_the_budgets(sandbox):
+    (old,) = start(sandbox, deployment(), pool=node_pool(template={"expireAfter": "20s"}))
+    sandbox.kube.apply(node_pool())
+    eventually(lambda: old not in nodes(sandbox), "the old node to go")
+    wait_until_running(sandbox)
+    assert [each["reason"] for each in logged(sandbox, "begin the removal")] == ["Expired"]
+
+
+@pytest.mark.parameters(NodeRepair="on")
+def test_a_node_that_stays_unhealthy_is_replaced(sandbox):
+    (old,) = start(sandbox, deployment())
+    since = (datetime.now(UTC) - timedelta(minutes=31)).strftime("%Y-%m-%dT%H:%M:%SZ")
+    broken = {"type": "KernelReady", "status": "False", "lastTransitionTime": since}
+    conditions = [*sandbox.kube.get("nodes", old)["status"]["conditions"], broken]
+    sandbox.kube.patch("nodes", old, {"status": {"conditions": conditions}}, subresource="status")
+    allow(sandbox, DRIFT_ONLY)
+    eventually(lambda: old not in nodes(sandbox), "the old node to go")
+    wait_until_running(sandbox)
+    assert [each["reason"] for each in logged(sandbox, "commit the move")] == ["Unhealthy"]
+    assert len(sandbox.aws.instances()) == 2
+
+
+@pytest.mark.parameters(StaticCapacity="on")
+def test_a_static_pool_follows_its_replicas(sandbox):
+    sandbox.kube.apply(node_class(), node_pool(replicas=2))
+    eventually(lambda: len(nodes(sandbox)) == 2, "two nodes")
+    for sweep in [sandbox.functions.sweep_async("disruption") for _ in range(2)]:
+        sweep.result()
+    sandbox.kube.apply(node_pool(replicas=1))
+    eventually(lambda: len(sandbox.kube.list("nodeclaims")) == 1, "one claim")
+    assert (alive(sandbox), len(sandbox.aws.instances())) == (["c6a.large"], 2)
+
+
+def test_an_observer_only_says_what_it_would_do(sandbox):
+    start(sandbox, deployment(), pool=node_pool(template={"expireAfter": "20s"}))
+    spec = {"holderIdentity": "karpenter", "leaseDurationSeconds": 3600}
+    metadata = {"name": "karpenter-leader-election", "namespace": "kube-system"}
+    lease = {"apiVersion": "coordination.k8s.io/v1", "kind": "Lease"}
+    sandbox.kube.apply(lease | {"metadata": metadata, "spec": spec})
+
+    def would_remove():
+        sandbox.functions.sweep("disruption")
+        return logged(sandbox, "would begin the removal")
+
+    wait_for(would_remove, "a look after the expiry", every=2)
+    assert "deletionTimestamp" not in sandbox.kube.list("nodeclaims")[0]["metadata"]
