@@ -48,7 +48,9 @@ def _run(name: str, arguments: argparse.Namespace) -> bool:
     directory = Path(tempfile.mkdtemp(prefix=f"joiner-bench-{name}-"))
     print(f"{name}: on {os.cpu_count()} cores, at a load of {os.getloadavg()[0]:.1f}")
     print(f"Logs are in {directory / 'logs'}, and stay there if a target is missed", flush=True)
-    bench = Bench(directory, arguments.binaries, arguments.workloads, arguments.prices, arguments.chart)
+    bench = Bench(
+        directory, arguments.binaries, arguments.workloads, arguments.prices, arguments.chart
+    )
     figures = BENCHMARKS[name](bench)
     print(f"\n{format_figures(figures)}\n")
     if any(each.missed for each in figures):

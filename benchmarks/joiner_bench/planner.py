@@ -43,7 +43,9 @@ def _measure(bench: Bench, path: Path) -> Result:
     if workloads.pod_count(path) <= MOST_PODS_TO_MULTIPLY:
         growth = command.plan(bench, workloads.scaled(bench, path, 10)).seconds / planned.seconds
     else:
-        growth = planned.seconds / command.plan(bench, workloads.scaled(bench, path, 1 / 10)).seconds
+        growth = (
+            planned.seconds / command.plan(bench, workloads.scaled(bench, path, 1 / 10)).seconds
+        )
     problem = packing.read(workloads.items(path), command.catalogs(bench, path))
     return Result(planned, lower_bound(problem), growth)
 

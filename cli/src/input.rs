@@ -139,7 +139,17 @@ impl InputOptions {
         gates.node_repair = self.feature_gates.contains(&Gate::NodeRepair);
         gates.spot_to_spot = self.feature_gates.contains(&Gate::SpotToSpotConsolidation);
         gates.static_capacity = self.feature_gates.contains(&Gate::StaticCapacity);
-        Ok(Input { market: Market::new(types.clone()), snapshot, catalog, types, settings, gates, now, namespace, notes })
+        Ok(Input {
+            market: Market::new(types.clone()),
+            snapshot,
+            catalog,
+            types,
+            settings,
+            gates,
+            now,
+            namespace,
+            notes,
+        })
     }
 }
 

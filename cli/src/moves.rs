@@ -38,7 +38,9 @@ pub(crate) struct Replacement {
 pub(crate) fn assume_claims(input: &mut Input) {
     let count = disruption::assume_claims(&mut input.snapshot);
     if count > 0 {
-        input.notes.push(format!("no NodeClaim was found, so {count} node(s) are judged by their NodePool label alone"));
+        input
+            .notes
+            .push(format!("no NodeClaim was found, so {count} node(s) are judged by their NodePool label alone"));
     }
 }
 

@@ -32,9 +32,9 @@ pub(crate) fn run(options: &Options, out: &mut impl Write) -> anyhow::Result<()>
     match options.output {
         Format::Json => output::json(out, &json::Report::new(&input, &plan, savings, took))?,
         Format::Table => {
- table::print(out, &input, &plan)?;
- savings.print(out, input.catalog.prices_are_estimates())?;
-}
+            table::print(out, &input, &plan)?;
+            savings.print(out, input.catalog.prices_are_estimates())?;
+        }
     }
     Ok(())
 }

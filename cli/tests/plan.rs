@@ -85,7 +85,8 @@ fn dump() -> String {
     });
     let room = json!({"cpu": "4", "memory": "7Gi", "pods": "58"});
     let status = json!({"capacity": room, "allocatable": room, "conditions": [{"type": "Ready", "status": "True"}]});
-    let node = json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": "a", "labels": labels}, "status": status});
+    let node =
+        json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": "a", "labels": labels}, "status": status});
     let spec = json!({"nodeName": "a", "containers": [{"name": "main", "resources": {"requests": {"cpu": "1"}}}]});
     format!("{node}\n---\n{}", json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "web"}, "spec": spec}))
 }
@@ -110,8 +111,14 @@ fn explain_says_why_a_node_stays_or_how_it_goes() {
         Command::new(env!("CARGO_BIN_EXE_joiner")).args(["explain", name, "-f", file]).output().unwrap()
     };
     let protected = r#""name":"web","annotations":{"karpenter.sh/do-not-disrupt":"true"}"#;
-    let (free, kept) = (written("free.yaml", &dump()), written("kept.yaml", &dump().replace(r#""name":"web""#, protected)));
-    assert!(printed(explain(&free, "a")).starts_with("a goes. The next move (Underutilized) removes a and evicts 1 pod"));
-    assert!(printed(explain(&kept, "node/a")).contains("a stays. Pod has \"karpenter.sh/do-not-disrupt\" annotation: default/web"));
+    let (free, kept) =
+        (written("free.yaml", &dump()), written("kept.yaml", &dump().replace(r#""name":"web""#, protected)));
+    assert!(
+        printed(explain(&free, "a")).starts_with("a goes. The next move (Underutilized) removes a and evicts 1 pod")
+    );
+    assert!(
+        printed(explain(&kept, "node/a"))
+            .contains("a stays. Pod has \"karpenter.sh/do-not-disrupt\" annotation: default/web")
+    );
     assert!(String::from_utf8_lossy(&explain(&free, "node/b").stderr).contains("found no node or NodeClaim b"));
 }

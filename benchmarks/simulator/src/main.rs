@@ -102,7 +102,9 @@ fn shrink(simulation: &mut Simulation) -> Result<Value> {
     simulation.totals = Totals::default();
     let began = simulation.now;
     ensure!(simulation.settle(SignedDuration::from_hours(24)), "the cluster did not come to rest in a day");
-    Ok(json!({"before": before, "after": summary(simulation), "minutes": simulation.now.duration_since(began).as_mins()}))
+    Ok(
+        json!({"before": before, "after": summary(simulation), "minutes": simulation.now.duration_since(began).as_mins()}),
+    )
 }
 
 /// Each workload follows a wave of its own, and their peaks are spread over six hours around noon.

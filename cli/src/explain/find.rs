@@ -39,7 +39,8 @@ pub(super) fn node(snapshot: &Snapshot, typed: &str) -> Result<Option<String>> {
     };
     let claim = snapshot.claims.iter().find(|claim| claim.name() == name);
     let instance = claim.and_then(|claim| claim.provider_id());
-    let is_it = |node: &&NodeRecord| node.name == name || (instance.is_some() && node.provider_id.as_deref() == instance);
+    let is_it =
+        |node: &&NodeRecord| node.name == name || (instance.is_some() && node.provider_id.as_deref() == instance);
     match snapshot.nodes.iter().find(is_it) {
         None if claim.is_some() => bail!("NodeClaim {name} has no node; `joiner status` shows how far it has come"),
         None if is_meant => bail!("found no node or NodeClaim {name}"),

@@ -43,7 +43,9 @@ impl<'a> Report<'a> {
         let message = match (&move_, stay, job) {
             (Some(each), _, _) => describe(each),
             (None, Some(stay), _) => stay.message.clone(),
-            (None, None, Some(job)) => job.notices.first().map_or("It has a stray taint to lose", |it| &it.message).into(),
+            (None, None, Some(job)) => {
+                job.notices.first().map_or("It has a stray taint to lose", |it| &it.message).into()
+            }
             (None, None, None) => "It has no NodeClaim of Joiner's, so Joiner never removes it".into(),
         };
         Self {

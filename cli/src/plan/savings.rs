@@ -52,7 +52,12 @@ impl Savings {
         }
         if !self.moves.is_empty() {
             writeln!(out, "\nThe next moves, as many as the budgets allow at once:")?;
-            output::table(out, ["REASON", "REMOVES", "LAUNCHES", "PODS", "SAVES $/HOUR"], 3, self.moves.iter().map(row))?;
+            output::table(
+                out,
+                ["REASON", "REMOVES", "LAUNCHES", "PODS", "SAVES $/HOUR"],
+                3,
+                self.moves.iter().map(row),
+            )?;
         } else if self.yields_to_pending_pods {
             writeln!(out, "\nNo node would move until the waiting pods have theirs.")?;
         } else {
@@ -64,12 +69,18 @@ impl Savings {
         writeln!(out, "\nToday: {today}.")?;
         if saving > 0.0 {
             let (percent, month) = (100.0 * saving / self.today.price_per_hour, saving * HOURS_A_MONTH);
-            writeln!(out, "A fresh plan for the same pods: {fresh}, which saves {percent:.0}% or ${month:.2} a month.")?;
+            writeln!(
+                out,
+                "A fresh plan for the same pods: {fresh}, which saves {percent:.0}% or ${month:.2} a month."
+            )?;
         } else {
             writeln!(out, "A fresh plan for the same pods would cost no less.")?;
         }
         if prices_are_estimates {
-            writeln!(out, "Savings are from estimated prices: give real ones with --prices, such as from `make prices`.")?;
+            writeln!(
+                out,
+                "Savings are from estimated prices: give real ones with --prices, such as from `make prices`."
+            )?;
         }
         Ok(())
     }
@@ -80,5 +91,11 @@ fn row(each: &Move) -> [String; 5] {
     if each.nodes.len() > MOST_NODES_NAMED {
         nodes += &format!(" and {} more", each.nodes.len() - MOST_NODES_NAMED);
     }
-    [each.reason.as_str().into(), nodes, each.new_nodes(), each.pods.to_string(), format!("{:.4}", each.saving_per_hour)]
+    [
+        each.reason.as_str().into(),
+        nodes,
+        each.new_nodes(),
+        each.pods.to_string(),
+        format!("{:.4}", each.saving_per_hour),
+    ]
 }

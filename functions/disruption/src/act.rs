@@ -101,7 +101,8 @@ async fn do_job(invocation: &Invocation, job: &Job) -> Result<(), Error> {
 
 async fn take(invocation: &Invocation, action: &Action) -> Result<(), Error> {
     let cluster = &invocation.cluster;
-    let update = async |before: &NodeClaim, after| cluster.update(&cluster.update_status(before, after).await?, after).await;
+    let update =
+        async |before: &NodeClaim, after| cluster.update(&cluster.update_status(before, after).await?, after).await;
     match action {
         Action::UpdateClaim { before, after } => _ = update(before, after).await?,
         Action::RetireClaim { before, after } => {

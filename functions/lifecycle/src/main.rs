@@ -13,8 +13,8 @@ use futures::{StreamExt, future, stream};
 use jiff::Timestamp;
 use joiner_core::api::{NodeClaim, condition};
 use joiner_core::catalog::ObservedMemory;
-use joiner_core::{disruption, drain};
 use joiner_core::lifecycle::{self, Decision, Facts, reason};
+use joiner_core::{disruption, drain};
 use joiner_runtime::{Function, Invocation};
 
 use crate::view::View;

@@ -104,7 +104,9 @@ impl<'a> View<'a> {
             false => None,
         };
         let surges = match pods.as_ref().filter(|_| departure.surges()) {
-            Some(pods) => self.known(self.invocation.cluster.surges(&pods.readable).await.context("reading Deployments")),
+            Some(pods) => {
+                self.known(self.invocation.cluster.surges(&pods.readable).await.context("reading Deployments"))
+            }
             None => None,
         };
         let instance = match self.instances.as_ref().zip(departure.instance_id()) {

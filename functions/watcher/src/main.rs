@@ -23,8 +23,14 @@ fn main() -> Result<()> {
 
 async fn handle(invocation: &Invocation) -> Result<()> {
     let stop = invocation.deadline.min(Instant::now() + RUN_FOR);
-    let bells =
-        [Function::Provisioner, Function::Lifecycle, Function::Housekeeping, Function::Termination, Function::Disruption].map(Bell::new);
+    let bells = [
+        Function::Provisioner,
+        Function::Lifecycle,
+        Function::Housekeeping,
+        Function::Termination,
+        Function::Disruption,
+    ]
+    .map(Bell::new);
     let watching = async {
         tokio::join!(
             watch::<Pod>(invocation, Some(UNBOUND_PODS), &bells),

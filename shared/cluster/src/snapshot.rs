@@ -48,8 +48,11 @@ impl Cluster {
         });
         let lists: Vec<_> = lists.buffered(NODES_AT_ONCE).try_collect().await?;
         // The snapshot may still have one of them as unbound.
-        let uids: HashSet<_> = lists.iter().flat_map(|it| &it.1).filter_map(|pod| pod.metadata.uid.as_deref()).collect();
-        snapshot.pods.retain(|pod| !uids.contains(&*pod.uid) && pod.node.as_deref().is_none_or(|it| !nodes.contains(it)));
+        let uids: HashSet<_> =
+            lists.iter().flat_map(|it| &it.1).filter_map(|pod| pod.metadata.uid.as_deref()).collect();
+        snapshot
+            .pods
+            .retain(|pod| !uids.contains(&*pod.uid) && pod.node.as_deref().is_none_or(|it| !nodes.contains(it)));
         for (node, pods, unreadable) in &lists {
             if !unreadable.is_empty() || pods.iter().any(|pod| snapshot.add_pod(pod).is_err()) {
                 snapshot.doubts.nodes.insert((*node).clone());

@@ -61,7 +61,8 @@ pub(super) fn all_moves(pass: &mut Pass) {
 /// Left by a rollback that was cut short, or by Karpenter.
 fn remove_stray_taints(pass: &mut Pass) {
     for member in pass.members {
-        let tainted = member.node.filter(|it| it.has_taint(taints::DISRUPTED) && !node_edit::is_closed_for_drain(&it.labels));
+        let tainted =
+            member.node.filter(|it| it.has_taint(taints::DISRUPTED) && !node_edit::is_closed_for_drain(&it.labels));
         if let Some(node) = tainted.filter(|_| pass.is_free(member)) {
             let untaint = Action::EditNode(node.name.clone(), NodeEdit::Untaint);
             pass.job(Stage::Tidy, Reason::default(), &[member]).actions.push(untaint);
@@ -96,13 +97,18 @@ fn verdict(pass: &Pass, each: &Move) -> Verdict {
         return Verdict::Undo("its record or a taint is missing".into());
     }
     if let Some(lost) = record.replacements.iter().find(|name| each.replacements.iter().all(|it| it.name() != *name)) {
-        return Verdict::Undo(format!("its replacement {lost} was not launched or did not join; see that claim's events"));
+        return Verdict::Undo(format!(
+            "its replacement {lost} was not launched or did not join; see that claim's events"
+        ));
     }
     // It would be replaced in its turn, and so on for ever.
     if let Some(stale) = each.replacements.iter().find_map(|it| Some((it.name(), it.claim.condition(DRIFTED)?))) {
         return Verdict::Undo(format!("its replacement {} has drifted ({})", stale.0, stale.1.reason));
     }
-    let starting = each.replacements.iter().find(|it| upkeep::initialized_at(it).is_none() || !it.node.is_some_and(|node| node.is_ready));
+    let starting = each
+        .replacements
+        .iter()
+        .find(|it| upkeep::initialized_at(it).is_none() || !it.node.is_some_and(|node| node.is_ready));
     let arrived = each.replacements.iter().filter_map(|it| upkeep::initialized_at(it)).max();
     let is_patient = starting.is_some() || arrived.is_some_and(|at| now < duration::after(at, WAIT_FOR_POD_BUDGET));
     let mut is_blocked = false;
@@ -213,7 +219,8 @@ fn roll_back<'a>(pass: &mut Pass<'a>, each: &Move<'a>, cause: &str) {
     let has_replacements = !record.replacements.is_empty();
     // One that has opened may have pods, and is left to consolidation.
     let is_unused = |it: &&&Member| upkeep::initialized_at(it).is_none() || it.node.is_some_and(|node| node.is_held());
-    let unused: Vec<_> = each.replacements.iter().filter(is_unused).filter(|_| !each.is_partly_drained).copied().collect();
+    let unused: Vec<_> =
+        each.replacements.iter().filter(is_unused).filter(|_| !each.is_partly_drained).copied().collect();
     pass.adopt(&unused, &Plan::default());
     pass.leave_alone(&unused);
     pass.look_again_in(POLL);

@@ -27,12 +27,16 @@ struct Backoff {
 }
 
 fn generations(member: &Member) -> [Option<i64>; 2] {
-    member.pool.map(|pool| [pool.object.metadata.generation, pool.class.and_then(|it| it.metadata.generation)]).unwrap_or_default()
+    member
+        .pool
+        .map(|pool| [pool.object.metadata.generation, pool.class.and_then(|it| it.metadata.generation)])
+        .unwrap_or_default()
 }
 
 fn read(member: &Member, now: Timestamp) -> Option<Backoff> {
     let backoff: Backoff = serde_json::from_str(member.claim.annotation(ANNOTATION)?).ok()?;
-    (backoff.generations == generations(member) && now.duration_since(backoff.until) < FORGOTTEN_AFTER).then_some(backoff)
+    (backoff.generations == generations(member) && now.duration_since(backoff.until) < FORGOTTEN_AFTER)
+        .then_some(backoff)
 }
 
 pub(super) fn obstacle(member: &Member, now: Timestamp) -> Option<Stay> {
@@ -40,7 +44,13 @@ pub(super) fn obstacle(member: &Member, now: Timestamp) -> Option<Stay> {
     Some(Cause::Backoff.because(format!("Its last move was undone, and none is tried before {until:.0}: {cause}")))
 }
 
-pub(super) fn note_failure(member: &Member, claim: &mut NodeClaim, had_replacements: bool, cause: &str, now: Timestamp) {
+pub(super) fn note_failure(
+    member: &Member,
+    claim: &mut NodeClaim,
+    had_replacements: bool,
+    cause: &str,
+    now: Timestamp,
+) {
     let earlier = read(member, now).map_or(0, |backoff| backoff.failures);
     let first = if had_replacements { AFTER_A_LAUNCH } else { AFTER_A_TAINT };
     let until = duration::after(now, first.saturating_mul(1 << earlier.min(16)).min(LONGEST));

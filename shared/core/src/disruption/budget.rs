@@ -135,9 +135,11 @@ fn is_active(budget: &Budget, now: Timestamp) -> Result<bool, String> {
         _ => return Err("it needs both schedule and duration, or neither".into()),
     };
     let parser = CronParser::builder().seconds(Seconds::Disallowed).year(Year::Disallowed).sloppy_ranges(true).build();
-    let invalid = |fault| format!("the schedule {schedule:?} is not five cron fields or a macro such as @daily: {fault}");
+    let invalid =
+        |fault| format!("the schedule {schedule:?} is not five cron fields or a macro such as @daily: {fault}");
     let cron = parser.parse(schedule).map_err(invalid)?;
-    let start = chrono::DateTime::from_timestamp(now.as_second().saturating_sub(length.as_secs()), 0).unwrap_or_default();
+    let start =
+        chrono::DateTime::from_timestamp(now.as_second().saturating_sub(length.as_secs()), 0).unwrap_or_default();
     let never = |_| format!("the schedule {schedule:?} never fires");
     Ok(cron.find_next_occurrence(&start, false).map_err(never)?.timestamp() <= now.as_second())
 }

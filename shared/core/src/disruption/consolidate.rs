@@ -110,7 +110,8 @@ impl<'a> Search<'_, 'a> {
             // What the look must take on in each plan if it is to use up the budgets.
             let pace = (2 * allowed).div_ceil(self.pass.trials_left().max(1));
             let plan = self.plan_for(&group);
-            let stuck: Vec<_> = group[1..].iter().filter(|it| lack_of_room(it, &plan).is_some()).map(|it| it.name()).collect();
+            let stuck: Vec<_> =
+                group[1..].iter().filter(|it| lack_of_room(it, &plan).is_some()).map(|it| it.name()).collect();
             let smaller = match () {
                 () if !stuck.is_empty() => group.iter().copied().filter(|it| !stuck.contains(&it.name())).collect(),
                 () => without_twins(&group, &plan).unwrap_or_else(|| group[..group.len().div_ceil(2)].to_vec()),
@@ -118,7 +119,9 @@ impl<'a> Search<'_, 'a> {
             let is_unwieldy = !plan.nodes.is_empty() && group.len() > MOST_REPLACED_TOGETHER.max(2 * pace);
             match self.judge(&group, plan) {
                 Ok(_) if is_unwieldy => {}
-                Ok(proposal) if proposal.plan.nodes.is_empty() || pace > MOST_REPLACED_TOGETHER / 2 => return Ok(proposal),
+                Ok(proposal) if proposal.plan.nodes.is_empty() || pace > MOST_REPLACED_TOGETHER / 2 => {
+                    return Ok(proposal);
+                }
                 Ok(proposal) => best = Some(best.filter(|best| best.merit > proposal.merit).unwrap_or(proposal)),
                 Err(stay) if group.len() == 1 => return best.ok_or(stay),
                 Err(_) => {}

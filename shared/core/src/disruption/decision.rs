@@ -84,9 +84,15 @@ impl Reason {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Action {
     /// The status and then the rest, provided that the stored claim is still `before`.
-    UpdateClaim { before: Box<NodeClaim>, after: Box<NodeClaim> },
+    UpdateClaim {
+        before: Box<NodeClaim>,
+        after: Box<NodeClaim>,
+    },
     /// The same, and then the deletion of the claim as just written.
-    RetireClaim { before: Box<NodeClaim>, after: Box<NodeClaim> },
+    RetireClaim {
+        before: Box<NodeClaim>,
+        after: Box<NodeClaim>,
+    },
     /// Deletes a replacement that no pod has used, whatever has been written to it since.
     DiscardClaim(Box<NodeClaim>),
     CreateClaim(Box<NodeClaim>),

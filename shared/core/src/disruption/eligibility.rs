@@ -51,7 +51,9 @@ pub(super) fn keep(pass: &mut Pass, member: &Member, reason: Reason, mut stay: S
 
 pub(super) fn complaint(member: &Member, reason: Reason) -> Option<String> {
     match reason {
-        Reason::Drifted => Some(format!("It has drifted ({})", member.claim.condition(crate::api::condition::DRIFTED)?.reason)),
+        Reason::Drifted => {
+            Some(format!("It has drifted ({})", member.claim.condition(crate::api::condition::DRIFTED)?.reason))
+        }
         Reason::Unhealthy => member.node?.ailment.map(|it| format!("It is unhealthy ({}={})", it.condition, it.status)),
         Reason::Expired => Some("It has expired".into()),
         _ => None,
@@ -62,7 +64,11 @@ fn state_obstacle(pass: &Pass, member: &Member, reason: Reason) -> Option<Stay> 
     if member.is_leaving() {
         Some(Cause::Leaving.because("It is being drained"))
     } else if let Some(record) = &member.record {
-        Some(Cause::Moving.because(format!("It is in a move, as {}, that began at {:.0}", record.reason.as_str(), record.began)))
+        Some(Cause::Moving.because(format!(
+            "It is in a move, as {}, that began at {:.0}",
+            record.reason.as_str(),
+            record.began
+        )))
     } else if member.node.is_none() || (upkeep::initialized_at(member).is_none() && reason != Reason::Unhealthy) {
         Some(Cause::Starting.because("Node isn't initialized"))
     } else if pass.underway.reserves(member.name()) {
@@ -121,8 +127,9 @@ fn wait(pass: &mut Pass, member: &Member, reason: Reason) -> Option<Stay> {
     let empty_for = upkeep::last_pod_change(member).filter(|_| reason == Reason::Empty);
     let until = after.max(empty_for.map_or(after, |time| duration::after(time, EMPTY_FOR)));
     look_again(pass, until);
-    (pass.now < until)
-        .then(|| Cause::ConsolidateAfter.because(format!("Its pods changed lately, so it is left alone until {until:.0}")))
+    (pass.now < until).then(|| {
+        Cause::ConsolidateAfter.because(format!("Its pods changed lately, so it is left alone until {until:.0}"))
+    })
 }
 
 fn look_again(pass: &mut Pass, time: Timestamp) {

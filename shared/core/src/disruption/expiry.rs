@@ -22,7 +22,9 @@ pub(super) fn remove_expired(pass: &mut Pass) {
             return pass.look_again_at(end);
         }
         // Budgets have no reason for expiry. Like drift, it replaces a node that works.
-        if member.pool.is_some_and(|pool| pool.expiry_respects_budgets) && pass.allowances.left(member, Reason::Drifted) == 0 {
+        if member.pool.is_some_and(|pool| pool.expiry_respects_budgets)
+            && pass.allowances.left(member, Reason::Drifted) == 0
+        {
             let stay = super::Cause::Budget.because("The budgets for Drifted allow no more disruptions now");
             eligibility::keep(pass, member, Reason::Expired, stay);
         } else {

@@ -81,7 +81,9 @@ struct Blockers<'a> {
 impl<'a> Blockers<'a> {
     fn among(&mut self, pods: &[(PodId, &'a PodRecord)]) -> Option<Stay> {
         if let Some((_, pod)) = pods.iter().find(|(_, pod)| pod.is_protected(self.now)) {
-            return Some(Cause::Protected.because(format!("Pod has {DO_NOT_DISRUPT:?} annotation: {}", pod.full_name())));
+            return Some(
+                Cause::Protected.because(format!("Pod has {DO_NOT_DISRUPT:?} annotation: {}", pod.full_name())),
+            );
         }
         pods.iter().filter(|(_, pod)| pod.is_evictable).find_map(|(_, pod)| self.budget_against(pod))
     }

@@ -37,8 +37,10 @@ pub fn compare_with_fresh_plan(facts: Facts, settings: &Settings, now: Timestamp
     let unpriced_nodes = today.iter().filter(|member| member.price.is_none()).count();
     let mut comparison = Comparison { nodes, price, unpriced_nodes, fresh_nodes: nodes, fresh_price: price };
 
-    let is_reserved = |member: &Member| member.claim.label(labels::CAPACITY_TYPE) == Some(CapacityType::Reserved.as_str());
-    let mut replaced: Vec<_> = today.into_iter().filter(|it| it.price.is_some() && !it.is_static() && !is_reserved(it)).collect();
+    let is_reserved =
+        |member: &Member| member.claim.label(labels::CAPACITY_TYPE) == Some(CapacityType::Reserved.as_str());
+    let mut replaced: Vec<_> =
+        today.into_iter().filter(|it| it.price.is_some() && !it.is_static() && !is_reserved(it)).collect();
     let mut rehearsal = Rehearsal::new(facts.snapshot, facts.market, &settings.plan, now, |_| 0);
     for _ in 0..MOST_PLANS {
         let plan = plan_without(&mut rehearsal, &replaced, facts);

@@ -9,10 +9,10 @@ use std::collections::HashSet;
 
 use jiff::SignedDuration;
 
+use super::NodeEdit;
 use super::fleet::Member;
 use super::node_edit::kept_free_until;
 use super::pass::Pass;
-use super::NodeEdit;
 use crate::duration;
 use crate::plan::{self, Plan, Question};
 use crate::resources::{CPU, MEMORY};
@@ -44,7 +44,8 @@ pub(super) fn successors<'a>(pass: &mut Pass<'a>, question: &Question, plan: &Pl
     }
     let until = duration::after(pass.now, LIFETIME);
     for node in destinations.iter().filter_map(|member| member.node) {
-        let edits = [kept_free_until(node).map(|_| NodeEdit::StopKeepingFree), holds.then_some(NodeEdit::Hold { until })];
+        let edits =
+            [kept_free_until(node).map(|_| NodeEdit::StopKeepingFree), holds.then_some(NodeEdit::Hold { until })];
         pass.decision.hints.extend(edits.into_iter().flatten().map(|edit| (node.name.clone(), edit)));
     }
     let held = replacements.iter().filter_map(|member| member.node).filter(|node| node.is_held() && !holds);
@@ -71,7 +72,9 @@ fn keep_free(pass: &mut Pass, question: &Question, bystanders: &[&Member]) {
     roomy.sort();
     let until = duration::after(pass.now, LIFETIME);
     pass.look_again_at(until);
-    pass.decision.hints.extend(roomy.into_iter().take(MOST_KEPT_FREE).map(|(_, node)| (node, NodeEdit::KeepFree { until })));
+    pass.decision
+        .hints
+        .extend(roomy.into_iter().take(MOST_KEPT_FREE).map(|(_, node)| (node, NodeEdit::KeepFree { until })));
 }
 
 pub(super) fn end_lapsed_hints(pass: &mut Pass) {

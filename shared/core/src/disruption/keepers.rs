@@ -31,7 +31,8 @@ fn sum(sizes: impl Iterator<Item = Size>) -> Size {
 impl Keepers {
     /// The least wasteful nodes, as many as could hold every pod.
     pub fn among(pass: &Pass, most_wasteful_first: &[&Member]) -> Self {
-        let hosts = most_wasteful_first.iter().rev().filter_map(|it| Some((pass.host(it)?, size(&it.node?.allocatable))));
+        let hosts =
+            most_wasteful_first.iter().rev().filter_map(|it| Some((pass.host(it)?, size(&it.node?.allocatable))));
         let hosts: Vec<_> = hosts.filter(|(host, _)| pass.open.contains(*host)).collect();
         let mut spare = sum(hosts.iter().map(|(host, _)| size(pass.rehearsal.free(*host))));
         let is_needless = |(_, whole): &&(HostId, Size)| {

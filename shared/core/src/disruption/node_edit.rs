@@ -15,9 +15,13 @@ pub enum NodeEdit {
     Taint,
     /// Unless a drain has taken the taint over.
     Untaint,
-    Hold { until: Timestamp },
+    Hold {
+        until: Timestamp,
+    },
     Open,
-    KeepFree { until: Timestamp },
+    KeepFree {
+        until: Timestamp,
+    },
     StopKeepingFree,
 }
 

@@ -111,7 +111,8 @@ impl<'a> Pass<'a> {
 
     pub fn answer(&mut self, question: &Question) -> Plan {
         if !question.pods.is_empty() {
-            self.effort = self.effort.saturating_sub(self.steps_per_trial() + STEPS_PER_MOVED_POD * question.pods.len());
+            self.effort =
+                self.effort.saturating_sub(self.steps_per_trial() + STEPS_PER_MOVED_POD * question.pods.len());
         }
         self.rehearsal.answer(question)
     }

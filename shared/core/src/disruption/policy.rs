@@ -75,7 +75,8 @@ impl<'a> Pool<'a> {
         };
         let after = duration::parse_or_never(disruption.consolidate_after.as_deref().unwrap_or("0s")).ok().flatten();
         let mut choices = Choices { pool: object, warnings: Vec::new() };
-        let saving = choices.read(MIN_SAVING, "a percentage such as 5%, or dollars an hour such as 0.01", Saving::parse);
+        let saving =
+            choices.read(MIN_SAVING, "a percentage such as 5%, or dollars an hour such as 0.01", Saving::parse);
         let per_pod = choices.read(MIN_SAVING_PER_POD, "dollars an hour such as 0.0002", amount);
         Self {
             object,

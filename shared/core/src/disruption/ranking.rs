@@ -21,7 +21,9 @@ pub(super) fn most_wasteful_first<'a>(members: &'a [Member<'a>], facts: Facts) -
         let names: Vec<_> = requests.iter().map(|(name, _)| name.to_owned()).collect();
         let alike = [labels::NODE_POOL, labels::CAPACITY_TYPE, labels::ARCH].map(|key| member.claim.label(key));
         let prices = known.entry((alike, names)).or_insert_with_key(|(_, names)| unit_prices(member, names, facts));
-        let on_type = |units: &Vec<f64>| units.iter().zip(requests.iter()).map(|(unit, (_, it))| unit * it.as_f64()).fold(0.0, f64::max);
+        let on_type = |units: &Vec<f64>| {
+            units.iter().zip(requests.iter()).map(|(unit, (_, it))| unit * it.as_f64()).fold(0.0, f64::max)
+        };
         let price = member.price.unwrap_or_default();
         price - prices.iter().map(on_type).fold(price, f64::min)
     };
@@ -40,7 +42,8 @@ fn unit_prices(member: &Member, names: &[String], facts: Facts) -> UnitPrices {
         Some(names.iter().map(|name| price / each.allocatable.get(name).as_f64()).collect::<Vec<_>>())
     };
     let types = facts.market.types(&member.claim.spec.node_class_ref.name).unwrap_or_default().iter();
-    let types = types.filter(|it| arch.is_none_or(|arch| it.requirements.allows(labels::ARCH, arch)) && it.is_compatible(allowed));
+    let types = types
+        .filter(|it| arch.is_none_or(|arch| it.requirements.allows(labels::ARCH, arch)) && it.is_compatible(allowed));
     let beats = |a: &Vec<f64>, b: &Vec<f64>| a.iter().zip(b).all(|(a, b)| a <= b);
     let mut best = UnitPrices::new();
     for units in types.filter_map(units) {

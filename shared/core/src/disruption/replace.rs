@@ -33,7 +33,8 @@ pub(super) fn unhealthy(pass: &mut Pass) {
     for (_, member) in due.into_iter().filter(|(_, member)| !member.is_leaving() && member.record.is_none()) {
         let (nodes, unhealthy) = pools[&member.claim.pool_name()];
         if unhealthy > (nodes * BREAKER_PERCENT).div_ceil(100) {
-            let message = format!("It is not repaired: more than {BREAKER_PERCENT}% nodes are unhealthy in the nodepool");
+            let message =
+                format!("It is not repaired: more than {BREAKER_PERCENT}% nodes are unhealthy in the nodepool");
             keep(pass, member, Reason::Unhealthy, Cause::Breaker.because(message));
         } else {
             queue.push_back(member);
@@ -55,7 +56,9 @@ fn replace<'a>(pass: &mut Pass<'a>, reason: Reason, mut queue: VecDeque<&'a Memb
     let size = (allowed * 3).div_ceil(pass.trials_left().max(1) * 2).max(1);
     while let Some(&first) = queue.front() {
         let needs_plan = !first.is_static() && !first.is_empty();
-        let obstacle = if pass.host(first).is_some_and(|host| pass.rehearsal.has_pods_coming(host)) && reason != Reason::Unhealthy {
+        let obstacle = if pass.host(first).is_some_and(|host| pass.rehearsal.has_pods_coming(host))
+            && reason != Reason::Unhealthy
+        {
             Some(Cause::Nominated.because("Node is nominated for a pending pod"))
         } else if needs_plan && pass.yields_to_provisioner {
             Some(Cause::PendingPods.because("Pods that wait for a node go first"))

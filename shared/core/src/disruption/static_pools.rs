@@ -76,8 +76,17 @@ fn shrink<'a>(pass: &mut Pass<'a>, mut members: Vec<&'a Member<'a>>, replicas: u
         member.node.is_some_and(|node| node.annotations.get(DO_NOT_DISRUPT).is_some_and(|value| value == "true"))
             || member.pods.iter().any(|(_, pod)| pod.is_protected(pass.now))
     };
-    let rank = |it: &Member| (it.stored.provider_id().is_some(), is_protected(it), !it.is_empty(), !it.claim.is_true(crate::api::condition::DRIFTED));
-    members.sort_by(|a, b| rank(a).cmp(&rank(b)).then(a.cost.total_cmp(&b.cost)).then(a.stored.created().cmp(&b.stored.created())));
+    let rank = |it: &Member| {
+        (
+            it.stored.provider_id().is_some(),
+            is_protected(it),
+            !it.is_empty(),
+            !it.claim.is_true(crate::api::condition::DRIFTED),
+        )
+    };
+    members.sort_by(|a, b| {
+        rank(a).cmp(&rank(b)).then(a.cost.total_cmp(&b.cost)).then(a.stored.created().cmp(&b.stored.created()))
+    });
     for member in members.into_iter().take(surplus) {
         pass.remove(member, Reason::Replicas, "Disrupting Node: its pool has more nodes than replicas");
     }

@@ -54,7 +54,8 @@ impl<'a> Scale<'a> {
             let per_pod = pool.min_saving_per_pod * own.iter().map(|member| member.cost).sum::<f64>();
             let balanced = self.0.get(&name).filter(|_| pool.consolidation == Consolidation::Balanced);
             let balanced = balanced.map_or(0.0, |unit| LEAST_BALANCED_SCORE * unit * disturbance(&own));
-            for (share, rule) in [(plain, MIN_SAVING), (per_pod, MIN_SAVING_PER_POD), (balanced, "the Balanced policy")] {
+            for (share, rule) in [(plain, MIN_SAVING), (per_pod, MIN_SAVING_PER_POD), (balanced, "the Balanced policy")]
+            {
                 let saving = share * price(members) / price(&own);
                 if saving > highest.saving {
                     highest = Bar { saving, rule };

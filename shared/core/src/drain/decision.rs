@@ -1,5 +1,5 @@
-use k8s_openapi::api::core::v1::Pod;
 use jiff::{SignedDuration, Timestamp};
+use k8s_openapi::api::core::v1::Pod;
 use k8s_openapi::api::core::v1::{Node, ObjectReference};
 
 use super::Departure;

@@ -134,7 +134,9 @@ impl Hold {
     }
 
     pub fn keeps(&mut self, pass: &mut Pass, pod: &Pod) -> bool {
-        let Some(mut until) = self.until.filter(|_| pod::is_reschedulable(pod) && !super::has_successor(pod)) else { return false };
+        let Some(mut until) = self.until.filter(|_| pod::is_reschedulable(pod) && !super::has_successor(pod)) else {
+            return false;
+        };
         if let Some(deadline) = pass.deadline {
             let last_start = pods::last_start(pod, deadline).unwrap_or(deadline);
             until = until.min(last_start.saturating_sub(TIME_TO_EVICT).unwrap_or(Timestamp::MIN));

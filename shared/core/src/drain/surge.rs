@@ -118,7 +118,8 @@ pub(super) fn keeps(pass: &mut Pass, surges: Option<&Surges>, pod: &Pod) -> bool
     let is_within_wait = |since| pass.now < duration::after(since, LONGEST_WAIT);
     match (handover(pod), replica_set_of(pod), surges) {
         (Some(handover), _, _) => {
-            is_within_wait(handover.at) && surges.is_none_or(|it| !it.with_ready_pod.contains(&handover.replica_set_uid))
+            is_within_wait(handover.at)
+                && surges.is_none_or(|it| !it.with_ready_pod.contains(&handover.replica_set_uid))
         }
         (None, Some(_), None) => may_begin,
         (None, Some(owner), Some(surges)) if may_begin && surges.single.contains(&owner.uid) => {

@@ -47,7 +47,7 @@ impl World {
                 (CLAIM_UID_TAG, &name),
             ];
             world.instances.push(Instance {
-placement: Default::default(),
+                placement: Default::default(),
                 id: format!("i-{index}"),
                 instance_type: "c6a.large".into(),
                 zone: "a".into(),

@@ -2,8 +2,8 @@
 
 use std::collections::HashMap;
 
-use super::dimensions::amount;
 use super::census::Census;
+use super::dimensions::amount;
 use super::supply::{Machine, Supply};
 use crate::labels;
 use crate::resources::{NODES, Resources};

@@ -65,8 +65,7 @@ impl<'a> Census<'a> {
         }
         // Room for a pod that nothing will evict would stand empty.
         let will_move = |pod: &PodRecord| {
-            let is_pinned =
-                || pod.is_protected(now) || snapshot.budgets.never_allow_evicting(pod);
+            let is_pinned = || pod.is_protected(now) || snapshot.budgets.never_allow_evicting(pod);
             let leaves = |node| !held.contains(node) && (with_deadline.contains(node) || !is_pinned());
             pod.is_terminating || pod.node.as_deref().is_none_or(leaves)
         };
@@ -89,4 +88,3 @@ impl<'a> Census<'a> {
         Self { hosts, waiting, now, trusts_records: true, most_new_nodes: None }
     }
 }
-

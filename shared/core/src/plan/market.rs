@@ -4,10 +4,10 @@ use std::collections::{BTreeMap, HashMap};
 
 use fixedbitset::FixedBitSet;
 
-use crate::labels;
-use crate::api::NodeClaim;
 use super::dimensions::amount;
+use crate::api::NodeClaim;
 use crate::catalog::{InstanceType, Offering};
+use crate::labels;
 use crate::requirements::Requirement;
 use crate::resources::Resources;
 

@@ -31,9 +31,9 @@ mod variety;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+pub(crate) use claim::from_template;
 use jiff::Timestamp;
 pub use market::Market;
-pub(crate) use claim::from_template;
 pub(crate) use record::{Counts, count, has_record, hold_empty};
 pub(crate) use rehearsal::{HostId, Question, Rehearsal};
 pub(crate) use supply::overhead_price;

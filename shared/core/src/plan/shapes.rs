@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
 use super::Settings;
+use super::census::Census;
 use super::daemons::Daemon;
 use super::dimensions::{Dimensions, Vector};
-use super::census::Census;
 use super::pod_sets::{PodSet, PodSets, SetId};
 use crate::snapshot::{Needs, PodId, PodRecord, Snapshot, VolumeNeeds};
 

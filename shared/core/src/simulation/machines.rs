@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::Simulation;
 use crate::api::condition::{DRAINED, INITIALIZED, INSTANCE_TERMINATING, LAUNCHED, REGISTERED};
-use crate::api::{NodeClaim, annotations, provider_id, HASH_VERSION};
+use crate::api::{HASH_VERSION, NodeClaim, annotations, provider_id};
 use crate::catalog::{Offering, ami_for};
 use crate::labels;
 use crate::requirements::Requirements;
@@ -25,7 +25,8 @@ impl Simulation {
 
         let wanted = Requirements::from_specs(&claim.spec.requirements).expect("the pool was valid");
         let types = self.market.types(&claim.spec.node_class_ref.name).unwrap_or_default().iter();
-        let types = types.filter(|it| it.is_compatible(&wanted) && claim.spec.resources.requests.fits_in(&it.allocatable));
+        let types =
+            types.filter(|it| it.is_compatible(&wanted) && claim.spec.resources.requests.fits_in(&it.allocatable));
         let offerings = types.flat_map(|each| each.usable_offerings(&wanted).map(move |offering| (each, offering)));
         let Some((instance_type, offering)) = offerings.min_by(|(_, a), (_, b)| a.price.total_cmp(&b.price)) else {
             return;
@@ -81,7 +82,8 @@ impl Simulation {
         let held: Vec<_> = self.snapshot.nodes.iter().filter(|node| node.is_held()).map(|it| it.name.clone()).collect();
         held.iter().for_each(|name| self.edit_node(name, |node| *node = crate::steering::lifted(node, now)));
 
-        let deleted = |claim: &NodeClaim| Some((claim.name().to_owned(), claim.metadata.deletion_timestamp.as_ref()?.0));
+        let deleted =
+            |claim: &NodeClaim| Some((claim.name().to_owned(), claim.metadata.deletion_timestamp.as_ref()?.0));
         for (name, since) in self.snapshot.claims.iter().filter_map(deleted).collect::<Vec<_>>() {
             self.evict_from(&name);
             if now >= since + DRAIN_TIME {

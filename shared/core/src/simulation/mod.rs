@@ -112,7 +112,8 @@ impl Simulation {
         let decision = self.look();
         let is_busy = self.snapshot.claims.iter().any(|claim| claim.is_deleting() || !claim.is_ready())
             || decision.look_again.is_some_and(|time| time < self.now + SWEEP);
-        self.idle_sweeps = if is_busy || !decision.jobs.is_empty() { 0 } else { self.idle_sweeps + usize::from(is_sweep) };
+        self.idle_sweeps =
+            if is_busy || !decision.jobs.is_empty() { 0 } else { self.idle_sweeps + usize::from(is_sweep) };
         if is_sweep {
             self.next_sweep = self.now + SWEEP;
         }

@@ -32,8 +32,9 @@ impl Ailment {
     }
 
     fn shown_by(observed: &NodeCondition) -> Option<Self> {
-        let (condition, status, minutes) =
-            TOLERATED.into_iter().find(|(condition, status, _)| observed.type_ == *condition && observed.status == *status)?;
+        let (condition, status, minutes) = TOLERATED
+            .into_iter()
+            .find(|(condition, status, _)| observed.type_ == *condition && observed.status == *status)?;
         let since = observed.last_transition_time.as_ref().map_or(Timestamp::MAX, |time| time.0);
         Some(Self { condition, status, repair_at: duration::after(since, SignedDuration::from_mins(minutes)) })
     }

@@ -1,7 +1,7 @@
 //! A node, cut down to what decides where pods can go.
 
-use k8s_openapi::api::core::v1::ObjectReference;
 use jiff::Timestamp;
+use k8s_openapi::api::core::v1::ObjectReference;
 use k8s_openapi::api::core::v1::{Node, Taint};
 
 use super::Ailment;

@@ -17,9 +17,9 @@ pub use hold::{is_held, lifted};
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::core::v1::Pod;
 
-use crate::disruption::{Influx, Underway};
 use crate::api::condition::INITIALIZED;
 use crate::api::{FIELD_MANAGER, NodeClaim};
+use crate::disruption::{Influx, Underway};
 use crate::snapshot::{NodeRecord, PodId, PodRecord, Snapshot};
 use crate::{duration, plan};
 

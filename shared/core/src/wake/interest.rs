@@ -6,7 +6,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use k8s_openapi::api::core::v1::{Node, Pod};
 use kube_core::Resource;
 
-use super::Function::{Disruption, self, Housekeeping, Lifecycle, Provisioner, Termination};
+use super::Function::{self, Disruption, Housekeeping, Lifecycle, Provisioner, Termination};
 use crate::api::{EC2NodeClass, NodeClaim, NodePool, annotations, condition, taints};
 use crate::labels;
 

@@ -58,7 +58,9 @@ fn a_schedule_is_active_from_its_firing_until_its_duration_ends() {
 
 #[test]
 fn a_budget_that_cannot_be_read_allows_nothing_and_says_why() {
-    for budget in ["{nodes: '1', schedule: 'at nine', duration: 1h}", "{nodes: '1', schedule: '0 0 30 2 *', duration: 1h}"] {
+    for budget in
+        ["{nodes: '1', schedule: 'at nine', duration: 1h}", "{nodes: '1', schedule: '0 0 30 2 *', duration: 1h}"]
+    {
         let decision = empty_nodes(2, &format!("{{nodes: '2'}}, {budget}")).decide();
         assert!(decision.jobs.is_empty());
         assert!(decision.reminders.iter().any(|it| it.message.contains("budgets[1]")), "{:?}", decision.reminders);
@@ -67,7 +69,8 @@ fn a_budget_that_cannot_be_read_allows_nothing_and_says_why() {
 
 #[test]
 fn expiry_ignores_budgets_and_protection_unless_the_pool_says_otherwise() {
-    let pool = "spec: {disruption: {budgets: [{nodes: '1'}], consolidateAfter: Never}, template: {spec: {expireAfter: 1h}}}";
+    let pool =
+        "spec: {disruption: {budgets: [{nodes: '1'}], consolidateAfter: Never}, template: {spec: {expireAfter: 1h}}}";
     let scene = Scene::new(pool).nodes(3, "c6a.large").patch_node("n0", PROTECTED);
     assert!(scene.begins().is_empty());
     let scene = scene.after(3600);

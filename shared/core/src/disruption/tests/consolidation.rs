@@ -8,13 +8,18 @@ fn types(rows: impl IntoIterator<Item = String>) -> Vec<InstanceType> {
     let file = format!("instance_type,zone,capacity_type,usd_per_hour\n{}", Vec::from_iter(rows).join("\n"));
     let catalog = Catalog::built_in().with_price_file(&file).unwrap();
     let (class, shortages, observed, settings) = Default::default();
-    catalog.resolve(&class, &shortages, &observed, &settings, NOW).into_iter().filter(|it| !it.offerings.is_empty()).collect()
+    catalog
+        .resolve(&class, &shortages, &observed, &settings, NOW)
+        .into_iter()
+        .filter(|it| !it.offerings.is_empty())
+        .collect()
 }
 
 /// A spot c6a.2xlarge with one small pod, and this many cheaper spot types.
 fn spot_node(cheaper: usize) -> Scene {
     let families = "c5 c5a c5d c5n c6a c6i c6id c6in c7a c7i m5 m5a m5d m6a m6i m7a m7i r5 r6a r6i".split(' ');
-    let rows = families.take(cheaper).zip(20..).map(|(family, price)| format!("{family}.large,us-east-1a,spot,0.0{price}"));
+    let rows =
+        families.take(cheaper).zip(20..).map(|(family, price)| format!("{family}.large,us-east-1a,spot,0.0{price}"));
     let types = types(rows.chain(["c6a.2xlarge,us-east-1a,spot,0.1".into()]));
     let mut scene = Scene::selling(types, ANY_NUMBER).node("a", "c6a.2xlarge").pods(1, "a", "");
     scene.settings.gates.spot_to_spot = true;
@@ -144,7 +149,8 @@ fn a_replacement_can_launch_as_nothing_dearer_than_the_node_that_it_replaces() {
 
 #[test]
 fn a_replacement_must_meet_min_values_among_the_cheaper_types() {
-    let requirement = "{key: node.kubernetes.io/instance-type, operator: In, values: [c6a.large, c6a.xlarge], minValues: 2}";
+    let requirement =
+        "{key: node.kubernetes.io/instance-type, operator: In, values: [c6a.large, c6a.xlarge], minValues: 2}";
     let scene = Scene::new(&format!("spec: {{template: {{spec: {{requirements: [{requirement}]}}}}}}"));
     assert_eq!(scene.node("a", "c6a.xlarge").pods(1, "a", "").cause("a"), Cause::NoSaving);
 }

@@ -112,7 +112,8 @@ fn a_node_in_a_full_reservation_ends_first_only_if_its_pool_says_so() {
     let mut types = crate::plan::tests::world::World::new().types;
     types.retain(|it| &*it.name == "c6a.large");
     let reservation = Some(Reservation { id: "cr-1".into(), kind: ReservationKind::Default, remaining: 1 });
-    types[0].offerings = vec![Offering { capacity_type: CapacityType::Reserved, reservation, ..types[0].offerings[0].clone() }];
+    types[0].offerings =
+        vec![Offering { capacity_type: CapacityType::Reserved, reservation, ..types[0].offerings[0].clone() }];
     let mut scene = Scene::selling(types.clone(), "").node("a", "c6a.large").pods(1, "a", "").drifted();
     let slot = &mut types[0].offerings[0];
     (slot.available, slot.reservation.as_mut().unwrap().remaining) = (false, 0);

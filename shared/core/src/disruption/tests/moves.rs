@@ -30,7 +30,8 @@ fn a_pod_that_lands_on_an_empty_node_before_the_last_look_keeps_it() {
 
 #[test]
 fn a_blocker_that_arrives_during_the_wait_undoes_the_move() {
-    let removing = || Scene::new("").node("a", "c6a.large").pods(1, "a", "").with(|it| it.node("own", 'a', "4", "")).looked();
+    let removing =
+        || Scene::new("").node("a", "c6a.large").pods(1, "a", "").with(|it| it.node("own", 'a', "4", "")).looked();
     assert!(removing().after(10).looked().leaving().is_empty());
     assert_eq!(removing().after(15).looked().leaving(), ["a"]);
     assert_undone(&removing().pods(1, "a", PROTECTED).after(15).looked());
@@ -96,7 +97,9 @@ fn a_record_that_cannot_be_read_is_undone() {
 
 #[test]
 fn a_stored_record_of_the_first_version_is_finished() {
-    let mut scene = Scene::new("").node("a", "c6a.large").patch_node("a", &format!("spec: {{taints: [{}]}}", serde_json::json!(taints::disrupted())));
+    let mut scene = Scene::new("")
+        .node("a", "c6a.large")
+        .patch_node("a", &format!("spec: {{taints: [{}]}}", serde_json::json!(taints::disrupted())));
     let text = r#"{"version":1,"id":"0a1b2c3d","reason":"Empty","began":"2027-01-15T08:00:00Z",
         "deadline":"2027-01-15T08:10:00Z","claims":1,"replacements":[],"seats":{},"needsRoom":true,"saving":0.0765}"#;
     scene.claim("a").annotate(record::ANNOTATION, text);
@@ -114,7 +117,9 @@ fn successors_are_kept_off_a_roomy_node_that_is_not_in_the_plan() {
     let scene = Scene::new("").nodes(3, "c6a.xlarge").pods(1, "n0", "").pods(2, "n1", "").pods(6, "n2", "");
     let scene = scene.looked().after(15).looked();
     let kept_free = |scene: &Scene| {
-        Vec::from_iter(scene.snapshot.nodes.iter().filter(|it| it.has_taint(taints::KEPT_FREE)).map(|it| it.name.clone()))
+        Vec::from_iter(
+            scene.snapshot.nodes.iter().filter(|it| it.has_taint(taints::KEPT_FREE)).map(|it| it.name.clone()),
+        )
     };
     assert_eq!((scene.leaving(), kept_free(&scene)), (vec!["n0"], vec!["n1".into()]));
     assert!(kept_free(&scene.after(45).looked()).is_empty());

@@ -45,7 +45,8 @@ fn do_not_repair_blocks_it_and_the_nodes_do_not_disrupt_does_not() {
 #[test]
 fn blocking_pods_need_a_bound_on_the_drain_and_get_room_all_the_same() {
     assert_eq!(broken("").pod_budget(0, "").cause("n0"), Cause::PodDisruptionBudget);
-    let bounded = broken("spec: {template: {spec: {terminationGracePeriod: 1h}}}").pod_budget(0, "spec: {maxUnavailable: 0}");
+    let bounded =
+        broken("spec: {template: {spec: {terminationGracePeriod: 1h}}}").pod_budget(0, "spec: {maxUnavailable: 0}");
     assert_eq!(bounded.decide().jobs[0].replacements[0].pods.len(), 3);
 }
 

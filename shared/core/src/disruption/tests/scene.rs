@@ -33,7 +33,8 @@ impl DerefMut for Scene {
 /// Each move that begins, and each plain removal, as `Reason nodes > new types`.
 pub(super) fn begun(decision: &Decision) -> Vec<String> {
     let describe = |job: &Job| {
-        let (mut nodes, mut types) = (job.nodes.clone(), Vec::from_iter(job.replacements.iter().map(|it| &*it.instance_type)));
+        let (mut nodes, mut types) =
+            (job.nodes.clone(), Vec::from_iter(job.replacements.iter().map(|it| &*it.instance_type)));
         nodes.sort();
         types.sort_unstable();
         format!("{} {} > {}", job.reason.as_str(), nodes.join(" "), types.join(" ")).trim_end_matches(['>', ' ']).into()
@@ -99,7 +100,8 @@ impl Scene {
 
     /// For the app `web`.
     pub fn pod_budget(mut self, allowed: i32, fields: &str) -> Self {
-        let status = json!({"disruptionsAllowed": allowed, "currentHealthy": 1, "desiredHealthy": 1, "expectedPods": 1});
+        let status =
+            json!({"disruptionsAllowed": allowed, "currentHealthy": 1, "desiredHealthy": 1, "expectedPods": 1});
         let spec = yaml("selector: {matchLabels: {app: web}}");
         self.snapshot.budgets.add(object(json!({"metadata": {"name": "web"}, "spec": spec, "status": status}), fields));
         self

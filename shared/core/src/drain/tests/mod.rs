@@ -83,11 +83,18 @@ impl Scene {
             state: InstanceState::Running,
             launched_at: None,
             tags: Default::default(),
-placement: Default::default(),
+            placement: Default::default(),
         };
         let (pods, volumes) = (Some(Pods::default()), Some(Volumes::default()));
-        Self { claims: vec![claim], nodes: vec![from(node)], pods, volumes, surges: None, instance: Some(Some(instance)) }
-            .annotate(REPLACEMENTS, "{}".into())
+        Self {
+            claims: vec![claim],
+            nodes: vec![from(node)],
+            pods,
+            volumes,
+            surges: None,
+            instance: Some(Some(instance)),
+        }
+        .annotate(REPLACEMENTS, "{}".into())
     }
 
     fn annotate(mut self, key: &str, value: String) -> Self {
@@ -122,7 +129,7 @@ placement: Default::default(),
         let facts = Facts {
             pods: self.pods.as_ref(),
             volumes: self.volumes.as_ref(),
-surges: self.surges.as_ref(),
+            surges: self.surges.as_ref(),
             instance: instance.unwrap_or(Sighting::NoAnswer),
             starting: &Starting::among(&self.claims),
             hold: &garbage::Hold::new(&self.nodes, &self.claims),

@@ -15,7 +15,10 @@ fn ready_replica() -> Value {
 fn only_pod(mut spec: Value) -> Scene {
     let mut scene = Scene::new().annotate(SURGE_SINGLE_REPLICAS, "true".into()).pod("a", [ready_replica()]);
     (spec["selector"], spec["template"]) = (json!({}), json!({}));
-    scene.surges.insert(Surges::default()).add_owners(&from(json!({"metadata": {"uid": "app"}})), &from(json!({"spec": spec})));
+    scene
+        .surges
+        .insert(Surges::default())
+        .add_owners(&from(json!({"metadata": {"uid": "app"}})), &from(json!({"spec": spec})));
     scene
 }
 

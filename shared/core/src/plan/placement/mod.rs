@@ -21,9 +21,9 @@ use cells::Cells;
 use round::Round;
 
 use super::allowance::Allowance;
+use super::census::Census;
 use super::daemons::Daemon;
 use super::dimensions::{self, Dimensions, Vector};
-use super::census::Census;
 use super::levels::{Compiler, Profile};
 use super::pod_sets::PodSets;
 use super::reach::ReachId;

@@ -14,7 +14,8 @@ impl Placer<'_> {
     pub fn seat_by_record(&mut self) {
         let Scene { census, shapes, .. } = self.scene;
         let records = census.hosts.iter().map(|host| &host.expects).enumerate();
-        let records: Vec<_> = records.filter(|(at, record)| !record.is_empty() && !census.hosts[*at].is_closed).collect();
+        let records: Vec<_> =
+            records.filter(|(at, record)| !record.is_empty() && !census.hosts[*at].is_closed).collect();
         if records.is_empty() {
             return;
         }

@@ -37,7 +37,8 @@ impl Placer<'_> {
             let order = orders.entry(key).or_insert_with_key(|(_, _, size, _)| {
                 self.allowance.refund(berth);
                 let ceiling = most_per_hour.map(|most| supply.cost(machine) * (most / cost).max(1.0));
-                let order = Order { scene: self.scene, planned: machine, reach: &self.cells.reaches[reach], size, ceiling };
+                let order =
+                    Order { scene: self.scene, planned: machine, reach: &self.cells.reaches[reach], size, ceiling };
                 let (alternatives, terms) = order.place(&self.allowance);
                 self.allowance.charge(supply, berth, alternatives.iter().copied().chain([machine]));
                 let names = alternatives.iter().map(|each| supply.instance_type(*each).name.to_string());
