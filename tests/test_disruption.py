@@ -37,6 +37,9 @@ def start(sandbox, *workloads, pool=None):
         wait_until_running(sandbox, each["spec"]["replicas"], name_of(each))
     for claim in sandbox.kube.list("nodeclaims"):
         wait_for_condition(sandbox, "nodeclaims", name_of(claim), "Ready")
+        # Or pods that a test removes would be expected back for a minute and a half.
+        unplanned = {"metadata": {"annotations": {"joiner/planned-shapes": None}}}
+        sandbox.kube.patch("nodeclaims", name_of(claim), unplanned)
     return nodes(sandbox)
 
 

@@ -8,7 +8,7 @@ import json
 import math
 from collections import Counter
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import product
 from pathlib import Path
 from random import Random
@@ -101,7 +101,11 @@ def generate(name: str, seed: int) -> Json:
 def fleet_on_small_nodes() -> Json:
     """100,000 pods that take over 5,000 nodes."""
     apps = _services(Random(DEFAULT_SEED), 100_000, 500, spread=0.5)
-    return _workload(apps, _pool(most_cores=32))
+    larger = (
+        replace(app, size=Size(app.size.millicores * 3 // 2, app.size.mebibytes * 3 // 2))
+        for app in apps
+    )
+    return _workload(larger, _pool(most_cores=32))
 
 
 def _services(

@@ -38,7 +38,9 @@ pub(crate) async fn do_jobs(invocation: &Invocation, lease: &mut HeldLease, deci
     if may_go_on().await {
         give_hints(invocation, decision).await;
     }
-    if decision.hints.iter().any(|(_, edit)| matches!(edit, NodeEdit::Hold { .. })) {
+    // It opens the nodes that a move has held, whether that goes on or is undone.
+    let holds = decision.hints.iter().any(|(_, edit)| matches!(edit, NodeEdit::Hold { .. }));
+    if holds || decision.jobs.iter().any(|job| job.stage == Stage::RollBack) {
         outcome.to_wake.insert(Function::Lifecycle);
     }
     for jobs in decision.jobs.chunks(AT_ONCE) {

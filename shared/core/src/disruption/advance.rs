@@ -122,7 +122,10 @@ fn verdict(pass: &Pass, each: &Move) -> Verdict {
             return Verdict::Undo(format!("{} {cause}", member.node_name()));
         }
     }
-    let earliest = duration::after(record.began, wait_before_commit(record.reason));
+    let taints = each.members.iter().flat_map(|member| member.node).flat_map(|node| &node.taints);
+    let tainted = taints.filter(|it| it.key == taints::DISRUPTED).filter_map(|it| Some(it.time_added.as_ref()?.0));
+    let earliest =
+        duration::after(tainted.fold(record.began, Ord::max).min(record.deadline), wait_before_commit(record.reason));
     match starting {
         Some(late) if now >= record.deadline => {
             let state = late.claim.condition(READY).map_or("", |ready| &ready.message);
@@ -164,7 +167,8 @@ fn within_budgets<'a>(pass: &mut Pass<'a>, ready: Vec<Move<'a>>) -> Vec<Move<'a>
 
 /// Whether all the moves' pods have room at once, on the nodes that there are.
 fn joint_question<'q, 'a: 'q>(pass: &Pass<'a>, moves: &[Move<'a>], no_market: &'q Market) -> Question<'q> {
-    let mut joint = Question { market: no_market, ..pass.question(&members_of(moves), Reason::Empty) };
+    let mut joint =
+        Question { market: no_market, without: pass.hosts(&members_of(moves)), ..pass.question(&[], Reason::Empty) };
     for each in moves.iter().filter(|each| each.record.needs_room) {
         pass.hosts(&each.replacements).into_iter().for_each(|host| joint.open.insert(host));
         for member in &each.members {
@@ -218,7 +222,9 @@ fn roll_back<'a>(pass: &mut Pass<'a>, each: &Move<'a>, cause: &str) {
     let (now, record) = (pass.now, each.record);
     let has_replacements = !record.replacements.is_empty();
     // One that has opened may have pods, and is left to consolidation.
-    let is_unused = |it: &&&Member| upkeep::initialized_at(it).is_none() || it.node.is_some_and(|node| node.is_held());
+    let is_unused = |it: &&&Member| {
+        !it.has_pods_to_move() && (upkeep::initialized_at(it).is_none() || it.node.is_some_and(|node| node.is_held()))
+    };
     let unused: Vec<_> =
         each.replacements.iter().filter(is_unused).filter(|_| !each.is_partly_drained).copied().collect();
     pass.adopt(&unused, &Plan::default());

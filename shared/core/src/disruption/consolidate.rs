@@ -15,16 +15,23 @@ use super::worth::{self, Scale};
 use super::{Cause, Reason, Stay, begin};
 use crate::catalog::CapacityType;
 use crate::labels;
-use crate::plan::{Plan, PlannedNode, Question};
+use crate::plan::{Market, Plan, PlannedNode, Question};
 
 const REASON: Reason = Reason::Underutilized;
 /// One failed launch undoes a whole move, so no more nodes than this share replacements if the effort allows.
 const MOST_REPLACED_TOGETHER: usize = 16;
 
 pub(super) fn empty_nodes(pass: &mut Pass) {
+    let no_market = Market::default();
     for member in pass.members.iter().filter(|member| member.is_empty()) {
-        if may_begin(pass, member, Reason::Empty) && is_within_budget(pass, member, Reason::Empty) {
-            begin::planned(pass, Reason::Empty, &[member], Plan::default());
+        let is_due = may_begin(pass, member, Reason::Empty) && is_within_budget(pass, member, Reason::Empty);
+        if !is_due || (member.has_pods_to_move() && pass.trials_left() == 0) {
+            continue;
+        }
+        // Pods that cost nothing to disturb still need room, or the provisioner would buy their node again.
+        let plan = pass.answer(&Question { market: &no_market, ..pass.question(&[member], Reason::Empty) });
+        if plan.unschedulable.is_empty() {
+            begin::planned(pass, Reason::Empty, &[member], plan);
         }
     }
 }
@@ -46,7 +53,7 @@ struct Proposal<'a> {
 }
 
 pub(super) fn search<'a>(pass: &mut Pass<'a>, ranked: &[&'a Member<'a>]) {
-    let busy = ranked.iter().copied().filter(|member| !member.is_empty());
+    let busy = ranked.iter().copied().filter(|member| member.has_pods_to_move());
     let mut queue: VecDeque<_> = busy.filter(|member| may_begin(pass, member, REASON)).collect();
     let focus = queue.iter().position(|member| Some(member.node_name()) == pass.settings.focus.as_deref());
     queue.rotate_left(focus.unwrap_or_default());

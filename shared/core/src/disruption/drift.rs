@@ -75,7 +75,7 @@ fn fails_requirements(member: &Member, pool: &Pool) -> Option<bool> {
     Some(pool.requirements.as_ref()?.iter().any(|(key, wanted)| !wanted.matches(label(key))))
 }
 
-/// Whatever its price or stock, since a gap in a price list must not replace a fleet.
+/// An offering that is only sold out still counts.
 fn is_withdrawn(claim: &NodeClaim, facts: Facts, now: Timestamp) -> Option<bool> {
     let zone = claim.label(labels::ZONE).filter(|_| claim.label(labels::INSTANCE_TYPE).is_some())?;
     facts.market.types(&claim.spec.node_class_ref.name).filter(|types| !types.is_empty())?;

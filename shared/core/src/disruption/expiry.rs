@@ -2,8 +2,9 @@
 
 use jiff::Timestamp;
 
+use super::fleet::Member;
 use super::pass::Pass;
-use super::{Reason, eligibility};
+use super::{Cause, Reason, Stay, eligibility};
 use crate::api::{DEFAULT_EXPIRE_AFTER, NodeClaim};
 use crate::duration;
 
@@ -21,14 +22,22 @@ pub(super) fn remove_expired(pass: &mut Pass) {
         if pass.now < end {
             return pass.look_again_at(end);
         }
-        // Budgets have no reason for expiry. Like drift, it replaces a node that works.
-        if member.pool.is_some_and(|pool| pool.expiry_respects_budgets)
-            && pass.allowances.left(member, Reason::Drifted) == 0
-        {
-            let stay = super::Cause::Budget.because("The budgets for Drifted allow no more disruptions now");
-            eligibility::keep(pass, member, Reason::Expired, stay);
-        } else {
-            pass.remove(member, Reason::Expired, &format!("Disrupting Node: it expired at {end}"));
+        match obstacle(pass, member) {
+            Some(stay) => eligibility::keep(pass, member, Reason::Expired, stay),
+            None => pass.remove(member, Reason::Expired, &format!("Disrupting Node: it expired at {end}")),
         }
     }
+}
+
+fn obstacle(pass: &Pass, member: &Member) -> Option<Stay> {
+    let name = member.claim.pool_name()?;
+    let Some(pool) = member.pool.filter(|_| !pass.facts.snapshot.doubts.pools.contains(name)) else {
+        return Some(Cause::Unreadable.because("Its NodePool is missing, or has a node or claim that cannot be read"));
+    };
+    if pool.is_static() && !pass.settings.gates.static_capacity {
+        return Some(Cause::Policy.because("Nothing would replace it while StaticCapacity is off"));
+    }
+    // Budgets have no reason for expiry. Like drift, it replaces a node that works.
+    (pool.expiry_respects_budgets && pass.allowances.left(member, Reason::Drifted) == 0)
+        .then(|| Cause::Budget.because("The budgets for Drifted allow no more disruptions now"))
 }

@@ -117,8 +117,13 @@ impl<'a> Member<'a> {
         self.stored.is_deleting() || self.node.is_some_and(|node| node.is_deleting)
     }
 
+    /// As Karpenter has it, so it may have pods that cost nothing to disturb.
     pub fn is_empty(&self) -> bool {
         self.cost <= 0.0
+    }
+
+    pub fn has_pods_to_move(&self) -> bool {
+        self.reschedulable().next().is_some()
     }
 
     pub fn is_spot(&self) -> bool {
@@ -138,7 +143,6 @@ impl<'a> Member<'a> {
     pub fn pods_to_move(&self, reason: Reason, snapshot: &Snapshot, now: Timestamp) -> Vec<PodId> {
         let is_pinned = |pod: &PodRecord| pod.is_protected(now) || snapshot.budgets.never_allow_evicting(pod);
         let moves = |pod: &PodRecord| match reason {
-            Reason::Empty => false,
             Reason::Drifted => self.blocker.is_none() || !is_pinned(pod),
             _ => true,
         };

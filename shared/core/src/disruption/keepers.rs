@@ -5,8 +5,11 @@
 
 use std::collections::BTreeMap;
 
+use k8s_openapi::api::core::v1::Taint;
+
 use super::fleet::Member;
 use super::pass::Pass;
+use crate::api::taints;
 use crate::plan::{self, Counts, HostId, Question};
 use crate::resources::{CPU, MEMORY, Resources};
 
@@ -31,8 +34,11 @@ fn sum(sizes: impl Iterator<Item = Size>) -> Size {
 impl Keepers {
     /// The least wasteful nodes, as many as could hold every pod.
     pub fn among(pass: &Pass, most_wasteful_first: &[&Member]) -> Self {
-        let hosts =
-            most_wasteful_first.iter().rev().filter_map(|it| Some((pass.host(it)?, size(&it.node?.allocatable))));
+        let is_avoided = |taint: &Taint| taint.effect == taints::PREFER_NO_SCHEDULE && taint.key != taints::KEPT_FREE;
+        let hosts = most_wasteful_first.iter().rev().filter_map(|member| {
+            let node = member.node.filter(|node| !node.taints.iter().any(is_avoided))?;
+            Some((pass.host(member)?, size(&node.allocatable)))
+        });
         let hosts: Vec<_> = hosts.filter(|(host, _)| pass.open.contains(*host)).collect();
         let mut spare = sum(hosts.iter().map(|(host, _)| size(pass.rehearsal.free(*host))));
         let is_needless = |(_, whole): &&(HostId, Size)| {
@@ -43,10 +49,12 @@ impl Keepers {
         Self(hosts[..hosts.len() - needless].to_vec())
     }
 
-    /// Seats for the planner to try first. It checks them against every rule.
+    /// Seats for the planner to try first. It checks them against every rule but no preference, so pods and nodes
+    /// that have one are left to the planner.
     pub fn seats(&self, pass: &Pass, question: &Question) -> Vec<(HostId, Counts)> {
         let pods = question.pods.iter().map(|id| pass.facts.snapshot.pod(*id));
-        let mut pods: Vec<_> = pods.map(|pod| (size(pod.requests()), pod)).collect();
+        let mut pods: Vec<_> =
+            pods.filter(|pod| !pod.needs.has_preferences()).map(|pod| (size(pod.requests()), pod)).collect();
         pods.sort_by(|(a, _), (b, _)| b[0].total_cmp(&a[0]).then(b[1].total_cmp(&a[1])));
         let needed = sum(pods.iter().map(|(size, _)| *size));
         let mut rooms: Vec<_> = (self.0.iter())

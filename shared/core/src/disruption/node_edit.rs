@@ -2,6 +2,7 @@
 
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{Node, Taint};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube_core::ResourceExt;
 
 use crate::api::taints;
@@ -30,7 +31,11 @@ impl NodeEdit {
         let mut node = node.clone();
         let is_draining = node.metadata.deletion_timestamp.is_some() || is_closed_for_drain(node.labels());
         match self {
-            Self::Taint => set_taint(&mut node, taints::DISRUPTED, Some(taints::disrupted())),
+            Self::Taint => set_taint(
+                &mut node,
+                taints::DISRUPTED,
+                Some(Taint { time_added: Some(Time(now)), ..taints::disrupted() }),
+            ),
             Self::Untaint if is_draining => {}
             Self::Untaint => set_taint(&mut node, taints::DISRUPTED, None),
             Self::Hold { until } => hold::place_until(&mut node, until),

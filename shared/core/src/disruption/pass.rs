@@ -13,12 +13,15 @@ use super::{Cause, Decision, Facts, Job, Reason, Settings, Stage, Stay, Underway
 use crate::api::{Notice, NoticeType};
 use crate::duration;
 use crate::plan::{HostId, Plan, Question, Rehearsal};
+use crate::snapshot::PodRecord;
 
 /// The steps that one look may spend on trial plans. A step is about one look at one bound pod.
-const EFFORT: usize = 12_000_000;
+const EFFORT: usize = 8_000_000;
 const STEPS_PER_TRIAL: usize = 50_000;
 const STEPS_PER_NODE: usize = 40;
 const STEPS_PER_MOVED_POD: usize = 100;
+/// A pod that has gone without a claim for longer may never get one, and must not hold up every pool.
+const LONGEST_YIELD: SignedDuration = SignedDuration::from_mins(5);
 /// Enough for the provisioner to have made its claims.
 const AFTER_PROVISIONING: SignedDuration = SignedDuration::from_secs(10);
 
@@ -58,6 +61,10 @@ impl<'a> Pass<'a> {
         let mut rehearsal = Rehearsal::new(facts.snapshot, facts.market, &settings.plan, now, rank);
         let pending = rehearsal.plan_for_waiting_pods();
         rehearsal.adopt(&[], &pending);
+        let is_new =
+            |pod: &PodRecord| pod.node.is_some() || pod.created.is_none_or(|at| now.duration_since(at) < LONGEST_YIELD);
+        let yields_to_provisioner =
+            pending.nodes.iter().flat_map(|node| &node.pods).any(|id| is_new(facts.snapshot.pod(*id)));
         let (underway, mut open) = (Underway::among(&facts.snapshot.claims, now), rehearsal.working());
         let closed = members.iter().filter(|member| member.record.is_some() || underway.reserves(member.name()));
         closed.filter_map(|member| rehearsal.id(member.name())).for_each(|host| open.remove(host));
@@ -71,7 +78,7 @@ impl<'a> Pass<'a> {
             underway,
             rehearsal,
             open,
-            yields_to_provisioner: !pending.nodes.is_empty(),
+            yields_to_provisioner,
             pending,
             decision: Decision::default(),
             effort: EFFORT,
@@ -158,7 +165,7 @@ impl<'a> Pass<'a> {
     pub fn remove(&mut self, member: &'a Member<'a>, reason: Reason, message: &str) {
         self.allowances.spend(member);
         self.adopt(&[member], &Plan::default());
-        self.yields_to_provisioner |= member.reschedulable().next().is_some();
+        self.yields_to_provisioner |= member.has_pods_to_move();
         let job = self.job(Stage::Remove, reason, &[member]);
         job.actions.push(member.retire(reason, |_| {}));
         job.notices.extend(member.notices(NoticeType::Normal, "DisruptionTerminating", message));

@@ -55,12 +55,12 @@ fn replace<'a>(pass: &mut Pass<'a>, reason: Reason, mut queue: VecDeque<&'a Memb
     // Nodes share a move only where the look could not afford a plan for each. A third is left for consolidation.
     let size = (allowed * 3).div_ceil(pass.trials_left().max(1) * 2).max(1);
     while let Some(&first) = queue.front() {
-        let needs_plan = !first.is_static() && !first.is_empty();
+        let needs_plan = !first.is_static() && first.has_pods_to_move();
         let obstacle = if pass.host(first).is_some_and(|host| pass.rehearsal.has_pods_coming(host))
             && reason != Reason::Unhealthy
         {
             Some(Cause::Nominated.because("Node is nominated for a pending pod"))
-        } else if needs_plan && pass.yields_to_provisioner {
+        } else if needs_plan && pass.yields_to_provisioner && reason != Reason::Unhealthy {
             Some(Cause::PendingPods.because("Pods that wait for a node go first"))
         } else {
             (needs_plan && pass.trials_left() == 0).then(|| Cause::Untried.because("This look had no time left for it"))

@@ -118,6 +118,11 @@ impl Needs {
         Ok(())
     }
 
+    pub(crate) fn has_preferences(&self) -> bool {
+        let terms = self.preferred_affinity.len() + self.preferred_anti_affinity.len() + self.node.preferred.len();
+        terms > 0 || self.spreads.iter().any(|spread| !spread.required)
+    }
+
     /// Whether the pod's place depends on where other pods are.
     pub(crate) fn has_pod_rules(&self) -> bool {
         !self.spreads.is_empty() || self.pod_terms().next().is_some()

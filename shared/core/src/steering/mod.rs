@@ -161,13 +161,14 @@ fn due<'a>(snapshot: &'a Snapshot, underway: &'a Underway, now: Timestamp) -> im
         let end = hold::end_of(node)?;
         let claim = node.provider_id.as_deref().and_then(|id| claims.get(id).copied());
         let initialized = claim.and_then(|it| it.condition(INITIALIZED)).filter(|it| it.is_true());
+        let influx = claim.and_then(|claim| underway.influx(claim.name()));
+        let is_early = influx.is_none() && claim.is_some_and(|claim| underway.will_send_pods_to(claim.name()));
         let latest = match initialized.and_then(|done| done.since()) {
             _ if claim.is_some_and(NodeClaim::is_deleting) => return None,
             _ if end <= now || !node.is_cordoned => now,
-            _ if claim.is_some_and(|claim| underway.will_send_pods_to(claim.name())) => return None,
+            _ if is_early => return None,
             since => end.min(duration::after(since?, LONGEST_WAIT_FOR_COMPANY)),
         };
-        let influx = claim.and_then(|claim| underway.influx(claim.name()));
         Some(Due { node, created: claim.map_or(now, created), latest, influx })
     })
 }

@@ -137,3 +137,23 @@ fn spread_pods_get_no_more_nodes_until_the_scheduler_has_had_time_to_place_them(
     }
     assert_eq!([29, 30].map(|seconds| world.plan_at(after(seconds)).nodes.len()), [0, 1]);
 }
+
+#[test]
+fn a_moves_destination_opens_for_the_successors_though_another_move_waits() {
+    let mut world = held(World::only("c6a.large").pods("web", 2, "requests: {cpu: 400m}"), 1);
+    let key = world.snapshot.pods[0].shape_key();
+    let record = json!({"version": 1, "claims": 1, "seats": {"claim-0": {key: 2}}}).to_string();
+    let mut moving = NodeClaim::new("old", Default::default());
+    moving.annotate("joiner/move", record);
+    plan::hold_empty(&mut world.snapshot.claims[0]);
+    world.snapshot.claims.push(moving.clone());
+    assert!(openings(&world, 0).is_empty(), "no move has been committed");
+
+    world
+        .snapshot
+        .claims
+        .push(object(json!(moving), &format!("metadata: {{name: drained, deletionTimestamp: '{NOW}'}}")));
+    assert_eq!(openings(&world, 0), [2]);
+    world.snapshot.pods.pop();
+    assert_eq!([19, 20].map(|seconds| openings(&world, seconds)), [vec![], vec![1]]);
+}

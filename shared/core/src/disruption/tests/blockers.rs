@@ -26,9 +26,11 @@ fn a_terminating_stateful_pod_still_counts() {
 }
 
 #[test]
-fn a_pod_of_no_cost_leaves_its_node_empty() {
+fn a_pod_of_no_cost_leaves_its_node_empty_if_it_has_room_elsewhere() {
     let cheap = "metadata: {annotations: {controller.kubernetes.io/pod-deletion-cost: '-2147483647'}}";
-    assert_eq!(lone().pods(1, "a", cheap).begins(), ["Empty a"]);
+    assert_eq!(lone().pods(1, "a", cheap).with(|world| world.node("own", 'a', "4", "")).begins(), ["Empty a"]);
+    let scene = lone().pods(1, "a", cheap).settled();
+    assert_eq!((scene.types(), scene.totals.provisioned), (vec!["c6a.large"], 0));
 }
 
 #[test]

@@ -78,3 +78,12 @@ fn expiry_ignores_budgets_and_protection_unless_the_pool_says_otherwise() {
     let scene = scene.edit_pool("metadata: {annotations: {joiner/expiry-respects-budgets: 'true'}}");
     assert_eq!((scene.begins(), scene.cause("n1")), (vec!["Expired n0".into()], Cause::Budget));
 }
+
+#[test]
+fn no_node_expires_whose_pool_is_in_doubt_or_would_not_replace_it() {
+    let expired = || Scene::new("spec: {template: {spec: {expireAfter: 1m}}}").node("a", "c6a.large");
+    assert_eq!(expired().edit_pool("spec: {replicas: 1}").cause("a"), Cause::Policy);
+    let mut scene = expired();
+    scene.snapshot.pools.clear();
+    assert_eq!(scene.cause("a"), Cause::Unreadable);
+}

@@ -171,3 +171,21 @@ fn the_fresh_plan_ignores_what_holds_moves_back() {
     assert_eq!((comparison.nodes, comparison.price, comparison.fresh_nodes), (2, 0.306, 1));
     assert!((comparison.fresh_price - 0.0765).abs() < 1e-9);
 }
+
+#[test]
+fn pods_that_prefer_to_be_apart_keep_their_nodes() {
+    let term = "topologyKey: kubernetes.io/hostname, labelSelector: {matchLabels: {app: web}}";
+    let preferred =
+        format!("preferredDuringSchedulingIgnoredDuringExecution: [{{weight: 1, podAffinityTerm: {{{term}}}}}]");
+    let apart = format!("requests: {{cpu: 100m}}, affinity: {{podAntiAffinity: {{{preferred}}}}}");
+    let mut scene = Scene::new(ANY_NUMBER).nodes(2, "c6a.large").pods(1, "n0", &apart).pods(1, "n1", &apart);
+    assert_eq!(scene.cause("n0"), Cause::NoSaving);
+    scene.settings.plan.ignore_preferences = true;
+    assert_eq!(scene.begins().len(), 1);
+}
+
+#[test]
+fn a_pod_that_never_gets_its_claim_does_not_go_first_for_ever() {
+    let old = "requests: {cpu: 7}, metadata: {creationTimestamp: '2027-01-15T07:00:00Z'}";
+    assert_eq!(oversized("").with(|world| world.pods("new", 1, old)).begins(), ["Underutilized a > c6a.large"]);
+}

@@ -114,7 +114,7 @@ fn a_replacements_room_is_kept_from_pending_pods() {
 
 #[test]
 fn successors_are_kept_off_a_roomy_node_that_is_not_in_the_plan() {
-    let scene = Scene::new("").nodes(3, "c6a.xlarge").pods(1, "n0", "").pods(2, "n1", "").pods(6, "n2", "");
+    let scene = Scene::new("").nodes(3, "c6a.xlarge").pods(1, "n0", "").pods(2, "n1", "").pods(4, "n2", "");
     let scene = scene.looked().after(15).looked();
     let kept_free = |scene: &Scene| {
         Vec::from_iter(
@@ -123,4 +123,25 @@ fn successors_are_kept_off_a_roomy_node_that_is_not_in_the_plan() {
     };
     assert_eq!((scene.leaving(), kept_free(&scene)), (vec!["n0"], vec!["n1".into()]));
     assert!(kept_free(&scene.after(45).looked()).is_empty());
+}
+
+#[test]
+fn a_replacement_that_has_pods_outlives_the_rollback() {
+    let mut scene = replacing().after(45);
+    let new = scene.snapshot.claims[1].name().to_owned();
+    scene.claim(&new).remove_condition(crate::api::condition::INITIALIZED);
+    let scene = scene.pods(1, &new, "").after(600).looked();
+    assert_undone(&scene);
+    assert!(scene.leaving().is_empty());
+}
+
+#[test]
+fn the_wait_counts_from_the_taint() {
+    let mut scene = Scene::new("").node("a", "c6a.large");
+    let actions = scene.decide().jobs.remove(0).actions;
+    scene = scene.after(30);
+    actions.iter().for_each(|action| scene.take(action));
+    scene = scene.looked();
+    assert!(scene.leaving().is_empty());
+    assert_eq!(scene.after(5).looked().leaving(), ["a"]);
 }

@@ -56,3 +56,8 @@ fn a_node_that_recovers_before_the_drain_stays() {
     let scene = scene.after(45).looked();
     assert!(scene.tainted().is_empty() && !scene.leaving().contains(&"n0"));
 }
+
+#[test]
+fn repair_does_not_wait_for_pending_pods() {
+    assert_eq!(broken("").with(|world| world.pods("new", 1, "requests: {cpu: 7}")).begins().len(), 1);
+}
