@@ -113,6 +113,18 @@ def test_a_cluster_shrinks_to_a_cheaper_node_and_then_to_none(sandbox):
     assert (alive(sandbox), nodes(sandbox)) == ([], [])
 
 
+def test_a_large_node_is_split_and_its_pods_land_as_planned(sandbox):
+    # A c6a.large holds one of each. Two small pods together would leave a big one without room.
+    workloads = deployment("small", 3, cpu="600m"), deployment("big", 3, cpu="1300m")
+    start(sandbox, *workloads, pool=node_pool(types=["c6a.2xlarge"]))
+    sandbox.kube.apply(node_pool(types=["c6a.large", "c6a.2xlarge"], disruption=CONSOLIDATING))
+    eventually(lambda: alive(sandbox) == ["c6a.large"] * 3, "three small nodes alone")
+    for app in ("small", "big"):
+        wait_until_running(sandbox, 3, app)
+        assert len({each["spec"]["nodeName"] for each in pods(sandbox, app)}) == 3
+    assert (len(sandbox.aws.instances()), len(evictions(sandbox))) == (4, 6)
+
+
 def test_a_protected_pod_that_lands_on_a_tainted_empty_node_keeps_it(sandbox):
     (node,) = start(sandbox, deployment())
     scale(sandbox, 0)
