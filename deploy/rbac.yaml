@@ -90,6 +90,9 @@ rules:
     resources: [pods, persistentvolumeclaims, persistentvolumes]
     verbs: [list]
   - apiGroups: [storage.k8s.io]
+    resources: [csinodes]
+    verbs: [get]
+  - apiGroups: [storage.k8s.io]
     resources: [storageclasses]
     verbs: [list]
   - apiGroups: [apps]
@@ -178,6 +181,12 @@ rules:
   - apiGroups: [storage.k8s.io]
     resources: [volumeattachments]
     verbs: [list]
+  - apiGroups: [policy]
+    resources: [poddisruptionbudgets]
+    verbs: [list]
+  - apiGroups: [karpenter.sh]
+    resources: [nodepools]
+    verbs: [list]
   - apiGroups: [karpenter.sh]
     resources: [nodeclaims]
     verbs: [list, patch, delete]
@@ -234,7 +243,8 @@ rules:
     resources: [ec2nodeclasses]
     verbs: [patch]
 ---
-# For every function that acts: to say what it did, and to stand back while Karpenter leads.
+# For every function that acts: to say what it did, to stand back while Karpenter leads, and to notice that a CRD is
+# being deleted.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -247,6 +257,10 @@ rules:
     resources: [leases]
     resourceNames: [karpenter-leader-election]
     verbs: [list]
+  - apiGroups: [apiextensions.k8s.io]
+    resources: [customresourcedefinitions]
+    resourceNames: [nodeclaims.karpenter.sh, nodepools.karpenter.sh]
+    verbs: [get]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -415,6 +429,25 @@ subjects:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
+  name: joiner:termination
+  namespace: joiner
+rules:
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [get]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: joiner:termination
+  namespace: joiner
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: "joiner:termination"}
+subjects:
+  - {apiGroup: rbac.authorization.k8s.io, kind: Group, name: "joiner:termination"}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
   name: joiner:disruption
   namespace: joiner
 rules:
@@ -494,7 +527,14 @@ rules:
     verbs: [list]
   - apiGroups: [""]
     resources: [configmaps]
-    resourceNames: [joiner-catalog, joiner-heartbeats, joiner-observed, joiner-rehearsal, joiner-settings, joiner-shortages]
+    resourceNames:
+      - joiner-catalog
+      - joiner-heartbeats
+      - joiner-observed
+      - joiner-pause
+      - joiner-rehearsal
+      - joiner-settings
+      - joiner-shortages
     verbs: [get]
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
