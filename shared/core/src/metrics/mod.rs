@@ -35,6 +35,8 @@ metrics! {
     POOL_NODES = "joiner_nodepools_nodes", Count, POOL;
     POOL_PRICE = "joiner_nodepools_price_per_hour", None, POOL;
     POOLS_BACKING_OFF = "joiner_nodepools_backing_off", Count, Some("reason");
+    POOLS_FAILING = "joiner_nodepools_launches_failing", Count, Some("reason");
+    UNRESOLVED_CLASSES = "joiner_nodeclasses_unresolved", Count, None;
     LEAKED_INSTANCES = "joiner_instances_leaked", Count, None;
     COLLECTION_HALTED = "joiner_garbage_collection_halted", Count, None;
 
