@@ -92,6 +92,10 @@ impl Supply {
         self.types.stored.shifted_zones()
     }
 
+    pub fn has_unread_prices(&self) -> bool {
+        self.types.stored.has_unread_prices()
+    }
+
     pub fn is_in_doubt(&self, class: &str) -> bool {
         self.classes.unreadable.iter().any(|object| object.reference.name.as_deref() == Some(class))
     }

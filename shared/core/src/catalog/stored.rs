@@ -124,6 +124,11 @@ impl Catalog {
         self.price_file.is_none() && self.on_demand.is_empty()
     }
 
+    /// Whether on-demand or spot prices are still stand-ins, since no read of them has succeeded.
+    pub fn has_unread_prices(&self) -> bool {
+        self.price_file.is_none() && (self.on_demand.is_empty() || self.spot.is_empty())
+    }
+
     /// How many more instances each capacity reservation takes. One that is left out takes none.
     pub fn set_reservation_counts(&mut self, counts: BTreeMap<String, u32>) {
         self.reservation_counts = counts;

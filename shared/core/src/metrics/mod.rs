@@ -32,6 +32,9 @@ metrics! {
     PENDING_PODS = "joiner_pods_pending", Count, None;
     LONGEST_WAIT = "joiner_pods_longest_wait_seconds", Seconds, None;
     SILENT_FUNCTIONS = "joiner_functions_silent", Count, None;
+    STANDING_BACK = "joiner_standing_back", Count, None;
+    BLOCKED_NODES = "joiner_nodes_blocked", Count, None;
+    NODES_BLOCKED_TOO_LONG = "joiner_nodes_blocked_too_long", Count, None;
     POOL_NODES = "joiner_nodepools_nodes", Count, POOL;
     POOL_PRICE = "joiner_nodepools_price_per_hour", None, POOL;
     POOLS_BACKING_OFF = "joiner_nodepools_backing_off", Count, Some("reason");
@@ -55,6 +58,7 @@ metrics! {
     NODECLAIMS_DISRUPTED = "karpenter_nodeclaims_disrupted_total", Count, POOL;
     MOVES_MADE = "karpenter_voluntary_disruption_decisions_total", Count, Some("reason");
     MOVES_ROLLED_BACK = "joiner_moves_rolled_back_total", Count, Some("reason");
+    MOVES_UNDONE = "joiner_moves_undone_total", Count, None;
     MOVE_SAVING = "joiner_moves_saving_per_hour", None, None;
     SEARCH_DURATION = "karpenter_voluntary_disruption_decision_evaluation_duration_seconds", Seconds, None;
     LAUNCH_FAILURES = "joiner_launch_failures_total", Count, POOL;

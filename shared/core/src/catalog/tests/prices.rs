@@ -71,3 +71,12 @@ fn a_source_is_due_after_twelve_hours_or_ten_minutes_after_a_failure() {
     empty.refresh_failed(Source::InstanceTypes, at(0));
     assert!(empty.is_due(Source::InstanceTypes, at(0)));
 }
+
+#[test]
+fn prices_are_unread_until_both_kinds_have_been_read() {
+    let mut catalog = Case::of("m5.large").catalog;
+    catalog.refresh_on_demand([("m5.large".into(), 0.1)].into(), at(0)).unwrap();
+    assert!(catalog.has_unread_prices());
+    catalog.refresh_spot([("m5.large".into(), [("us-east-1a".into(), 0.04)].into())].into(), at(0)).unwrap();
+    assert!(!catalog.has_unread_prices());
+}
