@@ -10,6 +10,8 @@ use crate::snapshot::NodeRecord;
 
 /// Marks the cordon as Joiner's, and says when it ends at the latest.
 const ANNOTATION: &str = "joiner/held-until";
+/// Keeps workload pods off a held node.
+pub const TAINT: &str = "joiner/held";
 const OPENED: &str = "joiner/opened-at";
 /// How long the scheduler is given to fill a node that has opened.
 pub(super) const SETTLING: SignedDuration = SignedDuration::from_secs(30);

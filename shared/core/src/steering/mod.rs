@@ -13,7 +13,7 @@ pub(crate) mod hold;
 use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
-pub use hold::{is_held, is_overdue, lifted};
+pub use hold::{TAINT, is_held, is_overdue, lifted};
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::core::v1::Pod;
 
