@@ -2,14 +2,17 @@
 //!
 //! Without its `pod-template-hash` label the pod no longer counts for its ReplicaSet, which makes another. Services
 //! and PodDisruptionBudgets select by the other labels, so it goes on serving. The Deployment is not written to.
+//!
+//! The ReplicaSet then lets go of the pod, and Argo CD prunes a pod that has an application's label and no owner. So
+//! the same write makes the Deployment a second owner.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::apps::v1::{Deployment, ReplicaSet};
 use k8s_openapi::api::core::v1::Pod;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference};
-use kube_core::ResourceExt;
+use kube_core::{Resource, ResourceExt};
 use serde::{Deserialize, Serialize};
 
 use super::decision::Pass;
@@ -43,7 +46,8 @@ pub enum Inquiry {
 /// The answers. ReplicaSets go by their UID.
 #[derive(Clone, Debug, Default)]
 pub struct Surges {
-    single: HashSet<String>,
+    /// With their Deployments.
+    single: HashMap<String, OwnerReference>,
     with_ready_pod: HashSet<String>,
 }
 
@@ -97,7 +101,7 @@ impl Surges {
         let surge = strategy.rolling_update.and_then(|it| it.max_surge).map(|it| serde_json::json!(it));
         let forbids = strategy.type_.as_deref() == Some("Recreate") || surge.is_some_and(|it| it == 0 || it == "0%");
         if spec.replicas.unwrap_or(1) == 1 && !forbids {
-            self.single.extend(set.uid());
+            self.single.extend(set.uid().zip(deployment.owner_ref(&())));
         }
     }
 
@@ -122,8 +126,9 @@ pub(super) fn keeps(pass: &mut Pass, surges: Option<&Surges>, pod: &Pod) -> bool
                 && surges.is_none_or(|it| !it.with_ready_pod.contains(&handover.replica_set_uid))
         }
         (None, Some(_), None) => may_begin,
-        (None, Some(owner), Some(surges)) if may_begin && surges.single.contains(&owner.uid) => {
+        (None, Some(owner), Some(surges)) if may_begin && surges.single.contains_key(&owner.uid) => {
             let mut after = pod.clone();
+            after.owner_references_mut().push(surges.single[&owner.uid].clone());
             let template_hash = after.labels_mut().remove(TEMPLATE_HASH).unwrap_or_default();
             let handover = Handover { at: pass.now, replica_set_uid: owner.uid.clone(), template_hash };
             after.annotations_mut().insert(ANNOTATION.into(), serde_json::json!(handover).to_string());

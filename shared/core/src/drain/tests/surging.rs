@@ -15,10 +15,10 @@ fn ready_replica() -> Value {
 fn only_pod(mut spec: Value) -> Scene {
     let mut scene = Scene::new().annotate(SURGE_SINGLE_REPLICAS, "true".into()).pod("a", [ready_replica()]);
     (spec["selector"], spec["template"]) = (json!({}), json!({}));
-    scene
-        .surges
-        .insert(Surges::default())
-        .add_owners(&from(json!({"metadata": {"uid": "app"}})), &from(json!({"spec": spec})));
+    scene.surges.insert(Surges::default()).add_owners(
+        &from(json!({"metadata": {"uid": "app"}})),
+        &from(json!({"metadata": {"name": "web", "uid": "web"}, "spec": spec})),
+    );
     scene
 }
 
@@ -43,6 +43,14 @@ fn the_only_pod_serves_until_its_successor_is_ready() {
     assert!(scene.removes(60).is_empty());
     scene.surges.as_mut().unwrap().add_sibling(&from(ready_replica()));
     assert_eq!(scene.removes(61), ["evict a"]);
+}
+
+#[test]
+fn the_pod_has_an_owner_once_its_replica_set_has_let_go() {
+    let scene = handed_over();
+    let mut owners = scene.pods.unwrap().readable[0].metadata.owner_references.clone().unwrap();
+    owners.retain(|owner| owner.kind != "ReplicaSet");
+    assert_eq!(json!(owners), json!([{"apiVersion": "apps/v1", "kind": "Deployment", "name": "web", "uid": "web"}]));
 }
 
 #[test]
