@@ -62,11 +62,20 @@ def test_joiner_stands_back_while_karpenter_leads(sandbox):
     wait_for(lambda: logged(sandbox, "provisioner", "would create nodeclaim"), "a plan")
     launched_in_all(sandbox, 0)
     assert sandbox.kube.list("nodeclaims") == []
+    assert metric(sandbox, "lifecycle", "joiner_standing_back")
 
     freed = {"spec": {"holderIdentity": ""}}
     sandbox.kube.patch("leases", "karpenter-leader-election", freed, "kube-system")
     sweep(sandbox)
     wait_until_running(sandbox)
+
+
+def test_a_tenants_lease_of_karpenters_name_stops_nothing(sandbox):
+    sandbox.kube.apply(lease("karpenter-leader-election", "default"))
+    sandbox.kube.apply(node_class(), node_pool(), deployment())
+    wait_until_running(sandbox)
+    sweep(sandbox)
+    assert not metric(sandbox, "lifecycle", "joiner_standing_back")
 
 
 @pytest.mark.parameters(Watcher="off")

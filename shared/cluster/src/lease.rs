@@ -1,9 +1,11 @@
-//! The leases that let one invocation plan and one launch a backlog, and Karpenter's own.
+//! The leases that let one invocation plan and one launch a backlog.
+
+mod karpenter;
 
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::coordination::v1::{Lease, LeaseSpec};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
-use kube::api::{ListParams, ObjectMeta};
+use kube::api::ObjectMeta;
 
 use crate::{Cluster, Result};
 
@@ -53,15 +55,6 @@ impl Cluster {
             written => Ok(Some(HeldLease { cluster: self.clone(), stored: written? })),
         }
     }
-
-    /// Whether a Karpenter controller in any namespace is the leader. A lease that cannot be read counts as held.
-    pub async fn is_karpenter_leading(&self, lease_name: &str) -> Result<bool> {
-        let select = ListParams::default().fields(&format!("metadata.name={lease_name}"));
-        let now = Timestamp::now();
-        let mut held = false;
-        let unreadable = self.visit(select, |lease| held |= is_held(&lease, now)).await?;
-        Ok(held || !unreadable.is_empty())
-    }
 }
 
 impl HeldLease {
@@ -107,10 +100,13 @@ impl HeldLease {
 fn is_held(lease: &Lease, now: Timestamp) -> bool {
     let Some(spec) = &lease.spec else { return false };
     let duration = SignedDuration::from_secs(spec.lease_duration_seconds.unwrap_or(DURATION_SECONDS).into());
-    let renewed = spec.renew_time.as_ref().or(spec.acquire_time.as_ref()).map(|time| time.0);
-    let since = renewed.or(lease.metadata.creation_timestamp.as_ref().map(|time| time.0));
     spec.holder_identity.as_ref().is_some_and(|holder| !holder.is_empty())
-        && since.is_none_or(|since| now.duration_since(since) < duration)
+        && renewed_at(lease).is_none_or(|since| now.duration_since(since) < duration)
+}
+
+fn renewed_at(lease: &Lease) -> Option<Timestamp> {
+    let renewed = lease.spec.as_ref().and_then(|spec| spec.renew_time.as_ref().or(spec.acquire_time.as_ref()));
+    renewed.map(|time| time.0).or(lease.metadata.creation_timestamp.as_ref().map(|time| time.0))
 }
 
 #[cfg(test)]

@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use joiner_cloud::Cloud;
 use joiner_cluster::{Cluster, HeldLease};
 use joiner_core::launch::ClusterDetails;
-use joiner_core::metrics::Metric;
+use joiner_core::metrics::{self, Metric};
 use joiner_core::wake::{Chain, Function};
 use tokio::time::Instant;
 
@@ -60,6 +60,9 @@ impl Invocation {
         let is_leading = self.cluster.is_karpenter_leading(lease).await.context("checking for Karpenter")?;
         if is_leading && self.is_news("standing back") {
             tracing::warn!("standing back while Karpenter holds its lease");
+        }
+        if is_leading && self.is_sweep {
+            self.measure(metrics::STANDING_BACK, None, 1.0);
         }
         Ok(!is_leading)
     }
