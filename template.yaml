@@ -44,7 +44,7 @@ Parameters:
     Default: "on"
   Steering:
     Type: String
-    Description: Whether a new node is cordoned until the pods that it was planned for are nominated to it.
+    Description: Whether a new node is kept closed until the pods that it was planned for are nominated to it.
     AllowedValues: ["on", "off"]
     Default: "on"
   NodeRepair:
@@ -205,7 +205,7 @@ Parameters:
     Default: info
   LeaderElectionName:
     Type: String
-    Description: The name of Karpenter's leader lease. Joiner stands back while it is held.
+    Description: The name of Karpenter's leader lease. Joiner stands back while it is held in Karpenter's namespace.
     AllowedPattern: "[a-z0-9]([a-z0-9.-]{0,61}[a-z0-9])?"
     Default: karpenter-leader-election
   LogRetentionDays:
@@ -234,7 +234,7 @@ Rules:
 Conditions:
   WatcherOn: !Equals [!Ref Watcher, "on"]
   FollowsZonalShifts: !Equals [!Ref EnableZonalShift, "on"]
-  ReadsPrices: !Equals [!Ref IsolatedVpc, "off"]
+  NotIsolated: !Equals [!Ref IsolatedVpc, "off"]
   HasAlarmTopic: !Not [!Equals [!Ref AlarmTopicArn, ""]]
   HasDashboard: !Equals [!Ref Dashboard, "on"]
   MakesNodeRole: !Equals [!Join ["", !Ref NodeRoleArns], ""]
@@ -397,12 +397,14 @@ Resources:
       InstallerVersion: !Ref InstallerFunction.Version
       ClusterName: !Ref ClusterName
       LeaderElectionName: !Ref LeaderElectionName
+      Steering: !Ref Steering
+      NodeOverlay: !Ref NodeOverlay
       # Unread. With them here, subnets that cannot reach the cluster fail the update.
       Network: !Join [",", [!Join [",", !Ref SubnetIds], !Join [",", !Ref SecurityGroupIds]]]
       LinuxNodeRoles: !If [MakesNodeRole, [!GetAtt NodeRole.Arn], !Ref NodeRoleArns]
       WindowsNodeRoles: !If [HasWindowsRoles, !Ref WindowsNodeRoleArns, []]
 
-  # The installer function applies the CRDs and RBAC, and lets the node roles into the cluster. It deletes nothing.
+  # The installer function applies the manifests of deploy/, and lets the node roles into the cluster. It deletes nothing.
   InstallerFunction:
     Type: AWS::Serverless::Function
     Metadata:
@@ -1008,6 +1010,7 @@ Resources:
                 Resource:
                   - !GetAtt ProvisionerQueue.Arn
                   - !GetAtt TerminationQueue.Arn
+                  - !GetAtt DisruptionQueue.Arn
               - Sid: SetAside
                 Effect: Allow
                 Action: sqs:SendMessage
@@ -1187,6 +1190,7 @@ Resources:
                 Resource:
                   - !GetAtt ProvisionerQueue.Arn
                   - !GetAtt TerminationQueue.Arn
+                  - !GetAtt DisruptionQueue.Arn
               - Sid: Describe
                 Effect: Allow
                 Action: ec2:DescribeInstances
@@ -1410,6 +1414,7 @@ Resources:
                   - !GetAtt ProvisionerQueue.Arn
                   - !GetAtt HousekeepingQueue.Arn
                   - !GetAtt TerminationQueue.Arn
+                  - !GetAtt DisruptionQueue.Arn
               - Sid: Describe
                 Effect: Allow
                 Action:
@@ -1458,7 +1463,7 @@ Resources:
                   Resource: !Ref ImageParameterArns
                 - !Ref AWS::NoValue
               - !If
-                - ReadsPrices
+                - NotIsolated
                 - Sid: ReadPrices
                   Effect: Allow
                   Action: pricing:GetProducts
@@ -1474,20 +1479,24 @@ Resources:
                     StringEquals:
                       arc-zonal-shift:ResourceIdentifier: !Sub arn:${AWS::Partition}:eks:${AWS::Region}:${AWS::AccountId}:cluster/${ClusterName}
                 - !Ref AWS::NoValue
-              - Sid: ListProfiles
-                Effect: Allow
-                Action: iam:ListInstanceProfiles
-                Resource: "*"
+              - !If
+                - NotIsolated
+                - Sid: ListProfiles
+                  Effect: Allow
+                  Action: iam:ListInstanceProfiles
+                  Resource: "*"
+                - !Ref AWS::NoValue
               - Sid: ReadProfiles
                 Effect: Allow
                 Action: iam:GetInstanceProfile
                 Resource: !Sub arn:${AWS::Partition}:iam::${AWS::AccountId}:instance-profile/*
+              # A profile's path is fixed, whereas whoever may tag a profile can make any condition on tags hold.
               - Sid: CreateProfiles
                 Effect: Allow
                 Action:
                   - iam:CreateInstanceProfile
                   - iam:TagInstanceProfile
-                Resource: !Sub arn:${AWS::Partition}:iam::${AWS::AccountId}:instance-profile/*
+                Resource: !Sub arn:${AWS::Partition}:iam::${AWS::AccountId}:instance-profile/karpenter/${AWS::Region}/${ClusterName}/*
                 Condition:
                   StringEquals:
                     aws:RequestTag/eks:eks-cluster-name: !Ref ClusterName
@@ -1495,13 +1504,22 @@ Resources:
                     aws:RequestTag/karpenter.k8s.aws/ec2nodeclass: "*"
                   StringEqualsIfExists:
                     aws:ResourceTag/eks:eks-cluster-name: !Ref ClusterName
-              - Sid: ChangeOwnProfiles
+              - Sid: FillOwnProfiles
+                Effect: Allow
+                Action: iam:AddRoleToInstanceProfile
+                Resource: !Sub arn:${AWS::Partition}:iam::${AWS::AccountId}:instance-profile/karpenter/${AWS::Region}/${ClusterName}/*
+                Condition:
+                  StringEquals:
+                    aws:ResourceTag/eks:eks-cluster-name: !Ref ClusterName
+              - Sid: RemoveOwnProfiles
                 Effect: Allow
                 Action:
-                  - iam:AddRoleToInstanceProfile
                   - iam:DeleteInstanceProfile
                   - iam:RemoveRoleFromInstanceProfile
-                Resource: !Sub arn:${AWS::Partition}:iam::${AWS::AccountId}:instance-profile/*
+                Resource:
+                  - !Sub arn:${AWS::Partition}:iam::${AWS::AccountId}:instance-profile/karpenter/${AWS::Region}/${ClusterName}/*
+                  # Older releases of Karpenter gave this cluster's profiles no path. Joiner cannot tag these.
+                  - !Sub arn:${AWS::Partition}:iam::${AWS::AccountId}:instance-profile/${ClusterName}_*
                 Condition:
                   StringEquals:
                     aws:ResourceTag/topology.kubernetes.io/region: !Ref AWS::Region
@@ -1797,6 +1815,95 @@ Resources:
       TreatMissingData: notBreaching
       AlarmActions: !If [HasAlarmTopic, [!Ref AlarmTopicArn], []]
 
+  StandingBackAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: Joiner is active but does nothing, since Karpenter holds its leader lease. Stop one of the two.
+      Namespace: Joiner
+      MetricName: joiner_standing_back
+      Dimensions:
+        - Name: cluster
+          Value: !Ref ClusterName
+      Statistic: Maximum
+      Period: 300
+      EvaluationPeriods: 1
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 0
+      TreatMissingData: notBreaching
+      AlarmActions: !If [HasAlarmTopic, [!Ref AlarmTopicArn], []]
+
+  RemovalsBlockedAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: Nodes that must go have been blocked for too long. `joiner status` and `joiner explain` say by what.
+      Namespace: Joiner
+      MetricName: joiner_nodes_blocked_too_long
+      Dimensions:
+        - Name: cluster
+          Value: !Ref ClusterName
+      Statistic: Maximum
+      Period: 300
+      EvaluationPeriods: 1
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 0
+      TreatMissingData: notBreaching
+      AlarmActions: !If [HasAlarmTopic, [!Ref AlarmTopicArn], []]
+
+  QuotaExceededAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: EC2 has refused a launch for a quota. `joiner doctor` names the pool and the quota.
+      Namespace: Joiner
+      MetricName: joiner_nodepools_launches_failing
+      Dimensions:
+        - Name: cluster
+          Value: !Ref ClusterName
+        - Name: reason
+          Value: QuotaExceeded
+      Statistic: Maximum
+      Period: 300
+      EvaluationPeriods: 1
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 0
+      TreatMissingData: notBreaching
+      AlarmActions: !If [HasAlarmTopic, [!Ref AlarmTopicArn], []]
+
+  LaunchRefusedAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: EC2 refuses a pool's launch requests. `joiner doctor` gives its reason.
+      Namespace: Joiner
+      MetricName: joiner_nodepools_launches_failing
+      Dimensions:
+        - Name: cluster
+          Value: !Ref ClusterName
+        - Name: reason
+          Value: LaunchRefused
+      Statistic: Maximum
+      Period: 300
+      EvaluationPeriods: 1
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 0
+      TreatMissingData: notBreaching
+      AlarmActions: !If [HasAlarmTopic, [!Ref AlarmTopicArn], []]
+
+  NodeClassUnresolvedAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: A node class's present spec does not resolve, and its last working one is in use. `joiner doctor` names it.
+      Namespace: Joiner
+      MetricName: joiner_nodeclasses_unresolved
+      Dimensions:
+        - Name: cluster
+          Value: !Ref ClusterName
+      Statistic: Maximum
+      Period: 300
+      EvaluationPeriods: 1
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 0
+      TreatMissingData: notBreaching
+      AlarmActions: !If [HasAlarmTopic, [!Ref AlarmTopicArn], []]
+
   # Housekeeping counts the silent functions, so no data means that it is silent itself.
   SilentSweepAlarm:
     Type: AWS::CloudWatch::Alarm
@@ -1826,7 +1933,8 @@ Resources:
         {"widgets": [
           {"type": "alarm", "width": 24, "height": 3, "properties": {"title": "Alarms", "alarms": [
             "${PodsPendingAlarm.Arn}", "${SilentSweepAlarm.Arn}", "${ErrorsAlarm.Arn}", "${CrashesAlarm.Arn}",
-            "${NodesNotJoiningAlarm.Arn}", "${PodsNotLandingAlarm.Arn}",
+            "${NodesNotJoiningAlarm.Arn}", "${PodsNotLandingAlarm.Arn}", "${StandingBackAlarm.Arn}", "${RemovalsBlockedAlarm.Arn}",
+            "${QuotaExceededAlarm.Arn}", "${LaunchRefusedAlarm.Arn}", "${NodeClassUnresolvedAlarm.Arn}",
             "${WakeUpDeadLettersAlarm.Arn}", "${InterruptionDeadLettersAlarm.Arn}", "${GarbageCollectionAlarm.Arn}"]}},
           {"type": "metric", "properties": {"title": "Nodes by pool", "region": "${AWS::Region}", "metrics": [
             [{"expression": "SEARCH('{Joiner,cluster,nodepool} cluster=\"${ClusterName}\" MetricName=\"joiner_nodepools_nodes\"', 'Maximum')"}]]}},
@@ -1845,6 +1953,10 @@ Resources:
             ["Joiner", "joiner_capacity_shortages_total", "cluster", "${ClusterName}", {"stat": "Sum"}]]}},
           {"type": "metric", "properties": {"title": "Disruptions by reason", "region": "${AWS::Region}", "metrics": [
             [{"expression": "SEARCH('{Joiner,cluster,reason} cluster=\"${ClusterName}\" MetricName=\"karpenter_voluntary_disruption_decisions_total\"', 'Sum')"}]]}},
+          {"type": "metric", "properties": {"title": "Blocked nodes and undone moves", "region": "${AWS::Region}", "metrics": [
+            ["Joiner", "joiner_nodes_blocked", "cluster", "${ClusterName}", {"stat": "Maximum"}],
+            ["Joiner", "joiner_nodes_blocked_too_long", "cluster", "${ClusterName}", {"stat": "Maximum"}],
+            [{"expression": "SEARCH('{Joiner,cluster,reason} cluster=\"${ClusterName}\" MetricName=\"joiner_moves_rolled_back_total\"', 'Sum')"}]]}},
           {"type": "metric", "properties": {"title": "Interruptions", "region": "${AWS::Region}", "metrics": [
             [{"expression": "SEARCH('{Joiner,cluster,message_type} cluster=\"${ClusterName}\" MetricName=\"karpenter_interruption_received_messages_total\"', 'Sum')"}]]}},
           {"type": "metric", "properties": {"title": "Errors by function", "region": "${AWS::Region}", "metrics": [

@@ -1,4 +1,4 @@
-# What each function may do in the cluster. The installer applies it, with LeaderElectionName as the lease's name.
+# What each function may do under any settings. The installer applies it, with LeaderElectionName as the lease's name.
 # The template's access entries put each function's role in its group.
 apiVersion: v1
 kind: Namespace
@@ -44,7 +44,7 @@ rules:
     resources: [poddisruptionbudgets]
     verbs: [list]
   - apiGroups: [karpenter.sh]
-    resources: [nodeoverlays, nodepools]
+    resources: [nodepools]
     verbs: [list]
   # To note on a pool that its nodes go unused.
   - apiGroups: [karpenter.sh]
@@ -91,17 +91,25 @@ rules:
     verbs: [list]
   - apiGroups: [storage.k8s.io]
     resources: [csinodes]
-    verbs: [get]
+    verbs: [get, list]
   - apiGroups: [storage.k8s.io]
     resources: [storageclasses]
     verbs: [list]
   - apiGroups: [apps]
     resources: [daemonsets]
     verbs: [list]
-  # For nominatedNodeName. Not needed with Steering=off.
-  - apiGroups: [""]
-    resources: [pods/status]
-    verbs: [patch]
+  - apiGroups: [resource.k8s.io]
+    resources: [deviceclasses, resourceslices]
+    verbs: [list]
+  # To bind this one role while a NodePool needs it. admission.yaml says to whom.
+  - apiGroups: [rbac.authorization.k8s.io]
+    resources: [clusterrolebindings]
+    resourceNames: ["joiner:surge"]
+    verbs: [get, patch]
+  - apiGroups: [rbac.authorization.k8s.io]
+    resources: [clusterroles]
+    resourceNames: ["joiner:surge"]
+    verbs: [bind]
   - apiGroups: [karpenter.sh]
     resources: [nodeclaims]
     verbs: [list, patch, delete]
@@ -125,12 +133,12 @@ rules:
     verbs: [list, patch, delete]
   - apiGroups: [karpenter.sh]
     resources: [nodeclaims]
-    verbs: [list, patch, delete]
+    verbs: [list, create, patch, delete]
   - apiGroups: [karpenter.sh]
-    resources: [nodeoverlays, nodepools]
+    resources: [nodepools]
     verbs: [list]
   - apiGroups: [karpenter.sh]
-    resources: [nodeoverlays/status, nodepools/status]
+    resources: [nodepools/status]
     verbs: [patch]
   - apiGroups: [karpenter.k8s.aws]
     resources: [ec2nodeclasses]
@@ -165,13 +173,6 @@ rules:
   - apiGroups: [""]
     resources: [pods]
     verbs: [list, delete]
-  # Only for pools with joiner/surge-single-replicas.
-  - apiGroups: [""]
-    resources: [pods]
-    verbs: [patch]
-  - apiGroups: [apps]
-    resources: [deployments, replicasets]
-    verbs: [get]
   - apiGroups: [""]
     resources: [pods/eviction]
     verbs: [create]
@@ -215,13 +216,13 @@ rules:
     resources: [storageclasses]
     verbs: [list]
   - apiGroups: [apps]
-    resources: [daemonsets]
+    resources: [daemonsets, replicasets, statefulsets]
     verbs: [list]
   - apiGroups: [policy]
     resources: [poddisruptionbudgets]
     verbs: [list]
   - apiGroups: [karpenter.sh]
-    resources: [nodeoverlays, nodepools]
+    resources: [nodepools]
     verbs: [list]
   - apiGroups: [karpenter.sh]
     resources: [nodepools/finalizers]
@@ -256,6 +257,10 @@ rules:
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     resourceNames: [karpenter-leader-election]
+    verbs: [list]
+  # They show whether such a lease is in Karpenter's namespace.
+  - apiGroups: [rbac.authorization.k8s.io]
+    resources: [clusterrolebindings]
     verbs: [list]
   - apiGroups: [apiextensions.k8s.io]
     resources: [customresourcedefinitions]
@@ -453,10 +458,10 @@ metadata:
 rules:
   - apiGroups: [""]
     resources: [configmaps]
-    verbs: [get]
+    verbs: [get, create]
   - apiGroups: [""]
     resources: [configmaps]
-    resourceNames: [joiner-rehearsal]
+    resourceNames: [joiner-disruption, joiner-rehearsal]
     verbs: [patch]
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
@@ -514,7 +519,7 @@ rules:
     resources: [runtimeclasses]
     verbs: [list]
   - apiGroups: [apps]
-    resources: [daemonsets]
+    resources: [daemonsets, replicasets, statefulsets]
     verbs: [list]
   - apiGroups: [policy]
     resources: [poddisruptionbudgets]
@@ -529,6 +534,7 @@ rules:
     resources: [configmaps]
     resourceNames:
       - joiner-catalog
+      - joiner-disruption
       - joiner-heartbeats
       - joiner-observed
       - joiner-pause

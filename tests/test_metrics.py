@@ -56,6 +56,6 @@ def test_a_nodes_life_is_counted_once_in_few_series(sandbox):
     (lifetime,), (termination,) = found[LIFETIME, "default"], found[TERMINATION, "default"]
     assert lifetime >= termination > 0
     assert found["joiner_nodepools_nodes", "default"][-1] == 0
-    assert len(found) <= 17
+    assert len(found) <= 19
     (document,) = (entry for entry in sandbox.logs("termination") if LIFETIME in entry)
     assert (document["le_900"], document["le_inf"]) == (1, 1)

@@ -71,9 +71,8 @@ def test_without_steering_every_pod_still_runs(sandbox):
 
 
 def test_every_pod_runs_where_nominations_are_refused(sandbox):
-    role = sandbox.kube.get("clusterroles", "joiner:lifecycle")
-    rules = [rule for rule in role["rules"] if rule["resources"] != ["pods/status"]]
-    sandbox.kube.patch("clusterroles", name_of(role), {"rules": rules})
+    role = sandbox.kube.get("clusterroles", "joiner:steering")
+    sandbox.kube.patch("clusterroles", name_of(role), {"rules": []})
     try:
         apply_a_tight_fit(sandbox)
         wait_until_all_run(sandbox)

@@ -3,6 +3,8 @@ import re
 
 import pytest
 
+from joiner_sandbox.aws.config import ACCOUNT
+from joiner_sandbox.aws.policy import Need, allows
 from joiner_sandbox.sandbox import CHECKOUT, PARAMETERS
 from joiner_sandbox.template.intrinsics import Resolver, TemplateError, parse
 from joiner_sandbox.template.reader import read_stack
@@ -56,6 +58,35 @@ def test_only_this_clusters_instances_can_be_terminated():
         assert statement["Condition"]["StringEquals"] == {
             "aws:ResourceTag/eks:eks-cluster-name": "blue"
         }
+
+
+def test_housekeeping_changes_only_profiles_under_this_clusters_path():
+    policies = read(ClusterName="blue").functions["housekeeping"].policies
+    removal = {"RemoveRoleFrom", "Delete"}
+    every = {"Create", "Tag", "AddRoleTo", *removal}
+    own = {
+        "eks:eks-cluster-name": "blue",
+        "karpenter.k8s.aws/ec2nodeclass": "default",
+        "topology.kubernetes.io/region": "us-east-1",
+    }
+
+    def allowed(path, tags):
+        arn = f"arn:aws:iam::{ACCOUNT}:instance-profile/{path}"
+        needs = {verb: Need(f"iam:{verb}InstanceProfile", arn, tags, own) for verb in every}
+        return {verb for verb, need in needs.items() if allows(policies, need)}
+
+    assert allowed("karpenter/us-east-1/blue/uid/blue_1", own) == every
+    for path in ("bastion", "karpenter/us-east-1/blue-2/uid/x", "karpenter/us-west-2/blue/uid/x"):
+        assert allowed(path, {}) == allowed(path, own) == set()
+    # An older Karpenter's.
+    assert (allowed("blue_1", {}), allowed("blue_1", own)) == (set(), removal)
+
+
+def test_the_dashboard_shows_every_alarm():
+    resources = parse(TEMPLATE.read_text())["Resources"]
+    alarms = {name for name, each in resources.items() if each["Type"].endswith("::Alarm")}
+    body = resources["ClusterDashboard"]["Properties"]["DashboardBody"]["Fn::Sub"]
+    assert set(re.findall(r"\$\{(\w+)\.Arn}", body)) == alarms
 
 
 def test_no_partition_or_region_is_written_out():

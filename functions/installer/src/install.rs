@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use joiner_cloud::Cloud;
 use joiner_cluster::{Cluster, ListParams};
 use joiner_core::api::EC2NodeClass;
-use joiner_core::install::{self, CrdStep, NodeEntry};
+use joiner_core::install::{self, CrdStep, NodeEntry, OptionalRights};
 use k8s_openapi::api::apps::v1::Deployment;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use serde::{Deserialize, Serialize};
@@ -22,6 +22,8 @@ const PAUSE: Duration = Duration::from_secs(1);
 pub(crate) struct Stack {
     pub(crate) cluster_name: String,
     pub(crate) karpenter_lease: String,
+    pub(crate) steering: bool,
+    pub(crate) node_overlay: bool,
 }
 
 #[derive(Debug, Default, Serialize)]
@@ -62,9 +64,7 @@ async fn once(stack: &Stack, properties: &Properties) -> Result<Findings> {
     let cluster = Cluster::connect(&details.endpoint, &details.certificate_authority, &token.value, "joiner")?;
 
     let mut karpenter_found = apply_crds(&cluster).await?;
-    for manifest in manifests::rbac(&stack.karpenter_lease)? {
-        cluster.apply(&manifest).await.context("applying RBAC")?;
-    }
+    grant_rights(&cluster, stack).await?;
     let controllers = ListParams::default().labels(install::KARPENTER_SELECTOR);
     cluster.visit(controllers, |_: Deployment| karpenter_found = true).await.context("looking for Karpenter")?;
 
@@ -72,6 +72,25 @@ async fn once(stack: &Stack, properties: &Properties) -> Result<Findings> {
     warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
     tracing::info!(karpenter_found, "installed");
     Ok(Findings { karpenter_found, warnings })
+}
+
+/// The policies come first, so that no right is ever without its limits.
+async fn grant_rights(cluster: &Cluster, stack: &Stack) -> Result<()> {
+    for manifest in manifests::admission_policies()? {
+        let applied = cluster.apply(&manifest).await;
+        if applied.as_ref().is_err_and(joiner_cluster::Error::is_not_found) {
+            let cause = "the cluster serves no ValidatingAdmissionPolicy; upgrade it to Kubernetes 1.30 or later";
+            return Err(Refusal(cause.into()).into());
+        }
+        applied.context("applying the admission policies")?;
+    }
+    let (pools, claims) = futures::try_join!(cluster.list(), cluster.list()).context("listing pools and claims")?;
+    let surge = install::needs_surge(&pools.items, &claims.items);
+    let rights = OptionalRights { steering: stack.steering, node_overlay: stack.node_overlay, surge };
+    for manifest in manifests::optional_rbac(rights)?.into_iter().chain(manifests::rbac(&stack.karpenter_lease)?) {
+        cluster.apply(&manifest).await.context("applying RBAC")?;
+    }
+    Ok(())
 }
 
 /// Returns the warnings.

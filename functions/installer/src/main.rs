@@ -1,4 +1,4 @@
-//! CloudFormation's custom resource: applies the CRDs and RBAC, and lets the node roles into the cluster.
+//! CloudFormation's custom resource: applies the manifests of `deploy`, and lets the node roles into the cluster.
 //!
 //! It deletes nothing, since deleting a CRD would delete every node. An empty event applies the manifests again.
 
@@ -52,6 +52,11 @@ async fn carry_out(request: &Request, deadline: Instant) -> Result<Findings> {
         return Ok(Findings::default());
     }
     let variable = |name| std::env::var(name).with_context(|| format!("{name} is not set"));
-    let stack = Stack { cluster_name: variable("CLUSTER_NAME")?, karpenter_lease: variable("LEADER_ELECTION_NAME")? };
+    let stack = Stack {
+        cluster_name: variable("CLUSTER_NAME")?,
+        karpenter_lease: variable("LEADER_ELECTION_NAME")?,
+        steering: variable("STEERING")? == "on",
+        node_overlay: variable("NODE_OVERLAY")? == "on",
+    };
     install::until(deadline, &stack, &request.properties()?).await
 }

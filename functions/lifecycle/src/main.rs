@@ -4,6 +4,7 @@ mod daemons;
 mod pools;
 mod steer;
 mod steps;
+mod surge_binding;
 mod view;
 
 use std::collections::HashMap;

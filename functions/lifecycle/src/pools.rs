@@ -10,6 +10,7 @@ use joiner_core::lifecycle::{self, Decision};
 use joiner_core::{backoff, labels};
 use joiner_runtime::Invocation;
 
+use crate::surge_binding;
 use crate::view::View;
 
 const MAX_WRITES: usize = 3;
@@ -17,6 +18,9 @@ const TIME_FOR_A_POOL: Duration = Duration::from_secs(1);
 
 pub(crate) async fn update(invocation: &Invocation, view: &View, done: &[(&NodeClaim, &Decision)]) -> Result<()> {
     let pools = invocation.cluster.list::<NodePool>().await.context("listing NodePools")?.items;
+    if let Err(error) = surge_binding::update(invocation, &pools, &view.claims).await {
+        invocation.report(&error);
+    }
     let pools = pools.into_iter().filter(|pool| pool.spec.template.spec.node_class_ref.is_ec2() && !pool.is_deleting());
     for pool in pools.take_while(|_| invocation.has_time_for(TIME_FOR_A_POOL)) {
         let name = pool.name().to_owned();

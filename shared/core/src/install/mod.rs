@@ -1,8 +1,11 @@
 //! What the installer does about what a cluster already has.
 
+mod rights;
+
 use std::collections::BTreeMap;
 
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+pub use rights::{OptionalRights, SURGE_BINDING, needs_surge, surge_binding};
 
 use crate::api::{EC2NodeClass, Family};
 

@@ -67,3 +67,18 @@ fn a_role_that_windows_nodes_use_gets_no_linux_entry() {
     assert_eq!(objection(NodeEntry::Windows, NODES, &classes), None);
     assert_eq!(objection(NodeEntry::Linux, NODES, &classes[..1]), None);
 }
+
+#[test]
+fn the_right_to_surge_outlasts_the_opt_in_until_its_drains_end() {
+    use crate::api::annotations::SURGE_SINGLE_REPLICAS;
+    use crate::api::{NodeClaim, NodePool};
+
+    let (mut pools, mut claims) = ([NodePool::default()], [NodeClaim::default()]);
+    assert!(!needs_surge(&pools, &claims));
+    pools[0].annotate(SURGE_SINGLE_REPLICAS, "True");
+    assert!(needs_surge(&pools, &claims));
+    pools[0].annotate(SURGE_SINGLE_REPLICAS, "false");
+    assert!(!needs_surge(&pools, &claims));
+    claims[0].annotate(SURGE_SINGLE_REPLICAS, "true");
+    assert!(needs_surge(&pools, &claims));
+}

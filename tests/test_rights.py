@@ -1,0 +1,110 @@
+"""What RBAC and the admission policies let the functions do, on the real API server."""
+
+import json
+
+import pytest
+from manifests import deployment, node_class, node_pool
+from observe import name_of, pods, wait_until_running
+
+from joiner_sandbox.errors import SandboxError
+from joiner_sandbox.waiting import wait_for
+
+SURGES = "joiner/surge-single-replicas"
+NO_HASH = {"pod-template-hash": None}
+
+
+def refusal(sandbox, function, kind, name, patch, *options):
+    """Why a dry run of the patch fails under the function's group, or None."""
+    identity = "--as=test", f"--as-group=joiner:{function}"
+    arguments = "--dry-run=server", "--type=merge", "--patch", json.dumps(patch), *options
+    try:
+        sandbox.kube.kubectl("patch", kind, name, *identity, *arguments)
+    except SandboxError as error:
+        return str(error)
+    return None
+
+
+def may(sandbox, function, verb, resource, subresource=""):
+    attributes = {"verb": verb, "resource": resource, "subresource": subresource}
+    attributes["group"] = "karpenter.sh" if resource == "nodeoverlays" else ""
+    spec = {"groups": [f"joiner:{function}"], "resourceAttributes": attributes}
+    path = "/apis/authorization.k8s.io/v1/subjectaccessreviews"
+    return sandbox.kube.request("POST", path, {"spec": spec})["status"]["allowed"]
+
+
+def opt_in_to_surges(sandbox, pool):
+    pool["metadata"]["annotations"] = {SURGES: "true"}
+    sandbox.kube.apply(pool)
+    sandbox.functions.sweep("lifecycle")
+    wait_for(lambda: may(sandbox, "termination", "patch", "pods"), "the right to patch pods")
+
+
+@pytest.fixture
+def pod_reader(sandbox):
+    """kubectl reads a pod before it patches it, which the functions neither do nor may."""
+    sandbox.kube.kubectl("create", "role", "reader", "--verb=get", "--resource=pods,pods/status")
+    sandbox.kube.kubectl("create", "rolebinding", "reader", "--role=reader", "--user=test")
+    yield
+    sandbox.kube.kubectl("delete", "role,rolebinding", "reader")
+
+
+def test_a_right_comes_and_goes_with_the_setting_that_needs_it(sandbox):
+    def rights():
+        return [
+            may(sandbox, "lifecycle", "patch", "pods", "status"),
+            may(sandbox, "provisioner", "list", "nodeoverlays"),
+            may(sandbox, "termination", "patch", "pods"),
+        ]
+
+    sandbox.functions.sweep("lifecycle")
+    wait_for(lambda: rights() == [True, False, False], "the default rights")
+    opt_in_to_surges(sandbox, node_pool())
+    sandbox.redeploy(Steering="off", NodeOverlay="on")
+    wait_for(lambda: rights() == [False, True, True], "the opposite rights")
+    sandbox.kube.patch("nodepools", "default", {"metadata": {"annotations": {SURGES: None}}})
+    sandbox.functions.sweep("lifecycle")
+    wait_for(lambda: rights() == [False, True, False], "the end of the right to patch pods")
+
+    others = {"subjects": [{"kind": "Group", "name": "joiner:lifecycle"}]}
+    cause = refusal(sandbox, "lifecycle", "clusterrolebinding", "joiner:surge", others)
+    assert "termination function alone" in cause
+
+
+@pytest.mark.usefixtures("pod_reader")
+def test_the_policy_refuses_every_change_to_a_pod_but_joiners_own(sandbox):
+    opt_in_to_surges(sandbox, node_pool())
+    sandbox.kube.apply(node_class(), deployment(), deployment("waits", schedulerName="absent"))
+    wait_until_running(sandbox)
+    (bound,), (unbound,) = pods(sandbox), pods(sandbox, "waits", "Pending")
+    owners = bound["metadata"]["ownerReferences"]
+    second = {"apiVersion": "apps/v1", "kind": "Deployment", "name": "web", "uid": "web"}
+    surge = {
+        "labels": NO_HASH,
+        "annotations": {"joiner/succeeded": "{}"},
+        "ownerReferences": [*owners, second],
+    }
+    nomination = {"status": {"nominatedNodeName": "a"}}
+
+    def by_termination(patch):
+        return refusal(sandbox, "termination", "pod", name_of(bound), patch)
+
+    def by_lifecycle(pod, patch):
+        return refusal(sandbox, "lifecycle", "pod", name_of(pod), patch, "--subresource=status")
+
+    assert by_termination({"metadata": surge}) is None
+    assert by_lifecycle(unbound, nomination) is None
+    container = bound["spec"]["containers"][0] | {"image": "other"}
+    for cause in [
+        by_termination({"metadata": surge, "spec": {"containers": [container]}}),
+        by_termination({"metadata": {"labels": {"pod-template-hash": "other"}}}),
+        by_termination({"metadata": surge | {"labels": NO_HASH | {"app": None}}}),
+        by_termination({"metadata": surge | {"labels": NO_HASH | {"role": "admin"}}}),
+        by_termination({"metadata": surge | {"annotations": {"other": "1"}}}),
+        by_termination({"metadata": surge | {"finalizers": ["example.com/stay"]}}),
+        by_termination({"metadata": surge | {"ownerReferences": [second]}}),
+        by_lifecycle(bound, {"status": {"message": "other"}}),
+        by_lifecycle(bound, {"status": {"conditions": None}}),
+        by_lifecycle(unbound, {"status": {"phase": "Failed"}}),
+        by_lifecycle(unbound, nomination | {"metadata": {"labels": NO_HASH}}),
+    ]:
+        assert "denied request: Joiner may" in str(cause)
