@@ -1,6 +1,9 @@
 //! What a pod takes from a node, counted as kube-scheduler counts it.
 
+use std::collections::BTreeMap;
+
 use k8s_openapi::api::core::v1::{Container, Pod, PodSpec, ResourceRequirements};
+use k8s_openapi::apimachinery::pkg::api::resource::Quantity as ApiQuantity;
 
 use super::predicates::has_condition;
 use crate::quantity::Quantity;
@@ -8,13 +11,20 @@ use crate::resources::{CPU, MEMORY, PODS, ResourceError, Resources};
 
 const HUGE_PAGES_PREFIX: &str = "hugepages-";
 
+/// From a status: the resources that are in effect, and those that the kubelet has allocated.
+type Granted<'a> = (&'a ResourceRequirements, Option<&'a BTreeMap<String, ApiQuantity>>);
+
 /// The pod's effective requests, with its one `pods`. Limits are not read: a pod made from a template needs
 /// [`default_requests_to_limits`] first.
 pub fn requests(pod: &Pod) -> Result<Resources, ResourceError> {
     let mut total = Resources::new();
     if let Some(spec) = &pod.spec {
         total = containers_peak(pod, spec)?;
-        for (name, quantity) in requested(spec.resources.as_ref())?.iter().filter(|(name, _)| is_pod_level(name)) {
+        let wanted = requested(spec.resources.as_ref())?;
+        let granted =
+            pod.status.as_ref().and_then(|it| Some((it.resources.as_ref()?, it.allocated_resources.as_ref())));
+        let held = held_during_resize(pod, &wanted, granted.filter(|_| !wanted.is_empty()))?;
+        for (name, quantity) in held.iter().filter(|(name, _)| is_pod_level(name) && wanted.contains(name)) {
             total.set(name, quantity);
         }
         total += &Resources::from_api(spec.overhead.as_ref())?;
@@ -66,16 +76,20 @@ fn containers_peak(pod: &Pod, spec: &PodSpec) -> Result<Resources, ResourceError
     Ok(peak)
 }
 
-/// During a resize in place, a container holds the greatest of its old and its new size.
 fn held(pod: &Pod, container: &Container) -> Result<Resources, ResourceError> {
     let lists = pod.status.iter().flat_map(|status| [&status.container_statuses, &status.init_container_statuses]);
     let status = lists.flatten().flatten().find(|status| status.name == container.name && status.resources.is_some());
-    let Some(status) = status else { return requested(container.resources.as_ref()) };
+    let granted = status.and_then(|it| Some((it.resources.as_ref()?, it.allocated_resources.as_ref())));
+    held_during_resize(pod, &requested(container.resources.as_ref())?, granted)
+}
 
-    let mut held = requested(status.resources.as_ref())?;
-    held.raise_to(&Resources::from_api(status.allocated_resources.as_ref())?);
+/// During a resize in place, a container or a whole pod holds the greatest of its old and its new size.
+fn held_during_resize(pod: &Pod, wanted: &Resources, granted: Option<Granted>) -> Result<Resources, ResourceError> {
+    let Some((in_effect, allocated)) = granted else { return Ok(wanted.clone()) };
+    let mut held = requested(Some(in_effect))?;
+    held.raise_to(&Resources::from_api(allocated)?);
     if !has_condition(pod, "PodResizePending", "Infeasible") {
-        held.raise_to(&requested(container.resources.as_ref())?);
+        held.raise_to(wanted);
     }
     Ok(held)
 }

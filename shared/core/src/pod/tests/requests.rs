@@ -99,3 +99,17 @@ fn a_bad_quantity_is_named() {
     let error = requests(&pod(&[("spec.containers", json!([cpu("a", "lots")]))])).unwrap_err().to_string();
     assert!(error.contains("cpu") && error.contains("lots"), "{error}");
 }
+
+#[test]
+fn a_resize_of_the_whole_pod_holds_the_greater_size_too() {
+    for (wanted, reason, expected) in [("1", "", "3"), ("8", "Deferred", "8"), ("8", "Infeasible", "3")] {
+        let pod = pod(&[
+            ("spec.containers", json!([cpu("a", "100m")])),
+            ("spec.resources.requests", json!({"cpu": wanted})),
+            ("status.resources.requests", json!({"cpu": "2"})),
+            ("status.allocatedResources", json!({"cpu": "3"})),
+            ("status.conditions", json!([{"type": "PodResizePending", "status": "True", "reason": reason}])),
+        ]);
+        assert_requests(&pod, json!({"cpu": expected}));
+    }
+}
