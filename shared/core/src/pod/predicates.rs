@@ -1,7 +1,7 @@
 //! Karpenter's pod predicates, under its names.
 
 use jiff::{SignedDuration, Timestamp};
-use k8s_openapi::api::core::v1::{Pod, PodAntiAffinity, PodCondition};
+use k8s_openapi::api::core::v1::{NodeSelectorTerm, Pod, PodAntiAffinity, PodCondition};
 
 use super::{has_do_not_disrupt, is_protected, tolerates};
 use crate::api::taints;
@@ -9,6 +9,11 @@ use crate::duration;
 
 /// How long a pod may outlive its `deletionTimestamp`, which already includes its grace period.
 const STUCK_AFTER: SignedDuration = SignedDuration::from_mins(1);
+/// The kinds that make one pod for each node, in whichever API group. The last is Datadog's.
+const DAEMON_SET_KINDS: [&str; 2] = ["DaemonSet", "ExtendedDaemonSetReplicaSet"];
+/// The kinds that replace a pod from the same template, with whatever node that names.
+const REPLICATED_KINDS: [&str; 5] = ["ReplicaSet", "ReplicationController", "StatefulSet", "Job", "CloneSet"];
+const MIRROR_ANNOTATION: &str = "kubernetes.io/config.mirror";
 
 pub fn is_terminal(pod: &Pod) -> bool {
     matches!(phase(pod), Some("Succeeded" | "Failed"))
@@ -55,8 +60,9 @@ pub fn is_owned_by(pod: &Pod, kinds: &[(&str, &str)]) -> bool {
     owners.any(|owner| kinds.contains(&(owner.api_version.as_str(), owner.kind.as_str())))
 }
 
+/// Kubernetes' own, or another project's such as OpenKruise's.
 pub fn is_owned_by_daemon_set(pod: &Pod) -> bool {
-    is_owned_by(pod, &[("apps/v1", "DaemonSet")])
+    has_owner_of_kind(pod, &DAEMON_SET_KINDS)
 }
 
 pub fn is_owned_by_stateful_set(pod: &Pod) -> bool {
@@ -66,6 +72,12 @@ pub fn is_owned_by_stateful_set(pod: &Pod) -> bool {
 /// Whether it mirrors a static pod.
 pub fn is_owned_by_node(pod: &Pod) -> bool {
     is_owned_by(pod, &[("v1", "Node")])
+        || pod.metadata.annotations.as_ref().is_some_and(|all| all.contains_key(MIRROR_ANNOTATION))
+}
+
+/// Whether it is there to serve its node, and so ends with it and needs no room elsewhere.
+pub fn belongs_to_its_node(pod: &Pod) -> bool {
+    is_owned_by_daemon_set(pod) || is_owned_by_node(pod) || was_made_for_its_node(pod)
 }
 
 pub fn has_pod_anti_affinity(pod: &Pod) -> bool {
@@ -152,8 +164,25 @@ pub(super) fn has_condition(pod: &Pod, type_: &str, reason: &str) -> bool {
     pod.status.iter().flat_map(|status| status.conditions.iter().flatten()).any(matches)
 }
 
-fn belongs_to_its_node(pod: &Pod) -> bool {
-    is_owned_by_daemon_set(pod) || is_owned_by_node(pod)
+fn has_owner_of_kind(pod: &Pod, kinds: &[&str]) -> bool {
+    pod.metadata.owner_references.iter().flatten().any(|owner| kinds.contains(&owner.kind.as_str()))
+}
+
+/// Controllers such as Mountpoint for S3's name the node in `matchFields`. A replica that is pinned so, or a pod with
+/// data of its own, is a workload that cannot move, and its node must stay.
+fn was_made_for_its_node(pod: &Pod) -> bool {
+    let Some(spec) = &pod.spec else { return false };
+    let names_its_node = |term: &NodeSelectorTerm| {
+        term.match_fields.iter().flatten().any(|field| {
+            field.operator == "In"
+                && matches!(field.values.as_deref(), Some([only]) if Some(only) == spec.node_name.as_ref())
+        })
+    };
+    let affinity = spec.affinity.as_ref().and_then(|affinity| affinity.node_affinity.as_ref());
+    let required = affinity.and_then(|all| all.required_during_scheduling_ignored_during_execution.as_ref());
+    required.is_some_and(|it| !it.node_selector_terms.is_empty() && it.node_selector_terms.iter().all(names_its_node))
+        && !has_owner_of_kind(pod, &REPLICATED_KINDS)
+        && spec.volumes.iter().flatten().all(|volume| volume.persistent_volume_claim.is_none())
 }
 
 fn phase(pod: &Pod) -> Option<&str> {

@@ -58,7 +58,7 @@ fn a_terminating_pod_is_reschedulable_only_for_a_stateful_set() {
 #[test]
 fn an_owner_must_match_in_both_version_and_kind() {
     assert!(is_owned_by_daemon_set(&pod(&[owner("apps/v1", "DaemonSet")])));
-    assert!(!is_owned_by_daemon_set(&pod(&[owner("extensions/v1beta1", "DaemonSet")])));
+    assert!(!is_owned_by_stateful_set(&pod(&[owner("example.com/v1", "StatefulSet")])));
     assert!(is_owned_by(&pod(&[owner("batch/v1", "Job")]), &[("v1", "Node"), ("batch/v1", "Job")]));
 }
 
@@ -108,4 +108,31 @@ fn a_claim_on_the_pod_or_any_container_is_a_dra_requirement() {
     assert!(has_dra_requirements(&pod(&[("spec.containers", containers.clone())])));
     assert!(has_dra_requirements(&pod(&[("spec.initContainers", containers)])));
     assert!(!has_dra_requirements(&pod(&[("spec.resourceClaims", json!([]))])));
+}
+
+#[test]
+fn a_pod_that_serves_its_node_needs_no_room_elsewhere_whatever_made_it() {
+    let on = |node| ("spec.nodeName", json!(node));
+    let field = json!({"key": "metadata.name", "operator": "In", "values": ["old"]});
+    let terms = "spec.affinity.nodeAffinity.requiredDuringSchedulingIgnoredDuringExecution.nodeSelectorTerms";
+    let pinned = || (terms, json!([{"matchFields": [field]}]));
+    for fields in [
+        vec![owner("apps.kruise.io/v1alpha1", "DaemonSet")],
+        vec![owner("datadoghq.com/v1alpha1", "ExtendedDaemonSetReplicaSet")],
+        vec![("metadata.annotations", json!({"kubernetes.io/config.mirror": "hash"}))],
+        vec![on("old"), pinned()],
+        vec![on("old"), pinned(), owner("apps.kruise.io/v1alpha1", "BroadcastJob")],
+    ] {
+        assert!(!is_reschedulable(&pod(&fields)), "{fields:?}");
+    }
+    let data = ("spec.volumes", json!([{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}]));
+    for fields in [
+        vec![on("old"), pinned(), owner("apps/v1", "ReplicaSet")],
+        vec![on("old"), pinned(), data],
+        vec![on("old"), (terms, json!([{"matchFields": [field]}, {"matchExpressions": []}]))],
+        vec![on("old"), ("spec.nodeSelector", json!({"kubernetes.io/hostname": "old"}))],
+        vec![pinned()],
+    ] {
+        assert!(is_reschedulable(&pod(&fields)), "{fields:?}");
+    }
 }
