@@ -1,10 +1,13 @@
 //! A node's capacity, and how much of it is left for pods.
 
+mod reservations;
+
 use std::collections::BTreeMap;
 
+use self::reservations::Reservations;
 use super::family::Family;
 use super::{CatalogSettings, TypeFacts, trunking};
-use crate::api::{BlockDeviceMapping, EC2NodeClassSpec, Kubelet};
+use crate::api::{BlockDeviceMapping, EC2NodeClassSpec};
 use crate::quantity::Quantity;
 use crate::resources::{self, CPU, EPHEMERAL_STORAGE, MEMORY, PODS, Resources};
 
@@ -19,12 +22,13 @@ pub(super) struct Sizing<'a> {
     spec: &'a EC2NodeClassSpec,
     settings: &'a CatalogSettings,
     family: Family,
-    kubelet: Kubelet,
+    kubelet: Reservations,
 }
 
 impl<'a> Sizing<'a> {
     pub(super) fn new(spec: &'a EC2NodeClassSpec, settings: &'a CatalogSettings) -> Self {
-        Self { spec, settings, family: Family::of(spec), kubelet: spec.kubelet_settings().unwrap_or_default() }
+        let family = Family::of(spec);
+        Self { spec, settings, family, kubelet: Reservations::of(spec, family) }
     }
 
     pub(super) fn capacity(&self, facts: &TypeFacts, observed_memory: Option<Quantity>) -> Resources {
@@ -67,6 +71,16 @@ impl<'a> Sizing<'a> {
             let kube = set_in(&self.kubelet.kube_reserved).unwrap_or(default_reserved);
             let system = set_in(&self.kubelet.system_reserved).unwrap_or_default();
             allocatable.set(name, capacity.get(name) - kube - system - threshold);
+        }
+        if let Some(highest) = self.kubelet.cpus.last() {
+            // The kubelet does not start if it is to reserve a CPU that the machine lacks.
+            if *highest >= facts.vcpus {
+                return Resources::new();
+            }
+            allocatable.set(CPU, units(facts.vcpus - self.kubelet.cpus.len() as u32));
+        }
+        if self.kubelet.hides_storage {
+            allocatable.remove(EPHEMERAL_STORAGE);
         }
         allocatable
     }

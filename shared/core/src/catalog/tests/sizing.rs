@@ -150,3 +150,48 @@ fn the_lowest_memory_seen_wins_until_it_expires() {
     merged.prune(at(150 * 1440));
     assert_eq!(merged, ObservedMemory::default());
 }
+
+#[test]
+fn reserved_system_cpus_replace_both_other_reservations_of_cpu() {
+    let with = |name, cpus| {
+        Case::of(name).spec(json!({"kubelet": {"reservedSystemCPUs": cpus, "systemReserved": {"cpu": "1"}}}))
+    };
+    assert_eq!(with("m5.xlarge", "0-1").allocatable(CPU), "2");
+    assert_eq!(with("m5.2xlarge", "0-2,1,7").allocatable(CPU), "4");
+    assert_eq!(with("m5.xlarge", "0,4").allocatable(PODS), "0", "its kubelet would not start");
+}
+
+#[test]
+fn a_node_without_storage_isolation_offers_no_storage() {
+    let case = Case::of("m5.large").spec(json!({"kubelet": {"localStorageCapacityIsolation": false}}));
+    assert_eq!(case.allocatable(EPHEMERAL_STORAGE), "0");
+}
+
+#[test]
+fn kubelet_settings_in_user_data_count_where_they_reach_the_node() {
+    let node_config =
+        |kubelet| format!("apiVersion: node.eks.aws/v1alpha1\nkind: NodeConfig\nspec: {{kubelet: {kubelet}}}\n");
+    let config = node_config("{config: {maxPods: 9, systemReserved: {cpu: 500m, memory: 1000Mi}}}");
+    let mime = format!(
+        "MIME-Version: 1.0\nContent-Type: multipart/mixed; boundary=\"B\"\n\n\
+         --B\nContent-Type: application/node.eks.aws\n\n{config}\n--B--\n"
+    );
+    let flags = node_config("{flags: ['--max-pods=9', '--system-reserved=cpu=1']}");
+    let toml = "[settings.kubernetes.system-reserved]\ncpu = '500m'\nmemory = '1000Mi'";
+    let script = "#!/bin/bash\n# --max-pods=5\nbootstrap.sh c --kubelet-extra-args '--max-pods=9 --reserved-cpus 0'";
+    let own = json!({"systemReserved": {"cpu": "100m"}});
+    for (family, user_data, kubelet, expected) in [
+        ("AL2023", config.as_str(), json!({}), ["1430m", "5903Mi", "29"]),
+        ("AL2023", &mime, json!({}), ["1430m", "5903Mi", "29"]),
+        ("AL2023", &config, own.clone(), ["1830m", "5903Mi", "29"]),
+        ("AL2023", &flags, own.clone(), ["930m", "6903Mi", "9"]),
+        ("Bottlerocket", toml, json!({}), ["1430m", "5903Mi", "29"]),
+        ("Bottlerocket", toml, own, ["1830m", "6903Mi", "29"]),
+        ("Custom", &mime, json!({}), ["1430m", "5903Mi", "9"]),
+        ("Custom", script, json!({}), ["1", "6903Mi", "9"]),
+        ("AL2", &config, json!({}), ["1930m", "6903Mi", "29"]),
+    ] {
+        let case = Case::of("m5.large").spec(json!({"amiFamily": family, "userData": user_data, "kubelet": kubelet}));
+        assert_eq!([CPU, MEMORY, PODS].map(|name| case.allocatable(name)), expected, "{family}: {user_data}");
+    }
+}

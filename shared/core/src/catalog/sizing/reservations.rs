@@ -1,0 +1,131 @@
+//! The kubelet settings that change allocatable, from every place in a node class by which they reach the node.
+//! What cannot be read counts as unset; validation reports it.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use mail_parser::MessageParser;
+use serde_json::Value;
+
+use crate::api::{EC2NodeClassSpec, Family};
+
+/// Far more than any instance has.
+const HIGHEST_CPU_ID: u32 = 8191;
+
+type Settings = BTreeMap<String, String>;
+
+#[derive(Default)]
+pub(super) struct Reservations {
+    pub max_pods: Option<u32>,
+    pub pods_per_core: Option<u32>,
+    pub kube_reserved: Settings,
+    pub system_reserved: Settings,
+    pub eviction_hard: Settings,
+    /// `reservedSystemCPUs`. It replaces the CPU of both other reservations.
+    pub cpus: BTreeSet<u32>,
+    /// With `localStorageCapacityIsolation: false`, a node reports no ephemeral storage.
+    pub hides_storage: bool,
+}
+
+impl Reservations {
+    /// `spec.kubelet` overrides the user data's configuration, and a flag overrides both.
+    pub(super) fn of(spec: &EC2NodeClassSpec, family: Family) -> Self {
+        let mut all = Self::default();
+        let user_data = spec.user_data.as_deref().unwrap_or_default().trim_start_matches('\u{feff}').trim_start();
+        let (mut flags, is_custom) = (Vec::new(), family == Family::Custom);
+        if family == Family::Bottlerocket || is_custom {
+            all.read_bottlerocket(user_data);
+        }
+        for part in parts(user_data).iter().filter(|_| family == Family::Al2023 || is_custom) {
+            let documents: Vec<Value> = serde_saphyr::from_multiple(part).unwrap_or_default();
+            for kubelet in documents.iter().filter(|it| it["kind"] == "NodeConfig").map(|it| &it["spec"]["kubelet"]) {
+                all.read_config(&kubelet["config"], true);
+                let own = kubelet["flags"].as_array().into_iter().flatten();
+                flags.extend(own.filter_map(Value::as_str).map(String::from));
+            }
+            if is_custom && part.starts_with("#!") {
+                flags.extend(part.lines().filter(|line| !line.trim_start().starts_with('#')).map(String::from));
+            }
+        }
+        // Joiner passes its own limit to every image but a custom one.
+        all.max_pods = all.max_pods.filter(|_| is_custom);
+        all.read_config(&Value::Object(spec.kubelet.clone().into_iter().collect()), family == Family::Al2023);
+        all.read_flags(&flags.join(" "));
+        all
+    }
+
+    /// nodeadm merges maps key by key. Elsewhere a later map replaces an earlier one.
+    fn read_config(&mut self, config: &Value, merges: bool) {
+        let count = |field: &str| config[field].as_u64().and_then(|count| u32::try_from(count).ok());
+        self.max_pods = count("maxPods").or(self.max_pods);
+        self.pods_per_core = count("podsPerCore").or(self.pods_per_core);
+        for (field, known) in [
+            ("kubeReserved", &mut self.kube_reserved),
+            ("systemReserved", &mut self.system_reserved),
+            ("evictionHard", &mut self.eviction_hard),
+        ] {
+            let Some(given) = config[field].as_object().filter(|given| !given.is_empty()) else { continue };
+            known.retain(|_, _| merges);
+            known.extend(given.iter().filter_map(|(key, value)| Some((key.clone(), value.as_str()?.into()))));
+        }
+        if let Some(cpus) = config["reservedSystemCPUs"].as_str() {
+            self.cpus = cpu_set(cpus).unwrap_or_default();
+        }
+        self.hides_storage = config["localStorageCapacityIsolation"].as_bool().map_or(self.hides_storage, |on| !on);
+    }
+
+    fn read_bottlerocket(&mut self, user_data: &str) {
+        let document: Value = toml::from_str(user_data).unwrap_or_default();
+        let settings = &document["settings"]["kubernetes"];
+        let names = [
+            ("maxPods", "max-pods"),
+            ("kubeReserved", "kube-reserved"),
+            ("systemReserved", "system-reserved"),
+            ("evictionHard", "eviction-hard"),
+            ("reservedSystemCPUs", "reserved-cpus"),
+        ];
+        self.read_config(&names.into_iter().map(|(field, key)| (field, settings[key].clone())).collect(), false);
+    }
+
+    fn read_flags(&mut self, line: &str) {
+        let unquoted = line.replace(['"', '\'', '\\'], "");
+        let mut words = unquoted.split_whitespace().peekable();
+        while let Some(word) = words.next() {
+            let (name, value) = word.split_once('=').unwrap_or((word, words.peek().copied().unwrap_or_default()));
+            let pairs = |sign| {
+                let pairs = value.split(',').filter_map(|pair| pair.split_once(sign));
+                pairs.map(|(key, amount)| (key.to_owned(), amount.to_owned())).collect()
+            };
+            match name {
+                "--max-pods" => self.max_pods = value.parse().ok().or(self.max_pods),
+                "--pods-per-core" => self.pods_per_core = value.parse().ok().or(self.pods_per_core),
+                "--kube-reserved" => self.kube_reserved = pairs('='),
+                "--system-reserved" => self.system_reserved = pairs('='),
+                "--eviction-hard" => self.eviction_hard = pairs('<'),
+                "--reserved-cpus" => self.cpus = cpu_set(value).unwrap_or_default(),
+                _ => {}
+            }
+        }
+    }
+}
+
+/// The bodies of a MIME document's parts, or else the text itself.
+fn parts(user_data: &str) -> Vec<String> {
+    let header = user_data.split_once(':').map_or("", |(name, _)| name);
+    let is_mime = ["MIME-Version", "Content-Type"].iter().any(|name| header.eq_ignore_ascii_case(name));
+    match is_mime.then(|| MessageParser::default().parse(user_data)).flatten() {
+        Some(message) => {
+            message.parts.iter().map(|part| String::from_utf8_lossy(part.contents()).trim_start().into()).collect()
+        }
+        None => vec![user_data.into()],
+    }
+}
+
+/// A list such as `0-1,4`.
+fn cpu_set(list: &str) -> Option<BTreeSet<u32>> {
+    let id = |text: &str| text.trim().parse().ok().map(|id: u32| id.min(HIGHEST_CPU_ID));
+    let ranges = list.split(',').map(|range| {
+        let (first, last) = range.split_once('-').unwrap_or((range, range));
+        Some(id(first)?..=id(last)?)
+    });
+    Some(ranges.collect::<Option<Vec<_>>>()?.into_iter().flatten().collect())
+}
