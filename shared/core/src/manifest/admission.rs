@@ -7,9 +7,10 @@ use k8s_openapi::api::node::v1::RuntimeClass;
 use k8s_openapi::api::storage::v1::StorageClass;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 
+use super::webhooks::VpcWebhook;
 use crate::api::taints::NO_SCHEDULE;
 use crate::pod;
-use crate::snapshot::Volumes;
+use crate::snapshot::{Labels, Volumes};
 
 const DEFAULT_CLASS_MARKS: [&str; 2] =
     ["storageclass.kubernetes.io/is-default-class", "storageclass.beta.kubernetes.io/is-default-class"];
@@ -25,6 +26,9 @@ pub struct Admission {
 
 pub(super) struct Admitter {
     objects: Admission,
+    pub webhook: VpcWebhook,
+    /// The classes that the input's volumes have. One without a class has the empty name.
+    pub classes_of_volumes: BTreeSet<String>,
     default_class: Option<String>,
     /// Whether the input says nothing of storage, as an application's manifests seldom do.
     assumes_classes: bool,
@@ -42,18 +46,29 @@ impl Admitter {
         let newest = defaults.max_by_key(|class| (&class.creation_timestamp, std::cmp::Reverse(&class.name)));
         let assumes_classes = !describes_cluster && objects.storage_classes.is_empty();
         let default_class = newest.and_then(|class| class.name.clone()).or(assumes_classes.then(|| "default".into()));
-        Self { objects, default_class, assumes_classes, assumed_classes: BTreeSet::new(), notes: BTreeSet::new() }
+        Self {
+            objects,
+            webhook: VpcWebhook::default(),
+            classes_of_volumes: BTreeSet::new(),
+            default_class,
+            assumes_classes,
+            assumed_classes: BTreeSet::new(),
+            notes: BTreeSet::new(),
+        }
     }
 
     /// A fault starts with its field, counted from the pod's spec.
-    pub fn admit_pod(&mut self, namespace: &str, spec: &mut PodSpec) -> Result<(), String> {
+    pub fn admit_pod(&mut self, namespace: &str, labels: Option<&Labels>, spec: &mut PodSpec) -> Result<(), String> {
         if spec.containers.is_empty() {
             return Err("containers: there must be at least one".into());
         }
         pod::default_requests_to_limits(spec);
         self.apply_limit_ranges(namespace, spec);
+        self.apply_runtime_class(spec)?;
+        self.webhook.admit(namespace, labels, spec);
+        // The API server runs its own plugins again once a webhook has changed the pod.
         tolerate_extended_resources(spec);
-        self.apply_runtime_class(spec)
+        Ok(())
     }
 
     fn apply_limit_ranges(&self, namespace: &str, spec: &mut PodSpec) {
@@ -95,9 +110,11 @@ impl Admitter {
     pub fn admit_claim(&mut self, claim: &mut PersistentVolumeClaim, volumes: &mut Volumes) {
         let annotated = claim.metadata.annotations.as_ref().and_then(|all| all.get(BETA_STORAGE_CLASS)).cloned();
         let class = &mut claim.spec.get_or_insert_default().storage_class_name;
-        *class = annotated.or(class.take()).or_else(|| self.default_class.clone());
+        // An assumed default would keep the claim from a volume that was written for it.
+        let has_classless_volume = self.assumes_classes && self.classes_of_volumes.contains("");
+        *class = annotated.or(class.take()).or_else(|| self.default_class.clone().filter(|_| !has_classless_volume));
         let Some(name) = class.as_ref().filter(|name| self.assumes_classes && !name.is_empty()) else { return };
-        if self.assumed_classes.insert(name.clone()) {
+        if !self.classes_of_volumes.contains(name) && self.assumed_classes.insert(name.clone()) {
             self.notes.insert(format!(
                 "the input has no StorageClass, so class {name:?} is taken to make EBS volumes in each pod's zone"
             ));

@@ -9,7 +9,9 @@ mod objects;
 mod overlay;
 mod pools;
 mod replicas;
+mod templates;
 mod unknown;
+mod webhooks;
 mod workloads;
 
 use std::collections::{BTreeSet, HashMap};
@@ -18,6 +20,7 @@ use std::fmt::Display;
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 
 pub use admission::Admission;
+pub use templates::Templates;
 pub use unknown::{unknown_class_fields, unknown_pool_fields};
 
 use self::objects::{Entry, Identity};

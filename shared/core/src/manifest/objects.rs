@@ -3,7 +3,9 @@
 use k8s_openapi::Resource;
 use k8s_openapi::api::apps::v1::{DaemonSet, Deployment, ReplicaSet, StatefulSet};
 use k8s_openapi::api::batch::v1::Job;
-use k8s_openapi::api::core::v1::{LimitRange, Namespace, Node, PersistentVolume, PersistentVolumeClaim, Pod};
+use k8s_openapi::api::core::v1::{
+    LimitRange, Namespace, Node, PersistentVolume, PersistentVolumeClaim, Pod, ServiceAccount,
+};
 use k8s_openapi::api::node::v1::RuntimeClass;
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use k8s_openapi::api::storage::v1::{CSINode, StorageClass};
@@ -11,6 +13,7 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
+use super::webhooks::SecurityGroupPolicy;
 use super::{MAX_OBJECTS, ManifestError, Manifests, unknown};
 use crate::api::{EC2NodeClass, NodeClaim, NodeOverlay, NodePool};
 use crate::quantity::Quantity;
@@ -80,6 +83,8 @@ kinds! {
     PersistentVolumeClaim: true,
     PodDisruptionBudget: true,
     LimitRange: true,
+    ServiceAccount: true,
+    SecurityGroupPolicy: true,
     Node: false,
     Namespace: false,
     PersistentVolume: false,

@@ -1,6 +1,6 @@
 //! Laying objects over a snapshot. Each takes the place of its namesake there.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 use k8s_openapi::api::apps::v1::DaemonSet;
 use k8s_openapi::api::core::v1::{Node, PersistentVolumeClaim, Pod};
@@ -8,6 +8,8 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 
 use super::admission::Admitter;
 use super::objects::{Entry, Identity, Object, names_volume};
+use super::templates::Templates;
+use super::webhooks::{VpcWebhook, asks_for_sidecar};
 use super::workloads::{self, Workload};
 use super::{Applied, Base, ManifestError, Manifests, pools, replicas, unknown};
 use crate::api::EC2NodeClass;
@@ -23,8 +25,20 @@ pub(super) fn apply(mut manifests: Manifests, cluster: Option<Base>) -> Result<A
     budgets.into_iter().for_each(|budget| snapshot.budgets.add(budget));
     let Manifests { entries, places, skipped_kinds, names_ordinal_labels, mut notes, .. } = manifests;
     notes.extend(unknown::notes(&entries));
+    let (mut templates, mut webhook, mut classes_of_volumes) =
+        (Templates::default(), VpcWebhook::default(), BTreeSet::new());
     for entry in &entries {
         match &entry.object {
+            Object::Deployment(deployment) => templates.add_deployment(deployment),
+            Object::ReplicaSet(set) => templates.add_replica_set(set),
+            Object::StatefulSet(set) => templates.add_stateful_set(set),
+            Object::Job(job) => templates.add_job(job),
+            Object::ServiceAccount(account) => webhook.accounts.push((**account).clone()),
+            Object::SecurityGroupPolicy(policy) => webhook.policies.push((**policy).clone()),
+            Object::PersistentVolume(volume) => {
+                let unreserved = volume.spec.as_ref().filter(|spec| spec.claim_ref.is_none());
+                classes_of_volumes.extend(unreserved.map(|spec| spec.storage_class_name.clone().unwrap_or_default()));
+            }
             Object::LimitRange(range) => admission.limit_ranges.push((**range).clone()),
             Object::RuntimeClass(class) => admission.runtime_classes.push((**class).clone()),
             Object::StorageClass(class) => admission.storage_classes.push((**class).clone()),
@@ -34,8 +48,9 @@ pub(super) fn apply(mut manifests: Manifests, cluster: Option<Base>) -> Result<A
     admission.storage_classes.iter().for_each(|class| snapshot.volumes.add_class(class));
     let has_nodes = entries.iter().any(|entry| matches!(entry.object, Object::Node(_)));
     let mut admitter = Admitter::new(admission, is_live || has_nodes);
+    (admitter.webhook, admitter.classes_of_volumes) = (webhook, classes_of_volumes);
 
-    let mut workloads = Vec::new();
+    let (mut workloads, mut meshed) = (Vec::new(), BTreeSet::new());
     for Entry { place, identity, object, .. } in entries {
         let fault = |problem: String| ManifestError::new(&place, problem);
         let mut workload = |workload: Result<Workload, String>| {
@@ -57,7 +72,10 @@ pub(super) fn apply(mut manifests: Manifests, cluster: Option<Base>) -> Result<A
             Object::Node(node) => add_node(&mut snapshot, *node).map_err(fault)?,
             Object::PersistentVolumeClaim(claim) => add_claim(&mut snapshot, &mut admitter, &identity, *claim),
             Object::EC2NodeClass(class) => add_class(&mut snapshot, *class).map_err(fault)?,
-            Object::Namespace(namespace) => snapshot.add_namespace(&namespace),
+            Object::Namespace(namespace) => {
+                meshed.extend(asks_for_sidecar(&namespace.metadata).then_some(identity.name));
+                snapshot.add_namespace(&namespace);
+            }
             Object::PersistentVolume(volume) => snapshot.volumes.add_volume(&volume),
             Object::CSINode(node) => snapshot.volumes.add_csi_node(&node),
             Object::PodDisruptionBudget(budget) => snapshot.budgets.add(*budget),
@@ -65,10 +83,20 @@ pub(super) fn apply(mut manifests: Manifests, cluster: Option<Base>) -> Result<A
             Object::NodeOverlay(overlay) => node_overlays.push(*overlay),
             Object::NodeClaim(claim) => snapshot.claims.push(*claim),
             Object::LimitRange(_) | Object::RuntimeClass(_) | Object::StorageClass(_) => {}
+            Object::ServiceAccount(_) | Object::SecurityGroupPolicy(_) => {}
         }
     }
     notes.extend(pools::complete(&mut snapshot));
+    let gets_sidecar = |it: &Workload| meshed.contains(&it.namespace) || asks_for_sidecar(&it.pod.metadata);
+    if let Some((place, _)) = workloads.iter().find(|(_, workload)| gets_sidecar(workload)) {
+        notes.push(format!("the sidecars that a service mesh will inject are not counted, as for {place}"));
+    }
+    templates.apply_with(&mut snapshot, &mut admitter);
     notes.extend(replicas::add(&mut snapshot, &mut admitter, workloads, names_ordinal_labels)?);
+    snapshot.volumes.bind_claims();
+    notes.extend(snapshot.volumes.classes_that_choose_zones().into_iter().map(|name| {
+        format!("StorageClass {name:?} binds immediately, so its volumes may be made in other zones than the plan's")
+    }));
     notes.extend(admitter.notes);
     if !skipped_kinds.is_empty() {
         notes.push(format!("skipped these kinds: {}", Vec::from_iter(skipped_kinds).join(", ")));
@@ -118,7 +146,8 @@ fn add_pod(snapshot: &mut Snapshot, admitter: &mut Admitter, id: &Identity, mut 
     // One with a UID has been through admission already.
     if pod.metadata.uid.is_none() {
         let spec = pod.spec.get_or_insert_default();
-        admitter.admit_pod(&id.namespace, spec).map_err(|problem| format!("spec.{problem}"))?;
+        let labels = pod.metadata.labels.as_ref();
+        admitter.admit_pod(&id.namespace, labels, spec).map_err(|problem| format!("spec.{problem}"))?;
     }
     let record = snapshot.read_new_pod(&pod).map_err(|problem| format!("spec: {problem}"))?;
     for (volume, mut claim) in pod.spec.iter().flat_map(workloads::ephemeral_claims) {
@@ -135,8 +164,10 @@ fn add_daemon_set(
     id: &Identity,
     mut set: DaemonSet,
 ) -> Result<(), String> {
-    let spec = set.spec.get_or_insert_default().template.spec.get_or_insert_default();
-    admitter.admit_pod(&id.namespace, spec).map_err(|problem| format!("spec.template.spec.{problem}"))?;
+    let template = &mut set.spec.get_or_insert_default().template;
+    let (labels, spec) =
+        (template.metadata.as_ref().and_then(|it| it.labels.as_ref()), template.spec.get_or_insert_default());
+    admitter.admit_pod(&id.namespace, labels, spec).map_err(|problem| format!("spec.template.spec.{problem}"))?;
     snapshot.add_daemon_set(set);
     Ok(())
 }

@@ -29,11 +29,7 @@ impl Present {
                 present.indexes.entry((pod.namespace.to_string(), stem.into())).or_default().insert(index);
             }
             let Some(owner) = pod.owner.as_ref().filter(|_| !pod.is_terminating) else { continue };
-            // A Deployment names each ReplicaSet after itself and the hash of its template.
-            let deployment = owner.name.rsplit_once('-').filter(|(_, hash)| {
-                owner.kind == "ReplicaSet" && pod.labels.get(TEMPLATE_HASH).is_none_or(|label| label == hash)
-            });
-            let deployment = deployment.map(|(name, _)| ("Deployment", name));
+            let deployment = workloads::deployment_of(pod).map(|name| ("Deployment", name));
             for (kind, name) in deployment.into_iter().chain([(owner.kind.as_str(), owner.name.as_str())]) {
                 let key = (pod.namespace.to_string(), kind.into(), name.into());
                 let (count, labels) = present.active.entry(key).or_default();
@@ -107,7 +103,7 @@ fn expand(
         return Ok(());
     }
     let spec = workload.pod.spec.get_or_insert_default();
-    admitter.admit_pod(&workload.namespace, spec)?;
+    admitter.admit_pod(&workload.namespace, workload.pod.metadata.labels.as_ref(), spec)?;
     let mut ephemeral = workloads::ephemeral_claims(spec);
     spec.volumes.iter_mut().for_each(|volumes| volumes.retain(|volume| volume.ephemeral.is_none()));
     for (_, claim) in ephemeral.iter_mut().chain(&mut workload.claim_templates) {
@@ -138,6 +134,9 @@ fn expand(
 pub(super) fn ensure_claim(volumes: &mut Volumes, claim: &mut PersistentVolumeClaim, namespace: &str, name: &str) {
     if !volumes.has_claim(namespace, name) {
         (claim.metadata.namespace, claim.metadata.name) = (Some(namespace.into()), Some(name.into()));
-        volumes.add_claim(claim);
+        match claim.metadata.uid {
+            Some(_) => volumes.add_claim(claim),
+            None => volumes.add_new_claim(claim),
+        }
     }
 }

@@ -7,6 +7,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference}
 use sha2::{Digest, Sha256};
 
 use super::MAX_PODS;
+use crate::snapshot::PodRecord;
 
 pub(super) const TEMPLATE_HASH: &str = "pod-template-hash";
 pub(super) const REVISION_HASH: &str = "controller-revision-hash";
@@ -93,6 +94,12 @@ impl Workload {
         }
         true
     }
+}
+
+/// A Deployment names each ReplicaSet after itself and the hash of its template.
+pub(super) fn deployment_of(pod: &PodRecord) -> Option<&str> {
+    let (name, hash) = pod.owner.as_ref().filter(|owner| owner.kind == "ReplicaSet")?.name.rsplit_once('-')?;
+    pod.labels.get(TEMPLATE_HASH).is_none_or(|label| label == hash).then_some(name)
 }
 
 fn count(field: &str, stated: i32) -> Result<usize, String> {

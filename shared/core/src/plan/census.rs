@@ -5,6 +5,7 @@ use std::collections::{HashMap, HashSet};
 use jiff::{SignedDuration, Timestamp};
 
 use super::hosts::Host;
+use super::observed::Observed;
 use super::{Market, Settings, record};
 use crate::api::{NodeClaim, condition, taints};
 use crate::disruption::Underway;
@@ -14,15 +15,27 @@ use crate::{drain, labels};
 /// A pod that only its node's deadline will remove gets room this long before.
 const NOTICE: SignedDuration = SignedDuration::from_mins(15);
 
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Purpose {
+    /// Room for pods that have none.
+    Provisioning,
+    /// Room for running pods, whose successors are scheduled while the old nodes are still there.
+    Move,
+    /// Reading claims' records back. The snapshot has no bound pods, so rules on other pods cannot be judged.
+    Steering,
+}
+
 pub(super) struct Census<'a> {
     /// A leaving node is among them only while it has pods that nothing will evict, since rules still count those.
     pub hosts: Vec<Host<'a>>,
+    /// The other leaving nodes. A waiting pod loses nothing by outlasting them, but a move must reckon with them.
+    pub draining: Vec<Host<'a>>,
+    pub observed: Observed<'a>,
     pub waiting: Vec<PodId>,
     /// How many more wait, for another turn.
     pub deferred: usize,
     pub now: Timestamp,
-    /// Whether a pod that a host expects takes its seat without a look at its rules on other pods.
-    pub trusts_records: bool,
+    pub purpose: Purpose,
     /// A limit on the new nodes of all pools together.
     pub most_new_nodes: Option<i64>,
 }
@@ -65,6 +78,8 @@ impl<'a> Census<'a> {
                 Some(_) => {}
             }
         }
+        let observed = Observed::on(&hosts, snapshot, market);
+        hosts.iter_mut().for_each(|host| host.correct_estimate(&observed));
         // Room for a pod that nothing will evict would stand empty.
         let will_move = |pod: &PodRecord| {
             let leaves = |node| !held.contains(node) && (with_deadline.contains(node) || !snapshot.is_pinned(pod, now));
@@ -80,7 +95,7 @@ impl<'a> Census<'a> {
                 _ => {}
             }
         }
-        hosts.retain(|host| !host.is_leaving || !host.pods.is_empty());
+        let draining = hosts.extract_if(.., |host| host.is_leaving && host.pods.is_empty()).collect();
         let underway = Underway::among(&snapshot.claims, now);
         for host in hosts.iter_mut().filter(|host| !host.is_leaving) {
             host.is_closed |= host.claim.is_some_and(|claim| underway.reserves(claim.name()));
@@ -90,6 +105,7 @@ impl<'a> Census<'a> {
         if let Some(turn) = settings.turn {
             waiting = turn.of(snapshot, waiting, now);
         }
-        Self { hosts, deferred: all - waiting.len(), waiting, now, trusts_records: true, most_new_nodes: None }
+        let deferred = all - waiting.len();
+        Self { hosts, draining, observed, deferred, waiting, now, purpose: Purpose::Provisioning, most_new_nodes: None }
     }
 }

@@ -67,7 +67,7 @@ impl PlannedNode {
         let mut claim = from_template(pool);
         claim.spec.requirements = self.requirements(pool).to_specs();
         claim.spec.resources.requests = self.terms.least_overhead.clone();
-        pods().for_each(|pod| claim.spec.resources.requests += pod.requests());
+        pods().for_each(|pod| claim.spec.resources.requests += &pod.needs_elsewhere().requests);
         let labels = claim.metadata.labels.get_or_insert_default();
         for (key, value) in &self.terms.template {
             match value {

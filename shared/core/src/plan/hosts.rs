@@ -11,12 +11,13 @@ use k8s_openapi::api::core::v1::Taint;
 use super::Market;
 use super::daemons::Daemon;
 use super::dimensions::{Dimensions, Vector};
-use super::record::Counts;
+use super::observed::Observed;
+use super::record::{self, Counts};
 use crate::api::{NodeClaim, condition, taints};
 use crate::catalog::{InstanceType, Offering};
 use crate::requirements::Requirements;
 use crate::resources::Resources;
-use crate::snapshot::{Labels, NodeRecord, NodeRules, PodRecord, Snapshot, Volumes};
+use crate::snapshot::{Labels, NodeRecord, NodeRules, PodRecord, Snapshot};
 use crate::steering::hold;
 use crate::{labels, lifecycle};
 
@@ -34,6 +35,8 @@ pub(super) struct Host<'a> {
     pub capacity: Cow<'a, Resources>,
     /// Bound to it, or about to be after a preemption.
     pub pods: Vec<&'a PodRecord>,
+    /// Those that a move takes off it. They go one by one, so a successor may find the others still here.
+    pub evicted: Vec<&'a PodRecord>,
     /// The pods that were planned for it and have yet to land.
     pub expects: Counts,
     pub is_leaving: bool,
@@ -44,6 +47,8 @@ pub(super) struct Host<'a> {
     /// Known while the node is still starting, and so has yet to report its volume slots.
     starting_as: Option<&'a InstanceType>,
     is_unlaunched: bool,
+    /// It is starting, or has only just started.
+    is_new: bool,
     /// Kept from one plan to the next, since a search for moves makes many.
     daemons: OnceCell<FixedBitSet>,
     free: OnceCell<Resources>,
@@ -60,6 +65,7 @@ impl<'a> Host<'a> {
         let mut taints = node.taints.clone();
         // The taint comes and goes a moment after the cordon, and not at all in a hand-written manifest.
         taints.retain(|taint| taint.key != taints::CORDONED && taint.key != taints::KEPT_FREE);
+        taints.retain(|taint| taint.key != "joiner/held" || !hold::will_open(node, now));
         if node.is_cordoned && !hold::will_open(node, now) {
             taints.push(Taint { key: taints::CORDONED.into(), effect: taints::NO_SCHEDULE.into(), ..Taint::default() });
         }
@@ -69,6 +75,7 @@ impl<'a> Host<'a> {
             taints,
             capacity: Cow::Borrowed(&node.capacity),
             is_leaving,
+            is_new: claim.is_some_and(|claim| claim.is_true(condition::INITIALIZED) && !record::has_lapsed(claim, now)),
             labels: Cow::Borrowed(&node.labels),
             allocatable: Cow::Borrowed(&node.allocatable),
             ..Self::default()
@@ -96,6 +103,7 @@ impl<'a> Host<'a> {
             labels: Cow::Owned(labels),
             allocatable: Cow::Owned(allocatable),
             starting_as: market.instance_type(claim),
+            is_new: true,
             ..Self::default()
         }
     }
@@ -131,13 +139,37 @@ impl<'a> Host<'a> {
             allocatable: Cow::Borrowed(&cheapest.allocatable),
             starting_as: Some(cheapest),
             is_unlaunched: true,
+            is_new: true,
             ..Self::default()
         })
     }
 
-    /// What stands in the place of a host that is taken away.
-    pub fn gone() -> Self {
-        Self { is_leaving: true, ..Self::default() }
+    /// The host as kube-scheduler sees it during its drain: tainted, but with its labels and the pods that stay.
+    pub fn tainted(&self, is_evicted: impl Fn(&PodRecord) -> bool) -> Self {
+        let bound = self.pods.iter().filter(|pod| pod.node.is_some());
+        let (evicted, pods) = bound.partition(|pod| is_evicted(pod));
+        Self {
+            node: self.node,
+            claim: self.claim,
+            taints: self.taints.iter().cloned().chain([taints::disrupted()]).collect(),
+            labels: self.labels.clone(),
+            pods,
+            evicted,
+            is_leaving: true,
+            is_closed: true,
+            ..Self::default()
+        }
+    }
+
+    /// For one that has no node to speak for itself.
+    pub fn correct_estimate(&mut self, observed: &Observed) {
+        if let (None, Some(claim), Some(instance_type)) = (self.node, self.claim, self.starting_as) {
+            observed.correct(&claim.spec.node_class_ref.name, instance_type, &mut self.allocatable);
+        }
+    }
+
+    pub fn is_starting(&self) -> bool {
+        self.is_new && (self.node.is_none() || self.claim.is_some_and(|claim| !claim.is_true(condition::INITIALIZED)))
     }
 
     /// Its claim's name, or else its node's.
@@ -154,7 +186,7 @@ impl<'a> Host<'a> {
         let name = || self.node.map_or(UNNAMED, |node| &node.name);
         match self.labels.get(key) {
             Some(value) => Some(value),
-            None if key == ANYWHERE => Some("true"),
+            None if key == ANYWHERE || (key == NodeRules::NEW_NODE && self.is_new) => Some("true"),
             None => [labels::HOSTNAME, NodeRules::NODE_NAME].contains(&key).then(name),
         }
     }
@@ -170,7 +202,10 @@ impl<'a> Host<'a> {
 
     /// The DaemonSets that have a pod here, or will.
     pub fn daemons(&self, daemons: &[Daemon]) -> &FixedBitSet {
-        let runs = |daemon: &Daemon| daemon.tolerates(&self.taints) && self.meets_any(&daemon.needs.node.terms);
+        let runs = |daemon: &Daemon| match daemon.is_inferred && !self.is_starting() {
+            true => self.pods.iter().any(|pod| daemon.owns(pod)),
+            false => daemon.tolerates(&self.taints) && self.meets_any(&daemon.needs.node.terms),
+        };
         self.daemons.get_or_init(|| (0..daemons.len()).filter(|at| runs(&daemons[*at])).collect())
     }
 
@@ -178,8 +213,11 @@ impl<'a> Host<'a> {
     pub fn free(&self, daemons: &[Daemon]) -> &Resources {
         self.free.get_or_init(|| {
             let mut free = self.allocatable.clone().into_owned();
-            self.pods.iter().for_each(|pod| free -= pod.requests());
-            let here: Vec<_> = self.pods.iter().filter(|pod| pod.is_daemon).collect();
+            for pod in &self.pods {
+                let runs_here = pod.node.as_deref() == self.node.map(|node| node.name.as_str());
+                free -= if runs_here { pod.requests() } else { &pod.needs_elsewhere().requests };
+            }
+            let here: Vec<_> = self.pods.iter().filter(|pod| pod.is_daemon || !pod.is_reschedulable).collect();
             for daemon in self.daemons(daemons).ones().map(|at| &daemons[at]) {
                 if !here.iter().any(|pod| daemon.owns(pod)) {
                     free -= &daemon.needs.requests;
@@ -190,7 +228,13 @@ impl<'a> Host<'a> {
     }
 
     /// `None` where it takes no pods or is already overfull.
-    pub fn room(&self, snapshot: &'a Snapshot, dimensions: &Dimensions<'a>, daemons: &[Daemon]) -> Option<Vector> {
+    pub fn room(
+        &self,
+        snapshot: &'a Snapshot,
+        dimensions: &Dimensions<'a>,
+        daemons: &[Daemon],
+        observed: &Observed,
+    ) -> Option<Vector> {
         if self.is_leaving || self.is_closed || !Resources::new().fits_in(self.free(daemons)) {
             return None;
         }
@@ -200,8 +244,10 @@ impl<'a> Host<'a> {
             let attached: BTreeSet<_> = self.pods.iter().flat_map(|pod| volumes.attachments(pod)).collect();
             room.extend(dimensions.slots_left(&attached, |driver| {
                 let reported = self.node.and_then(|node| volumes.attach_limit(&node.name, driver));
-                reported
-                    .or(self.starting_as.filter(|_| driver == Volumes::EBS_DRIVER).map(|each| each.volume_slots.into()))
+                reported.or_else(|| match self.starting_as {
+                    Some(instance_type) => observed.attach_limit(driver, Some(instance_type)),
+                    None => observed.attach_limit_of_running(driver, self.label(labels::INSTANCE_TYPE)),
+                })
             }));
         }
         Some(room)

@@ -131,7 +131,7 @@ impl<'a> Compiler<'a> {
         marks
     }
 
-    fn counters_of(&self, counted: Counted) -> impl Iterator<Item = CounterId> {
+    pub fn counters_of(&self, counted: Counted) -> impl Iterator<Item = CounterId> {
         self.counters.get(&counted).into_iter().flatten().copied()
     }
 
@@ -231,6 +231,10 @@ impl<'a> Compiler<'a> {
             {
                 level.on_hosts.without_daemons.push(at);
             }
+        }
+        if let Some(mates) = &shape.node_mates {
+            let counters = vec![self.topology.counter(Counted::MembersOf(mates.set), plain_view(labels::HOSTNAME))];
+            level.rules.push(Rule::Near { counters, counts_itself: true });
         }
         for set in &shape.zone_mates {
             let counters = vec![self.topology.counter(Counted::MembersOf(*set), plain_view(labels::ZONE))];

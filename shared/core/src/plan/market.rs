@@ -80,6 +80,15 @@ impl Market {
         Some(&self.shelf(class, None)?.types)
     }
 
+    pub(super) fn is_empty(&self) -> bool {
+        self.shelves.is_empty()
+    }
+
+    /// As the first class that has the type would launch it.
+    pub(super) fn any_type_named(&self, name: &str) -> Option<&InstanceType> {
+        self.shelves.values().find_map(|shelf| shelf.find(name))
+    }
+
     pub(crate) fn types_for(&self, claim: &NodeClaim) -> &[InstanceType] {
         self.shelf_for(claim).map_or(&[], |shelf| &shelf.types)
     }

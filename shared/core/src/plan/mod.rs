@@ -14,6 +14,7 @@ mod hosts;
 mod levels;
 mod market;
 mod notices;
+mod observed;
 mod order;
 mod pack;
 mod placement;
@@ -23,6 +24,7 @@ mod reach;
 mod record;
 mod rehearsal;
 mod shapes;
+mod shared_volumes;
 mod supply;
 mod templates;
 mod topology;
@@ -39,7 +41,7 @@ pub(crate) use record::{Counts, count, has_record, hold_empty, planned_shapes};
 pub(crate) use rehearsal::{HostId, Question, Rehearsal};
 pub(crate) use supply::overhead_price;
 
-use self::census::Census;
+use self::census::{Census, Purpose};
 use self::placement::{Placer, Scene};
 use crate::catalog::CapacityType;
 use crate::lifecycle::Timeouts;
@@ -171,7 +173,7 @@ pub fn explain(snapshot: &Snapshot, market: &Market, settings: &Settings, now: T
 /// The waiting pods that the claims' records put on the nodes which are not yet open.
 pub(crate) fn recorded_seats(snapshot: &Snapshot, now: Timestamp) -> Vec<Seat> {
     let (market, settings) = (Market::default(), Settings::default());
-    let census = Census::take(snapshot, &market, &settings, now);
+    let census = Census { purpose: Purpose::Steering, ..Census::take(snapshot, &market, &settings, now) };
     with_placer(snapshot, &market, &settings, &census, &daemons::of(snapshot), |mut placer| {
         placer.seat_by_record();
         placer.report_seats()
@@ -187,7 +189,7 @@ fn with_placer<T>(
     work: impl FnOnce(Placer) -> T,
 ) -> T {
     let (shapes, dimensions, sets) = &shapes::of(snapshot, census, daemons, settings);
-    let supply = &supply::Supply::new(snapshot, market, settings, shapes, daemons, dimensions);
+    let supply = &supply::Supply::new(snapshot, market, settings, shapes, daemons, dimensions, &census.observed);
     work(Placer::new(Scene { snapshot, settings, census, daemons, dimensions, shapes, sets, supply }))
 }
 

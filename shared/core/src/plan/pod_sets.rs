@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use crate::snapshot::{Labels, Needs, PodTerm, Selector, Snapshot, Spread};
+use crate::snapshot::{Labels, Needs, PodRecord, PodTerm, Selector, Snapshot, Spread};
 
 pub(super) type SetId = usize;
 
@@ -53,6 +53,8 @@ pub(super) struct PodSets<'a> {
     /// Each set is filed under one label that its members must have, so that a pod is tried against few sets.
     by_label: HashMap<(&'a str, &'a str), Vec<SetId>>,
     unfiled: Vec<SetId>,
+    /// By the namespace and name of a volume claim, the set that its users belong to.
+    by_claim: HashMap<(&'a str, &'a str), SetId>,
 }
 
 impl<'a> PodSets<'a> {
@@ -74,6 +76,15 @@ impl<'a> PodSets<'a> {
     pub fn add_unnamed(&mut self) -> SetId {
         self.sets.push(PodSet(Vec::new()));
         self.sets.len() - 1
+    }
+
+    pub fn add_users_of(&mut self, claim: (&'a str, &'a str), set: SetId) {
+        self.by_claim.insert(claim, set);
+    }
+
+    /// The sets that the pod belongs to by its volumes.
+    pub fn by_volumes(&self, pod: &'a PodRecord) -> impl Iterator<Item = SetId> {
+        pod.volume_claims.iter().filter_map(|name| self.by_claim.get(&(&*pod.namespace, name.as_str())).copied())
     }
 
     pub fn add_rules_of(&mut self, needs: &'a Needs, namespace: &'a str, with_preferences: bool) {

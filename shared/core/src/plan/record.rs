@@ -38,7 +38,7 @@ pub(super) fn write<'a>(pods: impl Iterator<Item = &'a PodRecord>) -> String {
 
 /// The pods that the host's claim or a move has planned for it, less those that have come.
 pub(super) fn outstanding(host: &Host, underway: &Underway, now: Timestamp) -> Counts {
-    let mut counts = host.claim.map(|claim| read(claim, now)).unwrap_or_default();
+    let mut counts = host.claim.filter(|claim| !has_lapsed(claim, now)).map(planned_shapes).unwrap_or_default();
     strike_off(&mut counts, host.pods.iter().copied());
     if let Some(influx) = host.name().and_then(|name| underway.influx(name)) {
         let mut successors = influx.pods.clone();
@@ -58,12 +58,10 @@ fn strike_off<'a>(counts: &mut Counts, pods: impl Iterator<Item = &'a PodRecord>
     }
 }
 
-/// Empty once the pods have had their time to land.
-fn read(claim: &NodeClaim, now: Timestamp) -> Counts {
+/// Whether the claim's pods have had their time to land.
+pub(super) fn has_lapsed(claim: &NodeClaim, now: Timestamp) -> bool {
     let initialized = claim.condition(condition::INITIALIZED).filter(|condition| condition.is_true());
-    let has_lapsed =
-        initialized.is_some_and(|done| done.since().is_none_or(|at| now.duration_since(at) > LANDING_TIME));
-    if has_lapsed { Counts::new() } else { planned_shapes(claim) }
+    initialized.is_some_and(|done| done.since().is_none_or(|at| now.duration_since(at) > LANDING_TIME))
 }
 
 /// It is only a hint, so what cannot be read is passed over.

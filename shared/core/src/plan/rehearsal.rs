@@ -1,12 +1,12 @@
 //! Many plans for one cluster, each without some of its nodes. A plan that is adopted shapes those after it.
 
-use std::collections::HashMap;
-use std::mem;
+use std::collections::{HashMap, HashSet};
+use std::{mem, ptr};
 
 use fixedbitset::FixedBitSet;
 use jiff::Timestamp;
 
-use super::census::Census;
+use super::census::{Census, Purpose};
 use super::daemons::{self, Daemon};
 use super::hosts::Host;
 use super::{Counts, Market, Plan, Seat, Settings, with_placer};
@@ -27,7 +27,7 @@ pub(crate) struct Rehearsal<'a> {
     awaiting: FixedBitSet,
 }
 
-/// Where would these pods go, were these hosts gone?
+/// Where would these pods go, were these hosts tainted and drained?
 #[derive(Clone)]
 pub(crate) struct Question<'q> {
     pub without: Vec<HostId>,
@@ -71,7 +71,8 @@ impl<'a> Rehearsal<'a> {
         let census = &mut self.census;
         census.waiting.clone_from(&question.pods);
         census.waiting.sort_unstable();
-        (census.trusts_records, census.most_new_nodes) = (false, question.most_new_nodes);
+        (census.purpose, census.most_new_nodes) = (Purpose::Move, question.most_new_nodes);
+        census.hosts.append(&mut census.draining);
         for (id, host) in census.hosts.iter_mut().enumerate() {
             host.is_closed = !question.open.contains(id);
             host.expects.clear();
@@ -82,11 +83,20 @@ impl<'a> Rehearsal<'a> {
                 *total = total.saturating_add(*count);
             }
         }
-        let away = question.without.iter().map(|id| (*id, mem::replace(&mut census.hosts[*id], Host::gone())));
-        let away: Vec<_> = away.collect();
+        let away = self.taint(&question.without, &question.pods);
         let plan = self.plan(question.market, question.most_per_hour);
         away.into_iter().rev().for_each(|(id, host)| self.census.hosts[id] = host);
         plan
+    }
+
+    /// Returns the hosts as they were.
+    fn taint(&mut self, hosts: &[HostId], evicted: &[PodId]) -> Vec<(HostId, Host<'a>)> {
+        let evicted: HashSet<_> = evicted.iter().map(|id| ptr::from_ref(self.snapshot.pod(*id))).collect();
+        let taint = |id: &HostId| {
+            let tainted = self.census.hosts[*id].tainted(|pod| evicted.contains(&ptr::from_ref(pod)));
+            (*id, mem::replace(&mut self.census.hosts[*id], tainted))
+        };
+        hosts.iter().map(taint).collect()
     }
 
     fn plan(&self, market: &Market, most_per_hour: Option<f64>) -> Plan {
@@ -95,7 +105,9 @@ impl<'a> Rehearsal<'a> {
 
     pub fn adopt(&mut self, without: &[HostId], plan: &Plan) {
         let snapshot = self.snapshot;
-        without.iter().for_each(|id| self.census.hosts[*id] = Host::gone());
+        self.taint(without, &plan.binding_order);
+        // Their successors are in the plan, and count from there.
+        without.iter().for_each(|id| self.census.hosts[*id].evicted.clear());
         for seat in &plan.seats {
             if let Some(id) = self.id(seat.name()) {
                 self.census.hosts[id].take_in(seat.pods.iter().map(|pod| snapshot.pod(*pod)));

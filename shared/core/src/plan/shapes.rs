@@ -1,6 +1,7 @@
 //! Waiting pods that no rule can tell apart, gathered so that the work grows with shapes and not with pods.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::rc::Rc;
 use std::sync::Arc;
 
 use super::Settings;
@@ -8,6 +9,7 @@ use super::census::Census;
 use super::daemons::Daemon;
 use super::dimensions::{Dimensions, Vector};
 use super::pod_sets::{PodSet, PodSets, SetId};
+use super::shared_volumes::{self, NodeMates};
 use crate::backoff::Shunned;
 use crate::snapshot::{Needs, PodId, PodRecord, Snapshot, VolumeNeeds};
 
@@ -22,7 +24,9 @@ pub(super) struct Shape<'a> {
     pub sets: Vec<SetId>,
     /// Those of them that share a volume which is yet to be made, and so must share a zone.
     pub zone_mates: Vec<SetId>,
-    /// Those of them that want one `ReadWriteOncePod` volume, and of which only one pod can run.
+    /// The pods with which its own must share a node, for a volume's sake.
+    pub node_mates: Option<Rc<NodeMates>>,
+    /// The sets that want one `ReadWriteOncePod` volume, and of which only one pod can run.
     pub rivals: Vec<SetId>,
     /// The pools that buy no nodes for its pods just now, and why.
     pub shunned_by: BTreeMap<&'a str, String>,
@@ -51,10 +55,10 @@ pub(super) fn of<'a>(
         })
         .map(|run| (snapshot.pod(run[0]), run))
         .collect();
-    let dimensions = Dimensions::new(snapshot, census, runs.iter().map(|(pod, _)| pod.requests()));
+    let dimensions = Dimensions::new(snapshot, census, runs.iter().map(|(pod, _)| &pod.needs_elsewhere().requests));
     let mut sets = PodSets::default();
     for (pod, _) in &runs {
-        sets.add_rules_of(&pod.needs, &pod.namespace, !settings.ignore_preferences);
+        sets.add_rules_of(pod.needs_elsewhere(), &pod.namespace, !settings.ignore_preferences);
     }
     let mut seen = HashSet::new();
     for pod in census.hosts.iter().flat_map(|host| &host.pods).filter(|pod| !pod.needs.anti_affinity.is_empty()) {
@@ -63,6 +67,7 @@ pub(super) fn of<'a>(
         }
     }
     daemons.iter().flat_map(|daemon| &daemon.needs.anti_affinity).for_each(|term| sets.add(PodSet::of_term(term)));
+    shared_volumes::add_sets(snapshot, census, &mut sets);
     let mut suitors = BTreeMap::new();
     for (pod, run) in &runs {
         snapshot.volumes.exclusive_claims(pod).for_each(|claim| *suitors.entry(claim).or_insert(0) += run.len());
@@ -72,10 +77,11 @@ pub(super) fn of<'a>(
 
     let mut shapes: Vec<Shape> = Vec::new();
     let (mut known, mut mates) = (HashMap::new(), HashMap::new());
+    let mut groups: HashMap<SetId, Vec<usize>> = HashMap::new();
     let bound = census.hosts.iter().flat_map(|host| &host.pods).filter(|pod| !pod.is_terminating);
     let in_use: HashSet<_> = bound.flat_map(|pod| snapshot.volumes.exclusive_claims(pod)).collect();
     for (pod, run) in runs {
-        let needs = &*pod.needs;
+        let needs = &**pod.needs_elsewhere();
         let volumes = match snapshot.volumes.exclusive_claims(pod).find(|claim| in_use.contains(claim)) {
             Some((_, name)) => {
                 Err(format!("persistent volume claim {name:?} is ReadWriteOncePod, and another pod uses it"))
@@ -93,10 +99,18 @@ pub(super) fn of<'a>(
         let rivals = snapshot.volumes.exclusive_claims(pod).filter_map(|claim| contested.get(&claim).copied());
         let rivals: Vec<_> = rivals.collect();
         member_of.extend(zone_mates.iter().chain(&rivals));
+        let group = sets.by_volumes(pod).next();
+        member_of.extend(group);
         let namespace = needs.has_pod_rules().then_some(&pod.namespace);
         let shunned_by = shunned.pools_of(pod);
-        let key =
-            (Arc::as_ptr(&pod.needs), namespace, member_of.clone(), volumes.clone(), slots.clone(), shunned_by.clone());
+        let key = (
+            std::ptr::from_ref(needs),
+            namespace,
+            member_of.clone(),
+            volumes.clone(),
+            slots.clone(),
+            shunned_by.clone(),
+        );
         let at = *known.entry(key).or_insert_with(|| {
             let fault = needs.unsupported.clone().or_else(|| volumes.as_ref().err().cloned());
             let size = [dimensions.measure(&needs.requests), slots].concat();
@@ -109,13 +123,18 @@ pub(super) fn of<'a>(
                 volumes,
                 sets: member_of,
                 zone_mates,
+                node_mates: None,
                 rivals,
                 shunned_by,
                 fault,
             });
+            group.into_iter().for_each(|set| groups.entry(set).or_default().push(shapes.len() - 1));
             shapes.len() - 1
         });
         shapes[at].pods.extend(run);
+    }
+    for mates in groups.into_iter().map(|(set, shapes)| Rc::new(NodeMates { set, shapes })) {
+        mates.shapes.iter().for_each(|at| shapes[*at].node_mates = Some(mates.clone()));
     }
     (shapes, dimensions, sets)
 }

@@ -11,6 +11,7 @@ use super::daemons::Daemon;
 use super::dimensions::{self, Dimensions};
 use super::hosts::{ANYWHERE, UNNAMED};
 use super::market::{Market, Outlet, Shelf};
+use super::observed::Observed;
 use super::shapes::Shape;
 use super::templates::{self, Template, Wishes};
 use super::{NODE_OVERHEAD_PRICE, Settings, SkippedPool};
@@ -19,7 +20,7 @@ use crate::catalog::{InstanceType, Offering};
 use crate::labels;
 use crate::requirements::{Requirement, Requirements};
 use crate::resources::Resources;
-use crate::snapshot::{NodeRules, Snapshot, Volumes};
+use crate::snapshot::{NodeRules, Snapshot};
 
 pub(super) struct Supply<'a> {
     /// Heaviest first.
@@ -106,6 +107,10 @@ impl<'a> Pool<'a> {
         })
     }
 
+    pub fn class(&self) -> &'a str {
+        &self.object.spec.template.spec.node_class_ref.name
+    }
+
     pub fn taints(&self) -> &'a [Taint] {
         &self.object.spec.template.spec.taints
     }
@@ -135,6 +140,7 @@ impl<'a> Supply<'a> {
         shapes: &[Shape],
         daemons: &[Daemon],
         dimensions: &Dimensions,
+        observed: &Observed,
     ) -> Self {
         let mut objects: Vec<_> = snapshot.pools.iter().collect();
         objects.sort_by_key(|pool| Reverse((pool.spec.weight.unwrap_or_default(), pool.name())));
@@ -142,14 +148,21 @@ impl<'a> Supply<'a> {
         let mut supply = Self { pools: Vec::new(), sites: Vec::new(), skipped: Vec::new() };
         for object in objects {
             match Pool::usable(supply.pools.len(), object, market, settings) {
-                Ok(pool) => supply.add_pool(Rc::new(pool), &wishes, daemons, dimensions),
+                Ok(pool) => supply.add_pool(Rc::new(pool), &wishes, daemons, dimensions, observed),
                 Err(reason) => supply.skipped.push(SkippedPool { pool: object.name().into(), reason }),
             }
         }
         supply
     }
 
-    fn add_pool(&mut self, pool: Rc<Pool<'a>>, wishes: &Wishes, daemons: &[Daemon], dimensions: &Dimensions) {
+    fn add_pool(
+        &mut self,
+        pool: Rc<Pool<'a>>,
+        wishes: &Wishes,
+        daemons: &[Daemon],
+        dimensions: &Dimensions,
+        observed: &Observed,
+    ) {
         let types = pool.types();
         let mut rooms_by_daemons: HashMap<Rc<Vec<FixedBitSet>>, Rc<Rooms>> = HashMap::new();
         for template in templates::of(&pool.requirements, pool.shelf, wishes).into_iter().map(Rc::new) {
@@ -168,7 +181,7 @@ impl<'a> Supply<'a> {
                     false => pool.shelf.no_types(),
                 };
                 site.daemons = Rc::new(daemons.iter().map(runs_on).collect());
-                let rooms = || Rc::new(Rooms::new(&site, daemons, dimensions));
+                let rooms = || Rc::new(Rooms::new(&site, daemons, dimensions, observed));
                 site.rooms = rooms_by_daemons.entry(site.daemons.clone()).or_insert_with(rooms).clone();
                 site.types.intersect_with(&outlet.available);
                 site.types.difference_with(&site.rooms.overfull);
@@ -223,8 +236,8 @@ impl Site<'_> {
     pub fn label(&self, key: &str) -> Option<&str> {
         match key {
             labels::HOSTNAME | NodeRules::NODE_NAME => Some(UNNAMED),
-            labels::REGISTERED | labels::INITIALIZED | ANYWHERE => Some("true"),
-            labels::NODE_CLASS => Some(&self.pool.object.spec.template.spec.node_class_ref.name),
+            labels::REGISTERED | labels::INITIALIZED | ANYWHERE | NodeRules::NEW_NODE => Some("true"),
+            labels::NODE_CLASS => Some(self.pool.class()),
             _ if Offering::KEYS.contains(&key) => self.outlet.offering.label(key),
             _ => self.template.get(key)?.as_deref(),
         }
@@ -259,12 +272,19 @@ impl Site<'_> {
 }
 
 impl Rooms {
-    fn new(site: &Site, daemons: &[Daemon], dimensions: &Dimensions) -> Self {
-        let (shelf, width) = (site.pool.shelf, dimensions.len());
+    fn new(site: &Site, daemons: &[Daemon], dimensions: &Dimensions, observed: &Observed) -> Self {
+        let (shelf, class, width) = (site.pool.shelf, site.pool.class(), dimensions.len());
         let mut rooms = Self { width, amounts: vec![0; width * shelf.types.len()], overfull: shelf.no_types() };
         let of_daemons = daemons.iter().flat_map(|daemon| daemon.needs.requests.iter().map(|(name, _)| name));
         for resource in of_daemons.chain(dimensions.resources.iter().copied()).collect::<BTreeSet<_>>() {
             let mut column = shelf.allocatable(resource).map_or_else(|| vec![0; shelf.types.len()], <[_]>::to_vec);
+            if observed.has_nodes_of(class) {
+                for each in site.types.ones() {
+                    let ceiling = observed.ceiling(class, &shelf.types[each], resource);
+                    column[each] =
+                        ceiling.map_or(column[each], |it| column[each].min(dimensions::amount(resource, it)));
+                }
+            }
             for (daemon, types) in daemons.iter().zip(site.daemons.iter()) {
                 let request = dimensions::amount(resource, daemon.needs.requests.get(resource));
                 types.ones().for_each(|each| column[each] = column[each].saturating_sub(request));
@@ -279,7 +299,7 @@ impl Rooms {
             }
         }
         for each in site.types.ones().filter(|_| dimensions.counts_volumes()) {
-            let limit = |driver: &str| (driver == Volumes::EBS_DRIVER).then(|| shelf.types[each].volume_slots.into());
+            let limit = |driver: &str| observed.attach_limit(driver, Some(&shelf.types[each]));
             let slots = dimensions.slots_left(&BTreeSet::new(), limit);
             rooms.amounts[(each + 1) * width - slots.len()..(each + 1) * width].copy_from_slice(&slots);
         }

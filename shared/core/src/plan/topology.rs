@@ -45,6 +45,8 @@ pub(super) struct Topology<'a> {
     pub counters: Vec<(Counted, ViewId)>,
     /// The counters that count each DaemonSet's pods.
     pub daemon_feeds: Vec<Vec<CounterId>>,
+    /// For each counter, the domain of each of its pods that a move evicts.
+    pub evicted: HashMap<CounterId, Vec<Domain>>,
     view_ids: HashMap<View<'a>, ViewId>,
     counter_ids: HashMap<(Counted, ViewId), CounterId>,
     domains: HashMap<String, Domain>,
@@ -168,8 +170,13 @@ impl Ledger {
             Rule::Near { counters, counts_itself } => {
                 // The first of a group that keeps together has nobody to be near.
                 let is_first = || counters.iter().all(|counter| self.counts[*counter].is_empty());
+                // But in a move it must be near the others of its group, which are evicted after it.
+                let is_near_the_rest = |counter: &CounterId| {
+                    let evicted = topology.evicted.get(counter).filter(|domains| domains.len() > 1);
+                    domain(topology.view_of(*counter)).is_some_and(|own| evicted.is_none_or(|all| all.contains(&own)))
+                };
                 counters.iter().all(|counter| here(*counter).is_some_and(|count| count > 0))
-                    || (*counts_itself && is_first() && counters.iter().all(|counter| here(*counter).is_some()))
+                    || (*counts_itself && is_first() && counters.iter().all(is_near_the_rest))
             }
             Rule::Spread { counter, max_skew, min_domains, counts_itself } => here(*counter).is_some_and(|count| {
                 if count + u32::from(*counts_itself) <= *max_skew {

@@ -1,8 +1,11 @@
 //! What a pod asks of its node, without the rest of its spec.
 
+mod successor;
+
 use std::cmp::Reverse;
 use std::hash::{Hash, Hasher};
 use std::net::IpAddr;
+use std::sync::Arc;
 
 use k8s_openapi::api::core::v1::{
     NodeSelectorTerm, Pod, PodAffinityTerm, PodSpec, Taint, Toleration, TopologySpreadConstraint,
@@ -13,6 +16,8 @@ use super::{Labels, Selector};
 use crate::requirements::{Requirement, RequirementError, RequirementSpec, Requirements};
 use crate::resources::{ResourceError, Resources};
 use crate::{labels, pod};
+
+const VPA_ANNOTATION: &str = "vpaObservedContainers";
 
 /// Pods with equal needs share one of these. Preferences are listed heaviest first.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -25,8 +30,16 @@ pub(crate) struct Needs {
     pub anti_affinity: Vec<PodTerm>,
     pub preferred_affinity: Vec<PodTerm>,
     pub preferred_anti_affinity: Vec<PodTerm>,
+    /// The names of its generic ephemeral volumes.
+    pub ephemeral_volumes: Vec<String>,
     /// Why no node can be planned for the pod. Once bound, it still takes up its requests.
     pub unsupported: Option<String>,
+    /// Whether its spec has changed since it was made, as by a resize in place.
+    pub was_updated: bool,
+    /// Whether the Vertical Pod Autoscaler sets its requests, and will set its successor's.
+    pub is_sized_by_vpa: bool,
+    /// What the pod that replaces it will need, where its owner's template shows that to be more.
+    pub successor: Option<Arc<Needs>>,
 }
 
 /// Which nodes suit a pod, by their labels and taints alone.
@@ -77,10 +90,16 @@ pub(crate) struct PodTerm {
 }
 
 impl Needs {
+    pub(crate) const DYNAMIC_CLAIMS: &str = "dynamic resource claims are not supported";
+
     pub(crate) fn of(pod: &Pod) -> Result<Self, ResourceError> {
         let mut needs = Self { requests: pod::requests(pod)?.without_zeros(), ..Self::default() };
         let Some(spec) = &pod.spec else { return Ok(needs) };
         needs.host_ports = host_ports(spec);
+        let ephemeral = spec.volumes.iter().flatten().filter(|volume| volume.ephemeral.is_some());
+        needs.ephemeral_volumes = ephemeral.map(|volume| volume.name.clone()).collect();
+        needs.was_updated = pod.metadata.generation > Some(1) && !pod::is_terminating(pod);
+        needs.is_sized_by_vpa = pod.metadata.annotations.as_ref().is_some_and(|all| all.contains_key(VPA_ANNOTATION));
         let no_labels = Labels::new();
         let owner = (
             pod.metadata.namespace.as_deref().unwrap_or("default"),
@@ -88,9 +107,9 @@ impl Needs {
         );
         let faults = [needs.read_pod_rules(spec, owner).err(), needs.node.read(spec).err()];
         needs.unsupported = faults.into_iter().flatten().next().map(|fault| fault.to_string()).or_else(|| {
-            let dynamic = pod::has_dra_requirements(pod).then_some("dynamic resource claims are not supported");
+            let dynamic = pod::has_dra_requirements(pod).then_some(Self::DYNAMIC_CLAIMS);
             let negative = needs.requests.iter().any(|(_, amount)| amount.is_negative());
-            dynamic.or(negative.then_some("a resource request is negative")).map(String::from)
+            negative.then_some("a resource request is negative").or(dynamic).map(String::from)
         });
         Ok(needs)
     }
@@ -143,6 +162,8 @@ impl Needs {
 impl NodeRules {
     /// The key under which `matchFields` on a node's name is kept. No label can have it.
     pub(crate) const NODE_NAME: &str = "metadata.name of the node";
+    /// Nor this one, which stands for a node so new that its local volumes may be yet to come.
+    pub(crate) const NEW_NODE: &str = "the node is new";
 
     fn read(&mut self, spec: &PodSpec) -> Result<(), RequirementError> {
         self.tolerations = Tolerations(spec.tolerations.clone().unwrap_or_default());

@@ -1,3 +1,4 @@
+mod admission;
 mod expansion;
 mod namesakes;
 mod reading;

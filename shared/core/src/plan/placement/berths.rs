@@ -10,7 +10,7 @@ use crate::plan::levels::Compiler;
 use crate::plan::pack::Tally;
 use crate::plan::shapes::kinship;
 use crate::plan::supply::{Machine, Supply};
-use crate::plan::topology::{CounterId, Domain, Ledger, Topology};
+use crate::plan::topology::{Counted, CounterId, Domain, Ledger, Topology};
 
 #[derive(Clone, Default)]
 pub(super) struct Berth {
@@ -58,7 +58,7 @@ impl Berths {
             let views = 0..compiler.topology.views.len();
             let daemons = host.daemons(scene.daemons).clone();
             let mut berth = Berth {
-                room: host.room(scene.snapshot, scene.dimensions, scene.daemons),
+                room: host.room(scene.snapshot, scene.dimensions, scene.daemons, &scene.census.observed),
                 domains: views.map(|view| compiler.topology.domain_of_host(view, host, number)).collect(),
                 daemons,
                 ..Berth::default()
@@ -71,6 +71,17 @@ impl Berths {
                 });
                 berth.tally.add(marks, 1);
                 berths.ledger.enter(&compiler.topology, feeds, |view| berth.domains[view]);
+                for set in scene.sets.by_volumes(pod) {
+                    let feeds: Vec<_> = compiler.counters_of(Counted::MembersOf(set)).collect();
+                    berths.ledger.enter(&compiler.topology, &feeds, |view| berth.domains[view]);
+                }
+            }
+            for pod in host.evicted.iter().filter(|_| matters) {
+                let sets = scene.sets.containing(scene.snapshot, &pod.namespace, &pod.labels).into_iter();
+                for counter in sets.flat_map(|set| compiler.counters_of(Counted::MembersOf(set))).collect::<Vec<_>>() {
+                    let domain = berth.domains[compiler.topology.view_of(counter)];
+                    compiler.topology.evicted.entry(counter).or_default().extend(domain);
+                }
             }
             let is_awaited = |at: &usize| !host.pods.iter().any(|pod| scene.daemons[*at].owns(pod));
             let counted = berth.daemons.ones().filter(|at| !compiler.topology.daemon_feeds[*at].is_empty());

@@ -89,7 +89,7 @@ impl Placer<'_> {
         None
     }
 
-    fn accepts(&self, ledger: &Ledger, shape: usize, berth: usize, present: &Present) -> bool {
+    pub(super) fn accepts(&self, ledger: &Ledger, shape: usize, berth: usize, present: &Present) -> bool {
         let (rules, domains) = (&self.profiles[shape].exact.rules, &self.berths.all[berth].domains);
         ledger.objection(&self.topology, rules, |view| domains[view], |view| &present[view]).is_none()
     }

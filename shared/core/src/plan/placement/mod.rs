@@ -8,13 +8,14 @@ mod berths;
 mod cells;
 mod even_out;
 mod leftovers;
+mod node_mates;
 mod parcels;
 mod recorded;
 mod report;
 mod round;
 
 use std::cmp::Reverse;
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 
 use berths::{Berth, Berths};
 use cells::Cells;
@@ -58,7 +59,7 @@ struct Placement {
     level: usize,
     /// `None` until it is packed.
     berth: Option<usize>,
-    /// Taken from a claim's record, whose plan has been through a replay already.
+    /// Taken from a claim's record. Its node comes before any of this plan's, so those cannot cost it its place.
     is_recorded: bool,
 }
 
@@ -75,6 +76,8 @@ pub(super) struct Placer<'a> {
     placements: Vec<Placement>,
     /// By shape, last first.
     waiting: Vec<Vec<PodId>>,
+    /// By shape, why its pods are left out although they have room.
+    refusals: HashMap<usize, &'static str>,
 }
 
 impl<'a> Placer<'a> {
@@ -91,6 +94,7 @@ impl<'a> Placer<'a> {
             berths: initial.clone(),
             initial,
             placements: Vec::new(),
+            refusals: HashMap::new(),
             waiting: scene.shapes.iter().map(|shape| shape.pods.iter().rev().copied().collect()).collect(),
         }
     }
@@ -116,6 +120,7 @@ impl<'a> Placer<'a> {
         self.shrink_planned_nodes();
         self.even_out_unsteered_room();
         self.place_leftovers(&order);
+        self.refuse_moves_that_part_mates();
         self.report(most_per_hour)
     }
 

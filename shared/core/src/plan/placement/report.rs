@@ -1,5 +1,6 @@
 //! Writes the placements out as a plan.
 
+use std::borrow::Cow;
 use std::collections::HashMap;
 use std::sync::Arc;
 
@@ -8,9 +9,11 @@ use super::{Placement, Placer, Scene};
 use crate::plan::hosts::{ANYWHERE, Host};
 use crate::plan::order::Order;
 use crate::plan::reach::Reach;
+use crate::plan::shapes::Shape;
 use crate::plan::supply::{Machine, Pool, Supply};
-use crate::plan::topology::{Rule, domain_in};
+use crate::plan::topology::{Counted, Rule, domain_in};
 use crate::plan::{Explanation, Offer, Plan, PlannedNode, Seat, Unschedulable, explain, purchase};
+use crate::resources::Resources;
 use crate::snapshot::PodId;
 
 const CROWDED_OUT: &str = "a node for it would use up a limit or break a rule that other pods of this plan rely on";
@@ -54,7 +57,7 @@ impl Placer<'_> {
                 price,
                 alternatives: order.0.clone(),
                 pods: pods_of(&load),
-                allocatable: supply.instance_type(machine).allocatable.clone(),
+                allocatable: self.allocatable(machine),
                 overhead: site.overhead(machine.instance_type, daemons),
                 terms: order.1.clone(),
             });
@@ -62,6 +65,17 @@ impl Placer<'_> {
         let binding_order = self.placements.iter().map(|placement| placement.pod).collect();
         let (skipped_pools, deferred) = (supply.skipped.clone(), self.scene.census.deferred);
         Plan { nodes, seats, unschedulable, skipped_pools, binding_order, deferred }
+    }
+
+    fn allocatable(&self, machine: Machine) -> Arc<Resources> {
+        let Scene { supply, census, .. } = self.scene;
+        let instance_type = supply.instance_type(machine);
+        let mut allocatable = Cow::Borrowed(&*instance_type.allocatable);
+        census.observed.correct(supply.sites[machine.site].pool.class(), instance_type, &mut allocatable);
+        match allocatable {
+            Cow::Borrowed(_) => instance_type.allocatable.clone(),
+            Cow::Owned(corrected) => Arc::new(corrected),
+        }
     }
 
     pub fn report_seats(&self) -> Vec<Seat> {
@@ -90,8 +104,9 @@ impl Placer<'_> {
     pub fn explain(&mut self, at: usize) -> Explanation {
         let (scene, profile) = (self.scene, &self.profiles[at]);
         let (supply, shape, level) = (scene.supply, &scene.shapes[at], profile.required());
-        if shape.fault.is_some() {
-            return Explanation { fault: shape.fault.clone(), ..Explanation::default() };
+        let fault = shape.fault.clone().or_else(|| self.refusals.get(&at).map(ToString::to_string));
+        if fault.is_some() {
+            return Explanation { fault, ..Explanation::default() };
         }
         let cells = self.cells.of(scene, &mut self.topology, &level.on_hosts, &profile.views);
         let cheapest = |reach: &Reach| purchase::cheapest(supply, &self.allowance, reach, &shape.size);
@@ -123,7 +138,7 @@ impl Placer<'_> {
                 .min_by(|a, b| a.0.is_some().cmp(&b.0.is_some()).then(supply.cost(a.1).total_cmp(&supply.cost(b.1))))
             {
                 Some((None, machine)) => Ok(offer(supply, machine)),
-                Some((Some(rule), _)) => Err(self.describe(rule)),
+                Some((Some(rule), _)) => Err(self.describe(rule, shape)),
                 None => Err(explain::obstacle(scene, &self.allowance, pool, shape, &level.on_hosts)
                     .unwrap_or_else(|| if lacks_variety(pool) { TOO_FEW_ALIKE } else { CROWDED_OUT }.into())),
             }
@@ -133,7 +148,11 @@ impl Placer<'_> {
         Explanation { fault: None, pools: usable.chain(skipped).collect() }
     }
 
-    fn describe(&self, rule: &Rule) -> String {
+    fn describe(&self, rule: &Rule, shape: &Shape) -> String {
+        let mates = shape.node_mates.as_ref().map(|mates| Counted::MembersOf(mates.set));
+        if rule.counters().iter().any(|counter| Some(self.topology.counters[*counter].0) == mates) {
+            return "it shares a ReadWriteOnce volume with another pod, whose node cannot take it too".into();
+        }
         let kind = match rule {
             Rule::Spread { .. } => "topology spread",
             Rule::Near { .. } => "pod affinity",

@@ -217,11 +217,13 @@ impl<'p, 'a> Round<'p, 'a> {
             while berths.pop_if(is_full).is_some() {}
             !berths.is_empty()
         });
-        let mut allowed = menu
+        let allowed = menu
             .berths
             .iter()
             .filter(|(location, _)| self.allows(shape, level, menu, |view| domain_in(location, view)));
-        let berth = allowed.next().and_then(|(_, berths)| berths.last().copied());
+        let berth = allowed
+            .filter_map(|(_, berths)| berths.last().copied())
+            .find(|at| self.placer.berth_holds_mates(shape, *at));
         berth.and_then(|berth| self.take(shape, level).map(|placement| self.placer.seat(placement, berth))).is_some()
     }
 
@@ -229,9 +231,9 @@ impl<'p, 'a> Round<'p, 'a> {
     fn try_bundles(&mut self, shape: usize, at: usize, menu: &Menu) -> bool {
         let (scene, topology) = (self.placer.scene, &self.placer.topology);
         let level = &self.placer.profiles[shape].levels[at];
-        let mut counters = level.rules.iter().flat_map(Rule::counters);
-        let on_node = counters.find(|counter| topology.is_per_node(topology.view_of(**counter)));
-        let Some(bundles) = on_node.and_then(|counter| self.bundles_with.get(counter)) else { return false };
+        let counters = level.rules.iter().flat_map(Rule::counters);
+        let mut on_node = counters.filter(|counter| topology.is_per_node(topology.view_of(**counter)));
+        let Some(bundles) = on_node.find_map(|counter| self.bundles_with.get(counter)) else { return false };
         let marks = level.marks.clone();
         let mut bundles = Vec::from_iter(bundles.iter().copied());
         bundles.sort_by_key(|bundle| self.parcels.bundles[*bundle].placements.len());
@@ -261,13 +263,17 @@ impl<'p, 'a> Round<'p, 'a> {
 
     fn try_cells(&mut self, shape: usize, level: usize, menu: &Menu) -> bool {
         let fresh = self.parcels.bundles.len();
-        let Some(cell) = menu
-            .cells
-            .iter()
-            .find(|cell| self.allows(shape, level, menu, |view| self.domain_in_cell(cell, fresh, view)))
-        else {
-            return false;
-        };
+        let mut chosen = None;
+        for cell in &menu.cells {
+            if self.allows(shape, level, menu, |view| self.domain_in_cell(cell, fresh, view)) {
+                if self.placer.machines_hold_mates(shape, cell.reach) {
+                    chosen = Some(cell);
+                    break;
+                }
+                chosen = chosen.or(Some(cell));
+            }
+        }
+        let Some(cell) = chosen else { return false };
         let placement = self.send_to_cell(shape, level, cell, fresh);
         let profile = &self.placer.profiles[shape];
         if profile.views.iter().any(|view| self.placer.topology.is_per_node(*view)) {

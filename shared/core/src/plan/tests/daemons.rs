@@ -105,3 +105,23 @@ fn a_daemon_set_repels_only_the_pods_that_it_selects() {
         assert_eq!(world.pending_after_plan(), 1, "{apps:?}");
     }
 }
+
+#[test]
+fn a_daemon_set_with_a_resource_claim_takes_its_room() {
+    let daemon = format!("{ONE_CPU}, resourceClaims: [{{name: gpu, resourceClaimTemplateName: gpu}}]");
+    assert_eq!(World::new().daemon_set("agent", &daemon).pods("web", 1, POD).buys(), ["c6a.xlarge"]);
+}
+
+#[test]
+fn a_daemon_known_only_by_its_pods_is_expected_in_the_pools_that_run_it() {
+    let kruise = OF_DAEMON_SET.replace("apps/v1", "apps.kruise.io/v1alpha1");
+    let mirror = "metadata: {name: proxy-full, ownerReferences: [{apiVersion: v1, kind: Node, name: full, uid: full}]}";
+    let in_pool = |pool| format!("metadata: {{labels: {{karpenter.sh/nodepool: {pool}}}}}");
+    for metadata in [&kruise, mirror] {
+        for (pool, bought) in [("general", "c6a.xlarge"), ("other", "c6a.large")] {
+            let world = World::new().node("full", 'a', "1", &in_pool(pool)).node("tiny", 'a', "1", &in_pool("general"));
+            let world = world.bound("agent", 1, "full", &format!("{ONE_CPU}, {metadata}"));
+            assert_eq!(world.pods("web", 1, POD).buys(), [bought], "{metadata} in {pool}");
+        }
+    }
+}

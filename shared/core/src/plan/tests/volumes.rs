@@ -2,31 +2,32 @@
 
 use serde_json::json;
 
-use super::world::{World, node_affinity, object, zone_in};
+use super::world::{NOW, World, node_affinity, object, zone_in};
+use crate::api::condition::{INITIALIZED, REGISTERED};
 
 const TINY: &str = "requests: {cpu: 10m, memory: 1Mi}";
 
-fn using(claims: &[&str]) -> String {
+pub(super) fn using(claims: &[&str]) -> String {
     let volumes =
         claims.iter().map(|claim| format!("{{name: {claim}, persistentVolumeClaim: {{claimName: {claim}}}}}"));
     format!("{TINY}, volumes: [{}]", volumes.collect::<Vec<_>>().join(", "))
 }
 
 impl World {
-    fn storage_class(mut self, fields: &str) -> Self {
+    pub(super) fn storage_class(mut self, fields: &str) -> Self {
         let base = json!({"metadata": {"name": "ebs"}, "provisioner": "ebs.csi.aws.com", "volumeBindingMode": "WaitForFirstConsumer"});
         self.snapshot.volumes.add_class(&object(base, fields));
         self
     }
 
-    fn volume_claim(mut self, name: &str, fields: &str) -> Self {
+    pub(super) fn volume_claim(mut self, name: &str, fields: &str) -> Self {
         self.snapshot
             .volumes
             .add_claim(&object(json!({"metadata": {"name": name}, "spec": {"storageClassName": "ebs"}}), fields));
         self
     }
 
-    fn bound_volume(mut self, name: &str, term: &str) -> Self {
+    pub(super) fn bound_volume(mut self, name: &str, term: &str) -> Self {
         let base =
             json!({"metadata": {"name": name}, "spec": {"csi": {"driver": "ebs.csi.aws.com", "volumeHandle": name}}});
         self.snapshot.volumes.add_volume(&object(
@@ -49,7 +50,7 @@ impl World {
         self.node("old", 'a', "8", "")
     }
 
-    fn pods_with_own_volumes(self, pods: usize, each: usize) -> Self {
+    pub(super) fn pods_with_own_volumes(self, pods: usize, each: usize) -> Self {
         (0..pods).fold(self.storage_class(""), |world, pod| {
             let claims: Vec<_> = (0..each).map(|volume| format!("data-{pod}-{volume}")).collect();
             let world = claims.iter().fold(world, |world, claim| world.volume_claim(claim, ""));
@@ -193,4 +194,32 @@ fn siblings_with_different_volumes_find_their_recorded_nodes_again() {
         }
         assert_eq!(world.buys(), [""; 0], "{zones:?}");
     }
+}
+
+fn with_local_claim() -> World {
+    let world = World::new().storage_class("provisioner: kubernetes.io/no-provisioner");
+    world.volume_claim("data", "spec: {resources: {requests: {storage: 5Gi}}}").pods("db", 1, &using(&["data"]))
+}
+
+#[test]
+fn a_claim_for_a_local_disk_gets_one_new_node_unless_a_volume_is_free() {
+    let with_volume = |size, phase| {
+        let mut world = with_local_claim().node("old", 'a', "8", "");
+        let term =
+            json!({"matchExpressions": [{"key": "kubernetes.io/hostname", "operator": "In", "values": ["old"]}]});
+        let spec = json!({"storageClassName": "ebs", "capacity": {"storage": size}, "nodeAffinity": {"required": {"nodeSelectorTerms": [term]}}});
+        world.snapshot.volumes.add_volume(&object(json!({"spec": spec, "status": {"phase": phase}}), ""));
+        world
+    };
+    assert!(with_volume("5Gi", "Available").buys().is_empty());
+    assert_eq!(with_volume("4Gi", "Available").buys(), ["c6a.large"]);
+    assert_eq!(with_volume("5Gi", "Released").buys(), ["c6a.large"]);
+    assert!(with_local_claim().launched(&[]).buys().is_empty());
+}
+
+#[test]
+fn a_new_node_is_given_a_moment_to_offer_its_local_disks() {
+    let world = with_local_claim().launched(&[REGISTERED, INITIALIZED]).node("claim-0", 'a', "2", "");
+    assert!(world.buys().is_empty());
+    assert_eq!(world.plan_at(NOW + jiff::SignedDuration::from_mins(2)).nodes.len(), 1);
 }
