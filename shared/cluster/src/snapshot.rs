@@ -1,18 +1,20 @@
 //! Reading the whole cluster for the planner.
 
+mod unreadable;
+
 use std::collections::{BTreeSet, HashSet};
 
 use futures::{StreamExt, TryStreamExt, stream};
 use joiner_core::api::{EC2NodeClass, NodeClaim, NodePool};
-use joiner_core::labels;
-use joiner_core::resources::Resources;
-use joiner_core::snapshot::{NodeRecord, Snapshot};
+use joiner_core::manifest::Templates;
+use joiner_core::snapshot::Snapshot;
+use k8s_openapi::api::apps::v1::ReplicaSet;
 use k8s_openapi::api::core::v1::Pod;
 use kube::api::ListParams;
 
-use crate::{Cluster, Memory, Result, Unreadable};
+use crate::{Cluster, Error, Memory, Result, Unreadable};
 
-const NODES_AT_ONCE: usize = 16;
+const READS_AT_ONCE: usize = 16;
 
 /// What is read even where a plan for the waiting pods could do without it.
 #[derive(Clone, Copy, PartialEq)]
@@ -46,7 +48,7 @@ impl Cluster {
             let unreadable = self.visit(select, |pod: Pod| pods.push(pod)).await?;
             Result::Ok((node, pods, unreadable))
         });
-        let lists: Vec<_> = lists.buffered(NODES_AT_ONCE).try_collect().await?;
+        let lists: Vec<_> = lists.buffered(READS_AT_ONCE).try_collect().await?;
         // The snapshot may still have one of them as unbound.
         let uids: HashSet<_> =
             lists.iter().flat_map(|it| &it.1).filter_map(|pod| pod.metadata.uid.as_deref()).collect();
@@ -93,45 +95,31 @@ impl Cluster {
         if is_draining || extra == Extra::Budgets {
             unreadable.extend(self.visit(all(), |budget| snapshot.budgets.add(budget)).await?);
         }
-        for object in &mut unreadable {
-            allow_for(&mut snapshot, object);
+        if extra != Extra::Nothing {
+            match self.templates(&snapshot).await {
+                // A user of the CLI may lack the right.
+                Err(error @ Error::Refused { code: 403, .. }) => tracing::warn!(%error, "cannot read pod templates"),
+                templates => templates?.apply_to(&mut snapshot),
+            }
         }
+        unreadable::allow_for(&mut snapshot, &mut unreadable);
         Ok((snapshot, unreadable))
     }
-}
 
-/// Keeps the planner from counting on room or limits that an unreadable object may have used up, and
-/// disruption from removing what it may protect.
-fn allow_for(snapshot: &mut Snapshot, object: &mut Unreadable) {
-    let json = &object.json;
-    let is_on_its_way = match object.reference.kind.as_deref() {
-        Some("Pod") => {
-            let host = json["spec"]["nodeName"].as_str();
-            for node in snapshot.nodes.iter_mut().filter(|node| Some(node.name.as_str()) == host) {
-                node.allocatable = Resources::default();
-            }
-            snapshot.doubts.nodes.extend(host.map(Into::into));
-            return;
+    /// Those from which a running pod's successor might come out otherwise than the pod is.
+    async fn templates(&self, snapshot: &Snapshot) -> Result<Templates> {
+        let pods = snapshot.pods.iter().filter(|pod| pod.may_differ_from_template());
+        let owners: HashSet<_> = pods.filter_map(|pod| Some((&*pod.namespace, &**pod.owner.as_ref()?))).collect();
+        let mut templates = Templates::default();
+        if owners.iter().any(|(_, owner)| owner.kind == "StatefulSet") {
+            self.visit(ListParams::default(), |set| templates.add_stateful_set(&set)).await?;
         }
-        Some("PodDisruptionBudget") => return snapshot.doubts.namespaces.extend(object.reference.namespace.clone()),
-        Some("Node") => {
-            let mut node = NodeRecord::default();
-            node.name = object.reference.name.clone().unwrap_or_default();
-            node.provider_id = json["spec"]["providerID"].as_str().map(str::to_owned);
-            node.labels = serde_json::from_value(json["metadata"]["labels"].clone()).unwrap_or_default();
-            snapshot.doubts.nodes.insert(node.name.clone());
-            snapshot.nodes.push(node);
-            false
-        }
-        Some("NodeClaim") => json["status"]["nodeName"].is_null(),
-        _ => return,
-    };
-    let name = json["metadata"]["labels"][labels::NODE_POOL].as_str();
-    snapshot.doubts.pools.extend(name.map(Into::into));
-    let is_affected = |pool: &NodePool| Some(pool.name()) == name && (is_on_its_way || !pool.spec.limits.is_empty());
-    if let Some(index) = snapshot.pools.iter().position(is_affected) {
-        let pool = snapshot.pools.remove(index);
-        object.cause.insert_str(0, &format!("NodePool {} launches nothing until this is mended: ", pool.name()));
+        let wanted = owners.iter().filter(|(_, owner)| owner.kind == "ReplicaSet");
+        let reads: Vec<_> =
+            wanted.map(|(namespace, owner)| self.get_in::<ReplicaSet>(Some(namespace), &owner.name)).collect();
+        let sets: Vec<_> = stream::iter(reads).buffer_unordered(READS_AT_ONCE).try_collect().await?;
+        sets.iter().flatten().for_each(|set| templates.add_replica_set(set));
+        Ok(templates)
     }
 }
 

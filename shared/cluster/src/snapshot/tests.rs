@@ -6,28 +6,44 @@ use super::*;
 use crate::Object;
 
 fn despite<K: Object>(object: Value) -> Snapshot {
+    despite_all::<K>(vec![object])
+}
+
+fn despite_all<K: Object>(objects: Vec<Value>) -> Snapshot {
     let mut snapshot = Snapshot::default();
     let pools = json!([
         {"metadata": {"name": "limited"}, "spec": {"limits": {"cpu": "8"}}},
         {"metadata": {"name": "open"}},
     ]);
     snapshot.pools = serde_json::from_value(pools).unwrap();
-    let node = json!({"metadata": {"name": "n"}, "status": {"allocatable": {"cpu": "2"}}});
+    let status = json!({"allocatable": {"cpu": "2"}, "conditions": [{"type": "Ready", "status": "True"}]});
+    let node = json!({"metadata": {"name": "n"}, "status": status});
     snapshot.add_node(&serde_json::from_value(node).unwrap()).unwrap();
-    allow_for(&mut snapshot, &mut Unreadable::new::<K>(object, "bad"));
+    let mut objects: Vec<_> = objects.into_iter().map(|object| Unreadable::new::<K>(object, "bad")).collect();
+    unreadable::allow_for(&mut snapshot, &mut objects);
     snapshot
 }
 
-fn pools_despite_claim(pool: &str, status: Value) -> Vec<String> {
-    let claim = json!({"metadata": {"labels": {"karpenter.sh/nodepool": pool}}, "status": status});
-    despite::<NodeClaim>(claim).pools.iter().map(|pool| pool.name().to_owned()).collect()
+fn claim_of(pool: &str, status: Value) -> Value {
+    json!({"metadata": {"labels": {"karpenter.sh/nodepool": pool}}, "status": status})
 }
 
 #[test]
-fn an_unreadable_claim_stops_its_pool_only_where_it_could_be_doubled_or_break_a_limit() {
-    assert_eq!(pools_despite_claim("open", json!({})), ["limited"]);
-    assert_eq!(pools_despite_claim("limited", json!({"nodeName": "n"})), ["open"]);
-    assert_eq!(pools_despite_claim("open", json!({"nodeName": "n"})), ["limited", "open"]);
+fn an_unreadable_claim_counts_against_its_pools_limits_once_and_stops_no_launch() {
+    let starting = json!({"capacity": {"cpu": "2", "memory": "lots"}});
+    for (status, left) in [(starting, "6"), (json!({}), "8"), (json!({"nodeName": "n", "capacity": {"cpu": "2"}}), "8")]
+    {
+        let snapshot = despite::<NodeClaim>(claim_of("limited", status));
+        assert_eq!(snapshot.pools.len(), 2);
+        assert_eq!(snapshot.pools[0].spec.limits.get("cpu").to_string(), left);
+    }
+}
+
+#[test]
+fn a_pool_whose_new_claims_are_all_unreadable_stops_making_them() {
+    for (claims, pools) in [(9, 2), (10, 1)] {
+        assert_eq!(despite_all::<NodeClaim>(vec![claim_of("open", json!({})); claims]).pools.len(), pools);
+    }
 }
 
 #[test]
@@ -46,7 +62,10 @@ fn an_unreadable_node_is_present_and_has_no_room() {
 #[test]
 fn what_an_unreadable_object_may_protect_is_in_doubt() {
     assert!(despite::<Pod>(json!({"spec": {"nodeName": "n"}})).doubts.nodes.contains("n"));
-    let claim = json!({"metadata": {"labels": {"karpenter.sh/nodepool": "open"}}, "status": {"nodeName": "n"}});
+    let mut claim = claim_of("open", json!({"nodeName": "n"}));
+    let doubts = despite::<NodeClaim>(claim.clone()).doubts;
+    assert!(doubts.nodes.contains("n") && doubts.pools.is_empty());
+    claim["metadata"]["deletionTimestamp"] = json!("2027-01-01T00:00:00Z");
     assert!(despite::<NodeClaim>(claim).doubts.pools.contains("open"));
     let budget = json!({"metadata": {"namespace": "shop"}});
     assert!(despite::<PodDisruptionBudget>(budget).doubts.namespaces.contains("shop"));
