@@ -1,5 +1,6 @@
 //! What a plan is made from: files, a live cluster, or files laid over a live cluster.
 
+mod assumptions;
 mod files;
 
 use std::collections::BTreeMap;
@@ -113,6 +114,7 @@ impl InputOptions {
         );
         let now = Timestamp::now();
         let config = self.settings.over(live.variables)?;
+        notes.extend(assumptions::notes(&snapshot, &catalog, config.reserved_capacity));
         let resolve = |mut class: EC2NodeClass| {
             config.narrow(&mut class);
             (class.name().to_owned(), catalog.resolve(&class, &shortages, &observed, &config.catalog, now))
