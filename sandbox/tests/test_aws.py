@@ -282,6 +282,26 @@ def test_calls_are_throttled_and_can_be_failed(aws):
     assert refusal(aws.launcher.describe_subnets) == "RequestLimitExceeded"
 
 
+def test_a_fleet_past_the_instance_bucket_is_throttled_inside_its_answer(aws):
+    aws.control.set_rate_limit("launched instances", burst=1, per_second=0)
+    pools = [("c6a.large", A), ("c6a.xlarge", B)]
+    assert aws.launch(aws.fleet(*pools))[0]
+    assert aws.launch(aws.fleet(*pools)) == (
+        None,
+        ["RequestLimitExceeded", "UnfulfillableCapacity"],
+    )
+
+
+def test_a_disrupted_zone_fails_every_listing_but_one_by_ids_in_other_zones(aws):
+    aws.control.set_delays(visible=0)
+    hit, spared = (aws.launch(aws.fleet(("c6a.large", zone)))[0].id for zone in (A, B))
+    aws.control.disrupt_zones(A)
+    describe = aws.launcher.describe_instances
+    assert refusal(describe, Filters=[{"Name": "instance-id", "Values": [spared]}]) == "Unavailable"
+    assert refusal(describe, InstanceIds=[hit, spared]) == "Unavailable"
+    assert len(describe(InstanceIds=[spared])["Reservations"]) == 1
+
+
 def test_instance_types_come_in_pages_with_every_field(aws):
     from moto.ec2.models.instance_types import INSTANCE_TYPES
 

@@ -28,6 +28,7 @@ from .reservations import Reservations
 from .seed import seed
 from .status import describe_status
 from .templates import delete_template, describe_templates
+from .throttle import Throttle
 from .wire import AwsError, Document, Reply, Request, encode
 from .zonal_shift import ZonalShifts
 
@@ -42,7 +43,10 @@ class Account:
         self.reservations = Reservations()
         self.zonal_shifts = ZonalShifts(config.cluster_name)
         self.instances = Instances(self.moto, self._later)
-        self._launcher = Launcher(self.moto, self.market, self.reservations, self.instances)
+        self.throttle = Throttle()
+        self._launcher = Launcher(
+            self.moto, self.market, self.reservations, self.instances, self.throttle
+        )
         self.groups = self._launcher.groups
         self._cluster = seed(self.moto, config)
         self._access_entries = AccessEntries(self.moto)

@@ -96,7 +96,8 @@ class AwsControl:
     def changed_instances(self, since: int, wait: float = 0) -> tuple[int, list[Instance]]:
         """The present revision, and the instances launched, tagged or changed after `since`.
 
-        Start from 0. With no change yet, waits for one for up to `wait` seconds.
+        Start from 0. With no change yet, waits for one for up to `wait` seconds. Leaves out
+        those that `end_new_instances` keeps from booting.
         """
         reply = self._call("changed_instances", since=since, wait=wait)
         return reply["revision"], [Instance(**each) for each in reply["instances"]]
@@ -173,6 +174,19 @@ class AwsControl:
         """Puts these zones, and no others, under a zonal shift for an hour."""
         self._call("shift_away_from", zones=zones)
 
+    def disrupt_zones(self, *zones: str) -> None:
+        """Fails each function's `DescribeInstances` that does not name instances, all of them
+        outside these zones. With no zone, ends that."""
+        self._call("disrupt_zones", zones=zones)
+
+    def end_new_instances(
+        self,
+        code: str | None = "Client.InvalidKMSKey.InvalidState",
+        message: str = "The KMS key provided is in an incorrect state",
+    ) -> None:
+        """Ends each new instance before it has run, with this `StateReason`. None stops that."""
+        self._call("end_new_instances", code=code, message=message)
+
     def subnets(self) -> list[Subnet]:
         return [Subnet(**each) for each in self._call("subnets")]
 
@@ -211,7 +225,8 @@ class AwsControl:
         return [Call(**each) for each in reply]
 
     def set_rate_limit(self, action: str, burst: float, per_second: float, owed: float = 0) -> None:
-        """Replaces EC2's own limit on an action, such as `ec2:CreateFleet`.
+        """Replaces EC2's own limit on an action, such as `ec2:CreateFleet`, or on the
+        `launched instances`.
 
         With `owed`, others have overdrawn it, and every call is throttled for that many seconds.
         """

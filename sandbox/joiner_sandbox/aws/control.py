@@ -44,7 +44,8 @@ class Control:
     def changed_instances(self, since: int, wait: float) -> Document:
         instances = self._account.instances
         self._account.changed.wait_for(lambda: instances.revision > since, wait)
-        changed = [vars(each.view()) for each in instances.by_id.values() if each.revision > since]
+        booted = (each for each in instances.by_id.values() if each.will_run)
+        changed = [vars(each.view()) for each in booted if each.revision > since]
         return {"revision": instances.revision, "instances": changed}
 
     def verify_token(self, token: str) -> str:
@@ -107,6 +108,13 @@ class Control:
     def shift_away_from(self, zones: list[str]) -> None:
         self._account.zonal_shifts.shift_away_from(zones)
 
+    def disrupt_zones(self, zones: list[str]) -> None:
+        self._account.instances.disrupted_zones = set(zones)
+
+    def end_new_instances(self, code: str | None, message: str) -> None:
+        reason = {"Code": code, "Message": f"{code}: {message}"} if code else None
+        self._account.instances.fatal_reason = reason
+
     def subnets(self) -> list[Document]:
         free_in = self._account.instances.free_in
         return [
@@ -139,7 +147,7 @@ class Control:
 
     def set_rate_limit(self, action: str, burst: float, per_second: float, owed: float) -> None:
         spent = burst + owed * per_second if owed else 0
-        self._front.throttle.buckets[action] = Bucket(burst, per_second, spent)
+        self._account.throttle.buckets[action] = Bucket(burst, per_second, spent)
 
     def set_delays(self, **delays: float | None) -> None:
         given = {name: seconds for name, seconds in delays.items() if seconds is not None}
@@ -166,11 +174,13 @@ class Control:
         self._account.groups.all.clear()
         self._account.market.sold_out.clear()
         self.shift_away_from([])
+        self.disrupt_zones([])
+        self.end_new_instances(None, "")
         for subnet_id, subnet in self._account.moto.subnets().items():
             subnet._available_ip_addresses += self._withheld.pop(subnet_id, 0)
         self._account.instances.free_addresses.clear()
         self._account.instances.delays = Delays()
-        self._front.throttle.buckets.clear()
+        self._account.throttle.buckets.clear()
         self.clear_faults()
 
     def _instance(self, instance_id: str) -> Instance:

@@ -13,7 +13,6 @@ from .client import Call
 from .config import ADMIN_ACCESS_KEY, ADMIN_NAME, Principal
 from .permissions import needs
 from .policy import authorize
-from .throttle import Throttle
 from .wire import AwsError, Reply, Request, decode, encode_error
 
 log = logging.getLogger(__name__)
@@ -37,7 +36,6 @@ class Front:
     def __init__(self, account: Account) -> None:
         self.account = account
         self.principals = {each.access_key: each for each in account.config.principals}
-        self.throttle = Throttle()
         self.faults: list[Fault] = []
         self.calls: deque[Call] = deque(maxlen=_LOGGED_CALLS)
         self.held: set[int] = set()
@@ -88,7 +86,7 @@ class Front:
             if fault and fault.code:
                 raise AwsError(fault.code, "The sandbox was told to fail this call.", fault.status)
             if caller:
-                self.throttle.admit(request)
+                self.account.throttle.admit(request)
                 authorize(caller, request.region, request.service, needs(self.account, request))
             return self.account.answer(request, caller)
         except AwsError as error:

@@ -32,6 +32,7 @@ _STATE_CODES = {
     "stopped": 80,
 }
 _PENDING_SECONDS = 0.1
+_FAILING_SECONDS = 3
 _SPOT_NOTICE_SECONDS = 120
 
 
@@ -70,6 +71,8 @@ class Instance:
     """By status check."""
     events: list[Document] = field(default_factory=list)
     """Scheduled maintenance."""
+    will_run: bool = True
+    state_reason: Document | None = None
 
     @property
     def zone(self) -> str:
@@ -95,6 +98,7 @@ class Instance:
             "InstanceType": self.instance_type,
             "ImageId": self.image_id,
             "State": self.describe_state(),
+            "StateReason": self.state_reason,
             "LaunchTime": self.launched_at - self.backdated_by,
             "Architecture": "arm64" if self.arm else "x86_64",
             "ClientToken": self.client_token,
@@ -170,6 +174,7 @@ _FILTERS: dict[str, Callable[[Instance], Any]] = {
     "instance-type": lambda each: each.instance_type,
     "private-dns-name": lambda each: each.private_dns_name,
     "private-ip-address": lambda each: each.private_ip,
+    "state-reason-code": lambda each: each.state_reason and each.state_reason["Code"],
     "subnet-id": lambda each: each.subnet.id,
     "vpc-id": lambda each: each.subnet.vpc_id,
 }
@@ -184,6 +189,9 @@ class Instances:
         self.delays = Delays()
         self.free_addresses: dict[str, int] = {}
         """Subnets whose true count is not the one that they report."""
+        self.disrupted_zones: set[str] = set()
+        self.fatal_reason: Document | None = None
+        """The `StateReason` with which each new instance ends before it has run."""
         self._moto = moto
         self._later = later
 
@@ -195,7 +203,16 @@ class Instances:
         instance.visible_at = time.time() + self.delays.visible
         self.by_id[instance.id] = instance
         self._hold_capacity(instance, 1)
-        self._pass_through(instance, "pending", _PENDING_SECONDS, "running")
+        if reason := self.fatal_reason:
+            instance.will_run = False
+            self._set_state(instance, "pending")
+            self._later(_FAILING_SECONDS, lambda: self._fail(instance, reason))
+        else:
+            self._pass_through(instance, "pending", _PENDING_SECONDS, "running")
+
+    def _fail(self, instance: Instance, reason: Document) -> None:
+        instance.state_reason = reason
+        self.terminate({"InstanceIds": [instance.id]}, lagging=False)
 
     def get(self, ids: list[str], lagging: bool) -> list[Instance]:
         if malformed := [each for each in ids if not each.startswith("i-")]:
@@ -216,6 +233,11 @@ class Instances:
         instance.revision = self.revision
 
     def describe(self, parameters: Document, lagging: bool) -> Document:
+        if lagging and self.disrupted_zones:
+            # The API reference promises an answer only to a call for IDs in other zones.
+            named = self.get(parameters.get("InstanceIds", []), lagging)
+            if not named or any(each.zone in self.disrupted_zones for each in named):
+                raise AwsError("Unavailable", "The service is unavailable.", 503)
         found, token = self.find(parameters, lagging, _FILTERS, by_tags=True)
         groups = [
             {"ReservationId": f"r{each.id[1:]}", "OwnerId": ACCOUNT, "Instances": [each.describe()]}

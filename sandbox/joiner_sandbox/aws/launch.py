@@ -21,6 +21,7 @@ from .placement import Candidate, Placer
 from .policy import Need, authorize, ec2_arn
 from .reservations import Reservations
 from .templates import existing_template
+from .throttle import Throttle
 from .wire import AwsError, Document, new_id
 
 _TAGGABLE = ("instance", "volume", "network-interface", "spot-instances-request")
@@ -55,8 +56,14 @@ def check_launch_template(parameters: Document) -> None:
 
 class Launcher:
     def __init__(
-        self, moto: Moto, market: Market, reservations: Reservations, instances: Instances
+        self,
+        moto: Moto,
+        market: Market,
+        reservations: Reservations,
+        instances: Instances,
+        throttle: Throttle,
     ) -> None:
+        self._throttle = throttle
         self._moto = moto
         self._market = market
         self._reservations = reservations
@@ -85,8 +92,9 @@ class Launcher:
             raise AwsError("DryRunOperation", "Request would have succeeded.", 412)
 
         fleet_id = f"fleet-{uuid.uuid4()}"
-        launched, errors = [], []
-        for candidate in candidates:
+        launched = []
+        errors = self._throttled(candidates, count) if caller else []
+        for candidate in [] if errors else candidates:
             ids: list[str] = []
             try:
                 # The fleet runs instances with the caller's rights, and reports a refusal as
@@ -98,9 +106,7 @@ class Launcher:
                         self._placer.launch(candidate, {"aws:ec2:fleet-id": fleet_id}, None).id
                     )
             except AwsError as error:
-                errors.append(
-                    {**candidate.describe(), "ErrorCode": error.code, "ErrorMessage": error.message}
-                )
+                errors.append(_fleet_error(candidate, error))
             if ids:
                 launched.append(
                     {
@@ -115,6 +121,19 @@ class Launcher:
         answer = {"FleetId": fleet_id, "Instances": launched, "Errors": errors}
         self._answered[token] = (parameters, answer)
         return answer
+
+    def _throttled(self, candidates: list[Candidate], count: int) -> list[Document]:
+        """The call succeeds. One override has the throttle, and the rest a filler."""
+        try:
+            self._throttle.admit_instances(count)
+        except AwsError as error:
+            first, *rest = candidates
+            filler = AwsError(
+                "UnfulfillableCapacity",
+                "Failed to fulfill capacity. Please review errors in the response.",
+            )
+            return [_fleet_error(first, error), *(_fleet_error(each, filler) for each in rest)]
+        return []
 
     def run_instances(self, parameters: Document, caller: Principal | None) -> Document:
         """For making instances that Joiner did not launch. Like moto's, it takes any image."""
@@ -141,6 +160,8 @@ class Launcher:
         if parameters.get("DryRun"):
             self._placer.rehearse(candidate)
             raise AwsError("DryRunOperation", "Request would have succeeded.", 412)
+        if caller:
+            self._throttle.admit_instances(parameters.get("MaxCount", 1))
         token = parameters.get("ClientToken")
         launched = [
             self._placer.launch(candidate, {}, token) for _ in range(parameters.get("MaxCount", 1))
@@ -263,6 +284,10 @@ def creation_tagging(kind: str, tags: dict[str, str], operation: str) -> Need:
 
 def passing_role(arn: str) -> Need:
     return Need("iam:PassRole", arn, keys={"iam:PassedToService": "ec2.amazonaws.com"})
+
+
+def _fleet_error(candidate: Candidate, error: AwsError) -> Document:
+    return {**candidate.describe(), "ErrorCode": error.code, "ErrorMessage": error.message}
 
 
 def _target(parameters: Document) -> tuple[str, int]:

@@ -12,6 +12,7 @@ _DESCRIBE = (100, 20)
 _UNFILTERED_DESCRIBE = (50, 10)
 _MUTATE = (50, 5)
 _OWN_LIMITS = {"CreateTags": (100, 10), "TerminateInstances": (100, 5), "RunInstances": (5, 2)}
+_LAUNCHED_INSTANCES = (1000, 2)
 _TERMINATED_INSTANCES = (1000, 20)
 
 
@@ -50,6 +51,10 @@ class Throttle:
         if request.operation == "TerminateInstances":
             count = len(request.parameters.get("InstanceIds", []))
             self._take("terminated instances", _TERMINATED_INSTANCES, count)
+
+    def admit_instances(self, count: int) -> None:
+        """The resource limit of RunInstances, which a fleet calls for its caller."""
+        self._take("launched instances", _LAUNCHED_INSTANCES, count)
 
     def _take(self, name: str, limit: tuple[int, int], count: int = 1) -> None:
         if not self.buckets.setdefault(name, Bucket(*limit)).take(count):
