@@ -16,7 +16,8 @@ use anyhow::{Context, Result};
 use joiner_cluster::Decoded;
 use joiner_core::api::EC2NodeClass;
 use joiner_core::catalog::Catalog;
-use joiner_core::nodeclass::Ledger;
+use joiner_core::metrics;
+use joiner_core::nodeclass::{self, Ledger};
 use joiner_runtime::{Function, Invocation};
 
 static CATALOG: Decoded<Catalog> = Decoded::none();
@@ -74,7 +75,7 @@ impl Outcome {
     }
 }
 
-/// Returns the classes as they now stand.
+/// Returns the classes as they are now in effect.
 async fn update_statuses(invocation: &Invocation, catalog: &Catalog) -> Result<Vec<EC2NodeClass>> {
     let listed = invocation.cluster.list::<EC2NodeClass>().await.context("listing node classes")?;
     if !invocation.may_act().await? {
@@ -83,8 +84,13 @@ async fn update_statuses(invocation: &Invocation, catalog: &Catalog) -> Result<V
     let mut outcome = Outcome::default();
     let ledger: Ledger = invocation.cluster.load().await.context("reading the classes' ledger")?.unwrap_or_default();
     let classes = node_classes::update(invocation, listed, &ledger, &mut outcome).await;
-    let pools = node_pools::update(invocation, catalog, &classes, &mut outcome).await;
-    if let Err(error) = node_overlays::update(invocation, catalog, &classes, &mut outcome).await {
+    if invocation.is_sweep() {
+        let unresolved = classes.iter().filter(|class| nodeclass::uses_last_resolved(class));
+        invocation.count(metrics::UNRESOLVED_CLASSES, None, unresolved.count());
+    }
+    let in_effect: Vec<_> = classes.iter().cloned().map(nodeclass::in_effect).collect();
+    let pools = node_pools::update(invocation, catalog, &in_effect, &mut outcome).await;
+    if let Err(error) = node_overlays::update(invocation, catalog, &in_effect, &mut outcome).await {
         invocation.report(&error);
     }
     if outcome.wakes_provisioner {
@@ -94,5 +100,5 @@ async fn update_statuses(invocation: &Invocation, catalog: &Catalog) -> Result<V
         invocation.wake_after(Function::Housekeeping, Duration::from_secs(1)).await?;
     }
     node_classes::clear_away(invocation, &classes, &ledger).await;
-    pools.map(|()| classes)
+    pools.map(|()| in_effect)
 }

@@ -43,7 +43,7 @@ pub(crate) async fn update(
         Ok(after) => {
             if after.status != before.status {
                 tracing::info!(node_class = after.name(), ready = after.is_ready(), "updated a node class's status");
-                outcome.wakes_provisioner |= after.is_ready();
+                outcome.wakes_provisioner |= after.is_ready() || nodeclass::uses_last_resolved(&after);
             }
             let dry_run = ledger.next_dry_run(&after).filter(|_| settings.dry_runs);
             outcome.wakes_provisioner |= dry_run.is_some_and(|due| due <= occasion.now);

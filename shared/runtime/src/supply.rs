@@ -13,6 +13,7 @@ use jiff::Timestamp;
 use joiner_cluster::{Cluster, Decoded, Listed};
 use joiner_core::api::EC2NodeClass;
 use joiner_core::catalog::{Catalog, Shortages};
+use joiner_core::nodeclass;
 use joiner_core::overlay::Overlays;
 use joiner_core::plan::Market;
 
@@ -39,6 +40,7 @@ impl Supply {
         let Some(catalog) = catalog.filter(|catalog| !catalog.is_empty()) else { return Ok(None) };
         let config = &invocation.settings.config;
         let mut types = Types::new(catalog, config.catalog.clone());
+        classes.items = classes.items.into_iter().map(nodeclass::in_effect).collect();
         classes.items.iter_mut().for_each(|class| config.narrow(class));
 
         let reservations = classes.items.iter().flat_map(|class| &class.status.capacity_reservations);
@@ -100,6 +102,7 @@ impl Supply {
         self.classes.unreadable.iter().any(|object| object.reference.name.as_deref() == Some(class))
     }
 
+    /// Each as it is [in effect](nodeclass::in_effect).
     pub fn classes(&self) -> &[EC2NodeClass] {
         &self.classes.items
     }

@@ -93,7 +93,8 @@ pub(super) fn is_possible(class: &EC2NodeClass) -> bool {
 /// Stands for all that the outcome depends on. Annotations count, so that a user can ask for another try.
 pub(super) fn subject(class: &EC2NodeClass) -> String {
     let annotations = class.metadata.annotations.iter().flatten();
-    let annotations: Vec<_> = annotations.filter(|(key, _)| !key.starts_with("karpenter.k8s.aws/")).collect();
+    let is_derived = |key: &str| key.starts_with("karpenter.k8s.aws/") || key == super::revision::ANNOTATION;
+    let annotations: Vec<_> = annotations.filter(|(key, _)| !is_derived(key)).collect();
     let status = &class.status;
     let subnets = status.subnets.iter().map(|subnet| &subnet.id);
     let groups = status.security_groups.iter().map(|group| &group.id);

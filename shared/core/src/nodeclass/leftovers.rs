@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{ProfileSource, profile_source};
+use super::{ProfileSource, in_effect, profile_source};
 use crate::api::{EC2NodeClass, NodeClaim, annotations, tags};
 use crate::labels;
 use crate::launch::{Record, Template};
@@ -45,6 +45,7 @@ impl<'a> Needs<'a> {
         let (mut templates, mut profiles, mut classes_in_doubt) = (BTreeSet::new(), Vec::new(), BTreeSet::new());
         for class in classes {
             profiles.extend(class.status.instance_profile.clone());
+            profiles.extend(in_effect(class.clone()).status.instance_profile);
             profiles.extend(profile_source(class, cluster, region).map(|source| match source {
                 ProfileSource::Existing(name) => name,
                 ProfileSource::Managed(profile) => profile.name,

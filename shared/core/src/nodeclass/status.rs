@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 
 use super::dry_run::{AWAITED, DEPENDENCIES, FORBIDDEN, REJECTED};
-use super::{DryRun, FoundImages, InvalidNodeClass, Ledger, PlacementGroup, holds, images, reservations};
+use super::{DryRun, FoundImages, InvalidNodeClass, Ledger, PlacementGroup, holds, images, reservations, revision};
 use crate::api::condition::{
     AMIS_READY, CAPACITY_RESERVATIONS_READY, INSTANCE_PROFILE_READY, PLACEMENT_GROUP_READY, READY,
     SECURITY_GROUPS_READY, SUBNETS_READY, VALIDATION_SUCCEEDED,
@@ -73,6 +73,7 @@ pub fn assess(
             ready.last_transition_time = before.last_transition_time.clone().or(ready.last_transition_time.take());
         }
     }
+    next.notices.extend(revision::record(&mut next.class));
     Assessment { class: next.class, notices: next.notices }
 }
 

@@ -1,5 +1,6 @@
 mod dry_runs;
 mod leftovers;
+mod revisions;
 
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
@@ -102,7 +103,7 @@ fn finding_nothing_gives_a_condition_and_an_event_that_name_the_field() {
         let (class, notices) = after(&ready(), findings.clone(), 1);
         assert_eq!(class.condition(condition).unwrap().reason, reason);
         assert!(class.condition(READY).unwrap().is_false());
-        assert!(matches!(&notices[..], [notice] if notice.reason == reason && notice.message.contains(names)));
+        assert!(matches!(&notices[..], [notice, ..] if notice.reason == reason && notice.message.contains(names)));
         assert_eq!(after(&class, findings, 2).0, class);
         assert!(after(&class, found(), 3).0.is_ready());
     }
