@@ -280,7 +280,7 @@ def test_only_this_clusters_unused_templates_and_profiles_are_removed(sandbox):
         IamInstanceProfile={"Name": "sandbox_23"},
     )
     # A launch that EC2 keeps failing has its order stored on the claim.
-    sandbox.aws.fail_next("ec2:CreateFleet", 999, code="InvalidParameterValue", status=400)
+    sandbox.aws.fail_next("ec2:CreateFleet", 999, code="RequestExpired", status=400)
     sandbox.kube.apply(node_class("busy"), node_pool(class_name="busy"), deployment())
     (call, *_) = wait_for(lambda: sandbox.aws.calls("ec2:CreateFleet"), "a launch")
     configs = call.parameters["LaunchTemplateConfigs"]

@@ -2,13 +2,14 @@
 
 use jiff::Timestamp;
 use joiner_cluster::Unreadable;
-use joiner_core::api::condition::{NODE_REGISTRATION_HEALTHY, READY};
+use joiner_core::api::condition::{LAUNCHES_FAILING, NODE_REGISTRATION_HEALTHY, READY};
 use joiner_core::api::{Condition, EC2NodeClass, NodePool};
-use joiner_core::backoff;
+use joiner_core::catalog::FailureKind;
 use joiner_core::manifest::{unknown_class_fields, unknown_pool_fields};
+use joiner_core::{backoff, nodeclass};
 
 use super::facts::{Facts, Read, known};
-use super::finding::Finding;
+use super::finding::{Finding, Status};
 use super::handover::is_observing;
 use crate::cluster::note_on;
 
@@ -27,7 +28,11 @@ pub(super) fn check_classes(facts: &Facts, now: Timestamp) -> Read<Vec<Finding>>
             let remedy = "It goes once no NodeClaim uses it: point its NodePools at another class.";
             return Some(Finding::warning(format!("{title} is being deleted"), remedy));
         }
-        let remedy = "Mend what the message names. docs/node-class-status.md explains each condition.";
+        let remedy = if nodeclass::uses_last_resolved(class) {
+            "Mend what the message names, or undo the edit. Until then nodes launch from the last spec that resolved."
+        } else {
+            "Mend what the message names. docs/node-class-status.md explains each condition."
+        };
         unready(&title, class.condition(READY), class.metadata.generation, remedy)
             .or_else(|| ignored(&title, &unknown_class_fields(&class.spec)))
     };
@@ -54,9 +59,11 @@ pub(super) fn check_pools(facts: &Facts, now: Timestamp) -> Read<Vec<Finding>> {
                 "See the events of its NodeClaims, and \"Nodes do not join\" in docs/troubleshooting.md.",
             ))
         });
-        fault.or_else(|| backing_off(&title, pool, now)).or_else(|| ignored(&title, &unknown_pool_fields(&pool.spec)))
+        let fault = fault.or_else(|| backing_off(&title, pool, now));
+        [launches_failing(&title, pool), fault.or_else(|| ignored(&title, &unknown_pool_fields(&pool.spec)))]
     };
-    let mut findings: Vec<_> = pools.iter().filter_map(judge).chain(listed.unreadable.iter().map(unreadable)).collect();
+    let mut findings: Vec<_> =
+        pools.iter().flat_map(judge).flatten().chain(listed.unreadable.iter().map(unreadable)).collect();
     if pools.is_empty() && findings.is_empty() {
         findings.push(Finding::warning("There is no NodePool, so no pod gets a node", "Apply one."));
     }
@@ -69,6 +76,16 @@ fn unready(title: &str, ready: Option<&Condition>, generation: Option<i64>, reme
         Some(ready) => Some(Finding::problem(format!("{title} is not ready: {}", ready.message), remedy)),
         None => Some(Finding::problem(format!("{title} has no status for its present spec"), UNJUDGED)),
     }
+}
+
+fn launches_failing(title: &str, pool: &NodePool) -> Option<Finding> {
+    let failing = pool.condition(LAUNCHES_FAILING).filter(|failing| failing.is_true())?;
+    let is_avoided = [FailureKind::InsufficientCapacity, FailureKind::PartlyRefused].map(FailureKind::as_str);
+    Some(Finding::new(
+        if is_avoided.contains(&&*failing.reason) { Status::Warning } else { Status::Problem },
+        format!("Launches of {title} fail with {}: {}", failing.reason, failing.message),
+        "Do as the message says, and see \"Launches fail\" in docs/troubleshooting.md.",
+    ))
 }
 
 fn backing_off(title: &str, pool: &NodePool, now: Timestamp) -> Option<Finding> {

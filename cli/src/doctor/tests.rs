@@ -179,3 +179,11 @@ fn a_field_from_a_later_karpenter_is_a_warning() {
     });
     assert_eq!(found, ["nodeClasses Warning", "nodePools Warning"]);
 }
+
+#[test]
+fn a_shortage_is_a_warning_and_a_quota_a_problem() {
+    for (reason, expected) in [("InsufficientCapacity", "nodePools Warning"), ("QuotaExceeded", "nodePools Problem")] {
+        let failing = from(json!({"type": "LaunchesFailing", "status": "True", "reason": reason}));
+        assert_eq!(after(|facts| facts.pools.as_mut().unwrap().items[0].status.conditions.push(failing)), [expected]);
+    }
+}

@@ -21,6 +21,10 @@ pub(super) fn tables(out: &mut impl Write, report: &Report, now: Timestamp) -> i
     for pool in report.node_pools.iter().filter(|pool| !pool.ready) {
         writeln!(out, "{} is not ready: {}", pool.name, pool.message.as_deref().unwrap_or("it has not been checked"))?;
     }
+    for (pool, failure) in report.node_pools.iter().filter_map(|it| Some((&it.name, it.launches_failing.as_ref()?))) {
+        let line = format!("Launches of {pool} fail with {}: {}", failure.reason, failure.message);
+        writeln!(out, "{}", line.replace(char::is_control, " "))?;
+    }
     writeln!(out)?;
     if !report.nodes.is_empty() {
         let header = ["NODE", "NODEPOOL", "TYPE", "ZONE", "CAPACITY", "STATE", "PODS", "AGE", "$/HOUR"];

@@ -5,7 +5,9 @@ use std::collections::{BTreeMap, HashMap};
 use jiff::Timestamp;
 use joiner_cluster::Heartbeat;
 use joiner_core::api::annotations::{DEPARTURE_REASON, TERMINATION_TIMESTAMP};
-use joiner_core::api::condition::{DRAINED, INITIALIZED, INSTANCE_TERMINATING, READY, VOLUMES_DETACHED};
+use joiner_core::api::condition::{
+    DRAINED, INITIALIZED, INSTANCE_TERMINATING, LAUNCHES_FAILING, READY, VOLUMES_DETACHED,
+};
 use joiner_core::api::{NodeClaim, NodePool};
 use joiner_core::catalog::{CapacityType, Catalog};
 use joiner_core::labels;
@@ -37,9 +39,16 @@ pub(super) struct Pool {
     pub name: String,
     pub ready: bool,
     pub message: Option<String>,
+    pub launches_failing: Option<LaunchFailure>,
     pub usage: Resources,
     pub limits: Resources,
     pub price_per_hour: f64,
+}
+
+#[derive(Serialize)]
+pub(super) struct LaunchFailure {
+    pub reason: String,
+    pub message: String,
 }
 
 #[derive(Serialize)]
@@ -148,10 +157,12 @@ fn pool(pool: &NodePool, pairs: &[Pair], machines: &[Machine]) -> Pool {
     }
     usage.set(NODES, Quantity::from_units(count));
     let message = pool.condition(READY).map(|ready| ready.message.clone());
+    let failing = pool.condition(LAUNCHES_FAILING).filter(|failing| failing.is_true());
     Pool {
         name: pool.name().to_owned(),
         ready: pool.is_ready(),
         message: message.filter(|message| !message.is_empty()),
+        launches_failing: failing.map(|it| LaunchFailure { reason: it.reason.clone(), message: it.message.clone() }),
         usage,
         limits: pool.spec.limits.clone(),
         price_per_hour: price(machines.iter().filter(|machine| machine.node_pool.as_deref() == Some(pool.name()))),

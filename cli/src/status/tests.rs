@@ -35,6 +35,7 @@ fn a_leaving_node_costs_money_but_not_limits_and_a_silent_function_is_late() {
     let pool = json!({
         "apiVersion": "karpenter.sh/v1", "kind": "NodePool", "metadata": {"name": "general"},
         "spec": {"template": {"spec": spec()}, "limits": {"cpu": "10"}},
+        "status": {"conditions": [{"type": "LaunchesFailing", "status": "True", "reason": "Quota", "message": "full"}]},
     });
     let mut snapshot = Snapshot::default();
     snapshot.pools.push(from_value(pool).unwrap());
@@ -49,6 +50,7 @@ fn a_leaving_node_costs_money_but_not_limits_and_a_silent_function_is_late() {
     let printed = String::from_utf8(printed).unwrap().split_whitespace().collect::<Vec<_>>().join(" ");
     for part in [
         "general no 1 2/10 0.0Gi - 0.2000",
+        "Launches of general fail with Quota: full",
         "2 node(s): $0.2000 an hour, $146.00 a month.",
         "b - 5m - volume data to detach",
         "lifecycle 10m ago (late) active failed: denied",

@@ -1,13 +1,13 @@
 //! Writing each NodePool's conditions.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Context, Result};
 use jiff::Timestamp;
 use joiner_cluster::Unreadable;
 use joiner_core::api::{self, EC2NodeClass, NodePool};
-use joiner_core::backoff;
-use joiner_core::catalog::Catalog;
+use joiner_core::catalog::{Catalog, Shortages};
+use joiner_core::{backoff, metrics};
 use joiner_runtime::Invocation;
 
 use crate::Outcome;
@@ -20,6 +20,8 @@ pub(crate) async fn update(
 ) -> Result<()> {
     let listed = invocation.cluster.list::<NodePool>().await.context("listing NodePools")?;
     let mut notices: Vec<_> = listed.unreadable.iter().map(Unreadable::notice).collect();
+    let stored = invocation.cluster.load::<Shortages>().await.context("reading why launches fail");
+    let failures = stored.inspect_err(|error| invocation.report(error)).ok().map(|it| it.unwrap_or_default().failures);
     // Resolved types take megabytes, so only one class's are held at a time.
     let mut by_class = BTreeMap::<_, Vec<_>>::new();
     for pool in listed.items.iter().filter(|pool| !pool.is_deleting()) {
@@ -35,8 +37,15 @@ pub(crate) async fn update(
             class.map(|class| catalog.resolve(class, &shortages, &observed, &settings, now)).unwrap_or_default();
         for pool in pools {
             let assessment = api::assess_pool(pool, class, &types, now);
-            match invocation.cluster.update_status(pool, &NodePool { status: assessment.status, ..pool.clone() }).await
-            {
+            let mut next = NodePool { status: assessment.status, ..pool.clone() };
+            if let Some(failures) = &failures {
+                notices.extend(next.show_failures(failures, now));
+                let kinds: BTreeSet<_> = failures.of(pool.name(), now).iter().map(|it| it.diagnosis.kind).collect();
+                for kind in kinds.into_iter().filter(|_| invocation.is_sweep()) {
+                    invocation.count(metrics::POOLS_FAILING, Some(kind.as_str()), 1);
+                }
+            }
+            match invocation.cluster.update_status(pool, &next).await {
                 Ok(stored) if stored.is_ready() != pool.is_ready() => {
                     tracing::info!(
                         node_pool = pool.name(),

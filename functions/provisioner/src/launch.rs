@@ -6,7 +6,7 @@ mod claim;
 mod supply;
 mod turns;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
@@ -14,7 +14,7 @@ use futures::{StreamExt, stream};
 use joiner_cloud::Cloud;
 use joiner_cluster::Cluster;
 use joiner_core::api::{EC2NodeClass, NodeClaim};
-use joiner_core::catalog::Shortages;
+use joiner_core::catalog::{Diagnosis, Shortages};
 use joiner_core::config::Config;
 use joiner_core::launch::{ClusterDetails, Line, RETRY_DELAY, Turns};
 use joiner_core::overlay::Overlays;
@@ -51,6 +51,10 @@ pub(crate) struct Report {
     pub shortages: u32,
     /// The pool of each attempt that failed.
     pub failures: Vec<Option<String>>,
+    /// By claim, why EC2 gave it no instance.
+    pub diagnoses: BTreeMap<String, Diagnosis>,
+    /// A pool's launches have begun or ceased to fail.
+    pub has_news_for_pools: bool,
 }
 
 #[derive(Debug)]
@@ -77,6 +81,7 @@ pub(crate) async fn launch_claims(
         replacements: line.replacements.iter().map(|claim| claim.name().to_owned()).collect(),
         for_replacements: Turnstile::new(Turns::for_replacements()),
         for_others: Turnstile::new(Turns::for_others()),
+        throttled_since: Mutex::default(),
         report: Mutex::default(),
     };
     let claims = [line.replacements, line.others, line.backlog].into_iter().flatten().filter(awaits_launch);
@@ -101,6 +106,8 @@ struct Launcher<'a> {
     replacements: BTreeSet<String>,
     for_replacements: Turnstile,
     for_others: Turnstile,
+    /// By claim, when an answer first held a throttle.
+    throttled_since: Mutex<BTreeMap<String, Instant>>,
     report: Mutex<Report>,
 }
 

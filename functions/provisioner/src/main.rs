@@ -4,6 +4,7 @@ mod adoption;
 mod backlog;
 mod demand;
 mod dry_runs;
+mod ended;
 mod launch;
 mod planning;
 mod replacements;
@@ -54,7 +55,7 @@ async fn provision(invocation: &Invocation) -> Result<()> {
     invocation.wake_after(Function::Provisioner, SOON).await
 }
 
-/// Plans and launches. Returns whether a claim was given up, so that its pods need another plan.
+/// Plans and launches. Returns whether some pods need another plan, as when their claim was given up.
 async fn round(invocation: &Invocation, demand: Demand) -> Result<bool> {
     let (may_act, supply) = tokio::try_join!(invocation.may_act(), Supply::read(invocation))?;
     let Some(mut supply) = supply else {
@@ -75,12 +76,17 @@ async fn round(invocation: &Invocation, demand: Demand) -> Result<bool> {
         false => Ok(None),
     };
     // Launching waits neither for the lease nor for a plan that worked.
-    let (Planned { created, mut unlaunched, notices, replacements }, planned) = match planned {
+    let (Planned { created, mut unlaunched, mut notices, mut replacements, pods, is_partial }, planned) = match planned
+    {
         Ok(Some(planned)) => (planned, Ok(())),
         other => (Planned { unlaunched: demand.unlaunched, ..Planned::default() }, other.map(drop)),
     };
     let mut awaited = demand.replacements;
     awaited.extend(replacements.iter().flat_map(|(_, record)| record.claim_names()).map(str::to_owned));
+    // A drain would take it that the pods left out have nothing to wait for.
+    if is_partial {
+        replacements.clear();
+    }
     // To the launcher a class that cannot be read would look deleted, and it would give up the claim.
     unlaunched.retain(|claim| !supply.is_in_doubt(&claim.spec.node_class_ref.name));
     // Karpenter may have launched it already.
@@ -91,20 +97,23 @@ async fn round(invocation: &Invocation, demand: Demand) -> Result<bool> {
     {
         invocation.report(&error);
     }
-    let (gave_up, ()) =
+    let (report, ()) =
         tokio::join!(launch_all(invocation, &mut supply, line), replacements::record(invocation, &replacements));
+    for (claim, diagnosis) in report.iter().flat_map(|report| &report.diagnoses) {
+        notices.extend(pods.notices(claim, diagnosis));
+    }
     // Last, since in a burst they would take the API server's time from the launches.
     let _unsent = timeout_at(invocation.deadline, invocation.cluster.notify_all(&notices)).await;
-    let gave_up = gave_up?;
-    planned.map(|()| gave_up)
+    let gave_up = !report?.given_up.is_empty();
+    planned.map(|()| gave_up || is_partial)
 }
 
-async fn launch_all(invocation: &Invocation, supply: &mut Supply, mut line: Line) -> Result<bool> {
+async fn launch_all(invocation: &Invocation, supply: &mut Supply, mut line: Line) -> Result<launch::Report> {
     let lease = backlog::take_or_leave(invocation, &mut line).await;
     // Other invocations have left their claims to this one meanwhile.
     let hand_over = lease.is_some().then_some(Duration::ZERO);
     if [&line.replacements, &line.others, &line.backlog].iter().all(|claims| claims.is_empty()) {
-        return Ok(false);
+        return Ok(launch::Report::default());
     }
     let (details, shortages) = (&invocation.details, supply.shortages().clone());
     let (config, overlays) = (&invocation.settings.config, supply.overlays(Timestamp::now()));
@@ -131,5 +140,8 @@ async fn launch_all(invocation: &Invocation, supply: &mut Supply, mut line: Line
     if !report.launched.is_empty() || !report.given_up.is_empty() {
         invocation.wake(Function::Lifecycle).await?;
     }
-    Ok(!report.given_up.is_empty())
+    if report.has_news_for_pools {
+        invocation.wake(Function::Housekeeping).await?;
+    }
+    Ok(report)
 }

@@ -8,8 +8,9 @@ use futures::future::join_all;
 use jiff::Timestamp;
 use joiner_cluster::{Error, HeldLease, Memory, Unreadable};
 use joiner_core::api::{NodeClaim, Notice};
+use joiner_core::backoff::FallbackPlan;
 use joiner_core::drain::Replacements;
-use joiner_core::launch::{awaits_adoption, fence};
+use joiner_core::launch::{WaitingPods, awaits_adoption, fence};
 use joiner_core::plan::{self, Plan, PlannedNode};
 use joiner_core::snapshot::{PodId, Snapshot};
 use joiner_core::{backoff, metrics};
@@ -17,8 +18,8 @@ use joiner_runtime::{Function, Invocation, Supply};
 use serde_json::json;
 use tokio::sync::Mutex;
 
-use crate::SOON;
 use crate::demand::{Demand, add_stand_ins, is_unlaunched};
+use crate::{SOON, ended};
 
 /// The lease is checked again before each group of this many claims.
 const CLAIMS_AT_ONCE: usize = 20;
@@ -37,12 +38,24 @@ pub(crate) struct Planned {
     pub(crate) notices: Vec<Notice>,
     /// What to note on leaving claims.
     pub(crate) replacements: Vec<(NodeClaim, Replacements)>,
+    pub(crate) pods: WaitingPods,
+    /// Some pods are left to the next plan.
+    pub(crate) is_partial: bool,
+}
+
+struct Read {
+    snapshot: Snapshot,
+    unreadable: Vec<Unreadable>,
+    /// From before the read, so that nothing seems overdue only because the read was slow.
+    now: Timestamp,
 }
 
 struct Draft {
+    now: Timestamp,
     snapshot: Snapshot,
     unreadable: Vec<Unreadable>,
     plan: Plan,
+    is_partial: bool,
     /// How long the planner took.
     seconds: f64,
 }
@@ -97,9 +110,12 @@ pub(crate) async fn create_claims(
     };
     let drafted = async {
         let read = read(invocation).await?;
-        if demand.is_overtaken_in(&read.0) {
+        if demand.is_overtaken_in(&read.snapshot) {
             invocation.wake(Function::Provisioner).await?;
             return Ok(None);
+        }
+        if let Err(error) = ended::note_reasons(invocation, &read.snapshot.pools, supply.shortages()).await {
+            invocation.report(&error.context("asking why instances have ended"));
         }
         let first = draft(invocation, supply, read).await?;
         Result::<_>::Ok(Some(back_off(invocation, supply, first).await))
@@ -123,21 +139,22 @@ pub(crate) async fn create_claims(
     Ok(Some(conclude(invocation, draft, results)))
 }
 
-async fn read(invocation: &Invocation) -> Result<(Snapshot, Vec<Unreadable>)> {
-    invocation.cluster.snapshot_with(&mut *MEMORY.lock().await).await.context("reading the cluster")
+async fn read(invocation: &Invocation) -> Result<Read> {
+    let (memory, now) = (&mut *MEMORY.lock().await, Timestamp::now());
+    let (snapshot, unreadable) = invocation.cluster.snapshot_with(memory).await.context("reading the cluster")?;
+    Ok(Read { snapshot, unreadable, now })
 }
 
-async fn draft(invocation: &Invocation, supply: &mut Supply, read: (Snapshot, Vec<Unreadable>)) -> Result<Draft> {
-    let (mut snapshot, unreadable) = read;
-    add_stand_ins(&invocation.cluster, &mut snapshot).await;
+async fn draft(invocation: &Invocation, supply: &mut Supply, mut read: Read) -> Result<Draft> {
+    add_stand_ins(&invocation.cluster, &mut read.snapshot).await;
     supply.read_lessons(&invocation.cluster).await?;
-    Ok(plan_for(invocation, supply, snapshot, unreadable))
+    Ok(plan_for(invocation, supply, read))
 }
 
 /// Notes on the pools which pods are getting nodes once again, and plans anew under that.
 async fn back_off(invocation: &Invocation, supply: &Supply, mut draft: Draft) -> Draft {
     let timeouts = &invocation.settings.config.timeouts;
-    let changed = backoff::review_landing(&draft.snapshot, &draft.plan, timeouts, Timestamp::now());
+    let changed = backoff::review_landing(&draft.snapshot, &draft.plan, timeouts, draft.now);
     if changed.is_empty() {
         return draft;
     }
@@ -150,18 +167,19 @@ async fn back_off(invocation: &Invocation, supply: &Supply, mut draft: Draft) ->
         }
         draft.snapshot.pools.iter_mut().filter(|it| it.name() == pool.name()).for_each(|it| it.clone_from(&pool));
     }
-    plan_for(invocation, supply, draft.snapshot, draft.unreadable)
+    plan_for(invocation, supply, Read { snapshot: draft.snapshot, unreadable: draft.unreadable, now: draft.now })
 }
 
-fn plan_for(invocation: &Invocation, supply: &Supply, snapshot: Snapshot, unreadable: Vec<Unreadable>) -> Draft {
-    let now = Timestamp::now();
+fn plan_for(invocation: &Invocation, supply: &Supply, Read { mut snapshot, unreadable, now }: Read) -> Draft {
     let market = supply.market(now);
     let settings = invocation.settings.config.plan().in_turns();
 
     let start = Instant::now();
-    let mut plan = plan::plan(&snapshot, &market, &settings, now);
+    let (failures, planner) = (&supply.shortages().failures, |it: &Snapshot| plan::plan(it, &market, &settings, now));
+    let FallbackPlan { mut plan, is_partial } = backoff::plan_with_fallback(&mut snapshot, failures, now, planner);
     let seconds = start.elapsed().as_secs_f64();
     plan.forget_unplaced_stand_ins(&snapshot);
+    backoff::explain_failures(&mut plan, failures, now);
 
     // Replacements first: their pods may have only a spot notice left.
     plan.nodes.sort_by_cached_key(|node| node.pods.iter().all(|id| snapshot.pod(*id).node.is_none()));
@@ -169,7 +187,7 @@ fn plan_for(invocation: &Invocation, supply: &Supply, snapshot: Snapshot, unread
     let unschedulable: usize = plan.unschedulable.iter().map(|group| group.pods.len()).sum();
     invocation.measure(metrics::PLANNING_DURATION, None, seconds);
     invocation.measure(metrics::UNSCHEDULABLE_PODS, None, unschedulable as f64);
-    Draft { snapshot, unreadable, plan, seconds }
+    Draft { now, snapshot, unreadable, plan, is_partial, seconds }
 }
 
 impl Draft {
@@ -211,7 +229,7 @@ async fn hold(lease: &mut HeldLease) -> Result<()> {
 }
 
 fn conclude(invocation: &Invocation, draft: Draft, results: Vec<Result<NodeClaim, Error>>) -> Planned {
-    let Draft { snapshot, unreadable, plan, .. } = draft;
+    let Draft { snapshot, unreadable, plan, is_partial, .. } = draft;
     let unlaunched = snapshot.claims.iter().filter(|claim| is_unlaunched(claim)).cloned().collect();
     let mut created = Vec::new();
     let mut notices: Vec<_> = unreadable.iter().map(Unreadable::notice).collect();
@@ -234,7 +252,8 @@ fn conclude(invocation: &Invocation, draft: Draft, results: Vec<Result<NodeClaim
     notices.extend(plan.notices(&snapshot, &names).take(MOST_NOTICES));
     let changed = Replacements::changed_by(&plan, &snapshot, &names);
     let replacements = changed.into_iter().map(|(claim, record)| (claim.clone(), record)).collect();
-    Planned { created, unlaunched, notices, replacements }
+    let pods = WaitingPods::of(&plan, &snapshot, &names);
+    Planned { created, unlaunched, notices, replacements, pods, is_partial }
 }
 
 fn log(node: &PlannedNode, nodeclaim: Option<&str>, message: &str) {

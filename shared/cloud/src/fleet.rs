@@ -1,5 +1,8 @@
 //! `CreateFleet`. The call depends on the request and the token alone, so that a repeat is identical.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
 use aws_sdk_ec2::config::interceptors::InterceptorContext;
 use aws_sdk_ec2::config::retry::{ClassifyRetry, RetryAction};
 use aws_sdk_ec2::error::ProvideErrorMetadata;
@@ -20,9 +23,9 @@ use crate::{Cloud, Result};
 
 impl Cloud {
     /// Asks for one instance. An error does not show that none was launched. A throttled call is not retried.
-    pub async fn create_fleet(&self, request: &FleetRequest, client_token: &str) -> Result<FleetAnswer> {
+    pub async fn create_fleet(&self, request: &FleetRequest, client_token: &str, doubt: &Doubt) -> Result<FleetAnswer> {
         let call = self.fleet_call(request).client_token(client_token);
-        let retries = aws_sdk_ec2::Config::builder().retry_classifier(LeaveThrottling);
+        let retries = aws_sdk_ec2::Config::builder().retry_classifier(LeaveThrottling(doubt.clone()));
         let answer = call.customize().config_override(retries).send().await.map_err(failed("CreateFleet"))?;
         Ok(FleetAnswer {
             instance: answer.instances().iter().find_map(instance),
@@ -67,17 +70,30 @@ impl Cloud {
     }
 }
 
+/// Raised once any try of a call, the SDK's own retries included, has failed in a way that may hide an instance.
+#[derive(Clone, Debug, Default)]
+pub struct Doubt(Arc<AtomicBool>);
+
+impl Doubt {
+    pub fn is_raised(&self) -> bool {
+        self.0.load(Ordering::Relaxed)
+    }
+}
+
 /// The caller decides whose turn is next, and the SDK's retries would take turns out of order.
 #[derive(Debug)]
-struct LeaveThrottling;
+struct LeaveThrottling(Doubt);
 
 impl ClassifyRetry for LeaveThrottling {
     fn classify_retry(&self, context: &InterceptorContext) -> RetryAction {
-        let error = context.output_or_error().and_then(|outcome| outcome.err()?.as_operation_error());
-        match error.and_then(|error| error.downcast_ref::<create_fleet::CreateFleetError>()?.code()) {
-            Some(Failure::THROTTLED) => RetryAction::RetryForbidden,
-            _ => RetryAction::NoActionIndicated,
+        let Some(Err(error)) = context.output_or_error() else { return RetryAction::NoActionIndicated };
+        let error = error.as_operation_error().and_then(|it| it.downcast_ref::<create_fleet::CreateFleetError>());
+        match error.and_then(|error| Some((error.code()?, error.message().unwrap_or_default()))) {
+            Some((Failure::THROTTLED, _)) => return RetryAction::RetryForbidden,
+            Some((code, message)) if FleetAnswer::refusal(code, message).is_some() => {}
+            _ => self.0.0.store(true, Ordering::Relaxed),
         }
+        RetryAction::NoActionIndicated
     }
 
     fn name(&self) -> &'static str {

@@ -6,13 +6,14 @@ use aws_sdk_ec2::types::{self as ec2, Filter, InstanceStateName, Tag};
 use futures::{StreamExt, stream};
 use jiff::Timestamp;
 use joiner_core::api::tags;
-use joiner_core::launch::{CLAIM_UID_TAG, Instance, InstancePlacement, InstanceState};
+use joiner_core::launch::{CLAIM_UID_TAG, EndedInstance, Instance, InstancePlacement, InstanceState};
 
 use crate::error::failed;
 use crate::{Cloud, Result, filter};
 
 /// The most filter values that one EC2 request takes.
-const BATCH: usize = 200;
+pub(crate) const BATCH: usize = 200;
+pub(crate) const NOT_FOUND: &str = "InvalidInstanceID.NotFound";
 const PAGE: i32 = 1000;
 /// `TerminateInstances` refills at five calls a second.
 const SINGLE_TERMINATIONS_AT_ONCE: usize = 4;
@@ -25,7 +26,8 @@ pub enum Found {
 }
 
 impl Cloud {
-    /// The instances that EC2 lists among `ids`, recently terminated ones included.
+    /// The instances that EC2 lists among `ids`, recently terminated ones included. Like every listing here, it is
+    /// complete or an error. [`Self::look_up`] also works while a zone is impaired.
     pub async fn instances(&self, ids: &[String]) -> Result<BTreeMap<String, Instance>> {
         let mut found = BTreeMap::new();
         for batch in ids.chunks(BATCH) {
@@ -40,6 +42,17 @@ impl Cloud {
     pub async fn cluster_instances(&self) -> Result<Vec<Instance>> {
         let ours = filter(format!("tag:{}", tags::EKS_CLUSTER_NAME), [&self.cluster_name]);
         self.describe_instances(vec![ours, filter("tag-key", [tags::NODE_CLASS])]).await
+    }
+
+    /// The cluster's instances that EC2 has ended at their launch. It lists them for about an hour.
+    pub async fn ended_instances(&self) -> Result<Vec<EndedInstance>> {
+        let ours = filter(format!("tag:{}", tags::EKS_CLUSTER_NAME), [&self.cluster_name]);
+        let described = self.describe(vec![ours, filter("state-reason-code", EndedInstance::CODES)]).await?;
+        let ended = described.iter().filter_map(|it| {
+            let reason = it.state_reason()?;
+            Some(EndedInstance { instance: instance(it)?, reason: reason.message().or(reason.code())?.into() })
+        });
+        Ok(ended.collect())
     }
 
     /// The instances launched for a claim, oldest first, whether or not the claim got to record them.
@@ -101,17 +114,21 @@ impl Cloud {
     }
 
     pub(crate) async fn describe_instances(&self, filters: Vec<Filter>) -> Result<Vec<Instance>> {
+        Ok(self.describe(filters).await?.iter().filter_map(instance).collect())
+    }
+
+    async fn describe(&self, filters: Vec<Filter>) -> Result<Vec<ec2::Instance>> {
         let request = self.ec2.describe_instances().set_filters(Some(filters)).max_results(PAGE);
         let reservations = request.into_paginator().items().send().try_collect().await;
         let reservations = reservations.map_err(failed("DescribeInstances"))?;
-        Ok(reservations.iter().flat_map(|reservation| reservation.instances()).filter_map(instance).collect())
+        Ok(reservations.into_iter().flat_map(|reservation| reservation.instances.unwrap_or_default()).collect())
     }
 }
 
 fn found<T>(answer: Result<T>) -> Result<Found> {
     match answer {
         Ok(_) => Ok(Found::Yes),
-        Err(error) if error.is("InvalidInstanceID.NotFound") => Ok(Found::No),
+        Err(error) if error.is(NOT_FOUND) => Ok(Found::No),
         Err(error) => Err(error),
     }
 }
@@ -120,7 +137,7 @@ pub(crate) fn ec2_tags(tags: &BTreeMap<String, String>) -> Vec<Tag> {
     tags.iter().map(|(key, value)| Tag::builder().key(key).value(value).build()).collect()
 }
 
-fn instance(described: &ec2::Instance) -> Option<Instance> {
+pub(crate) fn instance(described: &ec2::Instance) -> Option<Instance> {
     let state = match described.state().and_then(|state| state.name()) {
         Some(InstanceStateName::Pending) => InstanceState::Pending,
         Some(InstanceStateName::Running) => InstanceState::Running,

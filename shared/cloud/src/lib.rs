@@ -8,6 +8,7 @@ mod error;
 mod fleet;
 mod instances;
 mod leftovers;
+mod lookup;
 mod queue;
 mod status;
 mod templates;
@@ -25,7 +26,9 @@ use tokio::sync::OnceCell;
 
 pub use eks::ClusterToken;
 pub use error::CloudError;
+pub use fleet::Doubt;
 pub use instances::Found;
+pub use lookup::Lookup;
 
 pub type Result<T, E = CloudError> = std::result::Result<T, E>;
 

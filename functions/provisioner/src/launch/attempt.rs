@@ -2,16 +2,19 @@
 
 use std::time::Duration;
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
+use joiner_cloud::Doubt;
 use joiner_cluster::Result;
 use joiner_core::api::{NodeClaim, Notice, finalizers};
-use joiner_core::launch::{self, Failure, FleetAnswer, Order, Record, Refusal, Template, Verdict};
+use joiner_core::launch::{self, Failure, FleetAnswer, Instance, Order, Record, Refusal, Template, Verdict};
 use tokio::time::Instant;
 
-use super::{Launcher, Next};
+use super::{Launcher, Next, locked};
 
 /// A call that EC2 has throttled for this long is reported on its claim.
 const LONGEST_THROTTLED: Duration = Duration::from_secs(30);
+/// AWS does not say how long a client token lasts, so an older claim's order is never sent on trust.
+const TOKEN_TRUSTED_FOR: SignedDuration = SignedDuration::from_mins(15);
 
 impl Launcher<'_> {
     pub(super) async fn step(&self, claim: &NodeClaim) -> Result<Next> {
@@ -65,10 +68,12 @@ impl Launcher<'_> {
 
     /// An earlier invocation stored this order, and may have sent it.
     async fn resume(&self, claim: &NodeClaim, record: &Record, order: &Order) -> Result<Next> {
-        // AWS does not say how long a token lasts, so look before relying on it.
-        match self.adopt(claim, order).await {
-            Some(next) => next,
-            None => self.send(claim, record, order, &[]).await,
+        let is_young = claim.created().is_some_and(|made| Timestamp::now().duration_since(made) < TOKEN_TRUSTED_FOR);
+        match self.instances_of(claim).await {
+            Ok(instances) if !instances.is_empty() => self.adopt(claim, order, &instances).await,
+            Err(failure) if !is_young => self.fail(claim, &failure).await,
+            // While one zone is impaired no search by tag works, and the token alone must prevent a second instance.
+            _ => self.send(claim, record, order, &[]).await,
         }
     }
 
@@ -82,18 +87,29 @@ impl Launcher<'_> {
             false => self.cluster.update(claim, &intent).await?,
         };
 
-        let mut answer = self.create_fleet(claim, record, order).await;
+        let doubt = Doubt::default();
+        let mut answer = self.create_fleet(claim, record, order, &doubt).await;
         if lacks_template(&answer) {
             let can_restore = self.supply.restore_templates(claim, order, templates).await;
-            answer = self.create_fleet(claim, record, order).await;
+            answer = self.create_fleet(claim, record, order, &doubt).await;
             if !can_restore && lacks_template(&answer) {
-                return self.abandon(claim, order).await;
+                let cause = "a launch template was deleted, and the node class has changed since it was made";
+                return self.abandon(claim, order, &Failure::new(Failure::TEMPLATE_NOT_FOUND, cause)).await;
             }
         }
-        match answer {
-            Ok(answer) => self.answered(claim, record, order, &answer).await,
-            // The attempt stands: a refusal of this call says nothing of an earlier one with the same token.
-            Err(error) => self.doubt(claim, order, &Failure::of(&error.to_string())).await,
+        let error = match answer {
+            Ok(answer) => return self.answered(claim, record, order, &answer).await,
+            Err(error) => error,
+        };
+        let failure = Failure::of(&error.to_string());
+        match error.code.and_then(|code| FleetAnswer::refusal(&code, &error.message)) {
+            // A refusal of this call says nothing of an earlier one with the same token.
+            Some(refusal) if record.order().is_some() || doubt.is_raised() => {
+                self.learn_from(claim, order, &refusal).await;
+                self.abandon(claim, order, &failure).await
+            }
+            Some(refusal) => self.answered(claim, record, order, &refusal).await,
+            None => self.doubt(claim, order, &failure).await,
         }
     }
 
@@ -102,6 +118,7 @@ impl Launcher<'_> {
         claim: &NodeClaim,
         record: &Record,
         order: &Order,
+        doubt: &Doubt,
     ) -> joiner_cloud::Result<FleetAnswer> {
         let request = &order.request;
         let (attempt, overrides) = (record.attempt(), request.overrides().len());
@@ -114,7 +131,7 @@ impl Launcher<'_> {
         let (token, turnstile, start) = (record.client_token(), self.turnstile(claim), Instant::now());
         loop {
             turnstile.pass().await;
-            let answer = self.cloud.create_fleet(request, &token).await;
+            let answer = self.cloud.create_fleet(request, &token, doubt).await;
             if !answer.as_ref().is_err_and(|error| error.is(Failure::THROTTLED)) {
                 return answer;
             }
@@ -125,58 +142,89 @@ impl Launcher<'_> {
         }
     }
 
-    async fn answered(&self, claim: &NodeClaim, record: &Record, order: &Order, answer: &FleetAnswer) -> Result<Next> {
-        let shortages = answer.shortages(&order.request);
+    /// Marks what to avoid, and notes what users should hear of.
+    async fn learn_from(&self, claim: &NodeClaim, order: &Order, answer: &FleetAnswer) {
+        let (shortages, diagnosis) = (answer.shortages(&order.request), answer.diagnosis(&order.request));
         self.report().shortages += shortages.len() as u32;
-        self.supply.mark(shortages).await;
+        let mut is_news = self.supply.note_failure(claim, diagnosis.as_ref(), shortages).await;
+        if answer.instance.is_some() {
+            is_news |= self.supply.note_launch(claim, order.request.market.capacity_type()).await;
+            self.report().diagnoses.remove(claim.name());
+        } else {
+            self.report().diagnoses.extend(diagnosis.map(|diagnosis| (claim.name().to_owned(), diagnosis)));
+        }
+        self.report().has_news_for_pools |= is_news;
         if answer.lacks_spot_role() {
             let message = "spot needs the service-linked role for spot.amazonaws.com, which this account lacks";
             self.cluster.notify(&Notice::warning(claim, "SpotServiceLinkedRoleCreationFailure", message)).await;
         }
-        match answer.verdict(&order.request) {
-            Verdict::Launched(instance) => self.succeed(claim, order, &instance).await,
-            Verdict::Doubt(failure) => self.doubt(claim, order, &failure).await,
+    }
+
+    async fn answered(&self, claim: &NodeClaim, record: &Record, order: &Order, answer: &FleetAnswer) -> Result<Next> {
+        self.learn_from(claim, order, answer).await;
+        let now = Timestamp::now();
+        // EC2 would give the same token the same answer, so even a throttled order needs a new attempt.
+        let (next, failure) = match answer.verdict(&order.request) {
+            Verdict::Launched(instance) => return self.succeed(claim, order, &instance).await,
+            Verdict::Doubt(failure) => return self.doubt(claim, order, &failure).await,
             Verdict::SoldOut(failure) => {
                 tracing::info!(cause = failure.message, "no capacity; trying what is left");
-                Ok(self.advance(claim, record, None).await?.map_or(Next::Nothing, |claim| Next::Step(claim.into())))
+                (record.advanced(None), None)
             }
-            Verdict::Failed(failure) => match self.advance(claim, record, Some(Timestamp::now())).await? {
-                Some(claim) => self.fail(&claim, &failure).await,
-                None => Ok(Next::Nothing),
-            },
+            Verdict::Throttled(failure) => {
+                self.turnstile(claim).out_of_instances();
+                let since = *locked(&self.throttled_since).entry(claim.name().into()).or_insert_with(Instant::now);
+                let failure = Some(failure).filter(|_| since.elapsed() > LONGEST_THROTTLED);
+                (record.advanced(failure.as_ref().map(|_| now)), failure)
+            }
+            Verdict::Refused(failure) => (record.refused(now), Some(failure)),
+            Verdict::Failed(failure) => (record.advanced(Some(now)), Some(failure)),
+        };
+        let Some(claim) = self.advance(claim, record, &next).await? else { return Ok(Next::Nothing) };
+        // Another invocation may have stored an order or an instance meanwhile.
+        let is_unsent = claim.provider_id().is_none() && Record::of(&claim).is_ok_and(|stored| stored == next);
+        match failure {
+            None => Ok(Next::Step(claim.into())),
+            Some(failure) if is_unsent && self.supply.should_replan(&claim, next.refusals()) => {
+                self.give_up(&claim, "launch_failed", failure.reason, &failure.message).await
+            }
+            Some(failure) => self.fail(&claim, &failure).await,
         }
     }
 
     async fn doubt(&self, claim: &NodeClaim, order: &Order, failure: &Failure) -> Result<Next> {
-        match self.adopt(claim, order).await {
-            Some(next) => next,
-            None => self.fail(claim, failure).await,
+        match self.instances_of(claim).await {
+            Ok(instances) if !instances.is_empty() => self.adopt(claim, order, &instances).await,
+            _ => self.fail(claim, failure).await,
         }
     }
 
     /// The order can never be sent again, and another could launch a second instance. Deleting the claim ends any
     /// instance that shows up late, and its pods get a new claim.
-    async fn abandon(&self, claim: &NodeClaim, order: &Order) -> Result<Next> {
-        let cause = "a launch template was deleted, and the node class has changed since it was made";
-        match self.adopt(claim, order).await {
-            Some(next) => next,
-            None => self.give_up(claim, "launch_failed", Failure::TEMPLATE_NOT_FOUND, cause).await,
+    async fn abandon(&self, claim: &NodeClaim, order: &Order, failure: &Failure) -> Result<Next> {
+        match self.instances_of(claim).await {
+            Ok(instances) if instances.is_empty() => {
+                self.give_up(claim, "launch_failed", failure.reason, &failure.message).await
+            }
+            Ok(instances) => self.adopt(claim, order, &instances).await,
+            Err(failure) => self.fail(claim, &failure).await,
         }
     }
 
-    /// Looks for an instance tagged with the claim. `None` means that EC2 lists none.
-    async fn adopt(&self, claim: &NodeClaim, order: &Order) -> Option<Result<Next>> {
+    /// Those that EC2 lists under the claim's tags.
+    async fn instances_of(&self, claim: &NodeClaim) -> std::result::Result<Vec<Instance>, Failure> {
         let uid = claim.metadata.uid.as_deref().unwrap_or_default();
-        let instances = match self.cloud.claim_instances(claim.name(), uid).await {
-            Ok(instances) => instances,
-            Err(error) => return Some(self.fail(claim, &Failure::of(&error.to_string())).await),
-        };
+        self.cloud.claim_instances(claim.name(), uid).await.map_err(|error| Failure::of(&error.to_string()))
+    }
+
+    async fn adopt(&self, claim: &NodeClaim, order: &Order, instances: &[Instance]) -> Result<Next> {
         let Some(instance) = instances.iter().find(|instance| !instance.is_ending()) else {
-            let cause = format!("instance {} ended before it was recorded", instances.first()?.id);
-            return Some(self.give_up(claim, "launch_failed", "LaunchFailed", &cause).await);
+            let id = instances.first().map_or("", |instance| &instance.id);
+            let cause = format!("instance {id} ended before it was recorded");
+            return self.give_up(claim, "launch_failed", "LaunchFailed", &cause).await;
         };
         tracing::info!(instance = instance.id, "found the claim's instance by its tag");
-        Some(self.succeed(claim, order, &instance.into()).await)
+        self.succeed(claim, order, &instance.into()).await
     }
 }
 

@@ -86,11 +86,11 @@ impl Launcher<'_> {
         &self,
         claim: &NodeClaim,
         answered: &Record,
-        failed_at: Option<Timestamp>,
+        next: &Record,
     ) -> Result<Option<NodeClaim>> {
         let advance = |claim: &mut NodeClaim| {
             if claim.provider_id().is_none() && Record::of(claim).is_ok_and(|it| it.attempt() == answered.attempt()) {
-                answered.advanced(failed_at).write_to(claim);
+                next.write_to(claim);
             }
         };
         self.amend(claim, Part::Metadata, advance).await

@@ -8,7 +8,8 @@ use jiff::Timestamp;
 use joiner_cloud::Cloud;
 use joiner_cluster::Cluster;
 use joiner_core::api::{EC2NodeClass, NodeClaim};
-use joiner_core::catalog::{InstanceType, Shortage, Shortages};
+use joiner_core::backoff;
+use joiner_core::catalog::{CapacityType, Diagnosis, InstanceType, Shortage, Shortages};
 use joiner_core::launch::{self, FreeAddresses, Order, Prepared, Refusal, Rejection, Surroundings, Template};
 use tokio::sync::OnceCell;
 
@@ -147,15 +148,39 @@ impl<'a> Supply<'a> {
         templates.len() == names.len()
     }
 
-    /// The marks hold for this invocation even if they cannot be stored.
-    pub(super) async fn mark(&self, shortages: Vec<Shortage>) {
-        if shortages.is_empty() {
-            return;
+    /// Returns whether the failure is news. The marks hold for this invocation even if they cannot be stored.
+    pub(super) async fn note_failure(
+        &self,
+        claim: &NodeClaim,
+        diagnosis: Option<&Diagnosis>,
+        shortages: Vec<Shortage>,
+    ) -> bool {
+        if !shortages.is_empty() {
+            let first = &shortages[..shortages.len().min(MOST_NAMES_LOGGED)];
+            tracing::info!(count = shortages.len(), shortages = ?first, "marking shortages");
+        } else if diagnosis.is_none() {
+            return false;
         }
-        let first = &shortages[..shortages.len().min(MOST_NAMES_LOGGED)];
-        tracing::info!(count = shortages.len(), shortages = ?first, "marking shortages");
-        let now = Timestamp::now();
-        self.change_shortages(|known| shortages.into_iter().for_each(|shortage| known.mark(shortage, now)));
+        let is_news = self.change_shortages(|known| known.note_failure(claim, diagnosis, shortages, Timestamp::now()));
+        self.try_to_save().await;
+        is_news
+    }
+
+    /// Returns whether the launch ends a failure of its pool's.
+    pub(super) async fn note_launch(&self, claim: &NodeClaim, capacity_type: CapacityType) -> bool {
+        let pool = claim.pool_name().unwrap_or_default();
+        let is_news = locked(&self.stock).shortages.failures.note_launch(pool, capacity_type, Timestamp::now());
+        if is_news {
+            self.try_to_save().await;
+        }
+        is_news
+    }
+
+    pub(super) fn should_replan(&self, claim: &NodeClaim, refusals: u32) -> bool {
+        backoff::should_replan(claim, refusals, &locked(&self.stock).shortages.failures, Timestamp::now())
+    }
+
+    async fn try_to_save(&self) {
         if let Err(error) = self.save_shortages().await {
             tracing::warn!(%error, "cannot store shortages");
         }
@@ -174,12 +199,13 @@ impl<'a> Supply<'a> {
         Ok(())
     }
 
-    fn change_shortages(&self, change: impl FnOnce(&mut Shortages)) {
+    fn change_shortages<T>(&self, change: impl FnOnce(&mut Shortages) -> T) -> T {
         let stock = &mut *locked(&self.stock);
         let before = stock.shortages.clone();
-        change(&mut stock.shortages);
+        let outcome = change(&mut stock.shortages);
         if stock.shortages != before {
             stock.instance_types.clear();
         }
+        outcome
     }
 }

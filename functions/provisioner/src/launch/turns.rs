@@ -30,4 +30,8 @@ impl Turnstile {
     pub(super) fn throttled(&self) {
         locked(&self.turns).throttled(self.start.elapsed());
     }
+
+    pub(super) fn out_of_instances(&self) {
+        locked(&self.turns).out_of_instances(self.start.elapsed());
+    }
 }

@@ -10,6 +10,8 @@ pub const VALIDATION_SUCCEEDED: &str = "ValidationSucceeded";
 // NodePool
 pub const NODE_CLASS_READY: &str = "NodeClassReady";
 pub const NODE_REGISTRATION_HEALTHY: &str = "NodeRegistrationHealthy";
+/// Joiner's own. It is true or absent.
+pub const LAUNCHES_FAILING: &str = "LaunchesFailing";
 
 // NodeClaim
 pub const LAUNCHED: &str = "Launched";

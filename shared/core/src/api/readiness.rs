@@ -5,10 +5,10 @@ use k8s_openapi::Resource;
 
 use super::ConditionStatus::{False, Unknown};
 use super::condition::{
-    AWAITING_RECONCILIATION, NODE_CLASS_READY, NODE_REGISTRATION_HEALTHY, READY, VALIDATION_SUCCEEDED,
+    AWAITING_RECONCILIATION, LAUNCHES_FAILING, NODE_CLASS_READY, NODE_REGISTRATION_HEALTHY, READY, VALIDATION_SUCCEEDED,
 };
 use super::{ConditionStatus, EC2NodeClass, NodePool, NodePoolStatus, Notice};
-use crate::catalog::InstanceType;
+use crate::catalog::{Failures, InstanceType};
 use crate::requirements::Requirements;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -55,6 +55,20 @@ pub fn assess_pool(
         forget_stale_health(&mut pool, class, now);
     }
     PoolAssessment { status: pool.status, notices }
+}
+
+impl NodePool {
+    /// Brings `LaunchesFailing` up to date. The pool stays ready, since other launches may work.
+    pub fn show_failures(&mut self, failures: &Failures, now: Timestamp) -> Option<Notice> {
+        let own = failures.of(self.name(), now);
+        let Some(gravest) = own.first().map(|failure| &failure.diagnosis) else {
+            self.remove_condition(LAUNCHES_FAILING);
+            return None;
+        };
+        let message = Vec::from_iter(own.iter().map(|failure| failure.diagnosis.message.as_str())).join("; ");
+        self.set_condition(LAUNCHES_FAILING, ConditionStatus::True, gravest.kind.as_str(), &message, now);
+        Some(Notice::warning(self, gravest.kind.as_str(), message))
+    }
 }
 
 fn check_class(pool: &NodePool, class: Option<&EC2NodeClass>) -> Result<(), Obstacle> {

@@ -5,11 +5,11 @@ use std::collections::{BTreeMap, HashMap};
 use jiff::{SignedDuration, Timestamp};
 
 use super::record::MOST_STREAKS;
-use super::{Record, Trouble};
+use super::{LINGERS, Record, Trouble};
 use crate::api::condition::INITIALIZED;
 use crate::api::{NodeClaim, NodePool};
 use crate::lifecycle::Timeouts;
-use crate::plan;
+use crate::{duration, plan};
 
 const TROUBLE: Trouble = Trouble::NodesNotJoining;
 /// Stands for the pods of a claim that was planned for none, such as a static pool's.
@@ -71,4 +71,10 @@ fn keys(claim: &NodeClaim) -> Vec<String> {
 pub(crate) fn pause(pool: &NodePool, now: Timestamp) -> Option<String> {
     let streaks = Record::of(pool, TROUBLE).streaks.into_values().filter(|streak| streak.is_pausing(now));
     streaks.max_by_key(|streak| streak.until).map(|streak| TROUBLE.refusal(&streak))
+}
+
+/// When a node of the pool last failed to join, if that still counts.
+pub(crate) fn last_failure_to_join(pool: &NodePool, now: Timestamp) -> Option<Timestamp> {
+    let streaks = Record::of(pool, TROUBLE).streaks.into_values();
+    streaks.filter(|streak| now < duration::after(streak.until, LINGERS)).map(|streak| streak.noted).max()
 }

@@ -3,6 +3,7 @@
 //! Failures count for each shape of pod, in rounds: the nodes that were ordered before a failure was noted
 //! share its round, however many they are. The first round is free, and each later one is followed by a longer pause.
 
+mod fallback;
 mod joining;
 mod landing;
 mod record;
@@ -10,8 +11,9 @@ mod shunned;
 
 use jiff::{SignedDuration, Timestamp};
 
-pub(crate) use self::joining::pause;
+pub use self::fallback::{FallbackPlan, explain_failures, plan_with_fallback, should_replan};
 pub use self::joining::review_joining;
+pub(crate) use self::joining::{last_failure_to_join, pause};
 pub use self::landing::review_landing;
 use self::record::{Record, Streak};
 pub(crate) use self::shunned::Shunned;

@@ -233,3 +233,27 @@ fn planned(world: &World, seconds: i64) -> Vec<&str> {
     let pods = world.plan_at(at(seconds)).nodes.into_iter().flat_map(|node| node.pods);
     pods.map(|pod| &*world.snapshot.pod(pod).name).collect()
 }
+
+#[test]
+fn a_pool_whose_instances_end_at_once_gets_ec2s_reason() {
+    use crate::catalog::Shortages;
+    use crate::launch::{EndedInstance, Instance, InstanceState};
+    let ended = |pool: &str, seconds, reason: &str| {
+        let (id, instance_type, zone, image_id, placement) = Default::default();
+        let (state, launched_at) = (InstanceState::Terminated, Some(at(seconds)));
+        let tags = [(labels::NODE_POOL.into(), pool.into())].into();
+        let instance = Instance { id, instance_type, zone, image_id, state, launched_at, tags, placement };
+        EndedInstance { instance, reason: reason.into() }
+    };
+    let (world, mut shortages, now) = (paused(), Shortages::default(), at(2 * TIMEOUT));
+    let pool = &world.snapshot.pools[0];
+    assert!(!EndedInstance::is_sought_for(&World::new().snapshot.pools[0], &shortages, now));
+    assert!(EndedInstance::is_sought_for(pool, &shortages, now));
+    let unrelated = [ended("other", TIMEOUT, "Server.InternalError"), ended("general", 0, "Server.InternalError")];
+    assert!(!EndedInstance::note(&unrelated, pool, &mut shortages, now));
+
+    assert!(EndedInstance::note(&[ended("general", TIMEOUT, "Client.InternalError: no")], pool, &mut shortages, now));
+    let message = &shortages.failures.of("general", now)[0].diagnosis.message;
+    assert!(message.contains("Client.InternalError: no. Check that the volumes' KMS key"), "{message}");
+    assert!(!EndedInstance::is_sought_for(pool, &shortages, now));
+}

@@ -2,12 +2,14 @@
 
 mod estimate;
 mod facts;
+mod failures;
 mod family;
 mod instance_type;
 mod observed;
 mod offerings;
 mod price_file;
 mod price_list;
+mod quota;
 mod relocate;
 mod resolve;
 mod shifts;
@@ -18,10 +20,12 @@ mod trunking;
 mod type_labels;
 
 pub use facts::{AcceleratorFacts, GpuFacts, NetworkFacts, TypeFacts};
+pub use failures::{Diagnosis, FailureKind, Failures, PoolFailure};
 pub use instance_type::{CapacityType, InstanceType, Offering, Reservation, ReservationKind};
 pub use observed::ObservedMemory;
 pub use price_file::PriceFileError;
 pub use price_list::PriceList;
+pub(crate) use quota::quota_name;
 pub use resolve::{CatalogSettings, ami_for};
 pub use shifts::ZonalShift;
 pub use shortages::{Shortage, Shortages};

@@ -1,12 +1,13 @@
 //! Where and how a node class can buy each instance type.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use jiff::Timestamp;
 
 use super::family::Family;
 use super::sizing::EFA_ONLY;
-use super::{CapacityType, Catalog, Offering, Reservation, ReservationKind, Shortage, Shortages, TypeFacts};
+use super::{CapacityType, Catalog, Offering, Reservation, ReservationKind, Shortage, Shortages, TypeFacts, quota};
 use crate::api::{CapacityReservation, EC2NodeClass, EC2NodeClassSpec};
 use crate::nodeclass::{PlacementGroup, reservations};
 
@@ -17,7 +18,8 @@ struct ClassZone {
     name: Arc<str>,
     id: Option<Arc<str>>,
     has_addresses: bool,
-    is_closed_to_group: bool,
+    /// To the class, or to its placement group.
+    is_closed: bool,
     /// It keeps its offerings, or its nodes would look to have drifted.
     is_shifted: bool,
 }
@@ -29,6 +31,8 @@ pub(super) struct Offerings<'a> {
     now: Timestamp,
     zones: Vec<ClassZone>,
     group: Option<PlacementGroup>,
+    /// For each quota, the fewest vCPUs that it is known to have no room for.
+    over_quota: BTreeMap<(CapacityType, &'static str), u32>,
 }
 
 impl<'a> Offerings<'a> {
@@ -39,18 +43,29 @@ impl<'a> Offerings<'a> {
         let zones = catalog.zones.iter().filter_map(|zone| {
             let subnets: Vec<_> = class.status.subnets.iter().filter(|subnet| subnet.zone == zone.name).collect();
             let is_full = |id: &String| shortages.contains(&Shortage::Subnet(id.clone()), now);
+            let class_zone = Shortage::ClassZone { class: class.name().into(), zone: zone.name.clone() };
             let id = subnets.iter().find_map(|subnet| subnet.zone_id.as_deref()).unwrap_or(&zone.id);
             (is_unresolved || !subnets.is_empty()).then(|| ClassZone {
                 name: zone.name.as_str().into(),
                 id: (!id.is_empty()).then(|| id.into()),
                 has_addresses: is_unresolved || !subnets.iter().all(|subnet| is_full(&subnet.id)),
                 is_shifted: catalog.shifts.contains_key(&zone.id),
-                is_closed_to_group: group.as_ref().is_some_and(|group| {
-                    shortages.contains(&Shortage::GroupZone { group: group.id.clone(), zone: zone.name.clone() }, now)
-                }),
+                is_closed: shortages.contains(&class_zone, now)
+                    || group.as_ref().is_some_and(|group| {
+                        shortages
+                            .contains(&Shortage::GroupZone { group: group.id.clone(), zone: zone.name.clone() }, now)
+                    }),
             })
         });
-        Self { catalog, class, shortages, now, zones: zones.collect(), group }
+        let mut over_quota = BTreeMap::new();
+        for capacity_type in [CapacityType::OnDemand, CapacityType::Spot] {
+            for name in shortages.over_quota(capacity_type, now) {
+                let Some(facts) = catalog.types.iter().find(|facts| facts.name == name) else { continue };
+                let fewest = over_quota.entry((capacity_type, quota::group(name))).or_insert(facts.vcpus);
+                *fewest = facts.vcpus.min(*fewest);
+            }
+        }
+        Self { catalog, class, shortages, now, zones: zones.collect(), group, over_quota }
     }
 
     /// One for each price in each zone that offers the type and holds a subnet, and one for each reservation there.
@@ -67,7 +82,7 @@ impl<'a> Offerings<'a> {
                 zone_id: zone.id.clone(),
                 reservation,
                 price,
-                available: suits && zone.has_addresses && !zone.is_closed_to_group && !zone.is_shifted && in_stock,
+                available: suits && zone.has_addresses && !zone.is_closed && !zone.is_shifted && in_stock,
             };
             for capacity_type in [CapacityType::OnDemand, CapacityType::Spot] {
                 if let Some(price) = price(capacity_type) {
@@ -89,6 +104,9 @@ impl<'a> Offerings<'a> {
     fn is_sold_out(&self, facts: &TypeFacts, zone: &ClassZone, capacity_type: CapacityType) -> bool {
         if self.shortages.is_empty() {
             return false;
+        }
+        if self.over_quota.get(&(capacity_type, quota::group(&facts.name))).is_some_and(|it| facts.vcpus >= *it) {
+            return true;
         }
         let offering =
             Shortage::Offering { capacity_type, instance_type: facts.name.clone(), zone: zone.name.to_string() };

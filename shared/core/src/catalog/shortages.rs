@@ -5,8 +5,10 @@ use std::collections::BTreeMap;
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
-use super::CapacityType;
 use super::stored::FormatVersion;
+use super::{CapacityType, Diagnosis, Failures};
+use crate::api::NodeClaim;
+use crate::duration;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Shortage {
@@ -27,9 +29,19 @@ pub enum Shortage {
         group: String,
         zone: String,
     },
+    /// A zone that cannot supply what one node class asks for, such as its volume type.
+    ClassZone {
+        class: String,
+        zone: String,
+    },
+    /// A type that exceeds a vCPU quota, as does any other under that quota which is no smaller.
+    Quota {
+        capacity_type: CapacityType,
+        instance_type: String,
+    },
     /// Every offering of this kind.
     CapacityType(CapacityType),
-    /// A subnet without free addresses, by ID.
+    /// A subnet that is gone or has no free addresses, by ID.
     Subnet(String),
     /// A full capacity reservation, by ID.
     Reservation(String),
@@ -43,6 +55,8 @@ impl Shortage {
                 format!("{capacity_type}:{instance_type}:{zone}:{group}")
             }
             Self::GroupZone { group, zone } => format!("placement-group:{group}:{zone}"),
+            Self::ClassZone { class, zone } => format!("class:{class}:{zone}"),
+            Self::Quota { capacity_type, instance_type } => format!("quota:{capacity_type}:{instance_type}"),
             Self::CapacityType(capacity_type) => capacity_type.to_string(),
             Self::Subnet(id) => format!("subnet:{id}"),
             Self::Reservation(id) => format!("reservation:{id}"),
@@ -61,6 +75,7 @@ impl Shortage {
 pub struct Shortages {
     version: FormatVersion,
     until: BTreeMap<String, Timestamp>,
+    pub failures: Failures,
 }
 
 impl Shortages {
@@ -69,18 +84,48 @@ impl Shortages {
         self.extend_to(shortage.key(), now.checked_add(shortage.lasts()).unwrap_or(Timestamp::MAX));
     }
 
+    /// Takes in what one launch has shown. Returns whether the failure is news for the claim's pool.
+    pub fn note_failure(
+        &mut self,
+        claim: &NodeClaim,
+        diagnosis: Option<&Diagnosis>,
+        shortages: Vec<Shortage>,
+        now: Timestamp,
+    ) -> bool {
+        let failure = diagnosis.map(|diagnosis| self.failures.note_claim(claim, diagnosis, now));
+        let (is_news, pause) = (failure.is_some_and(|it| it.count == 1), failure.map(|it| it.quota_pause()));
+        for shortage in shortages {
+            match (&shortage, pause) {
+                (Shortage::Quota { .. }, Some(pause)) => self.extend_to(shortage.key(), duration::after(now, pause)),
+                _ => self.mark(shortage, now),
+            }
+        }
+        is_news
+    }
+
+    /// The types with a [`Shortage::Quota`].
+    pub(super) fn over_quota(&self, capacity_type: CapacityType, now: Timestamp) -> impl Iterator<Item = &str> {
+        let start = Shortage::Quota { capacity_type, instance_type: String::new() }.key();
+        let marks = self.until.range(start.clone()..);
+        let marks = marks.map_while(move |(key, until)| Some((key.strip_prefix(&start)?, *until)));
+        marks.filter(move |(_, until)| *until > now).map(|(instance_type, _)| instance_type)
+    }
+
     pub fn contains(&self, shortage: &Shortage, now: Timestamp) -> bool {
         self.until.get(&shortage.key()).is_some_and(|until| *until > now)
     }
 
     pub fn merge(&mut self, other: &Self) {
         other.until.iter().for_each(|(key, until)| self.extend_to(key.clone(), *until));
+        self.failures.merge(&other.failures);
     }
 
     pub fn prune(&mut self, now: Timestamp) {
+        self.failures.prune(now);
         self.until.retain(|_, until| *until > now);
     }
 
+    /// Whether nothing is marked.
     pub fn is_empty(&self) -> bool {
         self.until.is_empty()
     }

@@ -2,6 +2,7 @@
 
 mod adoption;
 mod answer;
+mod ended;
 mod fence;
 pub mod filter;
 #[cfg(test)]
@@ -10,6 +11,7 @@ mod fleet;
 mod instance;
 mod launched;
 mod line;
+mod notices;
 mod prepare;
 mod record;
 mod samples;
@@ -26,11 +28,13 @@ pub(crate) use adoption::may_be_for;
 pub use adoption::{Adoption, adopt, awaits_adoption};
 pub(crate) use answer::is_shortage;
 pub use answer::{Failure, FleetAnswer, FleetError, FleetInstance, Pool, Verdict};
+pub use ended::EndedInstance;
 pub use fence::{fence, is_late};
 pub use fleet::{FleetRequest, Market, Override};
 pub use instance::{Instance, InstancePlacement, InstanceState};
 pub use launched::{Launched, PRICE_ANNOTATION};
 pub use line::{Line, Turns};
+pub use notices::WaitingPods;
 pub use prepare::{Prepared, Refusal, Surroundings, prepare};
 pub use record::{Order, RECORD_ANNOTATION, RETRY_DELAY, Record, in_doubt_until};
 pub use samples::samples;

@@ -210,3 +210,43 @@ fn prefixes_need_nitro_and_a_public_address_allows_one_efa() {
     };
     assert_eq!([efa(true), efa(false)], ["1", "4"]);
 }
+
+#[test]
+fn an_exceeded_quota_rules_out_its_families_from_that_size_up() {
+    let is_on_sale = |name: &str, capacity_type: &str| {
+        let mut case = Case::of(name);
+        case.catalog.types.extend(Case::of("c6a.2xlarge").catalog.types);
+        case.catalog.types.reverse();
+        let quota = Shortage::Quota { capacity_type: CapacityType::OnDemand, instance_type: "c6a.2xlarge".into() };
+        case.shortages.mark(quota, at(0));
+        case.available().contains(&format!("{capacity_type}:a"))
+    };
+    assert!(["m5.2xlarge", "r6g.4xlarge", "im4gn.2xlarge"].iter().all(|name| !is_on_sale(name, "on-demand")));
+    assert!(["m5.xlarge", "g5.2xlarge", "inf2.8xlarge"].iter().all(|name| is_on_sale(name, "on-demand")));
+    assert!(is_on_sale("m5.2xlarge", "spot"));
+}
+
+#[test]
+fn a_quota_is_left_alone_for_longer_the_longer_it_has_been_exceeded() {
+    let capacity_type = CapacityType::OnDemand;
+    let diagnosis = Diagnosis { kind: FailureKind::QuotaExceeded, capacity_type, message: String::new() };
+    let quota = Shortage::Quota { capacity_type, instance_type: "m5.large".into() };
+    let mut shortages = Shortages::default();
+    let tries = (0..20).filter(|minute| {
+        let is_due = !shortages.contains(&quota, at(*minute));
+        if is_due {
+            shortages.note_failure(&Default::default(), Some(&diagnosis), vec![quota.clone()], at(*minute));
+        }
+        assert_eq!(shortages.failures.all(at(*minute)).count(), 1);
+        is_due
+    });
+    assert_eq!(tries.collect::<Vec<_>>(), [0, 1, 2, 4, 8, 13, 18]);
+}
+
+#[test]
+fn a_zone_that_one_class_cannot_use_stays_open_to_others() {
+    let mut case = in_two_zones(json!([]));
+    case.shortages.mark(Shortage::ClassZone { class: "other".into(), zone: "us-east-1b".into() }, at(0));
+    case.shortages.mark(Shortage::ClassZone { class: "default".into(), zone: "us-east-1a".into() }, at(0));
+    assert_eq!(case.available(), ["on-demand:b", "spot:b"]);
+}

@@ -1,27 +1,17 @@
 //! What `CreateFleet`'s answer means. A successful call may hold an instance, errors, both or neither.
 
+mod codes;
+
+pub(super) use self::codes::explain;
+pub(crate) use self::codes::is_shortage;
+use self::codes::*;
 use super::fleet::{FleetRequest, Market, Override};
 use super::instance::Instance;
-use crate::catalog::{CapacityType, Shortage};
+use crate::api::tags;
+use crate::catalog::{CapacityType, Diagnosis, FailureKind, Shortage};
 
-const SUBNET_FULL: &str = "InsufficientFreeAddressesInSubnet";
-const NO_SPOT_ROLE: &str = "AuthFailure.ServiceLinkedRoleCreationNotPermitted";
-/// Said of one override, it means that the zone does not offer the type. Said of none, the request is at fault.
-const NOT_OFFERED: &str = "InvalidFleetConfiguration";
-/// A cluster placement group already has instances in another zone.
-const GROUP_ELSEWHERE: &str = "InvalidPlacementGroup.InUse";
 /// Only the message tells a full spread group from a lack of capacity.
 const GROUP_FULL: &str = "limit of instances in this spread placement group";
-const SOLD_OUT: [&str; 8] = [
-    "SpotMaxPriceTooLow",
-    "InsufficientInstanceCapacity",
-    "UnfulfillableCapacity",
-    "Unsupported",
-    "MaxSpotInstanceCountExceeded",
-    "VcpuLimitExceeded",
-    "MaxFleetCountExceeded",
-    "ReservationCapacityExceeded",
-];
 const LONGEST_MESSAGE: usize = 300;
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -60,15 +50,36 @@ impl Pool {
     }
 }
 
-/// Whether the code says only that one instance type or zone cannot be had just now.
-pub(crate) fn is_shortage(code: &str) -> bool {
-    SOLD_OUT.contains(&code) || [SUBNET_FULL, GROUP_ELSEWHERE].contains(&code)
-}
-
 impl FleetError {
-    fn is_about_capacity(&self) -> bool {
-        let code = self.code.as_str();
-        is_shortage(code) || code == NO_SPOT_ROLE || (code == NOT_OFFERED && self.pool.instance_type.is_some())
+    fn kind(&self) -> Option<FailureKind> {
+        match self.code == NOT_OFFERED && self.pool.instance_type.is_some() {
+            true => Some(FailureKind::InsufficientCapacity),
+            false => classify(&self.code, &self.message),
+        }
+    }
+
+    /// Whether another type, zone or capacity type might do.
+    fn can_be_avoided(&self) -> bool {
+        self.kind().is_some_and(|kind| kind != FailureKind::LaunchRefused)
+    }
+
+    fn text(&self) -> String {
+        format!("{}: {}", self.code, self.message)
+    }
+
+    /// The overrides that it is about.
+    fn concerns<'a>(&self, overrides: &[Override<'a>]) -> Vec<Override<'a>> {
+        let mut covered: Vec<_> = overrides.iter().copied().filter(|choice| self.pool.covers(choice)).collect();
+        if self.pool == Pool::default() && self.kind() == Some(FailureKind::PartlyRefused) && self.code != NO_SPOT_ROLE
+        {
+            // Only the message can tell which zone refused the whole request. Failing that, one is left out at a time.
+            let words: Vec<_> = self.message.split(|it: char| !it.is_ascii_alphanumeric() && it != '-').collect();
+            covered.retain(|choice| words.contains(&choice.subnet) || words.contains(&choice.zone));
+            if covered.is_empty() {
+                covered.extend(overrides.first());
+            }
+        }
+        covered
     }
 }
 
@@ -84,22 +95,48 @@ pub enum Verdict {
     Launched(FleetInstance),
     /// Nothing was launched, and once the shortages are marked the next request will be a different one.
     SoldOut(Failure),
-    /// Nothing was launched, for a cause that asking for other capacity would not mend.
+    /// Nothing was launched, since the account is launching instances too fast.
+    Throttled(Failure),
+    /// Nothing was launched, and the same request would be refused again.
+    Refused(Failure),
+    /// Nothing was launched, for a cause that may pass.
     Failed(Failure),
     /// The answer does not show that nothing was launched.
     Doubt(Failure),
 }
 
 impl FleetAnswer {
+    /// An error of the whole call as an answer, if it shows that the call launched nothing.
+    pub fn refusal(code: &str, message: &str) -> Option<Self> {
+        let error = FleetError { code: code.into(), message: message.into(), pool: Pool::default() };
+        error.kind().map(|_| Self { instance: None, errors: vec![error] })
+    }
+
+    /// The errors that mean something.
+    fn causes(&self) -> impl Iterator<Item = &FleetError> {
+        let has_filler = self.errors.iter().any(|error| error.kind() != Some(FailureKind::InsufficientCapacity));
+        self.errors.iter().filter(move |error| !(has_filler && error.code == UNFULFILLABLE))
+    }
+
+    fn throttle(&self) -> Option<&FleetError> {
+        self.errors.iter().find(|error| error.code == Failure::THROTTLED)
+    }
+
     /// What to avoid for a while. There may be some even when an instance was launched.
     pub fn shortages(&self, request: &FleetRequest) -> Vec<Shortage> {
         let overrides = request.overrides();
         let mut shortages = Vec::new();
-        for error in self.errors.iter().filter(|error| error.is_about_capacity()) {
-            let covered = overrides.iter().filter(|choice| error.pool.covers(choice));
-            for shortage in covered.filter_map(|choice| shortage(error, request, choice)) {
-                if !shortages.contains(&shortage) {
-                    shortages.push(shortage);
+        for error in self.causes().filter(|error| error.can_be_avoided() && self.throttle().is_none()) {
+            for choice in error.concerns(&overrides) {
+                // EC2 does not say which quota it means, so the offering has a mark of its own as well.
+                let quota = (self.instance.is_none() && VCPU_QUOTAS.contains(&&*error.code)).then(|| Shortage::Quota {
+                    capacity_type: request.market.capacity_type(),
+                    instance_type: choice.instance_type.into(),
+                });
+                for shortage in shortage(error, request, &choice).into_iter().chain(quota) {
+                    if !shortages.contains(&shortage) {
+                        shortages.push(shortage);
+                    }
                 }
             }
         }
@@ -110,16 +147,37 @@ impl FleetAnswer {
         if let Some(instance) = &self.instance {
             return Verdict::Launched(instance.clone());
         }
-        let other = self.errors.iter().find(|error| !error.is_about_capacity());
-        let Some(error) = other.or(self.errors.first()) else {
+        if let Some(error) = self.throttle() {
+            return Verdict::Throttled(Failure::of(&error.text()));
+        }
+        let other = self.causes().filter(|error| !error.can_be_avoided()).max_by_key(|error| error.kind());
+        let Some(error) = other.or(self.causes().next()) else {
             return Verdict::Doubt(Failure::of("CreateFleet answered with neither an instance nor an error"));
         };
-        let failure = Failure::of(&format!("{}: {}", error.code, error.message));
+        let failure = Failure::of(&error.text());
         if other.is_none() && !self.shortages(request).is_empty() {
             Verdict::SoldOut(failure)
+        } else if error.kind() == Some(FailureKind::LaunchRefused) {
+            Verdict::Refused(failure)
         } else {
             Verdict::Failed(failure)
         }
+    }
+
+    /// What to tell users. Beside an instance, only a zone or subnet that cannot be used is worth it.
+    pub fn diagnosis(&self, request: &FleetRequest) -> Option<Diagnosis> {
+        let capacity_type = request.market.capacity_type();
+        let is_worth_telling = |kind: &FailureKind| match kind {
+            _ if self.throttle().is_some() => false,
+            FailureKind::PartlyRefused => true,
+            // Reservations are meant to be full.
+            FailureKind::InsufficientCapacity if capacity_type == CapacityType::Reserved => false,
+            _ => self.instance.is_none(),
+        };
+        let told = self.causes().filter_map(|error| Some((error.kind().filter(is_worth_telling)?, error)));
+        let (kind, error) = told.min_by_key(|(kind, _)| std::cmp::Reverse(*kind))?;
+        let instance_type = error.concerns(&request.overrides()).first().map_or("", |choice| choice.instance_type);
+        Some(Diagnosis { kind, capacity_type, message: explain(kind, &error.text(), capacity_type, instance_type) })
     }
 
     /// Whether the account lacks the service-linked role that spot needs, which only its owner can mend.
@@ -134,7 +192,9 @@ fn shortage(error: &FleetError, request: &FleetRequest, choice: &Override) -> Op
         (market.capacity_type(), choice.instance_type.into(), choice.zone.into());
     match error.code.as_str() {
         // The offering stays open: its zone may have another subnet.
-        SUBNET_FULL => Some(Shortage::Subnet(choice.subnet.into())),
+        code if code == SUBNET_FULL || code.starts_with(NO_SUBNET) => Some(Shortage::Subnet(choice.subnet.into())),
+        NO_VOLUME_TYPE => Some(Shortage::ClassZone { class: request.tags.get(tags::NODE_CLASS)?.clone(), zone }),
+        FLEET_QUOTA if choice.reservation.is_none() => Some(Shortage::CapacityType(capacity_type)),
         NO_SPOT_ROLE => (market == Market::Spot).then_some(Shortage::CapacityType(CapacityType::Spot)),
         code if code == GROUP_ELSEWHERE || error.message.contains(GROUP_FULL) => {
             Some(Shortage::GroupZone { group: group?, zone })

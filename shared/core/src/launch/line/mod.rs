@@ -1,4 +1,5 @@
 //! Who launches which claims, in what order and how fast. EC2 takes 50 launches at once and then five a second.
+//! A second limit, on instances, is 1,000 at once and then two a second.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -10,6 +11,7 @@ use crate::api::NodeClaim;
 
 const BURST: usize = 50;
 const GAP: Duration = Duration::from_millis(200);
+const INSTANCE_GAP: Duration = Duration::from_millis(500);
 /// Turns that went unused for longer are lost. EC2 keeps them for twice as long.
 const LONGEST_CATCH_UP: Duration = Duration::from_secs(5);
 /// Leaves ten launches in EC2's bucket, and all that it gains meanwhile if replacements are using it.
@@ -57,17 +59,18 @@ impl Line {
 #[derive(Debug)]
 pub struct Turns {
     pause_when_throttled: Duration,
+    gap: Duration,
     next: Option<Duration>,
 }
 
 impl Turns {
     pub fn for_replacements() -> Self {
-        Self { pause_when_throttled: GAP, next: None }
+        Self { pause_when_throttled: GAP, gap: GAP, next: None }
     }
 
     /// They give way to replacements, which another invocation may be launching.
     pub fn for_others() -> Self {
-        Self { pause_when_throttled: GIVE_WAY, next: None }
+        Self { pause_when_throttled: GIVE_WAY, gap: GAP, next: None }
     }
 
     /// Takes a turn, or tells how long it is until the next.
@@ -76,12 +79,18 @@ impl Turns {
         if *next > now {
             return Err(*next - now);
         }
-        *next = now.saturating_sub(LONGEST_CATCH_UP).max(*next) + GAP;
+        *next = now.saturating_sub(LONGEST_CATCH_UP).max(*next) + self.gap;
         Ok(())
     }
 
     pub fn throttled(&mut self, now: Duration) {
-        self.next = self.next.max(Some(now + self.pause_when_throttled));
+        self.next = self.next.max(Some(now + self.pause_when_throttled.max(self.gap)));
+    }
+
+    /// For a throttle inside an answer, which comes from the limit on instances.
+    pub fn out_of_instances(&mut self, now: Duration) {
+        self.gap = INSTANCE_GAP;
+        self.throttled(now);
     }
 }
 

@@ -35,33 +35,48 @@ fn a_replacement_is_taken_out_of_a_backlog_that_another_invocation_attends() {
     assert_eq!((sizes(&line), line.look_again), ([2, 0, 0], Some(LONGEST_TRUST)));
 }
 
-/// When each launch is accepted by a bucket like EC2's, in milliseconds. Each caller starts at its time.
-fn accepted<const N: usize>(mut callers: [(Turns, u64, usize); N]) -> [Vec<u64>; N] {
-    let (mut tokens, mut times) = (BURST as u64 * 200, [const { Vec::new() }; N]);
+/// When each launch is accepted by buckets like EC2's, in milliseconds, and how many calls are throttled. Each caller
+/// starts at its time.
+fn accepted<const N: usize>(mut callers: [(Turns, u64, usize); N]) -> ([Vec<u64>; N], usize) {
+    // In milliseconds of refill.
+    let (all_calls, all_instances) = (50 * 200, 1000 * 500);
+    let (mut calls, mut instances, mut throttled) = (all_calls, all_instances, 0);
+    let mut times = [const { Vec::new() }; N];
     for millisecond in (0..1_000_000).step_by(10) {
         let now = Duration::from_millis(millisecond);
-        tokens = (tokens + 10).min(BURST as u64 * 200);
+        (calls, instances) = (all_calls.min(calls + 10), all_instances.min(instances + 10));
         for ((turns, start, count), times) in callers.iter_mut().zip(&mut times) {
-            if millisecond >= *start && times.len() < *count && turns.take(now).is_ok() {
-                if tokens < 200 {
-                    turns.throttled(now);
-                    continue;
-                }
-                tokens -= 200;
-                times.push(millisecond);
+            if millisecond < *start || times.len() == *count || turns.take(now).is_err() {
+                continue;
             }
+            throttled += usize::from(calls < 200 || instances < 500);
+            if calls < 200 {
+                turns.throttled(now);
+                continue;
+            }
+            calls -= 200;
+            if instances < 500 {
+                turns.out_of_instances(now);
+                continue;
+            }
+            instances -= 500;
+            times.push(millisecond);
         }
     }
-    times
+    (times, throttled)
 }
 
 #[test]
 fn a_backlog_goes_at_ec2s_rate_and_gives_way_to_replacements() {
-    let [backlog, replacements] = accepted([(Turns::for_others(), 0, 2000), (Turns::for_replacements(), 60_000, 100)]);
-    assert_eq!((backlog.len(), replacements.len()), (2000, 100));
-    let at_ec2s_rate = (2100 - BURST as u64) * 200;
-    assert!(backlog[1999] <= at_ec2s_rate + 3000, "{}", backlog[1999]);
-    assert!(replacements[8] < 60_200, "{replacements:?}");
-    let among_them = backlog.iter().filter(|time| (60_000..replacements[99]).contains(time)).count();
-    assert!(among_them <= 20, "{among_them}");
+    // While the limit on calls binds, and once that on instances does.
+    for warned_at in [60_000, 400_000] {
+        let callers = [(Turns::for_others(), 0, 2000), (Turns::for_replacements(), warned_at, 100)];
+        let ([backlog, replacements], throttled) = accepted(callers);
+        assert_eq!((backlog.len(), replacements.len()), (2000, 100));
+        let at_ec2s_rate = (2100 - 1000) * 500;
+        assert!(backlog[1999] <= at_ec2s_rate + 3000, "{}", backlog[1999]);
+        assert!(replacements[2] < warned_at + 200, "{replacements:?}");
+        let among_them = backlog.iter().filter(|time| (warned_at..replacements[99]).contains(time)).count();
+        assert!(among_them <= 20 && throttled <= 60, "{among_them} among them, {throttled} throttled");
+    }
 }

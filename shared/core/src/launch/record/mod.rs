@@ -15,6 +15,8 @@ pub const RECORD_ANNOTATION: &str = "joiner/launch";
 const VERSION: u32 = 1;
 /// How long an order is left to its sender, and how long a failed launch rests.
 pub const RETRY_DELAY: SignedDuration = SignedDuration::from_secs(10);
+/// Of that rest, after lasting refusals.
+const MAX_DOUBLINGS: u32 = 2;
 /// A claim made or sent this recently shows that an invocation is at work.
 const SIGN_OF_LIFE: SignedDuration = SignedDuration::from_secs(4);
 /// The invocation that made an older claim has ended.
@@ -51,13 +53,16 @@ pub struct Record {
     at: Option<Timestamp>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     order: Option<Order>,
+    /// How many attempts in a row EC2 has refused for a lasting cause.
+    #[serde(default)]
+    refusals: u32,
 }
 
 impl Record {
     /// The claim's record, or that of a first attempt. One that cannot be read may stand for an instance.
     pub fn of(claim: &NodeClaim) -> Result<Self, Failure> {
         let uid = claim.metadata.uid.clone().unwrap_or_default();
-        let first = Self { version: VERSION, uid, attempt: 1, at: None, order: None };
+        let first = Self { version: VERSION, uid, attempt: 1, at: None, order: None, refusals: 0 };
         let Some(text) = claim.annotation(RECORD_ANNOTATION) else { return Ok(first) };
         let unreadable =
             |cause: String| Failure::new("LaunchRecordUnreadable", &format!("annotation {RECORD_ANNOTATION}: {cause}"));
@@ -84,7 +89,8 @@ impl Record {
 
     /// How long the claim is still to be left alone.
     pub fn rest(&self, now: Timestamp) -> Option<SignedDuration> {
-        Some(RETRY_DELAY - now.duration_since(self.at?)).filter(SignedDuration::is_positive)
+        let doublings = if self.order.is_some() { 0 } else { self.refusals.saturating_sub(1).min(MAX_DOUBLINGS) };
+        Some(RETRY_DELAY * (1 << doublings) - now.duration_since(self.at?)).filter(SignedDuration::is_positive)
     }
 
     /// The record to store before each sending. An order that is already stored stays.
@@ -94,7 +100,16 @@ impl Record {
 
     /// The record after a definite answer with no instance. With `failed_at`, the next attempt waits.
     pub fn advanced(&self, failed_at: Option<Timestamp>) -> Self {
-        Self { attempt: self.attempt.saturating_add(1), at: failed_at, order: None, ..self.clone() }
+        Self { attempt: self.attempt.saturating_add(1), at: failed_at, order: None, refusals: 0, ..self.clone() }
+    }
+
+    /// The record after a lasting refusal. Each makes the next attempt wait longer.
+    pub fn refused(&self, now: Timestamp) -> Self {
+        Self { refusals: self.refusals.saturating_add(1), ..self.advanced(Some(now)) }
+    }
+
+    pub fn refusals(&self) -> u32 {
+        self.refusals
     }
 
     pub fn write_to(&self, claim: &mut NodeClaim) {

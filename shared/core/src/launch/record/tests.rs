@@ -95,3 +95,10 @@ fn young_claims_are_left_to_the_invocation_that_is_launching_them() {
     assert_eq!(left_to_us(&[1, 30, 90]), (1, true));
     assert_eq!(left_to_us(&[5, 30, 90]), (3, false));
 }
+
+#[test]
+fn each_lasting_refusal_lengthens_the_rest() {
+    let first = Record::of(&sent().0.claim).unwrap();
+    let records = std::iter::successors(Some(first), |record| Some(record.refused(now()))).skip(1).take(4);
+    assert_eq!(records.map(|record| record.rest(now()).unwrap().as_secs()).collect::<Vec<_>>(), [10, 20, 40, 40]);
+}
