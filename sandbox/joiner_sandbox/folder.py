@@ -41,6 +41,7 @@ class Folder:
         for name in names:
             if not (source / name).is_file():
                 raise SandboxError(f"{source / name} is missing; run `cargo build --workspace`")
+            (self.binaries / name).unlink(missing_ok=True)
             try:
                 os.link((source / name).resolve(), self.binaries / name)
             except OSError:

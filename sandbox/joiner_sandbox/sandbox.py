@@ -72,6 +72,8 @@ class Options:
     """These two are what EKS reports and nodes go by. The control plane stays as it is."""
     tapped: bool = False
     """Whether the functions' calls pass through `Sandbox.tap`."""
+    audits_changes: bool = False
+    """Whether the audit log also has everyone's writes to pods, nodes and pools, in full."""
 
     def __post_init__(self) -> None:
         if self.ip_family not in SERVICE_CIDRS:
@@ -163,6 +165,20 @@ class Sandbox:
         """Updates the stack to these parameters, and leaves the cluster as it is."""
         self._deploy(self._next_stack(parameters))
 
+    def upgrade(self, binaries: Path) -> None:
+        """Ends the functions wherever they are, and deploys another build with its installer."""
+        self.functions.undeploy()
+        self.installation.host.undeploy()
+        self._folder.take_binaries(binaries, self._binaries)
+        self.reinstall()
+        self._deploy(self.stack)
+
+    def reinstall(self) -> None:
+        """Has the installer put back the CRDs and RBAC, as `make repair` does."""
+        answer = self.installation.request("Update", *self.stack.custom_resources)
+        if answer["Status"] != "SUCCESS":
+            raise SandboxError(f"the installer failed: {answer['Reason']}")
+
     def _next_stack(self, parameters: Mapping[str, object]) -> Stack:
         stack = self._read_stack(parameters)
         if new := stack.functions.keys() - self._principals:
@@ -183,7 +199,8 @@ class Sandbox:
             raise SandboxError(f"the price file {prices} does not exist")
         self._folder = folder = Folder(self.directory)
         cleanup.callback(folder.close)
-        folder.take_binaries(self._options.binaries, {each.binary for each in functions.values()})
+        self._binaries = {each.binary for each in functions.values()}
+        folder.take_binaries(self._options.binaries, self._binaries)
         programs = find_programs(self._options.control_plane)
         folder.start_logs([*functions, *programs.keys() - {"kubectl"}, "audit", "aws", "sandbox"])
         _log_to(folder.logs / "sandbox.log", cleanup)
@@ -199,7 +216,9 @@ class Sandbox:
             self.tap = Tap(self._account.endpoint, access.endpoint, control_plane.certificates)
             cleanup.callback(self.tap.close)
         audited = [group for entry in self.stack.access_entries for group in entry.groups]
-        control_plane.start_api(authenticator.address, audited)
+        control_plane.start_api(
+            authenticator.address, audited, audits_changes=self._options.audits_changes
+        )
         self._start_aws(self._cluster(access, []))
         self._processes.wait_until(self.kube.ready, "the API server")
         self._processes.wait_until(self.aws.ready, "the local AWS")

@@ -14,6 +14,25 @@ SERVICE_CIDR = "10.100.0.0/16"
 # As for a large cluster. At the defaults, 20 and 50 a second, 30,000 pods would take half an hour.
 CLIENT_QPS = 500
 CLIENT_BURST = 1000
+# In megabytes. At the default of 100 the log would be rotated under whoever follows it.
+AUDIT_LOG_SIZE = 100_000
+# Enough to tell at any moment where each pod ran, and what each node and pool allowed.
+AUDITED_CHANGES = [
+    {
+        "level": "RequestResponse",
+        "verbs": ["create", "update", "patch", "delete"],
+        "resources": [
+            {"group": "", "resources": ["nodes", "nodes/status", "pods", "pods/*"]},
+            {"group": "apps", "resources": ["replicasets", "statefulsets"]},
+            {"group": "karpenter.sh", "resources": ["nodepools"]},
+        ],
+    },
+    {
+        "level": "RequestResponse",
+        "verbs": ["delete"],
+        "resources": [{"group": "karpenter.sh", "resources": ["nodeclaims"]}],
+    },
+]
 
 
 class ControlPlane:
@@ -36,7 +55,13 @@ class ControlPlane:
         self._write("kubeconfig", _kubeconfig(cluster, {"token": self.access.token}))
         self.kube = Kube(self.access)
 
-    def start_api(self, authenticator: str, audited_groups: list[str], *flags: str) -> None:
+    def start_api(
+        self,
+        authenticator: str,
+        audited_groups: list[str],
+        *flags: str,
+        audits_changes: bool = False,
+    ) -> None:
         """Returns before the server is ready. `authenticator` is the webhook's address."""
         etcd, peer = (f"http://127.0.0.1:{port}" for port in (self._etcd_port, self._peer_port))
         self._serve(
@@ -56,7 +81,11 @@ class ControlPlane:
             "apiVersion": "audit.k8s.io/v1",
             "kind": "Policy",
             "omitStages": ["RequestReceived"],
-            "rules": [{"level": "Metadata", "userGroups": audited_groups}],
+            "omitManagedFields": True,
+            "rules": [
+                *(AUDITED_CHANGES if audits_changes else []),
+                {"level": "Metadata", "userGroups": audited_groups},
+            ],
         }
         self._serve(
             "kube-apiserver",
@@ -83,6 +112,7 @@ class ControlPlane:
             "--feature-gates=WatchList=false",
             f"--audit-policy-file={self._write('audit-policy.json', audit)}",
             f"--audit-log-path={self._processes.log('audit')}",
+            f"--audit-log-maxsize={AUDIT_LOG_SIZE}",
             *flags,
         )
 

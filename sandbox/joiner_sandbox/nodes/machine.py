@@ -42,6 +42,8 @@ class Settings:
     """From the instance's end to the Node's deletion."""
     never_register: bool = False
     never_ready: bool = False
+    pods_never_start: bool = False
+    """As with an image that cannot be pulled. Pods that run already go on."""
     taints: list[Object] = field(default_factory=list)
     """Besides those of the user data, as if they were built into the image."""
     memory_mib: dict[str, int] = field(default_factory=dict)
@@ -134,6 +136,7 @@ class Machine:
     async def _start_pod(self, pod: Object) -> None:
         if not pod["spec"].get("hostNetwork"):
             await self._ready.wait()
+        await self._wait(lambda s: None if s.pods_never_start else 0)
         if pod["metadata"]["uid"] in self._starting:
             patch = objects.running_pod(pod, self.instance.private_ip)
             await self._api.try_send("PATCH", f"{_pod_path(pod)}/status", patch)
