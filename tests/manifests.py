@@ -6,6 +6,14 @@ NODE_POOL = "karpenter.sh/nodepool"
 ZONE = "topology.kubernetes.io/zone"
 C6A = ("c6a.large", "c6a.xlarge", "c6a.2xlarge", "c6a.4xlarge", "c6a.8xlarge")
 UNDISTURBED = {"consolidateAfter": "Never", "budgets": [{"nodes": "0"}]}
+# As a pod's `affinity`: no other pod of its namespace shares its node.
+APART = {
+    "podAntiAffinity": {
+        "requiredDuringSchedulingIgnoredDuringExecution": [
+            {"topologyKey": "kubernetes.io/hostname", "labelSelector": {}}
+        ]
+    }
+}
 
 
 def node_class(name="default", **spec):

@@ -4,6 +4,7 @@ import random
 
 from manifests import CAPACITY_TYPE, budget, daemon_set, deployment, node_class, node_pool
 
+from faults import gate
 from faults.invariants import is_deleting, name
 from faults.witness import POOL, Witness
 from joiner_sandbox.sandbox import Sandbox
@@ -28,9 +29,8 @@ class Churn:
     def start(self) -> None:
         boot = self._sandbox.kubelet.settings
         boot.register_delay, boot.register_jitter, boot.ready_delay, boot.ready_jitter = 5, 10, 3, 5
-        # After a restart of the API server its pods can come later than a new node waits for them.
-        agent = daemon_set("agent", "50m", priorityClassName="system-node-critical")
-        self._kube.apply(node_class(), agent)
+        self._witness.arranged.cause(gate.UNDERUTILIZED)
+        self._kube.apply(node_class(), daemon_set("agent", "50m"))
         for app in (f"service-{number}" for number in range(SERVICES)):
             steady = {"nodeSelector": {CAPACITY_TYPE: "on-demand"}}
             self._kube.apply(deployment(app, SERVICE_REPLICAS, "700m", "1Gi", **steady))

@@ -9,7 +9,7 @@ from itertools import count
 
 from faults.invariants import DO_NOT_DISRUPT
 from faults.points import Trap, describe
-from faults.strikes import LEASE_SECONDS, kill_after
+from faults.strikes import LEASE_SECONDS, deal, kill_after
 from faults.witness import Witness
 from joiner_sandbox.functions.poller import Message
 from joiner_sandbox.sandbox import Sandbox
@@ -104,26 +104,30 @@ def lagging_ec2(sandbox: Sandbox, witness: Witness) -> Iterator[Effect]:
 @contextmanager
 def lagging_ec2_and_kill(sandbox: Sandbox, witness: Witness) -> Iterator[Effect]:
     """The next provisioner cannot find the instance that the killed one launched."""
-    trap = Trap(lambda call: call.action == "CreateFleet", partial(kill_after, sandbox, witness))
+    trap = Trap(
+        lambda call: call.action == "CreateFleet", partial(deal, kill_after, sandbox, witness)
+    )
     with lagging_ec2(sandbox, witness), sandbox.tap.through(trap):
         yield lambda: trap.is_sprung
 
 
 @contextmanager
-def stalled_planner(sandbox: Sandbox, _: Witness) -> Iterator[Effect]:
+def stalled_planner(sandbox: Sandbox, witness: Witness) -> Iterator[Effect]:
     """Two of its calls each take half the lease. Neither times out, so it goes on as if nothing
     had happened, although a second copy has planned meanwhile."""
     stalled: list[str] = []
 
     def answer_late(call: Call, send: Send) -> Reply | None:
         reply = send(call)
-        time.sleep(LEASE_SECONDS / 2 + 1)
+        with witness.arranged.upset(is_fault=True):
+            time.sleep(LEASE_SECONDS / 2 + 1)
         stalled.append(call.function)
         return reply
 
     def arrive_late(call: Call, send: Send) -> Reply | None:
-        time.sleep(LEASE_SECONDS / 2)
-        sandbox.functions.sweep(call.function)
+        with witness.arranged.upset(is_fault=True):
+            time.sleep(LEASE_SECONDS / 2)
+            sandbox.functions.sweep(call.function)
         return send(call)
 
     first = Trap(lambda call: describe(call) == "PATCH leases renewTime", answer_late)
@@ -162,7 +166,9 @@ def late_protected_pod(sandbox: Sandbox, witness: Witness) -> Iterator[Effect]:
     def land(call: Call, send: Send) -> Reply | None:
         metadata = {"name": LATE_POD, "annotations": {DO_NOT_DISRUPT: "true"}}
         spec = {"nodeName": call.name, "containers": [{"name": "late", "image": "pause"}]}
-        sandbox.kube.apply({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec})
+        pod = {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec}
+        with witness.arranged.upset(witness.instance_of(call.name)):
+            sandbox.kube.apply(pod)
         return send(call)
 
     with sandbox.tap.through(trap := Trap(is_taint, land)):

@@ -1,9 +1,18 @@
-"""The four flows that faults are injected into. Each pool's limit leaves no room for a mistake."""
+"""The flows that faults are injected into. Each pool's limit leaves no room for a mistake."""
 
-from manifests import budget, daemon_set, deployment, node_class, node_pool
+import time
+from collections.abc import Mapping
+from contextlib import ExitStack
+from datetime import UTC, datetime, timedelta
+from types import MappingProxyType
 
-from faults.invariants import DO_NOT_DISRUPT, is_deleting, name
-from faults.neighbour import CLUSTER_TAG
+from manifests import APART, budget, daemon_set, deployment, node_class, node_pool
+
+from faults import gate
+from faults.events import HOUR, annotate, created, drift, end_waits, lose_claims, paused
+from faults.invariants import CLAIM_TAG, DO_NOT_DISRUPT, is_deleting, name
+from faults.model import instance_id
+from faults.neighbour import CLUSTER_TAG, TAGS, run_instance
 from faults.witness import POOL, Witness
 from joiner_sandbox.cluster.kube import Object
 from joiner_sandbox.nodes.objects import condition
@@ -12,11 +21,16 @@ from joiner_sandbox.waiting import wait_for
 
 PATIENCE_SECONDS = 240
 POLL_SECONDS = 1
+LIFETIME_SECONDS = 10
+# Longer than `lagging_ec2` hides an instance.
+ALLOWANCE_SECONDS = 30
+ONE_AT_A_TIME = {"consolidateAfter": "Never", "budgets": [{"nodes": "1"}]}
 
 
 class Flow:
     functions: tuple[str, ...]
     """Those whose writes are struck."""
+    parameters: Mapping[str, object] = MappingProxyType({})
 
     def __init__(self, sandbox: Sandbox, witness: Witness) -> None:
         self.sandbox, self.kube, self.witness = sandbox, sandbox.kube, witness
@@ -32,6 +46,10 @@ class Flow:
     def has_ended(self) -> bool:
         """Whether one of the first claims has gone."""
         return not set(map(name, self.first)) <= set(map(name, self.kube.list("nodeclaims")))
+
+    def arrange(self, reason: gate.Reason) -> None:
+        """The first nodes, and no others, have that reason to go."""
+        self.witness.arranged.cause(reason, *(instance_id(each["status"]) for each in self.first))
 
     def run_pods(self, pool: Object, *others: Object, **workload: object) -> None:
         """Two pods, of which one must stay. They come before the pool, and so in one plan."""
@@ -49,8 +67,9 @@ class Flow:
         wait_for(check, what, PATIENCE_SECONDS, POLL_SECONDS)
 
 
-def small_pool(capacity: str = "on-demand") -> Object:
-    return node_pool(types=["c6a.large"], capacity=[capacity], limits={"cpu": "2"})
+def small_pool(capacity: str = "on-demand", nodes: int = 1, **rest: object) -> Object:
+    limits = {"cpu": str(2 * nodes)}
+    return node_pool(types=["c6a.large"], capacity=[capacity], limits=limits, **rest)
 
 
 class Provisioning(Flow):
@@ -81,7 +100,7 @@ class Interruption(Flow):
         self.run_pods(small_pool("spot"))
 
     def begin(self) -> None:
-        instance = self.first[0]["status"]["providerID"].rpartition("/")[2]
+        instance = instance_id(self.first[0]["status"])
         for kind, about in [
             ("EC2 Instance Rebalance Recommendation", instance),
             ("EC2 Spot Instance Interruption Warning", self.witness.neighbour.instance_id),
@@ -100,36 +119,117 @@ class Termination(Flow):
         self.witness.delete_node(self.first[0]["status"]["nodeName"])
 
 
-class Consolidation(Flow):
-    """Two nodes could each be halved, and the budget allows one at a time."""
-
+class Move(Flow):
     functions = ("disruption",)
 
+    def kept(self) -> list[Object]:
+        first = set(map(name, self.first))
+        claims = self.kube.list("nodeclaims")
+        return [each for each in claims if name(each) in first and not is_deleting(each)]
+
+    def has_ended(self) -> bool:
+        end_waits(self.kube)
+        return super().has_ended()
+
+
+class Consolidation(Move):
+    """Two nodes could each be halved, and the budget allows one at a time."""
+
+    _is_protected = False
+
     def prepare(self) -> None:
-        apart = {"topologyKey": "kubernetes.io/hostname", "labelSelector": {}}
-        rules = {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [apart]}}
-        self.run_pods(node_pool(types=["c6a.xlarge"], limits={"cpu": "8"}), affinity=rules)
+        self.run_pods(node_pool(types=["c6a.xlarge"], limits={"cpu": "8"}), affinity=APART)
 
     def begin(self) -> None:
+        self.arrange(gate.UNDERUTILIZED)
         disruption = {"consolidateAfter": "0s", "budgets": [{"nodes": "1"}]}
         types = ["c6a.large", "c6a.xlarge"]
         self.kube.apply(node_pool(types=types, limits={"cpu": "8"}, disruption=disruption))
 
     def has_ended(self) -> bool:
-        claims = self.kube.list("nodeclaims")
-        first = set(map(name, self.first))
-        staying = [each for each in claims if name(each) in first and not is_deleting(each)]
-        for claim in staying:
-            if len(staying) == 1:
-                # One move is enough.
-                self._annotate("nodes", claim["status"]["nodeName"], DO_NOT_DISRUPT, "true")
-            elif "joiner/move-failed" in claim["metadata"].get("annotations", {}):
-                # Or a move that was undone would not be tried for five minutes.
-                self._annotate("nodeclaims", name(claim), "joiner/move-failed", None)
+        kept = self.kept()
+        if len(kept) == 1 and not self._is_protected:
+            # One move is enough.
+            self._is_protected, status = True, kept[0]["status"]
+            with self.witness.arranged.upset(instance_id(status)):
+                annotate(self.kube, "nodes", status["nodeName"], DO_NOT_DISRUPT, "true")
         return super().has_ended()
 
-    def _annotate(self, resource: str, item: str, key: str, value: str | None) -> None:
-        self.kube.patch(resource, item, {"metadata": {"annotations": {key: value}}})
+
+class Drift(Move):
+    def prepare(self) -> None:
+        self.run_pods(small_pool(disruption=ONE_AT_A_TIME))
+
+    def begin(self) -> None:
+        self.arrange(gate.DRIFTED)
+        drift(self.kube)
 
 
-FLOWS: list[type[Flow]] = [Provisioning, Interruption, Termination, Consolidation]
+class Expiry(Move):
+    """Under a budget of zero, which holds the drift that a new lifetime brings but not expiry."""
+
+    def prepare(self) -> None:
+        self._pause = ExitStack()
+        self._pause.enter_context(paused(self.sandbox, "disruption"))
+        self.run_pods(small_pool(template={"expireAfter": f"{LIFETIME_SECONDS}s"}))
+        self.kube.apply(small_pool())
+        time.sleep(max(created(self.first[0]) + LIFETIME_SECONDS + 1 - time.time(), 0))
+
+    def begin(self) -> None:
+        self.arrange(gate.EXPIRED)
+        self._pause.close()
+        self.sandbox.functions.sweep_async("disruption")
+
+
+class Repair(Move):
+    parameters = MappingProxyType({"NodeRepair": "on"})
+
+    def prepare(self) -> None:
+        self.run_pods(small_pool(disruption=ONE_AT_A_TIME))
+
+    def begin(self) -> None:
+        self.arrange(gate.UNHEALTHY)
+        node = self.first[0]["status"]["nodeName"]
+        since = (datetime.now(UTC) - timedelta(hours=1)).strftime("%Y-%m-%dT%H:%M:%SZ")
+        broken = {"type": "KernelReady", "status": "False", "lastTransitionTime": since}
+        conditions = [*self.kube.get("nodes", node)["status"]["conditions"], broken]
+        self.kube.patch("nodes", node, {"status": {"conditions": conditions}}, subresource="status")
+        self.sandbox.functions.sweep_async("disruption")
+
+
+class GarbageCollection(Flow):
+    """One of two nodes loses its claim, and another instance never had one."""
+
+    functions = ("housekeeping", "disruption")
+    parameters = MappingProxyType({"LeakAllowanceSeconds": ALLOWANCE_SECONDS})
+
+    def prepare(self) -> None:
+        self.run_pods(small_pool(nodes=2), affinity=APART)
+
+    def begin(self) -> None:
+        claim = self.first[0]
+        tags = TAGS | {CLUSTER_TAG: CLUSTER_NAME, CLAIM_TAG: "lost"}
+        self._leaked = {instance_id(claim["status"]), run_instance(self.sandbox, tags)}
+        self.witness.arranged.cause(gate.NO_CLAIM, *self._leaked)
+        # So that it is housekeeping that finds the node, and not Kubernetes' own collector.
+        orphaned = {"metadata": {"ownerReferences": None}}
+        self.kube.patch("nodes", claim["status"]["nodeName"], orphaned)
+        lose_claims(self.kube, [claim])
+        for each in self._leaked:
+            self.sandbox.aws.backdate(each, HOUR)
+        self.sandbox.functions.sweep_async("housekeeping")
+
+    def has_ended(self) -> bool:
+        return not any(each.alive for each in self.witness.instances() if each.id in self._leaked)
+
+
+FLOWS: list[type[Flow]] = [
+    Provisioning,
+    Interruption,
+    Termination,
+    Consolidation,
+    Drift,
+    Expiry,
+    Repair,
+    GarbageCollection,
+]

@@ -1,9 +1,9 @@
 """What must hold, as functions of Kubernetes objects and EC2 instances. Each yields breaches."""
 
-import math
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
+from faults.model import instance_id
 from joiner_sandbox.aws.client import Instance
 from joiner_sandbox.cluster.kube import Object
 from joiner_sandbox.nodes.objects import condition
@@ -52,20 +52,6 @@ def within_limit(
         yield f"the claim {new} took its pool to {used} CPUs, past its limit of {cpus}"
 
 
-def within_disruption_budget(pool: Object, claims: list[Object]) -> Iterator[str]:
-    counted = [
-        claim
-        for claim in claims
-        if condition(claim, "Initialized") == "True"
-        and condition(claim, "InstanceTerminating") != "True"
-    ]
-    draining = sum(is_deleting(claim) and is_chosen(claim) for claim in counted)
-    for nodes in (budget["nodes"] for budget in pool["spec"]["disruption"]["budgets"]):
-        most = math.ceil(len(counted) * int(nodes[:-1]) / 100) if "%" in nodes else int(nodes)
-        if draining > most:
-            yield f"{draining} nodes are drained by choice, past the budget of {nodes}"
-
-
 def within_pod_budget(budget: Object, pods: list[Object]) -> Iterator[str]:
     running, least = sum(map(is_running, pods)), budget["spec"]["minAvailable"]
     if running < least:
@@ -91,8 +77,8 @@ def nothing_left(
     """At rest, each instance has one claim and one node, and none of them bears a passing mark."""
     places = {
         "instance": {each.id for each in instances if each.state != "terminated"},
-        "claim": {_instance_id(each.get("status", {})) for each in claims},
-        "node": {_instance_id(each["spec"]) for each in nodes},
+        "claim": {instance_id(each.get("status", {})) for each in claims},
+        "node": {instance_id(each["spec"]) for each in nodes},
     }
     for kind, ids in places.items():
         for lacking in sorted(set().union(*places.values()) - ids):
@@ -122,7 +108,3 @@ def every_pod_runs(deployments: list[Object], pods: list[Object]) -> Iterator[st
     for each in deployments:
         if running[name(each)] != each["spec"]["replicas"]:
             yield f"{name(each)} has {running[name(each)]} of {each['spec']['replicas']} pods"
-
-
-def _instance_id(part: Object) -> str:
-    return str(part.get("providerID", "").rpartition("/")[2])

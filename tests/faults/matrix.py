@@ -22,6 +22,7 @@ from faults.trial import Outcome, Trial, run
 from joiner_sandbox.sandbox import Options, Sandbox
 from joiner_sandbox.stopping import stop_with_parent
 
+OPTIONS = Options(tapped=True, audits_changes=True)
 # Each with words from the breach that it must cause.
 SABOTAGED = {
     Trial(
@@ -108,7 +109,7 @@ def _start(folder: Path) -> Sandbox:
     """One at a time, and with the first one's catalog. Many that read prices at once time out."""
     with (folder / "catalog.json").open("a+") as shared:
         fcntl.flock(shared, fcntl.LOCK_EX)
-        sandbox = Sandbox(folder / str(os.getpid()), Options(tapped=True)).__enter__()
+        sandbox = Sandbox(folder / str(os.getpid()), OPTIONS).__enter__()
         shared.seek(0)
         if catalog := shared.read():
             sandbox.functions.undeploy()

@@ -17,26 +17,34 @@ TAGS = {
 DAY = 86_400
 
 
+def tag_specifications(resource: str, tags: dict[str, str]) -> list[dict[str, object]]:
+    return [{"ResourceType": resource, "Tags": [{"Key": k, "Value": v} for k, v in tags.items()]}]
+
+
+def run_instance(sandbox: Sandbox, tags: dict[str, str]) -> str:
+    """One that never joins the cluster."""
+    [instance] = sandbox.client("ec2").run_instances(
+        ImageId="ami-12345678",
+        InstanceType="c6a.large",
+        SubnetId=sandbox.aws.subnets()[0].id,
+        MinCount=1,
+        MaxCount=1,
+        TagSpecifications=tag_specifications("instance", tags),
+    )["Instances"]
+    return str(instance["InstanceId"])
+
+
 class Neighbour:
     """An old instance with no claim or node here, and an unused launch template."""
 
     def __init__(self, sandbox: Sandbox) -> None:
         ec2 = sandbox.client("ec2")
-        tags = [{"Key": key, "Value": value} for key, value in TAGS.items()]
-        [instance] = ec2.run_instances(
-            ImageId="ami-12345678",
-            InstanceType="c6a.large",
-            SubnetId=sandbox.aws.subnets()[0].id,
-            MinCount=1,
-            MaxCount=1,
-            TagSpecifications=[{"ResourceType": "instance", "Tags": tags}],
-        )["Instances"]
-        self.instance_id = instance["InstanceId"]
+        self.instance_id = run_instance(sandbox, TAGS)
         sandbox.aws.backdate(self.instance_id, DAY)
         template = ec2.create_launch_template(
             LaunchTemplateName=f"karpenter.k8s.aws/{secrets.token_hex(8)}",
             LaunchTemplateData={"ImageId": "ami-12345678"},
-            TagSpecifications=[{"ResourceType": "launch-template", "Tags": tags}],
+            TagSpecifications=tag_specifications("launch-template", TAGS),
         )["LaunchTemplate"]
         self.names = self.instance_id, template["LaunchTemplateId"], template["LaunchTemplateName"]
 

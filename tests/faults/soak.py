@@ -9,17 +9,19 @@ import time
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from statistics import median
 
 from faults import conditions, strikes
 from faults.churn import Churn
+from faults.matrix import OPTIONS
 from faults.points import Trap
 from faults.trial import settle
 from faults.witness import Witness
 from joiner_sandbox.functions.environment import Invocation
-from joiner_sandbox.sandbox import Options, Sandbox
+from joiner_sandbox.sandbox import Sandbox
 from joiner_sandbox.stopping import interrupt_on_signals, stop_with_parent
 from joiner_sandbox.table import format_table
 
@@ -64,7 +66,7 @@ class Soak:
         return self._come_to_rest()
 
     def _step(self) -> None:
-        with self._witness.api_is_up:
+        with self._witness.api_is_up, self._witness.arranged.upset():
             self._churn.change()
         time.sleep(STEP_SECONDS)
 
@@ -80,7 +82,7 @@ class Soak:
                 self.injected[fault.__name__] += had_effect()
             return
         # One trap for each function, at its first, second or a later write.
-        strike, began = partial(fault, self._sandbox, self._witness), time.time()
+        strike, began = partial(strikes.deal, fault, self._sandbox, self._witness), time.time()
         struck = STRUCK if fault in strikes.OF_THE_CALLER else STRUCK[:1]
         traps = [Trap(_after(each, self._draw.randrange(10)), strike) for each in struck]
         with ExitStack() as stack:
@@ -101,7 +103,7 @@ class Soak:
             (self._churn.empty, lambda: any_left() or witness.unfinished()),
         ]:
             print(f"Waiting for the cluster to be {step.__name__}", flush=True)
-            with witness.api_is_up:
+            with witness.api_is_up, witness.arranged.upset():
                 step()
             if breaches := settle(sandbox, witness, unfinished, PATIENCE_SECONDS, poll=5):
                 return breaches
@@ -135,7 +137,7 @@ def main() -> int:
     stop_with_parent()
     folder = Path(tempfile.mkdtemp(prefix="joiner-soak-"))
     print(f"If it fails, the logs stay in {folder}", flush=True)
-    with Sandbox(folder, Options(tapped=True, parameters=PARAMETERS)) as sandbox:
+    with Sandbox(folder, replace(OPTIONS, parameters=PARAMETERS)) as sandbox:
         with sandbox.tap.through(witness := Witness(sandbox)):
             soak = Soak(sandbox, witness, arguments.seed)
             breaches = soak.run(arguments.minutes)

@@ -70,6 +70,7 @@ def restart_api(sandbox: Sandbox, witness: Witness, call: Call, send: Send) -> R
     send(call)
     with witness.api_is_up:
         sandbox.control_plane.restart_api()
+        witness.judge.history.add_present_state()
     return None
 
 
@@ -80,6 +81,13 @@ def expire_watches(sandbox: Sandbox, _: Witness, call: Call, send: Send) -> Repl
 
 OF_THE_CALLER: list[Strike] = [kill_before, kill_after, lose_reply, second_copy, freeze]
 OF_EVERYONE: list[Strike] = [throttle_ec2, restart_api, expire_watches]
+
+
+def deal(
+    strike: Strike, sandbox: Sandbox, witness: Witness, call: Call, send: Send
+) -> Reply | None:
+    with witness.arranged.upset(is_fault=True):
+        return strike(sandbox, witness, call, send)
 
 
 def has_told(sandbox: Sandbox, strike: Strike, since: float) -> bool:

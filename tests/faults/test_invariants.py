@@ -54,13 +54,6 @@ def test_a_claim_counts_against_limits_until_it_or_its_node_is_leaving():
     assert not invariants.staying([claim(**DELETING), claim("DisruptionReason")], set())
 
 
-@pytest.mark.parametrize(("nodes", "breaches"), [("1", 1), ("2", 0), ("30%", 1), ("34%", 0)])
-def test_drains_by_choice_are_held_to_the_budget(nodes, breaches):
-    pool = {"spec": {"disruption": {"budgets": [{"nodes": nodes}]}}}
-    claims = [claim("DisruptionReason", **DELETING)] * 2 + [claim(**DELETING)]
-    assert len(list(invariants.within_disruption_budget(pool, claims))) == breaches
-
-
 def test_a_stopping_pod_does_not_count_for_its_budget_and_is_not_drained():
     budget = {"metadata": {"name": "web"}, "spec": {"minAvailable": 1}}
     assert list(invariants.within_pod_budget(budget, [pod(**DELETING), pod("Pending")]))

@@ -4,11 +4,12 @@ import time
 from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass, field
+from functools import partial
 
 from faults.conditions import Condition
 from faults.flows import PATIENCE_SECONDS, Flow
 from faults.points import Point, Recorder, Trap
-from faults.strikes import MOMENT, Strike, has_told
+from faults.strikes import MOMENT, Strike, deal, has_told
 from faults.witness import Witness
 from joiner_sandbox.sandbox import Sandbox
 from joiner_sandbox.tap.calls import Interceptor
@@ -44,10 +45,10 @@ class Outcome:
 
 def run(sandbox: Sandbox, trial: Trial) -> Outcome:
     began = time.time()
-    sandbox.reset()
+    sandbox.reset(**trial.flow.parameters)
     witness = Witness(sandbox)
     flow, had_effect = trial.flow(sandbox, witness), lambda: False
-    trap = Trap(lambda _: True, lambda call, send: trial.strike(sandbox, witness, call, send))
+    trap = Trap(lambda _: True, partial(deal, trial.strike, sandbox, witness))
     recorder = Recorder(flow.functions, trial.point, trap)
     with ExitStack() as stack:
         stack.enter_context(sandbox.tap.through(witness))
@@ -91,7 +92,7 @@ def settle(
     while True:
         sandbox.check()
         left, now = unfinished(), time.monotonic()
-        if (breaches := witness.breaches()) or not left:
+        if (breaches := witness.breaches(is_final=not left)) or not left:
             return breaches
         if now - start > patience:
             return list(dict.fromkeys(left + witness.unfinished()))

@@ -5,8 +5,10 @@ import threading
 import time
 from collections.abc import Iterator
 
-from faults import invariants
+from faults import gate, invariants
 from faults.invariants import name
+from faults.judge import Judge
+from faults.model import instance_id
 from faults.neighbour import CLUSTER_TAG, Neighbour
 from joiner_sandbox.aws.client import Instance
 from joiner_sandbox.cluster.kube import Object
@@ -24,6 +26,8 @@ class Witness:
     def __init__(self, sandbox: Sandbox) -> None:
         self._sandbox, self._kube = sandbox, sandbox.kube
         self.neighbour = Neighbour(sandbox)
+        self.judge = Judge(sandbox)
+        self.arranged = self.judge.arranged
         self.api_is_up = threading.RLock()
         """Whoever reads the cluster holds this, and so does a restart of the API server."""
         self._ends: dict[str, float] = {}
@@ -31,13 +35,18 @@ class Witness:
         self._seen: list[str] = []
         self._creations: list[tuple[str, set[str], int]] = []
 
-    def interrupt(self, instance_id: str, notice: float = 120) -> None:
-        self._ends[instance_id] = time.time() + notice
-        self._sandbox.aws.interrupt(instance_id, notice=notice)
+    def interrupt(self, instance: str, notice: float = 120) -> None:
+        self._ends[instance] = time.time() + notice
+        self.arranged.cause(gate.INTERRUPTED, instance)
+        self._sandbox.aws.interrupt(instance, notice=notice)
 
     def delete_node(self, node: str) -> None:
         self._deleted_nodes.add(node)
+        self.arranged.cause(gate.DELETED, self.instance_of(node))
         self._kube.delete("nodes", node)
+
+    def instance_of(self, node: str) -> str:
+        return [each.id for each in self.instances() if each.private_dns_name == node][-1]
 
     def instances(self) -> list[Instance]:
         return self._ours(self._sandbox.aws.instances())
@@ -46,11 +55,12 @@ class Witness:
     def _ours(instances: list[Instance]) -> list[Instance]:
         return [each for each in instances if each.tags.get(CLUSTER_TAG) == CLUSTER_NAME]
 
-    def breaches(self) -> list[str]:
+    def breaches(self, is_final: bool = False) -> list[str]:
         """What has gone wrong for good."""
         everyones = self._sandbox.aws.instances()
         instances = self._ours(everyones)
         found = [*self._seen, *invariants.one_instance_per_claim(instances)]
+        found += self.judge.replay(is_final).breaches
         for creation in list(self._creations):
             found += invariants.within_limit(*creation, instances)
         for each in self._sandbox.functions.invocations():
@@ -102,10 +112,6 @@ class Witness:
         pods = self._pods_on(node)
         if succeeded(reply := send(call)):
             self._seen += invariants.none_protected(node, pods)
-            # With no budget to exceed, hundreds go at once, and a list for each would hold them up.
-            if (pool := self._pool())["spec"]["disruption"]["budgets"] != [{"nodes": "100%"}]:
-                claims = self._kube.list("nodeclaims")
-                self._seen += invariants.within_disruption_budget(pool, claims)
         return reply
 
     def _remove_pod(self, call: Call, send: Send) -> Reply | None:
@@ -114,7 +120,7 @@ class Witness:
             app = pod["metadata"].get("labels", {}).get("app")
             budget = app and self._kube.get("poddisruptionbudgets", app)
             node = budget and self._kube.get("nodes", pod["spec"]["nodeName"])
-            if node and not self._is_doomed(node["spec"]["providerID"].rpartition("/")[2]):
+            if node and not self._is_doomed(instance_id(node["spec"])):
                 fellows = self._kube.list("pods", labels=f"app={app}")
                 self._seen += invariants.within_pod_budget(budget, fellows)
         return reply
@@ -141,8 +147,8 @@ class Witness:
                 own = [pod for pod in pods if pod["spec"].get("nodeName") == node]
                 yield from invariants.drained(node, own)
 
-    def _is_doomed(self, instance_id: str) -> bool:
-        return time.time() > self._ends.get(instance_id, float("inf")) - LAST_SECONDS
+    def _is_doomed(self, instance: str) -> bool:
+        return time.time() > self._ends.get(instance, float("inf")) - LAST_SECONDS
 
     def _pods_on(self, node: str) -> list[Object]:
         return self._kube.list("pods", fields=f"spec.nodeName={node}")
