@@ -23,13 +23,19 @@ ifeq ($(filter prices,$(MAKECMDGOALS))$(REGION),prices)
 $(error Usage: make prices REGION=eu-west-1 [FILE=prices.csv])
 endif
 
+ifneq ($(filter upgrade-check upgrade-fixtures,$(MAKECMDGOALS)),)
+ifeq ($(FROM),)
+$(error Usage: make upgrade-check|upgrade-fixtures FROM=folder, which has an earlier release's binaries)
+endif
+endif
+
 ifneq ($(filter deploy mode repair,$(MAKECMDGOALS)),)
 ifeq ($(CLUSTER),)
 $(error Usage: make deploy|mode|repair CLUSTER=name [MODE=observe|active] [PARAMETERS="Name=value ..."] [REGION=name] [STACK=name])
 endif
 endif
 
-.PHONY: deploy mode repair prices scheduler-check faults soak fuzz demo sandbox bench compare test lint build build-quick
+.PHONY: deploy mode repair prices scheduler-check faults scenarios soak upgrade-check upgrade-fixtures fuzz demo sandbox bench compare test lint build build-quick
 
 demo: build $(VENV)
 	@$(call run-sandbox,demo)
@@ -63,11 +69,17 @@ test: lint build $(VENV)
 scheduler-check: build $(VENV)
 	@PYTHONPATH=sandbox:tests exec $(BIN)/python -m scheduler $(or $(SEEDS),1-1000)
 
-faults: build-quick $(VENV)
+scenarios: build-quick $(VENV)
+	@$(run-quick) pytest tests/faults -m slow -k "$$ONLY"
+
+faults: build-quick $(VENV) $(if $(ONLY),,scenarios)
 	@$(run-quick) faults $(addprefix --jobs ,$(JOBS)) --only "$$ONLY"
 
 soak: build-quick $(VENV)
 	@$(run-quick) faults.soak $(addprefix --minutes ,$(MINUTES)) $(addprefix --seed ,$(SEED))
+
+upgrade-check upgrade-fixtures: build-quick $(VENV)
+	@$(run-quick) upgrade $(@:upgrade-%=%) "$$FROM"
 
 fuzz:
 	FUZZ_SEED=$(or $(SEED),2) FUZZ_TIMES=$(or $(TIMES),100) cargo test -p joiner-core fuzz

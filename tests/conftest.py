@@ -1,7 +1,8 @@
 import pytest
+from judged import JudgedCluster
 from stored import store, stored_catalog
 
-from joiner_sandbox.sandbox import Sandbox
+from joiner_sandbox.sandbox import Options, Sandbox
 
 LOG_LINES = 40
 
@@ -22,6 +23,21 @@ def sandbox(shared_sandbox, request):
     return shared_sandbox
 
 
+@pytest.fixture(scope="module")
+def audited_sandbox(tmp_path_factory):
+    with Sandbox(tmp_path_factory.mktemp("audited"), Options(audits_changes=True)) as sandbox:
+        stored_catalog(sandbox)
+        yield sandbox
+
+
+@pytest.fixture
+def cluster(audited_sandbox):
+    """An empty cluster, whose history is judged by the gate's table."""
+    audited_sandbox.reset()
+    yield (cluster := JudgedCluster(audited_sandbox))
+    cluster.check()
+
+
 @pytest.fixture
 def catalog(sandbox):
     """The stored catalog, which is put back afterwards: it outlives a reset."""
@@ -34,7 +50,8 @@ def catalog(sandbox):
 def pytest_runtest_makereport(item, call):
     """Adds the end of each function's log to a failure's report."""
     report = yield
-    if report.failed and (sandbox := item.funcargs.get("sandbox")):
+    sandbox = item.funcargs.get("sandbox") or item.funcargs.get("audited_sandbox")
+    if report.failed and sandbox:
         for name in [*sandbox.stack.functions, "sandbox"]:
             lines = [entry.get("text", str(entry)) for entry in sandbox.logs(name)[-LOG_LINES:]]
             report.sections.append((f"{sandbox.directory}/logs/{name}.log", "\n".join(lines)))

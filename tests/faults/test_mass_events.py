@@ -1,0 +1,187 @@
+"""One event that bears on a whole pool of 30 nodes."""
+
+import time
+from contextlib import suppress
+
+import pytest
+from command import ACTORS
+from manifests import NODE_POOL, ZONE, budget, deployment, node_pool
+
+from faults import gate
+from faults.events import HOUR, created, drift, lose_claims, paused, restore_claims
+from faults.invariants import is_deleting, name
+from faults.model import instance_id
+from joiner_sandbox.cluster.kube import KubeError
+from joiner_sandbox.waiting import wait_for
+
+pytestmark = pytest.mark.slow
+
+ZONES = ("us-east-1a", "us-east-1b", "us-east-1c")
+NODES = 30
+PACE = 6
+# Nothing goes by choice, and what must go goes six at a time.
+CLOSED = {"consolidateAfter": "Never", "budgets": [{"nodes": "0"}, {"nodes": str(PACE)}]}
+OPEN = {"consolidateAfter": "Never", "budgets": [{"nodes": str(PACE)}]}
+NODE_CLAIM_CRD = "nodeclaims.karpenter.sh"
+CRDS = (
+    "ec2nodeclasses.karpenter.k8s.aws",
+    NODE_CLAIM_CRD,
+    "nodeoverlays.karpenter.sh",
+    "nodepools.karpenter.sh",
+)
+
+
+def pool(name="default", disruption=CLOSED, **rest):
+    return node_pool(name, types=["c6a.large"], disruption=disruption, **rest)
+
+
+def start(cluster, first=None):
+    """A pod on each node, two to a workload, and a budget for every other workload."""
+    objects = []
+    for number in range(NODES // 2):
+        app, zone = f"app-{number}", ZONES[number % len(ZONES)]
+        objects.append(deployment(app, 2, "1500m", nodeSelector={ZONE: zone}))
+        objects += [budget(app, minAvailable=1)] * (number % 2)
+    instances = cluster.run(first or pool(), *objects)
+    assert len(instances) == NODES
+    # Past the time for which a new instance is spared.
+    for each in instances:
+        cluster.aws.backdate(each, HOUR)
+    return instances
+
+
+def keeps_everything(cluster, instances):
+    def is_untouched():
+        return cluster.alive() == cluster.launched() == instances and not cluster.evictions()
+
+    cluster.keeps(is_untouched, "the same instances and pods")
+    assert cluster.serving() == NODES
+
+
+def test_failed_status_checks_in_a_whole_zone_stop_every_move(cluster):
+    instances = start(cluster, pool(disruption=OPEN))
+    failing = [each.id for each in cluster.aws.instances() if each.zone == ZONES[0]]
+    with cluster.arranged.stop():
+        cluster.arranged.cause(gate.UNHEALTHY, *failing)
+        with paused(cluster.sandbox, *ACTORS):
+            for each in failing:
+                cluster.aws.impair(each, "system", since=HOUR / 2)
+        keeps_everything(cluster, instances)
+        cluster.arranged.cause(gate.DRIFTED, *instances)
+        drift(cluster.kube)
+        keeps_everything(cluster, instances)
+
+
+def test_nodes_that_all_expire_wait_for_capacity_and_then_go_at_the_pools_pace(cluster):
+    lifetime = 20
+    with paused(cluster.sandbox, "disruption"):
+        instances = start(cluster, pool(template={"expireAfter": f"{lifetime}s"}))
+        cluster.kube.apply(pool())
+        cluster.aws.sell_out()
+        youngest = max(map(created, cluster.kube.list("nodeclaims")))
+        time.sleep(max(youngest + lifetime + 1 - time.time(), 0))
+        cluster.arranged.cause(gate.EXPIRED, *instances)
+    cluster.until(
+        lambda: any(it.outcome != "ok" for it in cluster.aws.calls("ec2:CreateFleet")),
+        "a launch that EC2 refuses",
+    )
+    keeps_everything(cluster, instances)
+
+    cluster.aws.restock()
+    # Or the shortage would be remembered for three more minutes.
+    cluster.sandbox.functions.undeploy()
+    cluster.kube.delete("configmaps", "joiner-shortages", "joiner")
+    cluster.sandbox.redeploy()
+    cluster.replaces(instances)
+    assert cluster.evictions() == NODES
+
+
+@pytest.fixture
+def crds_put_back(cluster):
+    yield
+    kube = cluster.kube
+    cluster.sandbox.functions.undeploy()
+
+    def have_gone():
+        for crd in CRDS:
+            with suppress(KubeError):
+                for each in kube.list(resource := crd.partition(".")[0]):
+                    kube.patch(resource, name(each), {"metadata": {"finalizers": None}})
+        return not any(map(is_deleting, kube.list("customresourcedefinitions")))
+
+    wait_for(have_gone, "the CRDs to go", every=1)
+    cluster.sandbox.reinstall()
+
+
+@pytest.mark.usefixtures("crds_put_back")
+def test_deleting_the_crds_removes_no_node(cluster):
+    instances = start(cluster, pool(disruption=OPEN))
+    cluster.kube.kubectl("delete", "crd", "--wait=false", *CRDS)
+    cluster.until(
+        lambda: not cluster.kube.get("customresourcedefinitions", NODE_CLAIM_CRD), "the CRD to go"
+    )
+    keeps_everything(cluster, instances)
+    # As when Karpenter's chart of CRDs is uninstalled, and `make repair` follows.
+    cluster.sandbox.reinstall()
+    keeps_everything(cluster, instances)
+
+
+def delete_pool(cluster, cascade):
+    instances = start(cluster)
+    cluster.arranged.cause(gate.POOL_DELETED, *instances)
+    cluster.kube.kubectl("delete", "nodepool", "default", f"--cascade={cascade}", "--wait=false")
+    # Its collector looks for new CRDs only twice a minute.
+    cluster.until(
+        lambda: all(map(is_deleting, cluster.kube.list("nodeclaims"))) or cluster.evictions(),
+        "Kubernetes to delete the pool's claims",
+    )
+    keeps_everything(cluster, instances)
+    return instances
+
+
+@pytest.mark.parametrize("cascade", ["background", "foreground"])
+def test_a_deleted_pools_nodes_wait_for_another_pool_and_then_go_at_its_pace(cluster, cascade):
+    instances = delete_pool(cluster, cascade)
+    cluster.kube.apply(pool("renamed"))
+    cluster.replaces(instances)
+    cluster.until(lambda: not cluster.kube.get("nodepools", "default"), "the pool to go")
+    assert cluster.evictions() == NODES
+
+
+def test_a_deleted_pool_that_is_forced_goes_with_no_room_for_its_pods(cluster):
+    instances = delete_pool(cluster, "background")
+    # They would hold the second pod of each workload for ever, as the table says.
+    cluster.kube.delete_all("poddisruptionbudgets")
+    cluster.arranged.cause(gate.POOL_FORCED, *instances)
+    own = f"--selector={NODE_POOL}=default"
+    cluster.kube.kubectl("annotate", "nodeclaims", own, "joiner/force-delete=true")
+    cluster.until(lambda: not cluster.alive(), "its instances to end")
+    assert (cluster.evictions(), cluster.launched()) == (NODES, instances)
+
+
+@pytest.mark.parametrize("with_status", [True, False], ids=["with status", "without status"])
+def test_claims_from_a_backup_find_their_instances_again(cluster, with_status):
+    instances, kube = start(cluster, pool(disruption=OPEN)), cluster.kube
+    backup = kube.list("nodeclaims")
+    with paused(cluster.sandbox, *ACTORS):
+        lose_claims(kube, backup)
+    cluster.until(
+        lambda: all(
+            is_deleting(each) or not each["metadata"].get("ownerReferences")
+            for each in kube.list("nodes")
+        ),
+        "Kubernetes to collect the lost claims' Nodes",
+    )
+    cluster.sweep()
+    restore_claims(kube, backup, with_status)
+
+    def pairs(claims):
+        statuses = {name(each): each.get("status", {}) for each in claims if not is_deleting(each)}
+        return {claim: (instance_id(it), it.get("nodeName")) for claim, it in statuses.items()}
+
+    cluster.until(
+        lambda: pairs(kube.list("nodeclaims")) == pairs(backup) or cluster.launched() != instances,
+        "each claim to have its instance and node",
+    )
+    keeps_everything(cluster, instances)
+    assert pairs(kube.list("nodeclaims")) == pairs(backup)
