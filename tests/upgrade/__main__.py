@@ -1,0 +1,52 @@
+"""`make upgrade-fixtures` and `make upgrade-check`, which run an earlier release's binaries."""
+
+import argparse
+import shutil
+import sys
+import tempfile
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from judged import JudgedCluster
+from stored import stored_catalog
+
+from joiner_sandbox.sandbox import Options, Sandbox
+from joiner_sandbox.stopping import interrupt_on_signals, stop_with_parent
+from upgrade.capture import FIXTURES, capture, messages_seen
+from upgrade.stages import STAGES, finish
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m upgrade", description=__doc__)
+    parser.add_argument("job", choices=["fixtures", "check"])
+    parser.add_argument("release", type=Path, help="a folder with its functions")
+    arguments = parser.parse_args()
+    interrupt_on_signals()
+    stop_with_parent()
+    present = Options(audits_changes=True)
+    folder = Path(tempfile.mkdtemp(prefix="joiner-upgrade-"))
+    print(f"If it fails, the logs stay in {folder}", flush=True)
+    with Sandbox(folder, replace(present, binaries=arguments.release)) as sandbox:
+        stored_catalog(sandbox)
+        for stage in STAGES:
+            sandbox.reset()
+            sandbox.upgrade(arguments.release)
+            with messages_seen(sandbox) as messages:
+                remainder = stage(cluster := JudgedCluster(sandbox))
+            sandbox.functions.undeploy()
+            if arguments.job == "fixtures":
+                fixture = FIXTURES / f"{stage.__name__}.json"
+                fixture.write_text(capture(sandbox, remainder, messages))
+                print(f"Wrote {fixture}", flush=True)
+            else:
+                finish(cluster, remainder, partial(sandbox.upgrade, present.binaries))
+                print(f"The {stage.__name__} was carried on", flush=True)
+    shutil.rmtree(folder)
+
+
+if __name__ == "__main__":
+    try:
+        main()
+    except KeyboardInterrupt:
+        sys.exit(130)
