@@ -175,7 +175,8 @@ class Sandbox:
 
     def reinstall(self) -> None:
         """Has the installer put back the CRDs and RBAC, as `make repair` does."""
-        answer = self.installation.request("Update", *self.stack.custom_resources)
+        [resource] = self.stack.custom_resources
+        answer = self.installation.request("Update", resource)
         if answer["Status"] != "SUCCESS":
             raise SandboxError(f"the installer failed: {answer['Reason']}")
 
