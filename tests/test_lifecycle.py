@@ -90,3 +90,39 @@ def test_a_node_that_never_initializes_is_reported_kept_and_no_longer_waited_for
     stuck = sandbox.kube.get("nodeclaims", claim)
     assert "deletionTimestamp" not in stuck["metadata"]
     assert condition(stuck, "Initialized")["reason"] == "StartupTaintsExist"
+
+
+@pytest.mark.parameters(RegistrationTimeoutSeconds=5)
+def test_a_webhook_that_stops_writes_to_nodes_is_named_and_costs_one_node(sandbox):
+    name = "nodes.example.com"
+    rule = {"apiGroups": [""], "apiVersions": ["v1"], "resources": ["nodes"]}
+    webhook = {
+        "name": name,
+        # No such Service exists, so the API server calls nobody.
+        "clientConfig": {"service": {"namespace": "default", "name": "absent"}},
+        "rules": [rule | {"operations": ["UPDATE"]}],
+        "matchConditions": [
+            {"name": "joiner", "expression": "'joiner:lifecycle' in request.userInfo.groups"}
+        ],
+        "sideEffects": "None",
+        "admissionReviewVersions": ["v1"],
+    }
+    kind = "ValidatingWebhookConfiguration"
+    head = {"apiVersion": "admissionregistration.k8s.io/v1", "kind": kind}
+    sandbox.kube.apply(head | {"metadata": {"name": name}, "webhooks": [webhook]})
+    try:
+        sandbox.kube.apply(node_class(), node_pool(), deployment())
+        claim = first_claim(sandbox)
+        assert wait_for_warning(sandbox, "NodeClaim", claim, name)["reason"] == "NodeUpdateRefused"
+        wait_for_warning(sandbox, "Pod", name_of(pods(sandbox, phase="Pending")[0]), name)
+        assert (
+            name
+            in wait_for_condition(sandbox, "nodeclaims", claim, "Registered", "False")["message"]
+        )
+        # Twice, to outlast the registration timeout.
+        launched_in_all(sandbox, 1)
+        launched_in_all(sandbox, 1)
+    finally:
+        sandbox.kube.delete(kind, name)
+    wait_until_running(sandbox)
+    assert [each.alive for each in sandbox.aws.instances()] == [True]

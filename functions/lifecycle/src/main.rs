@@ -1,7 +1,8 @@
 //! Registers and initialises nodes, steers their pods to them, and gives up on those that never come.
 
-mod daemons;
+mod node_facts;
 mod pools;
+mod refusals;
 mod steer;
 mod steps;
 mod surge_binding;
@@ -15,11 +16,13 @@ use futures::{StreamExt, future, stream};
 use jiff::Timestamp;
 use joiner_core::api::{NodeClaim, condition};
 use joiner_core::catalog::ObservedMemory;
-use joiner_core::lifecycle::{self, Decision, Facts, reason};
+use joiner_core::lifecycle::{self, Decision, Facts, NodeFacts, reason};
 use joiner_core::{disruption, drain, steering};
 use joiner_runtime::{Function, Invocation, is_outdated, time_until};
-use k8s_openapi::api::apps::v1::DaemonSet;
+use k8s_openapi::api::core::v1::Node;
 
+use crate::node_facts::Lists;
+use crate::refusals::Refusal;
 use crate::view::View;
 
 const CLAIMS_AT_ONCE: usize = 16;
@@ -38,22 +41,27 @@ async fn handle(invocation: &Invocation) -> Result<()> {
     let may_act = invocation.may_act().await?;
     let now = Timestamp::now();
     let view = View::read(invocation).await?;
-    let mut decisions = decide(invocation, &view, &HashMap::new(), now);
+    let progress = lifecycle::LaunchProgress::of(&view.claims);
+    let decide = |claim: &NodeClaim, nodes: &[&Node], node_facts: Option<&NodeFacts>| {
+        let settings = &invocation.settings;
+        let (instances, cluster_name) = (view.instances(claim), &settings.cluster_name);
+        let facts = Facts { nodes, instances, cluster_name, steers: settings.steers };
+        let timeouts = progress.timeouts_for(claim, &settings.config.timeouts);
+        lifecycle::decide_awaiting(claim, &facts, node_facts, &timeouts, now)
+    };
     // Before any claim is marked as registered, since no later look would come back for it.
     if let Err(error) = remember_memory(invocation, &view, now).await {
         invocation.report(&error);
     }
     if !may_act {
-        observe(invocation, &view, &decisions);
+        observe(invocation, &view, &decide_all(&view, |claim, nodes| decide(claim, nodes, None)));
         return Ok(());
     }
 
-    // Nodes must initialise even where DaemonSets cannot be read.
-    let missing = daemons::missing(invocation, &decisions, now).await;
-    let missing = missing.inspect_err(|error| invocation.report(error)).unwrap_or_default();
-    if !missing.is_empty() {
-        decisions = decide(invocation, &view, &missing, now);
-    }
+    let lists = Lists::read(invocation, &view).await;
+    let mut node_facts = lists.facts(&view, now);
+    lists.add_pods(invocation, &view, &mut node_facts, |claim, node, facts| decide(claim, &[node], Some(facts))).await;
+    let decisions = decide_all(&view, |claim, nodes| decide(claim, nodes, node_facts.get(claim.name())));
     // Before a failed claim is deleted, since that has its pods planned for again.
     if view.claims.iter().any(|claim| invocation.settings.config.timeouts.failure_to_join(claim, now).is_some())
         && let Err(error) = pools::update(invocation, &view, &[]).await
@@ -69,6 +77,7 @@ async fn handle(invocation: &Invocation) -> Result<()> {
 
     let mut waits = Vec::from_iter((results.len() < decisions.len()).then_some(SOON));
     let (mut done, mut written) = (Vec::new(), HashMap::new());
+    let mut refused = Vec::new();
     for (claim, decision, result) in results {
         match result {
             Ok(stored) => {
@@ -78,6 +87,7 @@ async fn handle(invocation: &Invocation) -> Result<()> {
             Err(error) if is_outdated(&error) => waits.push(SOON),
             Err(error) => {
                 invocation.report(&error);
+                refused.extend(Refusal::of(&error).map(|refusal| (claim, refusal)));
                 waits.push(AFTER_ERROR);
             }
         }
@@ -88,11 +98,12 @@ async fn handle(invocation: &Invocation) -> Result<()> {
         Ok(look_again) => waits.extend(look_again.map(time_until)),
         Err(error) => {
             invocation.report(&error);
+            refused.extend(Refusal::of(&error).and_then(|refusal| Some((refusal.claim_among(&view.claims)?, refusal))));
             waits.push(AFTER_ERROR);
         }
     }
-    // That wait has its own end, and in a long burst it would outlast a chain of wake-ups.
-    if done.iter().any(|(claim, decision)| missing.contains_key(claim.name()) && decision.look_again == Some(now)) {
+    // A wait for pods has its own end, and in a long burst it would outlast a chain of wake-ups.
+    if done.iter().any(|(claim, decision)| node_facts.contains_key(claim.name()) && decision.look_again == Some(now)) {
         invocation.look_again_after(SOON).await?;
     } else if let Some(wait) = waits.into_iter().min() {
         invocation.wake_after(Function::Lifecycle, wait.max(SOON)).await?;
@@ -112,6 +123,9 @@ async fn handle(invocation: &Invocation) -> Result<()> {
     }
     let notices = done.iter().flat_map(|(_, decision)| decision.notices.iter().cloned());
     invocation.cluster.notify_all(&notices.chain(view.notices()).collect::<Vec<_>>()).await;
+    if let Err(error) = refusals::report(invocation, &refused).await {
+        invocation.report(&error);
+    }
     pools::update(invocation, &view, &done).await
 }
 
@@ -131,24 +145,9 @@ fn observe(invocation: &Invocation, view: &View, decisions: &[(&NodeClaim, Decis
 }
 
 /// The decisions that ask for something, those that pods wait for first.
-fn decide<'a>(
-    invocation: &Invocation,
-    view: &'a View,
-    missing: &HashMap<&str, DaemonSet>,
-    now: Timestamp,
-) -> Vec<(&'a NodeClaim, Decision)> {
-    let settings = &invocation.settings;
-    let progress = lifecycle::LaunchProgress::of(&view.claims);
-    let mut decisions: Vec<_> = view
-        .claims_with_nodes()
-        .map(|(claim, nodes)| {
-            let (instances, cluster_name) = (view.instances(claim), &settings.cluster_name);
-            let facts = Facts { nodes: &nodes, instances, cluster_name, steers: settings.steers };
-            let timeouts = progress.timeouts_for(claim, &settings.config.timeouts);
-            (claim, lifecycle::decide_awaiting(claim, &facts, missing.get(claim.name()), &timeouts, now))
-        })
-        .filter(|(_, decision)| *decision != Decision::default())
-        .collect();
+fn decide_all(view: &View, decide: impl Fn(&NodeClaim, &[&Node]) -> Decision) -> Vec<(&NodeClaim, Decision)> {
+    let all = view.claims_with_nodes().map(|(claim, nodes)| (claim, decide(claim, &nodes)));
+    let mut decisions: Vec<_> = all.filter(|(_, decision)| *decision != Decision::default()).collect();
     decisions.sort_by_key(|(claim, _)| claim.is_deleting() || claim.is_true(condition::INITIALIZED));
     decisions
 }

@@ -28,11 +28,10 @@ pub(crate) async fn steer<'a>(
     if !snapshot.nodes.is_empty() {
         snapshot.claims = claims.cloned().collect();
     }
-    if !steering::has_work(&snapshot, Timestamp::now()) && !invocation.is_sweep() {
-        return Ok(None);
-    }
     // Nodes must open even where their pods cannot be read.
-    if let Err(error) = invocation.cluster.add_unbound_pods(&mut snapshot).await.context("listing pending pods") {
+    if (steering::has_work(&snapshot, Timestamp::now()) || invocation.is_sweep())
+        && let Err(error) = invocation.cluster.add_unbound_pods(&mut snapshot).await.context("listing pending pods")
+    {
         invocation.report(&error);
         snapshot.pods.clear();
     }
@@ -47,6 +46,11 @@ pub(crate) async fn steer<'a>(
         }
         opened = opened.and(open(invocation, &snapshot, group).await);
     }
+    let prolongations = stream::iter(&decision.prolonged).map(|node| async move {
+        let edit = invocation.cluster.edit(node, |node| steering::prolonged(node, Timestamp::now()));
+        edit.await.with_context(|| format!("Node {node}: cannot prolong the hold"))
+    });
+    opened = prolongations.buffer_unordered(PODS_AT_ONCE).fold(opened, |all, one| async { all.and(one) }).await;
     if let Some(wait) = decision.plan_after {
         invocation.wake_after(Function::Provisioner, wait).await?;
     }

@@ -4,7 +4,7 @@ use anyhow::{Context, Result};
 use jiff::Timestamp;
 use joiner_core::api::{NodeClaim, finalizers};
 use joiner_core::lifecycle::{Action, Decision, Step, reason};
-use joiner_core::metrics;
+use joiner_core::{metrics, steering};
 use joiner_runtime::Invocation;
 
 /// Takes the steps in order and stops at the first that fails. Returns the claim as it is then stored.
@@ -20,9 +20,9 @@ pub(crate) async fn take(invocation: &Invocation, claim: &NodeClaim, decision: &
 
 pub(crate) fn describe(step: &Step) -> &'static str {
     match step.action {
-        Action::UpdateNode { .. } => "update the node",
+        Action::UpdateNode { .. } | Action::HoldByTaint(_) => "update the node",
         Action::SetClaimStatus(_) => "set the claim's status",
-        Action::AnnotateClaim(_) => "annotate the claim",
+        Action::AnnotateClaim(_) | Action::RemoveAnnotation(_) => "annotate the claim",
         Action::LabelClaim(_) => "label the claim",
         Action::AddFinalizer => "add the finalizer",
         Action::RemoveFinalizer => "remove the finalizer",
@@ -42,10 +42,12 @@ async fn apply(invocation: &Invocation, claim: &NodeClaim, action: &Action) -> R
             return Ok(cluster.update_status(claim, &changed).await?);
         }
         Action::AnnotateClaim(added) => changed.metadata.annotations.get_or_insert_default().extend(added.clone()),
+        Action::RemoveAnnotation(key) => changed.remove_annotation(key),
         Action::LabelClaim(added) => changed.metadata.labels.get_or_insert_default().extend(added.clone()),
         Action::AddFinalizer => finalizers::add_termination(&mut changed),
         Action::RemoveFinalizer => finalizers::remove_termination(&mut changed),
         Action::UpdateNode { before, after } => drop(cluster.update(&**before, &**after).await?),
+        Action::HoldByTaint(node) => cluster.edit(node, steering::by_taint).await?,
         Action::DeleteClaim => cluster.delete_once(claim).await?,
         Action::TagInstance { instance_id, tags } => drop(cloud.tag_instance(instance_id, tags).await?),
         Action::TerminateInstances(ids) => {

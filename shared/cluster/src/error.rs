@@ -44,6 +44,13 @@ impl Error {
         matches!(self, Self::Refused { code: 400..500, .. } | Self::Request(_))
     }
 
+    /// If a webhook or an admission policy stopped a patch of a node: the node, and the answer that names the cause.
+    pub fn node_refused_by_admission(&self) -> Option<(&str, &str)> {
+        let Self::Refused { call, message, .. } = self else { return None };
+        let node = call.strip_prefix("PATCH /api/v1/nodes/")?;
+        ["webhook \"", "ValidatingAdmissionPolicy '"].iter().any(|it| message.contains(it)).then_some((node, message))
+    }
+
     pub(crate) fn setup(cause: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> Self {
         Self::Setup(cause.into())
     }

@@ -15,7 +15,7 @@ const FIELD: &str = "/status/nominatedNodeName";
 const TEST_FAILED: u16 = 422;
 
 impl Cluster {
-    /// Adds the pods that might be nominated, and their volumes. One that cannot be read is merely not steered.
+    /// Adds the pods that might be nominated, their volumes and the nodes' limits on those. One that cannot be read is merely not steered.
     pub async fn add_unbound_pods(&self, snapshot: &mut Snapshot) -> Result<()> {
         let all = ListParams::default;
         self.visit(all().fields(UNBOUND_PODS), |pod| drop(snapshot.add_pod(&pod))).await?;
@@ -23,6 +23,7 @@ impl Cluster {
             self.visit(all(), |claim| snapshot.volumes.add_claim(&claim)).await?;
             self.visit(all(), |volume| snapshot.volumes.add_volume(&volume)).await?;
             self.visit(all(), |class| snapshot.volumes.add_class(&class)).await?;
+            self.visit(all(), |node| snapshot.volumes.add_csi_node(&node)).await?;
         }
         Ok(())
     }

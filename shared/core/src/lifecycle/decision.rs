@@ -4,11 +4,14 @@ use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::core::v1::Node;
 
 use super::Outcome;
+use crate::api::condition::INITIALIZED;
 use crate::api::{ConditionStatus, NodeClaim, NodeClaimStatus, Notice};
 use crate::duration;
+use crate::steering::hold;
 
 /// How soon to ask EC2 again. No watch reports its changes.
 const EC2_POLL: SignedDuration = SignedDuration::from_secs(5);
+const TIME_TO_STEER: SignedDuration = SignedDuration::from_secs(10);
 
 /// Why a step is taken. These appear in logs and metrics.
 pub mod reason {
@@ -20,6 +23,7 @@ pub mod reason {
     pub const INITIALIZING: &str = "initializing";
     /// On the one write that turns `Initialized` true.
     pub const INITIALIZED: &str = "initialized";
+    pub const DAEMON_SETS: &str = "daemon_sets";
     pub const TAGGING: &str = "tagging";
     pub const LAUNCH_TIMEOUT: &str = "launch_timeout";
     pub const REGISTRATION_TIMEOUT: &str = "registration_timeout";
@@ -53,8 +57,11 @@ pub enum Action {
         before: Box<Node>,
         after: Box<Node>,
     },
+    /// [`crate::steering::by_taint`], on the node of this name as it is stored then.
+    HoldByTaint(String),
     SetClaimStatus(Box<NodeClaimStatus>),
     AnnotateClaim(BTreeMap<String, String>),
+    RemoveAnnotation(&'static str),
     LabelClaim(BTreeMap<String, String>),
     AddFinalizer,
     RemoveFinalizer,
@@ -108,6 +115,32 @@ impl Pass {
         if self.claim.set_condition(condition, status, cause, message, self.now) {
             self.write_status(reason::WAITING);
         }
+    }
+
+    /// Keeps the node held and uninitialised, and returns true, until the same cause has lasted for `limit`.
+    pub fn hold_while(&mut self, mut node: Node, cause: &str, message: &str, limit: SignedDuration) -> bool {
+        let waiting = self.claim.condition(INITIALIZED).filter(|condition| condition.reason == cause);
+        match waiting.and_then(|condition| condition.since()) {
+            Some(since) if self.now >= duration::after(since, limit) => return false,
+            Some(_) => {}
+            None => {
+                // The condition's time must be this wait's start, and a mere change of reason would keep the old one.
+                self.claim.remove_condition(INITIALIZED);
+                // With time left to steer, since no pod is nominated once the hold has run out.
+                if !hold::lasts_past(&node, duration::after(self.now, limit + TIME_TO_STEER)) {
+                    hold::renew(&mut node, self.now);
+                }
+            }
+        }
+        self.update_node(node, reason::INITIALIZING);
+        self.wait_for(INITIALIZED, ConditionStatus::Unknown, cause, message);
+        self.poll_pods();
+        true
+    }
+
+    /// No watch reports a pod's binding.
+    pub fn poll_pods(&mut self) {
+        self.look_again_at(self.now);
     }
 
     pub fn warn(&mut self, reason: &str, message: String) {

@@ -1,16 +1,21 @@
 //! Waiting until a registered node can run the pods that it was launched for.
 
-use k8s_openapi::api::apps::v1::DaemonSet;
+use jiff::SignedDuration;
 use k8s_openapi::api::core::v1::{Node, Taint};
 use kube_core::ResourceExt;
 
-use super::{Pass, Timeouts, daemons, reason};
+use super::{Action, NodeFacts, Pass, Timeouts, daemons, devices, reason};
 use crate::api::condition::INITIALIZED;
 use crate::api::taints::{self, NO_EXECUTE, NO_SCHEDULE};
 use crate::api::{ConditionStatus, NodeClaim};
-use crate::labels;
 use crate::node::is_ready;
-use crate::quantity::Quantity;
+use crate::steering::{VOLUME_LIMIT_WAIT, hold};
+use crate::{duration, labels};
+
+const NO_VOLUME_LIMIT: &str = "VolumeLimitUnknown";
+const NO_RESOURCE: &str = "ResourceNotRegistered";
+/// No watch reports a ResourceSlice.
+const DEVICE_POLL: SignedDuration = SignedDuration::from_secs(5);
 
 /// Whether the taint is one that Kubernetes or Joiner puts on a starting node and takes off again.
 pub fn is_temporary_taint(taint: &Taint) -> bool {
@@ -24,20 +29,35 @@ pub fn is_temporary_taint(taint: &Taint) -> bool {
         )
 }
 
-pub(super) fn initialize(pass: &mut Pass, missing: Option<&DaemonSet>, timeouts: &Timeouts) {
-    match working_node(&pass.claim, &pass.nodes) {
-        Ok(node) => {
-            let mut node = node.clone();
-            if missing.is_some_and(|missing| daemons::wait_for(pass, missing)) {
+pub(super) fn initialize(pass: &mut Pass, facts: &NodeFacts, timeouts: &Timeouts) {
+    // A pod that tolerates the hold has landed. Steering lifts a hold whose time is over.
+    if let [node] = pass.nodes.as_slice()
+        && facts.runs_workload()
+        && hold::lasts_past(node, pass.now)
+    {
+        let mut node = node.clone();
+        hold::set_end(&mut node, pass.now);
+        pass.update_node(node, reason::INITIALIZING);
+    }
+    match working_node(&pass.claim, &pass.nodes, facts).cloned() {
+        Ok(mut node) => {
+            if awaits_pods_or_limit(pass, &node, facts) {
                 return;
             }
+            devices::record(pass, &node);
             node.labels_mut().insert(labels::INITIALIZED.into(), "true".into());
             pass.update_node(node, reason::INITIALIZING);
             pass.reach(INITIALIZED, reason::INITIALIZED);
         }
         Err((cause, message)) => {
+            if let [node] = pass.nodes.clone().as_slice() {
+                daemons::admit(pass, node, facts);
+            }
             pass.wait_for(INITIALIZED, ConditionStatus::Unknown, cause, &message);
             match timeouts.initialization_deadline(&pass.claim) {
+                Some(deadline) if pass.now < deadline && cause == NO_RESOURCE => {
+                    pass.look_again_at(duration::after(pass.now, DEVICE_POLL));
+                }
                 Some(deadline) if pass.now < deadline => pass.look_again_at(deadline),
                 _ => pass.warn(
                     "InitializationTimeout",
@@ -53,7 +73,11 @@ pub(super) fn initialize(pass: &mut Pass, missing: Option<&DaemonSet>, timeouts:
 }
 
 /// The claim's node if nothing holds it back, else the reason and message of the first thing that does.
-fn working_node<'a>(claim: &NodeClaim, nodes: &'a [Node]) -> Result<&'a Node, (&'static str, String)> {
+fn working_node<'a>(
+    claim: &NodeClaim,
+    nodes: &'a [Node],
+    facts: &NodeFacts,
+) -> Result<&'a Node, (&'static str, String)> {
     let [node] = nodes else {
         return Err(("NodeNotFound", format!("{} nodes have the claim's provider ID", nodes.len())));
     };
@@ -70,11 +94,26 @@ fn working_node<'a>(claim: &NodeClaim, nodes: &'a [Node]) -> Result<&'a Node, (&
         return Err(("KnownEphemeralTaintsExist", format!("the taint {} is still there", taints::display(taint))));
     }
 
-    // A device plugin announces its resource some time after the kubelet is ready.
-    let allocatable = |name: &str| Quantity::try_from(node.status.as_ref()?.allocatable.as_ref()?.get(name)?).ok();
-    let mut requests = claim.spec.resources.requests.iter().filter(|(_, amount)| !amount.is_zero());
-    match requests.find(|(name, _)| allocatable(name).is_none_or(Quantity::is_zero)) {
-        Some((name, _)) => Err(("ResourceNotRegistered", format!("{name} was requested, but the node offers none"))),
+    // A device plugin or DRA driver announces its resource some time after the kubelet is ready.
+    match devices::unregistered_resources(claim, node).find(|name| !facts.dra_resources.contains(*name)) {
+        Some(name) => Err((NO_RESOURCE, format!("{name} was requested, but the node offers none"))),
         None => Ok(node),
     }
+}
+
+/// Until the CSINode has its limit, kube-scheduler lets the node take any number of volumes.
+fn awaits_pods_or_limit(pass: &mut Pass, node: &Node, facts: &NodeFacts) -> bool {
+    // The waits come in this order only. Going back would start each one's time again, without end.
+    let is_past_daemons = pass.claim.condition(INITIALIZED).is_some_and(|it| it.reason == NO_VOLUME_LIMIT);
+    if !is_past_daemons && daemons::await_pods(pass, node, facts) {
+        return true;
+    }
+    let message = "the node's CSINode has no limit of EBS volumes yet";
+    let waits = facts.lacks_volume_limit
+        && hold::lasts_past(node, pass.now)
+        && pass.hold_while(node.clone(), NO_VOLUME_LIMIT, message, VOLUME_LIMIT_WAIT);
+    if waits && hold::has_own_cordon(node) {
+        pass.step(Action::HoldByTaint(node.name_any()), reason::INITIALIZING);
+    }
+    waits
 }

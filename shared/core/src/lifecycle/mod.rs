@@ -5,28 +5,33 @@
 
 mod daemons;
 mod decision;
+mod devices;
 mod finalization;
 mod health;
 mod initialization;
 mod liveness;
+mod node_facts;
 mod partition;
 mod progress;
+mod refusal;
 mod registration;
 mod stalled;
 mod tagging;
 mod usage;
 
 use jiff::Timestamp;
-use k8s_openapi::api::apps::v1::DaemonSet;
 use k8s_openapi::api::core::v1::Node;
 
-pub use daemons::{held_node_to_initialize, missing_daemon};
+pub use daemons::{DAEMON_SET_WITHOUT_ROOM, failing_daemon_sets, missing_daemon_sets};
 use decision::Pass;
 pub use decision::{Action, Decision, Step, reason};
+pub use devices::{dra_resources, unregistered_resources, with_dra_resources};
 pub use health::{Outcome, record_outcome};
 pub use initialization::is_temporary_taint;
 pub use liveness::{Timeouts, counts_as_on_its_way};
+pub use node_facts::{NodeFacts, has_ebs_limit, needs_pods, runs_ebs_driver};
 pub use progress::LaunchProgress;
+pub use refusal::{node_update_refused, refusal_notices};
 pub use usage::pool_usage;
 
 use crate::api::condition::{INITIALIZED, REGISTERED};
@@ -57,17 +62,19 @@ pub fn decide(claim: &NodeClaim, facts: &Facts, timeouts: &Timeouts, now: Timest
     decide_awaiting(claim, facts, None, timeouts, now)
 }
 
-/// As [`decide`], where the node that it would initialise has a [`missing_daemon`].
+/// As [`decide`], with what the claim's node may have to wait for.
 pub fn decide_awaiting(
     claim: &NodeClaim,
     facts: &Facts,
-    missing: Option<&DaemonSet>,
+    node_facts: Option<&NodeFacts>,
     timeouts: &Timeouts,
     now: Timestamp,
 ) -> Decision {
     if !claim.is_managed() {
         return Decision::default();
     }
+    let unknown = NodeFacts::default();
+    let node_facts = node_facts.unwrap_or(&unknown);
     let mut pass = Pass::new(claim, facts.nodes, now);
     if claim.is_deleting() {
         if finalization::is_due(claim) {
@@ -79,12 +86,14 @@ pub fn decide_awaiting(
         pass.step(Action::AddFinalizer, reason::ADOPTED);
     }
     if claim.provider_id().is_some() && !claim.is_true(REGISTERED) && partition::settle(&mut pass, facts) {
-        registration::register(&mut pass, facts.steers);
+        registration::register(&mut pass, node_facts, facts.steers);
     }
     if !pass.claim.is_true(REGISTERED) {
         liveness::check(&mut pass, timeouts);
     } else if !claim.is_true(INITIALIZED) {
-        initialization::initialize(&mut pass, missing, timeouts);
+        initialization::initialize(&mut pass, node_facts, timeouts);
+    } else {
+        daemons::review(&mut pass, node_facts);
     }
     // Last, so that a throttled EC2 holds up nothing that pods wait for.
     if tagging::is_due(&pass.claim) {

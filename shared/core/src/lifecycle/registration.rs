@@ -4,16 +4,17 @@ use k8s_openapi::api::core::v1::Node;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube_core::{Resource, ResourceExt};
 
-use super::{Outcome, Pass, is_marked, reason};
+use super::{NodeFacts, Outcome, Pass, is_marked, reason};
 use crate::api::condition::REGISTERED;
 use crate::api::{ConditionStatus, NodeClaim, finalizers, taints};
+use crate::node::is_ready;
 use crate::steering::hold;
 use crate::{labels, plan};
 
 /// Joiner's own records on a claim say nothing about its node.
 const PRIVATE_ANNOTATIONS: &str = "joiner/";
 
-pub(super) fn register(pass: &mut Pass, steers: bool) {
+pub(super) fn register(pass: &mut Pass, facts: &NodeFacts, steers: bool) {
     let node = match pass.nodes.as_slice() {
         // A node that is being deleted can take no finalizer.
         [node] if node.metadata.deletion_timestamp.is_none() || is_marked(node, labels::REGISTERED) => node.clone(),
@@ -36,7 +37,7 @@ pub(super) fn register(pass: &mut Pass, steers: bool) {
     if node.metadata.deletion_timestamp.is_none() {
         let mut changed = registered(node.clone(), &pass.claim);
         // Only with the label: a node that has it may have been opened already.
-        if steers && plan::has_record(&pass.claim) && !is_marked(&node, labels::REGISTERED) {
+        if steers && plan::has_record(&pass.claim) && !is_marked(&node, labels::REGISTERED) && is_unused(&node, facts) {
             hold::place(&mut changed, pass.now);
         }
         pass.update_node(changed, reason::REGISTERING);
@@ -44,6 +45,11 @@ pub(super) fn register(pass: &mut Pass, steers: bool) {
     pass.claim.status.node_name = node.metadata.name;
     pass.reach(REGISTERED, reason::REGISTERED);
     pass.decision.outcome = Some(Outcome::Registered);
+}
+
+/// Without the taint, a ready node may be getting pods at this moment. With it, only of those that tolerate everything.
+fn is_unused(node: &Node, facts: &NodeFacts) -> bool {
+    !facts.runs_workload() && (has_unregistered_taint(node) || (facts.pods.is_some() && !is_ready(node)))
 }
 
 fn has_unregistered_taint(node: &Node) -> bool {

@@ -4,8 +4,8 @@ use std::collections::{HashMap, HashSet};
 
 use jiff::Timestamp;
 
-use super::Timeouts;
 use super::liveness::start_of;
+use super::{Timeouts, refusal};
 use crate::api::NodeClaim;
 use crate::api::annotations::DEPARTURE_REASON;
 use crate::api::condition::{INITIALIZED, LAUNCHED, REGISTERED};
@@ -50,7 +50,10 @@ impl Timeouts {
             (deadline <= end).then(|| format!("did not initialize within {:#}: {cause}", self.initialization))
         } else {
             let deadline = duration::after(start_of(claim, &[LAUNCHED, REGISTERED])?, self.registration);
-            (deadline <= end).then(|| format!("had no node within {:#}", self.registration))
+            (deadline <= end).then(|| match claim.condition(REGISTERED).filter(|it| it.reason == refusal::REASON) {
+                Some(refused) => format!("did not register within {:#}: {}", self.registration, refused.message),
+                None => format!("had no node within {:#}", self.registration),
+            })
         }
     }
 }

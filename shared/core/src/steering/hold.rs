@@ -1,22 +1,26 @@
-//! The cordon that keeps other pods off a new node until its own have been nominated. DaemonSet pods tolerate it.
+//! What keeps other pods off a new node until its own have been nominated.
+//!
+//! A hold is a taint, because `kubectl cordon` writes nothing to a node that is cordoned already, so a cordon of
+//! Joiner's would hide an administrator's. But a DaemonSet makes no pod for a node whose taints it does not tolerate,
+//! and every DaemonSet tolerates a cordon. So a cordon takes the taint's place just while such pods are bound.
 
 use jiff::{SignedDuration, Timestamp};
-use k8s_openapi::api::core::v1::Node;
+use k8s_openapi::api::core::v1::{Node, Taint};
 use kube_core::ResourceExt;
 
 use crate::api::{FIELD_MANAGER, taints};
 use crate::duration;
 use crate::snapshot::NodeRecord;
 
-/// Marks the cordon as Joiner's, and says when it ends at the latest.
+/// Marks the node as held, and says until when at the latest.
 const ANNOTATION: &str = "joiner/held-until";
-/// Keeps workload pods off a held node.
+/// While a held node has this taint, a cordon on it is somebody else's.
 pub const TAINT: &str = "joiner/held";
 const OPENED: &str = "joiner/opened-at";
 /// How long the scheduler is given to fill a node that has opened.
 pub(super) const SETTLING: SignedDuration = SignedDuration::from_secs(30);
 /// Longer than a node takes to initialise. One that never does may still be of use to some pods.
-const LONGEST: SignedDuration = SignedDuration::from_mins(3);
+pub(super) const LONGEST: SignedDuration = SignedDuration::from_mins(3);
 const OVERDUE: SignedDuration = SignedDuration::from_mins(2);
 
 /// A node that somebody has cordoned already is left alone.
@@ -25,10 +29,20 @@ pub(crate) fn place(node: &mut Node, now: Timestamp) {
 }
 
 pub(crate) fn place_until(node: &mut Node, end: Timestamp) {
-    let spec = node.spec.get_or_insert_default();
-    if spec.unschedulable != Some(true) {
-        spec.unschedulable = Some(true);
-        node.annotations_mut().insert(ANNOTATION.into(), format!("{end:.0}"));
+    if !is_cordoned(node) {
+        add_taint(node);
+        set_end(node, end);
+    }
+}
+
+pub(crate) fn set_end(node: &mut Node, end: Timestamp) {
+    node.annotations_mut().insert(ANNOTATION.into(), format!("{end:.0}"));
+}
+
+/// Starts the hold's time afresh.
+pub(crate) fn renew(node: &mut Node, now: Timestamp) {
+    if is_held(node) {
+        set_end(node, duration::after(now, LONGEST));
     }
 }
 
@@ -36,9 +50,15 @@ pub fn is_held(node: &Node) -> bool {
     node.annotations().contains_key(ANNOTATION)
 }
 
+/// Whether the hold is in force, and will be at that time.
 pub(crate) fn lasts_past(node: &Node, time: Timestamp) -> bool {
     let end = node.annotations().get(ANNOTATION).and_then(|text| text.parse::<Timestamp>().ok());
-    end.is_some_and(|end| time < end) && node.spec.as_ref().is_some_and(|spec| spec.unschedulable == Some(true))
+    end.is_some_and(|end| time < end) && has_taint(node) != is_cordoned(node)
+}
+
+/// Not once somebody has opened the node, or cordoned it on top of the taint.
+pub(super) fn is_in_force(node: &NodeRecord) -> bool {
+    node.has_taint(TAINT) != node.is_cordoned
 }
 
 /// A time that cannot be read has passed.
@@ -46,13 +66,14 @@ pub(crate) fn end_of(node: &NodeRecord) -> Option<Timestamp> {
     node.annotations.get(ANNOTATION).map(|text| text.parse().unwrap_or_default())
 }
 
-/// Whether it is held, and not so long past its time that something must be keeping it from opening.
+/// Whether it is held, and lifting the hold will open it.
 pub(crate) fn will_open(node: &NodeRecord, now: Timestamp) -> bool {
-    end_of(node).is_some_and(|end| now.duration_since(end) < OVERDUE)
+    end_of(node).is_some() && !is_overdue(node, now) && !(node.is_cordoned && node.has_taint(TAINT))
 }
 
+/// Whether it is so long past its time that something must be keeping it from opening.
 pub fn is_overdue(node: &NodeRecord, now: Timestamp) -> bool {
-    end_of(node).is_some() && !will_open(node, now)
+    end_of(node).is_some_and(|end| now.duration_since(end) >= OVERDUE)
 }
 
 /// Whether it opened so lately that the scheduler may still be filling it.
@@ -64,18 +85,72 @@ pub(crate) fn opened_at(node: &NodeRecord) -> Option<Timestamp> {
     node.annotations.get(OPENED)?.parse().ok()
 }
 
-/// The node without its hold. It stays cordoned if its `managedFields` show that somebody else has cordoned it since.
-pub fn lifted(node: &Node, now: Timestamp) -> Node {
-    let others = node.managed_fields().iter().filter(|entry| entry.manager.as_deref() != Some(FIELD_MANAGER));
-    let mut fields = others.filter_map(|entry| entry.fields_v1.as_ref());
-    let is_users = fields.any(|fields| fields.0["f:spec"].get("f:unschedulable").is_some());
+/// The held node as every DaemonSet tolerates it.
+pub(crate) fn by_cordon(node: &Node) -> Node {
     let mut node = node.clone();
-    if node.annotations_mut().remove(ANNOTATION).is_some() && !is_users {
-        node.annotations_mut().insert(OPENED.into(), format!("{now:.0}"));
-        let spec = node.spec.get_or_insert_default();
-        spec.unschedulable = None;
-        // Kubernetes would remove it a moment later, and a pod tried in that moment would lose its nomination.
-        spec.taints.iter_mut().for_each(|taints| taints.retain(|taint| taint.key != taints::CORDONED));
+    if is_held(&node) && has_taint(&node) && !is_cordoned(&node) {
+        remove_taint(&mut node, TAINT);
+        node.spec.get_or_insert_default().unschedulable = Some(true);
     }
     node
+}
+
+/// The held node with its taint again. It must have its `managedFields`.
+pub fn by_taint(node: &Node) -> Node {
+    let mut node = node.clone();
+    if has_own_cordon(&node) {
+        uncordon(&mut node);
+        add_taint(&mut node);
+    }
+    node
+}
+
+/// The held node for a further term. It must have its `managedFields`.
+pub fn prolonged(node: &Node, now: Timestamp) -> Node {
+    let mut node = by_taint(node);
+    renew(&mut node, now);
+    node
+}
+
+/// The node without its hold, and with any cordon of somebody else's. It must have its `managedFields`.
+pub fn lifted(node: &Node, now: Timestamp) -> Node {
+    let mut node = by_taint(node);
+    remove_taint(&mut node, TAINT);
+    if node.annotations_mut().remove(ANNOTATION).is_some() && !is_cordoned(&node) {
+        node.annotations_mut().insert(OPENED.into(), format!("{now:.0}"));
+    }
+    node
+}
+
+/// Whoever uncordons a held node and cordons it again becomes the field's manager.
+pub(crate) fn has_own_cordon(node: &Node) -> bool {
+    let others = node.managed_fields().iter().filter(|entry| entry.manager.as_deref() != Some(FIELD_MANAGER));
+    let mut fields = others.filter_map(|entry| entry.fields_v1.as_ref());
+    let is_others = fields.any(|fields| fields.0["f:spec"].get("f:unschedulable").is_some());
+    is_held(node) && is_cordoned(node) && !has_taint(node) && !is_others
+}
+
+fn is_cordoned(node: &Node) -> bool {
+    node.spec.as_ref().is_some_and(|spec| spec.unschedulable == Some(true))
+}
+
+fn uncordon(node: &mut Node) {
+    node.spec.get_or_insert_default().unschedulable = None;
+    // Kubernetes would remove it a moment later, and a pod tried in that moment would lose its nomination.
+    remove_taint(node, taints::CORDONED);
+}
+
+fn has_taint(node: &Node) -> bool {
+    node.spec.iter().flat_map(|spec| spec.taints.iter().flatten()).any(|taint| taint.key == TAINT)
+}
+
+fn add_taint(node: &mut Node) {
+    if !has_taint(node) {
+        let taint = Taint { key: TAINT.into(), effect: taints::NO_SCHEDULE.into(), ..Taint::default() };
+        node.spec.get_or_insert_default().taints.get_or_insert_default().push(taint);
+    }
+}
+
+fn remove_taint(node: &mut Node, key: &str) {
+    node.spec.iter_mut().flat_map(|spec| &mut spec.taints).for_each(|all| all.retain(|taint| taint.key != key));
 }

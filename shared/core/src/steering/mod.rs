@@ -13,14 +13,14 @@ pub(crate) mod hold;
 use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
-pub use hold::{TAINT, is_held, is_overdue, lifted};
+pub use hold::{TAINT, by_taint, is_held, is_overdue, lifted, prolonged};
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::core::v1::Pod;
 
 use crate::api::condition::INITIALIZED;
 use crate::api::{FIELD_MANAGER, NodeClaim};
-use crate::disruption::{Influx, Underway};
-use crate::snapshot::{NodeRecord, PodId, PodRecord, Snapshot};
+use crate::disruption::Underway;
+use crate::snapshot::{NodeRecord, PodId, PodRecord, Snapshot, Volumes};
 use crate::{duration, plan};
 
 /// A node with pods that cannot be nominated waits for the nodes that were planned up to this long after it,
@@ -29,10 +29,10 @@ const ONE_BURST: SignedDuration = SignedDuration::from_secs(30);
 const LONGEST_WAIT_FOR_COMPANY: SignedDuration = SignedDuration::from_secs(45);
 /// A pod that has not landed this long after its nomination never will.
 const STALE_AFTER: SignedDuration = SignedDuration::from_secs(45);
-/// A move's destination waits this long at most for the evicted pods' successors,
-const LONGEST_WAIT_FOR_SUCCESSORS: SignedDuration = SignedDuration::from_secs(20);
-/// and no longer once they stop coming, as when a PodDisruptionBudget lets the next go only after them.
-const LULL: SignedDuration = SignedDuration::from_secs(3);
+/// How long a node waits for its CSINode to state how many EBS volumes it takes.
+pub(crate) const VOLUME_LIMIT_WAIT: SignedDuration = SignedDuration::from_secs(45);
+/// No watch reports a CSINode's limit or a move's commit.
+const POLL: SignedDuration = SignedDuration::from_secs(2);
 /// Ample for the scheduler to try one pod and record its failure.
 const TIME_PER_TRY: Duration = Duration::from_millis(20);
 const LEAST_PAUSE: Duration = Duration::from_millis(250);
@@ -47,6 +47,8 @@ pub struct Steering {
     pub pause: Option<Duration>,
     /// How long after the openings the pods that were left over can be planned for.
     pub plan_after: Option<Duration>,
+    /// The nodes that wait on, and whose hold must be renewed or turned from a cordon back into a taint.
+    pub prolonged: Vec<String>,
     /// The pods whose nominations are Joiner's and have come to nothing.
     pub stale: Vec<PodId>,
     pub look_again: Option<Timestamp>,
@@ -69,44 +71,58 @@ pub(crate) fn nominated_at(pod: &Pod) -> Option<Timestamp> {
     Some(entry.time.as_ref().map_or_else(Timestamp::default, |time| time.0))
 }
 
-/// Whether a hold may be ready to lift. The snapshot needs no pods for this.
+/// Whether a hold may be ready to lift, so that the pending pods are needed. The snapshot needs no pods for this.
 pub fn has_work(snapshot: &Snapshot, now: Timestamp) -> bool {
     due(snapshot, &Underway::among(&snapshot.claims, now), now).next().is_some()
 }
 
-/// The snapshot needs the claims, the held nodes, and the unbound pods with their volumes.
+/// The snapshot needs the claims, the held nodes, and the unbound pods with their volumes and the nodes' CSINodes.
 pub fn decide(snapshot: &Snapshot, now: Timestamp) -> Steering {
     let is_stale = |pod: &PodRecord| pod.steered_at.is_some_and(|at| now.duration_since(at) > STALE_AFTER);
     let stale = snapshot.pods().filter(|(_, pod)| pod.node.is_none() && is_stale(pod));
     let mut steering = Steering { stale: stale.map(|(id, _)| id).collect(), ..Steering::default() };
 
     let underway = Underway::among(&snapshot.claims, now);
-    let mut due: Vec<_> = due(snapshot, &underway, now).collect();
+    let due: Vec<_> = due(snapshot, &underway, now).collect();
     let is_due: HashSet<_> = due.iter().map(|each| each.node.name.as_str()).collect();
     let (mut expected, mut awaited) = (HashMap::new(), HashSet::new());
-    for seat in plan::recorded_seats(snapshot, now) {
+    let seats = if due.is_empty() { Vec::new() } else { plan::recorded_seats(snapshot, now) };
+    for seat in seats {
         match seat.node.filter(|node| is_due.contains(node.as_str())) {
             Some(node) => drop(expected.insert(node, seat.pods)),
             None => awaited.extend(seat.claim),
         }
     }
-    if are_successors_coming(snapshot, &due, &expected, now) {
-        due.retain(|each| !each.awaits_successors(now));
-        steering.look_again = Some(now);
+    for node in reserved(snapshot, &underway, now) {
+        steering.look_again_at(duration::after(now, POLL));
+        let is_running_out = hold::end_of(node).is_some_and(|end| end.duration_since(now) < hold::LONGEST / 2);
+        steering.prolonged.extend((node.is_cordoned || is_running_out).then(|| node.name.clone()));
     }
-    let starting = snapshot.claims.iter().filter(|it| awaited.contains(it.name()) && !it.is_true(INITIALIZED));
-    let oldest_starting = starting.map(created).min();
+
     let is_steered = |pod: &PodId| !snapshot.pod(*pod).needs.is_spread_over_domains();
+    let lacks_limit = |each: &Due| {
+        let pods = expected.get(&each.node.name).into_iter().flatten();
+        let mut volumes = pods.flat_map(|pod| snapshot.volumes.attachments(snapshot.pod(*pod)));
+        each.waiting_since.is_some_and(|since| now < duration::after(since, VOLUME_LIMIT_WAIT))
+            && volumes.any(|volume| volume.driver == Volumes::EBS_DRIVER)
+            && snapshot.volumes.attach_limit(&each.node.name, Volumes::EBS_DRIVER).is_none()
+    };
+    let (without_limit, due): (Vec<_>, Vec<_>) = due.into_iter().partition(lacks_limit);
+    without_limit.iter().for_each(|each| steering.keep_closed(each.node, duration::after(now, POLL)));
+    let starting = snapshot.claims.iter().filter(|it| awaited.contains(it.name()) && !it.is_true(INITIALIZED));
+    let oldest_starting = starting.map(created).chain(without_limit.iter().map(|each| each.created)).min();
     let mut open_together = false;
-    for Due { node, created, latest, .. } in due {
+    for Due { node, created, waiting_since } in due {
         let mut pods = expected.remove(&node.name).unwrap_or_default();
+        let end = hold::end_of(node).unwrap_or_default();
+        let latest = waiting_since.map_or(now, |since| end.min(duration::after(since, LONGEST_WAIT_FOR_COMPANY)));
         let has_unreserved_room = !pods.iter().all(is_steered);
         let has_company = oldest_starting.is_some_and(|other| other.duration_since(created) <= ONE_BURST);
         if has_unreserved_room && has_company && now < latest {
-            steering.look_again = Some(steering.look_again.map_or(latest, |other| other.min(latest)));
+            steering.keep_closed(node, latest);
         } else {
             open_together |= has_unreserved_room;
-            pods.retain(|pod| is_steered(pod) && now < hold::end_of(node).unwrap_or_default());
+            pods.retain(|pod| is_steered(pod) && now < end);
             steering.openings.push(Opening { node: node.name.clone(), pods });
         }
     }
@@ -117,59 +133,63 @@ pub fn decide(snapshot: &Snapshot, now: Timestamp) -> Steering {
     steering
 }
 
-/// The destinations of moves open together, since the first to open would get the others' pods.
-fn are_successors_coming(
-    snapshot: &Snapshot,
-    due: &[Due],
-    expected: &HashMap<String, Vec<PodId>>,
-    now: Timestamp,
-) -> bool {
-    let destinations = || due.iter().filter(|each| each.awaits_successors(now));
-    let planned = destinations().flat_map(|each| each.influx).flat_map(|influx| influx.pods.values());
-    let planned = planned.fold(0, |total: usize, count| total.saturating_add(*count));
-    let pending = || destinations().flat_map(|each| expected.get(&each.node.name)).flatten();
-    let newest = pending().filter_map(|pod| snapshot.pod(*pod).created).max();
-    pending().count() < planned && newest.is_none_or(|newest| now.duration_since(newest) <= LULL)
+impl Steering {
+    fn look_again_at(&mut self, time: Timestamp) {
+        self.look_again = Some(self.look_again.map_or(time, |other| other.min(time)));
+    }
+
+    fn keep_closed(&mut self, node: &NodeRecord, until: Timestamp) {
+        self.look_again_at(until);
+        self.prolonged.extend(node.is_cordoned.then(|| node.name.clone()));
+    }
 }
 
-/// A held node that waits for nothing of its own.
+/// A held node that is initialised, or whose hold is over.
 struct Due<'a> {
     node: &'a NodeRecord,
     /// When its claim was made.
     created: Timestamp,
-    /// The end of its wait for other nodes.
-    latest: Timestamp,
-    influx: Option<&'a Influx>,
-}
-
-impl Due<'_> {
-    fn awaits_successors(&self, now: Timestamp) -> bool {
-        self.influx.is_some_and(|influx| now.duration_since(influx.since) < LONGEST_WAIT_FOR_SUCCESSORS)
-            && self.node.is_cordoned
-            && hold::will_open(self.node, now)
-    }
+    /// When it was initialised, if it may still wait for its volume limit or for other nodes.
+    waiting_since: Option<Timestamp>,
 }
 
 fn created(claim: &NodeClaim) -> Timestamp {
     claim.metadata.creation_timestamp.as_ref().map(|time| time.0).unwrap_or_default()
 }
 
-fn due<'a>(snapshot: &'a Snapshot, underway: &'a Underway, now: Timestamp) -> impl Iterator<Item = Due<'a>> {
+/// The held nodes that are staying, each with its claim.
+fn held(snapshot: &Snapshot) -> impl Iterator<Item = (&NodeRecord, Option<&NodeClaim>)> {
     let claims: HashMap<&str, &NodeClaim> =
         snapshot.claims.iter().filter_map(|claim| Some((claim.provider_id()?, claim))).collect();
-    snapshot.nodes.iter().filter(|node| !node.is_deleting).filter_map(move |node| {
-        let end = hold::end_of(node)?;
-        let claim = node.provider_id.as_deref().and_then(|id| claims.get(id).copied());
-        let initialized = claim.and_then(|it| it.condition(INITIALIZED)).filter(|it| it.is_true());
-        let influx = claim.and_then(|claim| underway.influx(claim.name()));
-        let is_early = influx.is_none() && claim.is_some_and(|claim| underway.will_send_pods_to(claim.name()));
-        let latest = match initialized.and_then(|done| done.since()) {
-            _ if claim.is_some_and(NodeClaim::is_deleting) => return None,
-            _ if end <= now || !node.is_cordoned => now,
-            _ if is_early => return None,
-            since => end.min(duration::after(since?, LONGEST_WAIT_FOR_COMPANY)),
-        };
-        Some(Due { node, created: claim.map_or(now, created), latest, influx })
+    let nodes = snapshot.nodes.iter().filter(|node| !node.is_deleting && hold::end_of(node).is_some());
+    let paired = nodes.map(move |node| (node, node.provider_id.as_deref().and_then(|id| claims.get(id).copied())));
+    paired.filter(|(_, claim)| !claim.is_some_and(NodeClaim::is_deleting))
+}
+
+fn is_over(node: &NodeRecord, now: Timestamp) -> bool {
+    hold::end_of(node).is_none_or(|end| end <= now) || !hold::is_in_force(node)
+}
+
+/// The initialised replacements of moves that have yet to commit.
+fn reserved<'a>(
+    snapshot: &'a Snapshot,
+    underway: &'a Underway,
+    now: Timestamp,
+) -> impl Iterator<Item = &'a NodeRecord> {
+    let is_reserved = |claim: &NodeClaim| claim.is_true(INITIALIZED) && underway.reserves(claim.name());
+    held(snapshot).filter(move |(node, claim)| claim.is_some_and(is_reserved) && !is_over(node, now)).map(|it| it.0)
+}
+
+fn due<'a>(snapshot: &'a Snapshot, underway: &'a Underway, now: Timestamp) -> impl Iterator<Item = Due<'a>> {
+    held(snapshot).filter_map(move |(node, claim)| {
+        let mut waiting_since = None;
+        if !is_over(node, now) {
+            let claim = claim.filter(|claim| !underway.reserves(claim.name()))?;
+            let initialized = claim.condition(INITIALIZED).filter(|it| it.is_true())?.since()?;
+            // A successor that finds it closed may preempt another pod.
+            waiting_since = underway.influx(claim.name()).is_none().then_some(initialized);
+        }
+        Some(Due { node, created: claim.map_or(now, created), waiting_since })
     })
 }
 

@@ -58,6 +58,10 @@ fn each_node_opens_to_its_own_pods_once_it_is_initialised() {
 fn a_held_node_is_capacity_and_a_cordoned_one_is_not() {
     let mut world = held(World::new().pods("web", 1, LARGE), 1);
     assert!(world.buys().is_empty());
+    world.snapshot.nodes[0].is_cordoned = true;
+    assert_eq!(world.buys().len(), 1);
+    world.snapshot.nodes[0].taints.clear();
+    assert!(world.buys().is_empty(), "the cordon is the hold");
     world.snapshot.nodes[0].annotations.clear();
     assert_eq!(world.buys().len(), 1);
     assert!(!has_work(&world.snapshot, after(3600)));
@@ -107,8 +111,8 @@ fn a_users_cordon_is_never_lifted() {
     for (manager, stays) in [("joiner", false), ("kubectl", true)] {
         let fields = json!([{"manager": manager, "fieldsV1": {"f:spec": {"f:unschedulable": {}}}}]);
         let taints = json!([{"key": "node.kubernetes.io/unschedulable", "effect": "NoSchedule"}]);
-        let mut node = object(json!({"metadata": {"managedFields": fields}, "spec": {"taints": taints}}), "");
-        hold::place(&mut node, NOW);
+        let metadata = json!({"managedFields": fields, "annotations": {"joiner/held-until": NOW}});
+        let node = object(json!({"metadata": metadata, "spec": {"taints": taints, "unschedulable": true}}), "");
         let node = lifted(&node, NOW);
         assert_eq!((is_held(&node), cordoned(&node)), (false, stays));
         assert_eq!(node.spec.unwrap().taints.unwrap().len(), usize::from(stays));
@@ -133,27 +137,42 @@ fn a_taint_that_outlasts_the_cordon_buys_no_node() {
 fn spread_pods_get_no_more_nodes_until_the_scheduler_has_had_time_to_place_them() {
     let mut world = held(World::new().pods("web", 3, SPREAD), 3).bound("thief", 1, "claim-0", LARGE);
     for node in &mut world.snapshot.nodes {
-        (node.is_cordoned, node.annotations) = (false, [("joiner/opened-at".into(), NOW.to_string())].into());
+        (node.taints, node.annotations) = (vec![], [("joiner/opened-at".into(), NOW.to_string())].into());
     }
     assert_eq!([29, 30].map(|seconds| world.plan_at(after(seconds)).nodes.len()), [0, 1]);
 }
 
 #[test]
-fn a_moves_destination_opens_for_the_successors_though_another_move_waits() {
+fn a_replacement_stays_closed_until_its_move_commits_and_then_opens_at_once() {
     let mut world = held(World::only("c6a.large").pods("web", 2, "requests: {cpu: 400m}"), 1);
     let key = world.snapshot.pods[0].shape_key();
-    let record = json!({"version": 1, "claims": 1, "seats": {"claim-0": {key: 2}}}).to_string();
+    let record =
+        json!({"version": 1, "claims": 1, "replacements": ["claim-0"], "seats": {"claim-0": {key: 2}}}).to_string();
     let mut moving = NodeClaim::new("old", Default::default());
     moving.annotate("joiner/move", record);
     plan::hold_empty(&mut world.snapshot.claims[0]);
     world.snapshot.claims.push(moving.clone());
-    assert!(openings(&world, 0).is_empty(), "no move has been committed");
+    assert_eq!(decide(&world.snapshot, NOW), Steering { look_again: Some(after(2)), ..Steering::default() });
+    assert_eq!(decide(&world.snapshot, after(100)).prolonged, ["claim-0"]);
 
     world
         .snapshot
         .claims
         .push(object(json!(moving), &format!("metadata: {{name: drained, deletionTimestamp: '{NOW}'}}")));
     assert_eq!(openings(&world, 0), [2]);
-    world.snapshot.pods.pop();
-    assert_eq!([19, 20].map(|seconds| openings(&world, seconds)), [vec![], vec![1]]);
+    world.snapshot.pods.clear();
+    assert_eq!(openings(&world, 0), [0]);
+}
+
+#[test]
+fn a_node_for_pods_with_ebs_volumes_opens_once_it_has_a_limit_or_has_waited_long_enough() {
+    let mut world = World::new().pods("db", 1, "volumes: [{name: data, persistentVolumeClaim: {claimName: data}}]");
+    let class = json!({"metadata": {"name": "ebs"}, "provisioner": "ebs.csi.aws.com"});
+    world.snapshot.volumes.add_class(&object(class, "volumeBindingMode: WaitForFirstConsumer"));
+    world.snapshot.volumes.add_claim(&object(json!({"metadata": {"name": "data"}}), "spec: {storageClassName: ebs}"));
+    let mut world = held(world, 1);
+    assert_eq!([0, 44, 45].map(|seconds| openings(&world, seconds).len()), [0, 0, 1]);
+    let driver = json!({"name": "ebs.csi.aws.com", "nodeID": "a", "allocatable": {"count": 25}});
+    world.snapshot.volumes.add_csi_node(&object(json!({"spec": {"drivers": [driver]}}), "metadata: {name: claim-0}"));
+    assert_eq!(openings(&world, 0), [1]);
 }

@@ -1,91 +1,94 @@
 use super::*;
-use crate::steering::hold;
 
-fn agent(template: Value) -> DaemonSet {
-    read(json!({
-        "metadata": {"namespace": "ops", "name": "agent", "uid": "agent"},
-        "spec": {"selector": {}, "template": {"spec": template}},
-    }))
+fn agent_pod(cpu: &str) -> Pod {
+    pod_of("DaemonSet", "agent", cpu)
 }
 
-/// Registered and held at once, and ready from then on.
-fn ready() -> World {
-    let mut world = World::joined();
-    hold::place(&mut world.nodes[0], at(0));
-    world.run(0);
-    world.turn_ready();
-    world
+/// The seconds that the node waits for a pod that never comes, from a start late in its hold.
+fn wait(mut world: World) -> i64 {
+    let is_done = |seconds: &i64| {
+        world.run(170 + seconds);
+        assert!(hold::lasts_past(&world.nodes[0], at(170 + seconds)));
+        world.claim.is_true(INITIALIZED)
+    };
+    (0..10 * MINUTE).find(is_done).unwrap()
 }
 
 #[test]
 fn a_node_is_initialised_once_its_daemon_is_bound() {
-    let mut world = ready();
-    world.missing_daemon = Some(agent(Value::Null));
-    let waiting = world.run(MINUTE);
-    assert_eq!((reasons(&waiting), waiting.look_again), (vec![reason::WAITING], Some(at(MINUTE))));
+    let mut world = World::held();
+    assert_eq!(world.run(MINUTE).look_again, Some(at(MINUTE)));
     assert_eq!(world.cause(INITIALIZED), "DaemonSetPodNotBound");
     assert!(!is_marked(&world.nodes[0], crate::labels::INITIALIZED));
 
-    world.missing_daemon = None;
+    world.bind(agent_pod("1"));
     let done = world.run(MINUTE + 1);
     assert!(world.claim.is_true(INITIALIZED) && done.notices.is_empty());
+    assert_eq!(missing_daemon_sets(&world.claim).count(), 0);
 }
 
 #[test]
-fn the_wait_for_a_daemon_ends_twenty_seconds_after_it_began() {
-    let mut world = ready();
-    world.missing_daemon = Some(agent(Value::Null));
-    world.run(MINUTE);
-    assert_eq!(world.run(MINUTE + 19).steps, []);
+fn the_wait_for_a_daemon_is_short_only_if_it_has_failed_other_nodes_or_a_deadline_is_near() {
+    assert_eq!(wait(World::held()), 2 * MINUTE);
+    let (mut failing, mut urgent) = (World::held(), World::held());
+    failing.facts.failing_daemon_sets.insert("ops/agent");
+    urgent.facts.is_urgent = true;
+    assert_eq!([wait(failing), wait(urgent)], [20, 20]);
+}
 
-    let done = world.run(MINUTE + 20);
+#[test]
+fn a_daemon_for_initialised_nodes_is_waited_for_too() {
+    let selector = json!({"nodeSelector": {"karpenter.sh/initialized": "true"}});
+    let mut world = World::planned(vec![daemon_set("agent", selector)]);
+    world.turn_schedulable();
+    world.run(0);
+    assert!(is_marked(&world.nodes[0], crate::labels::INITIALIZED));
+    assert_eq!((world.claim.is_true(INITIALIZED), world.closed_by()), (false, "cordon"));
+}
+
+#[test]
+fn only_a_daemon_that_belongs_on_the_node_is_waited_for() {
+    let mut deleted = daemon_set("deleted", json!({}));
+    deleted.metadata.deletion_timestamp = Some(Time(at(0)));
+    let mut world = World::planned(vec![deleted, daemon_set("gpu", json!({"nodeSelector": {"gpu": "some"}}))]);
+    world.turn_schedulable();
+    world.run(0);
     assert!(world.claim.is_true(INITIALIZED));
-    assert_eq!((events(&done), done.look_again), (vec!["DaemonSetPodNotBound"], None));
-    assert!(done.notices[0].message.contains("ops/agent"));
+}
+
+/// A node that opened without its daemon and took a workload pod, when the daemon's pod comes for `target`.
+fn with_late_daemon(cpu: &str, target: &str) -> World {
+    let mut world = World::held();
+    world.run(0);
+    assert_eq!(events(&world.run(2 * MINUTE)), ["DaemonSetPodNotBound"]);
+    world.bind(pod_of("ReplicaSet", "web", "1500m"));
+    let mut pod = json!(agent_pod(cpu));
+    let term = json!({"matchFields": [{"key": "metadata.name", "operator": "In", "values": [target]}]});
+    pod["spec"]["affinity"] =
+        json!({"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [term]}}});
+    pod["status"] = json!({"conditions": [{"type": "PodScheduled", "status": "False", "reason": "Unschedulable"}]});
+    world.facts.pending_daemon_pods = vec![read(pod)].leak();
+    world.run(3 * MINUTE);
+    world
 }
 
 #[test]
-fn only_a_held_node_that_is_about_to_initialise_needs_a_look_at_its_daemons() {
-    let needs_a_look = |world: &World| held_node_to_initialize(&world.decide(1), at(1)).is_some();
-    let mut joined = World::joined();
-    hold::place(&mut joined.nodes[0], at(0));
-    assert!(!needs_a_look(&joined));
-    joined.turn_ready();
-    assert!(needs_a_look(&joined));
+fn a_claim_is_marked_for_as_long_as_its_late_daemon_has_no_room() {
+    let mut world = with_late_daemon("1", "node-1");
+    assert_eq!(world.claim.annotation(DAEMON_SET_WITHOUT_ROOM), Some("ops/agent"));
+    assert_eq!(world.run(4 * MINUTE).steps, []);
+    let failing = |seconds| failing_daemon_sets(std::slice::from_ref(&world.claim), at(seconds)).len();
+    assert_eq!([119, 120].map(failing), [0, 1]);
 
-    let mut world = ready();
-    assert!(needs_a_look(&world));
-    world.nodes[0].spec.get_or_insert_default().unschedulable = None;
-    assert!(!needs_a_look(&world));
+    world.facts.pods = Some(vec![agent_pod("1")]);
+    world.run(5 * MINUTE);
+    assert_eq!(world.claim.annotation(DAEMON_SET_WITHOUT_ROOM), None);
+    assert_eq!(missing_daemon_sets(&world.claim).count(), 0);
 }
 
 #[test]
-fn the_wait_for_a_daemon_leaves_time_to_steer_before_the_hold_ends() {
-    let may_wait = |seconds| held_node_to_initialize(&ready().decide(seconds), at(seconds)).is_some();
-    assert_eq!((may_wait(169), may_wait(170)), (true, false));
-}
-
-#[test]
-fn a_daemon_for_initialised_nodes_is_not_waited_for() {
-    let node = held_node_to_initialize(&ready().decide(1), at(1)).unwrap();
-    let is_missed = |selector: Value| {
-        missing_daemon(&node, &[], &[agent(json!({"containers": [], "nodeSelector": selector}))]).is_some()
-    };
-    assert!(is_missed(json!({"team": "web"})));
-    assert!(!is_missed(json!({"karpenter.sh/initialized": "true"})));
-}
-
-#[test]
-fn only_a_daemon_that_belongs_on_the_node_is_missed() {
-    let node = read(json!({"spec": {"unschedulable": true, "taints": [taint(taints::CORDONED)]}}));
-    let is_missed = |daemon_set, owner: &str| {
-        let owners = json!([{"apiVersion": "apps/v1", "kind": "DaemonSet", "name": owner, "uid": owner}]);
-        missing_daemon(&node, &[read(json!({"metadata": {"ownerReferences": owners}}))], &[daemon_set]).is_some()
-    };
-    let mut everywhere = agent(Value::Null);
-    assert!(is_missed(everywhere.clone(), "other"));
-    assert!(!is_missed(everywhere.clone(), "agent"));
-    assert!(!is_missed(agent(json!({"containers": [], "nodeSelector": {"gpu": "some"}})), "other"));
-    everywhere.metadata.deletion_timestamp = Some(Time(at(0)));
-    assert!(!is_missed(everywhere, "other"));
+fn a_claim_is_not_marked_where_a_new_node_would_not_help() {
+    for (cpu, target) in [("100m", "node-1"), ("3", "node-1"), ("1", "node-2")] {
+        assert_eq!(with_late_daemon(cpu, target).claim.annotation(DAEMON_SET_WITHOUT_ROOM), None);
+    }
 }

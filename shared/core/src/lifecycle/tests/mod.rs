@@ -1,13 +1,16 @@
 mod arrival;
 mod daemons;
 mod departure;
+mod devices;
+mod holding;
 mod pool;
 mod progress;
 
 use std::collections::BTreeMap;
 
 use jiff::SignedDuration;
-use k8s_openapi::api::core::v1::Taint;
+use k8s_openapi::api::apps::v1::DaemonSet;
+use k8s_openapi::api::core::v1::{Pod, Taint};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube_core::ResourceExt;
 use serde::de::DeserializeOwned;
@@ -17,6 +20,7 @@ use super::*;
 use crate::api::condition::LAUNCHED;
 use crate::api::{NodeClassRef, taints};
 use crate::launch::InstanceState;
+use crate::steering::hold;
 
 const PROVIDER_ID: &str = "aws:///us-east-1a/i-1";
 const MINUTE: i64 = 60;
@@ -47,12 +51,27 @@ fn events(decision: &Decision) -> Vec<&str> {
     decision.notices.iter().map(|notice| notice.reason.as_str()).collect()
 }
 
+fn daemon_set(name: &str, mut template: Value) -> DaemonSet {
+    template["containers"] = json!([]);
+    read(json!({
+        "metadata": {"namespace": "ops", "name": name, "uid": name},
+        "spec": {"selector": {}, "template": {"spec": template}},
+    }))
+}
+
+fn pod_of(kind: &str, owner: &str, cpu: &str) -> Pod {
+    read(json!({
+        "metadata": {"ownerReferences": [{"apiVersion": "apps/v1", "kind": kind, "name": owner, "uid": owner}]},
+        "spec": {"containers": [{"name": "main", "resources": {"requests": {"cpu": cpu}}}]},
+    }))
+}
+
 /// A claim and its surroundings, on which decisions are carried out.
 struct World {
     claim: NodeClaim,
     nodes: Vec<Node>,
     instances: Option<Vec<Instance>>,
-    missing_daemon: Option<DaemonSet>,
+    facts: NodeFacts<'static>,
 }
 
 impl World {
@@ -69,7 +88,12 @@ impl World {
             },
             "spec": {"nodeClassRef": NodeClassRef::ec2("default"), "resources": {"requests": {"cpu": "1"}}},
         }));
-        Self { claim, nodes: vec![], instances: Some(vec![]), missing_daemon: None }
+        Self {
+            claim,
+            nodes: vec![],
+            instances: Some(vec![]),
+            facts: NodeFacts { pods: Some(vec![]), ..NodeFacts::default() },
+        }
     }
 
     fn launched() -> Self {
@@ -85,9 +109,46 @@ impl World {
         let node = read(json!({
             "metadata": {"name": "node-1", "labels": {"team": "other", "own": "kept"}},
             "spec": {"providerID": PROVIDER_ID, "taints": [taints::unregistered()]},
-            "status": {"allocatable": {"cpu": "2"}},
+            "status": {"allocatable": {"cpu": "2", "pods": "9"}},
         }));
         Self { nodes: vec![node], ..Self::launched() }
+    }
+
+    /// Just joined, for planned pods, in a cluster with these DaemonSets.
+    fn planned(daemon_sets: Vec<DaemonSet>) -> Self {
+        let mut world = Self::joined();
+        world.claim.annotate("joiner/planned-shapes", "ab=1");
+        world.facts.daemon_sets = daemon_sets.leak();
+        world.node_taints().push(taint("node.kubernetes.io/not-ready"));
+        world
+    }
+
+    /// With one plain DaemonSet: registered and held at once, and ready from then on.
+    fn held() -> Self {
+        let mut world = Self::planned(vec![daemon_set("agent", json!({}))]);
+        world.run(0);
+        world.turn_schedulable();
+        world
+    }
+
+    fn turn_schedulable(&mut self) {
+        self.turn_ready();
+        self.node_taints().retain(|taint| taint.key != "node.kubernetes.io/not-ready");
+    }
+
+    fn bind(&mut self, pod: Pod) {
+        self.facts.pods.get_or_insert_default().push(pod);
+    }
+
+    /// What keeps pods off the node.
+    fn closed_by(&mut self) -> &'static str {
+        let is_tainted = self.node_taints().iter().any(|taint| taint.key == hold::TAINT);
+        match (is_tainted, self.nodes[0].spec.as_ref().unwrap().unschedulable == Some(true)) {
+            (true, true) => "both",
+            (true, false) => "taint",
+            (false, true) => "cordon",
+            (false, false) => "nothing",
+        }
     }
 
     fn node_taints(&mut self) -> &mut Vec<Taint> {
@@ -109,7 +170,7 @@ impl World {
     fn decide(&self, seconds: i64) -> Decision {
         let nodes: Vec<_> = self.nodes.iter().collect();
         let facts = Facts { nodes: &nodes, instances: self.instances.as_deref(), cluster_name: "prod", steers: true };
-        decide_awaiting(&self.claim, &facts, self.missing_daemon.as_ref(), &Timeouts::default(), at(seconds))
+        decide_awaiting(&self.claim, &facts, Some(&self.facts), &Timeouts::default(), at(seconds))
     }
 
     fn run(&mut self, seconds: i64) -> Decision {
@@ -121,6 +182,8 @@ impl World {
     fn apply(&mut self, action: &Action, seconds: i64) {
         match action.clone() {
             Action::UpdateNode { before, after } => *self.nodes.iter_mut().find(|it| **it == *before).unwrap() = *after,
+            Action::HoldByTaint(_) => self.nodes[0] = hold::by_taint(&self.nodes[0]),
+            Action::RemoveAnnotation(key) => self.claim.remove_annotation(key),
             Action::SetClaimStatus(status) => self.claim.status = *status,
             Action::AnnotateClaim(annotations) => self.claim.annotations_mut().extend(annotations),
             Action::LabelClaim(labels) => self.claim.labels_mut().extend(labels),
