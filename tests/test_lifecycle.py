@@ -126,3 +126,34 @@ def test_a_webhook_that_stops_writes_to_nodes_is_named_and_costs_one_node(sandbo
         sandbox.kube.delete(kind, name)
     wait_until_running(sandbox)
     assert [each.alive for each in sandbox.aws.instances()] == [True]
+
+
+@pytest.mark.parameters(NodeOverlay="on")
+def test_a_node_initializes_once_a_dra_driver_publishes_its_extended_resource(sandbox):
+    """The sandbox's scheduler has this feature off, so the pod itself stays pending."""
+    gpu, driver = {"deviceclass.resource.kubernetes.io/gpu": 1}, "gpu.example.com"
+    named = {"metadata": {"name": "gpu"}}
+    overlay = {"apiVersion": "karpenter.sh/v1alpha1", "kind": "NodeOverlay", **named}
+    web = deployment()
+    web["spec"]["template"]["spec"]["containers"][0]["resources"]["limits"] = gpu
+    sandbox.kube.apply(overlay | {"spec": {"requirements": [], "capacity": gpu}})
+    sandbox.kube.apply(node_class(), node_pool(), web)
+    claim = first_claim(sandbox)
+
+    def cause():
+        return condition(sandbox.kube.get("nodeclaims", claim), "Initialized").get("reason")
+
+    wait_for(lambda: cause() == "ResourceNotRegistered", "a node that waits for its device")
+    (node,) = map(name_of, sandbox.kube.list("nodes"))
+    head = {"apiVersion": "resource.k8s.io/v1", **named}
+    selectors = [{"cel": {"expression": f"device.driver == '{driver}'"}}]
+    pool = {"name": node, "generation": 1, "resourceSliceCount": 1}
+    devices = {"driver": driver, "nodeName": node, "pool": pool, "devices": [{"name": "gpu-0"}]}
+    try:
+        sandbox.kube.apply(head | {"kind": "DeviceClass", "spec": {"selectors": selectors}})
+        sandbox.kube.apply(head | {"kind": "ResourceSlice", "spec": devices})
+        wait_for_condition(sandbox, "nodeclaims", claim, "Initialized")
+        launched_in_all(sandbox, 1)
+    finally:
+        sandbox.kube.delete("deviceclasses", "gpu")
+        sandbox.kube.delete("resourceslices", "gpu")

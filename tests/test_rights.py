@@ -108,3 +108,22 @@ def test_the_policy_refuses_every_change_to_a_pod_but_joiners_own(sandbox):
         by_lifecycle(unbound, nomination | {"metadata": {"labels": NO_HASH}}),
     ]:
         assert "denied request: Joiner may" in str(cause)
+
+
+def test_a_surged_pod_is_never_without_an_owner(sandbox):
+    """Argo CD would prune it."""
+    web, pool = deployment(), node_pool()
+    web["spec"]["template"]["metadata"]["annotations"] = {"sandbox.joiner/stop-seconds": "30"}
+    pool["metadata"]["annotations"] = {SURGES: "true"}
+    sandbox.kube.apply(node_class(), pool, web)
+    wait_until_running(sandbox)
+    (old,), (claim,) = map(name_of, pods(sandbox)), map(name_of, sandbox.kube.list("nodeclaims"))
+    sandbox.kube.patch("nodeclaims", claim, {"metadata": {"annotations": {SURGES: "true"}}})
+    sandbox.kube.delete("nodeclaims", claim)
+
+    def owners():
+        metadata = sandbox.kube.get("pods", old)["metadata"]
+        return [each["kind"] for each in metadata.get("ownerReferences", [])]
+
+    wait_for(lambda: "ReplicaSet" not in owners(), "the ReplicaSet to let go")
+    assert owners() == ["Deployment"]

@@ -92,15 +92,23 @@ async fn read_instances(invocation: &Invocation, claims: &[NodeClaim]) -> HashMa
     let (with_id, without_id): (Vec<_>, Vec<_>) = wanted.partition(|claim| claim.instance_id().is_some());
     let mut instances = HashMap::new();
 
-    let ids: Vec<_> = with_id.iter().filter_map(|claim| claim.instance_id()).map(str::to_owned).collect();
     let uid = |claim: &NodeClaim| claim.metadata.uid.clone().unwrap_or_default();
     let uids: Vec<_> = without_id.iter().map(|claim| uid(claim)).collect();
-    let read = async { tokio::try_join!(cloud.instances(&ids), cloud.instances_of_claims(&uids)) };
-    match timeout(TIME_FOR_EC2, read).await.context("EC2 did not answer in time").and_then(|read| Ok(read?)) {
-        Ok((by_id, mut by_claim)) => {
-            let listed = with_id.iter().zip(&ids).map(|(claim, id)| (claim, Vec::from_iter(by_id.get(id).cloned())));
-            let found = without_id.iter().map(|claim| (claim, by_claim.remove(&uid(claim)).unwrap_or_default()));
-            instances.extend(listed.chain(found).map(|(claim, own)| (claim.name().to_owned(), own)));
+    // Apart, since the search by tag can fail as a whole while one zone is impaired.
+    let by_id = cloud.look_up(with_id.iter().filter_map(|claim| claim.provider_id()), TIME_FOR_EC2);
+    let (by_id, by_tag) = tokio::join!(by_id, timeout(TIME_FOR_EC2, cloud.instances_of_claims(&uids)));
+    for claim in &with_id {
+        if let Some(listed) = claim.instance_id().and_then(|id| by_id.answer(id)) {
+            instances.insert(claim.name().to_owned(), Vec::from_iter(listed.cloned()));
+        }
+    }
+    if let Some(error) = by_id.error {
+        invocation.report(&error.into());
+    }
+    match by_tag.context("EC2 did not answer in time").and_then(|read| Ok(read?)) {
+        Ok(mut found) => {
+            let own = |claim: &&NodeClaim| (claim.name().to_owned(), found.remove(&uid(claim)).unwrap_or_default());
+            instances.extend(without_id.iter().map(own));
         }
         Err(error) => invocation.report(&error),
     }

@@ -58,7 +58,6 @@ metrics! {
     NODECLAIMS_DISRUPTED = "karpenter_nodeclaims_disrupted_total", Count, POOL;
     MOVES_MADE = "karpenter_voluntary_disruption_decisions_total", Count, Some("reason");
     MOVES_ROLLED_BACK = "joiner_moves_rolled_back_total", Count, Some("reason");
-    MOVES_UNDONE = "joiner_moves_undone_total", Count, None;
     MOVE_SAVING = "joiner_moves_saving_per_hour", None, None;
     SEARCH_DURATION = "karpenter_voluntary_disruption_decision_evaluation_duration_seconds", Seconds, None;
     LAUNCH_FAILURES = "joiner_launch_failures_total", Count, POOL;

@@ -65,7 +65,7 @@ impl<'a> Host<'a> {
         let mut taints = node.taints.clone();
         // The taint comes and goes a moment after the cordon, and not at all in a hand-written manifest.
         taints.retain(|taint| taint.key != taints::CORDONED && taint.key != taints::KEPT_FREE);
-        taints.retain(|taint| taint.key != "joiner/held" || !hold::will_open(node, now));
+        taints.retain(|taint| taint.key != hold::TAINT || !hold::will_open(node, now));
         if node.is_cordoned && !hold::will_open(node, now) {
             taints.push(Taint { key: taints::CORDONED.into(), effect: taints::NO_SCHEDULE.into(), ..Taint::default() });
         }
@@ -77,7 +77,7 @@ impl<'a> Host<'a> {
             is_leaving,
             is_new: claim.is_some_and(|claim| claim.is_true(condition::INITIALIZED) && !record::has_lapsed(claim, now)),
             labels: Cow::Borrowed(&node.labels),
-            allocatable: Cow::Borrowed(&node.allocatable),
+            allocatable: lifecycle::with_dra_resources(&node.allocatable, claim),
             ..Self::default()
         }
     }
