@@ -96,7 +96,7 @@ def lone_pods(sandbox: Sandbox) -> list[Figure]:
 
 
 def backlog(sandbox: Sandbox) -> list[Figure]:
-    print(f"Launching {BACKLOG} nodes, which takes about eight minutes", flush=True)
+    print(f"Launching {BACKLOG} nodes, which takes about ten minutes", flush=True)
     before = sandbox.aws.instances()
     fleets, began = Fleets(sandbox), time.time()
     sandbox.kube.apply(_deployment("backlog", BACKLOG, "on-demand"))
