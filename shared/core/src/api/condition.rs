@@ -138,8 +138,9 @@ pub(super) fn set(conditions: &mut Vec<Condition>, condition: Condition, parts: 
 }
 
 fn summarise(parts: &[&Condition], now: Timestamp) -> Condition {
-    // `Ready` is only as fresh as its stalest part.
-    let generation = parts.iter().filter_map(|part| part.observed_generation).min();
+    // One false part settles `Ready`. Otherwise it is only as fresh as its stalest part.
+    let failed = parts.iter().filter(|part| part.is_false()).filter_map(|part| part.observed_generation).max();
+    let generation = failed.or(parts.iter().filter_map(|part| part.observed_generation).min());
     for (status, reason) in
         [(ConditionStatus::False, "UnhealthyDependents"), (ConditionStatus::Unknown, "ReconcilingDependents")]
     {

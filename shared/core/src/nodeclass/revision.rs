@@ -38,9 +38,8 @@ impl Revision {
     }
 }
 
-/// Not `Ready` itself: nothing is looked up for an invalid spec, so that stays at an earlier generation.
 fn failure(class: &EC2NodeClass) -> Option<&Condition> {
-    class.status.conditions.iter().find(|it| it.is_false() && it.is_current(class.metadata.generation))
+    class.condition(READY).filter(|ready| ready.is_false() && ready.is_current(class.metadata.generation))
 }
 
 /// The class that nodes are launched from and compared with. Never write its spec or status back.
