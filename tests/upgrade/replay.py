@@ -11,7 +11,7 @@ from faults.invariants import is_deleting, name
 from faults.neighbour import tag_specifications
 from observe import wait_for_condition
 
-from joiner_sandbox.cluster.kube import Object
+from joiner_sandbox.cluster.kube import MERGE_PATCH, Object
 from joiner_sandbox.nodes.objects import UNINITIALIZED, condition
 from joiner_sandbox.sandbox import Sandbox
 from joiner_sandbox.waiting import wait_for
@@ -151,7 +151,9 @@ class Replay:
     def _mark_node(self, node: Object) -> None:
         taints = [it for it in node["spec"].get("taints", []) if KUBERNETES_TAINTS not in it["key"]]
         spec = node["spec"] | {"taints": taints}
-        self._kube.patch("nodes", name(node), {"metadata": _writable(node), "spec": spec})
+        # Joiner lifts only a cordon that `managedFields` shows to be its own.
+        path = f"/api/v1/nodes/{name(node)}?fieldManager=joiner"
+        self._kube.request("PATCH", path, {"metadata": _writable(node), "spec": spec}, MERGE_PATCH)
 
     def _create_workloads(self) -> None:
         """Each owner comes after what it owns and adopts that, or it would make its own."""
