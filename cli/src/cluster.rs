@@ -7,8 +7,8 @@ use anyhow::{Result, anyhow};
 use joiner_cluster::{Cluster, Error, Object, Unreadable};
 use joiner_core::catalog::{Catalog, Zone};
 use joiner_core::config::Config;
-use joiner_core::labels;
 use joiner_core::snapshot::Snapshot;
+use joiner_core::{labels, nodeclass};
 
 use crate::input::Live;
 
@@ -37,8 +37,11 @@ impl ClusterOptions {
 
     pub(crate) fn read(&self) -> Result<Live> {
         self.connected(async |cluster| {
-            let (snapshot, unreadable) = cluster.open_snapshot().await?;
+            let (mut snapshot, unreadable) = cluster.open_snapshot().await?;
             let mut notes: Vec<_> = unreadable.iter().map(note_on).collect();
+            snapshot.classes = snapshot.classes.into_iter().map(nodeclass::in_effect).collect();
+            let controls = cluster.add_controls_and_history(&mut snapshot).await;
+            if_allowed(controls, "the pause and the workloads' recent moves", &mut notes)?;
             let catalog = catalog(cluster, &snapshot, &mut notes).await?;
             let lessons = tokio::try_join!(cluster.load(), cluster.load());
             let (shortages, observed) = if_allowed(lessons, "shortages and observed memory", &mut notes)?;

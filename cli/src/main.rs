@@ -7,6 +7,7 @@ mod explain;
 mod input;
 mod moves;
 mod output;
+mod pause;
 mod plan;
 mod prices;
 mod release;
@@ -22,7 +23,8 @@ use clap_complete::Shell;
 /// 1 is for a cluster that cannot be read, and 2 for a wrong flag.
 const FOUND_A_PROBLEM: u8 = 3;
 
-/// Shows what Joiner, the node autoscaler for EKS, knows and would do. Only `release` changes anything.
+/// Shows what Joiner, the node autoscaler for EKS, knows and would do. Only `pause`, `resume` and `release`
+/// change anything.
 #[derive(Parser)]
 #[command(name = "joiner", version)]
 struct Arguments {
@@ -55,6 +57,16 @@ enum Command {
   joiner doctor           Exits with 3 if it finds a problem
   joiner doctor -o json | jq '.findings[] | select(.status != \"ok\")'")]
     Doctor(doctor::Options),
+    /// Stop every eviction by choice, in the cluster or one NodePool. Launches and interruptions go on
+    #[command(after_help = "Examples:
+  joiner pause           The whole cluster
+  joiner pause general   One NodePool")]
+    Pause(pause::Options),
+    /// End a pause
+    #[command(after_help = "Examples:
+  joiner resume
+  joiner resume general")]
+    Resume(pause::Options),
     /// Undo the holds, taints and half-done work of a Joiner that has stopped acting
     #[command(after_help = "Examples:
   joiner release --dry-run   See what would be undone
@@ -99,6 +111,8 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Explain(options) => explain::run(&options, &mut out)?,
         Command::Status(options) => status::run(&options, &mut out)?,
         Command::Doctor(options) => is_healthy = doctor::run(&options, &mut out)?,
+        Command::Pause(options) => pause::run(&options, true, &mut out)?,
+        Command::Resume(options) => pause::run(&options, false, &mut out)?,
         Command::Release(options) => release::run(&options, &mut out)?,
         Command::Catalog(options) => catalog::run(&options, &mut out)?,
         Command::Completions { shell } => {

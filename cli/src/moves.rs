@@ -44,10 +44,8 @@ pub(crate) fn assume_claims(input: &mut Input) {
     }
 }
 
-pub(crate) fn decide(input: &Input, focus: Option<&str>) -> Decision {
-    let mut settings = settings(input);
-    settings.focus = focus.map(Into::into);
-    disruption::decide(facts(input), &settings, input.now)
+pub(crate) fn decide(input: &Input) -> Decision {
+    disruption::decide(facts(input), &settings(input), input.now)
 }
 
 pub(crate) fn compare(input: &Input) -> Comparison {
@@ -74,7 +72,7 @@ impl Move {
             capacity_type: node.capacity_type,
             price_per_hour: node.price,
         });
-        matches!(job.stage, Stage::Begin | Stage::Commit | Stage::Remove).then(|| Self {
+        matches!(job.stage, Stage::Begin | Stage::Taint | Stage::Commit | Stage::Remove).then(|| Self {
             reason: job.reason,
             nodes: job.nodes.clone(),
             pods: job.pods,

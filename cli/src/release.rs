@@ -1,4 +1,4 @@
-//! `joiner release`: undoes what a Joiner that has stopped acting left half done. No other command writes.
+//! `joiner release`: undoes what a Joiner that has stopped acting left half done.
 
 use std::collections::BTreeMap;
 use std::io::Write;
@@ -101,7 +101,7 @@ async fn release(cluster: &Cluster, dry_run: bool) -> Result<Report, Error> {
     let lease = cluster::karpenter_lease(cluster, &mut report.notes).await?;
     let is_karpenter_leading = cluster.is_karpenter_leading(&lease).await?;
     for Leftover { object, action, undo, .. } in handover::leftovers(&snapshot, is_karpenter_leading) {
-        if let Undo::DeleteClaim(claim) = &undo {
+        if let Undo::DeleteClaim(claim, _) = &undo {
             let uid = claim.metadata.uid.as_deref().unwrap_or_default();
             report.notes.push(format!(
                 "{object} may have an instance, tagged {CLAIM_UID_TAG}={uid}. Karpenter or an active Joiner ends it; \
@@ -131,7 +131,7 @@ async fn take(cluster: &Cluster, snapshot: &Snapshot, undo: &Undo) -> Result<(),
             // The record last, so that a run which is cut short still finds the claim.
             cluster.update(&cluster.update_status(&before, &after).await?, &after).await.map(drop)
         }
-        Undo::DeleteClaim(claim) => cluster.delete_unchanged(&**claim).await,
+        Undo::DeleteClaim(claim, permit) => cluster.delete_unchanged(&**claim, *permit).await,
         Undo::ClearNomination(pod) => cluster.nominate(snapshot.pod(*pod), None).await.map(drop),
         Undo::Stamp(stamp @ Stamp::Pool(pool)) => cluster.patch(&**pool, stamp.patch()).await.map(drop),
         Undo::Stamp(stamp @ Stamp::Class(class)) => cluster.patch(&**class, stamp.patch()).await.map(drop),

@@ -23,11 +23,12 @@ pub(crate) struct Options {
 
 pub(crate) fn run(options: &Options, out: &mut impl Write) -> anyhow::Result<()> {
     let report = options.cluster.connected(async |cluster| {
-        let (snapshot, unreadable) = cluster.snapshot().await?;
+        let (mut snapshot, unreadable) = cluster.snapshot().await?;
         let mut notes: Vec<_> = unreadable.iter().map(cluster::note_on).collect();
         for class in snapshot.classes.iter().filter(|class| nodeclass::uses_last_resolved(class)) {
             notes.push(format!("EC2NodeClass {} does not resolve, so its last spec that did is in use", class.name()));
         }
+        snapshot.controls = if_allowed(cluster.controls().await, "the pause", &mut notes)?;
         let catalog = cluster::catalog(cluster, &snapshot, &mut notes).await?;
         let heartbeats = if_allowed(cluster.heartbeats().await, "the functions' heartbeats", &mut notes)?;
         let lease = cluster::karpenter_lease(cluster, &mut notes).await?;

@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use joiner_core::disruption::{Cause, Decision};
+use joiner_core::disruption::{self, Cause, Decision, Reason};
 use serde::Serialize;
 
 use crate::input::Input;
@@ -15,6 +15,8 @@ struct Report<'a> {
     node: &'a str,
     state: &'static str,
     cause: Option<Cause>,
+    /// The gate's row.
+    reason: Option<Reason>,
     message: String,
     #[serde(rename = "move")]
     move_: Option<Move>,
@@ -25,11 +27,14 @@ struct Report<'a> {
 pub(super) fn explain(input: &mut Input, node: String, format: Format, out: &mut impl Write) -> io::Result<()> {
     moves::assume_claims(input);
     input.print_notes();
-    let report = Report::new(input, &node, &moves::decide(input, Some(&node)));
+    let report = Report::new(input, &node, &moves::decide(input));
     if let Format::Json = format {
         return output::json(out, &report);
     }
     writeln!(out, "{node} {}. {}.", report.state, report.message)?;
+    if let Some(reason) = report.reason.filter(|reason| report.move_.is_none() && !reason.is_consolidation()) {
+        writeln!(out, "The gate's row for it is {}.", reason.as_str())?;
+    }
     if report.prices_are_estimates && (report.move_.is_some() || report.cause == Some(Cause::NoSaving)) {
         writeln!(out, "Prices are estimates: give real ones with --prices.")?;
     }
@@ -39,7 +44,9 @@ pub(super) fn explain(input: &mut Input, node: String, format: Format, out: &mut
 impl<'a> Report<'a> {
     fn new(input: &'a Input, node: &'a str, decision: &Decision) -> Self {
         let job = decision.jobs.iter().find(|job| job.nodes.iter().any(|name| name == node));
-        let (move_, stay) = (job.and_then(Move::of), decision.stays.get(node));
+        let unclaimed = input.snapshot.nodes.iter().find(|it| it.name == node).and_then(disruption::unclaimed);
+        let move_ = job.and_then(Move::of);
+        let stay = decision.stays.get(node).or(unclaimed.as_ref().filter(|_| job.is_none()));
         let message = match (&move_, stay, job) {
             (Some(each), _, _) => describe(each),
             (None, Some(stay), _) => stay.message.clone(),
@@ -52,6 +59,7 @@ impl<'a> Report<'a> {
             node,
             state: if move_.is_some() { "goes" } else { "stays" },
             cause: stay.map(|stay| stay.cause),
+            reason: stay.and_then(|stay| stay.reason).or(move_.as_ref().map(|each| each.reason)),
             message,
             move_,
             prices_are_estimates: input.catalog.prices_are_estimates(),

@@ -34,7 +34,7 @@ impl Savings {
         if input.snapshot.claims.is_empty() {
             return Self::default();
         }
-        let (decision, comparison) = (moves::decide(input, None), moves::compare(input));
+        let (decision, comparison) = (moves::decide(input), moves::compare(input));
         if comparison.unpriced_nodes > 0 {
             input.notes.push(format!("{} node(s) have no known price, and count as free", comparison.unpriced_nodes));
         }

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use joiner_core::quantity::Quantity;
 use joiner_core::resources::{CPU, MEMORY, NODES};
 
-use super::report::{Drain, Machine, Pool, Report, Sweep};
+use super::report::{Drain, Machine, Pool, Removal, Report, Sweep};
 use crate::output::{self, HOURS_A_MONTH};
 
 const MOST_PENDING_NAMED: usize = 20;
@@ -25,6 +25,10 @@ pub(super) fn tables(out: &mut impl Write, report: &Report, now: Timestamp) -> i
         let line = format!("Launches of {pool} fail with {}: {}", failure.reason, failure.message);
         writeln!(out, "{}", line.replace(char::is_control, " "))?;
     }
+    let paused = report.node_pools.iter().filter(|pool| pool.paused).map(|pool| pool.name.as_str());
+    for scope in report.paused.then_some("The cluster").into_iter().chain(paused) {
+        writeln!(out, "{scope} is paused: no pod is evicted by choice until `joiner resume`.")?;
+    }
     writeln!(out)?;
     if !report.nodes.is_empty() {
         let header = ["NODE", "NODEPOOL", "TYPE", "ZONE", "CAPACITY", "STATE", "PODS", "AGE", "$/HOUR"];
@@ -35,6 +39,11 @@ pub(super) fn tables(out: &mut impl Write, report: &Report, now: Timestamp) -> i
     if !report.drains.is_empty() {
         let header = ["DRAINING", "REASON", "AGE", "DEADLINE", "WAITING FOR"];
         output::table(out, header, header.len(), report.drains.iter().map(|drain| drain_row(drain, now)))?;
+        writeln!(out)?;
+    }
+    if !report.blocked.is_empty() {
+        let row = |it: &Removal| [it.node.clone(), it.cause.clone(), age(it.since, now), it.message.clone()];
+        output::table(out, ["BLOCKED", "CAUSE", "AGE", "MESSAGE"], 4, report.blocked.iter().map(row))?;
         writeln!(out)?;
     }
     let header = ["FUNCTION", "LAST SWEEP", "MODE", "OUTCOME"];

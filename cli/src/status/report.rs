@@ -10,11 +10,12 @@ use joiner_core::api::condition::{
 };
 use joiner_core::api::{NodeClaim, NodePool};
 use joiner_core::catalog::{CapacityType, Catalog};
+use joiner_core::disruption::{self, REMOVAL_BLOCKED};
 use joiner_core::labels;
 use joiner_core::metrics::is_late;
 use joiner_core::quantity::Quantity;
 use joiner_core::resources::{NODES, Resources};
-use joiner_core::snapshot::{NodeRecord, Snapshot};
+use joiner_core::snapshot::{Controls, NodeRecord, Snapshot};
 use joiner_core::wake::Function;
 use serde::Serialize;
 
@@ -29,6 +30,9 @@ pub(super) struct Report {
     pub prices_are_estimates: bool,
     pub pending_pods: Vec<PendingPod>,
     pub drains: Vec<Drain>,
+    /// Whether the whole cluster is.
+    pub paused: bool,
+    pub blocked: Vec<Removal>,
     pub functions: Vec<Sweep>,
     pub notes: Vec<String>,
 }
@@ -40,6 +44,7 @@ pub(super) struct Pool {
     pub ready: bool,
     pub message: Option<String>,
     pub launches_failing: Option<LaunchFailure>,
+    pub paused: bool,
     pub usage: Resources,
     pub limits: Resources,
     pub price_per_hour: f64,
@@ -83,6 +88,15 @@ pub(super) struct Drain {
     pub waiting_for: String,
 }
 
+/// A node that must go, and that the gate holds.
+#[derive(Serialize)]
+pub(super) struct Removal {
+    pub node: String,
+    pub cause: String,
+    pub since: Option<Timestamp>,
+    pub message: String,
+}
+
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 pub(super) struct Sweep {
@@ -99,6 +113,7 @@ pub(super) struct Sweep {
 struct Pair<'a> {
     claim: Option<&'a NodeClaim>,
     node: Option<&'a NodeRecord>,
+    is_leaving: bool,
 }
 
 impl Report {
@@ -123,7 +138,9 @@ impl Report {
             prices_are_estimates: catalog.prices_are_estimates(),
             nodes,
             pending_pods: pending.map(|pod| PendingPod { pod: pod.full_name(), created: pod.created }).collect(),
-            drains: pairs.iter().filter(|pair| pair.is_leaving()).map(Pair::drain).collect(),
+            drains: pairs.iter().filter(|pair| pair.is_leaving).map(Pair::drain).collect(),
+            paused: snapshot.controls.is_paused,
+            blocked: pairs.iter().filter_map(Pair::blocked).collect(),
             functions: Function::ALL.map(|it| sweep(it.name(), heartbeats.get(it.name()), now)).into(),
             notes,
         }
@@ -137,10 +154,10 @@ fn pairs(snapshot: &Snapshot) -> Vec<Pair<'_>> {
     let mut pairs = Vec::new();
     for claim in &snapshot.claims {
         let node = claim.provider_id().and_then(|id| unpaired[by_id.remove(id)?].take());
-        pairs.push(Pair { claim: Some(claim), node });
+        pairs.push(Pair::new(snapshot, Some(claim), node));
     }
     let claimless = unpaired.into_iter().flatten().filter(|node| node.labels.contains_key(labels::NODE_POOL));
-    pairs.extend(claimless.map(|node| Pair { claim: None, node: Some(node) }));
+    pairs.extend(claimless.map(|node| Pair::new(snapshot, None, Some(node))));
     pairs
 }
 
@@ -150,7 +167,7 @@ fn price<'a>(machines: impl IntoIterator<Item = &'a Machine>) -> f64 {
 
 fn pool(pool: &NodePool, pairs: &[Pair], machines: &[Machine]) -> Pool {
     let (mut usage, mut count) = (Resources::new(), 0);
-    for pair in pairs.iter().filter(|pair| pair.label(labels::NODE_POOL) == Some(pool.name()) && !pair.is_leaving()) {
+    for pair in pairs.iter().filter(|pair| pair.label(labels::NODE_POOL) == Some(pool.name()) && !pair.is_leaving) {
         let reported = pair.node.map(|node| &node.capacity).filter(|capacity| !capacity.is_empty());
         usage += reported.or(pair.claim.map(|claim| &claim.status.capacity)).unwrap_or(&Resources::new());
         count += 1;
@@ -163,6 +180,7 @@ fn pool(pool: &NodePool, pairs: &[Pair], machines: &[Machine]) -> Pool {
         ready: pool.is_ready(),
         message: message.filter(|message| !message.is_empty()),
         launches_failing: failing.map(|it| LaunchFailure { reason: it.reason.clone(), message: it.message.clone() }),
+        paused: Controls::default().pauses(Some(pool)),
         usage,
         limits: pool.spec.limits.clone(),
         price_per_hour: price(machines.iter().filter(|machine| machine.node_pool.as_deref() == Some(pool.name()))),
@@ -180,7 +198,11 @@ fn sweep(name: &'static str, heartbeat: Option<&Heartbeat>, now: Timestamp) -> S
     }
 }
 
-impl Pair<'_> {
+impl<'a> Pair<'a> {
+    fn new(snapshot: &Snapshot, claim: Option<&'a NodeClaim>, node: Option<&'a NodeRecord>) -> Self {
+        Self { claim, node, is_leaving: snapshot.is_leaving(claim, node) }
+    }
+
     fn label(&self, key: &str) -> Option<&str> {
         self.claim.and_then(|claim| claim.label(key)).or_else(|| self.node?.labels.get(key).map(String::as_str))
     }
@@ -190,13 +212,22 @@ impl Pair<'_> {
         self.claim.and_then(|claim| claim.annotation(key)).or_else(on_node)
     }
 
-    fn is_leaving(&self) -> bool {
-        self.claim.is_some_and(NodeClaim::is_deleting) || self.node.is_some_and(|node| node.is_deleting)
+    fn blocked(&self) -> Option<Removal> {
+        let node = self.node.filter(|_| !self.is_leaving)?;
+        let (cause, since, message) = match self.claim {
+            Some(claim) => {
+                claim.condition(REMOVAL_BLOCKED).map(|it| (it.reason.clone(), it.since(), it.message.clone()))?
+            }
+            None => disruption::unclaimed(node).map(|it| (format!("{:?}", it.cause), None, it.message))?,
+        };
+        // As `explain` spells it.
+        let cause = cause.chars().take(1).flat_map(char::to_lowercase).chain(cause.chars().skip(1)).collect();
+        Some(Removal { node: node.name.clone(), cause, since, message })
     }
 
     fn state(&self) -> &'static str {
         match (self.claim, self.node) {
-            _ if self.is_leaving() => "Leaving",
+            _ if self.is_leaving => "Leaving",
             (Some(claim), _) if claim.provider_id().is_none() => "Launching",
             (Some(claim), _) if !claim.is_true(INITIALIZED) => "Starting",
             (_, Some(node)) if node.is_ready && node.is_cordoned && !node.is_held() => "Cordoned",
@@ -228,7 +259,7 @@ impl Pair<'_> {
             node: self.node.map(|node| node.name.clone()),
             node_claim: self.claim.map(|claim| claim.name().to_owned()),
             reason: self.annotation(DEPARTURE_REASON).map(str::to_owned),
-            since: self.claim.and_then(|claim| Some(claim.metadata.deletion_timestamp.as_ref()?.0)),
+            since: self.claim.and_then(NodeClaim::leaving_since),
             deadline: self.annotation(TERMINATION_TIMESTAMP).and_then(|text| text.trim().parse().ok()),
             waiting_for: self.claim.map_or("see the node's events; it has no NodeClaim", awaited).to_owned(),
         }

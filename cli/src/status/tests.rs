@@ -59,3 +59,28 @@ fn a_leaving_node_costs_money_but_not_limits_and_a_silent_function_is_late() {
         assert!(printed.contains(part), "{part:?} is not in {printed}");
     }
 }
+
+#[test]
+fn a_deleted_pools_node_shows_what_blocks_it_and_not_as_a_drain() {
+    let now: Timestamp = "2026-01-01T12:00:00Z".parse().unwrap();
+    let mut deleted = claim("a");
+    deleted["metadata"]["deletionTimestamp"] = json!("2026-01-01T11:00:00Z");
+    deleted["metadata"]["ownerReferences"] =
+        json!([{"apiVersion": "v", "kind": "NodePool", "name": "general", "uid": "u"}]);
+    deleted["status"]["conditions"] = json!([
+        {"type": "Registered", "status": "True"},
+        {"type": "RemovalBlocked", "status": "True", "reason": "NoRoom", "message": "full", "lastTransitionTime": "2026-01-01T11:55:00Z"},
+    ]);
+    let node = json!({"metadata": {"name": "node-a"}, "spec": {"providerID": deleted["status"]["providerID"]}});
+    let mut snapshot = Snapshot::default();
+    snapshot.claims.push(from_value(deleted).unwrap());
+    snapshot.add_node(&from_value(node).unwrap()).unwrap();
+    snapshot.controls.is_paused = true;
+
+    let report = Report::new(&snapshot, &Catalog::built_in(), &BTreeMap::new(), Vec::new(), now);
+    let mut printed = Vec::new();
+    print::tables(&mut printed, &report, now).unwrap();
+    let printed = String::from_utf8(printed).unwrap().split_whitespace().collect::<Vec<_>>().join(" ");
+    assert!(report.drains.is_empty() && printed.contains("node-a noRoom 5m full"), "{printed}");
+    assert!(printed.contains("The cluster is paused"));
+}

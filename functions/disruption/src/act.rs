@@ -41,12 +41,8 @@ pub(crate) async fn do_jobs(invocation: &Invocation, lease: &mut HeldLease, deci
         });
         is_held && invocation.has_time_for(TIME_FOR_JOBS)
     };
-    if may_go_on().await {
-        give_hints(invocation, decision).await;
-    }
-    // It opens the nodes that a move has held, whether that goes on or is undone.
-    let holds = decision.hints.iter().any(|(_, edit)| matches!(edit, NodeEdit::Hold { .. }));
-    if holds || decision.jobs.iter().any(|job| job.stage == Stage::RollBack) {
+    // It opens the replacements of a move, whether that goes on or is undone.
+    if decision.jobs.iter().any(|job| matches!(job.stage, Stage::Commit | Stage::RollBack)) {
         outcome.to_wake.insert(Function::Lifecycle);
     }
     for jobs in decision.jobs.chunks(AT_ONCE) {
@@ -70,21 +66,12 @@ pub(crate) async fn do_jobs(invocation: &Invocation, lease: &mut HeldLease, deci
     outcome
 }
 
-pub(crate) async fn give_hints(invocation: &Invocation, decision: &Decision) {
-    let give = stream::iter(&decision.hints).for_each_concurrent(AT_ONCE, |(node, edit)| async move {
-        if let Err(error) = edit_node(invocation, node, *edit).await {
-            tracing::warn!(node, %error, "cannot steer pods");
-        }
-    });
-    give.await;
-}
-
 pub(crate) async fn keep_up(invocation: &Invocation, actions: &[Action]) {
     let write = stream::iter(actions).for_each_concurrent(AT_ONCE, |action| async move {
         if let Err(error) = take(invocation, action).await
             && !error.is_outdated()
         {
-            invocation.report(&anyhow::Error::new(error).context("updating a claim's conditions"));
+            invocation.report(&anyhow::Error::new(error).context("bringing a claim or node up to date"));
         }
     });
     write.await;
@@ -125,6 +112,7 @@ async fn do_job(invocation: &Invocation, job: &Job, lease: &Mutex<&mut HeldLease
         Stage::RollBack => invocation.count(metrics::MOVES_ROLLED_BACK, reason, 1),
         _ => {}
     }
+    job.interruptions.iter().for_each(|kind| invocation.count(metrics::INTERRUPTIONS, Some(kind.as_str()), 1));
     if job.stage == Stage::Commit && job.saving > 0.0 {
         invocation.measure(metrics::MOVE_SAVING, None, job.saving);
     }
@@ -138,11 +126,15 @@ async fn take(invocation: &Invocation, action: &Action) -> Result<Option<NodeCla
         async |before: &NodeClaim, after| cluster.update(&cluster.update_status(before, after).await?, after).await;
     match action {
         Action::UpdateClaim { before, after } => return update(before, after).await.map(Some),
-        Action::RetireClaim { before, after } => {
-            cluster.delete_once(&update(before, after).await?).await?;
+        Action::DrainClaim { before, after, .. } => {
+            update(before, after).await?;
             invocation.count(metrics::NODECLAIMS_DISRUPTED, before.pool_name(), 1);
         }
-        Action::DiscardClaim(claim) => cluster.delete_unchanged(&**claim).await?,
+        Action::RetireClaim { before, after, permit } => {
+            cluster.delete_once(&update(before, after).await?, *permit).await?;
+            invocation.count(metrics::NODECLAIMS_DISRUPTED, before.pool_name(), 1);
+        }
+        Action::DiscardClaim(claim, permit) => cluster.delete_unchanged(&**claim, *permit).await?,
         Action::CreateClaim(claim) => {
             let created = cluster.create(&**claim).await?;
             tracing::info!(nodeclaim = created.name(), nodepool = created.pool_name(), "created nodeclaim");
@@ -161,8 +153,8 @@ async fn edit_node(invocation: &Invocation, name: &str, edit: NodeEdit) -> Resul
 fn concerns(action: &Action) -> &'static [Function] {
     match action {
         Action::CreateClaim(_) => &[Function::Provisioner],
-        Action::RetireClaim { .. } => &[Function::Provisioner, Function::Termination],
-        Action::DiscardClaim(_) => &[Function::Lifecycle, Function::Termination],
+        Action::DrainClaim { .. } | Action::RetireClaim { .. } => &[Function::Provisioner, Function::Termination],
+        Action::DiscardClaim(..) => &[Function::Lifecycle, Function::Termination],
         Action::UpdateClaim { .. } | Action::EditNode(..) => &[],
     }
 }
@@ -170,6 +162,7 @@ fn concerns(action: &Action) -> &'static [Function] {
 fn describe(stage: Stage) -> &'static str {
     match stage {
         Stage::Begin => "begin the move",
+        Stage::Taint => "taint the nodes",
         Stage::Commit => "commit the move",
         Stage::RollBack => "undo the move",
         Stage::Remove => "begin the removal",

@@ -1,4 +1,4 @@
-//! Removes and replaces nodes by choice: consolidation, drift, expiry, repair and static pools.
+//! Removes and replaces nodes by moves: for their price, for drift, expiry, repair or maintenance, or for their pool.
 
 mod act;
 mod look;
@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use joiner_core::disruption::Decision;
+use joiner_core::metrics;
 use joiner_runtime::{Function, Invocation, Supply, time_until};
 use tokio::time::timeout_at;
 
@@ -31,15 +32,23 @@ async fn handle(invocation: &Invocation) -> Result<()> {
         return observe::report(invocation, &mut supply).await;
     }
     // Most looks find nothing to do, and those must not keep the lease from the provisioner.
-    let survey = look::decide(invocation, &mut supply, Purpose::Survey).await?;
+    let (survey, history) = look::decide(invocation, &mut supply, Purpose::Survey).await?;
+    if invocation.is_sweep() {
+        invocation.measure(metrics::BLOCKED_NODES, None, survey.blocked as f64);
+        invocation.measure(metrics::NODES_BLOCKED_TOO_LONG, None, survey.blocked_too_long as f64);
+    }
     if survey.jobs.is_empty() {
-        act::give_hints(invocation, &survey).await;
+        look::remember(&invocation.cluster, &history, &survey.history).await?;
         return conclude(invocation, survey, act::Outcome::default()).await;
     }
     let Some(mut lease) = invocation.take_lease().await? else {
         return invocation.wake_after(Function::Disruption, SOON).await;
     };
-    let decision = match look::decide(invocation, &mut supply, Purpose::Act).await {
+    let decided = async {
+        let (decision, history) = look::decide(invocation, &mut supply, Purpose::Act).await?;
+        look::remember(&invocation.cluster, &history, &decision.history).await.map(|()| decision)
+    };
+    let decision = match decided.await {
         Ok(decision) => decision,
         Err(error) => {
             lease.release().await;
@@ -63,11 +72,21 @@ async fn conclude(invocation: &Invocation, decision: Decision, outcome: act::Out
     if let Some(wait) =
         decision.look_again.map(time_until).into_iter().chain(outcome.is_unfinished.then_some(SOON)).min()
     {
-        invocation.wake_after(Function::Disruption, wait.max(SHORTEST_PAUSE)).await?;
+        let wait = wait.max(SHORTEST_PAUSE);
+        // The waits between a drain's rounds grow, and so end by themselves.
+        if decision.paces_drains {
+            invocation.look_again_after(wait).await?
+        } else {
+            invocation.wake_after(Function::Disruption, wait).await?
+        }
     }
     let _unsent = timeout_at(invocation.deadline, async {
-        invocation.cluster.notify_all(&outcome.notices).await;
         act::keep_up(invocation, &decision.upkeep).await;
+        // The provisioner buys a node for the pods of a later round if their room has been taken.
+        for function in [Function::Termination, Function::Provisioner].into_iter().filter(|_| decision.paces_drains) {
+            invocation.wake(function).await.unwrap_or_else(|error| invocation.report(&error));
+        }
+        invocation.cluster.notify_all(&outcome.notices).await;
         act::stamp(invocation, &decision.stamps).await;
         if invocation.is_sweep() {
             invocation.cluster.notify_all(&decision.reminders).await;

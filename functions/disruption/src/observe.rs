@@ -9,7 +9,7 @@ use crate::look::{self, Purpose};
 
 pub(crate) async fn report(invocation: &Invocation, supply: &mut Supply) -> Result<()> {
     let rehearsal = supply.rehearse(invocation).await?;
-    let decision = look::decide(invocation, supply, Purpose::Observe).await?;
+    let (decision, _) = look::decide(invocation, supply, Purpose::Observe).await?;
     for job in decision.jobs.iter().filter(|job| invocation.is_news((job.stage as u8, job.reason.as_str(), &job.nodes)))
     {
         act::log(job, "would ");

@@ -9,7 +9,6 @@ use jiff::{SignedDuration, Timestamp};
 use joiner_core::api::NodeClaim;
 use joiner_core::launch::InstancePlacement;
 use joiner_runtime::Invocation;
-use tokio::time::timeout;
 
 const KEPT_FOR: SignedDuration = SignedDuration::from_mins(5);
 const TIME_FOR_EC2: Duration = Duration::from_secs(20);
@@ -33,16 +32,16 @@ impl Placements {
             self.since = now;
         }
         let mut missing = Vec::new();
-        for id in claims.iter().filter(|claim| !claim.is_deleting()).filter_map(NodeClaim::instance_id) {
+        let launched = claims.iter().filter(|claim| !claim.is_deleting());
+        for (id, provider_id) in launched.filter_map(|claim| claim.instance_id().zip(claim.provider_id())) {
             // A reservation that has ended leaves its instance running, and is no reason to replace that.
             match earlier.remove_entry(id).filter(|(_, placement)| placement.reservation.is_none()) {
                 Some((id, placement)) => _ = self.known.insert(id, placement),
-                None => missing.push(id.to_owned()),
+                None => missing.push(provider_id),
             }
         }
-        let listed = timeout(TIME_FOR_EC2, invocation.cloud.instances(&missing)).await;
-        let listed = listed.context("EC2 did not answer in time")?.context("checking instances for drift")?;
-        self.known.extend(listed.into_iter().map(|(id, instance)| (id, instance.placement)));
-        Ok(())
+        let lookup = invocation.cloud.look_up(missing, TIME_FOR_EC2).await;
+        self.known.extend(lookup.found.into_iter().map(|(id, instance)| (id, instance.placement)));
+        lookup.error.map_or(Ok(()), Err).context("checking instances for drift")
     }
 }

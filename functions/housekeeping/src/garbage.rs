@@ -6,9 +6,8 @@ use anyhow::{Context, Result};
 use futures::{StreamExt, future, stream};
 use jiff::Timestamp;
 use joiner_core::api::NodeClaim;
-use joiner_core::drain::Departure;
 use joiner_core::garbage::{self, Action, Facts};
-use joiner_core::metrics;
+use joiner_core::{drain, metrics};
 use joiner_runtime::{Function, Invocation, is_outdated};
 
 /// `TerminateInstances` refills at five calls a second.
@@ -57,7 +56,10 @@ pub(crate) async fn collect(invocation: &Invocation) -> Result<()> {
         Err(error) => invocation.report(&error.context(format!("cannot {}", describe(action)))),
     });
     take.await;
-    if !decision.actions.is_empty() {
+    if decision.actions.iter().any(|action| matches!(action, Action::Claim(_))) {
+        invocation.wake(Function::Provisioner).await?;
+    }
+    if decision.actions.iter().any(|action| matches!(action, Action::Terminate { .. } | Action::DeleteClaim { .. })) {
         invocation.wake(Function::Termination).await?;
     }
     Ok(())
@@ -66,22 +68,21 @@ pub(crate) async fn collect(invocation: &Invocation) -> Result<()> {
 async fn apply(invocation: &Invocation, action: &Action<'_>) -> Result<()> {
     let cluster = &invocation.cluster;
     match action {
-        Action::Terminate { instance, nodes } => {
-            for result in invocation.cloud.terminate(&[instance.to_string()]).await.into_values() {
+        Action::Terminate { instance, nodes, permit } => {
+            for result in invocation.cloud.terminate(&[(instance.to_string(), *permit)]).await.into_values() {
                 if let Err(error) = result {
-                    let departure = Departure { claim: None, nodes: nodes.clone() };
-                    cluster.notify_all(&departure.termination_failed(&error.to_string())).await;
+                    cluster.notify_all(&drain::termination_failed(None, nodes, &error.to_string())).await;
                     return Err(error.into());
                 }
             }
             for node in nodes {
-                cluster.delete(*node).await?;
+                cluster.delete(*node, *permit).await?;
             }
         }
-        // Only as it was written: without the finalizer, the Node would go with no drain.
-        Action::Drain { node, marked } => cluster.delete_once(&cluster.update(*node, &**marked).await?).await?,
-        Action::DeleteClaim { claim, marked } => {
-            cluster.delete_once(&cluster.update(*claim, &**marked).await?).await?;
+        Action::Mark { node, marked } => drop(cluster.update(*node, &**marked).await?),
+        Action::Claim(claim) => drop(cluster.create(&**claim).await?),
+        Action::DeleteClaim { claim, marked, permit } => {
+            cluster.delete_once(&cluster.update(*claim, &**marked).await?, *permit).await?;
             invocation.count(metrics::NODECLAIMS_DISRUPTED, claim.pool_name(), 1);
         }
     }
@@ -91,9 +92,10 @@ async fn apply(invocation: &Invocation, action: &Action<'_>) -> Result<()> {
 fn describe(action: &Action) -> String {
     match action {
         Action::Terminate { instance, .. } => format!("end instance {instance}, which has no NodeClaim"),
-        Action::Drain { node, .. } => {
-            format!("drain node {}, which has no NodeClaim", node.metadata.name.as_deref().unwrap_or_default())
+        Action::Mark { node, .. } => {
+            format!("note whether node {} has a NodeClaim", node.metadata.name.as_deref().unwrap_or_default())
         }
+        Action::Claim(claim) => format!("make NodeClaim {}, to replace a node that has none", claim.name()),
         Action::DeleteClaim { claim, .. } => format!("delete NodeClaim {}, whose instance is gone", claim.name()),
     }
 }

@@ -11,10 +11,11 @@ use joiner_core::interruption::{self, Decision, Departure, Finding, Policy};
 use joiner_core::metrics;
 use joiner_runtime::{Function, Invocation, is_outdated};
 use k8s_openapi::api::core::v1::Node;
-use tokio::time::timeout_at;
+use tokio::time::{Duration, timeout, timeout_at};
 
 const CLAIMS_AT_ONCE: usize = 16;
 const MOST_TRIES: u32 = 5;
+const TIME_FOR_A_TAINT: Duration = Duration::from_secs(3);
 
 /// A claim, and what was found about its instance.
 pub(crate) struct Case<'a> {
@@ -42,7 +43,7 @@ pub(crate) fn rehearse(invocation: &Invocation, cases: &[Case]) {
         let (nodeclaim, decision) = (case.claim.name(), case.decide(case.claim));
         let reason = decision.departure.as_ref().map(|departure| departure.kind.as_str());
         let action = match reason {
-            Some(_) if decision.deletes_claim() => "delete",
+            Some(_) if decision.deletes_claim().is_some() => "delete",
             _ if decision.claim != *case.claim => "update",
             _ => continue,
         };
@@ -69,6 +70,11 @@ pub(crate) async fn carry_out<'a>(invocation: &Invocation, cases: &[Case<'a>]) -
     // Also after a repeat, since the first call may have ended just here.
     if results.iter().any(|(_, decision, result)| decision.departure.is_some() && result.is_ok()) {
         hand_over(invocation).await;
+    }
+    if results.iter().any(|(_, decision, _)| decision.is_due_for_replacement)
+        && let Err(error) = invocation.wake(Function::Disruption).await
+    {
+        invocation.report(&error);
     }
     let mut outcome = Outcome { failed: HashSet::new(), notices: Vec::new() };
     for (claim, decision, result) in results {
@@ -134,18 +140,32 @@ async fn write(invocation: &Invocation, case: &Case<'_>, claim: &NodeClaim) -> R
         update_node().await?;
     }
     let stored = cluster.update(claim, &decision.claim).await.context("cannot update the claim")?;
+    let mut notices = decision.notices(node.as_ref());
     if let Some(departure) = decision.departure {
         if departure.is_news {
             count(invocation, case, departure);
         }
-        // Only once the claim says why. A failed check may pass again, and nothing would reopen the node.
-        update_node().await?;
+        // Only once the claim says why, so that no node is ever closed without a reason.
+        if decision.needs_taint() {
+            update_node().await?;
+        } else {
+            notices.extend(taint_or_report(update_node(), claim).await?);
+        }
     }
-    if decision.deletes_claim() {
-        cluster.delete_once(&stored).await.context("cannot delete the claim")?;
+    if let Some(permit) = decision.deletes_claim() {
+        cluster.delete_once(&stored, permit).await.context("cannot delete the claim")?;
         invocation.count(metrics::NODECLAIMS_DISRUPTED, claim.pool_name(), 1);
     }
-    Ok(decision.notices(node.as_ref()))
+    Ok(notices)
+}
+
+/// The replacement and the drain wait for no webhook. The drain tries the taint again.
+async fn taint_or_report(taint: impl Future<Output = Result<()>>, claim: &NodeClaim) -> Result<Option<Notice>> {
+    match timeout(TIME_FOR_A_TAINT, taint).await.context("the API server gave no answer in time").flatten() {
+        Ok(()) => Ok(None),
+        Err(error) if is_outdated(&error) => Err(error),
+        Err(error) => Ok(Some(Notice::warning(claim, "FailedTainting", format!("Cannot taint the node: {error:#}")))),
+    }
 }
 
 async fn node_of(invocation: &Invocation, claim: &NodeClaim) -> Result<Option<Node>> {

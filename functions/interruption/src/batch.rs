@@ -41,7 +41,7 @@ async fn record(invocation: &Invocation, events: &[(&Message, Event)]) -> Result
     if events.is_empty() {
         return Ok(());
     }
-    let list = async { invocation.cluster.list::<NodeClaim>().await.context("listing NodeClaims") };
+    let list = async { invocation.cluster.list_if_defined::<NodeClaim>().await.context("listing NodeClaims") };
     let (may_act, claims) = future::try_join(invocation.may_act(), list).await?;
     let mut news = news(events);
     let mut cases = cases(&claims.items, &news);

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use anyhow::{Context, Result};
-use joiner_core::api::{NodeClaim, NodePool, Notice};
+use joiner_core::api::{NodeClaim, Notice};
 use joiner_core::interruption::Policy;
 use joiner_runtime::Invocation;
 
@@ -15,14 +15,9 @@ pub(crate) struct Policies {
 
 impl Policies {
     pub(crate) async fn read(invocation: &Invocation) -> Result<Self> {
-        let mut pools = invocation.cluster.list::<NodePool>().await.context("listing NodePools")?;
-        // The choices are annotations, which hold even where the spec cannot be read.
-        for unreadable in pools.unreadable {
-            let metadata = serde_json::from_value(unreadable.json["metadata"].clone()).context("reading a NodePool")?;
-            pools.items.push(NodePool { metadata, ..NodePool::default() });
-        }
+        let pools = invocation.cluster.pools_or_their_metadata().await.context("listing NodePools")?;
         let mut policies = Self::default();
-        for pool in &pools.items {
+        for pool in &pools {
             let (policy, warnings) = Policy::of(pool);
             policies.by_pool.insert(pool.name().to_owned(), policy);
             policies.warnings.extend(warnings);

@@ -89,8 +89,8 @@ async fn write(invocation: &Invocation, Case { node, decision, sent_at, .. }: &C
         tracing::info!(node = node.metadata.name, reason = decision.departure.kind.as_str(), "interrupted node");
         act::measure(invocation, decision.departure, Some(*sent_at));
     }
-    if stored.metadata.deletion_timestamp.is_none() {
-        invocation.cluster.delete_unchanged(&stored).await.context("cannot delete the node")?;
+    if let Some(permit) = decision.permit {
+        invocation.cluster.delete_unchanged(&stored, permit).await.context("cannot delete the node")?;
     }
     Ok(())
 }

@@ -3,6 +3,7 @@
 use anyhow::{Context, Result};
 use jiff::Timestamp;
 use joiner_core::api::{NodeClaim, finalizers};
+use joiner_core::gate;
 use joiner_core::lifecycle::{Action, Decision, Step, reason};
 use joiner_core::{metrics, steering};
 use joiner_runtime::Invocation;
@@ -48,10 +49,13 @@ async fn apply(invocation: &Invocation, claim: &NodeClaim, action: &Action) -> R
         Action::RemoveFinalizer => finalizers::remove_termination(&mut changed),
         Action::UpdateNode { before, after } => drop(cluster.update(&**before, &**after).await?),
         Action::HoldByTaint(node) => cluster.edit(node, steering::by_taint).await?,
-        Action::DeleteClaim => cluster.delete_once(claim).await?,
+        Action::DeleteClaim => cluster.delete_once(claim, gate::check_unregistered(claim)?).await?,
         Action::TagInstance { instance_id, tags } => drop(cloud.tag_instance(instance_id, tags).await?),
         Action::TerminateInstances(ids) => {
-            for result in cloud.terminate(ids).await.into_values() {
+            let permit = gate::check_unregistered(claim)?;
+            for result in
+                cloud.terminate(&Vec::from_iter(ids.iter().map(|id| (id.clone(), permit)))).await.into_values()
+            {
                 result?;
             }
         }

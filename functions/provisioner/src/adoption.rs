@@ -1,4 +1,4 @@
-//! Taking over the claims that Karpenter had not finished launching.
+//! Finding the instances of restored claims, and of those that Karpenter had not finished launching.
 
 use std::collections::{BTreeSet, HashSet};
 
@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 use futures::future::join_all;
 use jiff::Timestamp;
 use joiner_cluster::{Error, HeldLease};
-use joiner_core::api::{self, NodeClaim};
+use joiner_core::api::{self, NodeClaim, Notice};
 use joiner_core::launch::{self, Adoption};
 use joiner_runtime::{Function, Invocation, Supply};
 
@@ -19,7 +19,7 @@ const CLAIMS_AT_ONCE: usize = 20;
 pub(crate) async fn adopt(invocation: &Invocation, supply: &Supply) -> Result<()> {
     if let Some(mut lease) = invocation.take_lease().await? {
         // After a failure a write may yet land. The lease then runs out by itself, so nobody adopts meanwhile.
-        adopt_all(invocation, supply, &mut lease).await.context("adopting Karpenter's claims")?;
+        adopt_all(invocation, supply, &mut lease).await.context("adopting claims")?;
         lease.release().await;
         invocation.wake(Function::Lifecycle).await?;
     }
@@ -68,7 +68,13 @@ pub(crate) fn awaits(claim: &NodeClaim, supply: &Supply) -> bool {
 }
 
 async fn store(invocation: &Invocation, adoption: &Adoption<'_>) -> Result<(), Error> {
-    let (cluster, Adoption { before, after, .. }) = (&invocation.cluster, adoption);
+    let (cluster, Adoption { before, after, obsolete, .. }) = (&invocation.cluster, adoption);
+    if let Some(permit) = obsolete {
+        cluster.delete_unchanged(*before, *permit).await?;
+        let message = "The claim was made for an instance that is gone or has another claim, so it is not launched";
+        cluster.notify(&Notice::warning(*before, "InstanceGone", message)).await;
+        return Ok(());
+    }
     match after.instance_id() {
         Some(_) => cluster.update_status(&cluster.update(*before, after).await?, after).await?,
         None => cluster.update(&cluster.update_status(*before, after).await?, after).await?,

@@ -11,13 +11,13 @@ use futures::{FutureExt, StreamExt, future, stream};
 use jiff::Timestamp;
 use joiner_core::drain::{self, Decision, Departure};
 use joiner_runtime::{Function, Invocation, is_outdated, time_until};
-use tokio::time::timeout;
+use tokio::time::{timeout, timeout_at};
 
 use crate::steps::{Progress, Steps};
 use crate::view::{Objects, View};
 
 const NODES_AT_ONCE: usize = 32;
-/// A node whose reads or writes hang gives up its turn after this long.
+/// A node whose writes hang gives up its turn after this long.
 const TIME_FOR_A_NODE: Duration = Duration::from_secs(10);
 const SOON: Duration = Duration::from_secs(1);
 
@@ -79,15 +79,17 @@ async fn handle(invocation: &Invocation) -> Result<()> {
 async fn take_turn(invocation: &Invocation, view: &View<'_>, steps: &Steps<'_>, departure: &Departure<'_>) -> Progress {
     let mut progress = Progress::default();
     let turn = async {
-        let Decision { actions, terminate, notices, reminders, look_again } = view.decide(departure).await;
+        // The volumes are read once for all nodes, which takes long in a large cluster.
+        let decision = timeout_at(invocation.deadline, view.decide(departure)).await.context("ran out of time")?;
+        let Decision { actions, terminate, notices, reminders, look_again } = decision;
         progress.look_again = look_again;
-        steps.take(departure, &actions, &mut progress).await?;
+        timeout(TIME_FOR_A_NODE, steps.take(departure, &actions, &mut progress)).await.context("ran out of time")??;
         progress.terminate = terminate;
         progress.notices.extend(notices);
         progress.notices.extend(reminders.into_iter().filter(|_| invocation.is_sweep()));
-        Ok(())
+        anyhow::Ok(())
     };
-    let outcome = timeout(TIME_FOR_A_NODE, turn).await.context("ran out of time").flatten();
+    let outcome = turn.await;
     match outcome {
         Ok(()) => {}
         Err(error) if is_outdated(&error) => progress.is_unsettled = true,
@@ -103,10 +105,14 @@ async fn terminate(invocation: &Invocation, mut finished: Vec<(&Departure<'_>, P
     let ids: Vec<_> = finished.iter().filter_map(|(_, progress)| progress.terminate.clone()).collect();
     let mut results = invocation.cloud.terminate(&ids).await;
     for (departure, progress) in &mut finished {
-        match progress.terminate.as_ref().and_then(|id| results.remove_entry(id)) {
+        match progress.terminate.as_ref().and_then(|(id, _)| results.remove_entry(id)) {
             Some((instance, Ok(_))) => tracing::info!(instance, "terminating instance"),
             Some((instance, Err(error))) => {
-                progress.notices.extend(departure.termination_failed(&error.to_string()));
+                progress.notices.extend(drain::termination_failed(
+                    departure.claim,
+                    &departure.nodes,
+                    &error.to_string(),
+                ));
                 invocation.report(&anyhow::Error::new(error).context(format!("terminating instance {instance}")));
             }
             None => {}

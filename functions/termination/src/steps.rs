@@ -2,12 +2,13 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use futures::{StreamExt, future, stream};
 use jiff::Timestamp;
 use joiner_cluster::{Evictor, Object, Removed};
 use joiner_core::api::{NodeClaim, Notice, condition, finalizers};
 use joiner_core::drain::{Action, Departure, Removal};
+use joiner_core::gate::Permit;
 use joiner_core::{labels, metrics};
 use joiner_runtime::Invocation;
 use k8s_openapi::api::core::v1::Node;
@@ -22,7 +23,7 @@ const TIME_FOR_A_POD_IN_A_SWEEP: Duration = Duration::from_secs(7);
 /// What one departure's turn leaves for the invocation to do.
 #[derive(Default)]
 pub(crate) struct Progress {
-    pub terminate: Option<String>,
+    pub terminate: Option<(String, Permit)>,
     pub notices: Vec<Notice>,
     pub look_again: Option<Timestamp>,
     /// Something has just changed, so the next step may be possible at once.
@@ -37,9 +38,10 @@ pub(crate) struct Steps<'a> {
 
 pub(crate) fn describe(action: &Action) -> &'static str {
     match action {
-        Action::UpdateNode { .. } => "taint the node",
-        Action::DeleteNode(_) => "delete the node",
-        Action::DeleteClaim => "delete the claim",
+        Action::CloseNode { .. } => "taint the node",
+        Action::DetachNode { .. } => "free the node from its claim",
+        Action::DeleteNode(..) => "delete the node",
+        Action::DeleteClaim(_) => "delete the claim",
         Action::AnnotateClaim { .. } => "record the deadline",
         Action::HandOver { .. } => "start a pod's successor",
         Action::RemovePods(_) => "evict pods",
@@ -79,12 +81,28 @@ impl<'a> Steps<'a> {
     ) -> Result<()> {
         let (cluster, node) = (&self.invocation.cluster, departure.name());
         match (action, claim) {
-            (Action::UpdateNode { before, after }, _) => {
-                cluster.update(&**before, &**after).await?;
-                tracing::info!(node, "tainted node");
-                progress.needs_provisioner = true;
+            (Action::CloseNode { before, after, is_optional }, claim) => {
+                match cluster.update(&**before, &**after).await {
+                    Ok(_) => {
+                        tracing::info!(node, "tainted node");
+                        progress.needs_provisioner = true;
+                    }
+                    Err(error) if error.is_outdated() => return Err(error.into()),
+                    Err(error) => {
+                        let message = format!("Cannot taint the node: {error}");
+                        progress.notices.push(Notice::warning(&**before, "FailedTainting", &message));
+                        progress
+                            .notices
+                            .extend(claim.as_ref().map(|claim| Notice::warning(claim, "FailedTainting", &message)));
+                        ensure!(*is_optional, error);
+                    }
+                }
             }
-            (Action::DeleteNode(node), _) => cluster.delete(&**node).await?,
+            (Action::DetachNode { before, after }, _) => {
+                cluster.update(&**before, &**after).await?;
+                tracing::warn!(node, "keeping a node whose claim is being deleted");
+            }
+            (Action::DeleteNode(node, permit), _) => cluster.delete(&**node, *permit).await?,
             // A failure must not keep the other pods from going.
             (Action::HandOver { before, after }, _) => match cluster.update(&**before, &**after).await {
                 Ok(pod) => tracing::info!(node, pod = pod.metadata.name, "started a pod's successor"),
@@ -100,8 +118,9 @@ impl<'a> Steps<'a> {
                 self.release(&stored).await?;
                 tracing::info!(node, "deleted node");
             }
-            (Action::DeleteClaim, Some(claim)) => {
-                cluster.delete(claim).await?;
+            // Only as it was read, since its move may have been undone.
+            (Action::DeleteClaim(permit), Some(claim)) => {
+                cluster.delete_unchanged(claim, *permit).await?;
                 progress.needs_provisioner = true;
             }
             (Action::AnnotateClaim { key, value }, Some(claim)) => {
@@ -151,8 +170,8 @@ impl<'a> Steps<'a> {
 
     async fn remove_pods(&self, departure: &Departure<'_>, removals: &[Removal], progress: &mut Progress) {
         let remove = async |removal: &Removal| match removal.grace_seconds {
-            Some(seconds) => self.evictor.delete(&removal.pod, seconds).await,
-            None => self.evictor.evict(&removal.pod).await,
+            Some(seconds) => self.evictor.delete(&removal.pod, seconds, removal.permit).await,
+            None => self.evictor.evict(&removal.pod, removal.permit).await,
         };
         let limit = if self.invocation.is_sweep() { TIME_FOR_A_POD_IN_A_SWEEP } else { TIME_FOR_A_POD };
         let silence = || Ok(Removed::Refused("the API server gave no answer in time; a webhook may be hanging".into()));

@@ -1,37 +1,28 @@
 //! What is read for the decisions. Pods and volumes are read only once a drain has come to them.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::HashSet;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use jiff::{SignedDuration, Timestamp};
-use joiner_cluster::{Cluster, ListParams, Unreadable};
-use joiner_core::api::NodeClaim;
+use joiner_cloud::Lookup;
+use joiner_cluster::{Cluster, ListParams, Position, Unreadable};
+use joiner_core::api::{NodeClaim, NodePool};
 use joiner_core::drain::{self, Decision, Departure, Facts, Pods, Sighting, Starting, Volumes};
-use joiner_core::garbage::Hold;
-use joiner_core::launch::Instance;
+use joiner_core::snapshot::Controls;
 use joiner_runtime::Invocation;
 use k8s_openapi::api::core::v1::{Node, Pod};
 use tokio::sync::{Mutex, OnceCell};
-use tokio::time::timeout;
 
 /// Drains go on without EC2, so they do not wait long for it.
 const TIME_FOR_EC2: Duration = Duration::from_secs(3);
-/// A list of one node's pods can cost the API server a scan of all pods, so more nodes than this share one list.
-const MOST_LISTED_SINGLY: usize = 4;
-/// A shared list is read anew when it is this old.
-const SHARED_FOR: SignedDuration = SignedDuration::from_secs(5);
-
-/// The pods of every leaving node.
-struct SharedPods {
-    began: Timestamp,
-    ended: Timestamp,
-    by_node: BTreeMap<String, Pods>,
-}
+/// The nodes whose turns come within this time read their pods as of the same moment.
+const SHARED_FOR: SignedDuration = SignedDuration::from_secs(1);
 
 pub(crate) struct Objects {
     claims: Vec<NodeClaim>,
     nodes: Vec<Node>,
+    pools: Vec<NodePool>,
     unreadable: Vec<Unreadable>,
 }
 
@@ -39,10 +30,15 @@ impl Objects {
     pub(crate) async fn read(cluster: &Cluster) -> Result<Self> {
         // Nodes first: a claim is older than its node, so no node seems to lack one for the timing alone.
         let nodes = cluster.list_nodes().await.context("listing nodes")?;
-        let claims = cluster.list::<NodeClaim>().await.context("listing NodeClaims")?;
+        let claims = cluster.list_if_defined::<NodeClaim>().await.context("listing NodeClaims")?;
+        // Pools last: one is deleted before its claims are.
+        let is_needed = claims.items.iter().any(|claim| claim.leaving_since().is_some());
+        let pools =
+            if is_needed { cluster.pools_or_their_metadata().await.context("listing NodePools")? } else { Vec::new() };
         Ok(Self {
             claims: claims.items,
             nodes: nodes.items,
+            pools,
             unreadable: [nodes.unreadable, claims.unreadable].concat(),
         })
     }
@@ -52,7 +48,7 @@ impl Objects {
         let ids =
             self.unreadable.iter().flat_map(|it| ["spec", "status"].map(|part| it.json[part]["providerID"].as_str()));
         let in_doubt: HashSet<_> = ids.flatten().collect();
-        let mut departures = drain::departures(&self.claims, &self.nodes);
+        let mut departures = drain::departures(&self.claims, &self.nodes, &self.pools);
         departures.retain(|departure| departure.provider_id().is_none_or(|id| !in_doubt.contains(id)));
         departures
     }
@@ -62,10 +58,11 @@ pub(crate) struct View<'a> {
     invocation: &'a Invocation,
     departures: &'a [Departure<'a>],
     starting: Starting<'a>,
-    hold: Hold,
-    instances: Option<BTreeMap<String, Instance>>,
+    pools: &'a [NodePool],
+    controls: Option<Controls>,
+    instances: Lookup,
     volumes: OnceCell<Option<Volumes>>,
-    shared_pods: Mutex<Option<SharedPods>>,
+    present: Mutex<Option<(Timestamp, Position)>>,
 }
 
 impl<'a> View<'a> {
@@ -74,17 +71,20 @@ impl<'a> View<'a> {
         objects: &'a Objects,
         departures: &'a [Departure<'a>],
     ) -> Self {
-        let ids: Vec<_> = departures.iter().filter_map(Departure::instance_id).map(str::to_owned).collect();
-        let answer = timeout(TIME_FOR_EC2, invocation.cloud.instances(&ids)).await;
-        let instances = answer.context("EC2 did not answer in time").and_then(|answer| Ok(answer?));
+        let provider_ids = departures.iter().filter_map(Departure::provider_id);
+        let (mut instances, controls) =
+            tokio::join!(invocation.cloud.look_up(provider_ids, TIME_FOR_EC2), invocation.cluster.controls());
+        instances.error.take().into_iter().for_each(|error| invocation.report(&error.into()));
+        let controls = controls.context("reading the pause and the CRDs");
         Self {
             invocation,
             departures,
             starting: Starting::among(&objects.claims),
-            hold: Hold::new(&objects.nodes, &objects.claims),
-            instances: instances.inspect_err(|error| invocation.report(error)).ok(),
+            pools: &objects.pools,
+            controls: controls.inspect_err(|error| invocation.report(error)).ok(),
+            instances,
             volumes: OnceCell::new(),
-            shared_pods: Mutex::default(),
+            present: Mutex::default(),
         }
     }
 
@@ -102,13 +102,15 @@ impl<'a> View<'a> {
             }
             None => None,
         };
-        let instance = match self.instances.as_ref().zip(departure.instance_id()) {
-            Some((instances, id)) => instances.get(id).map_or(Sighting::Absent, Sighting::Listed),
-            None => Sighting::NoAnswer,
-        };
-        let (starting, hold, cluster_name) = (&self.starting, &self.hold, &self.invocation.settings.cluster_name);
-        let (pods, surges) = (pods.as_ref(), surges.as_ref());
-        drain::decide(departure, &Facts { pods, volumes, surges, instance, starting, hold, cluster_name }, now)
+        let answer = departure.instance_id().and_then(|id| self.instances.answer(id));
+        let instance = answer.map_or(Sighting::NoAnswer, |found| found.map_or(Sighting::Absent, Sighting::Listed));
+        let (starting, cluster_name) = (&self.starting, &self.invocation.settings.cluster_name);
+        let (pods, surges, pools, controls) = (pods.as_ref(), surges.as_ref(), self.pools, self.controls);
+        drain::decide(
+            departure,
+            &Facts { pods, volumes, surges, instance, starting, pools, controls, cluster_name },
+            now,
+        )
     }
 
     fn known<T>(&self, read: Result<T>) -> Option<T> {
@@ -116,43 +118,24 @@ impl<'a> View<'a> {
     }
 
     async fn read_pods(&self, departure: &Departure<'_>) -> Result<(Timestamp, Pods)> {
-        let (asked, mut pods) = (Timestamp::now(), Pods::default());
-        if self.departures.iter().filter(|each| each.needs_pods()).count() > MOST_LISTED_SINGLY {
-            let mut slot = self.shared_pods.lock().await;
-            let recent = slot.take().filter(|shared| asked.duration_since(shared.ended) < SHARED_FOR);
-            let shared = slot.insert(match recent {
-                Some(shared) => shared,
-                None => self.read_shared_pods().await?,
-            });
-            for own in node_names(departure).filter_map(|name| shared.by_node.get(name)) {
-                pods.readable.extend_from_slice(&own.readable);
-                pods.unreadable += own.unreadable;
-            }
-            return Ok((shared.began, pods));
-        }
+        let (asked, position) = self.present().await?;
+        let mut pods = Pods::default();
         for name in node_names(departure) {
-            let select = ListParams::default().fields(&format!("spec.nodeName={name}"));
-            let read = self.invocation.cluster.visit(select, |pod: Pod| pods.readable.push(pod)).await;
-            pods.unreadable += read.with_context(|| format!("listing the pods of {name}"))?.len();
+            let listed = self.invocation.cluster.pods_on(name, &position).await;
+            let listed = listed.with_context(|| format!("listing the pods of {name}"))?;
+            pods.readable.extend(listed.items);
+            pods.unreadable += listed.unreadable.len();
         }
         Ok((asked, pods))
     }
 
-    async fn read_shared_pods(&self) -> Result<SharedPods> {
-        let began = Timestamp::now();
-        let names = self.departures.iter().flat_map(node_names);
-        let mut by_node: BTreeMap<_, _> = names.map(|name| (name.to_owned(), Pods::default())).collect();
-        let keep = |pod: Pod| {
-            if let Some(pods) = pod.spec.as_ref().and_then(|spec| by_node.get_mut(spec.node_name.as_ref()?)) {
-                pods.readable.push(pod);
-            }
-        };
-        for pod in self.invocation.cluster.visit(ListParams::default(), keep).await.context("listing pods")? {
-            if let Some(pods) = pod.json["spec"]["nodeName"].as_str().and_then(|name| by_node.get_mut(name)) {
-                pods.unreadable += 1;
-            }
+    async fn present(&self) -> Result<(Timestamp, Position)> {
+        let (wanted, mut slot) = (Timestamp::now(), self.present.lock().await);
+        if let Some(recent) = slot.clone().filter(|(asked, _)| wanted.duration_since(*asked) < SHARED_FOR) {
+            return Ok(recent);
         }
-        Ok(SharedPods { began, ended: Timestamp::now(), by_node })
+        let (asked, position) = (Timestamp::now(), self.invocation.cluster.present::<Pod>().await);
+        Ok(slot.insert((asked, position.context("reading the pods' resource version")?)).clone())
     }
 
     async fn read_volumes(&self) -> Result<Volumes> {

@@ -73,6 +73,8 @@ class ControlPlane:
             f"--initial-advertise-peer-urls={peer}",
             f"--initial-cluster=default={peer}",
             "--unsafe-no-fsync",
+            # This etcd cannot be asked for its progress, which a list from the cache waits for.
+            "--experimental-watch-progress-notify-interval=250ms",
         )
         tokens = self._folder / "tokens.csv"
         tokens.write_text(f"{self.access.token},admin,admin,system:masters\n")

@@ -6,6 +6,7 @@ use aws_sdk_ec2::types::{self as ec2, Filter, InstanceStateName, Tag};
 use futures::{StreamExt, stream};
 use jiff::Timestamp;
 use joiner_core::api::tags;
+use joiner_core::gate::Permit;
 use joiner_core::launch::{CLAIM_UID_TAG, EndedInstance, Instance, InstancePlacement, InstanceState};
 
 use crate::error::failed;
@@ -82,7 +83,8 @@ impl Cloud {
     }
 
     /// Starts to terminate each instance, and gives each its own result.
-    pub async fn terminate(&self, ids: &[String]) -> BTreeMap<String, Result<Found>> {
+    pub async fn terminate(&self, permitted: &[(String, Permit)]) -> BTreeMap<String, Result<Found>> {
+        let ids: Vec<_> = permitted.iter().map(|(id, _)| id.clone()).collect();
         let mut results = BTreeMap::new();
         for batch in ids.chunks(BATCH) {
             let result = self.terminate_together(batch.to_vec()).await;

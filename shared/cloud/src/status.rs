@@ -53,6 +53,7 @@ impl Cloud {
 
 fn status(listed: &ec2::InstanceStatus) -> Option<(String, InstanceStatus)> {
     let events = listed.events().iter().map(|event| ScheduledEvent {
+        code: event.code().map(|code| code.as_str().into()).unwrap_or_default(),
         description: event.description().unwrap_or_default().into(),
         not_before: event.not_before().and_then(time),
     });

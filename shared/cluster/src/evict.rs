@@ -1,5 +1,6 @@
 //! Evicting and deleting pods.
 
+use joiner_core::gate::Permit;
 use k8s_openapi::api::core::v1::{ObjectReference, Pod};
 use kube::Config;
 use kube::api::{DeleteParams, EvictParams, Preconditions};
@@ -32,12 +33,12 @@ impl Cluster {
 
 impl Evictor {
     /// Asks the Eviction API, which keeps to the pod's budget.
-    pub async fn evict(&self, pod: &ObjectReference) -> Result<Removed> {
+    pub async fn evict(&self, pod: &ObjectReference, _: Permit) -> Result<Removed> {
         let params = EvictParams { delete_options: Some(only(pod)), ..Default::default() };
         self.send(collection::<Pod>(pod.namespace.as_deref()).evict(name(pod), &params)?).await
     }
 
-    pub async fn delete(&self, pod: &ObjectReference, grace_seconds: u32) -> Result<Removed> {
+    pub async fn delete(&self, pod: &ObjectReference, grace_seconds: u32, _: Permit) -> Result<Removed> {
         let params = only(pod).grace_period(grace_seconds);
         self.send(collection::<Pod>(pod.namespace.as_deref()).delete(name(pod), &params)?).await
     }

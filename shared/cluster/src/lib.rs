@@ -3,6 +3,7 @@
 mod apply;
 mod client;
 mod config;
+mod controls;
 mod error;
 mod event;
 mod evict;
@@ -14,6 +15,7 @@ mod mirror;
 mod nominate;
 mod overlays;
 mod owners;
+mod pod_history;
 mod read;
 mod snapshot;
 mod store;
@@ -23,6 +25,7 @@ mod watch;
 mod write;
 
 pub use client::Cluster;
+pub use controls::PAUSE_CONFIG_MAP;
 pub use error::{Error, Result};
 pub use evict::{Evictor, Removed};
 pub use heartbeat::Heartbeat;

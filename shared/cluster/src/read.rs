@@ -1,14 +1,14 @@
-//! Reads. All but `cached_pods_on` are consistent: they name no resource version, so no stale cache serves them.
+//! Reads. No stale cache serves any but `cached_pods_on`.
 
 use k8s_openapi::api::core::v1::{Node, ObjectReference, Pod};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ListMeta;
-use kube::api::{GetParams, ListParams, ObjectList};
+use kube::api::{GetParams, ListParams, ObjectList, VersionMatch};
 use serde::Deserialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
 use crate::client::collection;
-use crate::{Cluster, Object, Result};
+use crate::{Cluster, Object, Position, Result};
 
 pub(crate) const PAGE_SIZE: u32 = 500;
 /// A field selector.
@@ -80,6 +80,18 @@ impl Cluster {
         let (mut pods, page) = (Vec::new(), self.call_for_text(collection::<Pod>(None).list(&select)?).await?);
         read_page(&page, &mut |pod| pods.push(pod), &mut Vec::new())?;
         Ok(pods)
+    }
+
+    /// As fresh as a consistent list made at `position`, but from the cache's index: it costs no scan of all pods.
+    pub async fn pods_on(&self, node: &str, position: &Position) -> Result<Listed<Pod>> {
+        let select = ListParams::default()
+            .fields(&format!("spec.nodeName={node}"))
+            .at(&position.0)
+            .matching(VersionMatch::NotOlderThan);
+        let page = self.call_for_text(collection::<Pod>(None).list(&select)?).await?;
+        let (mut items, mut unreadable) = (Vec::new(), Vec::new());
+        read_page(&page, &mut |pod| items.push(pod), &mut unreadable)?;
+        Ok(Listed { items, unreadable })
     }
 
     /// Hands each selected object to `visitor`, holding one page at a time. On an error the visitor has seen only

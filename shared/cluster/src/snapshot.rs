@@ -90,8 +90,8 @@ impl Cluster {
             unreadable.extend(memory.copy_volumes(&mut snapshot));
             unreadable.extend(self.visit(all(), |class| snapshot.volumes.add_class(&class)).await?);
         }
-        let is_draining =
-            snapshot.nodes.iter().any(|node| node.is_deleting) || snapshot.claims.iter().any(NodeClaim::is_deleting);
+        let is_draining = snapshot.nodes.iter().any(|node| node.is_deleting)
+            || snapshot.claims.iter().any(|claim| claim.leaving_since().is_some());
         if is_draining || extra == Extra::Budgets {
             unreadable.extend(self.visit(all(), |budget| snapshot.budgets.add(budget)).await?);
         }

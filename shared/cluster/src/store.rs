@@ -10,6 +10,7 @@ use flate2::write::GzEncoder;
 use joiner_core::catalog::{Catalog, ObservedMemory, Shortages};
 use joiner_core::handover::Rehearsal;
 use joiner_core::nodeclass::Ledger;
+use joiner_core::snapshot::History;
 use k8s_openapi::ByteString;
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::api::ObjectMeta;
@@ -44,6 +45,10 @@ impl Stored for Ledger {
 
 impl Stored for ObservedMemory {
     const CONFIG_MAP: &'static str = "joiner-observed";
+}
+
+impl Stored for History {
+    const CONFIG_MAP: &'static str = "joiner-disruption";
 }
 
 impl Stored for Rehearsal {

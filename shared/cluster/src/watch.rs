@@ -25,7 +25,8 @@ pub enum Change<K> {
 }
 
 /// A place in the history of one kind.
-pub struct Position(String);
+#[derive(Clone)]
+pub struct Position(pub(crate) String);
 
 impl Cluster {
     pub async fn present<K: Object>(&self) -> Result<Position> {

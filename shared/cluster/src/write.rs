@@ -1,6 +1,7 @@
 //! Writes are merge patches of just what changed, so fields that Joiner does not know survive.
 
 use joiner_core::api::FIELD_MANAGER;
+use joiner_core::gate::Permit;
 use kube::ResourceExt;
 use kube::api::{DeleteParams, Patch, PatchParams, PostParams, Preconditions};
 use serde_json::{Map, Value, json};
@@ -17,7 +18,7 @@ impl Cluster {
     }
 
     /// Deletes this very object, never a later one of the same name. One that is already gone is a success.
-    pub async fn delete<K: Object>(&self, object: &K) -> Result<()> {
+    pub async fn delete<K: Object>(&self, object: &K, _: Permit) -> Result<()> {
         match self.delete_if(object, Preconditions { uid: object.uid(), resource_version: None }).await {
             Err(error) if error.is_conflict() => Ok(()),
             outcome => outcome,
@@ -25,12 +26,12 @@ impl Cluster {
     }
 
     /// Deletes the object only as it was read: a conflict means that the reason for deleting it may have passed.
-    pub async fn delete_unchanged<K: Object>(&self, object: &K) -> Result<()> {
+    pub async fn delete_unchanged<K: Object>(&self, object: &K, _: Permit) -> Result<()> {
         self.delete_if(object, Preconditions { uid: object.uid(), resource_version: object.resource_version() }).await
     }
 
     /// Like [`Self::delete_unchanged`], but an object that is gone is an error, so only one caller ever succeeds.
-    pub async fn delete_once<K: Object>(&self, object: &K) -> Result<()> {
+    pub async fn delete_once<K: Object>(&self, object: &K, _: Permit) -> Result<()> {
         let preconditions = Preconditions { uid: object.uid(), resource_version: object.resource_version() };
         let params = DeleteParams::default().preconditions(preconditions);
         self.call_for_text(home(object).delete(&object.name_any(), &params)?).await.map(drop)

@@ -12,11 +12,13 @@ pub mod emf;
 #[cfg(test)]
 mod fuzz;
 pub mod garbage;
+pub mod gate;
 pub mod handover;
 pub mod install;
 pub mod interruption;
 pub mod labels;
 pub mod launch;
+pub mod leaving;
 pub mod lifecycle;
 pub mod manifest;
 pub mod metrics;

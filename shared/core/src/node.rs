@@ -13,3 +13,9 @@ pub(crate) fn readiness(node: &Node) -> Option<&NodeCondition> {
 pub(crate) fn is_ready(node: &Node) -> bool {
     readiness(node).is_some_and(|ready| ready.status == "True")
 }
+
+/// The UIDs of the NodeClaims that own it.
+pub(crate) fn owning_claims(node: &Node) -> impl Iterator<Item = &str> {
+    let owners = node.metadata.owner_references.iter().flatten();
+    owners.filter(|owner| owner.kind == "NodeClaim").map(|owner| owner.uid.as_str())
+}

@@ -6,6 +6,7 @@ use jiff::Timestamp;
 use joiner_cloud::Found;
 use joiner_cluster::Result;
 use joiner_core::api::{ConditionStatus, NodeClaim, Notice, condition};
+use joiner_core::gate;
 use joiner_core::launch::{self, Failure, FleetInstance, Order, RETRY_DELAY, Record};
 
 use super::{GivenUp, Launched, Launcher, Next};
@@ -34,7 +35,7 @@ impl Launcher<'_> {
                     tracing::warn!(%error, "cannot remove the launch record");
                 }
             }
-            _ => self.discard(&launched.instance_id).await,
+            _ => self.discard(claim, &launched.instance_id).await,
         }
         Ok(Next::Launched { subnet: launched.subnet })
     }
@@ -70,10 +71,11 @@ impl Launcher<'_> {
     }
 
     /// Ends an instance whose claim is gone or has another.
-    async fn discard(&self, instance: &str) {
+    async fn discard(&self, claim: &NodeClaim, instance: &str) {
+        let Ok(permit) = gate::check_unregistered(claim) else { return };
         for pause in DISCARD_PAUSE_SECONDS {
             tokio::time::sleep(Duration::from_secs(pause)).await;
-            match self.cloud.terminate(&[instance.to_owned()]).await.remove(instance) {
+            match self.cloud.terminate(&[(instance.to_owned(), permit)]).await.remove(instance) {
                 Some(Ok(Found::Yes)) => return tracing::warn!(instance, "terminated an instance that no claim holds"),
                 outcome => tracing::warn!(instance, ?outcome, "the instance is not terminated yet"),
             }
@@ -119,8 +121,9 @@ impl Launcher<'_> {
         event: &str,
         cause: &str,
     ) -> Result<Next> {
+        let Ok(permit) = gate::check_unregistered(claim) else { return Ok(Next::Nothing) };
         // This fails if another invocation has since stored an order or an instance.
-        self.cluster.delete_once(claim).await?;
+        self.cluster.delete_once(claim, permit).await?;
         tracing::warn!(reason, cause, "gave up the claim");
         self.cluster.notify(&Notice::warning(claim, event, cause)).await;
         let node_pool = claim.pool_name().unwrap_or_default().into();

@@ -14,8 +14,16 @@ pub mod annotations {
     pub const NODE_CLASS_HASH: &str = "karpenter.k8s.aws/ec2nodeclass-hash";
     pub const NODE_CLASS_HASH_VERSION: &str = "karpenter.k8s.aws/ec2nodeclass-hash-version";
     pub const TERMINATION_TIMESTAMP: &str = "karpenter.sh/nodeclaim-termination-timestamp";
-    /// Why a claim was deleted.
+    /// Why a node is leaving.
     pub const DEPARTURE_REASON: &str = "joiner/departure-reason";
+    /// When a move began to drain the claim's node. The claim is deleted afterwards, so the move can still be undone.
+    pub const DRAINING_SINCE: &str = "joiner/draining-since";
+    /// On a NodePool: no pod is evicted by choice.
+    pub const PAUSED: &str = "joiner/paused";
+    /// On the claim of a deleted pool: its node goes though its pods have no room.
+    pub const FORCE_DELETE: &str = "joiner/force-delete";
+    /// On a claim that garbage collection made for an instance without one: that instance's ID.
+    pub const UNCLAIMED_INSTANCE: &str = "joiner/unclaimed-instance";
     /// On a NodePool, and from there on each claim that Joiner chooses to remove.
     pub const SURGE_SINGLE_REPLICAS: &str = "joiner/surge-single-replicas";
     pub const MIN_VALUES_RELAXED: &str = "karpenter.sh/nodeclaim-min-values-relaxed";
@@ -60,7 +68,7 @@ pub mod taints {
 
     pub const UNREGISTERED: &str = "karpenter.sh/unregistered";
     pub const DISRUPTED: &str = "karpenter.sh/disrupted";
-    /// Asks kube-scheduler to put evicted pods' successors elsewhere. Its value is its end, in Unix seconds.
+    /// Stored nodes may have it, as `PreferNoSchedule`. Joiner only removes it.
     pub const KEPT_FREE: &str = "joiner/kept-free-until";
     /// Kubernetes puts it on a cordoned node.
     pub(crate) const CORDONED: &str = "node.kubernetes.io/unschedulable";

@@ -13,7 +13,7 @@ pub(crate) fn is_label_value(value: &str) -> bool {
     value.is_empty() || (value.len() <= MAX_NAME && is_word(value, |c| c.is_ascii_alphanumeric(), "-_."))
 }
 
-fn is_subdomain(text: &str) -> bool {
+pub(crate) fn is_subdomain(text: &str) -> bool {
     let is_letter = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
     text.len() <= MAX_PREFIX && text.split('.').all(|part| is_word(part, is_letter, "-"))
 }

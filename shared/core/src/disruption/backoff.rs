@@ -4,7 +4,7 @@ use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use super::fleet::Member;
-use super::{Cause, Stay};
+use super::{Blocked, Cause};
 use crate::api::NodeClaim;
 use crate::duration;
 
@@ -39,7 +39,17 @@ fn read(member: &Member, now: Timestamp) -> Option<Backoff> {
         .then_some(backoff)
 }
 
-pub(super) fn obstacle(member: &Member, now: Timestamp) -> Option<Stay> {
+pub(super) fn has_failed(member: &Member, now: Timestamp) -> bool {
+    read(member, now).is_some()
+}
+
+pub(super) fn forget_if_lapsed(member: &mut Member, now: Timestamp) {
+    if member.claim.annotation(ANNOTATION).is_some() && !has_failed(member, now) {
+        member.claim.to_mut().remove_annotation(ANNOTATION);
+    }
+}
+
+pub(super) fn obstacle(member: &Member, now: Timestamp) -> Option<Blocked> {
     let Backoff { until, cause, .. } = read(member, now).filter(|backoff| now < backoff.until)?;
     Some(Cause::Backoff.because(format!("Its last move was undone, and none is tried before {until:.0}: {cause}")))
 }

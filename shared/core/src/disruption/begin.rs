@@ -1,4 +1,4 @@
-//! The first half of a move: its record, then the taints, then the replacements.
+//! The beginning of a move: its record, and then the replacements.
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -8,19 +8,21 @@ use sha2::{Digest, Sha256};
 use super::fleet::Member;
 use super::pass::Pass;
 use super::record::{self, Record};
-use super::{Action, NodeEdit, Reason, Stage, eligibility};
+use super::{Action, Blocked, NodeEdit, Reason, Stage, due, eligibility};
 use crate::api::condition::DISRUPTION_REASON;
 use crate::api::{ConditionStatus, NodeClaim, NoticeType};
 use crate::duration;
+use crate::gate::Permit;
 use crate::plan::{self, Counts, Plan};
 use crate::snapshot::PodId;
 
 const TIME_FOR_REPLACEMENTS: SignedDuration = SignedDuration::from_mins(10);
+/// kube-scheduler needs a moment to see a taint, so the pods are read for the last time this long after it.
+pub(super) const WAIT_AFTER_TAINT: SignedDuration = SignedDuration::from_secs(5);
 
-/// How long the nodes are tainted before their pods are read for the last time. kube-scheduler needs a moment to see a
-/// taint, and a move that only saves money can wait for a cluster in flux to show it wrong.
-pub(super) fn wait_before_commit(reason: Reason) -> SignedDuration {
-    SignedDuration::from_secs(if reason == Reason::Underutilized { 15 } else { 5 })
+/// Load balancers drop a tainted node. A move that only saves money first gives a cluster in flux time to show it wrong.
+pub(super) fn wait_before_taint(reason: Reason) -> SignedDuration {
+    SignedDuration::from_secs(if reason == Reason::Underutilized { 10 } else { 0 })
 }
 
 /// The name of the claim or node that a plan has for each pod.
@@ -45,12 +47,17 @@ impl<'p> Destinations<'p> {
 
 /// Moves the members' pods as the plan says. Without new nodes to share, each member is a move of its own.
 pub(super) fn planned<'a>(pass: &mut Pass<'a>, reason: Reason, members: &[&'a Member<'a>], plan: Plan) {
+    let Some(permits) =
+        admit(pass, reason, members, |pass, it, is_at_limit| eligibility::ask(pass, it, reason, None, is_at_limit))
+    else {
+        return;
+    };
     pass.adopt(members, &plan);
     if plan.nodes.is_empty() {
         let destinations = Destinations::of(&plan, &[]);
-        for member in members {
+        for (member, permit) in members.iter().zip(permits) {
             let record = Record { needs_room: true, ..new_record(pass.now, reason, &[member], 0.0) };
-            start(pass, &[member], record, Vec::new(), &destinations);
+            start(pass, &[member], record, Vec::new(), &destinations, permit);
         }
         return;
     }
@@ -62,16 +69,58 @@ pub(super) fn planned<'a>(pass: &mut Pass<'a>, reason: Reason, members: &[&'a Me
         name(claim, &record, index);
         plan::hold_empty(claim);
     }
-    start(pass, members, record, replacements.clone(), &Destinations::of(&plan, &replacements));
+    start(pass, members, record, replacements.clone(), &Destinations::of(&plan, &replacements), permits[0]);
     pass.decision.jobs.last_mut().into_iter().for_each(|job| job.replacements.clone_from(&plan.nodes));
 }
 
-/// Replaces the member by a claim that was not planned for its pods, or by none.
-pub(super) fn unplanned<'a>(pass: &mut Pass<'a>, reason: Reason, member: &'a Member<'a>, mut by: Option<NodeClaim>) {
+/// Replaces a static pool's node. Its pods' room is checked once the new node is there.
+pub(super) fn one_for_one<'a>(pass: &mut Pass<'a>, reason: Reason, member: &'a Member<'a>, mut by: NodeClaim) {
+    let Some(permits) =
+        admit(pass, reason, &[member], |pass, it, is_at_limit| eligibility::ask(pass, it, reason, None, is_at_limit))
+    else {
+        return;
+    };
     pass.adopt(&[member], &Plan::default());
-    let record = new_record(pass.now, reason, &[member], member.price.unwrap_or_default());
-    by.iter_mut().for_each(|claim| name(claim, &record, 0));
-    start(pass, &[member], record, Vec::from_iter(by), &Destinations(HashMap::new()));
+    let record =
+        Record { needs_room: true, ..new_record(pass.now, reason, &[member], member.price.unwrap_or_default()) };
+    name(&mut by, &record, 0);
+    start(pass, &[member], record, vec![by], &Destinations(HashMap::new()), permits[0]);
+}
+
+/// Removes a node whose pods may have nowhere to go, if the gate allows that. `no_room` is `None` where its pool has
+/// chosen so.
+pub(super) fn without_room<'a>(pass: &mut Pass<'a>, reason: Reason, member: &'a Member<'a>, no_room: Option<&Blocked>) {
+    let ask = |pass: &Pass<'a>, member: &Member<'a>, is_at_limit| match no_room {
+        Some(_) => eligibility::ask(pass, member, reason, no_room, is_at_limit),
+        None => eligibility::ask_to_end_first(pass, member, reason, is_at_limit),
+    };
+    let Some(permits) = admit(pass, reason, &[member], ask) else { return };
+    pass.adopt(&[member], &Plan::default());
+    let new_price = if reason == Reason::Replicas { 0.0 } else { member.price.unwrap_or_default() };
+    let record = new_record(pass.now, reason, &[member], new_price);
+    start(pass, &[member], record, Vec::new(), &Destinations(HashMap::new()), permits[0]);
+}
+
+/// Spends the members' places in their pools' pace, if the gate lets them all go.
+fn admit<'a>(
+    pass: &mut Pass<'a>,
+    reason: Reason,
+    members: &[&'a Member<'a>],
+    ask: impl Fn(&Pass<'a>, &Member<'a>, bool) -> Result<Permit, Blocked>,
+) -> Option<Vec<Permit>> {
+    let (mut allowances, mut permits) = (pass.allowances.clone(), Vec::new());
+    for member in members {
+        match ask(pass, member, allowances.left(member, reason) == 0) {
+            Ok(permit) => permits.push(permit),
+            Err(blocked) => {
+                members.iter().for_each(|member| eligibility::keep(pass, member, reason, blocked.clone()));
+                return None;
+            }
+        }
+        allowances.spend(member);
+    }
+    pass.allowances = allowances;
+    Some(permits)
 }
 
 fn new_record(now: Timestamp, reason: Reason, members: &[&Member], new_price: f64) -> Record {
@@ -99,11 +148,12 @@ fn start<'a>(
     mut record: Record,
     replacements: Vec<NodeClaim>,
     destinations: &Destinations,
+    permit: Permit,
 ) {
     let (now, reason) = (pass.now, record.reason);
     record.replacements = replacements.iter().map(|claim| claim.name().into()).collect();
-    members.iter().for_each(|member| pass.allowances.spend(member));
-    pass.look_again_in(wait_before_commit(reason));
+    let taints_now = replacements.is_empty() && wait_before_taint(reason).is_zero();
+    pass.look_again_in(wait_before_taint(reason).max(WAIT_AFTER_TAINT));
     let job = pass.job(Stage::Begin, reason, members);
     job.saving = record.saving;
     for member in members {
@@ -113,7 +163,8 @@ fn start<'a>(
         }));
         job.notices.extend(announce(member, &record));
     }
-    job.actions.extend(members.iter().map(|member| Action::EditNode(member.node_name().into(), NodeEdit::Taint)));
+    let to_taint = members.iter().filter(|_| taints_now);
+    job.actions.extend(to_taint.map(|member| Action::EditNode(member.node_name().into(), NodeEdit::Taint(permit))));
     job.actions.extend(replacements.into_iter().map(|claim| Action::CreateClaim(claim.into())));
 }
 
@@ -122,7 +173,7 @@ fn announce(member: &Member, record: &Record) -> impl Iterator<Item = crate::api
         [] => "It is to be removed".into(),
         names => format!("It is to be replaced, in a move of {} node(s), by {}", record.claims, names.join(", ")),
     };
-    let (event, message) = match eligibility::complaint(member, record.reason) {
+    let (event, message) = match due::complaint(member, record.reason) {
         Some(complaint) => ("DisruptionCandidate", format!("{complaint}. {what}")),
         None => ("ConsolidationCandidate", format!("{what}, which saves ${:.4} an hour", record.saving)),
     };

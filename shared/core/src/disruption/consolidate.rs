@@ -12,7 +12,7 @@ use super::fleet::Member;
 use super::keepers::Keepers;
 use super::pass::{Pass, lack_of_room};
 use super::worth::{self, Scale};
-use super::{Cause, Reason, Stay, begin};
+use super::{Blocked, Cause, Reason, begin};
 use crate::catalog::CapacityType;
 use crate::labels;
 use crate::plan::{Market, Plan, PlannedNode, Question};
@@ -54,9 +54,7 @@ struct Proposal<'a> {
 
 pub(super) fn search<'a>(pass: &mut Pass<'a>, ranked: &[&'a Member<'a>]) {
     let busy = ranked.iter().copied().filter(|member| member.has_pods_to_move());
-    let mut queue: VecDeque<_> = busy.filter(|member| may_begin(pass, member, REASON)).collect();
-    let focus = queue.iter().position(|member| Some(member.node_name()) == pass.settings.focus.as_deref());
-    queue.rotate_left(focus.unwrap_or_default());
+    let queue: VecDeque<_> = busy.filter(|member| may_begin(pass, member, REASON)).collect();
     let settling = pass.members.iter().filter(|member| is_settling(member)).filter_map(|it| pass.host(it)).collect();
     Search { scale: Scale::of(pass.members), keepers: Keepers::among(pass, ranked), pass, settling, queue }.run();
 }
@@ -78,6 +76,7 @@ impl<'a> Search<'_, 'a> {
                 Ok(Proposal { members, plan, .. }) => {
                     size = (2 * members.len()).max(MOST_REPLACED_TOGETHER);
                     begin::planned(self.pass, REASON, &members, plan);
+                    self.queue.retain(|it| members.iter().all(|member| member.name() != it.name()));
                     self.drop_the_hopeless();
                 }
                 Err(stay) => {
@@ -106,7 +105,7 @@ impl<'a> Search<'_, 'a> {
     }
 
     /// The error says why the first node stays.
-    fn best_with_first(&mut self, most: usize) -> Result<Proposal<'a>, Stay> {
+    fn best_with_first(&mut self, most: usize) -> Result<Proposal<'a>, Blocked> {
         let first = self.queue[0];
         // Or an on-demand node would carry spot nodes past the rules that are there to keep them still.
         let alike = self.queue.iter().copied().filter(|member| member.is_spot() == first.is_spot());
@@ -152,7 +151,7 @@ impl<'a> Search<'_, 'a> {
         self.pass.answer(&question)
     }
 
-    fn judge(&self, group: &[&'a Member<'a>], plan: Plan) -> Result<Proposal<'a>, Stay> {
+    fn judge(&self, group: &[&'a Member<'a>], plan: Plan) -> Result<Proposal<'a>, Blocked> {
         if let Some(stay) = group.iter().find_map(|member| lack_of_room(member, &plan)) {
             return Err(stay);
         }
@@ -167,7 +166,7 @@ impl<'a> Search<'_, 'a> {
         objection.map_or(Ok(Proposal { members: group.to_vec(), plan, merit }), Err)
     }
 
-    fn objection_to_launch(&self, group: &[&Member], nodes: &[PlannedNode]) -> Option<Stay> {
+    fn objection_to_launch(&self, group: &[&Member], nodes: &[PlannedNode]) -> Option<Blocked> {
         let mut spot = nodes.iter().filter(|node| node.capacity_type == CapacityType::Spot && group[0].is_spot());
         if !nodes.iter().all(PlannedNode::meets_min_values) {
             Some(Cause::NoSaving.because("Too few instance types are cheaper to meet its pool's minValues"))

@@ -11,12 +11,13 @@ use crate::api::{EC2NodeClass, NodeClaim};
 use crate::catalog::ami_for;
 use crate::labels;
 use crate::launch::InstancePlacement;
+use crate::lifecycle::DAEMON_SET_WITHOUT_ROOM;
 use crate::nodeclass::PlacementGroup;
 
 pub(crate) const POOL_DRIFT: &str = "NodePoolDrifted";
 const CLASS_DRIFT: &str = "NodeClassDrift";
 /// The reasons that are tested afresh at each look, and depend on no hash.
-pub(crate) const RECHECKED_DRIFTS: [&str; 7] = [
+pub(crate) const RECHECKED_DRIFTS: [&str; 8] = [
     "RequirementsDrifted",
     "InstanceTypeNotFound",
     "AMIDrift",
@@ -24,6 +25,7 @@ pub(crate) const RECHECKED_DRIFTS: [&str; 7] = [
     "SubnetDrift",
     "CapacityReservationDrift",
     "PlacementGroupDrift",
+    "DaemonSetPodUnschedulable",
 ];
 /// A type this new on a node may have yet to reach the catalog.
 const CATALOG_LAG: SignedDuration = SignedDuration::from_hours(1);
@@ -51,12 +53,13 @@ pub(super) fn reason(member: &Member, facts: Facts, settings: &Settings, now: Ti
         (POOL_DRIFT, differs(NODE_POOL_HASH, &pool.hash)),
         ("RequirementsDrifted", fails_requirements(member, pool)),
         ("InstanceTypeNotFound", is_withdrawn(claim, facts, now).filter(|_| settings.has_whole_catalog)),
-        (CLASS_DRIFT, class.and(pool.class_hash.as_ref()).and_then(|hash| differs(NODE_CLASS_HASH, hash))),
+        (CLASS_DRIFT, resolved.and(pool.class_hash.as_ref()).and_then(|hash| differs(NODE_CLASS_HASH, hash))),
         ("AMIDrift", resolved.and_then(|class| has_other_image(claim, class, facts))),
         ("SecurityGroupDrift", launched.and_then(has_other_groups)),
         ("SubnetDrift", launched.and_then(has_other_subnet)),
         ("CapacityReservationDrift", launched.map(|it| is_reserved && has_other_reservation(it))),
         ("PlacementGroupDrift", class.and_then(|class| has_other_placement_group(claim, class))),
+        ("DaemonSetPodUnschedulable", Some(claim.annotation(DAEMON_SET_WITHOUT_ROOM).is_some())),
     ];
     let holds = |(reason, outcome): &(&str, Option<bool>)| outcome.unwrap_or(known == Some(reason));
     tests.into_iter().find(holds).map(|(reason, _)| reason.into())

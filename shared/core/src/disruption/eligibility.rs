@@ -1,16 +1,18 @@
-//! What keeps a node out of a move, short of planning one.
+//! Whether a node is a candidate for a move, and what the gate says of it.
 
 use jiff::{SignedDuration, Timestamp};
 
 use super::fleet::Member;
 use super::pass::Pass;
 use super::policy::Consolidation;
-use super::{Cause, Reason, Stay, backoff, upkeep};
+use super::record::is_forced;
+use super::{Blocked, Cause, Reason, backoff, due, upkeep};
 use crate::api::Notice;
 use crate::api::annotations::{DO_NOT_DISRUPT, DO_NOT_REPAIR};
-use crate::api::condition::CONSOLIDATABLE;
+use crate::api::condition::{CONSOLIDATABLE, REGISTERED};
+use crate::gate::{self, Permit, Step};
 use crate::steering::hold;
-use crate::{duration, labels};
+use crate::{duration, garbage, labels, pod};
 
 /// How long a node that has just opened is left for the pods that it was launched for.
 const NOMINATION: SignedDuration = SignedDuration::from_secs(20);
@@ -19,48 +21,107 @@ const EMPTY_FOR: SignedDuration = SignedDuration::from_secs(15);
 /// Waits end at all moments in a busy cluster. A look serves all that have ended, and so need not follow each.
 const SHORTEST_PAUSE: SignedDuration = SignedDuration::from_secs(10);
 
-/// Whether a move may begin with the member, leaving the budgets aside. If not, the decision says why.
-pub(super) fn may_begin(pass: &mut Pass, member: &Member, reason: Reason) -> bool {
+/// Whether a move may begin with the member, leaving room and the budgets aside. If not, the decision says why.
+pub(super) fn may_begin<'a>(pass: &mut Pass<'a>, member: &Member<'a>, reason: Reason) -> bool {
+    if pass.is_taken(member) {
+        return false;
+    }
     let obstacle = state_obstacle(pass, member, reason)
-        .or_else(|| lasting_obstacle(pass, member, reason))
+        .or_else(|| policy_obstacle(pass, member, reason))
+        .or_else(|| ask(pass, member, reason, None, false).err())
         .or_else(|| wait(pass, member, reason))
-        .or_else(|| backoff::obstacle(member, pass.now).filter(|_| reason != Reason::Empty));
-    obstacle.map(|stay| keep(pass, member, reason, stay)).is_none() && pass.is_free(member)
+        .or_else(|| {
+            backoff::obstacle(member, pass.now)
+                .filter(|_| reason != Reason::Empty && !goes_without_room(pass, member, reason))
+        });
+    obstacle.map(|blocked| keep(pass, member, reason, blocked)).is_none()
 }
 
 /// The same for the budgets.
-pub(super) fn is_within_budget(pass: &mut Pass, member: &Member, reason: Reason) -> bool {
+pub(super) fn is_within_budget<'a>(pass: &mut Pass<'a>, member: &Member<'a>, reason: Reason) -> bool {
     if pass.allowances.left(member, reason) > 0 {
         return true;
     }
-    let message = format!("No allowed disruptions for disruption reason {} due to blocking budget", reason.as_str());
+    let Err(blocked) = ask(pass, member, reason, None, true) else { return true };
     if let Some(pool) = member.pool {
-        pass.remind(Notice::normal(pool.object, "DisruptionBlocked", &message));
+        pass.remind(Notice::normal(pool.object, "DisruptionBlocked", &blocked.message));
     }
-    keep(pass, member, reason, Cause::Budget.because(message));
+    keep(pass, member, reason, blocked);
     false
 }
 
 /// Says also why the node should go, where that is not for its price.
-pub(super) fn keep(pass: &mut Pass, member: &Member, reason: Reason, mut stay: Stay) {
-    if let Some(complaint) = complaint(member, reason) {
-        stay.message = format!("{complaint}. {}", stay.message);
+pub(super) fn keep(pass: &mut Pass, member: &Member, reason: Reason, mut blocked: Blocked) {
+    if let Some(complaint) = due::complaint(member, reason) {
+        blocked.message = format!("{complaint}. {}", blocked.message);
     }
-    pass.keep(member, stay);
+    pass.keep(member, Blocked { reason: Some(reason), ..blocked });
 }
 
-pub(super) fn complaint(member: &Member, reason: Reason) -> Option<String> {
-    match reason {
-        Reason::Drifted => {
-            Some(format!("It has drifted ({})", member.claim.condition(crate::api::condition::DRIFTED)?.reason))
-        }
-        Reason::Unhealthy => member.node?.ailment.map(|it| format!("It is unhealthy ({}={})", it.condition, it.status)),
-        Reason::Expired => Some("It has expired".into()),
-        _ => None,
+/// Asks the gate. `no_room` names a pod that a plan found no place for.
+pub(super) fn ask<'a>(
+    pass: &Pass<'a>,
+    member: &Member<'a>,
+    reason: Reason,
+    no_room: Option<&Blocked>,
+    is_at_limit: bool,
+) -> Result<Permit, Blocked> {
+    gate::check(reason, Step::Start(gate::Start { is_at_limit, ..request(pass, member, reason, no_room) }))
+}
+
+/// The same for a node that its pool lets end before its replacement starts.
+pub(super) fn ask_to_end_first<'a>(
+    pass: &Pass<'a>,
+    member: &Member<'a>,
+    reason: Reason,
+    is_at_limit: bool,
+) -> Result<Permit, Blocked> {
+    gate::check(
+        reason,
+        Step::Start(gate::Start { is_at_limit, is_forced: true, ..request(pass, member, reason, None) }),
+    )
+}
+
+pub(super) fn goes_without_room<'a>(pass: &Pass<'a>, member: &Member<'a>, reason: Reason) -> bool {
+    ask(pass, member, reason, Some(&Cause::NoRoom.because("")), false).is_ok()
+}
+
+fn request<'r, 'a>(
+    pass: &'r Pass<'a>,
+    member: &'r Member<'a>,
+    reason: Reason,
+    no_room: Option<&'r Blocked>,
+) -> gate::Start<'r> {
+    let (snapshot, now) = (pass.facts.snapshot, pass.now);
+    let is_in_doubt = snapshot.doubts.nodes.contains(member.node_name())
+        || member.stored.pool_name().is_some_and(|name| snapshot.doubts.pools.contains(name));
+    let on_node =
+        |key| member.node.is_some_and(|it| pod::protects(it.annotations.get(key).map(String::as_str), it.created, now));
+    gate::Start {
+        is_crd_deleting: snapshot.controls.is_crd_deleting,
+        doubt: is_in_doubt.then_some("One of its pods, or a node or claim of its pool, cannot be read"),
+        is_paused: snapshot.controls.pauses(member.pool.map(|pool| pool.object)),
+        shifted_zone: member.claim.label(labels::ZONE).filter(|zone| pass.settings.shifted_zones.contains(*zone)),
+        mass_trouble: pass.trouble.around(member),
+        is_released: reason == Reason::NoClaim && member.node.is_some_and(|it| garbage::is_released(&it.annotations)),
+        is_forced: is_forced(member.stored),
+        has_do_not_disrupt: on_node(DO_NOT_DISRUPT),
+        has_do_not_repair: on_node(DO_NOT_REPAIR)
+            || pod::protects(member.claim.annotation(DO_NOT_REPAIR), member.claim.created(), now),
+        pods: Some(&member.obstacles),
+        has_grace_period: member.claim.grace_period().is_some(),
+        has_deadline: reason == Reason::Maintenance && due::deadline(member, reason, now).is_some(),
+        is_overdue: reason == Reason::Expired && due::end_of_life(member).is_some_and(|end| end <= now),
+        no_room: pass.unrecovered.get(member.name()).or(no_room),
+        is_at_limit: false,
     }
 }
 
-fn state_obstacle(pass: &Pass, member: &Member, reason: Reason) -> Option<Stay> {
+fn state_obstacle(pass: &Pass, member: &Member, reason: Reason) -> Option<Blocked> {
+    // A node that never initialised may run pods all the same, and must be able to go.
+    let is_optional = reason.is_consolidation() || reason == Reason::Drifted;
+    let has_started =
+        if is_optional { upkeep::initialized_at(member).is_some() } else { member.claim.is_true(REGISTERED) };
     if member.is_leaving() {
         Some(Cause::Leaving.because("It is being drained"))
     } else if let Some(record) = &member.record {
@@ -69,7 +130,7 @@ fn state_obstacle(pass: &Pass, member: &Member, reason: Reason) -> Option<Stay> 
             record.reason.as_str(),
             record.began
         )))
-    } else if member.node.is_none() || (upkeep::initialized_at(member).is_none() && reason != Reason::Unhealthy) {
+    } else if member.node.is_none() || !has_started {
         Some(Cause::Starting.because("Node isn't initialized"))
     } else if pass.underway.reserves(member.name()) {
         Some(Cause::Nominated.because("It replaces nodes that have yet to be drained"))
@@ -78,51 +139,37 @@ fn state_obstacle(pass: &Pass, member: &Member, reason: Reason) -> Option<Stay> 
     }
 }
 
-/// What also undoes a move that has begun.
-pub(super) fn lasting_obstacle(pass: &Pass, member: &Member, reason: Reason) -> Option<Stay> {
-    let (doubts, name) = (&pass.facts.snapshot.doubts, member.claim.pool_name().unwrap_or_default());
-    if doubts.nodes.contains(member.node_name()) || doubts.pools.contains(name) {
-        return Some(Cause::Unreadable.because("One of its pods, or a node or claim of its pool, cannot be read"));
-    }
-    if let Some(stay) = zonal_shift(pass, member) {
-        return Some(stay);
-    }
-    let Some(pool) = member.pool else { return Some(Cause::NodePool.because("It has no NodePool")) };
-    if let Some(fault) = &pool.fault {
+/// Where its pool or the stack rules the reason out. That also undoes a move that has begun.
+pub(super) fn policy_obstacle(pass: &Pass, member: &Member, reason: Reason) -> Option<Blocked> {
+    let needs_own_pool = reason.is_consolidation() || matches!(reason, Reason::Drifted | Reason::Replicas);
+    let Some(pool) = member.pool else {
+        // A pool that is missing may only be unreadable, and paused.
+        let has_lost_pool =
+            member.stored.pool_name().is_some() && matches!(reason, Reason::Expired | Reason::Unhealthy);
+        return (needs_own_pool || has_lost_pool).then(|| Cause::NodePool.because("It has no NodePool"));
+    };
+    let name = pool.name();
+    if let Some(fault) = pool.fault.as_ref().filter(|_| needs_own_pool && reason != Reason::Replicas) {
         return Some(Cause::NodePool.because(format!("NodePool {name:?} can launch nothing: {fault}")));
     }
-    let is_for_price = matches!(reason, Reason::Empty | Reason::Underutilized);
-    let ruled_out = if pool.is_static() && is_for_price {
-        Some("is static")
-    } else if pool.is_static() && !pass.settings.gates.static_capacity {
-        Some("is static, and StaticCapacity is off")
-    } else if is_for_price && pool.consolidate_after.is_none() {
-        Some("has consolidation disabled")
-    } else {
-        let keeps_busy_nodes = reason == Reason::Underutilized && pool.consolidation == Consolidation::WhenEmpty;
-        keeps_busy_nodes.then_some("removes only empty nodes")
+    let rule = match reason {
+        Reason::Empty | Reason::Underutilized if pool.is_static() => "is static",
+        Reason::Drifted | Reason::Expired if pool.is_static() && !pass.settings.gates.static_capacity => {
+            "is static, and StaticCapacity is off"
+        }
+        Reason::Empty | Reason::Underutilized if pool.consolidate_after.is_none() => "has consolidation disabled",
+        Reason::Underutilized if pool.consolidation == Consolidation::WhenEmpty => "removes only empty nodes",
+        Reason::Underutilized if pass.settings.lacks_prices => {
+            return Some(Cause::NoPrices.because("AWS's prices could not be read, and no pod is evicted on estimates"));
+        }
+        _ => return None,
     };
-    if let Some(rule) = ruled_out {
-        return Some(Cause::Policy.because(format!("NodePool {name:?} {rule}")));
-    }
-    let guard = if reason == Reason::Unhealthy { DO_NOT_REPAIR } else { DO_NOT_DISRUPT };
-    let on_claim = member.claim.annotation(guard).filter(|_| guard == DO_NOT_REPAIR);
-    if [member.node?.annotations.get(guard).map(String::as_str), on_claim].contains(&Some("true")) {
-        return Some(Cause::Protected.because(format!("Node has {guard:?} annotation")));
-    }
-    let is_drain_bounded = !is_for_price && member.claim.spec.termination_grace_period.is_some();
-    member.blocker.clone().filter(|_| !is_drain_bounded)
-}
-
-/// The zone's nodes are wanted again once it recovers, and may look empty or broken until then.
-pub(super) fn zonal_shift(pass: &Pass, member: &Member) -> Option<Stay> {
-    let zone = member.claim.label(labels::ZONE).filter(|zone| pass.settings.shifted_zones.contains(*zone))?;
-    Some(Cause::ZonalShift.because(format!("Its zone, {zone}, is under a zonal shift")))
+    Some(Cause::Policy.because(format!("NodePool {name:?} {rule}")))
 }
 
 /// What passes by itself.
-fn wait(pass: &mut Pass, member: &Member, reason: Reason) -> Option<Stay> {
-    if reason == Reason::Unhealthy {
+fn wait(pass: &mut Pass, member: &Member, reason: Reason) -> Option<Blocked> {
+    if is_urgent(reason) || reason == Reason::Replicas {
         return None;
     }
     let opened = upkeep::initialized_at(member).max(member.node.and_then(hold::opened_at));
@@ -132,13 +179,18 @@ fn wait(pass: &mut Pass, member: &Member, reason: Reason) -> Option<Stay> {
         look_again(pass, nominated_until);
         return Some(Cause::Nominated.because("Node is nominated for a pending pod"));
     }
-    let after = upkeep::consolidatable_at(member).filter(|_| reason != Reason::Drifted)?;
+    let after = upkeep::consolidatable_at(member).filter(|_| reason.is_consolidation())?;
     let empty_for = upkeep::last_pod_change(member).filter(|_| reason == Reason::Empty);
     let until = after.max(empty_for.map_or(after, |time| duration::after(time, EMPTY_FOR)));
     look_again(pass, until);
     (pass.now < until).then(|| {
         Cause::ConsolidateAfter.because(format!("Its pods changed lately, so it is left alone until {until:.0}"))
     })
+}
+
+/// Whether it waits for no pending pod.
+pub(super) fn is_urgent(reason: Reason) -> bool {
+    matches!(reason, Reason::Unhealthy | Reason::Maintenance)
 }
 
 fn look_again(pass: &mut Pass, time: Timestamp) {

@@ -8,11 +8,13 @@ use jiff::Timestamp;
 
 use super::policy::{Pool, Pools};
 use super::record::Record;
-use super::{Action, Cause, Facts, Reason, Stay};
-use crate::api::annotations::{DEPARTURE_REASON, DO_NOT_DISRUPT, SURGE_SINGLE_REPLICAS};
-use crate::api::{NodeClaim, Notice, NoticeType};
+use super::{Action, Blocked, Cause, Facts, Reason};
+use crate::api::annotations::DO_NOT_DISRUPT;
+use crate::api::{NodeClaim, Notice, NoticeType, taints};
 use crate::catalog::CapacityType;
+use crate::gate::{PodObstacles, Protection};
 use crate::launch::PRICE_ANNOTATION;
+use crate::leaving::Leaving;
 use crate::snapshot::{NodeRecord, PodId, PodRecord, Snapshot};
 use crate::{labels, plan};
 
@@ -29,8 +31,8 @@ pub(super) struct Member<'a> {
     pub price: Option<f64>,
     /// The positive disruption costs of its reschedulable pods, summed.
     pub cost: f64,
-    /// A pod that a drain could not evict now.
-    pub blocker: Option<Stay>,
+    pub obstacles: PodObstacles,
+    pub leaving: Option<Leaving>,
 }
 
 pub(super) fn survey<'a>(facts: Facts<'a>, pools: &'a Pools<'a>, now: Timestamp) -> Vec<Member<'a>> {
@@ -59,7 +61,8 @@ pub(super) fn survey<'a>(facts: Facts<'a>, pools: &'a Pools<'a>, now: Timestamp)
             record: Record::of(claim),
             price: price(claim, facts).map(|price| price + overhead),
             cost: costs.map(f64::from).sum(),
-            blocker: blockers.among(&pods),
+            obstacles: blockers.among(&pods),
+            leaving: snapshot.leaving(Some(claim), node),
             pods,
         }
     };
@@ -75,25 +78,34 @@ struct Blockers<'a> {
     snapshot: &'a Snapshot,
     now: Timestamp,
     /// Siblings share their namespace and labels, and so their budgets.
-    refusals: HashMap<(usize, usize, bool), Vec<&'a str>>,
+    refusals: HashMap<(usize, usize, bool, bool), Vec<&'a str>>,
 }
 
 impl<'a> Blockers<'a> {
-    fn among(&mut self, pods: &[(PodId, &'a PodRecord)]) -> Option<Stay> {
-        if let Some((_, pod)) = pods.iter().find(|(_, pod)| pod.is_protected(self.now)) {
+    fn among(&mut self, pods: &[(PodId, &'a PodRecord)]) -> PodObstacles {
+        let all = || pods.iter().map(|(_, pod)| *pod);
+        let ready = || all().filter(|pod| !pod.is_unready);
+        let (any, unowned) = (self.refusal(all()), without_owner(all()));
+        let is_clear = any.is_none() && unowned.is_none();
+        let ready = if is_clear { None } else { self.refusal(ready()).or_else(|| without_owner(ready())) };
+        PodObstacles { any, unowned, ready }
+    }
+
+    fn refusal(&mut self, pods: impl Iterator<Item = &'a PodRecord> + Clone) -> Option<Blocked> {
+        if let Some(pod) = pods.clone().find(|pod| pod.is_protected(self.now)) {
             return Some(
                 Cause::Protected.because(format!("Pod has {DO_NOT_DISRUPT:?} annotation: {}", pod.full_name())),
             );
         }
-        pods.iter().filter(|(_, pod)| pod.is_evictable).find_map(|(_, pod)| self.budget_against(pod))
+        pods.filter(|pod| pod.is_evictable).find_map(|pod| self.budget_against(pod))
     }
 
-    fn budget_against(&mut self, pod: &'a PodRecord) -> Option<Stay> {
+    fn budget_against(&mut self, pod: &'a PodRecord) -> Option<Blocked> {
         let namespace = &pod.namespace;
         if self.snapshot.doubts.namespaces.contains(&**namespace) {
             return Some(Cause::Unreadable.because(format!("A PodDisruptionBudget in {namespace} cannot be read")));
         }
-        let key = (Arc::as_ptr(namespace).addr(), Arc::as_ptr(&pod.labels).addr(), pod.is_unready);
+        let key = (Arc::as_ptr(namespace).addr(), Arc::as_ptr(&pod.labels).addr(), pod.is_unready, pod.is_pending);
         let cause = match &self.refusals.entry(key).or_insert_with(|| self.snapshot.budgets.refusing(pod))[..] {
             [] => return None,
             [only] => format!("{namespace}/{only} allows none now"),
@@ -101,6 +113,13 @@ impl<'a> Blockers<'a> {
         };
         Some(Cause::PodDisruptionBudget.because(format!("Pdb prevents pod evictions: {cause}")))
     }
+}
+
+fn without_owner<'a>(mut pods: impl Iterator<Item = &'a PodRecord>) -> Option<Blocked> {
+    let name = pods.find(|pod| pod.is_unowned && pod.is_reschedulable)?.full_name();
+    Some(Cause::NoOwner.because(format!(
+        "Pod {name} has no owner, so it would not come back. Annotate it with {DO_NOT_DISRUPT}=false to let it go"
+    )))
 }
 
 impl<'a> Member<'a> {
@@ -114,7 +133,22 @@ impl<'a> Member<'a> {
     }
 
     pub fn is_leaving(&self) -> bool {
-        self.stored.is_deleting() || self.node.is_some_and(|node| node.is_deleting)
+        self.leaving.is_some_and(|leaving| leaving.is_started)
+    }
+
+    /// Whether a move is draining it, and can still be undone.
+    pub fn is_reversible(&self) -> bool {
+        let is_by_move =
+            |it: Leaving| self.record.is_some() && !matches!(it.reason, Reason::Deleted | Reason::Interrupted);
+        self.stored.draining_since().is_some()
+            && self
+                .leaving
+                .is_some_and(|it| is_by_move(it) && (!self.stored.is_deleting() || it.reason == Reason::PoolDeleted))
+            && self.reschedulable().any(|(_, pod)| pod.is_evictable)
+    }
+
+    pub fn is_tainted(&self) -> bool {
+        self.node.is_some_and(|node| node.has_taint(taints::DISRUPTED))
     }
 
     /// As Karpenter has it, so it may have pods that cost nothing to disturb.
@@ -131,19 +165,19 @@ impl<'a> Member<'a> {
     }
 
     pub fn is_static(&self) -> bool {
-        self.pool.is_some_and(Pool::is_static)
+        self.pool.is_some_and(|pool| pool.is_static() && !pool.object.is_deleting())
     }
 
     pub fn reschedulable(&self) -> impl Iterator<Item = (PodId, &'a PodRecord)> {
         self.pods.iter().copied().filter(|(_, pod)| pod.is_reschedulable)
     }
 
-    /// The pods that need room before a move may drain the node. Under drift, those that only the node's deadline
-    /// will remove get theirs nearer to it.
+    /// The pods that need room before a move may drain the node. Those that only the node's deadline will
+    /// remove get theirs nearer to it.
     pub fn pods_to_move(&self, reason: Reason, snapshot: &Snapshot, now: Timestamp) -> Vec<PodId> {
-        let moves = |pod: &PodRecord| match reason {
-            Reason::Drifted => self.blocker.is_none() || !snapshot.is_pinned(pod, now),
-            _ => true,
+        let moves = |pod: &PodRecord| match reason.rule().protection {
+            Protection::Always | Protection::WhileReady => true,
+            _ => self.obstacles.any.is_none() || !snapshot.is_pinned(pod, now),
         };
         self.reschedulable().filter(|(_, pod)| moves(pod)).map(|(id, _)| id).collect()
     }
@@ -153,17 +187,6 @@ impl<'a> Member<'a> {
         let mut after = self.claim.clone().into_owned();
         change(&mut after);
         Action::UpdateClaim { before: self.stored.clone().into(), after: after.into() }
-    }
-
-    /// Like [`Self::update`], and starts the drain.
-    pub fn retire(&self, reason: Reason, change: impl FnOnce(&mut NodeClaim)) -> Action {
-        let mut after = self.claim.clone().into_owned();
-        after.annotate(DEPARTURE_REASON, reason.as_str().to_ascii_lowercase());
-        if self.pool.is_some_and(|pool| pool.surges) {
-            after.annotate(SURGE_SINGLE_REPLICAS, "true");
-        }
-        change(&mut after);
-        Action::RetireClaim { before: self.stored.clone().into(), after: after.into() }
     }
 
     /// For its node and its claim.

@@ -1,43 +1,51 @@
-//! Which nodes to remove or replace by choice: consolidation, drift, expiry, repair and static pools.
+//! Which nodes to remove or replace, of those that nobody else is removing. The gate has the last word on each.
 //!
-//! A move takes several looks. One records it on its claims, taints their nodes and orders the replacements (`begin`).
-//! A later one checks it afresh, and either deletes the claims, which starts their drains, or undoes it (`advance`).
+//! A move takes several passes. One records it on its claims and orders the replacements (`begin`). Later ones check
+//! it afresh, taint its nodes and hand them to the drain (`advance`), and release their pods in `rounds`. Until the
+//! drain deletes the claims, the move can be undone (`rollback`).
 
 mod advance;
+mod allowances;
 mod backoff;
 mod begin;
-mod budget;
 mod consolidate;
 mod decision;
 mod drift;
+mod due;
 mod eligibility;
-mod expiry;
 mod fleet;
 mod fresh;
-mod guide;
 mod keepers;
+mod moves;
 mod node_edit;
 mod pass;
 mod policy;
 mod ranking;
 mod record;
 mod replace;
+mod report;
+mod rollback;
+mod rounds;
 mod static_pools;
+mod trouble;
 mod upkeep;
+mod workloads;
 mod worth;
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 
-pub use self::decision::{Action, Cause, Decision, Job, Reason, Stage, Stay};
+pub use self::decision::{Action, Decision, Job, Stage};
 pub(crate) use self::drift::{POOL_DRIFT, RECHECKED_DRIFTS};
 pub use self::fresh::{Comparison, assume_claims, compare_with_fresh_plan};
 pub use self::node_edit::NodeEdit;
-pub(crate) use self::node_edit::is_closed_for_drain;
 use self::pass::Pass;
-pub(crate) use self::record::{ANNOTATION as MOVE_ANNOTATION, Influx, Underway};
+pub use self::policy::needs_pod_history;
+pub(crate) use self::record::{Deferred, Underway, forget_move, is_forced};
 pub use self::record::{is_moving, nodes_in_moves};
+pub use self::report::{REMOVAL_BLOCKED, unclaimed};
+pub use crate::gate::{Blocked, Cause, Reason};
 use crate::launch::InstancePlacement;
 use crate::plan::{self, Market};
 use crate::snapshot::Snapshot;
@@ -47,14 +55,12 @@ use crate::snapshot::Snapshot;
 pub struct Settings {
     pub plan: plan::Settings,
     pub gates: Gates,
-    /// Whether evicted pods' successors are steered to their planned nodes.
-    pub steers: bool,
+    /// Whether the prices are estimates that nobody chose, since the real ones could not be read.
+    pub lacks_prices: bool,
     /// Whether the market lists all that EC2 sells, so that a type which it lacks has drifted.
     pub has_whole_catalog: bool,
     /// The zones under a zonal shift, whose nodes are left as they are.
     pub shifted_zones: BTreeSet<String>,
-    /// A node to try before any other, so that the decision says why it stays.
-    pub focus: Option<String>,
     /// Allows only Karpenter's moves, as a baseline: "delete" and "many into one".
     pub(crate) replaces_by_one_node: bool,
 }
@@ -84,16 +90,18 @@ pub fn decide(facts: Facts, settings: &Settings, now: Timestamp) -> Decision {
     let pools = policy::pools(facts, now);
     let mut members = fleet::survey(facts, &pools, now);
     members.iter_mut().for_each(|member| upkeep::update(member, facts, settings, now));
-    let ranked = ranking::most_wasteful_first(&members, facts);
+    let ranked = ranking::most_wasteful_first(&members, facts, now);
     let mut pass = Pass::new(facts, settings, &pools, &members, &ranked, now);
     advance::all_moves(&mut pass);
-    expiry::remove_expired(&mut pass);
+    replace::due(&mut pass, Reason::Maintenance);
     static_pools::scale(&mut pass);
-    replace::unhealthy(&mut pass);
+    [Reason::Unhealthy, Reason::PoolDeleted, Reason::NoClaim, Reason::Expired]
+        .into_iter()
+        .for_each(|it| replace::due(&mut pass, it));
     consolidate::empty_nodes(&mut pass);
     replace::drifted(&mut pass);
     consolidate::search(&mut pass, &ranked);
-    pass.finish()
+    report::finish(pass)
 }
 
 #[cfg(test)]

@@ -1,19 +1,20 @@
 //! A decision in the making.
 
-use std::borrow::Cow;
 use std::collections::{HashMap, HashSet};
 
 use fixedbitset::FixedBitSet;
 use jiff::{SignedDuration, Timestamp};
 
-use super::budget::{self, Allowances};
+use super::allowances::Allowances;
 use super::fleet::Member;
 use super::policy::Pools;
-use super::{Cause, Decision, Facts, Job, Reason, Settings, Stage, Stay, Underway, drift, guide};
-use crate::api::{Notice, NoticeType};
+use super::trouble::Trouble;
+use super::workloads::Workloads;
+use super::{Blocked, Cause, Decision, Deferred, Facts, Job, Reason, Settings, Stage, Underway, due};
+use crate::api::Notice;
+use crate::duration;
 use crate::plan::{HostId, Plan, Question, Rehearsal};
 use crate::snapshot::PodRecord;
-use crate::{duration, handover};
 
 /// The steps that one look may spend on trial plans. A step is about one look at one bound pod.
 const EFFORT: usize = 8_000_000;
@@ -22,9 +23,8 @@ const STEPS_PER_NODE: usize = 40;
 const STEPS_PER_MOVED_POD: usize = 100;
 /// A pod that has gone without a claim for longer may never get one, and must not hold up every pool.
 const LONGEST_YIELD: SignedDuration = SignedDuration::from_mins(5);
-/// Enough for the provisioner to have made its claims.
-const AFTER_PROVISIONING: SignedDuration = SignedDuration::from_secs(10);
-const AFTER_RESTAMPING: SignedDuration = SignedDuration::from_secs(5);
+/// A wait is polled after this fraction of its age, so a long one ends up with the minute sweep alone.
+const POLLS_PER_AGE: i32 = 10;
 
 pub(super) struct Pass<'a> {
     pub facts: Facts<'a>,
@@ -34,6 +34,14 @@ pub(super) struct Pass<'a> {
     pub now: Timestamp,
     pub allowances: Allowances<'a>,
     pub underway: Underway,
+    pub trouble: Trouble<'a>,
+    pub workloads: Workloads<'a>,
+    /// By claim, a workload of its pods that cannot spare one now.
+    pub unrecovered: HashMap<&'a str, Blocked>,
+    /// The dates of each pool's maintenance, in order.
+    pub maintenance: HashMap<Option<&'a str>, Vec<Timestamp>>,
+    /// By claim, what each drain that is under way is to keep.
+    pub deferred: HashMap<&'a str, Deferred>,
     pub rehearsal: Rehearsal<'a>,
     /// The hosts that may take moved pods.
     pub open: FixedBitSet,
@@ -67,21 +75,38 @@ impl<'a> Pass<'a> {
         let yields_to_provisioner =
             pending.nodes.iter().flat_map(|node| &node.pods).any(|id| is_new(facts.snapshot.pod(*id)));
         let (underway, mut open) = (Underway::among(&facts.snapshot.claims, now), rehearsal.working());
-        let closed = members.iter().filter(|member| member.record.is_some() || underway.reserves(member.name()));
+        let closed = members.iter().filter(|member| {
+            member.record.is_some() || underway.reserves(member.name()) || due::is_doomed(member, now)
+        });
         closed.filter_map(|member| rehearsal.id(member.name())).for_each(|host| open.remove(host));
+        let workloads = Workloads::of(facts.snapshot, members, now);
+        let mut history = facts.snapshot.history.clone();
+        workloads.forget_recovered(&mut history);
+        let (mut unrecovered, mut maintenance) = (HashMap::new(), HashMap::<_, Vec<_>>::new());
+        for member in members.iter().filter(|member| !member.is_leaving()) {
+            unrecovered.extend(workloads.obstacle(member).map(|blocked| (member.name(), blocked)));
+            let date = due::maintenance(member, now).map(|it| it.start);
+            date.into_iter().for_each(|date| maintenance.entry(member.stored.pool_name()).or_default().push(date));
+        }
+        maintenance.values_mut().for_each(|dates| dates.sort());
         Self {
             facts,
             settings,
             pools,
             members,
             now,
-            allowances: Allowances::of(members, now),
+            allowances: Allowances::of(members, &underway, &facts.snapshot.history, now),
             underway,
+            trouble: Trouble::among(members, now),
+            workloads,
+            unrecovered,
+            maintenance,
+            deferred: HashMap::new(),
             rehearsal,
             open,
             yields_to_provisioner,
             pending,
-            decision: Decision::default(),
+            decision: Decision { history, ..Decision::default() },
             effort: EFFORT,
             taken: HashSet::new(),
         }
@@ -100,7 +125,11 @@ impl<'a> Pass<'a> {
 
     /// Whether no drain, move or job has it yet.
     pub fn is_free(&self, member: &Member) -> bool {
-        !member.is_leaving() && member.record.is_none() && !self.taken.contains(member.name())
+        !member.is_leaving() && member.record.is_none() && !self.is_taken(member)
+    }
+
+    pub fn is_taken(&self, member: &Member) -> bool {
+        self.taken.contains(member.name())
     }
 
     /// Where the members' pods would go, with the whole market to buy from.
@@ -156,26 +185,18 @@ impl<'a> Pass<'a> {
             pods: members.iter().map(|member| member.reschedulable().count()).sum(),
             saving: 0.0,
             replacements: Vec::new(),
+            interruptions: Vec::new(),
             actions: Vec::new(),
             notices: Vec::new(),
         };
         self.decision.jobs.push_mut(job)
     }
 
-    /// Deletes a claim with no move before it. The provisioner finds room for its pods, and the drain waits for that.
-    pub fn remove(&mut self, member: &'a Member<'a>, reason: Reason, message: &str) {
-        self.allowances.spend(member);
-        self.adopt(&[member], &Plan::default());
-        self.yields_to_provisioner |= member.has_pods_to_move();
-        let job = self.job(Stage::Remove, reason, &[member]);
-        job.actions.push(member.retire(reason, |_| {}));
-        job.notices.extend(member.notices(NoticeType::Normal, "DisruptionTerminating", message));
-    }
-
-    /// The first cause that is found stands, so a drifted node says what holds up its replacement.
-    pub fn keep(&mut self, member: &Member, stay: Stay) {
-        if let Some(node) = member.node.filter(|node| !self.decision.stays.contains_key(&node.name)) {
-            self.decision.stays.insert(node.name.clone(), stay);
+    /// The first cause that is found stands, but what holds up a node that must go outweighs what keeps it for its price.
+    pub fn keep(&mut self, member: &Member, blocked: Blocked) {
+        let stands = |known: &Blocked| must_go(known) || !must_go(&blocked);
+        if let Some(node) = member.node.filter(|node| !self.decision.stays.get(&node.name).is_some_and(stands)) {
+            self.decision.stays.insert(node.name.clone(), blocked);
         }
     }
 
@@ -193,45 +214,18 @@ impl<'a> Pass<'a> {
         self.look_again_at(duration::after(self.now, wait));
     }
 
-    pub fn finish(mut self) -> Decision {
-        guide::end_lapsed_hints(&mut self);
-        if self.decision.stays.values().any(|stay| stay.cause == Cause::PendingPods) {
-            self.look_again_in(AFTER_PROVISIONING);
-        }
-        // Their parents are stamped once the claims' new hashes are stored.
-        let is_restamped = |it: &Member| {
-            matches!(it.claim, Cow::Owned(_)) && handover::has_foreign_hash(it.stored, self.facts.snapshot)
-        };
-        if self.members.iter().any(is_restamped) {
-            self.look_again_in(AFTER_RESTAMPING);
-        }
-        let mut decision = self.decision;
-        decision.stamps = handover::stamps(self.facts.snapshot);
-        for pool in self.pools.values() {
-            let unreadable = budget::fault(pool.object, self.now).map(|fault| {
-                Notice::warning(pool.object, "InvalidBudget", format!("No node is disrupted by choice: {fault}"))
-            });
-            decision.reminders.extend(pool.warnings.iter().cloned().chain(unreadable));
-        }
-        for member in self.members {
-            let drift = drift::known_reason(&member.claim).filter(|_| drift::known_reason(member.stored).is_none());
-            decision.new_drifts.extend(drift.map(|reason| (member.name().into(), reason.into())));
-            if self.taken.contains(member.name()) {
-                decision.stays.remove(member.node_name());
-                continue;
-            }
-            decision.upkeep.extend(matches!(member.claim, Cow::Owned(_)).then(|| member.update(|_| {})));
-            let Some((node, stay)) = member.node.zip(decision.stays.get(member.node_name())) else { continue };
-            let type_ = if stay.cause == Cause::Breaker { NoticeType::Warning } else { NoticeType::Normal };
-            let notice = |reason| Notice::new(node.reference(), type_, reason, stay.message.clone());
-            decision.reminders.extend(stay.cause.event().map(notice));
-        }
-        decision
+    /// For a wait whose end no watch reports.
+    pub fn poll_since(&mut self, start: Timestamp, shortest: SignedDuration) {
+        self.look_again_in((self.now.duration_since(start) / POLLS_PER_AGE).max(shortest));
     }
 }
 
+pub(super) fn must_go(blocked: &Blocked) -> bool {
+    blocked.reason.is_some_and(|reason| !reason.is_consolidation())
+}
+
 /// Says why, if one of the member's pods has no place in the plan.
-pub(super) fn lack_of_room(member: &Member, plan: &Plan) -> Option<Stay> {
+pub(super) fn lack_of_room(member: &Member, plan: &Plan) -> Option<Blocked> {
     plan.unschedulable.iter().find_map(|group| {
         let (_, pod) = member.reschedulable().find(|(id, _)| group.pods.binary_search(id).is_ok())?;
         Some(Cause::NoRoom.because(format!("Not all pods would schedule: {}: {}", pod.full_name(), group.reason)))

@@ -8,12 +8,12 @@ use super::Facts;
 use crate::api::annotations::SURGE_SINGLE_REPLICAS;
 use crate::api::condition::READY;
 use crate::api::{EC2NodeClass, NodePool, Notice};
+use crate::gate::budget::EXPIRY_RESPECTS_BUDGETS;
 use crate::requirements::Requirements;
 use crate::{backoff, duration, plan};
 
 pub(super) const MIN_SAVING: &str = "joiner/min-saving";
 pub(super) const MIN_SAVING_PER_POD: &str = "joiner/min-saving-per-pod";
-const EXPIRY_RESPECTS_BUDGETS: &str = "joiner/expiry-respects-budgets";
 const TERMINATE_FIRST: &str = "joiner/terminate-first";
 
 /// More than spot prices drift in a day, so that their noise moves nothing.
@@ -41,7 +41,6 @@ pub(super) struct Pool<'a> {
     /// Dollars an hour for a pod of ordinary cost.
     pub min_saving_per_pod: f64,
     pub surges: bool,
-    pub expiry_respects_budgets: bool,
     pub terminates_first: bool,
     pub warnings: Vec<Notice>,
 }
@@ -75,11 +74,12 @@ impl<'a> Pool<'a> {
             Some("Balanced") => Ok(Consolidation::Balanced),
             Some(other) => Err(format!("its consolidationPolicy {other:?} is unknown")),
         };
-        let after = duration::parse_or_never(disruption.consolidate_after.as_deref().unwrap_or("0s")).ok().flatten();
         let mut choices = Choices { pool: object, warnings: Vec::new() };
         let saving =
             choices.read(MIN_SAVING, "a percentage such as 5%, or dollars an hour such as 0.01", Saving::parse);
         let per_pod = choices.read(MIN_SAVING_PER_POD, "dollars an hour such as 0.0002", amount);
+        // The budgets read it for themselves. This gives the warning.
+        choices.is_on(EXPIRY_RESPECTS_BUDGETS);
         Self {
             object,
             class,
@@ -89,11 +89,10 @@ impl<'a> Pool<'a> {
             fault: fault(object, facts).or(consolidation.clone().err()),
             pause: backoff::pause(object, now),
             consolidation: consolidation.unwrap_or(Consolidation::WhenEmpty),
-            consolidate_after: after.filter(|_| object.spec.replicas.is_none()),
+            consolidate_after: consolidate_after(object),
             min_saving: saving.unwrap_or(DEFAULT_MIN_SAVING),
             min_saving_per_pod: per_pod.unwrap_or(DEFAULT_MIN_SAVING_PER_POD),
             surges: choices.is_on(SURGE_SINGLE_REPLICAS),
-            expiry_respects_budgets: choices.is_on(EXPIRY_RESPECTS_BUDGETS),
             terminates_first: choices.is_on(TERMINATE_FIRST),
             warnings: choices.warnings,
         }
@@ -103,9 +102,23 @@ impl<'a> Pool<'a> {
         self.object.name()
     }
 
+    pub fn waits_for_quiet(&self) -> bool {
+        self.consolidate_after.is_some_and(|wait| !wait.is_zero())
+    }
+
     pub fn is_static(&self) -> bool {
         self.object.spec.replicas.is_some()
     }
+}
+
+/// Whether any pool has a use for the times at which pods left their nodes.
+pub fn needs_pod_history(pools: &[NodePool]) -> bool {
+    pools.iter().any(|pool| consolidate_after(pool).is_some_and(|wait| !wait.is_zero()))
+}
+
+fn consolidate_after(pool: &NodePool) -> Option<SignedDuration> {
+    let wait = duration::parse_or_never(pool.spec.disruption.consolidate_after.as_deref().unwrap_or("0s"));
+    wait.ok().flatten().filter(|_| pool.spec.replicas.is_none())
 }
 
 fn fault(pool: &NodePool, facts: Facts) -> Option<String> {

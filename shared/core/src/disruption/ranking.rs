@@ -2,8 +2,10 @@
 
 use std::collections::HashMap;
 
-use super::Facts;
+use jiff::Timestamp;
+
 use super::fleet::Member;
+use super::{Facts, due};
 use crate::catalog::InstanceType;
 use crate::labels;
 use crate::resources::{EPHEMERAL_STORAGE, PODS, Resources};
@@ -11,8 +13,8 @@ use crate::resources::{EPHEMERAL_STORAGE, PODS, Resources};
 /// For each instance type that is not beaten by another, its price for one unit of each resource.
 type UnitPrices = Vec<Vec<f64>>;
 
-/// By the money that a node wastes for each pod that its removal would disturb.
-pub(super) fn most_wasteful_first<'a>(members: &'a [Member<'a>], facts: Facts) -> Vec<&'a Member<'a>> {
+/// By the money that a node wastes for each pod that its removal would disturb. One that AWS will retire comes first.
+pub(super) fn most_wasteful_first<'a>(members: &'a [Member<'a>], facts: Facts, now: Timestamp) -> Vec<&'a Member<'a>> {
     let mut known = HashMap::new();
     let mut waste = |member: &'a Member| {
         let mut requests = Resources::new();
@@ -27,7 +29,9 @@ pub(super) fn most_wasteful_first<'a>(members: &'a [Member<'a>], facts: Facts) -
         let price = member.price.unwrap_or_default();
         price - prices.iter().map(on_type).fold(price, f64::min)
     };
-    let mut scored: Vec<_> = members.iter().map(|member| (waste(member) / (1.0 + member.cost), member)).collect();
+    let mut score =
+        |it: &'a Member| if due::is_retiring(it, now) { f64::INFINITY } else { waste(it) / (1.0 + it.cost) };
+    let mut scored: Vec<_> = members.iter().map(|member| (score(member), member)).collect();
     scored.sort_by(|(a, first), (b, second)| b.total_cmp(a).then_with(|| first.name().cmp(second.name())));
     scored.into_iter().map(|(_, member)| member).collect()
 }

@@ -1,16 +1,21 @@
-//! The record of a move, which each of its claims bears from before its node is tainted.
+//! The record of a move, which each of its claims bears from its beginning.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
-use super::Reason;
-use crate::api::NodeClaim;
+use super::{Cause, Reason};
+use crate::api::annotations::{
+    DEPARTURE_REASON, DRAINING_SINCE, FORCE_DELETE, SURGE_SINGLE_REPLICAS, TERMINATION_TIMESTAMP,
+};
 use crate::api::condition::DRAINED;
+use crate::api::{NodeClaim, taints};
+use crate::drain::Replacements;
 use crate::plan::Counts;
+use crate::snapshot::Snapshot;
 
-pub(crate) const ANNOTATION: &str = "joiner/move";
+pub(super) const ANNOTATION: &str = "joiner/move";
 pub(super) const VERSION: u32 = 1;
 /// Successors are expected until this long after the drain's end,
 const LANDING_TIME: SignedDuration = SignedDuration::from_secs(10);
@@ -32,10 +37,36 @@ pub(super) struct Record {
     pub replacements: Vec<String>,
     /// Where this claim's own pods go, by the name of the claim or else the node.
     pub seats: BTreeMap<String, Counts>,
-    /// Whether its pods must have room before the drain. A static pool's need not, nor those of a node that ends first.
+    /// Whether its pods must have room before the drain. Those of a node that ends first need not.
     pub needs_room: bool,
     /// Dollars an hour, for the whole move.
     pub saving: f64,
+    #[serde(skip_serializing_if = "Deferred::is_empty")]
+    pub deferred: Deferred,
+}
+
+/// The pods that a drain must not evict yet, as `namespace/name`.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct Deferred {
+    pub(super) last_ready: BTreeSet<String>,
+    /// These wait until the successors of an earlier round have their nodes.
+    pub(super) later: BTreeSet<String>,
+}
+
+impl Deferred {
+    pub fn of(claim: &NodeClaim) -> Self {
+        Record::of(claim).unwrap_or_default().deferred
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.last_ready.is_empty() && self.later.is_empty()
+    }
+
+    pub fn cause_for(&self, pod: &str) -> Option<Cause> {
+        let sets = [(&self.last_ready, Cause::LastReplica), (&self.later, Cause::WorkloadMoving)];
+        sets.into_iter().find(|(pods, _)| pods.contains(pod)).map(|(_, cause)| cause)
+    }
 }
 
 impl Record {
@@ -50,21 +81,47 @@ impl Record {
     }
 }
 
+/// Whether its pods go without room, by a user's word or because the gate let its move begin without.
+pub(crate) fn is_forced(claim: &NodeClaim) -> bool {
+    let ends_first = |record: Record| record.claims > 0 && !record.needs_room && record.replacements.is_empty();
+    let is_annotated = claim.annotation(FORCE_DELETE).is_some_and(|value| value.trim().eq_ignore_ascii_case("true"));
+    (claim.is_deleting() && is_annotated) || Record::of(claim).is_some_and(ends_first)
+}
+
+/// Removes all that a move has written in the claim's annotations, and the drain's condition.
+pub(crate) fn forget_move(claim: &mut NodeClaim) {
+    if claim.draining_since().is_some() {
+        claim.remove_annotation(TERMINATION_TIMESTAMP);
+        claim.remove_condition(DRAINED);
+    }
+    [ANNOTATION, DRAINING_SINCE, DEPARTURE_REASON, SURGE_SINGLE_REPLICAS]
+        .iter()
+        .for_each(|it| claim.remove_annotation(it));
+    Replacements::remove_from(claim);
+}
+
+/// When the claim's drain began. That of a deleted pool has a deletion timestamp long before.
+fn committed_at(claim: &NodeClaim, record: &Record) -> Option<Timestamp> {
+    if record.reason == Reason::PoolDeleted { claim.draining_since() } else { claim.leaving_since() }
+}
+
 /// Whether the claim is in a move that has been neither committed nor undone.
 pub fn is_moving(claim: &NodeClaim) -> bool {
-    !claim.is_deleting() && claim.annotation(ANNOTATION).is_some()
+    Record::of(claim).is_some_and(|record| committed_at(claim, &record).is_none())
 }
 
 /// The nodes that a decision may drain. Their pods must come from a consistent list.
-pub fn nodes_in_moves(claims: &[NodeClaim]) -> BTreeSet<String> {
-    claims.iter().filter(|claim| is_moving(claim)).filter_map(|claim| claim.status.node_name.clone()).collect()
+pub fn nodes_in_moves(snapshot: &Snapshot) -> BTreeSet<String> {
+    let tainted: HashSet<_> =
+        snapshot.nodes.iter().filter(|it| it.has_taint(taints::DISRUPTED)).map(|it| &it.name).collect();
+    let moving = snapshot.claims.iter().filter(|claim| is_moving(claim));
+    moving.filter_map(|claim| claim.status.node_name.clone()).filter(|node| tainted.contains(node)).collect()
 }
 
 /// What the moves under way mean for other nodes, which go by their claim's name if they have one.
 #[derive(Debug, Default)]
 pub(crate) struct Underway {
     reserved: HashSet<String>,
-    destinations: HashSet<String>,
     influxes: HashMap<String, Influx>,
 }
 
@@ -79,8 +136,7 @@ impl Underway {
     pub fn among(claims: &[NodeClaim], now: Timestamp) -> Self {
         let (mut underway, mut released) = (Self::default(), HashSet::new());
         for (claim, record) in claims.iter().filter_map(|claim| Some((claim, Record::of(claim)?))) {
-            let Some(deleted) = claim.metadata.deletion_timestamp.as_ref().map(|time| time.0) else {
-                underway.destinations.extend(record.seats.into_keys().chain(record.replacements.iter().cloned()));
+            let Some(deleted) = committed_at(claim, &record) else {
                 underway.reserved.extend(record.replacements);
                 continue;
             };
@@ -108,10 +164,6 @@ impl Underway {
     /// Whether it is a replacement, whose room is kept for pods that have yet to be evicted.
     pub fn reserves(&self, name: &str) -> bool {
         self.reserved.contains(name)
-    }
-
-    pub fn will_send_pods_to(&self, name: &str) -> bool {
-        self.destinations.contains(name)
     }
 
     pub fn influx(&self, name: &str) -> Option<&Influx> {

@@ -1,46 +1,27 @@
-//! Replaces the nodes that are unhealthy or have drifted, whatever that costs.
+//! Replaces the nodes that must go, whatever that costs.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::VecDeque;
 
 use jiff::SignedDuration;
 
-use super::eligibility::{is_within_budget, keep, may_begin};
+use super::eligibility::{goes_without_room, is_urgent, is_within_budget, keep, may_begin};
 use super::fleet::Member;
 use super::pass::{Pass, lack_of_room};
 use super::policy::Pool;
-use super::{Cause, Reason, Stay, begin, static_pools, upkeep};
+use super::{Blocked, Cause, Reason, backoff, begin, due, static_pools, upkeep};
 use crate::api::condition::{DRIFTED, NODE_REGISTRATION_HEALTHY};
 use crate::plan::{Plan, Question};
 
-/// Repair stops where more than this share of a pool is unhealthy, since the fault is then hardly the nodes' own.
-const BREAKER_PERCENT: usize = 20;
 /// A pod that went pending this lately may have come from a node that was ended first.
 const RECENTLY: SignedDuration = SignedDuration::from_mins(20);
 
-pub(super) fn unhealthy(pass: &mut Pass) {
-    if !pass.settings.gates.node_repair {
-        return;
-    }
-    let mut pools: HashMap<_, (usize, usize)> = HashMap::new();
-    let mut due = Vec::new();
-    for (member, node) in pass.members.iter().filter_map(|member| Some((member, member.node?))) {
-        let (nodes, unhealthy) = pools.entry(member.claim.pool_name()).or_default();
-        (*nodes, *unhealthy) = (*nodes + 1, *unhealthy + usize::from(node.ailment.is_some()));
-        due.extend(node.ailment.filter(|it| it.repair_at <= pass.now).map(|it| (it.repair_at, member)));
-    }
-    due.sort_by_key(|(since, _)| *since);
-    let mut queue = VecDeque::new();
-    for (_, member) in due.into_iter().filter(|(_, member)| !member.is_leaving() && member.record.is_none()) {
-        let (nodes, unhealthy) = pools[&member.claim.pool_name()];
-        if unhealthy > (nodes * BREAKER_PERCENT).div_ceil(100) {
-            let message =
-                format!("It is not repaired: more than {BREAKER_PERCENT}% nodes are unhealthy in the nodepool");
-            keep(pass, member, Reason::Unhealthy, Cause::Breaker.because(message));
-        } else {
-            queue.push_back(member);
-        }
-    }
-    replace(pass, Reason::Unhealthy, queue);
+/// Those that have been due for longest go first.
+pub(super) fn due(pass: &mut Pass, reason: Reason) {
+    let mut all: Vec<_> = pass.members.iter().filter_map(|it| Some((due::at(pass, it, reason)?, it))).collect();
+    all.sort_by_key(|(time, member)| (*time, !member.is_empty()));
+    let count = all.partition_point(|(time, _)| *time <= pass.now);
+    all.get(count).into_iter().for_each(|(next, _)| pass.look_again_at(*next));
+    replace(pass, reason, all[..count].iter().map(|(_, member)| *member).collect());
 }
 
 pub(super) fn drifted(pass: &mut Pass) {
@@ -57,25 +38,29 @@ fn replace<'a>(pass: &mut Pass<'a>, reason: Reason, mut queue: VecDeque<&'a Memb
     while let Some(&first) = queue.front() {
         let needs_plan = !first.is_static() && first.has_pods_to_move();
         let obstacle = if pass.host(first).is_some_and(|host| pass.rehearsal.has_pods_coming(host))
-            && reason != Reason::Unhealthy
+            && !is_urgent(reason)
         {
             Some(Cause::Nominated.because("Node is nominated for a pending pod"))
-        } else if needs_plan && pass.yields_to_provisioner && reason != Reason::Unhealthy {
+        } else if needs_plan && pass.yields_to_provisioner && !is_urgent(reason) {
             Some(Cause::PendingPods.because("Pods that wait for a node go first"))
         } else {
             (needs_plan && pass.trials_left() == 0).then(|| Cause::Untried.because("This look had no time left for it"))
         };
         if !is_within_budget(pass, first, reason) || obstacle.map(|stay| keep(pass, first, reason, stay)).is_some() {
             queue.pop_front();
-        } else if let Some(pool) = first.pool.filter(|pool| pool.is_static()) {
+        } else if backoff::has_failed(first, pass.now) && goes_without_room(pass, first, reason) {
+            // Its replacement has failed once, and it can wait for no other.
+            begin::without_room(pass, reason, first, Some(&Cause::NoRoom.because("Its replacement failed")));
+            queue.pop_front();
+        } else if let Some(pool) = first.pool.filter(|_| first.is_static() && reason != Reason::NoClaim) {
             match static_pools::replacement(pass, pool) {
-                Ok(claim) => begin::unplanned(pass, reason, first, Some(claim)),
+                Ok(claim) => begin::one_for_one(pass, reason, first, claim),
                 Err(stay) if stay.cause == Cause::NoRoom => end_first_or_keep(pass, first, reason, stay),
                 Err(stay) => keep(pass, first, reason, stay),
             }
             queue.pop_front();
         } else {
-            let others = queue.iter().copied().filter(|member| !member.is_static());
+            let others = queue.iter().copied().filter(|member| !member.is_static() || reason == Reason::NoClaim);
             let group = pass.allowances.first_allowed(others, reason, if needs_plan { size } else { 1 });
             let settled = try_group(pass, reason, &group);
             queue.retain(|member| !settled.contains(&member.name()));
@@ -107,18 +92,17 @@ fn plan_for<'a>(pass: &mut Pass<'a>, reason: Reason, group: &[&'a Member<'a>]) -
 }
 
 /// For a node whose own place, in a full reservation or under a static pool's limit, may be all that is lacking.
-fn end_first_or_keep<'a>(pass: &mut Pass<'a>, member: &'a Member<'a>, reason: Reason, stay: Stay) {
+fn end_first_or_keep<'a>(pass: &mut Pass<'a>, member: &'a Member<'a>, reason: Reason, stay: Blocked) {
     let fits_in_own_slot = |pass: &mut Pass<'a>| {
         pass.facts.market.slot_of(member.stored).is_some_and(|market| {
             pass.answer(&Question { market: &market, ..pass.question(&[member], reason) }).unschedulable.is_empty()
         })
     };
-    let may = member.pool.is_some_and(|pool| pool.terminates_first && is_at_rest(pass, pool));
-    if may && (member.is_static() || fits_in_own_slot(pass)) {
-        begin::unplanned(pass, reason, member, None);
-    } else {
-        keep(pass, member, reason, stay);
-    }
+    // A node that is not ready serves nobody while it waits.
+    let is_dead = reason == Reason::Unhealthy && member.node.is_some_and(|node| !node.is_ready);
+    let may = member.pool.is_some_and(|pool| (pool.terminates_first || is_dead) && is_at_rest(pass, pool));
+    let ends_first = may && (member.is_static() || fits_in_own_slot(pass));
+    begin::without_room(pass, reason, member, (!ends_first).then_some(&stay));
 }
 
 /// One node ends first at a time, and only once the last has been made good. A bad image then costs one node.

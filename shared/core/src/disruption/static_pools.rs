@@ -3,30 +3,35 @@
 use super::fleet::Member;
 use super::pass::Pass;
 use super::policy::Pool;
-use super::{Action, Cause, Reason, Stage, Stay};
-use crate::api::annotations::DO_NOT_DISRUPT;
+use super::{Action, Blocked, Cause, Reason, Stage, advance, begin, eligibility};
 use crate::api::{NodeClaim, Notice};
-use crate::plan;
 use crate::resources::NODES;
+use crate::{gate, plan};
 
 /// The rest follow in later looks, which bounds what a mistyped number buys before anybody can see it.
 const MOST_ADDED: usize = 100;
 
 pub(super) fn scale(pass: &mut Pass) {
-    for pool in pass.pools.values().filter(|pool| pool.is_static()) {
+    for pool in pass.pools.values().filter(|pool| pool.is_static() && !pool.object.is_deleting()) {
         if !pass.settings.gates.static_capacity {
             let message = "The pool has replicas, but gets no nodes while the stack's StaticCapacity parameter is off";
             pass.remind(Notice::warning(pool.object, "StaticCapacityDisabled", message));
         } else if !pass.facts.snapshot.doubts.pools.contains(pool.name()) {
             let members = counted(pass, pool);
-            grow(pass, pool, replicas(pool).saturating_sub(members.len()));
+            // A drain that is being undone gives its node back.
+            let returning = pass
+                .members
+                .iter()
+                .filter(|it| it.is_leaving() && pass.is_taken(it) && it.stored.pool_name() == Some(pool.name()));
+            let missing = replicas(pool).saturating_sub(members.len() + returning.count());
+            grow(pass, pool, missing);
             shrink(pass, members, replicas(pool));
         }
     }
 }
 
 /// The pool's claim for one of its nodes to be replaced by.
-pub(super) fn replacement(pass: &Pass, pool: &Pool) -> Result<NodeClaim, Stay> {
+pub(super) fn replacement(pass: &Pass, pool: &Pool) -> Result<NodeClaim, Blocked> {
     if counted(pass, pool).len() > replicas(pool) {
         return Err(Cause::Policy.because("Its pool has more nodes than replicas, and shrinks first"));
     }
@@ -35,6 +40,16 @@ pub(super) fn replacement(pass: &Pass, pool: &Pool) -> Result<NodeClaim, Stay> {
     }
     let at_limit = || Cause::NoRoom.because("Its pool's limit on nodes leaves no room for a replacement");
     (headroom(pass, pool) > 0).then(|| plan::from_template(pool.object)).ok_or_else(at_limit)
+}
+
+/// Whether the member's pool would have fewer nodes than replicas once its surplus has gone.
+pub(super) fn is_short(pass: &Pass, member: &Member) -> bool {
+    let staying = |pool| counted(pass, pool).into_iter().filter(|it| !is_surplus(it)).count();
+    member.pool.is_some_and(|pool| pool.is_static() && staying(pool) < replicas(pool))
+}
+
+fn is_surplus(member: &Member) -> bool {
+    member.record.as_ref().is_some_and(|record| record.reason == Reason::Replicas)
 }
 
 /// A negative number makes the pool invalid, and must not empty it.
@@ -71,15 +86,11 @@ fn grow(pass: &mut Pass, pool: &Pool, missing: usize) {
 }
 
 fn shrink<'a>(pass: &mut Pass<'a>, mut members: Vec<&'a Member<'a>>, replicas: usize) {
-    // Those that expire in this look are as good as gone.
-    members.retain(|member| pass.is_free(member) || member.record.is_some());
-    let surplus = members.len().saturating_sub(replicas);
+    members.retain(|member| !is_surplus(member));
+    let mut surplus = members.len().saturating_sub(replicas);
     members.retain(|member| pass.is_free(member));
-    let is_protected = |member: &Member| {
-        member.node.is_some_and(|node| node.annotations.get(DO_NOT_DISRUPT).is_some_and(|value| value == "true"))
-            || member.pods.iter().any(|(_, pod)| pod.is_protected(pass.now))
-    };
-    let rank = |it: &Member| {
+    let is_protected = |member: &Member<'a>| eligibility::ask(pass, member, Reason::Replicas, None, false).is_err();
+    let rank = |it: &Member<'a>| {
         (
             it.stored.provider_id().is_some(),
             is_protected(it),
@@ -87,10 +98,26 @@ fn shrink<'a>(pass: &mut Pass<'a>, mut members: Vec<&'a Member<'a>>, replicas: u
             !it.claim.is_true(crate::api::condition::DRIFTED),
         )
     };
-    members.sort_by(|a, b| {
-        rank(a).cmp(&rank(b)).then(a.cost.total_cmp(&b.cost)).then(a.stored.created().cmp(&b.stored.created()))
+    if surplus == 0 {
+        return;
+    }
+    let mut ranked: Vec<_> = members.into_iter().map(|member| (rank(member), member)).collect();
+    ranked.sort_by(|(x, a), (y, b)| {
+        x.cmp(y).then(a.cost.total_cmp(&b.cost)).then(a.stored.created().cmp(&b.stored.created()))
     });
-    for member in members.into_iter().take(surplus) {
-        pass.remove(member, Reason::Replicas, "Disrupting Node: its pool has more nodes than replicas");
+    for (_, member) in ranked {
+        let Some(rest) = surplus.checked_sub(1) else { break };
+        surplus = rest;
+        if let Ok(permit) = gate::check_unregistered(member.stored) {
+            let action = advance::hand_to_drain(member, Reason::Replicas, permit, pass.now, |_| {});
+            pass.job(Stage::Remove, Reason::Replicas, &[member]).actions.push(action);
+        } else if eligibility::may_begin(pass, member, Reason::Replicas) {
+            begin::without_room(
+                pass,
+                Reason::Replicas,
+                member,
+                Some(&Cause::NoRoom.because("Its pods may have no room")),
+            );
+        }
     }
 }

@@ -5,18 +5,20 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use sha2::{Digest, Sha256};
 
 use super::fleet::Member;
-use super::{Facts, Settings, drift};
+use super::{Facts, Settings, backoff, drift, forget_move};
 use crate::api::ConditionStatus;
+use crate::api::annotations::DEPARTURE_REASON;
 use crate::api::condition::{CONSOLIDATABLE, DISRUPTION_REASON, DRIFTED, INITIALIZED};
+use crate::interruption::Kind;
 use crate::{duration, handover};
 
-/// No watch reports bound pods, and a list does not show those that have gone. So each look compares a digest.
+/// Shows the pods that have come. Those that came and went between two passes are in the history.
 const DIGEST: &str = "joiner/pods-digest";
 /// A node is first looked at within this long of its initialisation.
 const FIRST_LOOK: SignedDuration = SignedDuration::from_secs(90);
 
 pub(super) fn update(member: &mut Member, facts: Facts, settings: &Settings, now: Timestamp) {
-    if member.is_leaving() || member.stored.provider_id().is_none() {
+    if (member.is_leaving() && !member.is_reversible()) || member.stored.provider_id().is_none() {
         return;
     }
     if handover::has_foreign_hash(&member.claim, facts.snapshot) {
@@ -24,11 +26,24 @@ pub(super) fn update(member: &mut Member, facts: Facts, settings: &Settings, now
     }
     let drift = drift::reason(member, facts, settings, now);
     set(member, DRIFTED, drift.as_deref(), now);
+    if member.is_leaving() {
+        return;
+    }
     note_pod_changes(member, now);
+    note_pod_left(member, facts);
+    backoff::forget_if_lapsed(member, now);
     let is_consolidatable = consolidatable_at(member).is_some_and(|time| time <= now);
     set(member, CONSOLIDATABLE, is_consolidatable.then_some(CONSOLIDATABLE), now);
     if member.record.is_none() {
         set(member, DISRUPTION_REASON, None, now);
+        // An interruption writes its reason a moment before it deletes the claim.
+        if member
+            .claim
+            .annotation(DEPARTURE_REASON)
+            .is_some_and(|it| Kind::from_reason(it).is_none() && it != crate::leaving::INSTANCE_GONE)
+        {
+            forget_move(member.claim.to_mut());
+        }
     }
 }
 
@@ -61,7 +76,7 @@ pub(super) fn consolidatable_at(member: &Member) -> Option<Timestamp> {
 fn note_pod_changes(member: &mut Member, now: Timestamp) {
     let wait = member.pool.and_then(|pool| pool.consolidate_after).filter(|_| member.node.is_some());
     let Some((wait, initialized)) = wait.zip(initialized_at(member)) else { return };
-    let pods = || member.pods.iter().map(|(_, pod)| pod).filter(|pod| !pod.is_daemon && !pod.is_terminating);
+    let pods = || member.pods.iter().map(|(_, pod)| pod).filter(|pod| pod.is_reschedulable && !pod.is_terminating);
     // With no wait, all that matters is when the node fell empty. That spares a busy cluster two writes a node a look.
     let digest = if wait.is_zero() && !member.is_empty() {
         "busy".into()
@@ -81,4 +96,13 @@ fn note_pod_changes(member: &mut Member, now: Timestamp) {
     let claim = member.claim.to_mut();
     claim.status.last_pod_event_time = Timestamp::from_second(changed_at.as_second()).ok().map(Time);
     claim.annotate(DIGEST, digest);
+}
+
+fn note_pod_left(member: &mut Member, facts: Facts) {
+    let left = facts.snapshot.history.pod_left.get(member.node_name());
+    let left = left.and_then(|time| Timestamp::from_second(time.as_second()).ok());
+    let is_wanted = member.pool.is_some_and(|pool| pool.waits_for_quiet());
+    if is_wanted && last_pod_change(member).is_some_and(|known| left > Some(known)) {
+        member.claim.to_mut().status.last_pod_event_time = left.map(Time);
+    }
 }

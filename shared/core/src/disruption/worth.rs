@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use super::fleet::Member;
 use super::policy::{Consolidation, MIN_SAVING, MIN_SAVING_PER_POD, Saving};
-use super::{Cause, Stay};
+use super::{Blocked, Cause};
 
 /// `Balanced` wants a share of the pool's price that is at least this much of the share of its disruption cost.
 const LEAST_BALANCED_SCORE: f64 = 0.5;
@@ -67,7 +67,7 @@ impl<'a> Scale<'a> {
 }
 
 impl Bar {
-    pub fn objection(self, saving: f64) -> Option<Stay> {
+    pub fn objection(self, saving: f64) -> Option<Blocked> {
         let Self { saving: least, rule } = self;
         let message = match saving {
             _ if saving >= least => return None,

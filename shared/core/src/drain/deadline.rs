@@ -2,20 +2,32 @@
 
 use std::collections::BTreeMap;
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 
 use super::{Action, Pass};
 use crate::api::annotations::TERMINATION_TIMESTAMP;
 use crate::api::{NodeClaim, Notice};
 use crate::duration;
+use crate::gate::{Protection, Reason};
 
 const EXPIRING: &str = "TerminationGracePeriodExpiring";
 
-/// The earlier of the claim's annotation and its deletion plus its `terminationGracePeriod`.
-pub(crate) fn of(claim: &NodeClaim) -> Option<Timestamp> {
-    let period = claim.spec.termination_grace_period.as_deref().and_then(|text| duration::parse(text).ok());
-    let own = claim.metadata.deletion_timestamp.as_ref().zip(period).map(|(at, period)| duration::after(at.0, period));
-    own.into_iter().chain(annotated(claim)).min()
+/// The earlier of the claim's annotation and the end of its `terminationGracePeriod`.
+pub(crate) fn of(claim: &NodeClaim, reason: Reason) -> Option<Timestamp> {
+    end_of_grace_period(claim, reason).into_iter().chain(annotated(claim)).min()
+}
+
+pub(super) fn end_of_grace_period(claim: &NodeClaim, reason: Reason) -> Option<Timestamp> {
+    let period = claim.grace_period().filter(|_| reason.rule().protection == Protection::UntilGracePeriod)?;
+    let deleted = || Some(claim.metadata.deletion_timestamp.as_ref()?.0);
+    let start = if reason == Reason::Deleted { deleted() } else { claim.leaving_since() };
+    Some(duration::after(start?, period))
+}
+
+impl NodeClaim {
+    pub(crate) fn grace_period(&self) -> Option<SignedDuration> {
+        duration::parse(self.spec.termination_grace_period.as_deref()?).ok()
+    }
 }
 
 /// The deadline among the annotations of a claim, or of a Node, which bears it where there is no claim.

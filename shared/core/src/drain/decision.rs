@@ -5,6 +5,7 @@ use k8s_openapi::api::core::v1::{Node, ObjectReference};
 use super::Departure;
 use crate::api::{ConditionStatus, NodeClaim, NodeClaimStatus, Notice};
 use crate::duration;
+use crate::gate::Permit;
 
 const SOON: SignedDuration = SignedDuration::from_secs(1);
 /// A wait is looked at again after this fraction of its age, so a long one ends up with the minute sweep alone.
@@ -16,7 +17,7 @@ pub struct Decision {
     /// or last written.
     pub actions: Vec<Action>,
     /// The instance to terminate once the actions have succeeded.
-    pub terminate: Option<String>,
+    pub terminate: Option<(String, Permit)>,
     /// To be published once the actions have succeeded.
     pub notices: Vec<Notice>,
     /// Notices that an earlier look gave already, and that need only be kept from expiring.
@@ -27,12 +28,19 @@ pub struct Decision {
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Action {
-    UpdateNode {
+    CloseNode {
+        before: Box<Node>,
+        after: Box<Node>,
+        /// Whether the later actions follow even if this one is refused.
+        is_optional: bool,
+    },
+    /// Frees a node that stays from the claim that is going.
+    DetachNode {
         before: Box<Node>,
         after: Box<Node>,
     },
-    DeleteNode(Box<Node>),
-    DeleteClaim,
+    DeleteNode(Box<Node>, Permit),
+    DeleteClaim(Permit),
     AnnotateClaim {
         key: &'static str,
         value: String,
@@ -60,6 +68,7 @@ pub struct Removal {
     pub grace_seconds: Option<u32>,
     /// To be published if the pod goes.
     pub notice: Notice,
+    pub permit: Permit,
 }
 
 /// A decision in the making.
@@ -83,7 +92,7 @@ impl<'a> Pass<'a> {
     }
 
     pub fn has_written_a_node(&self) -> bool {
-        self.decision.actions.iter().any(|action| matches!(action, Action::UpdateNode { .. } | Action::DeleteNode(_)))
+        self.decision.actions.iter().any(|action| matches!(action, Action::CloseNode { .. } | Action::DeleteNode(..)))
     }
 
     pub fn is_true(&self, condition: &str) -> bool {

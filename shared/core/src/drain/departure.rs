@@ -8,47 +8,64 @@ use k8s_openapi::api::core::v1::Node;
 use super::deadline;
 use crate::api::condition::REGISTERED;
 use crate::api::finalizers::has_termination;
-use crate::api::{self, NodeClaim, Notice};
+use crate::api::{self, NodeClaim, NodePool, Notice};
 use crate::labels;
+use crate::leaving::{Leaving, NodeState};
 use crate::node::provider_id;
 
 /// One instance on its way out. Deleting either its claim or its node removes both.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug)]
 pub struct Departure<'a> {
     pub claim: Option<&'a NodeClaim>,
     /// Seldom more than one. Nodes that share an instance are drained together, since they end together.
     pub nodes: Vec<&'a Node>,
+    pub leaving: Leaving,
 }
 
-/// Takes complete lists. The earliest deadline comes first.
-pub fn departures<'a>(claims: &'a [NodeClaim], nodes: &'a [Node]) -> Vec<Departure<'a>> {
+/// Takes complete lists, with the pools read last. The earliest deadline comes first.
+pub fn departures<'a>(claims: &'a [NodeClaim], nodes: &'a [Node], pools: &[NodePool]) -> Vec<Departure<'a>> {
     let mut found = Vec::new();
+    let mut add = |claim: Option<&'a NodeClaim>, nodes: Vec<&'a Node>| {
+        let node = nodes.iter().find(|node| is_node_leaving(node)).or(nodes.first());
+        let leaving = Leaving::of(claim, &node.map(|node| NodeState::from(*node)).unwrap_or_default(), pools);
+        found.extend(leaving.map(|leaving| Departure { claim, nodes, leaving }));
+    };
     let mut instances: BTreeMap<&str, (Vec<&NodeClaim>, Vec<&Node>)> = BTreeMap::new();
     for claim in claims {
         match claim.provider_id() {
             Some(id) => instances.entry(id).or_default().0.push(claim),
-            None if is_claim_leaving(claim) => found.push(Departure { claim: Some(claim), nodes: Vec::new() }),
+            None if is_claim_leaving(claim) => add(Some(claim), Vec::new()),
             None => {}
         }
     }
     for node in nodes {
         match provider_id(node) {
             Some(id) => instances.entry(id).or_default().1.push(node),
-            None if is_node_leaving(node) => found.push(Departure { claim: None, nodes: vec![node] }),
+            None if is_node_leaving(node) => add(None, vec![node]),
             None => {}
         }
     }
     for (claims, nodes) in instances.into_values().filter(|(claims, _)| claims.iter().all(|it| it.is_managed())) {
         let mut leaving = claims.iter().copied().filter(|claim| is_claim_leaving(claim));
         if nodes.is_empty() {
-            found.extend(leaving.map(|claim| Departure { claim: Some(claim), nodes: Vec::new() }));
+            leaving.for_each(|claim| add(Some(claim), Vec::new()));
         } else if leaving.next().is_some() || nodes.iter().any(|node| is_node_leaving(node)) {
             // Several claims count as none.
-            found.push(Departure { claim: claims.first().copied().filter(|_| claims.len() == 1), nodes });
+            add(claims.first().copied().filter(|_| claims.len() == 1), nodes);
         }
     }
     found.sort_by_cached_key(|departure| departure.deadline().unwrap_or(Timestamp::MAX));
     found
+}
+
+/// Warnings for an instance's nodes and its claim that EC2 did not end it.
+pub fn termination_failed(claim: Option<&NodeClaim>, nodes: &[&Node], error: &str) -> Vec<Notice> {
+    const REASON: &str = "FailedTermination";
+    // This ending differs at every call, and would make each repeat a new event.
+    let error = error.split_once(" Encoded authorization failure message").map_or(error, |(start, _)| start);
+    let message = format!("Failed to end the instance, {error}");
+    let on_nodes = nodes.iter().map(|node| Notice::warning(*node, REASON, &message));
+    on_nodes.chain(claim.map(|claim| Notice::warning(claim, REASON, &message))).collect()
 }
 
 impl Departure<'_> {
@@ -66,35 +83,26 @@ impl Departure<'_> {
         api::instance_id(self.provider_id()?)
     }
 
-    /// Warnings for its nodes and its claim that EC2 did not end the instance.
-    pub fn termination_failed(&self, error: &str) -> Vec<Notice> {
-        const REASON: &str = "FailedTermination";
-        // This ending differs at every call, and would make each repeat a new event.
-        let error = error.split_once(" Encoded authorization failure message").map_or(error, |(start, _)| start);
-        let message = format!("Failed to end the instance, {error}");
-        let on_nodes = self.nodes.iter().map(|node| Notice::warning(*node, REASON, &message));
-        on_nodes.chain(self.claim.map(|claim| Notice::warning(claim, REASON, &message))).collect()
-    }
-
     pub(super) fn deadline(&self) -> Option<Timestamp> {
         match self.claim {
-            Some(claim) => deadline::of(claim),
+            Some(claim) => deadline::of(claim, self.leaving.reason),
             None => {
                 self.nodes.iter().filter_map(|node| deadline::written_in(node.metadata.annotations.as_ref()?)).min()
             }
         }
     }
 
-    /// When the first of its objects was deleted.
+    /// When a move began to drain it, or else when the first of its objects was deleted.
     pub(super) fn began(&self) -> Option<Timestamp> {
-        let all = self.nodes.iter().map(|node| &node.metadata).chain(self.claim.map(|claim| &claim.metadata));
-        all.filter_map(|metadata| Some(metadata.deletion_timestamp.as_ref()?.0)).min()
+        // A Node that Kubernetes deleted with an earlier claim may have run on for days.
+        let of_nodes = self.nodes.iter().filter_map(|node| Some(node.metadata.deletion_timestamp.as_ref()?.0));
+        self.claim.and_then(NodeClaim::leaving_since).or(of_nodes.min())
     }
 }
 
 /// A claim that never registered has no pods, and is left to [`crate::lifecycle`].
 pub(super) fn is_claim_leaving(claim: &NodeClaim) -> bool {
-    claim.is_managed() && claim.is_deleting() && claim.is_true(REGISTERED) && has_termination(claim)
+    claim.is_managed() && claim.leaving_since().is_some() && claim.is_true(REGISTERED) && has_termination(claim)
 }
 
 fn is_node_leaving(node: &Node) -> bool {

@@ -3,8 +3,10 @@
 use jiff::SignedDuration;
 
 use super::{Facts, Pass};
+use crate::api::Notice;
 use crate::api::condition::{INSTANCE_TERMINATING, LAUNCHED};
-use crate::api::{Notice, tags};
+use crate::garbage;
+use crate::gate::{self, Cause, Ending, Step};
 use crate::launch::{Instance, InstanceState, VISIBLE_WITHIN};
 
 const EC2_POLL: SignedDuration = SignedDuration::from_secs(5);
@@ -37,27 +39,31 @@ pub(super) fn is_down(pass: &Pass, sighting: Sighting) -> bool {
 }
 
 /// Returns whether nothing is left to end.
-pub(super) fn end(pass: &mut Pass, facts: &Facts) -> bool {
+pub(super) fn end(pass: &mut Pass, facts: &Facts, is_drained: bool) -> bool {
+    let listed = if let Sighting::Listed(instance) = facts.instance { Some(instance) } else { None };
+    // A node names its own provider ID, so without a claim only the tags can vouch for it.
+    let is_ours = pass.claim.is_some() || listed.is_none_or(|it| garbage::is_ours(it, facts.cluster_name));
+    let verdict = gate::check(pass.departure.leaving.reason, Step::End(Ending { may_run_pods: !is_drained, is_ours }));
+    if verdict.as_ref().is_err_and(|blocked| blocked.cause == Cause::Leaving) {
+        return false;
+    }
     if pass.departure.instance_id().is_none() || is_gone(pass, facts.instance) {
         return true;
     }
-    if let Sighting::Listed(instance) = facts.instance {
-        // A node names its own provider ID, so without a claim only the tags can vouch for it.
-        if pass.claim.is_none() && !is_ours(instance, facts.cluster_name) {
-            let message = format!("Instance {} is left running: its tags do not show it to be Joiner's", instance.id);
+    match (listed, verdict) {
+        (Some(instance), Ok(permit)) => {
+            pass.decision.terminate = (!instance.is_ending()).then(|| (instance.id.clone(), permit));
+            pass.reach(INSTANCE_TERMINATING);
+        }
+        (Some(instance), Err(blocked)) => {
+            let message = format!("Instance {} is left running: {}", instance.id, blocked.message);
             let notices = pass.departure.nodes.iter().map(|node| Notice::warning(*node, "InstanceKept", &message));
             pass.decision.notices.extend(notices);
             return true;
         }
-        pass.decision.terminate = (!instance.is_ending()).then(|| instance.id.clone());
-        pass.reach(INSTANCE_TERMINATING);
+        (None, _) => {}
     }
     let asked = pass.since(INSTANCE_TERMINATING).or(pass.departure.began()).unwrap_or(pass.now);
     pass.poll_around(asked, EC2_POLL);
     false
-}
-
-fn is_ours(instance: &Instance, cluster_name: &str) -> bool {
-    instance.tags.get(tags::EKS_CLUSTER_NAME).is_some_and(|name| name == cluster_name)
-        && [tags::NODE_POOL, tags::NODE_CLASS].iter().all(|key| instance.tags.contains_key(*key))
 }

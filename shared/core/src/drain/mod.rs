@@ -5,6 +5,7 @@
 mod deadline;
 mod decision;
 mod departure;
+mod eviction;
 mod instance;
 mod pods;
 mod replacements;
@@ -17,7 +18,7 @@ use k8s_openapi::api::core::v1::{Node, Pod};
 pub(crate) use deadline::{of as deadline, written_in as written_deadline};
 use decision::Pass;
 pub use decision::{Action, Decision, Removal};
-pub use departure::{Departure, departures};
+pub use departure::{Departure, departures, termination_failed};
 pub use instance::Sighting;
 pub use replacements::{Replacements, Starting, needs_room};
 pub(crate) use surge::has_successor;
@@ -25,9 +26,11 @@ pub use surge::{Inquiry, Surges};
 pub use volumes::Volumes;
 
 use crate::api::condition::{DRAINED, INSTANCE_TERMINATING};
-use crate::api::{finalizers, taints};
+use crate::api::{NodePool, finalizers, taints};
+use crate::gate::{self, Cause, Permit, Reason, Step};
 use crate::node::is_ready;
-use crate::{duration, garbage, labels};
+use crate::snapshot::Controls;
+use crate::{duration, garbage, labels, leaving, pod};
 
 /// Catches pods that were bound just before the scheduler saw the taint.
 const SHORTEST_DRAIN: SignedDuration = SignedDuration::from_secs(5);
@@ -43,7 +46,8 @@ pub struct Facts<'a> {
     pub surges: Option<&'a Surges>,
     pub instance: Sighting<'a>,
     pub starting: &'a Starting<'a>,
-    pub hold: &'a garbage::Hold,
+    pub pools: &'a [NodePool],
+    pub controls: Option<Controls>,
     pub cluster_name: &'a str,
 }
 
@@ -59,36 +63,85 @@ impl Pods {
     pub fn need_volumes(&self, now: Timestamp) -> bool {
         pods::only_node_services_remain(self, now)
     }
+
+    fn have_any_to_move(&self) -> bool {
+        self.unreadable > 0 || self.readable.iter().any(|pod| pod::is_reschedulable(pod) && pod::is_evictable(pod))
+    }
 }
 
 /// The next steps for one departure. Take `now` before reading its pods, so that they are no older than it.
 pub fn decide(departure: &Departure, facts: &Facts, now: Timestamp) -> Decision {
     let mut pass = Pass::new(departure, now);
     let is_dead = instance::is_gone(&pass, facts.instance) && !departure.nodes.iter().any(|node| is_ready(node));
-    if departure.claim.is_some_and(|claim| !claim.is_deleting()) {
-        if !is_dead {
-            close_nodes(&mut pass);
+    let is_crd_deleting = facts.controls.map(|controls| controls.is_crd_deleting);
+    let (reason, is_started) = (departure.leaving.reason, departure.leaving.is_started);
+    let request = match () {
+        () if is_dead => (Reason::Interrupted, gate::Drain { is_crd_deleting, is_started: true }),
+        // Nothing would come of stopping now.
+        () if departure.is_past_return() => (reason, gate::Drain { is_crd_deleting: Some(false), is_started }),
+        () => (reason, gate::Drain { is_crd_deleting, is_started }),
+    };
+    let permit = match gate::check(request.0, Step::Drain(request.1)) {
+        Ok(permit) => permit,
+        Err(blocked) => {
+            if blocked.cause == Cause::CrdDeleted || (!is_started && departure.is_failed_restore()) {
+                detach(&mut pass);
+            } else if blocked.cause == Cause::Unreadable {
+                pass.poll();
+            }
+            return pass.finish();
         }
-        pass.act(Action::DeleteClaim);
+    };
+    // A move can be undone for as long as neither object is deleted.
+    let is_reversible = !is_dead
+        && departure.claim.is_some_and(|claim| claim.draining_since().is_some())
+        && !matches!(reason, Reason::Deleted | Reason::Interrupted)
+        && facts.pods.is_none_or(Pods::have_any_to_move)
+        && departure.needs_pods();
+    if departure.claim.is_some_and(|claim| !claim.is_deleting()) && !is_reversible {
+        if !is_dead {
+            close_nodes(&mut pass, permit);
+        }
+        pass.act(Action::DeleteClaim(permit));
         pass.poll();
         return pass.finish();
     }
     if is_dead {
-        delete_nodes(&mut pass);
+        delete_nodes(&mut pass, permit);
         release(&mut pass);
         return pass.finish();
     }
-    if let Some(held) = departure.nodes.iter().find_map(|node| facts.hold.on(node, now)) {
-        return Decision { notices: Vec::from_iter(held.notice), look_again: held.until, ..Decision::default() };
-    }
     deadline::settle(&mut pass);
-    let was_closed = close_nodes(&mut pass);
-    delete_nodes(&mut pass);
+    let was_closed = close_nodes(&mut pass, permit);
+    if !is_reversible {
+        delete_nodes(&mut pass, permit);
+    }
     let is_empty = !departure.needs_pods() || (drain(&mut pass, facts, was_closed) && volumes::wait(&mut pass, facts));
-    if is_empty && instance::end(&mut pass, facts) {
+    if instance::end(&mut pass, facts, is_empty) {
         release(&mut pass);
     }
     pass.finish()
+}
+
+/// Lets a claim go and leaves its node running, for a restored claim to find.
+fn detach(pass: &mut Pass) {
+    let Some(claim) = pass.departure.claim.filter(|claim| claim.is_deleting()) else { return };
+    for &before in &pass.departure.nodes {
+        let mut after = before.clone();
+        reopen(&mut after);
+        garbage::hold(&mut after);
+        // Or Kubernetes would delete the Node with its owner. One that is deleted already keeps that as the cause.
+        if after.metadata.deletion_timestamp.is_none() {
+            after.metadata.owner_references.iter_mut().for_each(|all| all.retain(|owner| owner.kind != "NodeClaim"));
+        }
+        if after != *before {
+            pass.act(Action::DetachNode { before: before.clone().into(), after: after.into() });
+        }
+        pass.decision.notices.push(garbage::held_notice(before, "Its NodeClaim was deleted with its CRD or its owner"));
+    }
+    if finalizers::has_termination(claim) {
+        pass.act(Action::ReleaseClaim);
+    }
 }
 
 /// When to try again after a failure.
@@ -99,8 +152,9 @@ pub fn retry_at(departure: &Departure, now: Timestamp) -> Option<Timestamp> {
 }
 
 /// Keeps new pods and load balancers away. Returns whether pods were kept away already.
-pub(crate) fn close(node: &mut Node) -> bool {
-    node.metadata.labels.get_or_insert_default().insert(labels::EXCLUDE_FROM_LOAD_BALANCERS.into(), "karpenter".into());
+pub(crate) fn close(node: &mut Node, _: Permit) -> bool {
+    let labels = node.metadata.labels.get_or_insert_default();
+    labels.entry(labels::EXCLUDE_FROM_LOAD_BALANCERS.into()).or_insert_with(|| "karpenter".into());
     let (taint, present) = (taints::disrupted(), node.spec.get_or_insert_default().taints.get_or_insert_default());
     let was_tainted = present.iter().any(|other| taints::same(other, &taint));
     if !was_tainted {
@@ -110,32 +164,46 @@ pub(crate) fn close(node: &mut Node) -> bool {
     was_tainted
 }
 
+/// Undoes [`close`].
+pub(crate) fn reopen(node: &mut Node) {
+    if let Some(labels) = node.metadata.labels.as_mut().filter(|labels| leaving::is_closed_for_drain(labels)) {
+        labels.remove(labels::EXCLUDE_FROM_LOAD_BALANCERS);
+    }
+    if let Some(spec) = &mut node.spec {
+        spec.taints.iter_mut().for_each(|all| all.retain(|taint| taint.key != taints::DISRUPTED));
+        spec.taints.take_if(|all| all.is_empty());
+    }
+}
+
 /// Returns whether all were closed already.
-fn close_nodes(pass: &mut Pass) -> bool {
+fn close_nodes(pass: &mut Pass, permit: Permit) -> bool {
     let mut was_closed = true;
     for &before in &pass.departure.nodes {
         let mut after = before.clone();
-        was_closed &= close(&mut after);
+        was_closed &= close(&mut after, permit);
         // Without it the Node would vanish when deleted, with its pods still running.
         if after.metadata.deletion_timestamp.is_none() {
             finalizers::add_termination(&mut after);
         }
         if after != *before {
-            pass.act(Action::UpdateNode { before: before.clone().into(), after: after.into() });
+            // A spot warning does not wait for a webhook that refuses the taint.
+            let is_optional = pass.departure.leaving.reason == Reason::Interrupted && pass.deadline.is_some();
+            let is_optional = is_optional && finalizers::has_termination(before);
+            pass.act(Action::CloseNode { before: before.clone().into(), after: after.into(), is_optional });
         }
     }
     was_closed
 }
 
-fn delete_nodes(pass: &mut Pass) {
+fn delete_nodes(pass: &mut Pass, permit: Permit) {
     for &node in pass.departure.nodes.iter().filter(|node| node.metadata.deletion_timestamp.is_none()) {
-        pass.act(Action::DeleteNode(node.clone().into()));
+        pass.act(Action::DeleteNode(node.clone().into(), permit));
     }
 }
 
 /// Returns whether no pod is left to wait for.
 fn drain(pass: &mut Pass, facts: &Facts, was_closed: bool) -> bool {
-    let waiting_for = pods::remove(pass, facts);
+    let waiting_for = pods::remove(pass, facts, was_closed);
     // `Drained` never turns back, or a pod that comes late would have the node counted twice.
     if !pass.is_true(DRAINED) {
         pass.wait_for(DRAINED, "Draining", waiting_for.as_deref().unwrap_or_default());
@@ -177,7 +245,22 @@ fn release(pass: &mut Pass) {
 impl Departure<'_> {
     /// Whether [`decide`] has a use for [`Facts::pods`].
     pub fn needs_pods(&self) -> bool {
-        !self.nodes.is_empty() && !self.claim.is_some_and(|claim| claim.is_true(INSTANCE_TERMINATING))
+        self.leaving.is_started
+            && !self.nodes.is_empty()
+            && !self.claim.is_some_and(|claim| claim.is_true(INSTANCE_TERMINATING))
+    }
+
+    /// Whether a drain has closed and deleted its nodes.
+    fn is_past_return(&self) -> bool {
+        let is_closed = |node: &Node| {
+            node.spec.iter().flat_map(|it| it.taints.iter().flatten()).any(|it| it.key == taints::DISRUPTED)
+        };
+        self.claim.is_some_and(|claim| claim.condition(DRAINED).is_some())
+            && self.nodes.iter().all(|node| node.metadata.deletion_timestamp.is_some() && is_closed(node))
+    }
+
+    fn is_failed_restore(&self) -> bool {
+        self.claim.is_some_and(|claim| self.nodes.iter().any(|node| leaving::is_failed_restore(claim, node)))
     }
 }
 

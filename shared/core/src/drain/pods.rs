@@ -6,13 +6,15 @@ use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::core::v1::Pod;
 use kube_core::Resource;
 
-use super::replacements::Hold;
-use super::{Action, Facts, Pass, Pods, Removal, some_of, volumes};
+use super::eviction::Evictions;
+use super::{Action, Facts, Pass, Pods, Removal, is_ready, some_of, volumes};
 use crate::api::Notice;
 use crate::api::condition::DISRUPTION_REASON;
+use crate::gate::{Cause, Permit, Reason};
 use crate::{duration, pod};
 
-const HELD: &str = "waiting for a replacement node";
+/// The provisioner and lifecycle send a wake-up when a wait for room may be over, so this only makes up for a lost one.
+const POLL_FOR_ROOM: SignedDuration = SignedDuration::from_secs(5);
 
 /// In the order of eviction.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -25,56 +27,71 @@ enum Group {
 }
 
 /// Returns what the drain waits for, if anything, and asks for the looks that this wait needs.
-pub(super) fn remove(pass: &mut Pass, facts: &Facts) -> Option<String> {
+pub(super) fn remove(pass: &mut Pass, facts: &Facts, was_closed: bool) -> Option<String> {
     let Some(pods) = facts.pods else {
         pass.poll();
         return Some("its pods could not be listed".into());
     };
     let now = pass.now;
-    let mut waits: BTreeMap<&str, Vec<String>> = BTreeMap::new();
+    let mut waits: BTreeMap<String, Vec<String>> = BTreeMap::new();
     let mut removals = Vec::new();
-    let mut others = Vec::new();
     let remaining: Vec<_> = pods.readable.iter().filter(|pod| pod::is_waiting_eviction(pod, now)).collect();
     let has_clients = pods.unreadable > 0 || remaining.iter().any(|pod| group(pod) != Group::NodeService);
     let keeps_services = (has_clients && !volumes::is_too_late(pass)) || volumes::are_awaited(pass, facts);
     let is_kept = |pod: &Pod| keeps_services && group(pod) == Group::NodeService && !pod::is_terminating(pod);
+    let deadline = pass.deadline;
+    let is_late = |pod: &Pod| deadline.is_some_and(|deadline| is_due(pod, deadline, now)) && !is_kept(pod);
+    // A pod that cannot be read may belong to the first group.
+    let groups = remaining.iter().filter(|pod| !is_late(pod)).map(|pod| group(pod));
+    let first = groups.chain((pods.unreadable > 0).then_some(Group::Ordinary)).min();
+    // No pod of a dead node stops, so each group would only wait out the one before.
+    let reason = pass.departure.claim.and_then(|claim| claim.condition(DISRUPTION_REASON));
+    let is_dead = reason.is_some_and(|it| it.reason == Reason::Unhealthy.as_str())
+        && !pass.departure.nodes.iter().any(|node| is_ready(node));
+    let mut evictions = Evictions::new(pass, facts);
+    let mut waits_only_for_room = pods.unreadable == 0;
     for &pod in &remaining {
         watch_clock(pass, pod);
-        match pass.deadline.filter(|deadline| is_due(pod, *deadline, now) && !is_kept(pod)) {
-            Some(deadline) => {
-                removals.extend(deletion(pod, deadline, now));
-                waits.entry("stopping").or_default().push(full_name(pod));
-            }
-            None => others.push(pod),
+        if !is_late(pod) && !is_dead && Some(group(pod)) != first {
+            continue;
         }
-    }
-
-    // A pod that cannot be read may belong to the first group.
-    let first = others.iter().map(|pod| group(pod)).chain((pods.unreadable > 0).then_some(Group::Ordinary)).min();
-    others.retain(|pod| Some(group(pod)) == first);
-    let mut hold = Hold::new(pass, facts);
-    for pod in others {
-        let cause = if pod::is_terminating(pod) {
-            "stopping"
-        } else if pod::is_protected(pod, now) {
-            "protected by do-not-disrupt"
-        } else if is_kept(pod) {
-            "kept until volumes detach"
-        } else if hold.keeps(pass, pod) {
-            HELD
-        } else if super::surge::keeps(pass, facts.surges, pod) {
-            "waiting for its successor to be ready"
-        } else {
-            removals.push(eviction(pass, pod));
-            "being evicted"
+        let verdict = evictions.check(pass, pod);
+        waits_only_for_room &= verdict.as_ref().is_err_and(|blocked| blocked.cause == Cause::NoRoom);
+        // Without its taint the node takes successors, which would be evicted over and over.
+        let came_back = !was_closed && pod.metadata.creation_timestamp.as_ref().map(|it| it.0) > pass.departure.began();
+        let wait = match verdict {
+            Ok(permit) if is_late(pod) => {
+                removals.extend(deadline.and_then(|deadline| deletion(pod, deadline, now, permit)));
+                "stopping".into()
+            }
+            _ if pod::is_terminating(pod) => "stopping".into(),
+            Err(blocked) => blocked.message,
+            Ok(_) if is_kept(pod) && !is_dead => "kept until volumes detach".into(),
+            Ok(_) if came_back => "waiting for the node's taint".into(),
+            Ok(permit) if permit.overrides_budget() => {
+                let notice =
+                    Notice::normal(pod, "Disrupted", "Deleting the pod, which is not ready on an unhealthy node");
+                let grace_seconds = Some(pod::grace_seconds(pod).max(1));
+                removals.push(Removal { pod: pod.object_ref(&()), grace_seconds, notice, permit });
+                "stopping".into()
+            }
+            Ok(_) if super::surge::keeps(pass, facts.surges, pod) => "waiting for its successor to be ready".into(),
+            Ok(permit) => {
+                removals.push(eviction(pass, pod, permit));
+                "being evicted".into()
+            }
         };
-        waits.entry(cause).or_default().push(full_name(pod));
+        waits.entry(wait).or_default().push(full_name(pod));
     }
     if !removals.is_empty() {
+        // The deletions come first, since their time is running out.
+        removals.sort_by_key(|removal| removal.grace_seconds.is_none());
         pass.act(Action::RemovePods(removals));
     }
-    if pods.unreadable > 0 || waits.keys().any(|cause| *cause != HELD) {
+    if !waits_only_for_room {
         pass.poll();
+    } else if !waits.is_empty() {
+        pass.poll_around(pass.departure.began().unwrap_or(now), POLL_FOR_ROOM);
     }
 
     let mut parts = vec![format!("{} pods are waiting to be evicted", remaining.len() + pods.unreadable)];
@@ -95,7 +112,7 @@ pub(super) fn last_start(pod: &Pod, deadline: Timestamp) -> Option<Timestamp> {
     Some(deadline.saturating_sub(SignedDuration::from_secs(grace.max(0))).unwrap_or(Timestamp::MIN))
 }
 
-fn is_due(pod: &Pod, deadline: Timestamp, now: Timestamp) -> bool {
+pub(super) fn is_due(pod: &Pod, deadline: Timestamp, now: Timestamp) -> bool {
     match pod::is_terminating(pod) {
         true => pod::is_pod_eligible_for_forced_eviction(pod, Some(deadline)),
         false => last_start(pod, deadline).is_some_and(|start| now > start),
@@ -119,7 +136,7 @@ fn deleted_at(pod: &Pod) -> Option<Timestamp> {
 }
 
 /// `None` if it is stopping as fast as it can be asked to.
-fn deletion(pod: &Pod, deadline: Timestamp, now: Timestamp) -> Option<Removal> {
+fn deletion(pod: &Pod, deadline: Timestamp, now: Timestamp, permit: Permit) -> Option<Removal> {
     // The API server counts a shortened grace period from the first deletion.
     let start = deleted_at(pod).unwrap_or(now);
     // Zero would drop the pod from the API while it may still be running.
@@ -129,20 +146,20 @@ fn deletion(pod: &Pod, deadline: Timestamp, now: Timestamp) -> Option<Removal> {
     }
     let message = format!("Deleting the pod, whatever its budget or annotations, as its node ends at {deadline}");
     let notice = Notice::normal(pod, "Disrupted", message);
-    Some(Removal { pod: pod.object_ref(&()), grace_seconds: Some(seconds), notice })
+    Some(Removal { pod: pod.object_ref(&()), grace_seconds: Some(seconds), notice, permit })
 }
 
-fn eviction(pass: &Pass, pod: &Pod) -> Removal {
+fn eviction(pass: &Pass, pod: &Pod, permit: Permit) -> Removal {
     let disruption = pass.departure.claim.and_then(|claim| claim.condition(DISRUPTION_REASON));
     let reason = disruption.filter(|it| it.is_true()).map_or("Forceful Termination", |it| &it.reason);
     let notice = Notice::normal(pod, "Evicted", format!("Evicted pod: {reason}"));
-    Removal { pod: pod.object_ref(&()), grace_seconds: None, notice }
+    Removal { pod: pod.object_ref(&()), grace_seconds: None, notice, permit }
 }
 
 fn group(pod: &Pod) -> Group {
     let class = pod.spec.as_ref().and_then(|spec| spec.priority_class_name.as_deref());
     let is_critical = matches!(class, Some("system-cluster-critical" | "system-node-critical"));
-    match (is_critical, pod::is_owned_by_daemon_set(pod)) {
+    match (is_critical, pod::belongs_to_its_node(pod)) {
         (false, false) => Group::Ordinary,
         (false, true) if !is_storage_driver(pod) => Group::Daemon,
         (true, false) => Group::Critical,
@@ -158,7 +175,7 @@ fn is_storage_driver(pod: &Pod) -> bool {
         .any(|it| it.path.trim_end_matches('/').ends_with("/plugins_registry"))
 }
 
-fn full_name(pod: &Pod) -> String {
+pub(super) fn full_name(pod: &Pod) -> String {
     let [namespace, name] = [&pod.metadata.namespace, &pod.metadata.name].map(|it| it.as_deref().unwrap_or_default());
     format!("{namespace}/{name}")
 }

@@ -1,36 +1,31 @@
 //! The wait for room elsewhere. The provisioner notes on a leaving claim which starting nodes its pods were planned
-//! onto, and the drain keeps that many pods running until those nodes are initialised.
+//! onto, and which have no room at all. The drain keeps that many pods running.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::core::v1::Pod;
 use serde::{Deserialize, Serialize};
 
 use super::departure::is_claim_leaving;
-use super::{Facts, Pass, instance, is_ready, pods};
 use crate::api::NodeClaim;
 use crate::api::condition::{DRAINED, INITIALIZED};
+use crate::gate::Room;
 use crate::plan::Plan;
 use crate::snapshot::{PodReader, Snapshot};
-use crate::{duration, pod};
 
 pub(super) const ANNOTATION: &str = "joiner/replacements";
 const VERSION: u32 = 1;
-const WAIT_FOR_PLAN: SignedDuration = SignedDuration::from_secs(20);
-const WAIT_WITHOUT_DEADLINE: SignedDuration = SignedDuration::from_mins(5);
-/// A pod is let go this long before it would be deleted, so that it is evicted within its budget if it can be.
-const TIME_TO_EVICT: SignedDuration = SignedDuration::from_secs(10);
-/// The provisioner and lifecycle send a wake-up when a wait may be over, so this only makes up for a lost one.
-const POLL: SignedDuration = SignedDuration::from_secs(5);
 
-/// What a leaving claim's pods wait for. With no claims, it says that they need not wait.
+/// What a leaving claim's pods wait for. Empty, it says that they need not wait.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Replacements {
     version: u32,
     /// For each starting claim, how many pods of each key it is to take.
     claims: BTreeMap<String, BTreeMap<String, usize>>,
+    /// How many pods of each key no node can be found or launched for.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    unplaced: BTreeMap<String, usize>,
 }
 
 /// Whether the claim's node is leaving and may still have pods.
@@ -46,10 +41,29 @@ impl Replacements {
         snapshot: &'a Snapshot,
         claim_names: &[Option<String>],
     ) -> Vec<(&'a NodeClaim, Self)> {
-        let leaving = || snapshot.claims.iter().filter(|claim| needs_room(claim));
+        let nodes: HashMap<_, _> = snapshot.nodes.iter().map(|node| (node.name.as_str(), node)).collect();
+        let leaving = snapshot.claims.iter().filter(|claim| needs_room(claim)).filter_map(|claim| {
+            let name = claim.status.node_name.as_deref()?;
+            let leaving = snapshot.leaving(Some(claim), nodes.get(name).copied())?;
+            leaving.is_started.then_some((name, (claim, leaving.reason)))
+        });
+        let leaving: BTreeMap<_, _> = leaving.collect();
         let empty = || Self { version: VERSION, ..Self::default() };
-        let mut records: HashMap<&str, Self> =
-            leaving().filter_map(|claim| Some((claim.status.node_name.as_deref()?, empty()))).collect();
+        let mut records: HashMap<&str, Self> = leaving.keys().map(|node| (*node, empty())).collect();
+        let unschedulable: HashSet<_> = plan.unschedulable.iter().flat_map(|group| &group.pods).collect();
+        let placed = plan.seats.iter().flat_map(|it| &it.pods).chain(plan.nodes.iter().flat_map(|it| &it.pods));
+        let placed: HashSet<_> = placed.collect();
+        for (id, pod) in snapshot.pods().filter(|(_, pod)| pod.is_reschedulable && !pod.is_terminating) {
+            let Some((node, (_, reason))) = pod.node.as_deref().and_then(|it| leaving.get_key_value(it)) else {
+                continue;
+            };
+            // A plan leaves out a pod that cannot be evicted yet. It has no room on the day that changes.
+            let is_left_out =
+                reason.rule().is_by_choice && reason.rule().room != Room::NotNeeded && !placed.contains(&id);
+            if let Some(record) = records.get_mut(node).filter(|_| is_left_out || unschedulable.contains(&id)) {
+                *record.unplaced.entry(pod.stand_in_key()).or_default() += 1;
+            }
+        }
         let starting = Starting::among(&snapshot.claims);
         let new = plan.nodes.iter().zip(claim_names).map(|(node, name)| (&node.pods, name.as_deref()));
         let seats = plan.seats.iter().filter_map(|seat| Some((&seat.pods, seat.claim.as_deref()?)));
@@ -65,7 +79,7 @@ impl Replacements {
                 }
             }
         }
-        let records = leaving().filter_map(|claim| Some((claim, records.remove(claim.status.node_name.as_deref()?)?)));
+        let records = leaving.iter().filter_map(|(node, (claim, _))| Some((*claim, records.remove(node)?)));
         records.filter(|(claim, record)| Self::read(claim).as_ref() != Some(record)).collect()
     }
 
@@ -79,7 +93,12 @@ impl Replacements {
         self.claims.keys().map(String::as_str)
     }
 
-    /// It is only a hint, so one that cannot be read counts as none.
+    /// For a move that is undone.
+    pub(crate) fn remove_from(claim: &mut NodeClaim) {
+        claim.remove_annotation(ANNOTATION);
+    }
+
+    /// One that cannot be read counts as none, and the provisioner writes it again.
     pub fn read(claim: &NodeClaim) -> Option<Self> {
         serde_json::from_str(claim.annotation(ANNOTATION)?).ok()
     }
@@ -103,55 +122,28 @@ impl<'a> Starting<'a> {
     }
 }
 
-/// The pods that one look keeps running.
-#[derive(Default)]
-pub(super) struct Hold {
-    /// `None` where no pod waits.
-    until: Option<Timestamp>,
-    /// How many more pods of each key have no room yet. `None` until the provisioner has answered.
-    without_room: Option<HashMap<String, usize>>,
+/// How many more pods of each key have no room yet.
+pub(super) struct Shortfall {
+    counts: HashMap<String, usize>,
     reader: PodReader,
 }
 
-impl Hold {
-    pub fn new(pass: &Pass, facts: &Facts) -> Self {
-        let is_serving =
-            pass.departure.nodes.iter().any(|node| is_ready(node)) && !instance::is_down(pass, facts.instance);
-        let Some(claim) = pass.departure.claim.filter(|_| is_serving) else { return Self::default() };
-        let deleted = claim.metadata.deletion_timestamp.as_ref();
-        let after = |wait| deleted.map(|time| duration::after(time.0, wait));
-        let Some(record) = Replacements::read(claim) else {
-            return Self { until: after(WAIT_FOR_PLAN), ..Self::default() };
-        };
-        let mut without_room = HashMap::<_, usize>::new();
-        let awaited = record.claims.into_iter().filter(|(claim, _)| facts.starting.is_awaited(claim));
-        for (key, count) in awaited.flat_map(|(_, pods)| pods) {
-            let total = without_room.entry(key).or_default();
+impl Shortfall {
+    /// `None` until the provisioner has answered.
+    pub fn of(claim: &NodeClaim, starting: &Starting) -> Option<Self> {
+        let record = Replacements::read(claim)?;
+        let mut counts = HashMap::<_, usize>::new();
+        let awaited = record.claims.into_iter().filter(|(claim, _)| starting.is_awaited(claim));
+        for (key, count) in awaited.flat_map(|(_, pods)| pods).chain(record.unplaced) {
+            let total = counts.entry(key).or_default();
             *total = total.saturating_add(count);
         }
-        let until = pass.deadline.or(after(WAIT_WITHOUT_DEADLINE));
-        Self { until, without_room: Some(without_room), ..Self::default() }
+        Some(Self { counts, reader: PodReader::default() })
     }
 
-    pub fn keeps(&mut self, pass: &mut Pass, pod: &Pod) -> bool {
-        let Some(mut until) = self.until.filter(|_| pod::is_reschedulable(pod) && !super::has_successor(pod)) else {
-            return false;
-        };
-        if let Some(deadline) = pass.deadline {
-            let last_start = pods::last_start(pod, deadline).unwrap_or(deadline);
-            until = until.min(last_start.saturating_sub(TIME_TO_EVICT).unwrap_or(Timestamp::MIN));
-        }
-        if pass.now >= until || !self.lacks_room(pod) {
-            return false;
-        }
-        pass.look_again_at(until);
-        pass.poll_around(pass.departure.began().unwrap_or(pass.now), POLL);
-        true
-    }
-
-    fn lacks_room(&mut self, pod: &Pod) -> bool {
-        let Some(without_room) = &mut self.without_room else { return true };
-        let count = self.reader.read(pod).ok().and_then(|pod| without_room.get_mut(&pod.stand_in_key()));
+    /// Whether the pod is one of them. It then counts as such.
+    pub fn takes(&mut self, pod: &Pod) -> bool {
+        let count = self.reader.read(pod).ok().and_then(|pod| self.counts.get_mut(&pod.stand_in_key()));
         count.filter(|count| **count > 0).map(|count| *count -= 1).is_some()
     }
 }

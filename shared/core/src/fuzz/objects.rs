@@ -52,7 +52,7 @@ fn decide_everything(cluster: &Value) -> (Snapshot, Plan) {
     watch(&snapshot, &nodes, &pods);
     launch_all(&snapshot, types.values().next().map_or(&[], Vec::as_slice));
     follow_nodes(&snapshot, &nodes, pods);
-    let mut settings = disruption::Settings { steers: true, ..Default::default() };
+    let mut settings = disruption::Settings::default();
     (settings.gates.node_repair, settings.gates.static_capacity) = (true, true);
     disruption::decide(
         disruption::Facts { snapshot: &snapshot, market: &market, placements: &[].into() },
@@ -121,10 +121,13 @@ fn follow_nodes(snapshot: &Snapshot, nodes: &[Node], pods: Vec<Pod>) {
         surges: None,
         instance: Sighting::NoAnswer,
         starting: &Starting::among(claims),
-        hold: &garbage::Hold::new(nodes, claims),
+        pools: &snapshot.pools,
+        controls: Some(Default::default()),
         cluster_name: "c",
     };
-    drain::departures(claims, nodes).iter().for_each(|departure| _ = drain::decide(departure, &facts, NOW));
+    drain::departures(claims, nodes, &snapshot.pools)
+        .iter()
+        .for_each(|departure| _ = drain::decide(departure, &facts, NOW));
     let facts = garbage::Facts { cluster_name: "c", instances: &[], nodes, claims, looked_up: &[].into() };
     garbage::decide(&facts, timeouts.launch, NOW);
 }

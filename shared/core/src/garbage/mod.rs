@@ -9,16 +9,19 @@ use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::core::v1::Node;
 use kube_core::ResourceExt;
 
-pub use breaker::{Excess, Held, Hold, RELEASE_ANNOTATION};
+pub use breaker::{Excess, RELEASE_ANNOTATION};
+pub(crate) use breaker::{held_message, held_notice, hold, is_released};
 pub use doubts::set_aside;
 
 use crate::api::condition::{LAUNCHED, REGISTERED};
-use crate::api::{self, NodeClaim, Notice, annotations, finalizers, tags};
+use crate::api::{self, NodeClaim, NodeClassRef, Notice, annotations, finalizers, tags, taints};
+use crate::gate::{self, Ending, Permit, Reason, Step, budget};
 use crate::labels;
 use crate::launch::{self, CLAIM_UID_TAG, Instance};
-use crate::node::{is_ready, provider_id, readiness};
+use crate::leaving::{INSTANCE_GONE, Leaving, NodeState};
+use crate::node::{is_ready, provider_id};
 
-const REASON: &str = "garbage_collected";
+pub(crate) const TOO_MANY_UNCLAIMED: &str = "Too many nodes lost their NodeClaims at once";
 
 /// Complete lists, read in this order after the time of the decision was taken. A claim comes before its instance,
 /// so a launch between two reads never looks like a leak.
@@ -44,12 +47,14 @@ pub struct Decision<'a> {
 
 #[derive(Debug, PartialEq)]
 pub enum Action<'a> {
-    /// End the instance, then delete what is left of its nodes.
-    Terminate { instance: &'a str, nodes: Vec<&'a Node> },
-    /// Write `marked`, then delete it, so that the termination function drains it.
-    Drain { node: &'a Node, marked: Box<Node> },
+    /// End an instance that has run no pod, then delete what is left of its nodes.
+    Terminate { instance: &'a str, nodes: Vec<&'a Node>, permit: Permit },
+    /// Write the breaker's note.
+    Mark { node: &'a Node, marked: Box<Node> },
+    /// Create this claim for an instance that runs pods, so that a move can replace it.
+    Claim(Box<NodeClaim>),
     /// Write `marked`, then delete it.
-    DeleteClaim { claim: &'a NodeClaim, marked: Box<NodeClaim> },
+    DeleteClaim { claim: &'a NodeClaim, marked: Box<NodeClaim>, permit: Permit },
 }
 
 /// The claims' instances that the listing lacks. One that only lost a tag is not gone, so they are asked for by ID.
@@ -59,7 +64,7 @@ pub fn unlisted(instances: &[Instance], claims: &[NodeClaim]) -> Vec<String> {
     wanted.filter(|id| !listed.contains(id)).map(str::to_owned).collect()
 }
 
-/// `allowance` is how long a launch may take to show everywhere, and how long a node must have been unready.
+/// `allowance` is how long a launch may take to show everywhere, and how long a claim may take to be restored.
 pub fn decide<'a>(facts: &Facts<'a>, allowance: SignedDuration, now: Timestamp) -> Decision<'a> {
     let is_old = |time: Option<Timestamp>| time.is_some_and(|time| now.duration_since(time) > allowance);
     let mut nodes_by_instance = HashMap::<_, Vec<_>>::new();
@@ -70,21 +75,57 @@ pub fn decide<'a>(facts: &Facts<'a>, allowance: SignedDuration, now: Timestamp) 
 
     let ours: Vec<_> = facts.instances.iter().filter(|it| is_ours(it, facts.cluster_name) && !it.is_ending()).collect();
     let leaked = unclaimed(&ours, facts.claims);
-    // Whatever stops the termination function must raise the alarm too.
-    let halted = Excess::of(leaked.len(), ours.len()).or(Hold::new(facts.nodes, facts.claims).excess);
+    let joined = |id| Vec::from_iter(nodes_of(id).into_iter().filter(|node| may_run_pods(node)));
+    let lost: Vec<_> = leaked.iter().flat_map(|instance| joined(&instance.id)).collect();
+    let excess = Excess::of_instances(leaked.len(), ours.len());
+    let is_open = excess.or(Excess::of_nodes(lost.len(), ours.len())).is_some();
+    let holds_any = lost.iter().any(|node| breaker::is_held(node.annotations()));
+    let halted = (is_open || holds_any).then_some(Excess { unclaimed: leaked.len(), total: ours.len() });
     let mut decision = Decision { leaked: leaked.len(), halted, ..Decision::default() };
 
-    for instance in leaked.into_iter().filter(|instance| is_old(instance.launched_at)) {
-        let nodes = nodes_of(&instance.id);
-        if halted.is_some() && !nodes.iter().any(|node| is_released(node)) {
-            decision.notices.extend(nodes.into_iter().map(breaker::halted_notice));
-        } else if nodes.iter().all(|node| !is_ready(node) && is_old(unready_since(node))) {
-            decision.actions.push(Action::Terminate { instance: &instance.id, nodes });
-        } else {
-            nodes.into_iter().filter(|node| is_ready(node)).for_each(|node| decision.drain(node, instance));
+    let mut allowed = budget::pace(&[], ours.len());
+    for instance in leaked {
+        let nodes = joined(&instance.id);
+        let is_held = is_open
+            || if nodes.is_empty() { holds_any } else { nodes.iter().any(|it| breaker::is_held(it.annotations())) };
+        let is_released = nodes_of(&instance.id).iter().any(|node| is_released(node.annotations()));
+        let request = gate::Start {
+            mass_trouble: is_held.then_some(TOO_MANY_UNCLAIMED),
+            is_released,
+            // The move that replaces a node keeps to its pool's pace.
+            is_at_limit: nodes.is_empty() && allowed == 0,
+            ..gate::Start::default()
+        };
+        if gate::check(Reason::NoClaim, Step::Start(request)).is_err() {
+            nodes.iter().for_each(|node| decision.mark(node, hold));
+            decision.notices.extend(nodes.iter().map(|node| held_notice(node, TOO_MANY_UNCLAIMED)));
+            continue;
+        }
+        match (
+            gate::check(Reason::NoClaim, Step::End(Ending { may_run_pods: !nodes.is_empty(), is_ours: true })),
+            &nodes[..],
+        ) {
+            (Ok(permit), _) if is_old(instance.launched_at) => {
+                decision.actions.push(Action::Terminate {
+                    instance: &instance.id,
+                    nodes: nodes_of(&instance.id),
+                    permit,
+                });
+                allowed = allowed.saturating_sub(1);
+            }
+            // A drain that has begun needs no claim.
+            (_, [node, ..]) if Leaving::of(None, &NodeState::from(*node), &[]).is_some_and(|it| it.is_started) => {}
+            (_, [node, ..]) if is_released || is_old(breaker::unclaimed_since(node)) => {
+                decision.claim(instance, node, facts.claims)
+            }
+            (_, [node, ..]) if !breaker::is_noted(node) => decision.mark(node, |it| breaker::note_unclaimed(it, now)),
+            _ => {}
         }
     }
-    if halted.is_some() {
+    for id in facts.claims.iter().filter(|claim| !claim.is_deleting()).filter_map(NodeClaim::instance_id) {
+        nodes_of(id).into_iter().filter(|it| breaker::is_noted(it)).for_each(|it| decision.mark(it, breaker::forget));
+    }
+    if excess.is_some() {
         return decision;
     }
 
@@ -93,10 +134,14 @@ pub fn decide<'a>(facts: &Facts<'a>, allowance: SignedDuration, now: Timestamp) 
         let Some(id) = claim.instance_id() else { continue };
         let is_gone = known.get(id).map_or_else(|| is_old(launched_at(claim)), |instance| instance.is_ending());
         // A node that still reports outweighs whatever EC2 says.
-        if is_gone && !nodes_of(id).into_iter().any(is_ready) {
+        let may_run_pods = !is_gone || nodes_of(id).into_iter().any(is_ready);
+        if let Ok(permit) = gate::check(Reason::Interrupted, Step::End(Ending { may_run_pods, is_ours: true })) {
             let mut marked = Box::new(claim.clone());
-            marked.annotations_mut().entry(annotations::DEPARTURE_REASON.into()).or_insert_with(|| REASON.into());
-            decision.actions.push(Action::DeleteClaim { claim, marked });
+            marked
+                .annotations_mut()
+                .entry(annotations::DEPARTURE_REASON.into())
+                .or_insert_with(|| INSTANCE_GONE.into());
+            decision.actions.push(Action::DeleteClaim { claim, marked, permit });
             decision.notices.push(Notice::warning(claim, "InstanceGone", format!("Instance {id} no longer exists")));
         }
     }
@@ -104,22 +149,43 @@ pub fn decide<'a>(facts: &Facts<'a>, allowance: SignedDuration, now: Timestamp) 
 }
 
 impl<'a> Decision<'a> {
-    fn drain(&mut self, node: &'a Node, instance: &Instance) {
-        let message = format!("Instance {} has no NodeClaim, so it is drained and then ended", instance.id);
-        self.notices.push(Notice::warning(node, "LeakedInstance", message));
-        if node.metadata.deletion_timestamp.is_some() {
-            return;
-        }
+    fn mark(&mut self, node: &'a Node, change: impl FnOnce(&mut Node)) {
         let mut marked = Box::new(node.clone());
-        finalizers::add_termination(&mut *marked);
-        // The termination function knows its nodes by this label.
-        let class = instance.tags.get(tags::NODE_CLASS).cloned().unwrap_or_default();
-        marked.labels_mut().entry(labels::NODE_CLASS.into()).or_insert(class);
-        self.actions.push(Action::Drain { node, marked });
+        change(&mut marked);
+        if *marked != *node {
+            self.actions.push(Action::Mark { node, marked });
+        }
+    }
+
+    fn claim(&mut self, instance: &Instance, node: &Node, claims: &[NodeClaim]) {
+        // Under the lost claim's name, a later restore cannot give the instance a second one.
+        let is_free = |name: &&String| api::syntax::is_subdomain(name) && claims.iter().all(|it| it.name() != *name);
+        let mut claim = NodeClaim::new(
+            instance.tags.get(tags::NODE_CLAIM).filter(is_free).unwrap_or(&instance.id),
+            Default::default(),
+        );
+        let tag = |key| instance.tags.get(key).cloned().unwrap_or_default();
+        claim.spec.node_class_ref = NodeClassRef::ec2(&tag(tags::NODE_CLASS));
+        let shown = [labels::INSTANCE_TYPE, labels::ZONE, labels::CAPACITY_TYPE];
+        claim
+            .labels_mut()
+            .extend(shown.into_iter().filter_map(|key| Some((key.into(), node.labels().get(key)?.clone()))));
+        claim.labels_mut().insert(labels::NODE_POOL.into(), tag(tags::NODE_POOL));
+        claim.labels_mut().insert(labels::NODE_CLASS.into(), tag(tags::NODE_CLASS));
+        claim.annotate(annotations::UNCLAIMED_INSTANCE, &instance.id);
+        finalizers::add_termination(&mut claim);
+        self.actions.push(Action::Claim(claim.into()));
+        let message = format!("Instance {} has no NodeClaim, so it is replaced, drained and ended", instance.id);
+        self.notices.push(Notice::warning(node, "LeakedInstance", message));
     }
 }
 
-fn is_ours(instance: &Instance, cluster_name: &str) -> bool {
+/// Until it is registered, a taint keeps pods off it.
+fn may_run_pods(node: &Node) -> bool {
+    !node.spec.iter().flat_map(|spec| spec.taints.iter().flatten()).any(|taint| taint.key == taints::UNREGISTERED)
+}
+
+pub(crate) fn is_ours(instance: &Instance, cluster_name: &str) -> bool {
     instance.tags.get(tags::EKS_CLUSTER_NAME).is_some_and(|name| name == cluster_name)
         && [tags::NODE_POOL, tags::NODE_CLASS].iter().all(|key| instance.tags.contains_key(*key))
 }
@@ -129,12 +195,12 @@ fn unclaimed<'a>(instances: &[&'a Instance], claims: &[NodeClaim]) -> Vec<&'a In
     let recorded: HashSet<_> = claims.iter().filter_map(NodeClaim::instance_id).collect();
     let launching: HashMap<_, _> =
         claims.iter().filter(|claim| claim.instance_id().is_none()).map(|claim| (claim.name(), claim)).collect();
-    let karpenters: Vec<_> = claims.iter().filter(|claim| launch::awaits_adoption(claim)).collect();
+    let adopting: Vec<_> = claims.iter().filter(|claim| launch::awaits_adoption(claim)).collect();
     let is_in_flight = |instance: &Instance| {
         let claim = instance.tags.get(tags::NODE_CLAIM).and_then(|name| launching.get(name.as_str()));
         let uid = instance.tags.get(CLAIM_UID_TAG);
         claim.is_some_and(|claim| uid.is_none() || uid == claim.metadata.uid.as_ref())
-            || karpenters.iter().any(|claim| launch::may_be_for(instance, claim))
+            || adopting.iter().any(|claim| launch::may_be_for(instance, claim))
     };
     instances.iter().copied().filter(|it| !recorded.contains(it.id.as_str()) && !is_in_flight(it)).collect()
 }
@@ -150,15 +216,6 @@ fn launched_at(claim: &NodeClaim) -> Option<Timestamp> {
 
 fn instance_of(node: &Node) -> Option<&str> {
     api::instance_id(provider_id(node)?)
-}
-
-fn unready_since(node: &Node) -> Option<Timestamp> {
-    let changed = readiness(node).and_then(|ready| ready.last_transition_time.as_ref());
-    changed.or(node.metadata.creation_timestamp.as_ref()).map(|time| time.0)
-}
-
-fn is_released(node: &Node) -> bool {
-    node.annotations().get(RELEASE_ANNOTATION).is_some_and(|value| value.eq_ignore_ascii_case("true"))
 }
 
 #[cfg(test)]

@@ -79,10 +79,33 @@ impl World {
         decide(&Facts { cluster_name: "prod", instances, nodes, claims, looked_up }, SignedDuration::from_mins(5), NOW)
     }
 
+    /// Stores the marks, as a sweep of an hour ago would have.
+    fn marked(mut self) -> Self {
+        let Self { instances, nodes, claims, looked_up } = &self;
+        let facts = Facts { cluster_name: "prod", instances, nodes, claims, looked_up };
+        let marks =
+            decide(&facts, SignedDuration::from_mins(5), ago(3000)).actions.into_iter().filter_map(
+                |action| match action {
+                    Action::Mark { marked, .. } => Some(*marked),
+                    _ => None,
+                },
+            );
+        for marked in Vec::from_iter(marks) {
+            let at = self.nodes.iter().position(|node| node.name_any() == marked.name_any()).unwrap();
+            self.nodes[at] = marked;
+        }
+        self
+    }
+
     fn actions(&self) -> Vec<String> {
         let describe = |action: &Action| match action {
             Action::Terminate { instance, .. } => format!("end {instance}"),
-            Action::Drain { node, .. } => format!("drain {}", node.name_any()),
+            Action::Mark { marked, .. } => match marked.annotations().get("joiner/unclaimed").map(String::as_str) {
+                Some("held") => format!("hold {}", marked.name_any()),
+                Some(_) => format!("note {}", marked.name_any()),
+                None => format!("forget {}", marked.name_any()),
+            },
+            Action::Claim(claim) => format!("create {}", claim.name()),
             Action::DeleteClaim { claim, .. } => format!("delete {}", claim.name()),
         };
         self.decide().actions.iter().map(describe).collect()
@@ -139,36 +162,58 @@ fn a_launch_in_flight_is_spared_but_not_by_a_later_claim_of_the_same_name() {
 }
 
 #[test]
-fn a_ready_node_is_reported_and_drained_under_the_finalizer() {
-    let mut world = World::new(1, 1);
-    let expected = world.nodes[0].clone();
-    (world.nodes[0].metadata.finalizers, world.nodes[0].metadata.labels) = (None, None);
-    let decision = world.decide();
-    assert_eq!(decision.actions, [Action::Drain { node: &world.nodes[0], marked: expected.into() }]);
-    assert_eq!(decision.notices[0].reason, "LeakedInstance");
-
-    world.nodes[0].metadata.deletion_timestamp = Some(Time(ago(9000)));
-    assert_eq!(world.decide().actions, []);
+fn a_node_gets_a_claim_to_be_replaced_by_once_its_own_has_had_time_to_be_restored() {
+    for ready in ["True", "Unknown"] {
+        let mut world = World::new(1, 1);
+        world.nodes[0] = node(0, ready, ago(3600));
+        assert_eq!(world.actions(), ["note node-0"]);
+        let mut world = world.marked();
+        let decision = world.decide();
+        let [Action::Claim(claim)] = &decision.actions[..] else { panic!("{decision:?}") };
+        assert!(launch::awaits_adoption(claim) && launch::may_be_for(&world.instances[0], claim));
+        assert_eq!(
+            (claim.name(), claim.pool_name(), &*decision.notices[0].reason),
+            ("claim-0", Some("general"), "LeakedInstance")
+        );
+        world.claims.push((**claim).clone());
+        assert_eq!(world.decide(), Decision::default());
+    }
 }
 
 #[test]
-fn a_node_that_only_just_turned_unready_keeps_its_instance() {
+fn a_node_that_never_registered_has_no_pods_and_goes_with_its_instance() {
     let mut world = World::new(1, 1);
-    world.nodes[0] = node(0, "Unknown", ago(10));
-    assert_eq!(world.decide().actions, []);
-    world.nodes[0] = node(0, "Unknown", ago(301));
+    world.nodes[0].spec.as_mut().unwrap().taints = Some(vec![taints::unregistered()]);
     assert_eq!(world.actions(), ["end i-0"]);
 }
 
 #[test]
-fn the_breaker_needs_more_than_three_and_more_than_a_fifth() {
-    for (size, lost, halts) in [(3, 3, false), (4, 4, true), (20, 4, false), (19, 4, true), (100, 21, true)] {
-        for world in [World::new(size, lost), World::new(size, lost).without_nodes()] {
-            let decision = world.decide();
-            assert_eq!((decision.halted.is_some(), decision.leaked), (halts, lost));
-            assert_eq!(decision.actions.len(), if halts { 0 } else { lost });
-        }
+fn the_breaker_opens_for_more_than_three_nodes_or_a_fifth_of_them() {
+    for (size, lost, halts) in
+        [(1, 1, false), (3, 3, true), (9, 2, true), (10, 2, false), (100, 3, false), (1000, 200, true)]
+    {
+        let world = World::new(size, lost).marked();
+        assert_eq!((world.decide().halted.is_some(), world.decide().leaked), (halts, lost));
+        assert_eq!(world.actions().len(), if halts { 0 } else { lost });
     }
+}
+
+#[test]
+fn instances_without_nodes_go_a_tenth_at_a_time_unless_there_are_many() {
+    for (size, lost, ended) in [(3, 3, 1), (4, 4, 0), (20, 4, 2), (19, 4, 0), (1000, 200, 100)] {
+        assert_eq!(World::new(size, lost).without_nodes().actions().len(), ended);
+    }
+}
+
+#[test]
+fn a_held_node_stays_held_however_few_are_left_until_it_is_released_or_restored() {
+    let (mut world, whole) = (World::new(100, 25).marked(), World::new(100, 0));
+    world.claims.extend_from_slice(&whole.claims[2..25]);
+    assert!(world.actions().iter().all(|it| it.starts_with("forget")) && world.actions().len() == 23);
+    let mut world = world.marked();
+    assert!(world.decide().halted.is_some() && world.actions().is_empty());
+    world.nodes[0].annotations_mut().insert(RELEASE_ANNOTATION.into(), "True".into());
+    assert_eq!(world.actions(), ["create claim-0"]);
 }
 
 #[test]
@@ -208,27 +253,6 @@ fn an_unlisted_instance_is_not_gone_while_it_is_new_or_found_by_its_id() {
 }
 
 #[test]
-fn nodes_that_lost_their_claims_together_are_held_until_released() {
-    let mut world = World::new(6, 5);
-    world.nodes[0].annotations_mut().insert(RELEASE_ANNOTATION.into(), "true".into());
-    assert_eq!(world.actions(), ["drain node-0"]);
-
-    world.nodes.iter_mut().for_each(|node| node.metadata.deletion_timestamp = Some(Time(ago(9000))));
-    let hold = Hold::new(&world.nodes, &world.claims);
-    let held: Vec<_> = world.nodes.iter().map(|node| hold.on(node, NOW).is_some()).collect();
-    assert_eq!(held, [false, true, true, true, true, false]);
-}
-
-#[test]
-fn the_first_node_to_lose_its_claim_waits_for_others_to_follow() {
-    let mut world = World::new(6, 1);
-    world.nodes[0].metadata.deletion_timestamp = Some(Time(ago(15)));
-    let hold = Hold::new(&world.nodes, &world.claims);
-    assert_eq!(hold.on(&world.nodes[0], ago(1)), Some(Held { notice: None, until: Some(NOW) }));
-    assert_eq!(hold.on(&world.nodes[0], NOW), None);
-}
-
-#[test]
 fn an_unreadable_object_spares_its_own_machine_and_no_other() {
     let mut world = World::new(20, 3);
     world.nodes.remove(3);
@@ -243,5 +267,5 @@ fn an_unreadable_object_spares_its_own_machine_and_no_other() {
     let World { instances, nodes, claims, looked_up } = &world;
     let facts = Facts { cluster_name: "prod", instances, nodes, claims, looked_up };
     let actions = decide(&facts, SignedDuration::from_mins(5), NOW).actions;
-    assert!(matches!(&actions[..], [Action::Drain { node, .. }] if node.name_any() == "node-2"), "{actions:?}");
+    assert!(matches!(&actions[..], [Action::Mark { node, .. }] if node.name_any() == "node-2"), "{actions:?}");
 }

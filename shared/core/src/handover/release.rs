@@ -9,9 +9,10 @@ use super::hashes::{self, Stamp};
 use crate::api::condition::DISRUPTION_REASON;
 use crate::api::{NodeClaim, taints};
 use crate::disruption::{self, NodeEdit};
-use crate::labels;
+use crate::gate::{self, Permit};
 use crate::launch::Record;
 use crate::snapshot::{NodeRecord, PodId, Snapshot};
+use crate::{labels, leaving};
 
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
@@ -33,28 +34,34 @@ pub enum Undo {
         clears_reason: bool,
     },
     /// Only as it was read. Karpenter would launch it again, whereas it collects an instance that has no claim.
-    DeleteClaim(Box<NodeClaim>),
+    DeleteClaim(Box<NodeClaim>, Permit),
     ClearNomination(PodId),
     Stamp(Stamp),
 }
 
 /// In the order to undo them. A running Karpenter lifts stray `karpenter.sh/disrupted` taints by itself, and only it
-/// can tell them from its own. Drains are left to whoever acts next, since a deletion cannot be taken back.
+/// can tell them from its own. The drain of a deleted claim is left to whoever acts next, since
+/// a deletion cannot be taken back.
 pub fn leftovers(snapshot: &Snapshot, is_karpenter_leading: bool) -> Vec<Leftover> {
     let mut all = Vec::new();
     let mut add = |object: String, action, undo| all.push(Leftover { object, action, undo });
     let leaving = snapshot.claims.iter().filter(|claim| claim.is_deleting());
+    // Karpenter knows nothing of a drain whose claim is not deleted yet.
+    let draining = snapshot.claims.iter().filter(|claim| is_draining(claim));
+    let draining: HashSet<_> = draining.filter_map(NodeClaim::provider_id).collect();
     let leaving: HashSet<_> = leaving.filter_map(NodeClaim::provider_id).collect();
     let stays =
         |node: &&NodeRecord| !node.is_deleting && node.provider_id.as_deref().is_none_or(|id| !leaving.contains(id));
     for node in snapshot.nodes.iter().filter(stays) {
         let is_in_move = node.has_taint(taints::DISRUPTED)
             && node.labels.contains_key(labels::NODE_CLASS)
-            && !disruption::is_closed_for_drain(&node.labels);
+            && !leaving::is_closed_for_drain(&node.labels);
+        let is_draining = node.provider_id.as_deref().is_some_and(|id| draining.contains(id));
         for (applies, action, edit) in [
             (node.is_held(), "lift the hold", NodeEdit::Open),
             (node.has_taint(taints::KEPT_FREE), "remove the taint joiner/kept-free-until", NodeEdit::StopKeepingFree),
             (is_in_move && !is_karpenter_leading, "remove the taint karpenter.sh/disrupted", NodeEdit::Untaint),
+            (is_draining, "stop its drain", NodeEdit::Reopen),
         ] {
             if applies {
                 add(format!("node/{}", node.name), action, Undo::EditNode(node.name.clone(), edit));
@@ -63,11 +70,18 @@ pub fn leftovers(snapshot: &Snapshot, is_karpenter_leading: bool) -> Vec<Leftove
     }
     for claim in snapshot.claims.iter().filter(|claim| claim.is_managed() && !claim.is_deleting()) {
         let object = || format!("nodeclaim/{}", claim.name());
-        if disruption::is_moving(claim) {
+        if disruption::is_moving(claim) || is_draining(claim) {
             let undo = Undo::EndMove { claim: claim.name().into(), clears_reason: !is_karpenter_leading };
             add(object(), "cancel its move", undo);
-        } else if claim.is_owned_by_pool() && may_have_unrecorded_instance(claim) {
-            add(object(), "delete it, since its launch has no known outcome", Undo::DeleteClaim(claim.clone().into()));
+        } else if claim.is_owned_by_pool()
+            && may_have_unrecorded_instance(claim)
+            && let Ok(permit) = gate::check_unregistered(claim)
+        {
+            add(
+                object(),
+                "delete it, since its launch has no known outcome",
+                Undo::DeleteClaim(claim.clone().into(), permit),
+            );
         }
     }
     for (id, pod) in snapshot.pods() {
@@ -85,6 +99,10 @@ pub fn leftovers(snapshot: &Snapshot, is_karpenter_leading: bool) -> Vec<Leftove
     all
 }
 
+fn is_draining(claim: &NodeClaim) -> bool {
+    claim.draining_since().is_some() && !claim.is_deleting()
+}
+
 fn may_have_unrecorded_instance(claim: &NodeClaim) -> bool {
     claim.provider_id().is_none() && Record::of(claim).map_or(true, |record| record.order().is_some())
 }
@@ -96,8 +114,8 @@ pub fn released_node(node: &Node, edit: NodeEdit, now: Timestamp) -> Node {
 
 pub fn released_claim(claim: &NodeClaim, clears_reason: bool) -> NodeClaim {
     let mut claim = claim.clone();
-    if disruption::is_moving(&claim) {
-        claim.remove_annotation(disruption::MOVE_ANNOTATION);
+    if disruption::is_moving(&claim) || is_draining(&claim) {
+        disruption::forget_move(&mut claim);
         if clears_reason {
             claim.remove_condition(DISRUPTION_REASON);
         }

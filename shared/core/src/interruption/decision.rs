@@ -1,16 +1,20 @@
 //! From what was found about an instance to the changes to its claim and node.
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::core::v1::{Node, ObjectReference};
 use kube_core::{ObjectMeta, Resource};
 
 use super::maintenance::Maintenance;
-use super::{Finding, Kind, Policy};
+use super::{FailedCheck, Finding, Kind, Policy};
 use crate::api::condition::DRAINED;
 use crate::api::{NodeClaim, Notice, NoticeType, annotations};
 use crate::catalog::{CapacityType, Shortage};
+use crate::gate::{self, Permit, Reason, Step};
 use crate::launch::PRICE_ANNOTATION;
 use crate::{drain, duration, labels};
+
+/// A node that is still there this long before EC2 stops it is drained, whatever its pool's pace and room.
+const LAST_CALL: SignedDuration = SignedDuration::from_mins(10);
 
 /// To be carried out in this order, stopping at the first failure: the node, the claim, the deletion, the events.
 #[derive(Clone, Debug, PartialEq)]
@@ -21,6 +25,9 @@ pub struct Decision {
     pub departure: Option<Departure>,
     /// What the replacement should avoid.
     pub shortages: Vec<Shortage>,
+    /// Whether disruption has a node to replace now.
+    pub is_due_for_replacement: bool,
+    permit: Option<Permit>,
     became_on_demand: bool,
     announcements: Vec<(NoticeType, &'static str, String)>,
 }
@@ -41,6 +48,8 @@ pub fn decide(claim: &NodeClaim, findings: &[Finding], policy: Option<&Policy>, 
         claim: claim.clone(),
         departure: None,
         shortages: Vec::new(),
+        is_due_for_replacement: false,
+        permit: None,
         became_on_demand: false,
         announcements: Vec::new(),
     };
@@ -53,7 +62,10 @@ pub fn decide(claim: &NodeClaim, findings: &[Finding], policy: Option<&Policy>, 
                 decision.announce_kind(*kind);
             }
             Finding::Threat { kind, deadline } => threats.push((*kind, *deadline)),
-            Finding::Maintenance { event, starts_at, reported_at } => maintenance.hear(event, *starts_at, *reported_at),
+            Finding::Maintenance { event, starts_at, reported_at, is_reboot } => {
+                maintenance.hear(event, *starts_at, *reported_at, *is_reboot);
+            }
+            Finding::StatusCheck(check) => decision.note_check(*check),
             Finding::Schedule(events) => maintenance.see(events),
             Finding::BecameOnDemand => decision.become_on_demand(),
         }
@@ -65,7 +77,10 @@ pub fn decide(claim: &NodeClaim, findings: &[Finding], policy: Option<&Policy>, 
     decision.shortages = threats.iter().filter_map(|(kind, _)| shortage(claim, *kind)).collect();
 
     // An earlier call may have recorded the departure, and ended before it could delete the claim.
-    let unfinished = recorded_kind(claim).filter(|_| !claim.is_deleting()).map(|kind| (kind, None));
+    let unfinished = recorded_kind(claim).filter(|kind| {
+        !claim.is_deleting() && (claim.draining_since().is_none() || kind.reason() == Reason::Interrupted)
+    });
+    let unfinished = unfinished.map(|kind| (kind, None));
     let soonest = threats.into_iter().min_by_key(|(_, deadline)| deadline.unwrap_or(Timestamp::MAX));
     if let Some((kind, deadline)) = soonest.or(unfinished) {
         decision.depart(kind, deadline);
@@ -76,11 +91,16 @@ pub fn decide(claim: &NodeClaim, findings: &[Finding], policy: Option<&Policy>, 
 impl Decision {
     /// Whether there is nothing to write or say, for this claim as it was read.
     pub fn is_idle(&self, claim: &NodeClaim) -> bool {
-        self.claim == *claim && !self.deletes_claim() && self.announcements.is_empty()
+        self.claim == *claim && self.deletes_claim().is_none() && self.announcements.is_empty()
     }
 
-    pub fn deletes_claim(&self) -> bool {
-        self.departure.is_some() && !self.claim.is_deleting()
+    pub fn deletes_claim(&self) -> Option<Permit> {
+        self.permit.filter(|_| !self.claim.is_deleting())
+    }
+
+    /// Whether the drain must wait until the node has its taint. One with a deadline, or of a dead instance, does not.
+    pub fn needs_taint(&self) -> bool {
+        self.departure.is_some_and(|it| it.deadline.is_none() && it.kind == Kind::RebalanceRecommendation)
     }
 
     /// The claim's node as it should be stored.
@@ -89,8 +109,8 @@ impl Decision {
         if self.became_on_demand {
             relabel(&mut node.metadata);
         }
-        if self.departure.is_some() {
-            drain::close(&mut node);
+        if let Some(permit) = self.permit {
+            drain::close(&mut node, permit);
         }
         node
     }
@@ -104,7 +124,7 @@ impl Decision {
         objects.into_iter().flatten().flat_map(about).collect()
     }
 
-    /// Records and announces the maintenance, and returns it as a threat once its lead time has begun.
+    /// Records and announces the maintenance, and returns it as a threat if a move has not removed the node in time.
     fn schedule(
         &mut self,
         maintenance: &Maintenance,
@@ -115,38 +135,54 @@ impl Decision {
         if *maintenance != known {
             maintenance.write(&mut self.claim);
         }
-        let Some((start, kind)) = maintenance.next() else {
-            if known.next().is_some() {
-                self.announce(
-                    NoticeType::Normal,
-                    "MaintenanceCancelled",
-                    "The maintenance is over or was called off".into(),
-                );
+        let upcoming = maintenance.upcoming(now);
+        let Some(next) = upcoming.first() else {
+            if !known.upcoming(now).is_empty() {
+                let message = "The maintenance is over or was called off".into();
+                self.announce(NoticeType::Normal, "MaintenanceCancelled", message);
             }
             return None;
         };
-        let drain_at = duration::after(start, -policy.lead_time);
-        if now >= drain_at {
-            // An instance that has outlived the date gives no cause to override its pods' budgets.
-            return Some((kind, Some(start).filter(|start| *start > now)));
+        let is_draining = self.claim.is_deleting() && self.claim.condition(DRAINED).is_some();
+        let warning = if is_draining { policy.lead_time } else { policy.lead_time.min(LAST_CALL) };
+        // An instance that has outlived the date gives no cause to override its pods' budgets.
+        let end = upcoming.iter().find(|it| !it.is_reboot && now < it.start);
+        if let Some(end) = end.filter(|end| end.start.duration_since(now) <= warning) {
+            return Some((end.kind, Some(end.start)));
         }
-        let plan = match self.claim.is_deleting() {
-            true => "That date will be the drain's deadline",
-            false => "The node will be drained",
+        let (start, drain_at) = (next.start, duration::after(next.start, -policy.lead_time));
+        self.is_due_for_replacement |= now >= drain_at && *maintenance != known;
+        let plan = match (next.is_reboot, is_draining) {
+            (true, _) => "It is a reboot. Unless its pods are protected, the node will be drained",
+            (false, true) => "That date will be the drain's deadline",
+            (false, false) => "The node will be drained",
         };
         let message = format!("AWS has scheduled maintenance for {start}. {plan} from {drain_at}");
         self.announce(NoticeType::Warning, "MaintenanceScheduled", message);
         None
     }
 
+    fn note_check(&mut self, check: Option<FailedCheck>) {
+        if check != FailedCheck::of(&self.claim) {
+            FailedCheck::write(check, &mut self.claim);
+            self.is_due_for_replacement = true;
+            check.into_iter().for_each(|check| self.announce_kind(check.kind));
+        }
+    }
+
     fn depart(&mut self, kind: Kind, deadline: Option<Timestamp>) {
+        // Whatever the news, the instance is about to end, or its pool has asked to be rid of it.
+        let Ok(permit) = gate::check(Reason::Interrupted, Step::Start(gate::Start::default())) else { return };
+        self.permit = Some(permit);
         let known: Option<Timestamp> =
             self.claim.annotation(annotations::TERMINATION_TIMESTAMP).and_then(|text| text.parse().ok());
         let deadline = deadline.and_then(|deadline| Timestamp::from_second(deadline.as_second()).ok());
         let sooner = deadline.filter(|deadline| known.is_none_or(|known| *deadline < known));
         let recorded = recorded_kind(&self.claim);
         // Joiner's own terminations come back as state changes, and are no interruption.
-        let is_first = recorded.is_none() && !self.claim.is_deleting();
+        let overtakes_move =
+            kind.reason() == Reason::Interrupted && recorded.is_some_and(|it| it.reason() != kind.reason());
+        let is_first = (recorded.is_none() || overtakes_move) && !self.claim.is_deleting();
         let is_news = is_first || (sooner.is_some() && recorded != Some(kind));
         let deadline = sooner.or(known);
         self.departure = Some(Departure { kind, deadline, is_news });
@@ -157,7 +193,7 @@ impl Decision {
         if is_news {
             self.annotate(annotations::DEPARTURE_REASON, kind.as_str().into());
         }
-        if is_news || self.deletes_claim() {
+        if is_news || self.deletes_claim().is_some() {
             self.announce_kind(kind);
             let by = deadline.map(|deadline| format!(" by {deadline}")).unwrap_or_default();
             self.announce(

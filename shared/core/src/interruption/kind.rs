@@ -1,3 +1,5 @@
+use crate::gate::Reason;
+
 /// Why EC2 costs a cluster a node.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -44,7 +46,16 @@ impl Kind {
         }
     }
 
-    pub(super) fn from_reason(reason: &str) -> Option<Self> {
+    /// Its row of the gate.
+    pub(crate) fn reason(self) -> Reason {
+        match self {
+            Self::ScheduledChange | Self::EventStatus => Reason::Maintenance,
+            Self::InstanceStatus | Self::SystemStatus => Reason::Unhealthy,
+            _ => Reason::Interrupted,
+        }
+    }
+
+    pub fn from_reason(reason: &str) -> Option<Self> {
         Self::ALL.into_iter().find(|kind| kind.as_str() == reason)
     }
 

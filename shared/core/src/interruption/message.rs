@@ -94,6 +94,8 @@ fn health_event(event: &Value) -> Result<Option<Event>, Malformed> {
     let start = start.transpose()?.unwrap_or(time);
     let is_closed = optional(event, "detail.statusCode")?.is_some_and(|code| code.eq_ignore_ascii_case("closed"));
     let arn = optional(event, "detail.eventArn")?.unwrap_or("health");
+    let code = optional(event, "detail.eventTypeCode")?.unwrap_or_default();
+    let is_reboot = ["REBOOT", "POWER_MAINTENANCE", "NETWORK_MAINTENANCE"].iter().any(|word| code.contains(word));
     let entities = match &event["detail"]["affectedEntities"] {
         Value::Null => return Ok(None),
         Value::Array(entities) => entities,
@@ -102,7 +104,7 @@ fn health_event(event: &Value) -> Result<Option<Event>, Malformed> {
     let findings = entities.iter().map(|entity| {
         let is_resolved = optional(entity, "status")?.is_some_and(|status| status.eq_ignore_ascii_case("resolved"));
         let starts_at = (!is_closed && !is_resolved).then_some(start);
-        let finding = Finding::Maintenance { event: arn.into(), starts_at, reported_at: time };
+        let finding = Finding::Maintenance { event: arn.into(), starts_at, reported_at: time, is_reboot };
         Ok((required(entity, "entityValue")?.into(), finding))
     });
     Ok(Some(Event { time, findings: findings.collect::<Result<_, Malformed>>()? }))

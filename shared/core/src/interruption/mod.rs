@@ -1,6 +1,7 @@
 //! What EC2 is about to do to a node, and what Joiner does about it.
 
 mod decision;
+mod failed_check;
 mod kind;
 mod maintenance;
 mod message;
@@ -9,7 +10,9 @@ mod status;
 mod unclaimed;
 
 pub use decision::{Decision, Departure, decide};
+pub use failed_check::FailedCheck;
 pub use kind::Kind;
+pub(crate) use maintenance::{Maintenance, Scheduled};
 pub use message::{Event, Malformed, parse, redelivery_delay};
 pub use policy::Policy;
 pub use status::{InstanceStatus, ScheduledEvent, Survey, is_reserved};
@@ -24,7 +27,9 @@ pub enum Finding {
     /// The instance is going, or is at risk.
     Threat { kind: Kind, deadline: Option<Timestamp> },
     /// AWS Health's word on one event. Without a start, the event is over or was called off.
-    Maintenance { event: String, starts_at: Option<Timestamp>, reported_at: Timestamp },
+    Maintenance { event: String, starts_at: Option<Timestamp>, reported_at: Timestamp, is_reboot: bool },
+    /// The status check that the instance fails, if any.
+    StatusCheck(Option<FailedCheck>),
     /// All the events that EC2 now lists for the instance.
     Schedule(Vec<ScheduledEvent>),
     /// The instance has left its reservation, and runs on.

@@ -13,7 +13,7 @@ const SHORTEST_LEAD_TIME: SignedDuration = SignedDuration::from_mins(5);
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Policy {
     pub(super) drains_on_rebalance: bool,
-    pub(super) lead_time: SignedDuration,
+    pub(crate) lead_time: SignedDuration,
 }
 
 impl Default for Policy {

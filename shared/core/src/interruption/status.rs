@@ -4,14 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::{Finding, Kind};
+use super::{FailedCheck, Finding, Kind};
 use crate::api::{CapacityReservation, NodeClaim};
 use crate::catalog::CapacityType;
 use crate::nodeclass::reservations::{is_block, is_closing};
 use crate::{duration, labels};
 
-/// A check that has failed for less may be a reboot.
-const FAILED_FOR: SignedDuration = SignedDuration::from_secs(120);
 /// EC2 starts to terminate a capacity block's instances this long before its end.
 const BLOCK_RECLAIMED_EARLY: SignedDuration = SignedDuration::from_mins(30);
 
@@ -24,11 +22,17 @@ pub struct InstanceStatus {
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct ScheduledEvent {
+    pub code: String,
     pub description: String,
     pub not_before: Option<Timestamp>,
 }
 
 impl ScheduledEvent {
+    /// Whether the instance comes back on its host, with its local disks.
+    pub(super) fn is_reboot(&self) -> bool {
+        matches!(self.code.as_str(), "instance-reboot" | "system-reboot" | "system-maintenance")
+    }
+
     /// EC2 goes on listing such an event for up to a week, and marks it only in its description.
     pub(super) fn is_over(&self) -> bool {
         let description = self.description.trim_start().to_ascii_lowercase();
@@ -56,8 +60,8 @@ impl Survey {
                 (Kind::SystemStatus, status.system_failed_since),
                 (Kind::InstanceStatus, status.instance_failed_since),
             ];
-            let failed = checks.iter().find(|(_, since)| since.is_some_and(|it| now.duration_since(it) >= FAILED_FOR));
-            findings.extend(failed.map(|&(kind, _)| Finding::Threat { kind, deadline: Some(now) }));
+            let failed = checks.into_iter().filter_map(|(kind, since)| Some(FailedCheck { kind, since: since? }));
+            findings.push(Finding::StatusCheck(failed.min_by_key(|check| check.since)));
             findings.push(Finding::Schedule(status.events));
         }
         let reservation = claim.label(labels::CAPACITY_RESERVATION_ID);

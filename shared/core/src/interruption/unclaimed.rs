@@ -7,14 +7,15 @@ use kube_core::{Resource, ResourceExt};
 use super::{Departure, Finding, decide};
 use crate::api::{NodeClaim, Notice, finalizers};
 use crate::catalog::Shortage;
-use crate::garbage::RELEASE_ANNOTATION;
+use crate::gate::Permit;
 use crate::labels;
 
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Unclaimed {
-    /// To be stored, and then deleted.
     pub node: Node,
+    /// For deleting the node once it is stored, unless it is deleted already.
+    pub permit: Option<Permit>,
     pub departure: Departure,
     pub shortages: Vec<Shortage>,
     pub notices: Vec<Notice>,
@@ -32,12 +33,11 @@ pub fn decide_unclaimed(node: &Node, findings: &[Finding], now: Timestamp) -> Op
     let departure = decision.departure?;
 
     let mut node = decision.node(&Node { metadata: decision.claim.metadata.clone(), ..node.clone() });
-    node.annotations_mut().insert(RELEASE_ANNOTATION.into(), "true".into());
     // Without it the Node would vanish when deleted, with its pods still running.
-    if decision.deletes_claim() {
+    if decision.deletes_claim().is_some() {
         finalizers::add_termination(&mut node);
     }
     let on_node = |notice| Notice { object: node.object_ref(&()), ..notice };
     let notices = decision.notices(None).into_iter().map(on_node).collect();
-    Some(Unclaimed { node, departure, shortages: decision.shortages, notices })
+    Some(Unclaimed { node, permit: decision.deletes_claim(), departure, shortages: decision.shortages, notices })
 }

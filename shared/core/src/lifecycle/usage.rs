@@ -7,6 +7,7 @@ use k8s_openapi::api::core::v1::Node;
 use super::provider_id;
 use crate::api::condition::INITIALIZED;
 use crate::api::{NodeClaim, NodePool, NodePoolStatus};
+use crate::leaving::{Leaving, NodeState};
 use crate::quantity::Quantity;
 use crate::resources::{CPU, EPHEMERAL_STORAGE, MEMORY, NODES, PODS, Resources};
 
@@ -16,10 +17,12 @@ pub fn pool_usage(pool: &NodePool, claims: &[NodeClaim], nodes: &[Node]) -> Node
     let mut resources: Resources =
         [CPU, MEMORY, PODS, EPHEMERAL_STORAGE].map(|name| (name, Quantity::ZERO)).into_iter().collect();
     let mut count = 0;
-    for claim in claims.iter().filter(|claim| claim.pool_name() == Some(pool.name()) && !claim.is_deleting()) {
+    for claim in claims.iter().filter(|claim| claim.pool_name() == Some(pool.name())) {
         let Some(id) = claim.provider_id() else { continue };
         let node = nodes.get(id).copied();
-        if node.is_none_or(|node| node.metadata.deletion_timestamp.is_none()) {
+        let leaving =
+            Leaving::of(Some(claim), &node.map(NodeState::from).unwrap_or_default(), std::slice::from_ref(pool));
+        if !leaving.is_some_and(|it| it.is_started) {
             resources += &capacity(claim, node);
             count += 1;
         }

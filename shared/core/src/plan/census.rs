@@ -7,10 +7,10 @@ use jiff::{SignedDuration, Timestamp};
 use super::hosts::Host;
 use super::observed::Observed;
 use super::{Market, Settings, record};
-use crate::api::{NodeClaim, condition, taints};
+use crate::api::{NodeClaim, condition};
 use crate::disruption::Underway;
+use crate::drain;
 use crate::snapshot::{PodId, PodRecord, Snapshot};
-use crate::{drain, labels};
 
 /// A pod that only its node's deadline will remove gets room this long before.
 const NOTICE: SignedDuration = SignedDuration::from_mins(15);
@@ -47,19 +47,17 @@ impl<'a> Census<'a> {
         let awaited = settings.timeouts.awaited(&snapshot.claims, now);
         let mut hosts = Vec::new();
         let mut places: HashMap<&str, usize> = HashMap::new();
-        let (mut with_deadline, mut held) = (HashSet::new(), HashSet::new());
+        let mut with_deadline = HashSet::new();
         for node in &snapshot.nodes {
             let claim = node.provider_id.as_deref().and_then(|id| unpaired.remove(id));
-            let is_leaving = node.is_deleting || claim.is_some_and(NodeClaim::is_deleting);
+            let reason = snapshot.leaving(claim, Some(node)).filter(|it| it.is_started).map(|it| it.reason);
+            let is_leaving = reason.is_some();
             places.insert(&node.name, hosts.len());
-            let deadline = || claim.map_or_else(|| drain::written_deadline(&node.annotations), drain::deadline);
-            if is_leaving && deadline().is_some_and(|deadline| deadline.duration_since(now) <= NOTICE) {
+            let deadline = |reason| {
+                claim.map_or_else(|| drain::written_deadline(&node.annotations), |it| drain::deadline(it, reason))
+            };
+            if reason.and_then(deadline).is_some_and(|deadline| deadline.duration_since(now) <= NOTICE) {
                 with_deadline.insert(node.name.as_str());
-            }
-            // Nodes that lost their claims may never be drained, and replacing them all would double the fleet.
-            let is_closed = || node.has_taint(taints::DISRUPTED);
-            if is_leaving && claim.is_none() && node.labels.contains_key(labels::NODE_CLASS) && !is_closed() {
-                held.insert(node.name.as_str());
             }
             hosts.push(match claim.filter(|claim| !is_leaving && awaited.contains(claim.name())) {
                 Some(claim) => Host::starting(Some(node), claim, market, now),
@@ -82,7 +80,7 @@ impl<'a> Census<'a> {
         hosts.iter_mut().for_each(|host| host.correct_estimate(&observed));
         // Room for a pod that nothing will evict would stand empty.
         let will_move = |pod: &PodRecord| {
-            let leaves = |node| !held.contains(node) && (with_deadline.contains(node) || !snapshot.is_pinned(pod, now));
+            let leaves = |node| with_deadline.contains(node) || !snapshot.is_pinned(pod, now);
             pod.is_terminating || pod.node.as_deref().is_none_or(leaves)
         };
         let mut waiting = Vec::new();

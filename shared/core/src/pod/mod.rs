@@ -4,6 +4,7 @@ mod cost;
 mod predicates;
 mod protection;
 mod requests;
+mod state;
 mod tolerations;
 mod volumes;
 
@@ -11,6 +12,7 @@ pub(crate) use cost::{disruption_cost, priority};
 pub use predicates::*;
 pub use protection::*;
 pub use requests::{default_requests_to_limits, requests};
+pub(crate) use state::{grace_seconds, is_unready};
 pub use tolerations::tolerates;
 pub(crate) use volumes::volume_claims;
 

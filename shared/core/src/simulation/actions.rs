@@ -10,8 +10,7 @@ use crate::snapshot::NodeRecord;
 
 impl Simulation {
     pub(super) fn carry_out(&mut self, decision: &Decision) {
-        let hints = decision.hints.iter().map(|(node, edit)| Action::EditNode(node.clone(), *edit));
-        hints.for_each(|hint| self.take(&hint));
+        self.snapshot.history.clone_from(&decision.history);
         decision.jobs.iter().flat_map(|job| &job.actions).chain(&decision.upkeep).for_each(|action| self.take(action));
     }
 
@@ -19,13 +18,17 @@ impl Simulation {
     pub fn take(&mut self, action: &Action) {
         let now = self.now;
         match action {
-            Action::UpdateClaim { before, after } | Action::RetireClaim { before, after } => {
+            Action::UpdateClaim { before, after }
+            | Action::DrainClaim { before, after, .. }
+            | Action::RetireClaim { before, after, .. } => {
                 let stored = self.claim(before.name());
                 assert_eq!(*stored, **before, "one look wrote a claim twice");
                 stored.clone_from(after);
-                stored.metadata.deletion_timestamp = matches!(action, Action::RetireClaim { .. }).then_some(Time(now));
+                if matches!(action, Action::RetireClaim { .. }) {
+                    stored.metadata.deletion_timestamp = Some(Time(now));
+                }
             }
-            Action::DiscardClaim(claim) => self.claim(claim.name()).metadata.deletion_timestamp = Some(Time(now)),
+            Action::DiscardClaim(claim, _) => self.claim(claim.name()).metadata.deletion_timestamp = Some(Time(now)),
             Action::CreateClaim(claim) => self.launch((**claim).clone()),
             Action::EditNode(name, edit) => self.edit_node(name, |node| *node = edit.applied_to(node, now)),
         }

@@ -8,6 +8,7 @@ use super::Simulation;
 use crate::api::condition::{DRAINED, INITIALIZED, INSTANCE_TERMINATING, LAUNCHED, REGISTERED};
 use crate::api::{HASH_VERSION, NodeClaim, annotations, provider_id};
 use crate::catalog::{Offering, ami_for};
+use crate::disruption::Deferred;
 use crate::labels;
 use crate::requirements::Requirements;
 
@@ -82,10 +83,14 @@ impl Simulation {
         let held: Vec<_> = self.snapshot.nodes.iter().filter(|node| node.is_held()).map(|it| it.name.clone()).collect();
         held.iter().for_each(|name| self.edit_node(name, |node| *node = crate::steering::lifted(node, now)));
 
-        let deleted =
-            |claim: &NodeClaim| Some((claim.name().to_owned(), claim.metadata.deletion_timestamp.as_ref()?.0));
-        for (name, since) in self.snapshot.claims.iter().filter_map(deleted).collect::<Vec<_>>() {
-            self.evict_from(&name);
+        let leaving = self.snapshot.claims.iter().filter(|claim| self.snapshot.is_leaving(Some(claim), None));
+        for (name, deferred) in leaving.map(|it| (it.name().to_owned(), Deferred::of(it))).collect::<Vec<_>>() {
+            if self.evict_from(&name, &deferred) {
+                continue;
+            }
+            let claim = self.claim(&name);
+            let deleted = claim.metadata.deletion_timestamp.get_or_insert(Time(now)).0;
+            let since = deleted.max(claim.draining_since().unwrap_or(deleted));
             if now >= since + DRAIN_TIME {
                 [DRAINED, INSTANCE_TERMINATING].iter().for_each(|it| _ = self.claim(&name).set_true(it, now));
             }

@@ -12,6 +12,7 @@ use std::collections::BTreeMap;
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::core::v1::Node;
 
+pub use self::workloads::Successors;
 use crate::catalog::InstanceType;
 use crate::disruption::{self, Decision, Facts, Settings, Stage};
 use crate::launch::InstancePlacement;
@@ -31,6 +32,7 @@ pub struct Simulation {
     pub placements: BTreeMap<String, InstancePlacement>,
     /// While it is set, instances launch but their nodes never come.
     pub is_image_broken: bool,
+    pub successors: Successors,
     pub market: Market,
     /// The whole objects behind the snapshot's records.
     nodes: BTreeMap<String, Node>,
@@ -56,15 +58,15 @@ pub struct Totals {
 impl Simulation {
     /// `types` are by node class. The snapshot must have no nodes.
     pub fn new(snapshot: Snapshot, types: BTreeMap<String, Vec<InstanceType>>, now: Timestamp, seed: u64) -> Self {
-        let settings = Settings { steers: true, ..Settings::default() };
         Self {
             models: workloads::models(&snapshot),
             snapshot,
-            settings,
+            settings: Settings::default(),
             now,
             totals: Totals::default(),
             placements: BTreeMap::new(),
             is_image_broken: false,
+            successors: Successors::Ready,
             market: Market::new(types),
             nodes: BTreeMap::new(),
             next_look: now,
@@ -110,8 +112,9 @@ impl Simulation {
             return None;
         }
         let decision = self.look();
-        let is_busy = self.snapshot.claims.iter().any(|claim| claim.is_deleting() || !claim.is_ready())
-            || decision.look_again.is_some_and(|time| time < self.now + SWEEP);
+        let is_busy =
+            self.snapshot.claims.iter().any(|claim| self.snapshot.is_leaving(Some(claim), None) || !claim.is_ready())
+                || decision.look_again.is_some_and(|time| time < self.now + SWEEP);
         self.idle_sweeps =
             if is_busy || !decision.jobs.is_empty() { 0 } else { self.idle_sweeps + usize::from(is_sweep) };
         if is_sweep {
@@ -164,7 +167,9 @@ impl Simulation {
 
     /// The provisioner and the scheduler.
     fn provision(&mut self) {
-        if self.snapshot.pods.iter().all(|pod| pod.node.is_some()) {
+        let is_draining =
+            self.snapshot.claims.iter().any(|claim| claim.draining_since().is_some() && !claim.is_deleting());
+        if !is_draining && self.snapshot.pods.iter().all(|pod| pod.node.is_some()) {
             return;
         }
         let plan = plan::plan(&self.snapshot, &self.market, &self.settings.plan, self.now);

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::Simulation;
+use crate::disruption::Deferred;
 use crate::snapshot::{PodId, PodRecord, Snapshot};
 
 fn workload(pod: &PodRecord) -> Option<&str> {
@@ -31,6 +32,7 @@ impl Simulation {
         });
         for (name, count) in missing {
             let Some(model) = self.models.get(&name).cloned() else { continue };
+            self.snapshot.replicas.extend(model.owner.as_ref().map(|it| (it.key(&model.namespace), wanted[&name])));
             pods.extend((0..count).map(|_| self.pending_like(&model)));
         }
         // As the API server lists them.
@@ -53,13 +55,31 @@ impl Simulation {
         }
     }
 
-    pub(super) fn evict_from(&mut self, node: &str) {
-        for at in 0..self.snapshot.pods.len() {
-            let pod = &self.snapshot.pods[at];
-            if pod.node.as_deref() == Some(node) && pod.is_reschedulable {
-                self.snapshot.pods[at] = self.pending_like(&pod.clone());
-                self.totals.evictions += 1;
+    /// Returns whether a pod is left.
+    pub(super) fn evict_from(&mut self, node: &str, deferred: &Deferred) -> bool {
+        let is_there = |pod: &PodRecord| pod.node.as_deref() == Some(node) && pod.is_reschedulable;
+        let (kept, evicted): (Vec<_>, Vec<_>) = (0..self.snapshot.pods.len())
+            .filter(|at| is_there(&self.snapshot.pods[*at]))
+            .partition(|at| deferred.cause_for(&self.snapshot.pods[*at].full_name()).is_some());
+        self.totals.evictions += evicted.len();
+        for at in evicted.into_iter().rev() {
+            match self.successors {
+                Successors::Refused => _ = self.snapshot.pods.remove(at),
+                fate => {
+                    let successor = self.pending_like(&self.snapshot.pods[at].clone());
+                    self.snapshot.pods[at] = successor;
+                    self.snapshot.pods[at].is_unready = fate == Successors::NeverReady;
+                }
             }
         }
+        !kept.is_empty()
     }
+}
+
+/// What becomes of the pods that take the place of evicted ones.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Successors {
+    Ready,
+    NeverReady,
+    Refused,
 }

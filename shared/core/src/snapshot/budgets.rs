@@ -21,6 +21,13 @@ struct Budget {
     lets_unready_pods_go: bool,
 }
 
+impl Budget {
+    /// Whether the pod may go without using up a disruption.
+    fn lets_go(&self, pod: &PodRecord) -> bool {
+        self.lets_unready_pods_go && pod.is_unready
+    }
+}
+
 impl Budgets {
     pub fn add(&mut self, budget: PodDisruptionBudget) {
         let spec = budget.spec.unwrap_or_default();
@@ -29,12 +36,16 @@ impl Budgets {
         let percent = |text: &str| Some(IntOrString::String(text.into()));
         let allows_none = [Some(IntOrString::Int(0)), percent("0%")].contains(&spec.max_unavailable)
             || spec.min_available == percent("100%");
+        let status = budget.status.as_ref();
+        let is_stale = status.and_then(|it| it.observed_generation.zip(budget.metadata.generation));
+        let is_stale = is_stale.is_some_and(|(observed, generation)| observed < generation);
+        let is_healthy = status.is_some_and(|it| 0 < it.desired_healthy && it.desired_healthy <= it.current_healthy);
         let read = Budget {
             name: budget.metadata.name.unwrap_or_default(),
             selector,
             allows_none,
-            allows_none_now: budget.status.map_or(allows_none, |status| status.disruptions_allowed <= 0),
-            lets_unready_pods_go: spec.unhealthy_pod_eviction_policy.as_deref() == Some("AlwaysAllow"),
+            allows_none_now: is_stale || status.map_or(allows_none, |status| status.disruptions_allowed <= 0),
+            lets_unready_pods_go: is_healthy || spec.unhealthy_pod_eviction_policy.as_deref() == Some("AlwaysAllow"),
         };
         self.by_namespace.entry(budget.metadata.namespace.unwrap_or_else(|| "default".into())).or_default().push(read);
     }
@@ -42,22 +53,23 @@ impl Budgets {
     /// The Eviction API also refuses any pod that is under more than one budget.
     pub(crate) fn never_allow_evicting(&self, pod: &PodRecord) -> bool {
         let mut own = self.covering(pod);
-        own.next().is_some_and(|budget| budget.allows_none) || own.next().is_some()
+        own.next().is_some_and(|budget| budget.allows_none && !budget.lets_go(pod)) || own.next().is_some()
     }
 
     /// The names of the budgets that would refuse to let the pod go now.
     pub(crate) fn refusing(&self, pod: &PodRecord) -> Vec<&str> {
         let mut own: Vec<_> = self.covering(pod).collect();
         if let [only] = own[..]
-            && (!only.allows_none_now || (only.lets_unready_pods_go && pod.is_unready))
+            && (!only.allows_none_now || only.lets_go(pod))
         {
             own.clear();
         }
         own.into_iter().map(|budget| budget.name.as_str()).collect()
     }
 
+    /// The Eviction API asks no budget about a pod that has not started.
     fn covering(&self, pod: &PodRecord) -> impl Iterator<Item = &Budget> {
-        let budgets = self.by_namespace.get(&*pod.namespace).into_iter().flatten();
+        let budgets = self.by_namespace.get(&*pod.namespace).filter(|_| !pod.is_pending).into_iter().flatten();
         budgets.filter(|budget| budget.selector.matches(&pod.labels))
     }
 }

@@ -2,6 +2,8 @@
 
 mod ailment;
 mod budgets;
+mod controls;
+mod history;
 mod needs;
 mod node;
 mod pod;
@@ -16,6 +18,9 @@ use k8s_openapi::api::core::v1::{Namespace, Node, Pod};
 
 pub(crate) use ailment::Ailment;
 pub use budgets::Budgets;
+pub use controls::Controls;
+pub(crate) use history::Evicted;
+pub use history::History;
 pub(crate) use needs::{HostPort, Needs, NodeRules, PodTerm, Spread};
 pub use node::NodeRecord;
 pub use pod::{Owner, PodReader, PodRecord};
@@ -45,6 +50,11 @@ pub struct Snapshot {
     /// They matter only to a node that is leaving, or might.
     pub budgets: Budgets,
     pub doubts: Doubts,
+    /// These three are read only to choose nodes for removal.
+    pub controls: Controls,
+    pub history: History,
+    /// How many pods each ReplicaSet and StatefulSet wants, by [`Owner::key`].
+    pub replicas: BTreeMap<String, usize>,
     namespaces: BTreeMap<String, Labels>,
     reader: PodReader,
 }

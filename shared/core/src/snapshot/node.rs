@@ -25,6 +25,8 @@ pub struct NodeRecord {
     pub is_ready: bool,
     pub is_cordoned: bool,
     pub is_deleting: bool,
+    /// The UIDs of the NodeClaims that own it.
+    pub(crate) owners: Vec<String>,
     pub(crate) ailment: Option<Ailment>,
 }
 
@@ -69,6 +71,7 @@ impl TryFrom<&Node> for NodeRecord {
             is_ready: is_ready(node),
             is_cordoned: spec.and_then(|spec| spec.unschedulable) == Some(true),
             is_deleting: metadata.deletion_timestamp.is_some(),
+            owners: crate::node::owning_claims(node).map(Into::into).collect(),
             ailment: Ailment::of(node),
         })
     }

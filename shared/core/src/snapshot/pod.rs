@@ -20,6 +20,13 @@ pub struct Owner {
     pub name: String,
 }
 
+impl Owner {
+    /// As `kubectl` would name it, such as `shop/ReplicaSet/web-5d9c7`.
+    pub fn key(&self, namespace: &str) -> String {
+        format!("{namespace}/{}/{}", self.kind, self.name)
+    }
+}
+
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct PodRecord {
@@ -47,7 +54,15 @@ pub struct PodRecord {
     /// When `do-not-disrupt` stops protecting it.
     pub(crate) protected_until: Option<Timestamp>,
     pub(crate) is_evictable: bool,
+    /// What is wrong with its `do-not-disrupt`.
+    pub(crate) invalid_protection: Option<Box<str>>,
+    /// Whether an eviction would be its end.
+    pub(crate) is_unowned: bool,
+    /// Whether it is bound but has yet to start, in which case the Eviction API asks no budget.
+    pub(crate) is_pending: bool,
+    /// A pod from a manifest has no status, and counts as ready.
     pub(crate) is_unready: bool,
+    pub(crate) grace_seconds: u32,
     pub(crate) priority: i32,
     pub(crate) disruption_cost: f32,
     pub(crate) labels: Arc<Labels>,
@@ -77,6 +92,10 @@ impl PodRecord {
 
     pub(crate) fn is_protected(&self, now: Timestamp) -> bool {
         !self.is_terminating && !self.is_terminal && self.protected_until.is_some_and(|end| now < end)
+    }
+
+    pub(crate) fn is_ready(&self) -> bool {
+        self.node.is_some() && !self.is_unready && !self.is_terminating && !self.is_terminal
     }
 
     /// Names the pods that can stand in for this one: those of its controller with its CPU and memory.
@@ -140,7 +159,11 @@ impl PodReader {
             steered_at: crate::steering::nominated_at(pod),
             protected_until: pod::protected_until(pod),
             is_evictable: pod::is_evictable(pod),
-            is_unready: pod::readiness(pod) == Some(false),
+            invalid_protection: pod::invalid_do_not_disrupt(pod).map(Into::into),
+            is_unowned: pod::is_unowned(pod),
+            is_pending: pod::is_pending(pod),
+            is_unready: pod::is_unready(pod),
+            grace_seconds: pod::grace_seconds(pod),
             priority: pod::priority(pod),
             disruption_cost: pod::disruption_cost(pod) as f32,
             labels: shared(&mut self.labels, metadata.labels.clone().unwrap_or_default()),

@@ -112,11 +112,17 @@ impl Watched for NodeClaim {
     fn calls_for(&self) -> &'static [Function] {
         if !self.is_managed() {
             &[]
-        } else if self.is_deleting() && self.is_true(condition::REGISTERED) {
-            &[Provisioner, Termination]
+        } else if self.leaving_since().is_some() && self.is_true(condition::REGISTERED) {
+            // One that was deleted with its pool waits for a move, and nothing here tells it from one that a user deleted.
+            let may_wait = self.is_owned_by_pool()
+                && self.annotation(annotations::DEPARTURE_REASON).is_none()
+                && self.condition(condition::DRAINED).is_none();
+            if may_wait { &[Provisioner, Termination, Disruption] } else { &[Provisioner, Termination] }
         } else if self.is_deleting() {
             &[Provisioner, Lifecycle]
-        } else if !self.is_owned_by_pool() && !self.is_true(condition::LAUNCHED) {
+        } else if !self.is_true(condition::LAUNCHED)
+            && (!self.is_owned_by_pool() || crate::launch::awaits_adoption(self))
+        {
             // The provisioner launches a pool's claim as it makes it. One written by hand needs a wake-up.
             &[Provisioner]
         } else {
@@ -126,7 +132,8 @@ impl Watched for NodeClaim {
 
     fn fingerprint(&self, hasher: &mut impl Hasher) {
         self.provider_id().hash(hasher);
-        self.annotation(annotations::TERMINATION_TIMESTAMP).hash(hasher);
+        [annotations::TERMINATION_TIMESTAMP, annotations::FORCE_DELETE].map(|key| self.annotation(key)).hash(hasher);
+        self.is_deleting().hash(hasher);
     }
 
     fn removal_calls_for(&self) -> &'static [Function] {
@@ -148,7 +155,7 @@ macro_rules! watched_configuration {
             }
 
             fn fingerprint(&self, hasher: &mut impl Hasher) {
-                self.is_ready().hash(hasher);
+                (self.is_ready(), self.annotation(annotations::PAUSED)).hash(hasher);
             }
 
             fn removal_calls_for(&self) -> &'static [Function] {

@@ -67,10 +67,45 @@ fn one_allowed_disruption_is_enough_but_two_budgets_block() {
 }
 
 #[test]
-fn a_budget_may_let_a_pod_go_that_is_not_ready() {
+fn a_budget_is_judged_as_the_eviction_api_judges_it() {
     let unready = || lone().pod("a", "status: {conditions: [{type: Ready, status: 'False'}]}");
-    assert_eq!(unready().pod_budget(0, "").cause("a"), Cause::PodDisruptionBudget);
-    assert_eq!(unready().pod_budget(0, "spec: {unhealthyPodEvictionPolicy: AlwaysAllow}").begins().len(), 1);
+    let short = "status: {currentHealthy: 0}";
+    assert_eq!(unready().pod_budget(0, short).cause("a"), Cause::PodDisruptionBudget);
+    assert_eq!(unready().pod_budget(0, "status: {desiredHealthy: 0}").cause("a"), Cause::PodDisruptionBudget);
+    assert_eq!(unready().pod_budget(0, "").begins().len(), 1, "its application is healthy");
+    assert_eq!(
+        unready().pod_budget(0, &format!("{short}, spec: {{unhealthyPodEvictionPolicy: AlwaysAllow}}")).begins().len(),
+        1
+    );
+    let pending =
+        lone().pod("a", "status: {phase: Pending}").pod_budget(0, short).pod_budget(0, "metadata: {name: other}");
+    assert_eq!(pending.begins().len(), 1);
+    let stale = lone().pods(1, "a", "").pod_budget(1, "metadata: {generation: 2}, status: {observedGeneration: 1}");
+    assert_eq!(stale.cause("a"), Cause::PodDisruptionBudget);
+}
+
+#[test]
+fn an_odd_annotation_protects_and_is_reported() {
+    let odd = "metadata: {annotations: {karpenter.sh/do-not-disrupt: 1d}}";
+    for scene in [lone().pods(1, "a", odd), lone().patch_node("a", odd)] {
+        assert_eq!(scene.cause("a"), Cause::Protected);
+        assert!(
+            scene
+                .decide()
+                .reminders
+                .iter()
+                .any(|it| it.reason == "InvalidDoNotDisruptAnnotation" && it.message.contains("1d"))
+        );
+    }
+}
+
+#[test]
+fn a_pod_without_an_owner_keeps_its_node_unless_it_says_otherwise() {
+    let bare = |pool: &str, more: &str| {
+        Scene::new(pool).node("a", "c6a.xlarge").pods(1, "a", &format!("metadata: {{ownerReferences: [], {more}}}"))
+    };
+    assert_eq!([bare("", "").cause("a"), bare(BOUNDED, "").drifted().cause("a")], [Cause::NoOwner; 2]);
+    assert_eq!(bare("", "annotations: {karpenter.sh/do-not-disrupt: 'false'}").begins().len(), 1);
 }
 
 #[test]

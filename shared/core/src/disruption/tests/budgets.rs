@@ -20,10 +20,9 @@ fn the_smallest_budget_for_the_reason_applies() {
 #[test]
 fn nodes_that_are_not_ready_or_leaving_use_the_budget_up() {
     let mut scene = empty_nodes(8, "{nodes: '3'}").failing("n0", "Ready").failing("n1", "Ready");
-    assert_eq!(scene.begins().len(), 1);
+    assert_eq!(scene.begins(), ["Empty n0", "Empty n1", "Empty n2"], "only one that is ready");
     for name in ["n2", "n3"] {
-        let claim = scene.claim(name).clone();
-        scene.take(&Action::DiscardClaim(claim.into()));
+        scene.claim(name).metadata.deletion_timestamp = scene.snapshot.claims[0].metadata.creation_timestamp.clone();
     }
     assert_eq!(scene.cause("n7"), Cause::Budget);
 }
@@ -68,15 +67,16 @@ fn a_budget_that_cannot_be_read_allows_nothing_and_says_why() {
 }
 
 #[test]
-fn expiry_ignores_budgets_and_protection_unless_the_pool_says_otherwise() {
-    let pool =
-        "spec: {disruption: {budgets: [{nodes: '1'}], consolidateAfter: Never}, template: {spec: {expireAfter: 1h}}}";
-    let scene = Scene::new(pool).nodes(3, "c6a.large").patch_node("n0", PROTECTED);
+fn expiry_keeps_to_the_pools_pace_and_to_a_closed_window_only_by_choice() {
+    let budgets = "[{nodes: '0'}, {nodes: '2', reasons: [Empty]}, {nodes: '50%'}]";
+    let pool = format!("spec: {{disruption: {{budgets: {budgets}}}, template: {{spec: {{expireAfter: 1h}}}}}}");
+    let scene = Scene::new(&pool).nodes(6, "c6a.large").patch_node("n0", PROTECTED).after(2000);
     assert!(scene.begins().is_empty());
     let scene = scene.after(3600);
-    assert_eq!(scene.begins(), ["Expired n0", "Expired n1", "Expired n2"]);
+    assert_eq!(scene.begins(), ["Expired n1", "Expired n2"]);
+    assert_eq!([scene.cause("n0"), scene.cause("n3")], [Cause::Protected, Cause::Budget]);
     let scene = scene.edit_pool("metadata: {annotations: {joiner/expiry-respects-budgets: 'true'}}");
-    assert_eq!((scene.begins(), scene.cause("n1")), (vec!["Expired n0".into()], Cause::Budget));
+    assert_eq!((scene.begins().len(), scene.cause("n1")), (0, Cause::Budget));
 }
 
 #[test]
@@ -85,5 +85,5 @@ fn no_node_expires_whose_pool_is_in_doubt_or_would_not_replace_it() {
     assert_eq!(expired().edit_pool("spec: {replicas: 1}").cause("a"), Cause::Policy);
     let mut scene = expired();
     scene.snapshot.pools.clear();
-    assert_eq!(scene.cause("a"), Cause::Unreadable);
+    assert_eq!(scene.cause("a"), Cause::NodePool);
 }

@@ -75,7 +75,7 @@ fn two_nodes_that_would_merge_into_their_own_type_lose_one_and_launch_none() {
 fn one_look_makes_as_many_moves_as_the_budget_allows() {
     let scene = Scene::new("spec: {disruption: {budgets: [{nodes: '4'}]}}").nodes(12, "c6a.large");
     let scene = (0..12).fold(scene, |scene, at| scene.pods(1, &format!("n{at}"), ""));
-    assert_eq!(scene.looked().tainted().len(), 4);
+    assert_eq!(scene.looked().moving().len(), 4);
 }
 
 #[test]
@@ -206,4 +206,21 @@ fn pods_that_prefer_to_be_apart_keep_their_nodes() {
 fn a_pod_that_never_gets_its_claim_does_not_go_first_for_ever() {
     let old = "requests: {cpu: 7}, metadata: {creationTimestamp: '2027-01-15T07:00:00Z'}";
     assert_eq!(oversized("").with(|world| world.pods("new", 1, old)).begins(), ["Underutilized a > c6a.large"]);
+}
+
+#[test]
+fn a_pod_that_came_and_went_between_two_passes_counts() {
+    let mut scene = oversized("spec: {disruption: {consolidateAfter: 10m}}").looked().after(590);
+    let now = scene.now;
+    scene.snapshot.history.note_pods_left(["a"].into_iter(), now);
+    let scene = scene.looked().looked().after(595);
+    assert_eq!((scene.cause("a"), scene.snapshot.history.pod_left.len()), (Cause::ConsolidateAfter, 0));
+    assert_eq!(scene.after(5).begins().len(), 1);
+}
+
+#[test]
+fn no_pod_is_evicted_on_prices_that_could_not_be_read() {
+    let mut scene = oversized(ANY_NUMBER).node("idle", "c6a.large").patch_node("idle", "spec: {unschedulable: true}");
+    scene.settings.lacks_prices = true;
+    assert_eq!((scene.begins(), scene.cause("a")), (vec!["Empty idle".into()], Cause::NoPrices));
 }

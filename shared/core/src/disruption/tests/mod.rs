@@ -7,8 +7,10 @@ mod drift;
 mod moves;
 mod properties;
 mod repair;
+mod safety;
 mod scene;
 mod static_pools;
+mod workloads;
 
 use jiff::SignedDuration;
 

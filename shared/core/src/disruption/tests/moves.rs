@@ -13,8 +13,10 @@ fn assert_undone(scene: &Scene) {
 }
 
 #[test]
-fn the_old_node_drains_only_once_its_replacement_is_initialised() {
+fn the_old_node_is_tainted_and_drained_only_once_its_replacement_is_initialised() {
     let scene = replacing().after(40).looked();
+    assert_eq!((scene.moving(), scene.tainted()), (vec!["a"], vec![]));
+    let scene = scene.after(5).looked();
     assert_eq!((scene.tainted(), scene.leaving()), (vec!["a"], vec![]));
     assert_eq!(scene.after(5).looked().leaving(), ["a"]);
 }
@@ -32,13 +34,19 @@ fn a_pod_that_lands_on_an_empty_node_before_the_last_look_keeps_it() {
 fn a_blocker_that_arrives_during_the_wait_undoes_the_move() {
     let removing =
         || Scene::new("").node("a", "c6a.large").pods(1, "a", "").with(|it| it.node("own", 'a', "4", "")).looked();
-    assert!(removing().after(10).looked().leaving().is_empty());
-    assert_eq!(removing().after(15).looked().leaving(), ["a"]);
-    assert_undone(&removing().pods(1, "a", PROTECTED).after(15).looked());
-    assert_undone(&removing().pod_budget(0, "").after(15).looked());
-    assert_undone(&removing().patch_node("a", PROTECTED).after(15).looked());
-    assert_undone(&removing().edit_pool("spec: {disruption: {budgets: [{nodes: '0'}]}}").after(15).looked());
-    assert_undone(&removing().pods(8, "own", "").after(15).looked());
+    assert!(removing().after(5).looked().tainted().is_empty());
+    assert_eq!(removing().after(10).committed().leaving(), ["a"]);
+    let blockers: [fn(Scene) -> Scene; 5] = [
+        |scene| scene.pods(1, "a", PROTECTED),
+        |scene| scene.pod_budget(0, ""),
+        |scene| scene.patch_node("a", PROTECTED),
+        |scene| scene.edit_pool("spec: {disruption: {budgets: [{nodes: '0'}]}}"),
+        |scene| scene.pods(8, "own", ""),
+    ];
+    for block in blockers {
+        assert_undone(&block(removing()).after(10).looked());
+        assert_undone(&block(removing().after(10).looked()).after(5).looked());
+    }
 }
 
 #[test]
@@ -50,7 +58,7 @@ fn a_replacement_that_is_given_up_leaves_the_old_node_and_the_move_backs_off_eve
         assert_undone(&scene);
         assert_eq!(scene.cause("a"), Cause::Backoff);
         scene = scene.after(5).looked();
-        assert_eq!(scene.tainted(), ["a"]);
+        assert_eq!(scene.moving(), ["a"]);
     }
 }
 
@@ -70,11 +78,13 @@ fn an_image_that_never_joins_costs_no_old_node() {
 #[test]
 fn a_move_that_is_cut_short_after_any_write_is_finished_or_undone() {
     let start = || Scene::new("").node("n0", "c6a.xlarge").pods(1, "n0", "");
-    let stages: [&dyn Fn() -> Scene; 3] =
-        [&start, &|| start().looked().after(45), &|| start().looked().after(5).patch_node("n0", PROTECTED)];
+    let stages: [&dyn Fn() -> Scene; 4] =
+        [&start, &|| start().looked().after(45), &|| start().looked().after(45).looked().after(5), &|| {
+            start().looked().after(5).patch_node("n0", PROTECTED)
+        }];
     for (stage, scene) in stages.into_iter().enumerate() {
         let actions = scene().decide().jobs.remove(0).actions;
-        assert_eq!(actions.len(), [3, 1, 4][stage]);
+        assert_eq!(actions.len(), [2, 1, 1, 3][stage]);
         for done in 0..actions.len() {
             let mut scene = scene();
             actions[..done].iter().for_each(|action| scene.take(action));
@@ -108,21 +118,43 @@ fn a_stored_record_of_the_first_version_is_finished() {
 
 #[test]
 fn a_replacements_room_is_kept_from_pending_pods() {
-    let scene = replacing().with(|world| world.pods("new", 1, "requests: {cpu: 1500m}")).after(5);
+    let scene = replacing()
+        .with(|world| {
+            world.pods("new", 1, "requests: {cpu: 1500m}, nodeSelector: {node.kubernetes.io/instance-type: c6a.large}")
+        })
+        .after(5);
     assert_eq!(scene.snapshot.claims.iter().filter(|it: &&NodeClaim| it.name() != "a").count(), 2);
 }
 
 #[test]
-fn successors_are_kept_off_a_roomy_node_that_is_not_in_the_plan() {
-    let scene = Scene::new("").nodes(3, "c6a.xlarge").pods(1, "n0", "").pods(2, "n1", "").pods(4, "n2", "");
-    let scene = scene.looked().after(15).looked();
-    let kept_free = |scene: &Scene| {
-        Vec::from_iter(
-            scene.snapshot.nodes.iter().filter(|it| it.has_taint(taints::KEPT_FREE)).map(|it| it.name.clone()),
-        )
-    };
-    assert_eq!((scene.leaving(), kept_free(&scene)), (vec!["n0"], vec!["n1".into()]));
-    assert!(kept_free(&scene.after(45).looked()).is_empty());
+fn a_move_changes_no_node_that_is_not_in_it() {
+    let scene = Scene::new("").nodes(3, "c6a.xlarge").pods(1, "n0", "").pods(2, "n1", "requests: {cpu: 400m}");
+    let mut scene = scene.pods(4, "n2", "").pods(1, "n0", "requests: {cpu: 100m}");
+    for _ in 0..200 {
+        scene.tick();
+        let in_moves = [scene.moving(), scene.leaving()].concat();
+        let mut others = scene.snapshot.nodes.iter().filter(|node| !in_moves.contains(&&*node.name));
+        assert!(others.all(|node| node.taints.is_empty() && !node.is_cordoned));
+    }
+    assert!(scene.totals.moves > 0);
+}
+
+#[test]
+fn a_stored_taint_that_kept_a_node_free_is_removed() {
+    let taint = "spec: {taints: [{key: joiner/kept-free-until, value: '9999999999', effect: PreferNoSchedule}]}";
+    let scene = Scene::new("").node("a", "c6a.large").pods(3, "a", "").patch_node("a", taint).looked();
+    assert_eq!(scene.snapshot.nodes[0].taints, []);
+}
+
+#[test]
+fn an_undone_move_leaves_no_annotation_behind() {
+    let mut scene =
+        Scene::new("spec: {disruption: {consolidateAfter: Never}}").node("a", "c6a.large").pods(1, "a", "").looked();
+    let before = scene.claim("a").metadata.clone();
+    let mut scene = scene.drifted().looked().after(45).committed();
+    assert_eq!(scene.leaving(), ["a"]);
+    scene = scene.patch_node("a", PROTECTED).looked().after(7 * 3600).looked();
+    assert_eq!(scene.claim("a").metadata, before);
 }
 
 #[test]
@@ -148,7 +180,7 @@ fn the_wait_counts_from_the_taint() {
 
 #[test]
 fn a_rollback_that_is_cut_short_anywhere_is_finished_with_its_replacement() {
-    for taken in 1..=3 {
+    for taken in 1..=2 {
         let mut scene = replacing().after(5).pods(1, "a", PROTECTED);
         let actions = scene.decide().jobs.remove(0).actions;
         actions[..taken].iter().for_each(|action| scene.take(action));

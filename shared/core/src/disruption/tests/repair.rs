@@ -43,11 +43,11 @@ fn do_not_repair_blocks_it_and_the_nodes_do_not_disrupt_does_not() {
 }
 
 #[test]
-fn blocking_pods_need_a_bound_on_the_drain_and_get_room_all_the_same() {
+fn only_pods_that_are_still_ready_block_it_and_all_get_room() {
     assert_eq!(broken("").pod_budget(0, "").cause("n0"), Cause::PodDisruptionBudget);
-    let bounded =
-        broken("spec: {template: {spec: {terminationGracePeriod: 1h}}}").pod_budget(0, "spec: {maxUnavailable: 0}");
-    assert_eq!(bounded.decide().jobs[0].replacements[0].pods.len(), 3);
+    let mut scene = broken("").pod_budget(0, "spec: {maxUnavailable: 0}, status: {currentHealthy: 0}");
+    scene.snapshot.pods[..3].iter_mut().for_each(|pod| pod.is_unready = true);
+    assert_eq!(scene.decide().jobs[0].replacements[0].pods.len(), 3);
 }
 
 #[test]

@@ -92,7 +92,11 @@ impl Scene {
 
     /// A pod with a status, which [`World`] cannot give.
     pub fn pod(mut self, node: &str, fields: &str) -> Self {
-        let metadata = json!({"name": format!("pod-{}", self.snapshot.pods.len()), "labels": {"app": "web"}});
+        let metadata = json!({
+            "name": format!("pod-{}", self.snapshot.pods.len()),
+            "labels": {"app": "web"},
+            "ownerReferences": [{"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": "web", "uid": "web"}],
+        });
         let pod = json!({"metadata": metadata, "spec": {"nodeName": node, "containers": []}});
         self.snapshot.add_pod(&object(pod, fields)).unwrap();
         self
@@ -149,6 +153,24 @@ impl Scene {
         self
     }
 
+    /// With the passes that fall into that time.
+    pub fn run(mut self, seconds: i64) -> Self {
+        let end = self.now + SignedDuration::from_secs(seconds);
+        while self.now < end {
+            self.tick();
+        }
+        self
+    }
+
+    /// After the pass that taints the nodes of a move that is ready, and the one that commits it.
+    pub fn committed(self) -> Self {
+        self.looked().after(5).looked()
+    }
+
+    pub fn moving(&self) -> Vec<&str> {
+        self.snapshot.claims.iter().filter(|claim| is_moving(claim)).map(|claim| claim.name()).collect()
+    }
+
     #[track_caller]
     pub fn settled(mut self) -> Self {
         assert!(self.settle(HOUR), "the cluster does not come to rest");
@@ -176,6 +198,11 @@ impl Scene {
     }
 
     pub fn leaving(&self) -> Vec<&str> {
-        self.snapshot.claims.iter().filter(|claim| claim.is_deleting()).map(|claim| claim.name()).collect()
+        self.snapshot
+            .claims
+            .iter()
+            .filter(|claim| self.snapshot.is_leaving(Some(claim), None))
+            .map(|claim| claim.name())
+            .collect()
     }
 }

@@ -22,7 +22,7 @@ fn pending_pods_do_not_grow_it() {
 
 #[test]
 fn it_shrinks_by_its_empty_nodes_first_and_its_protected_ones_last() {
-    let scene = fixed("");
+    let scene = fixed(ANY_NUMBER);
     let names: Vec<_> = scene.snapshot.nodes.iter().map(|node| node.name.clone()).collect();
     let scene = scene.pods(1, &names[0], PROTECTED).pods(2, &names[1], "").edit_pool("spec: {replicas: 1}");
     assert_eq!(scene.begins(), [2, 1].map(|at| format!("Replicas {}", names[at])));
@@ -31,7 +31,7 @@ fn it_shrinks_by_its_empty_nodes_first_and_its_protected_ones_last() {
 #[test]
 fn drift_replaces_it_one_for_one() {
     let scene = fixed("").drifted().looked();
-    assert_eq!((scene.types().len(), scene.tainted().len()), (4, 1));
+    assert_eq!((scene.types().len(), scene.moving().len()), (4, 1));
     let scene = scene.settled();
     assert_eq!(scene.snapshot.claims.iter().map(|it| it.label("edition")).collect::<Vec<_>>(), [Some("second"); 3]);
 }
@@ -44,4 +44,13 @@ fn at_its_limit_a_node_ends_first_only_if_the_pool_says_so_and_a_bad_image_costs
     scene.is_image_broken = true;
     (0..240).for_each(|_| _ = scene.tick());
     assert_eq!(scene.snapshot.nodes.len(), 2);
+}
+
+#[test]
+fn it_shrinks_at_its_pace_whatever_the_room() {
+    let scene = fixed("spec: {disruption: {budgets: [{nodes: '0'}]}}");
+    let names: Vec<_> = scene.snapshot.nodes.iter().map(|node| node.name.clone()).collect();
+    let scene = names.iter().fold(scene, |scene, name| scene.pods(3, name, "")).edit_pool("spec: {replicas: 0}");
+    assert_eq!(scene.begins().len(), 1);
+    assert_eq!(scene.run(3600).types().len(), 0);
 }

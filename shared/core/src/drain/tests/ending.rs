@@ -27,7 +27,7 @@ fn an_empty_node_is_closed_drained_after_five_seconds_ended_and_released() {
     assert_eq!(scene.nodes[0].spec.as_ref().unwrap().taints, Some(vec![taints::disrupted()]));
     assert_eq!(scene.nodes[0].metadata.labels.as_ref().unwrap()[labels::EXCLUDE_FROM_LOAD_BALANCERS], "karpenter");
     assert_eq!(scene.look(4), Decision { look_again: Some(at(5)), ..Decision::default() });
-    assert_eq!(scene.look(5).terminate.as_deref(), Some("i-1"));
+    assert_eq!(scene.look(5).terminate.unwrap().0, "i-1");
     assert!([DRAINED, VOLUMES_DETACHED, INSTANCE_TERMINATING].iter().all(|it| scene.claims[0].is_true(it)));
     scene.state(InstanceState::ShuttingDown);
     assert_eq!(scene.look(10), Decision { look_again: Some(at(15)), ..Decision::default() });
@@ -39,11 +39,11 @@ fn an_empty_node_is_closed_drained_after_five_seconds_ended_and_released() {
 fn deleting_either_object_deletes_the_other() {
     let mut scene = Scene::new();
     scene.claims[0].metadata.deletion_timestamp = None;
-    assert!(matches!(scene.look(0).actions[..], [Action::UpdateNode { .. }, Action::DeleteClaim]));
+    assert!(matches!(scene.look(0).actions[..], [Action::CloseNode { .. }, Action::DeleteClaim(_)]));
 
     let mut scene = Scene::new();
     (scene.nodes[0].metadata.deletion_timestamp, scene.nodes[0].metadata.finalizers) = (None, None);
-    assert!(matches!(scene.look(0).actions[..], [Action::UpdateNode { .. }, Action::DeleteNode(_), _]));
+    assert!(matches!(scene.look(0).actions[..], [Action::CloseNode { .. }, Action::DeleteNode(..), _]));
     assert!(finalizers::has_termination(&scene.nodes[0]));
 }
 
@@ -107,9 +107,9 @@ fn a_claim_whose_node_has_vanished_ends_its_instance() {
 #[test]
 fn several_claims_count_as_none_and_another_providers_node_is_left_alone() {
     let Scene { mut claims, nodes, .. } = Scene::new();
-    assert!(departures(&[claims[0].clone(), claims[0].clone()], &nodes)[0].claim.is_none());
+    assert!(departures(&[claims[0].clone(), claims[0].clone()], &nodes, &[])[0].claim.is_none());
     claims[0].spec.node_class_ref.group = "eks.amazonaws.com".into();
-    assert!(departures(&claims, &nodes).is_empty());
+    assert!(departures(&claims, &nodes, &[]).is_empty());
 }
 
 #[test]
@@ -151,7 +151,7 @@ fn a_storage_driver_that_is_still_needed_runs_until_the_deadline_itself() {
 fn a_refused_termination_is_told_to_node_and_claim_in_words_that_repeat() {
     let Scene { claims, nodes, .. } = Scene::new();
     let error = "UnauthorizedOperation: Not allowed. Encoded authorization failure message: x7Qz";
-    let notices = departures(&claims, &nodes)[0].termination_failed(error);
+    let notices = termination_failed(claims.first(), &[&nodes[0]], error);
     assert_eq!(Vec::from_iter(notices.iter().filter_map(|it| it.object.name.as_deref())), ["node", "claim"]);
     assert!(notices.iter().all(|it| it.message.ends_with("UnauthorizedOperation: Not allowed.")));
 }

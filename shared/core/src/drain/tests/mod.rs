@@ -1,5 +1,6 @@
 mod ending;
 mod eviction;
+mod gating;
 mod holding;
 mod surging;
 
@@ -58,6 +59,8 @@ struct Scene {
     surges: Option<Surges>,
     /// `None` if EC2 did not answer.
     instance: Option<Option<Instance>>,
+    pools: Vec<NodePool>,
+    controls: Option<Controls>,
 }
 
 impl Scene {
@@ -93,6 +96,8 @@ impl Scene {
             volumes,
             surges: None,
             instance: Some(Some(instance)),
+            pools: Vec::new(),
+            controls: Some(Controls::default()),
         }
         .annotate(REPLACEMENTS, "{}".into())
     }
@@ -132,13 +137,14 @@ impl Scene {
             surges: self.surges.as_ref(),
             instance: instance.unwrap_or(Sighting::NoAnswer),
             starting: &Starting::among(&self.claims),
-            hold: &garbage::Hold::new(&self.nodes, &self.claims),
+            pools: &self.pools,
+            controls: self.controls,
             cluster_name: "ours",
         };
-        let decision = decide(&departures(&self.claims, &self.nodes)[0], &facts, at(seconds));
+        let decision = decide(&departures(&self.claims, &self.nodes, &self.pools)[0], &facts, at(seconds));
         for action in decision.actions.clone() {
             match action {
-                Action::UpdateNode { after, .. } => self.nodes[0] = *after,
+                Action::CloseNode { after, .. } | Action::DetachNode { after, .. } => self.nodes[0] = *after,
                 Action::SetClaimStatus(status) => self.claims[0].status = *status,
                 Action::AnnotateClaim { key, value } => {
                     self.claims[0].metadata.annotations.get_or_insert_default().insert(key.into(), value);

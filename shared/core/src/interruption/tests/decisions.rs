@@ -37,11 +37,12 @@ fn threat(kind: Kind, deadline: Option<i64>) -> Finding {
 }
 
 fn report(start: Option<i64>, reported: i64) -> Finding {
-    Finding::Maintenance { event: "arn".into(), starts_at: start.map(at), reported_at: at(reported) }
+    Finding::Maintenance { event: "arn".into(), starts_at: start.map(at), reported_at: at(reported), is_reboot: false }
 }
 
 fn listed(description: &str, start: i64) -> Finding {
-    Finding::Schedule(vec![ScheduledEvent { description: description.into(), not_before: Some(at(start)) }])
+    let code = if description == "Reboot" { "system-reboot" } else { "instance-stop" }.into();
+    Finding::Schedule(vec![ScheduledEvent { code, description: description.into(), not_before: Some(at(start)) }])
 }
 
 fn decided(claim: &NodeClaim, findings: &[Finding], now: i64) -> Decision {
@@ -71,7 +72,7 @@ fn a_departure_that_was_cut_short_is_finished_and_not_counted_again() {
     let recorded = decided(&claim(), &warning, 1).claim;
     for findings in [&warning[..], &[]] {
         let again = decided(&recorded, findings, 2);
-        assert!(again.deletes_claim() && !again.departure.unwrap().is_news);
+        assert!(again.deletes_claim().is_some() && !again.departure.unwrap().is_news);
         assert_eq!(again.claim, recorded);
     }
 }
@@ -90,23 +91,29 @@ fn a_rebalance_recommendation_drains_only_a_pool_that_chose_it() {
     for (value, drains, warnings) in [(" True", true, 0), ("false", false, 0), ("yes", false, 1)] {
         let (policy, notices) = Policy::of(&pool(DRAIN_ON_REBALANCE, value));
         let decision = decide(&claim(), &[threat(Kind::RebalanceRecommendation, None)], Some(&policy), at(0));
-        assert_eq!((decision.deletes_claim(), !decision.shortages.is_empty()), (drains, drains));
+        assert_eq!((decision.deletes_claim().is_some(), !decision.shortages.is_empty()), (drains, drains));
         assert_eq!(notices.len(), warnings);
         assert_eq!(decision.notices(None)[0].reason, "SpotRebalanceRecommendation");
     }
 }
 
 #[test]
-fn maintenance_is_announced_and_waits_for_its_lead_time() {
+fn maintenance_is_announced_and_left_to_a_move_until_its_last_minutes() {
     for (finding, kind) in [(report(Some(WEEK), 0), Kind::ScheduledChange), (listed("Stop", WEEK), Kind::EventStatus)] {
         let first = decided(&claim(), &[finding], 0);
         assert!(first.notices(None)[0].message.contains("from 2026-03-11T08:00:00Z"));
-        assert_eq!(decided(&first.claim, &[], WEEK - 2 * HOUR - 1).departure, None);
-        assert_eq!(decided(&first.claim, &[], WEEK - 2 * HOUR).departure, news(kind, Some(WEEK)));
-        assert_eq!(decided(&first.claim, &[], WEEK + 1).departure, news(kind, None));
-        let (early, _) = Policy::of(&pool(MAINTENANCE_LEAD_TIME, "168h"));
-        assert!(decide(&first.claim, &[], Some(&early), at(0)).deletes_claim());
-        assert!(!decide(&first.claim, &[], None, at(WEEK)).deletes_claim());
+        assert_eq!(decided(&first.claim, &[], WEEK - 601).departure, None);
+        assert_eq!(decided(&first.claim, &[], WEEK - 600).departure, news(kind, Some(WEEK)));
+        assert_eq!(decided(&first.claim, &[], WEEK + 1).departure, None, "it has outlived the date");
+        assert_eq!(decide(&first.claim, &[], None, at(WEEK - 1)).departure, None);
+    }
+}
+
+#[test]
+fn a_reboot_sets_no_deadline_even_where_aws_health_does_not_name_it() {
+    for findings in [vec![listed("Reboot", WEEK)], vec![report(Some(WEEK), 0), listed("Reboot", WEEK)]] {
+        let announced = decided(&claim(), &findings, 0).claim;
+        assert_eq!(decided(&announced, &[], WEEK - 1).departure, None);
     }
 }
 
@@ -130,23 +137,37 @@ fn maintenance_that_is_over_or_put_off_drains_nothing() {
         vec![listed("Stop", WEEK), Finding::Schedule(Vec::new())],
     ] {
         let claim = findings.chunks(1).fold(claim(), |claim, finding| decided(&claim, finding, 10).claim);
-        assert_eq!(decided(&claim, &[], WEEK).departure, None, "{findings:?}");
+        assert_eq!(decided(&claim, &[], WEEK - 1).departure, None, "{findings:?}");
     }
 }
 
 #[test]
 fn silence_from_ec2_calls_off_no_health_event_and_a_failed_read_nothing_at_all() {
     let announced = decided(&claim(), &[report(Some(WEEK), 0)], 0).claim;
-    assert!(decided(&announced, &[Finding::Schedule(Vec::new())], WEEK).deletes_claim());
+    assert!(decided(&announced, &[Finding::Schedule(Vec::new())], WEEK - 1).deletes_claim().is_some());
     assert_eq!(Survey::default().findings(&claim(), at(0)), []);
 }
 
 #[test]
-fn a_check_must_fail_for_two_minutes() {
-    let status = InstanceStatus { system_failed_since: Some(at(0)), ..InstanceStatus::default() };
-    let survey = Survey { statuses: Some([(ID.into(), status)].into()), ..Survey::default() };
-    let departure = |now| decided(&claim(), &survey.findings(&claim(), at(now)), now).departure;
-    assert_eq!((departure(119), departure(120)), (None, news(Kind::SystemStatus, Some(120))));
+fn a_failed_check_is_noted_for_disruption_and_forgotten_once_it_passes() {
+    let survey = |status| Survey { statuses: Some([(ID.into(), status)].into()), ..Survey::default() };
+    let failing = survey(InstanceStatus { system_failed_since: Some(at(0)), ..InstanceStatus::default() });
+    let noted = decided(&claim(), &failing.findings(&claim(), at(HOUR)), HOUR);
+    assert_eq!((noted.departure, noted.is_due_for_replacement), (None, true));
+    assert_eq!(FailedCheck::of(&noted.claim).map(FailedCheck::repair_at), Some(at(120)));
+    let then = |survey: &Survey| decided(&noted.claim, &survey.findings(&noted.claim, at(HOUR)), HOUR);
+    assert!(then(&failing).is_idle(&noted.claim) && then(&Survey::default()).is_idle(&noted.claim));
+    assert_eq!(FailedCheck::of(&then(&survey(InstanceStatus::default())).claim), None);
+}
+
+#[test]
+fn a_move_for_ec2s_own_reason_is_left_to_its_drain_unless_a_warning_overtakes_it() {
+    let mut draining = claim();
+    draining.annotate(annotations::DEPARTURE_REASON, Kind::SystemStatus.as_str());
+    draining.annotate(annotations::DRAINING_SINCE, at(0).to_string());
+    assert!(decided(&draining, &[], 1).is_idle(&draining));
+    let warned = decided(&draining, &[threat(Kind::SpotInterrupted, Some(110))], 1);
+    assert_eq!((warned.departure, warned.needs_taint()), (news(Kind::SpotInterrupted, Some(110)), false));
 }
 
 #[test]
@@ -176,6 +197,7 @@ fn a_node_that_left_its_reservation_is_relabelled_once_and_stays() {
 #[test]
 fn maintenance_gives_a_blocked_drain_its_deadline() {
     let mut leaving = decided(&deleting(claim()), &[report(Some(WEEK), 0)], 0).claim;
+    leaving.set_condition(crate::api::condition::DRAINED, crate::api::ConditionStatus::Unknown, "Draining", "", at(0));
     assert_eq!(decided(&leaving, &[], HOUR).departure, None);
     let due = decided(&leaving, &[], WEEK - HOUR);
     assert_eq!(due.departure, news(Kind::ScheduledChange, Some(WEEK)));
@@ -185,7 +207,7 @@ fn maintenance_gives_a_blocked_drain_its_deadline() {
 }
 
 #[test]
-fn a_warning_releases_a_managed_node_without_a_claim_and_counts_once() {
+fn a_warning_drains_a_managed_node_without_a_claim_and_counts_once() {
     let warning = [threat(Kind::SpotInterrupted, Some(110))];
     for (metadata, finalizers) in [(claim().metadata, 1), (deleting(claim()).metadata, 0)] {
         let mut node = Node { metadata, ..Node::default() };
@@ -195,7 +217,10 @@ fn a_warning_releases_a_managed_node_without_a_claim_and_counts_once() {
 
         let first = decide_unclaimed(&node, &warning, at(1)).unwrap();
         let written = first.node.metadata.annotations.as_ref().unwrap();
-        assert_eq!((crate::drain::written_deadline(written), &*written["joiner/collect"]), (Some(at(110)), "true"));
+        assert_eq!(
+            (crate::drain::written_deadline(written), &*written[annotations::DEPARTURE_REASON]),
+            (Some(at(110)), "spot_interrupted")
+        );
         assert_eq!((Some(first.departure), first.shortages.len()), (news(Kind::SpotInterrupted, Some(110)), 1));
         assert_eq!(first.node.metadata.finalizers.iter().flatten().count(), finalizers);
         let again = decide_unclaimed(&first.node, &warning, at(2)).unwrap();

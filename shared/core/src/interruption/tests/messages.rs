@@ -49,7 +49,7 @@ fn a_health_event_starts_at_its_date_or_else_at_once_unless_it_is_over() {
         (health("statusCode", json!("closed")), None),
         (health("affectedEntities", json!([{"entityValue": ID, "status": "RESOLVED"}])), None),
     ] {
-        let wanted = Finding::Maintenance { event: "health".into(), starts_at, reported_at: at(0) };
+        let wanted = Finding::Maintenance { event: "health".into(), starts_at, reported_at: at(0), is_reboot: false };
         assert_eq!(findings(&body), [(ID.into(), wanted)]);
     }
 }
@@ -77,4 +77,14 @@ fn a_malformed_message_names_its_cause() {
         let error = parse(&body).unwrap_err().to_string();
         assert!(error.contains(cause), "{error}");
     }
+}
+
+#[test]
+fn a_health_event_tells_a_reboot_from_a_retirement() {
+    let is_reboot = |code| {
+        matches!(findings(&health("eventTypeCode", json!(code)))[0].1, Finding::Maintenance { is_reboot: true, .. })
+    };
+    assert!(
+        is_reboot("AWS_EC2_SYSTEM_REBOOT_MAINTENANCE_SCHEDULED") && !is_reboot("AWS_EC2_INSTANCE_RETIREMENT_SCHEDULED")
+    );
 }

@@ -1,4 +1,5 @@
-//! Taking over the claims that Karpenter had not finished launching.
+//! Finding the instance of a claim that may have one and does not say so: it was restored from a backup, or made for
+//! an instance that had lost its claim, or Karpenter had not finished launching it.
 //!
 //! Karpenter remembers a launch only in memory until the claim has it, and tags the instance with its claim much later.
 //! So an instance that it did not record is known only by its pool, its class, its age and what it is.
@@ -10,11 +11,12 @@ use jiff::{SignedDuration, Timestamp};
 use super::fleet::FleetZone;
 use super::prepare::assemble;
 use super::template::Blueprint;
-use super::{ClusterDetails, Instance, InstanceState, Launched, Market, RECORD_ANNOTATION, Record};
-use crate::api::annotations::NODE_POOL_HASH_VERSION;
+use super::{ClusterDetails, Instance, InstanceState, Launched, Market, PRICE_ANNOTATION, RECORD_ANNOTATION, Record};
+use crate::api::annotations::{NODE_POOL_HASH_VERSION, TAGGED, UNCLAIMED_INSTANCE};
 use crate::api::condition::{AWAITING_RECONCILIATION, LAUNCHED};
 use crate::api::{ConditionStatus, EC2NodeClass, NodeClaim, tags};
 use crate::catalog::{CapacityType, InstanceType, Offering};
+use crate::gate::{self, Permit};
 use crate::nodeclass::PlacementGroup;
 use crate::requirements::Requirements;
 
@@ -32,20 +34,37 @@ pub struct Adoption<'a> {
     pub before: &'a NodeClaim,
     /// With an instance, store the metadata first. Without one, store the status first: the claim is then launched.
     pub after: NodeClaim,
+    /// Set where the claim is to be deleted instead, since the instance that it once had is gone.
+    pub obsolete: Option<Permit>,
 }
 
-/// Whether Karpenter made the claim, and Joiner has yet to look for its instance. Until then it is not launched or
-/// timed out.
+/// Whether Joiner has yet to look for the claim's instance. Until then it is not launched or timed out.
 pub fn awaits_adoption(claim: &NodeClaim) -> bool {
+    let is_karpenters = is_karpenters(claim) && claim.annotation(RECORD_ANNOTATION).is_none();
     claim.is_managed()
         && !claim.is_deleting()
         && claim.provider_id().is_none()
-        && claim.annotation(NODE_POOL_HASH_VERSION).is_some_and(|version| version.starts_with('v'))
-        && claim.annotation(RECORD_ANNOTATION).is_none()
+        && (is_karpenters || had_instance(claim))
 }
 
-/// Whether its tags and age allow that Karpenter launched the instance for the claim.
+fn is_karpenters(claim: &NodeClaim) -> bool {
+    claim.annotation(NODE_POOL_HASH_VERSION).is_some_and(|version| version.starts_with('v'))
+}
+
+/// Whether its annotations show a launch that has ended, although its status does not.
+fn had_instance(claim: &NodeClaim) -> bool {
+    let has = |key| claim.annotation(key).is_some();
+    has(UNCLAIMED_INSTANCE)
+        || has(TAGGED)
+        || (has(PRICE_ANNOTATION) && !has(RECORD_ANNOTATION) && !is_karpenters(claim))
+}
+
+/// Whether its tags and age allow that the instance was launched for the claim.
 pub(crate) fn may_be_for(instance: &Instance, claim: &NodeClaim) -> bool {
+    if had_instance(claim) {
+        let is_named = instance.tags.get(tags::NODE_CLAIM).is_some_and(|name| name == claim.name());
+        return !instance.is_ending() && claim.annotation(UNCLAIMED_INSTANCE).map_or(is_named, |id| id == instance.id);
+    }
     let tag = |key| instance.tags.get(key).map(String::as_str);
     let ages = instance.launched_at.zip(claim.created());
     tag(tags::NODE_CLAIM).is_none()
@@ -66,6 +85,7 @@ pub fn adopt<'a>(
     now: Timestamp,
 ) -> Vec<Adoption<'a>> {
     let free: Vec<_> = instances.iter().filter(|instance| !recorded.contains(instance.id.as_str())).collect();
+    let (restored, waiting): (Vec<_>, Vec<_>) = waiting.iter().copied().partition(|claim| had_instance(claim));
     let choices = |claim: &'a NodeClaim| {
         let class = classes.iter().find(|(class, _)| class.name() == claim.spec.node_class_ref.name);
         let mut near: Vec<_> = free.iter().filter(|instance| may_be_for(instance, claim)).collect();
@@ -78,7 +98,7 @@ pub fn adopt<'a>(
         let mut own = classes.iter().filter(|(class, _)| class.name() == claim.spec.node_class_ref.name);
         own.any(|(class, _)| class.spec.placement_group_selector.is_some() && PlacementGroup::of(class).is_none())
     };
-    let mut all: Vec<_> = waiting.iter().copied().filter(|claim| !is_unresolved(claim)).map(choices).collect();
+    let mut all: Vec<_> = waiting.into_iter().filter(|claim| !is_unresolved(claim)).map(choices).collect();
     // The choosiest first, or another could take its only instance.
     all.sort_by_key(|(claim, launches)| (launches.len(), claim.created(), claim.name()));
 
@@ -98,9 +118,28 @@ pub fn adopt<'a>(
                 Record::of(before).iter().for_each(|first| first.write_to(&mut after));
             }
         }
-        Some(Adoption { before, after })
+        Some(Adoption { before, after, obsolete: None })
     };
-    all.into_iter().filter_map(adoption).collect()
+    let restored = restored.into_iter().map(|claim| restore(claim, &free, classes, now));
+    restored.chain(all.into_iter().filter_map(adoption)).collect()
+}
+
+/// Such a claim is never launched. It needs no class, since its pool and class may be restored after it.
+fn restore<'a>(before: &'a NodeClaim, free: &[&Instance], classes: &[Stock], now: Timestamp) -> Adoption<'a> {
+    let mut after = before.clone();
+    let Some(instance) = free.iter().find(|instance| may_be_for(instance, before)) else {
+        return Adoption { before, after, obsolete: gate::check_unregistered(before).ok() };
+    };
+    let mut types =
+        classes.iter().filter(|(class, _)| class.name() == before.spec.node_class_ref.name).flat_map(|it| &it.1);
+    if let Some(kind) = types.find(|kind| *kind.name == *instance.instance_type) {
+        (after.status.capacity, after.status.allocatable) =
+            (kind.capacity.without_zeros(), kind.allocatable.without_zeros());
+    }
+    after.status.provider_id = Some(instance.provider_id());
+    after.status.image_id = Some(instance.image_id.clone());
+    after.set_true(LAUNCHED, now);
+    Adoption { before, after, obsolete: None }
 }
 
 /// The launch as Joiner would have recorded it, if the instance is one that the claim asks for.

@@ -129,3 +129,30 @@ fn a_claim_waits_until_its_classs_placement_group_is_known() {
     let (claim, classes) = (claim("a", &["small"]), [(&class, vec![kind("small", [on_demand(2.0)])])]);
     assert_eq!(adopt(&[&claim], &[instance("i-1", "small")], &[].into(), &classes, &cluster(), now()), []);
 }
+
+/// As a backup brings it back: with its annotations, a new UID and no status.
+fn restored(name: &str, annotation: &str) -> NodeClaim {
+    let mut claim = claim(name, &["small"]);
+    claim.annotate(NODE_POOL_HASH_VERSION, crate::api::HASH_VERSION);
+    claim.annotate(annotation, "i-2");
+    (claim.status, claim.metadata.creation_timestamp) = (Default::default(), None);
+    claim
+}
+
+#[test]
+fn a_restored_claim_finds_its_instance_and_is_never_launched() {
+    let mut instances = [instance("i-1", "small"), instance("i-2", "small")];
+    instances[1].tags.insert(tags::NODE_CLAIM.into(), "a".into());
+    for annotation in [PRICE_ANNOTATION, TAGGED, UNCLAIMED_INSTANCE] {
+        let claim = restored("a", annotation);
+        assert!(awaits_adoption(&claim));
+        let after = adopted(std::slice::from_ref(&claim), &instances).remove(0);
+        assert!(after.instance_id() == Some("i-2") && after.is_true(LAUNCHED) && !after.status.capacity.is_empty());
+
+        let without = |instances, recorded: &[_]| {
+            adopt(&[&claim], instances, &recorded.iter().copied().collect(), &[], &cluster(), now())[0].obsolete
+        };
+        assert!(without(&instances, &[]).is_none(), "it needs no class");
+        assert!(without(&instances[..1], &[]).is_some() && without(&instances, &["i-2"]).is_some());
+    }
+}

@@ -70,9 +70,10 @@ fn a_pod_that_has_room_or_that_no_node_could_hold_waits_for_nothing() {
 
 #[test]
 fn a_node_that_lost_its_claim_is_replaced_only_once_its_drain_begins() {
-    let lost = format!("metadata: {{deletionTimestamp: '{NOW}', labels: {{karpenter.k8s.aws/ec2nodeclass: c}}}}");
-    for (taints, nodes) in [("", 0), ("{key: karpenter.sh/disrupted, effect: NoSchedule}", 1)] {
-        let world = World::new().node("old", 'a', "8", &format!("{lost}, spec: {{taints: [{taints}]}}"));
+    let owner = "ownerReferences: [{apiVersion: karpenter.sh/v1, kind: NodeClaim, name: lost, uid: lost}]";
+    for (labels, nodes) in [("", 0), ("node.kubernetes.io/exclude-from-external-load-balancers: karpenter", 1)] {
+        let lost = format!("metadata: {{deletionTimestamp: '{NOW}', {owner}, labels: {{{labels}}}}}");
+        let world = World::new().node("old", 'a', "8", &lost);
         assert_eq!(world.bound("web", 1, "old", "").buys().len(), nodes);
     }
 }

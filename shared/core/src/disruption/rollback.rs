@@ -1,0 +1,128 @@
+//! Undoing a move, before its drain or in the middle of it, and what an undoing that was cut short leaves.
+
+use jiff::SignedDuration;
+
+use super::fleet::Member;
+use super::moves::{self, Move};
+use super::pass::Pass;
+use super::record::{Record, forget_move};
+use super::{Action, Blocked, Cause, NodeEdit, Reason, Stage, backoff, eligibility, upkeep};
+use crate::api::annotations::DEPARTURE_REASON;
+use crate::api::condition::DISRUPTION_REASON;
+use crate::api::{Notice, NoticeType, taints};
+use crate::gate::{self, Ending, Step};
+use crate::leaving::is_closed_for_drain;
+use crate::plan::Plan;
+
+const AFTER_A_ROLLBACK: SignedDuration = SignedDuration::from_secs(15);
+
+/// Why a move is undone.
+pub(super) struct Undo {
+    message: String,
+    /// Whether trying again soon would end the same way. A pause or a budget says for itself when it is over.
+    is_failure: bool,
+}
+
+impl From<String> for Undo {
+    fn from(message: String) -> Self {
+        Self { message, is_failure: true }
+    }
+}
+
+impl From<Blocked> for Undo {
+    fn from(blocked: Blocked) -> Self {
+        Self { is_failure: !matches!(blocked.cause, Cause::Paused | Cause::Budget), message: blocked.message }
+    }
+}
+
+/// Left by a rollback that was cut short, by Karpenter, or by a move of an earlier release.
+pub(super) fn remove_stray_taints(pass: &mut Pass) {
+    for member in pass.members.iter().filter(|it| pass.is_free(it)).collect::<Vec<_>>() {
+        // An interruption closes a node a moment before it deletes the claim.
+        let is_stray = member.is_tainted() && member.claim.annotation(DEPARTURE_REASON).is_none();
+        let is_closed = member.node.is_some_and(|node| is_closed_for_drain(&node.labels));
+        if is_stray {
+            let edit = Action::EditNode(
+                member.node_name().into(),
+                if is_closed { NodeEdit::Reopen } else { NodeEdit::Untaint },
+            );
+            pass.job(Stage::Tidy, Reason::default(), &[member]).actions.push(edit);
+        }
+    }
+    let kept_free = pass.facts.snapshot.nodes.iter().filter(|node| node.has_taint(taints::KEPT_FREE));
+    pass.decision.upkeep.extend(kept_free.map(|node| Action::EditNode(node.name.clone(), NodeEdit::StopKeepingFree)));
+}
+
+/// Stops the drains whose reason has gone, or that the gate would now refuse for a cause that will not pass by itself.
+pub(super) fn stop_drains(pass: &mut Pass) {
+    for member in pass.members.iter().filter(|member| member.is_reversible()) {
+        let Some((record, leaving)) = member.record.as_ref().zip(member.leaving) else { continue };
+        let reason = leaving.reason;
+        let refusal = eligibility::ask(pass, member, reason, None, false).err().filter(|it| {
+            matches!(it.cause, Cause::Paused | Cause::ZonalShift | Cause::Breaker | Cause::Protected | Cause::NoOwner)
+        });
+        let ruled_out = eligibility::policy_obstacle(pass, member, reason).filter(|it| it.cause == Cause::Policy);
+        let undo = refusal.or(ruled_out).map(Undo::from).or_else(|| closed_budget(pass, member, reason));
+        if let Some(undo) = undo.or_else(|| moves::lapse(pass, member, record).map(Undo::from)) {
+            roll_back(
+                pass,
+                &Move { record, members: vec![member], is_partly_drained: true, replacements: Vec::new() },
+                undo,
+            );
+        }
+    }
+}
+
+pub(super) fn closed_budget(pass: &Pass, member: &Member, reason: Reason) -> Option<Undo> {
+    moves::is_budget_closed(pass, member, reason).then(over_budget)
+}
+
+pub(super) fn over_budget() -> Undo {
+    Cause::Budget.because("the NodePool's budgets no longer allow it").into()
+}
+
+/// The claims come first, so that of a commit and a rollback that race, one fails before it has done harm.
+pub(super) fn roll_back<'a>(pass: &mut Pass<'a>, each: &Move<'a>, undo: Undo) {
+    let (now, record, cause) = (pass.now, each.record, &undo.message);
+    let has_replacements = !record.replacements.is_empty();
+    // One that has opened may have pods, and is left to consolidation.
+    let discard = |it: &&'a Member<'a>| {
+        let is_open = upkeep::initialized_at(it).is_some() && !it.node.is_some_and(|node| node.is_held());
+        let may_run_pods = it.has_pods_to_move() || is_open || each.is_partly_drained;
+        Some((*it, gate::check(Reason::Unused, Step::End(Ending { may_run_pods, is_ours: true })).ok()?))
+    };
+    let (unused, permits): (Vec<_>, Vec<_>) = each.replacements.iter().filter_map(discard).unzip();
+    pass.adopt(&unused, &Plan::default());
+    pass.leave_alone(&unused);
+    pass.look_again_in(AFTER_A_ROLLBACK);
+
+    let job = pass.job(Stage::RollBack, record.reason, &each.members);
+    let mut clearings = Vec::from_iter(each.members.iter().map(|member| {
+        member.update(|claim| {
+            forget_move(claim);
+            claim.remove_condition(DISRUPTION_REASON);
+            if undo.is_failure {
+                backoff::note_failure(member, claim, has_replacements, cause, now);
+            }
+        })
+    }));
+    // Only the record names the replacements, so it outlasts them, in a form that can never be committed.
+    if let Some(Action::UpdateClaim { before, .. }) = clearings.first_mut().filter(|_| !unused.is_empty()) {
+        let mut spoilt = before.clone();
+        Record { claims: 0, ..record.clone() }.write_to(&mut spoilt);
+        job.actions.push(Action::UpdateClaim { before: std::mem::replace(before, spoilt.clone()), after: spoilt });
+    }
+    job.actions
+        .extend(unused.iter().zip(permits).map(|(it, permit)| Action::DiscardClaim(it.stored.clone().into(), permit)));
+    job.actions.append(&mut clearings);
+    for member in each.members.iter().filter(|member| member.is_tainted()) {
+        let edit = if member.is_leaving() { NodeEdit::Reopen } else { NodeEdit::Untaint };
+        job.actions.push(Action::EditNode(member.node_name().into(), edit));
+    }
+
+    let type_ = if has_replacements { NoticeType::Warning } else { NoticeType::Normal };
+    let message = format!("The move ({}) is undone and its nodes stay: {cause}", record.reason.as_str());
+    job.notices.extend(each.members.iter().flat_map(|member| member.notices(type_, "DisruptionRolledBack", &message)));
+    let pool = each.members[0].pool.filter(|_| has_replacements);
+    job.notices.extend(pool.map(|pool| Notice::warning(pool.object, "DisruptionRolledBack", &message)));
+}

@@ -1,0 +1,122 @@
+//! What moves leave of a workload.
+
+use super::*;
+use crate::simulation::Successors;
+
+const NO_CONSOLIDATION: &str = "spec: {disruption: {consolidateAfter: Never}}";
+
+fn ready(scene: &Scene) -> usize {
+    scene.snapshot.pods.iter().filter(|pod| pod.is_ready()).count()
+}
+
+fn wanting(mut scene: Scene, replicas: usize) -> Scene {
+    scene.snapshot.replicas.insert("default/ReplicaSet/web".into(), replicas);
+    scene
+}
+
+/// Eight replicas, each on a node that has drifted.
+fn eight(pool: &str, successors: Successors) -> Scene {
+    let scene = Scene::new(NO_CONSOLIDATION).edit_pool(pool).nodes(8, "c6a.large");
+    let mut scene =
+        (0..8).fold(scene, |scene, at| scene.pods(1, &format!("n{at}"), "requests: {cpu: 1500m}")).drifted();
+    scene.successors = successors;
+    wanting(scene, 8)
+}
+
+#[test]
+fn a_workload_that_has_not_recovered_stops_the_next_move_and_is_named() {
+    for successors in [Successors::Refused, Successors::NeverReady] {
+        let scene = eight("", successors).run(7200);
+        assert_eq!((ready(&scene), scene.cause("n7")), (7, Cause::Recovering));
+        let decision = scene.decide();
+        assert!(decision.reminders.iter().any(|it| it.message.contains("default/ReplicaSet/web has not recovered")));
+        assert_eq!(decision.blocked_too_long, 7);
+
+        let mut scene = wanting(scene, 7);
+        scene.successors = Successors::Ready;
+        let scene = scene.run(3600);
+        assert!(
+            scene.snapshot.nodes.iter().all(|node| !node.name.starts_with('n'))
+                && scene.snapshot.history.evicted.is_empty()
+        );
+    }
+}
+
+#[test]
+fn a_replica_that_was_unready_before_stops_no_move() {
+    let mut scene = eight("", Successors::Ready);
+    scene.snapshot.pods[7].is_unready = true;
+    assert_eq!(scene.settled().totals.evictions, 8);
+}
+
+#[test]
+fn the_last_ready_replica_stays_whatever_the_budget() {
+    for successors in [Successors::Refused, Successors::NeverReady] {
+        assert_eq!(ready(&eight(ANY_NUMBER, successors).run(3600)), 1);
+    }
+}
+
+#[test]
+fn of_two_replicas_on_one_node_the_second_goes_once_the_firsts_successor_is_ready() {
+    let mut scene = wanting(Scene::new("").node("a", "c6a.xlarge").pods(2, "a", ""), 2);
+    scene.successors = Successors::NeverReady;
+    let mut scene = scene.run(600);
+    assert_eq!((scene.totals.evictions, scene.leaving()), (1, vec!["a"]));
+    scene.snapshot.pods.iter_mut().for_each(|pod| pod.is_unready = false);
+    assert_eq!(scene.run(120).totals.evictions, 2);
+}
+
+#[test]
+fn no_move_begins_under_the_only_ready_replica_of_several_and_a_single_one_can_move() {
+    let lone = || Scene::new("").node("a", "c6a.xlarge").pods(1, "a", "");
+    assert_eq!(wanting(lone(), 3).cause("a"), Cause::LastReplica);
+    assert_eq!(wanting(lone(), 1).settled().totals.evictions, 1);
+}
+
+#[test]
+fn a_move_waits_while_another_drains_the_same_workload() {
+    let mut scene =
+        eight("spec: {disruption: {budgets: [{nodes: '1'}]}}", Successors::Ready).looked().after(45).looked();
+    scene = scene.edit_pool(ANY_NUMBER);
+    assert_eq!(scene.cause("n7"), Cause::WorkloadMoving);
+    assert_eq!(scene.after(5).looked().cause("n7"), Cause::WorkloadMoving);
+}
+
+#[test]
+fn pods_that_could_take_each_others_room_go_in_rounds_the_largest_first() {
+    let evicted_in_turn = |mut scene: Scene| {
+        let mut rounds = Vec::new();
+        for _ in 0..60 {
+            let on_old = |scene: &Scene| {
+                Vec::from_iter(
+                    scene
+                        .snapshot
+                        .pods
+                        .iter()
+                        .filter(|it| it.node.as_deref() == Some("a"))
+                        .map(|it| it.name.to_string()),
+                )
+            };
+            let before = on_old(&scene);
+            scene.tick();
+            let gone: Vec<_> = before
+                .into_iter()
+                .filter(|name| !on_old(&scene).contains(name))
+                .map(|name| name[..3].to_owned())
+                .collect();
+            rounds.extend((!gone.is_empty()).then(|| gone.join(" ")));
+        }
+        rounds
+    };
+    let job = "metadata: {ownerReferences: [{apiVersion: batch/v1, kind: Job, name: job, uid: job}]}";
+    let scene = |types: &str| {
+        let only = format!(
+            "spec: {{template: {{spec: {{requirements: [{{key: node.kubernetes.io/instance-type, operator: In, values: [{types}]}}]}}}}}}"
+        );
+        let scene = Scene::new(NO_CONSOLIDATION).node("a", "c6a.2xlarge").edit_pool(&only);
+        let scene = scene.with(|world| world.bound("low", 3, "a", &format!("{job}, requests: {{cpu: 600m}}")));
+        scene.with(|world| world.bound("big", 3, "a", &format!("{job}, requests: {{cpu: 1300m}}")))
+    };
+    assert_eq!(evicted_in_turn(scene("c6a.large")), ["big big big", "low low low"]);
+    assert_eq!(evicted_in_turn(scene("c6a.4xlarge")), ["low low low big big big"]);
+}

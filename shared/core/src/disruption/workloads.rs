@@ -1,0 +1,145 @@
+//! Whether each workload can spare a pod: it has recovered from its last move, and no other is under way.
+
+use std::collections::{HashMap, HashSet};
+
+use jiff::{SignedDuration, Timestamp};
+
+use super::fleet::Member;
+use super::{Blocked, Cause};
+use crate::gate::Pace;
+use crate::snapshot::{Evicted, History, Owner, PodRecord, Snapshot};
+
+/// Only ReplicaSets and StatefulSets tell how many pods they want. Another owner whose pods are all ready is taken to
+/// have been scaled down after this long.
+const TIME_TO_COME_BACK: SignedDuration = SignedDuration::from_mins(15);
+
+pub(super) type WorkloadId<'a> = (&'a str, &'a Owner);
+
+#[derive(Default)]
+pub(super) struct Workload<'a> {
+    key: String,
+    wanted: Option<usize>,
+    evicted: Option<Evicted>,
+    /// These leave out the pods that are terminating.
+    pods: usize,
+    bound: usize,
+    ready: usize,
+    /// The ready pods whose nodes are not leaving.
+    pub staying: usize,
+    /// A node from which a move is evicting its pods, and one from which a move is about to.
+    draining: Option<&'a str>,
+    tainted: Option<&'a str>,
+}
+
+pub(super) struct Workloads<'a> {
+    all: HashMap<WorkloadId<'a>, Workload<'a>>,
+    tainted_moves: HashSet<&'a str>,
+    now: Timestamp,
+}
+
+/// A Job's pods are no replicas of each other, and end by themselves.
+pub(super) fn id(pod: &PodRecord) -> Option<WorkloadId<'_>> {
+    let owner =
+        pod.owner.as_deref().filter(|owner| owner.kind != "Job" && pod.is_reschedulable && !pod.is_terminating)?;
+    Some((&pod.namespace, owner))
+}
+
+impl Workload<'_> {
+    pub fn has_several_replicas(&self) -> bool {
+        self.wanted.unwrap_or(self.pods.max(self.evicted.map_or(0, |it| it.ready))) > 1
+    }
+
+    /// How many pods must be ready for the last move to be over.
+    fn expected(&self, now: Timestamp) -> usize {
+        let Some(Evicted { ready, at }) = self.evicted else { return 0 };
+        let has_shrunk = self.ready == self.pods && now.duration_since(at) > TIME_TO_COME_BACK;
+        ready.min(self.wanted.unwrap_or(if has_shrunk { 0 } else { ready }))
+    }
+}
+
+impl<'a> Workloads<'a> {
+    pub fn of(snapshot: &'a Snapshot, members: &'a [Member<'a>], now: Timestamp) -> Self {
+        let mut all: HashMap<_, Workload> = HashMap::new();
+        for (id, pod) in snapshot.pods.iter().filter_map(|pod| Some((id(pod)?, pod))) {
+            let workload = all.entry(id).or_insert_with(|| {
+                let key = id.1.key(id.0);
+                let (wanted, evicted) =
+                    (snapshot.replicas.get(&key).copied(), snapshot.history.evicted.get(&key).copied());
+                Workload { key, wanted, evicted, ..Workload::default() }
+            });
+            workload.pods += 1;
+            workload.bound += usize::from(pod.node.is_some());
+            workload.ready += usize::from(pod.is_ready());
+            workload.staying = workload.ready;
+        }
+        let mut tainted_moves = HashSet::new();
+        for member in members.iter().filter(|it| it.is_leaving() || (it.record.is_some() && it.is_tainted())) {
+            let leaving = member.leaving.filter(|it| it.is_started);
+            tainted_moves.extend(member.record.as_ref().filter(|_| leaving.is_none()).map(|it| it.id.as_str()));
+            for (_, pod) in member.reschedulable().filter(|(_, pod)| pod.is_ready()) {
+                let Some(workload) = id(pod).and_then(|id| all.get_mut(&id)) else { continue };
+                workload.staying -= usize::from(leaving.is_some());
+                match leaving {
+                    // It may stay for as long as its node's grace period.
+                    _ if snapshot.is_pinned(pod, now) => {}
+                    Some(it) if it.reason.rule().pace == Pace::Unlimited => {}
+                    Some(_) => workload.draining = Some(member.node_name()),
+                    None => workload.tainted = Some(member.node_name()),
+                }
+            }
+        }
+        Self { all, tainted_moves, now }
+    }
+
+    pub fn get(&self, id: WorkloadId<'a>) -> Option<&Workload<'a>> {
+        self.all.get(&id)
+    }
+
+    /// A pod that is not ready serves nobody, and may be the very successor whose node is at fault.
+    fn serving(&self, member: &Member<'a>) -> impl Iterator<Item = &Workload<'a>> {
+        member.reschedulable().filter(|(_, pod)| pod.is_ready()).filter_map(|(_, pod)| self.get(id(pod)?))
+    }
+
+    /// Moves that were tainted together drain together.
+    pub fn obstacle(&self, member: &Member<'a>) -> Option<Blocked> {
+        let has_its_turn = member.record.as_ref().is_some_and(|it| self.tainted_moves.contains(it.id.as_str()));
+        let mut moving = None;
+        for workload in self.serving(member) {
+            let (key, ready, expected) = (&workload.key, workload.ready, workload.expected(self.now));
+            if ready < expected {
+                let message =
+                    format!("{key} has not recovered from its last move: {ready} of {expected} pods are ready");
+                return Some(Cause::Recovering.because(message));
+            }
+            if ready == 1 && workload.has_several_replicas() {
+                return Some(Cause::LastReplica.because(format!("It runs the only ready replica of {key}")));
+            }
+            moving =
+                moving.or(workload.draining.or(workload.tainted.filter(|_| !has_its_turn)).map(|node| (key, node)));
+        }
+        moving.map(|(key, node)| Cause::WorkloadMoving.because(format!("{key} is being moved off {node} first")))
+    }
+
+    /// Whether a pod that the drains of that moment have evicted has yet to be followed by one that has a node.
+    pub fn await_scheduling(&self, drains_began: Timestamp) -> bool {
+        let is_short = |it: &Workload, evicted: Evicted| it.bound < evicted.ready.min(it.wanted.unwrap_or(it.pods));
+        self.all
+            .values()
+            .any(|it| it.evicted.is_some_and(|evicted| evicted.at == drains_began && is_short(it, evicted)))
+    }
+
+    /// Notes how many pods each of the member's workloads must come back to.
+    pub fn note_drain(&self, member: &Member<'a>, history: &mut History) {
+        for workload in self.serving(member) {
+            let ready = workload.ready.max(workload.expected(self.now));
+            history.evicted.insert(workload.key.clone(), Evicted { ready, at: self.now });
+        }
+    }
+
+    pub fn forget_recovered(&self, history: &mut History) {
+        let is_open = |it: &&Workload| it.ready < it.expected(self.now) || it.draining.or(it.tainted).is_some();
+        let open: HashSet<_> =
+            self.all.values().filter(|it| it.evicted.is_some()).filter(is_open).map(|it| &it.key).collect();
+        history.evicted.retain(|key, _| open.contains(key));
+    }
+}
