@@ -13,7 +13,7 @@ from observe import (
     wait_until_running,
 )
 
-from joiner_sandbox.waiting import wait_for
+from joiner_sandbox.waiting import holds, wait_for
 
 CONSOLIDATING = {"consolidateAfter": "0s", "budgets": [{"nodes": "100%"}]}
 DRIFT_ONLY = {"consolidateAfter": "Never", "budgets": [{"nodes": "1"}]}
@@ -98,7 +98,7 @@ def test_a_cluster_shrinks_to_a_cheaper_node_and_then_to_none(sandbox):
     allow(sandbox, CONSOLIDATING)
     eventually(lambda: len(nodes(sandbox)) == 2, "a replacement")
     sandbox.functions.sweep("disruption")
-    assert (len(tainted(sandbox)), evictions(sandbox)) == (1, [])
+    assert (tainted(sandbox), evictions(sandbox)) == ([], [])
 
     sandbox.kubelet.settings.never_ready = False
     eventually(lambda: alive(sandbox) == ["c6a.large"], "the cheaper node alone")
@@ -139,6 +139,27 @@ def test_a_protected_pod_that_lands_on_a_tainted_empty_node_keeps_it(sandbox):
     assert (nodes(sandbox), tainted(sandbox)) == ([node], [])
 
 
+def test_a_pod_that_comes_and_goes_between_two_passes_keeps_its_node_from_looking_quiet(sandbox):
+    pool = node_pool(disruption={"consolidateAfter": "1h"})
+    (node,) = start(sandbox, deployment(), pool=pool)
+
+    def last_change():
+        assert sandbox.functions.sweep("disruption").error is None
+        return sandbox.kube.list("nodeclaims")[0]["status"].get("lastPodEventTime")
+
+    before = wait_for(last_change, "the first pass")
+    holds(lambda: last_change() == before, "a quiet node", 2)
+    sandbox.functions.pause("disruption")
+    wait_for(lambda: not sandbox.functions.running("disruption"), "disruption to rest")
+    spec = {"nodeName": node, "containers": [{"name": "job", "image": "pause"}]}
+    sandbox.kube.apply(
+        {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "job"}, "spec": spec}
+    )
+    sandbox.kube.delete("pods", "job")
+    wait_for(lambda: not sandbox.kube.get("pods", "job"), "the job to go")
+    wait_for(lambda: last_change() > before, "the job to be noticed")
+
+
 @pytest.mark.parameters(SpotToSpotConsolidation="on")
 def test_a_cheaper_type_that_is_sold_out_leaves_the_node_and_is_not_tried_again(sandbox):
     pool = node_pool(types=["c6a.large", "c6a.2xlarge"], capacity=["spot"])
@@ -170,7 +191,7 @@ def test_a_class_whose_nodes_never_join_costs_no_old_node(sandbox):
     wait_for_warning(sandbox, "NodePool", "default", "did not join")
     eventually(lambda: not sandbox.aws.instances()[3].alive, "the failed replacement to end")
     assert (nodes(sandbox), evictions(sandbox), len(pods(sandbox))) == (old, [], 3)
-    assert len(tainted(sandbox)) <= 1
+    assert tainted(sandbox) == []
     reasons = {condition(each, "Drifted").get("reason") for each in sandbox.kube.list("nodeclaims")}
     assert reasons - {None} == {"NodeClassDrift"}
 
@@ -219,12 +240,12 @@ def test_an_instance_outside_its_classes_subnets_has_drifted_and_no_other(sandbo
     assert found["reason"] == "SubnetDrift"
 
 
-def test_an_expired_node_is_replaced_whatever_the_budgets(sandbox):
+def test_an_expired_node_is_replaced_though_the_budgets_are_zero(sandbox):
     (old,) = start(sandbox, deployment(), pool=node_pool(template={"expireAfter": "20s"}))
     sandbox.kube.apply(node_pool())
     eventually(lambda: old not in nodes(sandbox), "the old node to go")
     wait_until_running(sandbox)
-    assert [each["reason"] for each in logged(sandbox, "begin the removal")] == ["Expired"]
+    assert [each["reason"] for each in logged(sandbox, "commit the move")] == ["Expired"]
 
 
 @pytest.mark.parameters(NodeRepair="on")
@@ -261,7 +282,7 @@ def test_an_observer_only_says_what_it_would_do(sandbox):
 
     def would_remove():
         sandbox.functions.sweep("disruption")
-        return logged(sandbox, "would begin the removal")
+        return logged(sandbox, "would begin the move")
 
     wait_for(would_remove, "a look after the expiry", every=2)
     assert "deletionTimestamp" not in sandbox.kube.list("nodeclaims")[0]["metadata"]

@@ -61,6 +61,11 @@ def collect(sandbox):
     assert sandbox.functions.sweep("housekeeping").error is None
 
 
+def replace(sandbox, is_done):
+    """Sweeps in place of waiting a minute for each."""
+    wait_for(lambda: sandbox.functions.sweep("disruption") and is_done(), "the move", 150, every=2)
+
+
 def alive(sandbox):
     return {instance.id for instance in sandbox.aws.instances() if instance.alive}
 
@@ -91,24 +96,22 @@ def test_only_this_clusters_old_leak_is_ended_and_only_after_a_good_read(sandbox
 
 
 @pytest.mark.parameters(LeakAllowanceSeconds=1)
-def test_a_leaked_instance_with_a_ready_node_is_drained_before_it_is_ended(sandbox):
+def test_a_leaked_instance_with_a_ready_node_is_replaced_and_drained_before_it_is_ended(sandbox):
     (node,) = start_nodes(sandbox)
     pause(sandbox, "termination")
     orphaned = {"metadata": {"ownerReferences": None, "finalizers": None}}
     sandbox.kube.patch("nodes", name_of(node), orphaned)
     lose_claims(sandbox)
 
-    collect(sandbox)
-    collect(sandbox)
+    wait_for(lambda: collect(sandbox) or sandbox.kube.list("nodeclaims"), "a claim", every=1)
     wait_for_warning(sandbox, "Node", name_of(node), "has no NodeClaim")
-    assert "deletionTimestamp" in sandbox.kube.get("nodes", name_of(node))["metadata"]
-    assert instance_of(node) in alive(sandbox)
+    replace(sandbox, lambda: len(sandbox.kube.list("nodes")) == 2)
+    assert [pod["spec"]["nodeName"] for pod in pods(sandbox)] == [name_of(node)]
 
     sandbox.functions.resume("termination")
-    wait_for(lambda: not sandbox.kube.get("nodes", name_of(node)), "the drain to end")
-    assert name_of(node) not in [pod["spec"]["nodeName"] for pod in pods(sandbox)]
-    collect(sandbox)
-    assert instance_of(node) not in alive(sandbox)
+    replace(sandbox, lambda: not sandbox.kube.get("nodes", name_of(node)))
+    wait_until_running(sandbox)
+    assert instance_of(node) not in alive(sandbox) and len(sandbox.aws.instances()) == 2
 
 
 def test_a_claim_whose_instance_is_gone_is_deleted_and_counted_once(sandbox):
@@ -149,9 +152,8 @@ def test_losing_every_claim_moves_no_pod_until_a_node_is_released(sandbox):
     assert [node["spec"].get("taints", []) for node in sandbox.kube.list("nodes")] == [[]] * 5
 
     sandbox.kube.kubectl("annotate", "node", name_of(released), "joiner/collect=true")
-    sandbox.functions.sweep("termination")
-    wait_for(lambda: not sandbox.kube.get("nodes", name_of(released)), "the released node to go")
     collect(sandbox)
+    replace(sandbox, lambda: not sandbox.kube.get("nodes", name_of(released)))
     assert alive(sandbox) & instances == set(map(instance_of, kept))
 
 

@@ -78,14 +78,22 @@ def fate(sandbox, claim):
     """The reason and deadline of a node that is leaving, or None for one that is untouched."""
     stored = metadata(sandbox, claim)
     is_tainted = DISRUPTED in node_of(sandbox, claim)["spec"].get("taints", [])
-    assert is_tainted == ("deletionTimestamp" in stored) == (REASON in stored["annotations"])
+    is_leaving = "deletionTimestamp" in stored or "joiner/draining-since" in stored["annotations"]
+    assert is_tainted == is_leaving == (REASON in stored["annotations"])
     deadline = stored["annotations"].get(DEADLINE)
     seconds = deadline and datetime.fromisoformat(deadline).timestamp()
     return (stored["annotations"][REASON], seconds) if is_tainted else None
 
 
+def wait_for_drain(sandbox, claim):
+    """Of a node that a move replaces first."""
+    wait_for(lambda: REASON in metadata(sandbox, claim)["annotations"], "the drain", 150)
+    return fate(sandbox, claim)
+
+
 def counted(sandbox):
-    documents = [entry for entry in sandbox.logs("interruption") if COUNTER in entry]
+    logs = [*sandbox.logs("interruption"), *sandbox.logs("disruption")]
+    documents = [entry for entry in logs if COUNTER in entry]
     return sorted(each["message_type"] for each in documents for _ in range(int(each[COUNTER])))
 
 
@@ -126,7 +134,7 @@ def test_each_kind_of_message_has_its_effect_and_a_foreign_one_none(sandbox):
     publish(sandbox, STATE, stopped, state="stopping")
     publish(sandbox, STATE, ended, state="shutting-down")
     publish(sandbox, RESERVATION, reclaimed, now)
-    announce(sandbox, retired, now + 600)
+    announce(sandbox, retired, now + 500)
     publish(sandbox, REBALANCE, at_risk)
     sandbox.aws.publish("aws.ec2", SPOT, {"instance-id": "i-0123456789abcdef0"})
     settle(sandbox)
@@ -134,7 +142,7 @@ def test_each_kind_of_message_has_its_effect_and_a_foreign_one_none(sandbox):
         ("instance_stopped", None),
         ("instance_terminated", None),
         ("capacity_reservation_interrupted", now + 110),
-        ("scheduled_change", now + 600),
+        ("scheduled_change", now + 500),
     ]
     assert [fate(sandbox, claim) for claim in claims] == [*fates, None]
     assert counted(sandbox) == sorted(kind for kind, _ in fates)
@@ -170,7 +178,6 @@ def test_a_malformed_message_is_set_aside_and_its_batch_succeeds(sandbox):
 
 def test_distant_maintenance_is_announced_and_the_node_held_until_the_lead_time(sandbox):
     claims = told, listed, cancelled = start(sandbox, 3, "on-demand")
-    sandbox.functions.pause("provisioner")
     protected = {"metadata": {"annotations": {"karpenter.sh/do-not-disrupt": "true"}}}
     sandbox.kube.patch("nodes", told["status"]["nodeName"], protected)
     date = int(time.time()) + THREE_WEEKS
@@ -187,24 +194,24 @@ def test_distant_maintenance_is_announced_and_the_node_held_until_the_lead_time(
 
     announce(sandbox, cancelled, date, statusCode="closed")
     settle(sandbox)
-    longer = {"metadata": {"annotations": {"joiner/maintenance-lead-time": "505h"}}}
-    sandbox.kube.patch("nodepools", "default", longer)
-    sweep(sandbox)
-    assert fate(sandbox, told) == ("scheduled_change", date)
-    assert fate(sandbox, listed) == ("event_status", pytest.approx(date, abs=60))
+    longer = {"joiner/maintenance-lead-time": "505h"}
+    pace = {"disruption": {"budgets": [{"nodes": "2"}]}}
+    sandbox.kube.patch("nodepools", "default", {"metadata": {"annotations": longer}, "spec": pace})
+    sandbox.functions.resume("termination")
+    wait_for(lambda: len(counted(sandbox)) == 2, "both drains", 150)
+    assert counted(sandbox) == ["event_status", "scheduled_change"]
+    wait_for_warning(sandbox, "Node", told["status"]["nodeName"], "All pods will be deleted by")
     assert fate(sandbox, cancelled) is None
 
 
-def test_the_sweep_removes_a_node_whose_check_has_failed_for_two_minutes(sandbox):
-    failed, lately = start(sandbox, 2)
-    sandbox.aws.impair(instance_of(lately), "instance", since=0)
-    sandbox.aws.impair(instance_of(lately), "ebs", since=600)
+def test_a_node_whose_check_has_failed_for_two_minutes_is_replaced_first(sandbox):
+    failed, other = start(sandbox, 2)
+    sandbox.aws.impair(instance_of(other), "ebs", since=600)
     sandbox.aws.impair(instance_of(failed), "system", since=130)
     sweep(sandbox)
-    sweep(sandbox)
-    assert fate(sandbox, failed) == ("system_status", pytest.approx(time.time(), abs=60))
-    assert fate(sandbox, lately) is None
-    assert counted(sandbox) == ["system_status"]
+    assert wait_for_drain(sandbox, failed) == ("system_status", None)
+    assert (fate(sandbox, other), len(sandbox.kube.list("nodes"))) == (None, 3)
+    wait_for(lambda: counted(sandbox) == ["system_status"], "the count")
 
 
 def test_a_capacity_block_is_drained_before_it_ends(sandbox):

@@ -230,7 +230,7 @@ def test_the_way_back_leaves_whole_claims_and_no_node_held(sandbox):
     sandbox.kubelet.settings.never_ready = True
     edition = {"spec": {"template": {"metadata": {"labels": {"edition": "second"}}}}}
     sandbox.kube.patch("nodepools", "default", edition)
-    wait_for(lambda: "node.kubernetes.io/unschedulable" in taints(sandbox), "a held replacement")
+    wait_for(lambda: "joiner/held" in taints(sandbox), "a held replacement")
     sandbox.aws.hold_reply("ec2:CreateFleet")
     sandbox.kube.apply(deployment("large", cpu="6"))
     wait_for(sandbox.aws.held_replies, "a launch under way")
