@@ -21,7 +21,7 @@ const NEVER_WRITTEN: &str = "status.amis.requirements.minValues";
 const INSTALL: &str = "Run `make repair CLUSTER=<cluster>`, or `make deploy` if there is no stack yet. If claims were lost \
                        with a CRD, read docs/garbage-collection.md first.";
 const UPGRADE: &str = "Upgrade Karpenter's CRDs, by the chart or manifests that installed them. Joiner's own are \
-                       upgraded by `make repair CLUSTER=<cluster>`. Never delete a CRD: that deletes every node.";
+                       upgraded by `make repair CLUSTER=<cluster>`. Never delete a CRD: that deletes its objects.";
 
 pub(super) fn check(facts: &Facts, _: Timestamp) -> Read<Vec<Finding>> {
     let live = known(&facts.crds)?;

@@ -1,4 +1,4 @@
-//! Whether `helm uninstall` would delete the CRDs, and with them every node.
+//! Whether `helm uninstall` would delete the CRDs, and with them every pool and claim.
 //!
 //! Helm looks for its resource policy in the manifest that it stored with the release's last revision. An annotation
 //! on the live object counts only when an upgrade drops that object from the chart.
@@ -70,7 +70,7 @@ fn judge(release: &Release, crds: &[&CustomResourceDefinition], revisions: &Read
     let unmarked = listed(crds.iter().filter(|crd| !is_marked(crd)).map(name_of));
     let title = format!("the Helm release {}/{}", release.namespace, release.name);
     let finding = |status, message: String| Some(Finding::new(status, message, release.remedy()));
-    let at_risk = |crds| finding(Status::Problem, format!("Uninstalling {title} deletes {crds}, and so every node"));
+    let at_risk = |crds| finding(Status::Problem, format!("Uninstalling {title} deletes {crds}, and so their objects"));
 
     let label = |secret: &Secret, key| secret.metadata.labels.as_ref()?.get(key).cloned();
     let last = revisions.iter().flatten().max_by_key(|it| label(it, "version").and_then(|n| n.parse::<u64>().ok()));
