@@ -35,7 +35,7 @@ $(error Usage: make deploy|mode|repair CLUSTER=name [MODE=observe|active] [PARAM
 endif
 endif
 
-.PHONY: deploy mode repair prices scheduler-check faults scenarios soak upgrade-check upgrade-fixtures fuzz demo sandbox bench compare test lint build build-quick
+.PHONY: deploy mode repair prices scheduler-check faults scenarios soak upgrade-check upgrade-fixtures guards fuzz demo sandbox bench compare test lint build build-quick
 
 demo: build $(VENV)
 	@$(call run-sandbox,demo)
@@ -80,6 +80,9 @@ soak: build-quick $(VENV)
 
 upgrade-check upgrade-fixtures: build-quick $(VENV)
 	@$(run-quick) upgrade $(@:upgrade-%=%) "$$FROM"
+
+guards: $(VENV)
+	@exec $(BIN)/python tests/guards.py
 
 fuzz:
 	FUZZ_SEED=$(or $(SEED),2) FUZZ_TIMES=$(or $(TIMES),100) cargo test -p joiner-core fuzz

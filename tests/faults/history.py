@@ -105,7 +105,9 @@ def changes_in(line: bytes) -> Iterator[Change]:
         verb = Verb.EVICT
     else:
         verb = Verb.DELETE if entry["verb"] == "delete" else Verb.WRITE
-    yield Change(arrived, verb, resource, name, body, by_joiner)
+    # Kubernetes' collector changes owners and finalizers, and asks for no more than those back.
+    if verb is not Verb.WRITE or "spec" in body:
+        yield Change(arrived, verb, resource, name, body, by_joiner)
 
 
 def in_order(changes: list[Change]) -> list[Change]:
