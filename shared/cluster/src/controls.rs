@@ -1,8 +1,10 @@
 //! What stops removals, and what disruption needs to know besides the nodes and pods.
 
+use std::collections::BTreeMap;
+
 use joiner_core::api::{NodeClaim, NodePool};
-use joiner_core::snapshot::{Controls, Owner, Snapshot};
-use k8s_openapi::api::apps::v1::{ReplicaSet, StatefulSet};
+use joiner_core::snapshot::{Controls, Snapshot, WorkloadId};
+use k8s_openapi::api::apps::v1::{Deployment, StatefulSet};
 use k8s_openapi::api::core::v1::ConfigMap;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::api::{DeleteParams, GetParams, ListParams, ObjectMeta};
@@ -83,25 +85,22 @@ impl Cluster {
 
     /// Adds what only the choice of nodes to remove depends on.
     pub async fn add_controls_and_history(&self, snapshot: &mut Snapshot) -> Result<()> {
-        let mut replicas = Vec::new();
-        let mut add = |kind: &str, metadata: ObjectMeta, wanted: Option<i32>| {
-            let owner = Owner { kind: kind.into(), name: metadata.name.unwrap_or_default() };
-            replicas.push((
-                owner.key(&metadata.namespace.unwrap_or_default()),
+        let mut replicas = BTreeMap::new();
+        let mut add = |kind, metadata: ObjectMeta, wanted: Option<i32>| {
+            let (namespace, name) = (&metadata.namespace.unwrap_or_default(), &metadata.name.unwrap_or_default());
+            replicas.insert(
+                WorkloadId { namespace, kind, name }.to_string(),
                 usize::try_from(wanted.unwrap_or(1)).unwrap_or(0),
-            ));
+            );
         };
-        // Most ReplicaSets are a Deployment's old revisions. One that cannot be read is judged by its pods.
-        let with_pods = ListParams::default().fields("status.replicas!=0");
-        self.visit(with_pods, |set: ReplicaSet| add("ReplicaSet", set.metadata, set.spec.and_then(|it| it.replicas)))
+        // One that cannot be read is judged by its pods.
+        let all = ListParams::default;
+        self.visit(all(), |it: Deployment| add("Deployment", it.metadata, it.spec.and_then(|it| it.replicas))).await?;
+        self.visit(all(), |it: StatefulSet| add("StatefulSet", it.metadata, it.spec.and_then(|it| it.replicas)))
             .await?;
-        self.visit(ListParams::default(), |set: StatefulSet| {
-            add("StatefulSet", set.metadata, set.spec.and_then(|it| it.replicas))
-        })
-        .await?;
         let (controls, history) = tokio::try_join!(self.controls(), self.load())?;
         (snapshot.controls, snapshot.history) = (controls, history.unwrap_or_default());
-        snapshot.replicas = replicas.into_iter().collect();
+        snapshot.replicas = replicas;
         Ok(())
     }
 }

@@ -7,13 +7,11 @@ use jiff::{SignedDuration, Timestamp};
 use super::fleet::Member;
 use super::{Blocked, Cause};
 use crate::gate::Pace;
-use crate::snapshot::{Evicted, History, Owner, PodRecord, Snapshot};
+use crate::snapshot::{Evicted, History, PodRecord, Snapshot, WorkloadId};
 
-/// Only ReplicaSets and StatefulSets tell how many pods they want. Another owner whose pods are all ready is taken to
+/// Only Deployments and StatefulSets tell how many pods they want. Another owner whose pods are all ready is taken to
 /// have been scaled down after this long.
 const TIME_TO_COME_BACK: SignedDuration = SignedDuration::from_mins(15);
-
-pub(super) type WorkloadId<'a> = (&'a str, &'a Owner);
 
 #[derive(Default)]
 pub(super) struct Workload<'a> {
@@ -39,9 +37,7 @@ pub(super) struct Workloads<'a> {
 
 /// A Job's pods are no replicas of each other, and end by themselves.
 pub(super) fn id(pod: &PodRecord) -> Option<WorkloadId<'_>> {
-    let owner =
-        pod.owner.as_deref().filter(|owner| owner.kind != "Job" && pod.is_reschedulable && !pod.is_terminating)?;
-    Some((&pod.namespace, owner))
+    pod.workload().filter(|id| id.kind != "Job" && pod.is_reschedulable && !pod.is_terminating)
 }
 
 impl Workload<'_> {
@@ -62,7 +58,7 @@ impl<'a> Workloads<'a> {
         let mut all: HashMap<_, Workload> = HashMap::new();
         for (id, pod) in snapshot.pods.iter().filter_map(|pod| Some((id(pod)?, pod))) {
             let workload = all.entry(id).or_insert_with(|| {
-                let key = id.1.key(id.0);
+                let key = id.to_string();
                 let (wanted, evicted) =
                     (snapshot.replicas.get(&key).copied(), snapshot.history.evicted.get(&key).copied());
                 Workload { key, wanted, evicted, ..Workload::default() }

@@ -32,7 +32,7 @@ impl Simulation {
         });
         for (name, count) in missing {
             let Some(model) = self.models.get(&name).cloned() else { continue };
-            self.snapshot.replicas.extend(model.owner.as_ref().map(|it| (it.key(&model.namespace), wanted[&name])));
+            self.snapshot.replicas.extend(model.workload().map(|id| (id.to_string(), wanted[&name])));
             pods.extend((0..count).map(|_| self.pending_like(&model)));
         }
         // As the API server lists them.

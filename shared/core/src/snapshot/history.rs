@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct History {
-    /// The workloads that a move has touched and that have yet to recover, by [`super::Owner::key`].
+    /// The workloads that a move has touched and that have yet to recover, by [`super::WorkloadId`].
     pub(crate) evicted: BTreeMap<String, Evicted>,
     /// The sizes of each pool's budgets, so that a deleted pool keeps its pace.
     pub(crate) budgets: BTreeMap<String, Vec<String>>,

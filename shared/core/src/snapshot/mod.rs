@@ -23,7 +23,7 @@ pub(crate) use history::Evicted;
 pub use history::History;
 pub(crate) use needs::{HostPort, Needs, NodeRules, PodTerm, Spread};
 pub use node::NodeRecord;
-pub use pod::{Owner, PodReader, PodRecord};
+pub use pod::{Owner, PodReader, PodRecord, WorkloadId};
 pub(crate) use selector::Selector;
 pub use volumes::Volumes;
 pub(crate) use volumes::{Attachment, VolumeNeeds};
@@ -53,7 +53,7 @@ pub struct Snapshot {
     /// These three are read only to choose nodes for removal.
     pub controls: Controls,
     pub history: History,
-    /// How many pods each ReplicaSet and StatefulSet wants, by [`Owner::key`].
+    /// How many pods each Deployment and StatefulSet wants, by [`WorkloadId`].
     pub replicas: BTreeMap<String, usize>,
     namespaces: BTreeMap<String, Labels>,
     reader: PodReader,

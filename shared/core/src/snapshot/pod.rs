@@ -2,6 +2,7 @@
 
 use std::borrow::Borrow;
 use std::collections::HashSet;
+use std::fmt;
 use std::hash::Hash;
 use std::sync::Arc;
 
@@ -20,10 +21,17 @@ pub struct Owner {
     pub name: String,
 }
 
-impl Owner {
-    /// As `kubectl` would name it, such as `shop/ReplicaSet/web-5d9c7`.
-    pub fn key(&self, namespace: &str) -> String {
-        format!("{namespace}/{}/{}", self.kind, self.name)
+/// The pods that are replicas of each other: those of one Deployment, whatever their revision, or of one other owner.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct WorkloadId<'a> {
+    pub namespace: &'a str,
+    pub kind: &'a str,
+    pub name: &'a str,
+}
+
+impl fmt::Display for WorkloadId<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{}/{}/{}", self.namespace, self.kind, self.name)
     }
 }
 
@@ -92,6 +100,16 @@ impl PodRecord {
 
     pub(crate) fn is_protected(&self, now: Timestamp) -> bool {
         !self.is_terminating && !self.is_terminal && self.protected_until.is_some_and(|end| now < end)
+    }
+
+    pub(crate) fn workload(&self) -> Option<WorkloadId<'_>> {
+        let (namespace, owner) = (&*self.namespace, self.owner.as_deref()?);
+        // A Deployment names each of its ReplicaSets after itself and this label.
+        let hash = self.labels.get("pod-template-hash").filter(|_| owner.kind == "ReplicaSet");
+        Some(match hash.and_then(|hash| owner.name.strip_suffix(hash.as_str())?.strip_suffix('-')) {
+            Some(name) => WorkloadId { namespace, kind: "Deployment", name },
+            None => WorkloadId { namespace, kind: &owner.kind, name: &owner.name },
+        })
     }
 
     pub(crate) fn is_ready(&self) -> bool {

@@ -120,3 +120,16 @@ fn pods_that_could_take_each_others_room_go_in_rounds_the_largest_first() {
     assert_eq!(evicted_in_turn(scene("c6a.large")), ["big big big", "low low low"]);
     assert_eq!(evicted_in_turn(scene("c6a.4xlarge")), ["low low low big big big"]);
 }
+
+#[test]
+fn the_revisions_of_a_deployment_are_one_workload() {
+    let revision = |hash: &str| {
+        let owner = format!("{{apiVersion: apps/v1, kind: ReplicaSet, name: web-{hash}, uid: u}}");
+        format!("labels: {{pod-template-hash: {hash}}}, metadata: {{ownerReferences: [{owner}]}}")
+    };
+    let mut scene =
+        Scene::new("").node("a", "c6a.xlarge").pods(1, "a", &revision("abc")).pods(1, "a", &revision("def"));
+    scene.snapshot.replicas.insert("default/Deployment/web".into(), 2);
+    scene.successors = Successors::Refused;
+    assert_eq!(ready(&scene.run(3600)), 1);
+}
