@@ -25,6 +25,9 @@ class JudgedCluster:
     def __init__(self, sandbox: Sandbox) -> None:
         self.sandbox, self.kube, self.aws = sandbox, sandbox.kube, sandbox.aws
         self._swept = time.monotonic()
+        self.may_fail = False
+        """Whether the test has given the functions cause to fail their sweeps."""
+        self._failing: set[str] = set()
         self.judge_afresh()
 
     def judge_afresh(self) -> None:
@@ -78,7 +81,11 @@ class JudgedCluster:
     def sweep(self, *functions: str) -> None:
         self._swept = time.monotonic()
         for each in [self.sandbox.functions.sweep_async(it) for it in functions or ACTORS]:
-            each.result()
+            done = each.result()
+            # A function that cannot work removes no node either, and must not pass for careful.
+            has_failed_twice = done.error and done.function in self._failing
+            assert self.may_fail or not has_failed_twice, f"{done.function}: {done.error}"
+            (self._failing.add if done.error else self._failing.discard)(done.function)
 
     def until(self, reached: Callable[[], object], what: str) -> None:
         wait_for(lambda: reached() or self._go_on(), what, PATIENCE_SECONDS, POLL_SECONDS)

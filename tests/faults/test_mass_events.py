@@ -5,7 +5,7 @@ from contextlib import suppress
 
 import pytest
 from command import ACTORS
-from manifests import NODE_POOL, ZONE, budget, deployment, node_pool
+from manifests import NODE_POOL, ZONE, budget, deployment, node_class, node_pool
 
 from faults import gate
 from faults.events import HOUR, created, drift, lose_claims, paused, restore_claims
@@ -22,10 +22,9 @@ PACE = 6
 # Nothing goes by choice, and what must go goes six at a time.
 CLOSED = {"consolidateAfter": "Never", "budgets": [{"nodes": "0"}, {"nodes": str(PACE)}]}
 OPEN = {"consolidateAfter": "Never", "budgets": [{"nodes": str(PACE)}]}
-NODE_CLAIM_CRD = "nodeclaims.karpenter.sh"
 CRDS = (
     "ec2nodeclasses.karpenter.k8s.aws",
-    NODE_CLAIM_CRD,
+    "nodeclaims.karpenter.sh",
     "nodeoverlays.karpenter.sh",
     "nodepools.karpenter.sh",
 )
@@ -116,13 +115,18 @@ def crds_put_back(cluster):
 @pytest.mark.usefixtures("crds_put_back")
 def test_deleting_the_crds_removes_no_node(cluster):
     instances = start(cluster, pool(disruption=OPEN))
+    cluster.may_fail = True
     cluster.kube.kubectl("delete", "crd", "--wait=false", *CRDS)
-    cluster.until(
-        lambda: not cluster.kube.get("customresourcedefinitions", NODE_CLAIM_CRD), "the CRD to go"
-    )
+
+    def have_gone():
+        return not set(CRDS) & set(map(name, cluster.kube.list("customresourcedefinitions")))
+
+    cluster.until(have_gone, "the CRDs to go")
     keeps_everything(cluster, instances)
     # As when Karpenter's chart of CRDs is uninstalled, and `make repair` follows.
     cluster.sandbox.reinstall()
+    cluster.may_fail = False
+    cluster.kube.apply(node_class(), pool(disruption=OPEN))
     keeps_everything(cluster, instances)
 
 

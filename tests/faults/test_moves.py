@@ -155,6 +155,7 @@ def test_a_warned_node_is_replaced_and_drained_while_writes_to_nodes_are_refused
     # Its drain is then due a few seconds after the warning, though no new node can register.
     workload = deployment(terminationGracePeriodSeconds=80)
     (warned,) = cluster.run(pool(capacity=["spot"]), workload)
+    cluster.may_fail = True
     with joiners_node_writes_refused(cluster.kube, "frozen-nodes"):
         cluster.arranged.cause(gate.INTERRUPTED, warned)
         cluster.aws.interrupt(warned)
