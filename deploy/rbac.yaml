@@ -267,7 +267,7 @@ rules:
     verbs: [list]
   - apiGroups: [apiextensions.k8s.io]
     resources: [customresourcedefinitions]
-    resourceNames: [nodeclaims.karpenter.sh, nodepools.karpenter.sh]
+    resourceNames: [ec2nodeclasses.karpenter.k8s.aws, nodeclaims.karpenter.sh, nodepools.karpenter.sh]
     verbs: [get]
 ---
 apiVersion: rbac.authorization.k8s.io/v1

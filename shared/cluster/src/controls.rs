@@ -48,7 +48,8 @@ impl Cluster {
         }
     }
 
-    async fn is_crd_going<K: Object>(&self) -> Result<bool> {
+    /// Whether the kind's CRD is being deleted, or is gone.
+    pub async fn is_crd_going<K: Object>(&self) -> Result<bool> {
         #[derive(Deserialize)]
         struct Head {
             metadata: ObjectMeta,

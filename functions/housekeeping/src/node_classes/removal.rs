@@ -18,6 +18,13 @@ pub(super) async fn finalize(invocation: &Invocation, classes: &[EC2NodeClass]) 
     if !classes.iter().any(|class| is_due(&class)) {
         return Ok(());
     }
+    // The nodes run on, and the CRD cannot be put back until it has gone. Tidying removes what is left in AWS.
+    if invocation.cluster.is_crd_going::<EC2NodeClass>().await? {
+        for class in classes.iter().filter(is_due) {
+            release(invocation, class).await?;
+        }
+        return Ok(());
+    }
     let claims = complete::<NodeClaim>(invocation).await?;
     for class in classes.iter().filter(is_due).take_while(|_| invocation.has_time_for(TIME_FOR_A_STEP)) {
         let notice = match finalizer::awaits_claims(class, &claims) {
@@ -57,12 +64,16 @@ async fn finalize_one(
         }
         cloud.delete_profile(profile).await?;
     }
+    release(invocation, class).await.map(|()| None)
+}
+
+async fn release(invocation: &Invocation, class: &EC2NodeClass) -> Result<()> {
     match invocation.cluster.update(class, &finalizer::released(class)).await {
         Ok(_) => tracing::info!(node_class = class.name(), "finalized a node class"),
         Err(error) if error.is_outdated() => {}
         Err(error) => return Err(error.into()),
     }
-    Ok(None)
+    Ok(())
 }
 
 /// Removes what was spare an hour ago and still is. What time does not allow is left to the next sweep.
