@@ -34,11 +34,11 @@ class Check:
             self.judge.clear()
 
     def _faults(self, cluster: list[Object], plan: Object) -> Iterator[str]:
-        pods = _of_kind(cluster, "Pod")
+        pods = o.of_kind(cluster, "Pod")
         pending = {o.id_of(pod): pod for pod in pods if "nodeName" not in pod["spec"]}
-        pools = {o.name_of(pool): pool for pool in _of_kind(cluster, "NodePool")}
-        daemon_sets = _of_kind(cluster, "DaemonSet")
-        has_volumes = bool(_of_kind(cluster, "PersistentVolumeClaim"))
+        pools = {o.name_of(pool): pool for pool in o.of_kind(cluster, "NodePool")}
+        daemon_sets = o.of_kind(cluster, "DaemonSet")
+        has_volumes = bool(o.of_kind(cluster, "PersistentVolumeClaim"))
         present = [each for each in cluster if each["kind"] != "Pod" or "nodeName" in each["spec"]]
         places = [(pod, seat["node"]) for seat in plan["existing"] for pod in seat["pods"]]
         bounded = set()
@@ -59,9 +59,19 @@ class Check:
             yield "the plan does not name each pending pod exactly once"
             return
 
+        attached: dict[str, set[str]] = {}
+        for pod in pods:
+            if node := pod["spec"].get("nodeName") or planned.get(o.id_of(pod)):
+                for name in _claim_names(pod):
+                    attached.setdefault(name, set()).add(node)
+        # The scheduler knows nothing of this rule. Every claim here is for one node.
+        for name, nodes in attached.items():
+            if len(nodes) > 1:
+                yield f"claim {name} would have to attach to {sorted(nodes)}"
+
         self.judge.add(present)
         zones = {
-            o.name_of(n): n["metadata"]["labels"].get(o.ZONE) for n in _of_kind(present, "Node")
+            o.name_of(n): n["metadata"]["labels"].get(o.ZONE) for n in o.of_kind(present, "Node")
         }
         steps = [(pending[pod], planned[pod]) for pod in order]
         shared = _shared_unbound_claims(cluster)
@@ -74,9 +84,12 @@ class Check:
                 self.judge.provision(shared.pop(name), zones[node])
 
         # Of pods that differ only by name, one speaks for all.
-        stranded = {_likeness(pending[each["pod"]]): each for each in plan["unschedulable"]}
+        stranded = {o.likeness(pending[each["pod"]]): each for each in plan["unschedulable"]}
         for each in stranded.values():
             pod, reason = pending[each["pod"]], each["reason"]
+            # The scheduler would accept it on a node to which its volume cannot attach.
+            if "shares a ReadWriteOnce volume" in reason and _claim_names(pod) & attached.keys():
+                continue
             self.counts["unschedulable pods tried"] += 1
             # One more pod can leave a planned node too few instance types.
             if nodes := set(self.judge.ask(pod).nodes) - (
@@ -126,8 +139,10 @@ class Check:
     def _candidates(self, pod: Object, pools: list[Object], cluster: list[Object]) -> list[Object]:
         """One node for each mix of domains and DaemonSets, among those whose labels, taints and
         size suit the pod. Where none does, the largest node, as a check on that sieve."""
-        daemon_sets = _of_kind(cluster, "DaemonSet")
-        bound = [each for each in _of_kind(cluster, "Pod") if "podAntiAffinity" in json.dumps(each)]
+        daemon_sets = o.of_kind(cluster, "DaemonSet")
+        bound = [
+            each for each in o.of_kind(cluster, "Pod") if "podAntiAffinity" in json.dumps(each)
+        ]
         keys = set(re.findall(r'"topologyKey": "(.*?)"', json.dumps([pod, *bound])))
         keys = sorted(keys | ({o.ZONE} if pod["spec"].get("volumes") else set()))
         nodes = [node for pool in pools for node in self.planner.launchable(pool)]
@@ -149,24 +164,16 @@ def report(seed: int, cluster: list[Object], faults: list[str], folder: Path) ->
     return "\n  ".join([f"seed {seed} disagrees; its input is in {path}", *faults])
 
 
-def _of_kind(cluster: list[Object], kind: str) -> list[Object]:
-    return [each for each in cluster if each["kind"] == kind]
-
-
 def _claim_names(pod: Object) -> set[str]:
     return {each["persistentVolumeClaim"]["claimName"] for each in pod["spec"].get("volumes", [])}
 
 
 def _shared_unbound_claims(cluster: list[Object]) -> dict[str, Object]:
     """Until such a claim has its volume, the scheduler keeps all its pods to one node."""
-    users = Counter(name for pod in _of_kind(cluster, "Pod") for name in _claim_names(pod))
-    claims = _of_kind(cluster, "PersistentVolumeClaim")
+    users = Counter(name for pod in o.of_kind(cluster, "Pod") for name in _claim_names(pod))
+    claims = o.of_kind(cluster, "PersistentVolumeClaim")
     unbound = [claim for claim in claims if "volumeName" not in claim["spec"]]
     return {o.name_of(claim): claim for claim in unbound if users[o.name_of(claim)] > 1}
-
-
-def _likeness(pod: Object) -> str:
-    return json.dumps([pod["metadata"]["labels"], pod["metadata"]["namespace"], pod["spec"]])
 
 
 def _has_bounds(pool: Object) -> bool:

@@ -27,10 +27,10 @@ EFFECTS = ["NoSchedule", "NoSchedule", "NoExecute", "PreferNoSchedule"]
 
 def generate(seed: int) -> list[Object]:
     """Nodes, pods and volumes have names that no other seed uses."""
-    return _Generator(seed).cluster()
+    return Generator(seed).cluster()
 
 
-class _Generator(random.Random):
+class Generator(random.Random):
     def __init__(self, seed: int) -> None:
         super().__init__(seed)
         self.prefix = f"s{seed}"

@@ -96,7 +96,10 @@ class Judge:
 
     def unplace(self) -> None:
         while self._placed:
-            self._delete(self._placed.pop())
+            self.unplace_last()
+
+    def unplace_last(self) -> None:
+        self._delete(self._placed.pop())
 
     def clear(self) -> None:
         # Nothing provisions most volumes here, so the scheduler holds their pods' places and waits.

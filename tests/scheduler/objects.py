@@ -1,5 +1,7 @@
 """Kubernetes objects for small clusters, and the little that the check knows of their meaning."""
 
+import json
+
 from joiner_sandbox.cluster.kube import Object
 
 HOSTNAME = "kubernetes.io/hostname"
@@ -35,6 +37,19 @@ def name_of(each: Object) -> str:
 
 def id_of(pod: Object) -> str:
     return f"{pod['metadata']['namespace']}/{name_of(pod)}"
+
+
+def of_kind(cluster: list[Object], kind: str) -> list[Object]:
+    return [each for each in cluster if each["kind"] == kind]
+
+
+def likeness(pod: Object) -> str:
+    """The same for pods that differ only by name."""
+    return json.dumps([pod["metadata"]["labels"], pod["metadata"]["namespace"], pod["spec"]])
+
+
+def cpu_request(pod: Object) -> int:
+    return _thousandths(pod["spec"]["containers"][0]["resources"]["requests"]["cpu"])
 
 
 def expression(key: str, operator: str, *values: str) -> Object:

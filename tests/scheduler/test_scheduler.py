@@ -8,7 +8,9 @@ from scheduler import objects as o
 from scheduler.check import Check, report
 from scheduler.generator import generate
 from scheduler.judge import running_judge
+from scheduler.moves import MoveCheck
 from scheduler.planner import TARGET, Planner
+from scheduler.running import generate_running, pool, replica, running_node
 
 A, B = o.ZONES[:2]
 SMALL = {"cpu": "100m"}
@@ -28,7 +30,20 @@ def check(tmp_path_factory):
 def test_the_scheduler_agrees_with_the_plan(check, seed):
     cluster = generate(seed)
     faults = check.faults(cluster, check.planner.plan(cluster))
-    assert not faults, report(seed, cluster, faults, TARGET / "scheduler-check")
+    assert not faults, report(seed, cluster, faults, TARGET / "scheduler-check" / "plans")
+
+
+@pytest.fixture(scope="module")
+def moves(check):
+    return MoveCheck(check.judge, check.planner)
+
+
+def test_the_scheduler_accepts_the_successors_of_every_move(moves):
+    for seed in range(1, 21):
+        cluster = generate_running(seed, moves.planner)
+        faults = moves.faults(cluster, moves.planner.plan(cluster))
+        assert not faults, report(seed, cluster, faults, TARGET / "scheduler-check" / "moves")
+    assert moves.counts["successors accepted"] > 10
 
 
 def term(app, key, **fields):
@@ -222,3 +237,35 @@ def test_a_pod_wrongly_called_unschedulable_is_found_out(check):
     [fault] = check.faults(with_a_pool(o.pod("web", {}, o.pod_spec(SMALL))), plan)
     assert "fits a new ['general', 'm5.large'" in fault
     assert check.faults(with_a_pool(o.pod("web", {}, o.pod_spec({"cpu": "3"}))), plan) == []
+
+
+def test_a_plan_that_parts_the_users_of_one_volume_is_refused(check):
+    pair = Pair()
+    volume = pair.volume(o.ZONE, A, B)
+    pair.run(pair.good, "db", **volume)
+    [fault] = check.faults(pair.cluster(**volume), seating(pair.bad))
+    assert "would have to attach to" in fault
+
+
+def one_replica_in_each_of_two_zones(planner, **fields):
+    """The cluster, and a move that removes its node in zone A with no replacement."""
+    types = o.expression(o.INSTANCE_TYPE, "In", "m5.large")
+    general = pool("general", types, o.expression(o.CAPACITY_TYPE, "In", "on-demand"))
+    nodes = [running_node(next(names), like) for like in planner.launchable(general)][:2]
+    pods = [replica(next(names), {"app": "web"}, o.pod_spec(SMALL, **fields), n) for n in nodes]
+    move = {"reason": "Underutilized", "nodes": [o.name_of(nodes[0])], "replacements": []}
+    return [general, *nodes, *pods], {"moves": [move]}
+
+
+@pytest.mark.parametrize("key", [o.ZONE, o.HOSTNAME])
+def test_a_move_that_folds_a_spread_is_refused_and_never_planned(moves, key):
+    cluster, folding = one_replica_in_each_of_two_zones(moves.planner, **spread(key))
+    [fault] = moves.faults(cluster, folding)
+    assert "didn't match pod topology spread constraints" in fault
+    assert moves.planner.plan(cluster)["moves"] == []
+
+
+def test_the_same_move_is_accepted_and_planned_without_the_spread(moves):
+    cluster, folding = one_replica_in_each_of_two_zones(moves.planner)
+    assert moves.faults(cluster, folding) == []
+    assert len(moves.planner.plan(cluster)["moves"]) == 1
