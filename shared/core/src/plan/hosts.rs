@@ -182,6 +182,18 @@ impl<'a> Host<'a> {
         self.free.take();
     }
 
+    pub fn take_out(&mut self, pods: impl Iterator<Item = &'a PodRecord>) {
+        pods.for_each(|pod| self.pods.retain(|each| !std::ptr::eq(*each, pod)));
+        self.free.take();
+    }
+
+    pub fn expect(&mut self, pods: &Counts) {
+        for (key, count) in pods {
+            let total = self.expects.entry(key.clone()).or_default();
+            *total = total.saturating_add(*count);
+        }
+    }
+
     pub fn label(&self, key: &str) -> Option<&str> {
         let name = || self.node.map_or(UNNAMED, |node| &node.name);
         match self.labels.get(key) {

@@ -9,12 +9,14 @@ use jiff::Timestamp;
 use super::census::{Census, Purpose};
 use super::daemons::{self, Daemon};
 use super::hosts::Host;
-use super::{Counts, Market, Plan, Seat, Settings, with_placer};
+use super::{Counts, Market, Plan, Seat, Settings, Unschedulable, count, with_placer};
 use crate::api::condition::INITIALIZED;
 use crate::resources::Resources;
 use crate::snapshot::{PodId, Snapshot};
 
 pub(crate) type HostId = usize;
+
+const UNDOES_EARLIER_MOVE: &str = "moving it now would leave the pods of another move with nowhere to go";
 
 pub(crate) struct Rehearsal<'a> {
     snapshot: &'a Snapshot,
@@ -25,6 +27,8 @@ pub(crate) struct Rehearsal<'a> {
     ids: HashMap<&'a str, HostId>,
     /// The hosts that have pods coming.
     awaiting: FixedBitSet,
+    /// The pods of adopted moves whose new place depends on other pods and nodes, and so on later moves.
+    dependants: Vec<(HostId, Vec<PodId>)>,
 }
 
 /// Where would these pods go, were these hosts tainted and drained?
@@ -56,7 +60,16 @@ impl<'a> Rehearsal<'a> {
         let ids = hosts().filter_map(|(id, host)| Some((host.name()?, id))).collect();
         let is_awaiting = |host: &Host| !host.expects.is_empty() || host.pods.iter().any(|pod| pod.node.is_none());
         let awaiting = hosts().filter(|(_, host)| is_awaiting(host)).map(|(id, _)| id).collect();
-        Self { snapshot, market, settings, census, daemons: daemons::of(snapshot), ids, awaiting }
+        Self {
+            snapshot,
+            market,
+            settings,
+            census,
+            daemons: daemons::of(snapshot),
+            ids,
+            awaiting,
+            dependants: Vec::new(),
+        }
     }
 
     /// The provisioner's next plan. It can be asked for only before any other.
@@ -77,16 +90,58 @@ impl<'a> Rehearsal<'a> {
             host.is_closed = !question.open.contains(id);
             host.expects.clear();
         }
-        for (id, counts) in &question.seats {
-            for (key, count) in *counts {
-                let total = census.hosts[*id].expects.entry(key.clone()).or_default();
-                *total = total.saturating_add(*count);
-            }
-        }
+        question.seats.iter().for_each(|(id, counts)| census.hosts[*id].expect(counts));
         let away = self.taint(&question.without, &question.pods);
-        let plan = self.plan(question.market, question.most_per_hour);
+        let mut plan = self.plan(question.market, question.most_per_hour);
+        if plan.unschedulable.is_empty() && !self.dependants.is_empty() && !self.agrees_with_earlier_moves(&plan) {
+            let mut pods = question.pods.clone();
+            pods.sort_unstable();
+            let refused = Unschedulable { pods, reason: UNDOES_EARLIER_MOVE.into(), pools: Default::default() };
+            plan = Plan { unschedulable: vec![refused], ..Plan::default() };
+        }
         away.into_iter().rev().for_each(|(id, host)| self.census.hosts[id] = host);
         plan
+    }
+
+    /// Moves run at the same time. A later one can evict the pod that an earlier one's successor must be near, or
+    /// bring a zone that its spread must then fill.
+    fn agrees_with_earlier_moves(&mut self, plan: &Plan) -> bool {
+        let (snapshot, hosts_before) = (self.snapshot, self.census.hosts.len());
+        let mut seats = self.add_hosts(plan);
+        let hosts = &mut self.census.hosts;
+        for (id, pods) in &self.dependants {
+            hosts[*id].take_out(pods.iter().map(|pod| snapshot.pod(*pod)));
+        }
+        seats.extend(self.dependants.iter().cloned());
+        hosts.iter_mut().for_each(|host| host.expects.clear());
+        for (id, pods) in &seats {
+            hosts[*id].is_closed = hosts[*id].is_leaving;
+            hosts[*id].expect(&count(pods.iter().map(|pod| snapshot.pod(*pod))));
+        }
+        self.census.waiting = seats.into_iter().flat_map(|(_, pods)| pods).collect();
+        self.census.waiting.sort_unstable();
+        let seated = with_placer(snapshot, &Market::default(), self.settings, &self.census, &self.daemons, |mut it| {
+            it.seat_by_record();
+            it.report_seats().iter().map(|seat| seat.pods.len()).sum::<usize>()
+        });
+        self.census.hosts.truncate(hosts_before);
+        for (id, pods) in &self.dependants {
+            self.census.hosts[*id].take_in(pods.iter().map(|pod| snapshot.pod(*pod)));
+        }
+        seated == self.census.waiting.len()
+    }
+
+    /// Adds the plan's new nodes, empty, and returns the pods that it has for each host.
+    fn add_hosts(&mut self, plan: &Plan) -> Vec<(HostId, Vec<PodId>)> {
+        let seats = plan.seats.iter().filter_map(|seat| Some((self.id(seat.name())?, seat.pods.clone())));
+        let mut seats: Vec<_> = seats.collect();
+        for node in &plan.nodes {
+            if let Some(host) = Host::as_ordered(&node.to_claim(self.snapshot), self.market) {
+                seats.push((self.census.hosts.len(), node.pods.clone()));
+                self.census.hosts.push(host);
+            }
+        }
+        seats
     }
 
     /// Returns the hosts as they were.
@@ -106,19 +161,12 @@ impl<'a> Rehearsal<'a> {
     pub fn adopt(&mut self, without: &[HostId], plan: &Plan) {
         let snapshot = self.snapshot;
         self.taint(without, &plan.binding_order);
-        // Their successors are in the plan, and count from there.
-        without.iter().for_each(|id| self.census.hosts[*id].evicted.clear());
-        for seat in &plan.seats {
-            if let Some(id) = self.id(seat.name()) {
-                self.census.hosts[id].take_in(seat.pods.iter().map(|pod| snapshot.pod(*pod)));
-                self.awaiting.grow_and_insert(id);
-            }
-        }
-        for node in &plan.nodes {
-            if let Some(mut host) = Host::as_ordered(&node.to_claim(snapshot), self.market) {
-                host.take_in(node.pods.iter().map(|pod| snapshot.pod(*pod)));
-                self.census.hosts.push(host);
-            }
+        self.dependants.retain(|(id, _)| !without.contains(id));
+        for (id, mut pods) in self.add_hosts(plan) {
+            self.census.hosts[id].take_in(pods.iter().map(|pod| snapshot.pod(*pod)));
+            self.awaiting.grow_and_insert(id);
+            pods.retain(|pod| !without.is_empty() && snapshot.pod(*pod).needs_elsewhere().depends_on_other_pods());
+            self.dependants.extend((!pods.is_empty()).then_some((id, pods)));
         }
     }
 

@@ -147,6 +147,11 @@ impl Needs {
         !self.spreads.is_empty() || self.pod_terms().next().is_some()
     }
 
+    /// Whether a pod that leaves another node can cost it its place.
+    pub(crate) fn depends_on_other_pods(&self) -> bool {
+        !self.affinity.is_empty() || self.spreads.iter().any(|spread| spread.required)
+    }
+
     /// Whether it must be spread over zones, or other domains wider than a node.
     pub(crate) fn is_spread_over_domains(&self) -> bool {
         self.spreads.iter().any(|spread| spread.required && spread.key != labels::HOSTNAME)

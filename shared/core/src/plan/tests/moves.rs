@@ -11,18 +11,30 @@ use crate::plan::{Market, Plan, Question, Rehearsal};
 impl World {
     /// Where the pods of these nodes would go.
     pub(super) fn moving(&self, nodes: &[&str], may_launch: bool) -> Plan {
+        self.moving_in_turn(&[nodes], may_launch).remove(0)
+    }
+
+    /// Each move is adopted before the next is planned.
+    fn moving_in_turn(&self, moves: &[&[&str]], may_launch: bool) -> Vec<Plan> {
         let (market, no_market) = (self.market(), Market::default());
         let mut rehearsal = Rehearsal::new(&self.snapshot, &market, &self.settings, NOW, |_| 0);
-        let pods = self.snapshot.pods().filter(|(_, pod)| pod.node.as_deref().is_some_and(|it| nodes.contains(&it)));
-        rehearsal.answer(&Question {
-            without: nodes.iter().filter_map(|node| rehearsal.id(node)).collect(),
-            pods: pods.filter(|(_, pod)| pod.is_reschedulable).map(|(id, _)| id).collect(),
-            open: rehearsal.working(),
-            seats: Vec::new(),
-            market: if may_launch { &market } else { &no_market },
-            most_per_hour: None,
-            most_new_nodes: None,
-        })
+        let plan_for = |nodes: &&[&str]| {
+            let pods =
+                self.snapshot.pods().filter(|(_, pod)| pod.node.as_deref().is_some_and(|it| nodes.contains(&it)));
+            let question = Question {
+                without: nodes.iter().filter_map(|node| rehearsal.id(node)).collect(),
+                pods: pods.filter(|(_, pod)| pod.is_reschedulable).map(|(id, _)| id).collect(),
+                open: rehearsal.working(),
+                seats: Vec::new(),
+                market: if may_launch { &market } else { &no_market },
+                most_per_hour: None,
+                most_new_nodes: None,
+            };
+            let plan = rehearsal.answer(&question);
+            rehearsal.adopt(&question.without, &plan);
+            plan
+        };
+        moves.iter().map(plan_for).collect()
     }
 
     pub(super) fn can_empty(&self, node: &str) -> bool {
@@ -125,4 +137,35 @@ fn a_successor_needs_what_its_owners_template_asks_for() {
 fn a_running_pod_takes_no_more_of_its_own_node_for_its_successors_sake() {
     let world = two_zones().bound("web", 1, "home", "").bound("db", 1, "old", "");
     assert!(with_template(world, "containers: [{name: main, resources: {limits: {cpu: '9'}}}]").can_empty("old"));
+}
+
+#[test]
+fn a_move_brings_no_zone_that_would_hold_back_an_earlier_moves_spread() {
+    // The volume keeps the first move's pod in its zone.
+    let fields = spread(ZONE, "");
+    for (zone, is_possible) in [('b', true), ('c', false)] {
+        let mut world = two_zones().bound_volume("data", &zone_in("a")).node("next", 'a', "1", "");
+        world = world.bound("web", 1, "old", &format!("{fields}, {}", using(&["data"])));
+        world = world.bound("web", 1, "next", &fields).node("other", 'b', "0", "");
+        world = world.bound(
+            "db",
+            1,
+            "other",
+            &format!("requests: {{cpu: '9'}}, nodeSelector: {{{ZONE}: us-east-1{zone}}}"),
+        );
+        world = world.bound("web", 1, "home", &fields);
+        let plans = world.moving_in_turn(&[&["old"], &["other"]], true);
+        assert!(plans[0].unschedulable.is_empty());
+        assert_eq!(plans[1].unschedulable.is_empty(), is_possible, "{zone}");
+    }
+}
+
+#[test]
+fn a_move_evicts_no_pod_that_an_earlier_moves_successor_must_be_near() {
+    let world = World::new().node("old", 'a', "1", "").node("first", 'b', "500m", "").node("second", 'b', "500m", "");
+    let world = world.bound("cache", 1, "old", &rule("podAffinity", ZONE));
+    let world = world.bound("web", 1, "second", &format!("nodeSelector: {{{ZONE}: us-east-1c}}"));
+    let plans = world.moving_in_turn(&[&["old"], &["second"]], true);
+    assert_eq!(plans[0].seats[0].node.as_deref(), Some("first"));
+    assert!(plans[1].unschedulable[0].reason.contains("another move"));
 }
