@@ -132,7 +132,7 @@ def _depends_on_others(pod: Object) -> bool:
 
 
 def _with_plain_claims(pod: Object) -> Object:
-    """The scheduler wants an ephemeral volume's claim to name its pod's UID, which is yet to come."""
+    """The scheduler wants an ephemeral volume's claim to name its pod's UID, unknown as yet."""
     volumes = [
         o.mounts([f"{o.name_of(pod)}-{each['name']}"])[0] if "ephemeral" in each else each
         for each in pod["spec"].get("volumes", [])
