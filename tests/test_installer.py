@@ -71,6 +71,19 @@ def test_karpenters_deployment_and_an_unlisted_role_are_reported(sandbox):
     assert "their-nodes: add its ARN to NodeRoleArns" in data["Warnings"]
 
 
+def test_a_role_with_further_groups_in_aws_auth_gets_no_access_entry(sandbox):
+    roles = f"- rolearn: {NODE_ROLE_ARN}\n  groups: [system:nodes, monitoring]\n"
+    metadata = {"name": "aws-auth", "namespace": "kube-system"}
+    head = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata}
+    sandbox.kube.apply(head | {"data": {"mapRoles": roles}})
+    try:
+        assert "its groups in aws-auth (monitoring)" in request(sandbox)["Data"]["Warnings"]
+    finally:
+        sandbox.kube.delete("configmaps", "aws-auth", "kube-system")
+    calls = sandbox.aws.calls("eks:CreateAccessEntry")
+    assert calls and not any(NODE_ROLE_ARN in call.parameters.values() for call in calls)
+
+
 @pytest.mark.parametrize(
     ("properties", "cause"),
     [

@@ -9,6 +9,7 @@ use joiner_cluster::{Cluster, ListParams};
 use joiner_core::api::EC2NodeClass;
 use joiner_core::install::{self, CrdStep, NodeEntry, OptionalRights};
 use k8s_openapi::api::apps::v1::Deployment;
+use k8s_openapi::api::core::v1::ConfigMap;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use serde::{Deserialize, Serialize};
 use tokio::time::{Instant, sleep, timeout_at};
@@ -103,8 +104,10 @@ async fn admit_nodes(cloud: &Cloud, cluster: &Cluster, properties: &Properties) 
     }
     let classes = cluster.list::<EC2NodeClass>().await.context("listing node classes")?.items;
     let mut warnings = install::unlisted_role_warnings(&classes, &Vec::from_iter(roles.iter().map(|(role, _)| *role)));
+    let map_roles = map_roles(cluster).await.context("reading aws-auth")?;
     for (role, entry) in roles {
-        if let Some(objection) = install::objection(entry, role, &classes) {
+        let objection = install::objection(entry, role, &classes);
+        if let Some(objection) = objection.or_else(|| install::aws_auth_objection(entry, role, &map_roles)) {
             warnings.push(objection);
             continue;
         }
@@ -112,6 +115,14 @@ async fn admit_nodes(cloud: &Cloud, cluster: &Cluster, properties: &Properties) 
         warnings.extend(entry.warning(role, &existing.with_context(|| format!("letting {role} into the cluster"))?));
     }
     Ok(warnings)
+}
+
+/// Empty where the cluster has no `aws-auth`.
+async fn map_roles(cluster: &Cluster) -> Result<String> {
+    let select = ListParams::default().fields("metadata.namespace=kube-system,metadata.name=aws-auth");
+    let mut text = None;
+    cluster.visit(select, |map: ConfigMap| text = map.data.and_then(|mut data| data.remove("mapRoles"))).await?;
+    Ok(text.unwrap_or_default())
 }
 
 /// Returns whether any was somebody else's. Nothing is written if one is refused.

@@ -1,9 +1,11 @@
 //! What the installer does about what a cluster already has.
 
+mod aws_auth;
 mod rights;
 
 use std::collections::BTreeMap;
 
+pub use aws_auth::aws_auth_objection;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 pub use rights::{OptionalRights, SURGE_BINDING, needs_surge, surge_binding};
 

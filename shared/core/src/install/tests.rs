@@ -82,3 +82,20 @@ fn the_right_to_surge_outlasts_the_opt_in_until_its_drains_end() {
     claims[0].annotate(SURGE_SINGLE_REPLICAS, "true");
     assert!(needs_surge(&pools, &claims));
 }
+
+#[test]
+fn a_role_gets_no_entry_that_would_take_away_its_groups_in_aws_auth() {
+    let objection = |entry, role: &str, group: &str| {
+        let user = "username: system:node:{{EC2PrivateDNSName}}";
+        let text =
+            format!("- rolearn: arn:aws:iam::123456789012:role/{role}\n  {user}\n  groups: [system:nodes, {group}]");
+        aws_auth_objection(entry, NODES, &text)
+    };
+    assert!(objection(NodeEntry::Linux, "nodes", "monitoring").unwrap().contains("(monitoring)"));
+    assert!(objection(NodeEntry::Linux, "nodes", "eks:kube-proxy-windows").is_some());
+    assert_eq!(objection(NodeEntry::Windows, "nodes", "eks:kube-proxy-windows"), None);
+    assert_eq!(objection(NodeEntry::Linux, "nodes", "system:bootstrappers"), None);
+    assert_eq!(objection(NodeEntry::Linux, "other-nodes", "monitoring"), None);
+    assert_eq!(aws_auth_objection(NodeEntry::Linux, NODES, ""), None);
+    assert!(aws_auth_objection(NodeEntry::Linux, NODES, "[role/nodes").unwrap().contains("cannot be read"));
+}
