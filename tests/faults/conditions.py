@@ -7,7 +7,7 @@ from contextlib import AbstractContextManager, contextmanager
 from functools import partial
 from itertools import count
 
-from faults.invariants import DO_NOT_DISRUPT
+from faults.model import DO_NOT_DISRUPT
 from faults.points import Trap, describe
 from faults.strikes import LEASE_SECONDS, deal, kill_after
 from faults.witness import Witness

@@ -10,8 +10,8 @@ from manifests import APART, budget, daemon_set, deployment, node_class, node_po
 
 from faults import gate
 from faults.events import HOUR, annotate, created, drift, end_waits, lose_claims, paused
-from faults.invariants import CLAIM_TAG, DO_NOT_DISRUPT, is_deleting, name
-from faults.model import instance_id
+from faults.invariants import CLAIM_TAG, is_deleting, name
+from faults.model import DO_NOT_DISRUPT, instance_id
 from faults.neighbour import CLUSTER_TAG, TAGS, run_instance
 from faults.witness import POOL, Witness
 from joiner_sandbox.cluster.kube import Object

@@ -9,7 +9,6 @@ from joiner_sandbox.cluster.kube import Object
 from joiner_sandbox.nodes.objects import condition
 
 CLAIM_TAG = "karpenter.sh/nodeclaim"
-DO_NOT_DISRUPT = "karpenter.sh/do-not-disrupt"
 OWN_PREFIXES = ("karpenter.sh/", "joiner/")
 
 
@@ -56,12 +55,6 @@ def within_pod_budget(budget: Object, pods: list[Object]) -> Iterator[str]:
     running, least = sum(map(is_running, pods)), budget["spec"]["minAvailable"]
     if running < least:
         yield f"{running} pods of {name(budget)} run, and their budget asks for {least}"
-
-
-def none_protected(node: str, pods: list[Object]) -> Iterator[str]:
-    for pod in pods:
-        if pod["metadata"].get("annotations", {}).get(DO_NOT_DISRUPT) == "true":
-            yield f"{node} is drained by choice under the protected pod {name(pod)}"
 
 
 def drained(node: str, pods: list[Object]) -> Iterator[str]:

@@ -185,6 +185,11 @@ class Replay:
 
     def _commit(self, node: Node, how: str) -> None:
         self._begin(node, how)
+        reason = self._reason(node)
+        if not node.is_committed and reason and reason.pace is Pace.BUDGETS:
+            for pod in node.workload_pods:
+                if pod.is_protected and pod.bound <= (node.leaving or self._now):
+                    self.breaches.append(f"{node} was {how} under the protected pod {pod.name}")
         node.is_committed = True
 
     def _terminate(self, node: Node) -> None:

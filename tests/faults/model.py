@@ -13,6 +13,7 @@ from joiner_sandbox.nodes.capacity import quantity
 from joiner_sandbox.nodes.objects import condition
 
 CORDON = "a cordon"
+DO_NOT_DISRUPT = "karpenter.sh/do-not-disrupt"
 HELD = "joiner/held"
 HELD_UNTIL = "joiner/held-until"
 HOSTNAME = "kubernetes.io/hostname"
@@ -46,6 +47,10 @@ class Pod:
     @property
     def is_ready(self) -> bool:
         return condition(self.body, "Ready") == "True"
+
+    @property
+    def is_protected(self) -> bool:
+        return self.body["metadata"].get("annotations", {}).get(DO_NOT_DISRUPT) == "true"
 
     def request(self, resource: str) -> Decimal:
         containers = self.body["spec"]["containers"]

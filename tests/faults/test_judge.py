@@ -10,6 +10,7 @@ from faults import gate
 from faults.gate import Arrangements, Period, Upset
 from faults.history import Change, Verb, changes_in, in_order
 from faults.judge import DISRUPTED, Replay
+from faults.model import DO_NOT_DISRUPT
 
 READY = [{"type": "Ready", "status": "True"}]
 
@@ -40,10 +41,13 @@ class Story:
     def scale(self, replicas, app="web"):
         self._write("replicasets", app, {"spec": {"replicas": replicas}})
 
-    def pod(self, name, node, is_ready=True, kind="ReplicaSet", **spec):
+    def pod(self, name, node, is_ready=True, kind="ReplicaSet", annotations=(), **spec):
         containers = [{"resources": {"requests": {"cpu": "1"}}}]
         body = {
-            "metadata": {"ownerReferences": [{"kind": kind, "name": name.partition("-")[0]}]},
+            "metadata": {
+                "ownerReferences": [{"kind": kind, "name": name.partition("-")[0]}],
+                "annotations": dict(annotations),
+            },
             "spec": {"nodeName": node, "containers": containers, **spec},
             "status": {"conditions": READY if is_ready else []},
         }
@@ -219,6 +223,16 @@ def test_the_last_ready_replica_of_several_is_not_evicted_by_choice():
     story.evict("web-0")
     story.evict("web-1")
     assert story.breaches() == ["web-1 was evicted as the last ready replica of several"]
+
+
+def test_a_protected_pod_that_came_before_the_taint_keeps_its_node():
+    story = Story("a", "b")
+    story.run("a")
+    story.cause(gate.DRIFTED, "a")
+    story.pod("late", "a", annotations={DO_NOT_DISRUPT: "true"})
+    story.taint("a")
+    story.evict("web-0")
+    assert story.breaches() == ["a was drained under the protected pod late"]
 
 
 def test_an_instance_is_not_ended_in_place_of_a_drain():

@@ -86,7 +86,6 @@ class Witness:
             self._seen += self.neighbour.named_in(call.body)
         check = {
             "POST nodeclaims": self._create_claim,
-            "DELETE nodeclaims": self._delete_claim,
             "POST pods/eviction": self._remove_pod,
             "DELETE pods": self._remove_pod,
             "TerminateInstances": self._terminate,
@@ -102,16 +101,6 @@ class Witness:
             staying = invariants.staying(self._kube.list("nodeclaims"), self._deleted_nodes)
             limit = int(self._pool()["spec"]["limits"]["cpu"])
             self._creations.append((name(json.loads(reply.body)), staying, limit))
-        return reply
-
-    def _delete_claim(self, call: Call, send: Send) -> Reply | None:
-        claim = self._kube.get("nodeclaims", call.name)
-        if call.function != "disruption" or not claim or not invariants.is_chosen(claim):
-            return send(call)
-        node = claim["status"]["nodeName"]
-        pods = self._pods_on(node)
-        if succeeded(reply := send(call)):
-            self._seen += invariants.none_protected(node, pods)
         return reply
 
     def _remove_pod(self, call: Call, send: Send) -> Reply | None:
