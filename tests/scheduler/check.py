@@ -87,15 +87,16 @@ class Check:
         stranded = {o.likeness(pending[each["pod"]]): each for each in plan["unschedulable"]}
         for each in stranded.values():
             pod, reason = pending[each["pod"]], each["reason"]
-            # The scheduler would accept it on a node to which its volume cannot attach.
-            if "shares a ReadWriteOnce volume" in reason and _claim_names(pod) & attached.keys():
-                continue
+            # Where one of its volumes is attached already, no other node will do.
+            holders = [attached[name] for name in _claim_names(pod) & attached.keys()]
             self.counts["unschedulable pods tried"] += 1
             # One more pod can leave a planned node too few instance types.
-            if nodes := set(self.judge.ask(pod).nodes) - (
+            if nodes := set(self.judge.ask(pod).nodes).intersection(*holders) - (
                 bounded if "minValues" in reason else set()
             ):
                 yield f"stranded: {each['pod']} fits {sorted(nodes)}, yet: {reason}"
+                continue
+            if holders:
                 continue
             is_excused = EXCUSES.search(reason)
             open_pools = [pool for pool in pools.values() if not (is_excused and _has_bounds(pool))]
