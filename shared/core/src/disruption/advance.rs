@@ -239,7 +239,7 @@ fn commit<'a>(pass: &mut Pass<'a>, moves: &[Cleared<'a>], plan: &Plan) {
         let held = replacements.iter().filter_map(|it| it.node).filter(|node| node.is_held());
         job.actions.extend(held.map(|node| Action::EditNode(node.name.clone(), NodeEdit::Open)));
         for (member, permit) in members.iter().zip(permits) {
-            let (seats, deferred) = (destinations.seats_of(member), deferred.next().unwrap_or_default());
+            let (seats, deferred) = (destinations.seats_of(member), deferred.next());
             let record = Record { seats, deferred, ..(*record).clone() };
             job.interruptions.extend(due::interruption(member, record.reason, now));
             job.actions.push(hand_to_drain(member, record.reason, *permit, now, |claim| record.write_to(claim)));

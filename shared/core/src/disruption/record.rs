@@ -41,8 +41,9 @@ pub(super) struct Record {
     pub needs_room: bool,
     /// Dollars an hour, for the whole move.
     pub saving: f64,
-    #[serde(skip_serializing_if = "Deferred::is_empty")]
-    pub deferred: Deferred,
+    /// `None` until the first round of evictions has been chosen.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub deferred: Option<Deferred>,
 }
 
 /// The pods that a drain must not evict yet, as `namespace/name`.
@@ -55,8 +56,8 @@ pub(crate) struct Deferred {
 }
 
 impl Deferred {
-    pub fn of(claim: &NodeClaim) -> Self {
-        Record::of(claim).unwrap_or_default().deferred
+    pub fn of(claim: &NodeClaim) -> Option<Self> {
+        Record::of(claim)?.deferred
     }
 
     pub fn is_empty(&self) -> bool {
@@ -74,6 +75,11 @@ impl Record {
     pub fn of(claim: &NodeClaim) -> Option<Self> {
         let read = serde_json::from_str(claim.annotation(ANNOTATION)?).ok();
         Some(read.filter(|record: &Self| record.version == VERSION).unwrap_or_default())
+    }
+
+    /// For a drain that began with no move.
+    pub fn for_drain(claim: &NodeClaim, reason: Reason) -> Self {
+        Self { version: VERSION, id: claim.name().into(), reason, claims: 1, needs_room: true, ..Self::default() }
     }
 
     pub fn write_to(&self, claim: &mut NodeClaim) {

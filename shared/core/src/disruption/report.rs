@@ -7,7 +7,7 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::fleet::Member;
 use super::pass::{Pass, must_go};
-use super::record::Record;
+use super::record::{self, Deferred, Record};
 use super::{Blocked, Cause, Decision, Reason, drift};
 use crate::api::annotations::{DO_NOT_DISRUPT, DO_NOT_REPAIR};
 use crate::api::condition::DRAINED;
@@ -83,10 +83,10 @@ fn report_on(pass: &mut Pass, member: &Member) {
     let (now, deferred, decision) = (pass.now, pass.deferred.remove(member.name()), &mut pass.decision);
     let blocked = decision.stays.get(member.node_name());
     let mut claim = Cow::Borrowed(&*member.claim);
-    if let Some((record, deferred)) =
-        member.record.as_ref().zip(deferred).filter(|(record, new)| record.deferred != *new)
-    {
-        Record { deferred, ..record.clone() }.write_to(claim.to_mut());
+    if let Some(leaving) = member.leaving.filter(|_| deferred.is_some() && deferred != Deferred::of(member.stored)) {
+        let record = member.record.clone().filter(|it| it.version == record::VERSION);
+        Record { deferred, ..record.unwrap_or_else(|| Record::for_drain(member.stored, leaving.reason)) }
+            .write_to(claim.to_mut());
     }
     // It outlasts a move that fails, so that a node whose moves keep failing raises the alarm too.
     if member.record.is_none() {

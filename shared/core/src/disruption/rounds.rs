@@ -14,6 +14,7 @@ use super::fleet::Member;
 use super::pass::Pass;
 use super::record::{Deferred, is_forced};
 use super::{upkeep, workloads};
+use crate::gate::Pace;
 use crate::plan::{HostId, Plan};
 use crate::resources::{CPU, MEMORY, Resources};
 use crate::snapshot::{PodId, PodRecord};
@@ -27,8 +28,12 @@ const SOON: SignedDuration = SignedDuration::from_secs(1);
 /// Brings the drains that are under way up to date. Call it before any plan but the provisioner's is adopted.
 pub(super) fn advance_all(pass: &mut Pass) {
     let mut waves: BTreeMap<Timestamp, Vec<_>> = BTreeMap::new();
-    for member in pass.members.iter().filter(|it| it.is_reversible() && !pass.is_taken(it)) {
-        waves.entry(member.stored.draining_since().unwrap_or(pass.now)).or_default().push(member);
+    let is_paced = |it: &&Member| {
+        it.leaving.is_some_and(|it| it.is_started && it.reason.rule().pace != Pace::Unlimited)
+            && evictable(it).next().is_some()
+    };
+    for member in pass.members.iter().filter(is_paced).filter(|it| !pass.is_taken(it)) {
+        waves.entry(member.stored.leaving_since().unwrap_or(pass.now)).or_default().push(member);
     }
     for (began, wave) in waves {
         let deferred = next_round(pass, &wave, &pass.pending, Some(began));
@@ -36,7 +41,8 @@ pub(super) fn advance_all(pass: &mut Pass) {
             if !deferred.is_empty() {
                 pass.poll_since(began, SOON);
             }
-            pass.decision.paces_drains |= !deferred.is_empty() || !Deferred::of(member.stored).is_empty();
+            pass.decision.paces_drains |=
+                !deferred.is_empty() || Deferred::of(member.stored).is_none_or(|it| !it.is_empty());
             pass.deferred.insert(member.name(), deferred);
         }
     }
@@ -62,7 +68,7 @@ fn evictable<'a>(member: &Member<'a>) -> impl Iterator<Item = Pod<'a>> {
 fn next_round<'a>(pass: &Pass<'a>, wave: &[&'a Member<'a>], plan: &Plan, began: Option<Timestamp>) -> Vec<Deferred> {
     let (mut released, mut waiting) = (Vec::new(), Vec::new());
     for member in wave {
-        let before = began.and(member.record.as_ref()).map(|record| &record.deferred);
+        let before = began.and(member.record.as_ref()).and_then(|record| record.deferred.as_ref());
         for (id, pod) in evictable(member) {
             let is_released = before.is_some_and(|it| it.cause_for(&pod.full_name()).is_none());
             if is_released { released.push((id, pod)) } else { waiting.push((id, pod)) }

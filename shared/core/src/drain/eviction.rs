@@ -6,7 +6,7 @@ use k8s_openapi::api::core::v1::Pod;
 use super::replacements::Shortfall;
 use super::{Facts, Pass, deadline, instance, is_ready, pods};
 use crate::disruption::{Deferred, is_forced};
-use crate::gate::{self, Blocked, Deadline, Eviction, Permit, Reason, Step, budget};
+use crate::gate::{self, Blocked, Cause, Deadline, Eviction, Pace, Permit, Reason, Step, budget};
 use crate::{duration, pod};
 
 /// A pod is let go this long before it would be deleted, so that it is evicted within its budget if it can be.
@@ -22,7 +22,8 @@ pub(super) struct Evictions {
     /// Whether a pod gains by waiting for room: its node works, and has a claim to note the replacements on.
     can_wait: bool,
     shortfall: Option<Shortfall>,
-    deferred: Deferred,
+    /// `None` while every pod waits for disruption to choose the first round.
+    deferred: Option<Deferred>,
 }
 
 impl Evictions {
@@ -43,7 +44,10 @@ impl Evictions {
             has_own_deadline: pass.deadline.is_some() && pass.deadline == grace_period_end,
             can_wait: is_serving && claim.is_some(),
             shortfall: claim.and_then(|claim| Shortfall::of(claim, facts.starting)),
-            deferred: claim.map(Deferred::of).unwrap_or_default(),
+            deferred: match claim.filter(|_| reason.rule().pace != Pace::Unlimited) {
+                Some(claim) if claim.draining_since().is_none() && reason.rule().is_by_choice => Deferred::of(claim),
+                claim => Some(claim.and_then(Deferred::of).unwrap_or_default()),
+            },
         }
     }
 
@@ -69,7 +73,9 @@ impl Evictions {
                 Some(shortfall) => Some(!shortfall.takes(pod)),
                 None => None,
             },
-            deferred: self.deferred.cause_for(&pods::full_name(pod)).filter(|_| needs_room && !is_stopping),
+            deferred: (self.deferred.as_ref())
+                .map_or(Some(Cause::WorkloadMoving), |it| it.cause_for(&pods::full_name(pod)))
+                .filter(|_| needs_room && !is_stopping),
             is_protected: pod::is_protected(pod, now),
             is_unowned: pod::is_unowned(pod) && pod::is_reschedulable(pod) && !super::has_successor(pod),
             is_ready: !pod::is_unready(pod),

@@ -84,7 +84,9 @@ impl Simulation {
         held.iter().for_each(|name| self.edit_node(name, |node| *node = crate::steering::lifted(node, now)));
 
         let leaving = self.snapshot.claims.iter().filter(|claim| self.snapshot.is_leaving(Some(claim), None));
-        for (name, deferred) in leaving.map(|it| (it.name().to_owned(), Deferred::of(it))).collect::<Vec<_>>() {
+        for (name, deferred) in
+            leaving.map(|it| (it.name().to_owned(), Deferred::of(it).unwrap_or_default())).collect::<Vec<_>>()
+        {
             if self.evict_from(&name, &deferred) {
                 continue;
             }

@@ -133,3 +133,14 @@ fn the_revisions_of_a_deployment_are_one_workload() {
     scene.successors = Successors::Refused;
     assert_eq!(ready(&scene.run(3600)), 1);
 }
+
+#[test]
+fn a_drain_whose_claim_is_deleted_already_keeps_the_last_ready_replica_too() {
+    let scene = Scene::new(NO_CONSOLIDATION).nodes(2, "c6a.large").pods(2, "n0", "");
+    let mut scene = wanting(scene, 2);
+    let claim = scene.claim("n0");
+    claim.metadata.deletion_timestamp.clone_from(&claim.metadata.creation_timestamp);
+    claim.annotate(crate::api::annotations::DEPARTURE_REASON, "expired");
+    scene.successors = Successors::Refused;
+    assert_eq!(ready(&scene.looked().run(600)), 1);
+}

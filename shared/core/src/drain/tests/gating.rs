@@ -213,3 +213,11 @@ fn only_a_warned_node_is_drained_without_its_taint_and_then_spares_successors() 
     assert!(is_optional(warned()) && !is_optional(running().claim_deleted()) && !is_optional(draining("drifted")));
     assert_eq!(warned().pod("new", [json!({"metadata": {"creationTimestamp": at(5)}})]).removes(6), ["evict web"]);
 }
+
+#[test]
+fn a_stored_drain_that_has_no_rounds_yet_waits_for_them() {
+    let stored = || running().claim_deleted().annotate(DEPARTURE_REASON, "drifted".into());
+    assert!(stored().removes(DAY).is_empty());
+    let record = json!({"version": 1, "claims": 1, "needsRoom": true, "deferred": {}});
+    assert_eq!(stored().annotate("joiner/move", record.to_string()).removes(DAY), ["evict web"]);
+}
