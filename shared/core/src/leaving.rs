@@ -7,7 +7,7 @@ use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::core::v1::Node;
 use kube_core::ResourceExt;
 
-use crate::api::annotations::{DEPARTURE_REASON, DRAINING_SINCE};
+use crate::api::annotations::{DEPARTURE_REASON, DRAINING_SINCE, PODS_EVICTED};
 use crate::api::condition::{DRAINED, REGISTERED};
 use crate::api::{NodeClaim, NodePool};
 use crate::gate::Reason;
@@ -81,7 +81,7 @@ impl Leaving {
         let by_user = (node.is_deleting && !with_owner) || (claim.is_deleting() && !with_pool);
         let recorded = claim.annotation(DEPARTURE_REASON).map(reason_in);
         if claim.draining_since().is_some() {
-            // The drain deletes both objects itself, but only once the pods that matter have gone.
+            let by_user = by_user && claim.annotation(PODS_EVICTED).is_none();
             let reason = recorded.filter(|reason| !by_user || !reason.rule().is_by_choice);
             Some(started(reason.unwrap_or(Reason::Deleted)))
         } else if with_pool && !by_user && recorded.is_none() && claim.condition(DRAINED).is_none() {

@@ -18,6 +18,8 @@ pub mod annotations {
     pub const DEPARTURE_REASON: &str = "joiner/departure-reason";
     /// When a move began to drain the claim's node. The claim is deleted afterwards, so the move can still be undone.
     pub const DRAINING_SINCE: &str = "joiner/draining-since";
+    /// That such a drain has evicted the pods, so that the deletions which follow are its own and no user's.
+    pub const PODS_EVICTED: &str = "joiner/pods-evicted";
     /// On a NodePool: no pod is evicted by choice.
     pub const PAUSED: &str = "joiner/paused";
     /// On the claim of a deleted pool: its node goes though its pods have no room.

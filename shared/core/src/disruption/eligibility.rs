@@ -23,7 +23,11 @@ const SHORTEST_PAUSE: SignedDuration = SignedDuration::from_secs(10);
 
 /// Whether a move may begin with the member, leaving room and the budgets aside. If not, the decision says why.
 pub(super) fn may_begin<'a>(pass: &mut Pass<'a>, member: &Member<'a>, reason: Reason) -> bool {
-    if pass.is_taken(member) {
+    // A deleted pool's node goes for that reason, unless another is more pressing.
+    let goes_with_pool = member.leaving.is_some_and(|it| !it.is_started)
+        && !is_urgent(reason)
+        && !matches!(reason, Reason::PoolDeleted | Reason::Replicas);
+    if pass.is_taken(member) || goes_with_pool {
         return false;
     }
     let obstacle = state_obstacle(pass, member, reason)
@@ -144,8 +148,9 @@ pub(super) fn policy_obstacle(pass: &Pass, member: &Member, reason: Reason) -> O
     let needs_own_pool = reason.is_consolidation() || matches!(reason, Reason::Drifted | Reason::Replicas);
     let Some(pool) = member.pool else {
         // A pool that is missing may only be unreadable, and paused.
-        let has_lost_pool =
-            member.stored.pool_name().is_some() && matches!(reason, Reason::Expired | Reason::Unhealthy);
+        let has_lost_pool = member.stored.pool_name().is_some()
+            && member.leaving.is_none()
+            && matches!(reason, Reason::Expired | Reason::Unhealthy);
         return (needs_own_pool || has_lost_pool).then(|| Cause::NodePool.because("It has no NodePool"));
     };
     let name = pool.name();

@@ -7,12 +7,12 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 use super::policy::{Pool, Pools};
-use super::record::Record;
+use super::record::{Record, began_after_deletion};
 use super::{Action, Blocked, Cause, Facts, Reason};
 use crate::api::annotations::DO_NOT_DISRUPT;
 use crate::api::{NodeClaim, Notice, NoticeType, taints};
 use crate::catalog::CapacityType;
-use crate::gate::{PodObstacles, Protection};
+use crate::gate::{Pace, PodObstacles, Protection};
 use crate::launch::PRICE_ANNOTATION;
 use crate::leaving::Leaving;
 use crate::snapshot::{NodeRecord, PodId, PodRecord, Snapshot};
@@ -138,12 +138,10 @@ impl<'a> Member<'a> {
 
     /// Whether a move is draining it, and can still be undone.
     pub fn is_reversible(&self) -> bool {
-        let is_by_move =
-            |it: Leaving| self.record.is_some() && !matches!(it.reason, Reason::Deleted | Reason::Interrupted);
+        let can_stay = |record| !self.stored.is_deleting() || began_after_deletion(self.stored, record);
         self.stored.draining_since().is_some()
-            && self
-                .leaving
-                .is_some_and(|it| is_by_move(it) && (!self.stored.is_deleting() || it.reason == Reason::PoolDeleted))
+            && self.record.as_ref().is_some_and(can_stay)
+            && self.leaving.is_some_and(|it| it.reason.rule().pace != Pace::Unlimited)
             && self.reschedulable().any(|(_, pod)| pod.is_evictable)
     }
 

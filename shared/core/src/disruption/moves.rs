@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use super::fleet::Member;
 use super::pass::Pass;
-use super::record::Record;
+use super::record::{Record, began_after_deletion};
 use super::{Reason, due, eligibility, static_pools};
 use crate::api::condition::DRIFTED;
 use crate::gate::budget;
@@ -52,8 +52,7 @@ pub(super) fn lapse<'a>(pass: &Pass<'a>, member: &Member<'a>, record: &Record) -
         }
         Reason::Maintenance if due::maintenance(member, pass.now).is_none() => "no longer faces maintenance",
         Reason::Replicas if static_pools::is_short(pass, member) => "is wanted by its pool again",
-        // The claim's deletion makes it one of a deleted pool, with that reason's own pace.
-        reason if reason != Reason::PoolDeleted && member.leaving.is_some_and(|it| !it.is_started) => {
+        _ if member.leaving.is_some_and(|it| !it.is_started) && !began_after_deletion(member.stored, record) => {
             "was deleted with its pool"
         }
         _ => return None,

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Cause, Reason};
 use crate::api::annotations::{
-    DEPARTURE_REASON, DRAINING_SINCE, FORCE_DELETE, SURGE_SINGLE_REPLICAS, TERMINATION_TIMESTAMP,
+    DEPARTURE_REASON, DRAINING_SINCE, FORCE_DELETE, PODS_EVICTED, SURGE_SINGLE_REPLICAS, TERMINATION_TIMESTAMP,
 };
 use crate::api::condition::DRAINED;
 use crate::api::{NodeClaim, taints};
@@ -100,15 +100,20 @@ pub(crate) fn forget_move(claim: &mut NodeClaim) {
         claim.remove_annotation(TERMINATION_TIMESTAMP);
         claim.remove_condition(DRAINED);
     }
-    [ANNOTATION, DRAINING_SINCE, DEPARTURE_REASON, SURGE_SINGLE_REPLICAS]
+    [ANNOTATION, DRAINING_SINCE, PODS_EVICTED, DEPARTURE_REASON, SURGE_SINGLE_REPLICAS]
         .iter()
         .for_each(|it| claim.remove_annotation(it));
     Replacements::remove_from(claim);
 }
 
-/// When the claim's drain began. That of a deleted pool has a deletion timestamp long before.
+/// When the claim's drain began. That of a deleted pool may have been deleted before its move.
 fn committed_at(claim: &NodeClaim, record: &Record) -> Option<Timestamp> {
-    if record.reason == Reason::PoolDeleted { claim.draining_since() } else { claim.leaving_since() }
+    claim.draining_since().or(claim.leaving_since().filter(|_| !began_after_deletion(claim, record)))
+}
+
+pub(super) fn began_after_deletion(claim: &NodeClaim, record: &Record) -> bool {
+    let deleted = claim.metadata.deletion_timestamp.as_ref();
+    record.reason == Reason::PoolDeleted || deleted.is_some_and(|time| time.0 < record.began)
 }
 
 /// Whether the claim is in a move that has been neither committed nor undone.

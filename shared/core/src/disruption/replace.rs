@@ -52,7 +52,7 @@ fn replace<'a>(pass: &mut Pass<'a>, reason: Reason, mut queue: VecDeque<&'a Memb
             // Its replacement has failed once, and it can wait for no other.
             begin::without_room(pass, reason, first, Some(&Cause::NoRoom.because("Its replacement failed")));
             queue.pop_front();
-        } else if let Some(pool) = first.pool.filter(|_| first.is_static() && reason != Reason::NoClaim) {
+        } else if let Some(pool) = first.pool.filter(|_| first.is_static()) {
             match static_pools::replacement(pass, pool) {
                 Ok(claim) => begin::one_for_one(pass, reason, first, claim),
                 Err(stay) if stay.cause == Cause::NoRoom => end_first_or_keep(pass, first, reason, stay),
@@ -60,7 +60,7 @@ fn replace<'a>(pass: &mut Pass<'a>, reason: Reason, mut queue: VecDeque<&'a Memb
             }
             queue.pop_front();
         } else {
-            let others = queue.iter().copied().filter(|member| !member.is_static() || reason == Reason::NoClaim);
+            let others = queue.iter().copied().filter(|member| !member.is_static());
             let group = pass.allowances.first_allowed(others, reason, if needs_plan { size } else { 1 });
             let settled = try_group(pass, reason, &group);
             queue.retain(|member| !settled.contains(&member.name()));

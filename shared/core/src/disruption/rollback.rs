@@ -6,7 +6,7 @@ use super::fleet::Member;
 use super::moves::{self, Move};
 use super::pass::Pass;
 use super::record::{Record, forget_move};
-use super::{Action, Blocked, Cause, NodeEdit, Reason, Stage, backoff, eligibility, upkeep};
+use super::{Action, Blocked, Cause, NodeEdit, Reason, Stage, backoff, due, eligibility, upkeep};
 use crate::api::annotations::DEPARTURE_REASON;
 use crate::api::condition::DISRUPTION_REASON;
 use crate::api::{Notice, NoticeType, taints};
@@ -14,6 +14,7 @@ use crate::gate::{self, Ending, Step};
 use crate::leaving::is_closed_for_drain;
 use crate::plan::Plan;
 
+const LONGEST_STALL: SignedDuration = SignedDuration::from_mins(20);
 const AFTER_A_ROLLBACK: SignedDuration = SignedDuration::from_secs(15);
 
 /// Why a move is undone.
@@ -63,7 +64,8 @@ pub(super) fn stop_drains(pass: &mut Pass) {
         });
         let ruled_out = eligibility::policy_obstacle(pass, member, reason).filter(|it| it.cause == Cause::Policy);
         let undo = refusal.or(ruled_out).map(Undo::from).or_else(|| closed_budget(pass, member, reason));
-        if let Some(undo) = undo.or_else(|| moves::lapse(pass, member, record).map(Undo::from)) {
+        let message = || moves::lapse(pass, member, record).or_else(|| stall(pass, member, record));
+        if let Some(undo) = undo.or_else(|| message().map(Undo::from)) {
             roll_back(
                 pass,
                 &Move { record, members: vec![member], is_partly_drained: true, replacements: Vec::new() },
@@ -71,6 +73,18 @@ pub(super) fn stop_drains(pass: &mut Pass) {
             );
         }
     }
+}
+
+/// A drain that cannot go on keeps its node idle, and its place in the pool's pace from repairs.
+fn stall(pass: &Pass, member: &Member, record: &Record) -> Option<String> {
+    let (now, deferred) = (pass.now, record.deferred.as_ref()?);
+    let is_long = now.duration_since(member.stored.draining_since()?) > LONGEST_STALL;
+    let mut pods =
+        member.reschedulable().map(|(_, pod)| pod).filter(|pod| is_long && !pass.facts.snapshot.is_pinned(pod, now));
+    let waiting = pods.find(|pod| deferred.cause_for(&pod.full_name()).is_some())?;
+    let message =
+        format!("pod {} has waited {LONGEST_STALL:#} for room or for earlier successors", waiting.full_name());
+    due::deadline(member, record.reason, now).is_none().then_some(message)
 }
 
 pub(super) fn closed_budget(pass: &Pass, member: &Member, reason: Reason) -> Option<Undo> {

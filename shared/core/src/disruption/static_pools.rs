@@ -1,12 +1,15 @@
 //! Keeps each static pool at its `replicas`.
 
+use std::collections::HashSet;
+
 use super::fleet::Member;
 use super::pass::Pass;
 use super::policy::Pool;
 use super::{Action, Blocked, Cause, Reason, Stage, advance, begin, eligibility};
+use crate::api::condition::REGISTERED;
 use crate::api::{NodeClaim, Notice};
 use crate::resources::NODES;
-use crate::{gate, plan};
+use crate::{gate, labels, launch, plan};
 
 /// The rest follow in later looks, which bounds what a mistyped number buys before anybody can see it.
 const MOST_ADDED: usize = 100;
@@ -23,9 +26,15 @@ pub(super) fn scale(pass: &mut Pass) {
                 .members
                 .iter()
                 .filter(|it| it.is_leaving() && pass.is_taken(it) && it.stored.pool_name() == Some(pool.name()));
-            let missing = replicas(pool).saturating_sub(members.len() + returning.count());
+            let missing = replicas(pool).saturating_sub(members.len() + returning.count() + unclaimed(pass, pool));
             grow(pass, pool, missing);
-            shrink(pass, members, replicas(pool));
+            // Until a restored claim has found its node, it would pass for one that was never launched.
+            let is_restoring = |it: &&Member| {
+                launch::awaits_adoption(it.stored) || (!it.claim.is_true(REGISTERED) && it.has_pods_to_move())
+            };
+            if !members.iter().any(is_restoring) {
+                shrink(pass, members, replicas(pool));
+            }
         }
     }
 }
@@ -61,6 +70,18 @@ fn replicas(pool: &Pool) -> usize {
 fn counted<'a>(pass: &Pass<'a>, pool: &Pool) -> Vec<&'a Member<'a>> {
     let own = pass.members.iter().filter(|member| member.claim.pool_name() == Some(pool.name()));
     own.filter(|member| !member.is_leaving() && !pass.underway.reserves(member.name())).collect()
+}
+
+/// The pool's nodes that run on without their claims.
+fn unclaimed(pass: &Pass, pool: &Pool) -> usize {
+    let snapshot = pass.facts.snapshot;
+    let claimed: HashSet<_> = snapshot.claims.iter().filter_map(NodeClaim::provider_id).collect();
+    let own =
+        snapshot.nodes.iter().filter(|node| node.labels.get(labels::NODE_POOL).is_some_and(|it| it == pool.name()));
+    own.filter(|node| {
+        node.provider_id.as_deref().is_some_and(|id| !claimed.contains(id)) && !snapshot.is_leaving(None, Some(node))
+    })
+    .count()
 }
 
 /// Nodes that are leaving count against the limit, as do those that this look adds.

@@ -1,7 +1,7 @@
 //! Keeps a claim's conditions true, and notes when its pods last changed.
 
 use jiff::{SignedDuration, Timestamp};
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{OwnerReference, Time};
 use sha2::{Digest, Sha256};
 
 use super::fleet::Member;
@@ -29,6 +29,7 @@ pub(super) fn update(member: &mut Member, facts: Facts, settings: &Settings, now
     if member.is_leaving() {
         return;
     }
+    unblock_deleted_pool(member);
     note_pod_changes(member, now);
     note_pod_left(member, facts);
     backoff::forget_if_lapsed(member, now);
@@ -104,5 +105,15 @@ fn note_pod_left(member: &mut Member, facts: Facts) {
     let is_wanted = member.pool.is_some_and(|pool| pool.waits_for_quiet());
     if is_wanted && last_pod_change(member).is_some_and(|known| left > Some(known)) {
         member.claim.to_mut().status.last_pod_event_time = left.map(Time);
+    }
+}
+
+/// A pool that is deleted in the foreground would wait for its claims, and they for the pool to be applied again.
+fn unblock_deleted_pool(member: &mut Member) {
+    let blocks = |owner: &OwnerReference| owner.kind == "NodePool" && owner.block_owner_deletion == Some(true);
+    let is_blocking = member.claim.metadata.owner_references.iter().flatten().any(blocks);
+    if is_blocking && member.leaving.is_some() && member.pool.is_some_and(|pool| pool.object.is_deleting()) {
+        let owners = member.claim.to_mut().metadata.owner_references.iter_mut().flatten();
+        owners.filter(|owner| blocks(owner)).for_each(|owner| owner.block_owner_deletion = Some(false));
     }
 }

@@ -12,16 +12,14 @@ use crate::gate::{Protection, Reason};
 
 const EXPIRING: &str = "TerminationGracePeriodExpiring";
 
-/// The earlier of the claim's annotation and the end of its `terminationGracePeriod`.
-pub(crate) fn of(claim: &NodeClaim, reason: Reason) -> Option<Timestamp> {
-    end_of_grace_period(claim, reason).into_iter().chain(annotated(claim)).min()
+/// The earlier of the claim's annotation and the end of its `terminationGracePeriod`, for a drain that `began`.
+pub(crate) fn of(claim: &NodeClaim, reason: Reason, began: Option<Timestamp>) -> Option<Timestamp> {
+    end_of_grace_period(claim, reason, began).into_iter().chain(annotated(claim)).min()
 }
 
-pub(super) fn end_of_grace_period(claim: &NodeClaim, reason: Reason) -> Option<Timestamp> {
+pub(super) fn end_of_grace_period(claim: &NodeClaim, reason: Reason, began: Option<Timestamp>) -> Option<Timestamp> {
     let period = claim.grace_period().filter(|_| reason.rule().protection == Protection::UntilGracePeriod)?;
-    let deleted = || Some(claim.metadata.deletion_timestamp.as_ref()?.0);
-    let start = if reason == Reason::Deleted { deleted() } else { claim.leaving_since() };
-    Some(duration::after(start?, period))
+    Some(duration::after(began?, period))
 }
 
 impl NodeClaim {

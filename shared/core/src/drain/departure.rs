@@ -9,6 +9,7 @@ use super::deadline;
 use crate::api::condition::REGISTERED;
 use crate::api::finalizers::has_termination;
 use crate::api::{self, NodeClaim, NodePool, Notice};
+use crate::gate::Reason;
 use crate::labels;
 use crate::leaving::{Leaving, NodeState};
 use crate::node::provider_id;
@@ -85,18 +86,21 @@ impl Departure<'_> {
 
     pub(super) fn deadline(&self) -> Option<Timestamp> {
         match self.claim {
-            Some(claim) => deadline::of(claim, self.leaving.reason),
+            Some(claim) => deadline::of(claim, self.leaving.reason, self.began()),
             None => {
                 self.nodes.iter().filter_map(|node| deadline::written_in(node.metadata.annotations.as_ref()?)).min()
             }
         }
     }
 
-    /// When a move began to drain it, or else when the first of its objects was deleted.
+    /// When a move began to drain it, or a user deleted it.
     pub(super) fn began(&self) -> Option<Timestamp> {
-        // A Node that Kubernetes deleted with an earlier claim may have run on for days.
-        let of_nodes = self.nodes.iter().filter_map(|node| Some(node.metadata.deletion_timestamp.as_ref()?.0));
-        self.claim.and_then(NodeClaim::leaving_since).or(of_nodes.min())
+        let all = self.nodes.iter().map(|node| &node.metadata).chain(self.claim.map(|claim| &claim.metadata));
+        // One that Kubernetes deleted with its owner may have run on for days, so the later deletion counts.
+        let deleted = all.filter_map(|metadata| Some(metadata.deletion_timestamp.as_ref()?.0)).max();
+        let chosen =
+            self.claim.filter(|_| self.leaving.reason != Reason::Deleted).and_then(|claim| claim.draining_since());
+        chosen.or(deleted)
     }
 }
 

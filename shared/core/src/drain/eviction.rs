@@ -6,7 +6,7 @@ use k8s_openapi::api::core::v1::Pod;
 use super::replacements::Shortfall;
 use super::{Facts, Pass, deadline, instance, is_ready, pods};
 use crate::disruption::{Deferred, is_forced};
-use crate::gate::{self, Blocked, Cause, Deadline, Eviction, Pace, Permit, Reason, Step, budget};
+use crate::gate::{self, Blocked, Cause, Deadline, Eviction, Pace, Permit, Reason, Room, Step, budget};
 use crate::{duration, pod};
 
 /// A pod is let go this long before it would be deleted, so that it is evicted within its budget if it can be.
@@ -32,7 +32,8 @@ impl Evictions {
         let pool = facts.pools.iter().find(|pool| claim.is_some_and(|it| it.pool_name() == Some(pool.name())));
         let is_serving =
             pass.departure.nodes.iter().any(|node| is_ready(node)) && !instance::is_down(pass, facts.instance);
-        let grace_period_end = claim.and_then(|claim| deadline::end_of_grace_period(claim, reason));
+        let grace_period_end =
+            claim.and_then(|claim| deadline::end_of_grace_period(claim, reason, pass.departure.began()));
         Self {
             reason,
             began: pass.departure.began().unwrap_or(pass.now),
@@ -49,6 +50,15 @@ impl Evictions {
                 claim => Some(claim.and_then(Deferred::of).unwrap_or_default()),
             },
         }
+    }
+
+    /// The claim's `terminationGracePeriod`, where a pod may have to wait past it for room. Such a pod still has that
+    /// long to stop.
+    pub fn grace_period(&self, pass: &Pass) -> Option<SignedDuration> {
+        pass.departure
+            .claim?
+            .grace_period()
+            .filter(|_| self.has_own_deadline && self.reason.rule().room == Room::Required)
     }
 
     /// Ask once for each pod.

@@ -25,6 +25,7 @@ pub(crate) use surge::has_successor;
 pub use surge::{Inquiry, Surges};
 pub use volumes::Volumes;
 
+use crate::api::annotations::PODS_EVICTED;
 use crate::api::condition::{DRAINED, INSTANCE_TERMINATING};
 use crate::api::{NodePool, finalizers, taints};
 use crate::gate::{self, Cause, Permit, Reason, Step};
@@ -92,12 +93,15 @@ pub fn decide(departure: &Departure, facts: &Facts, now: Timestamp) -> Decision 
             return pass.finish();
         }
     };
-    // A move can be undone for as long as neither object is deleted.
-    let is_reversible = !is_dead
-        && departure.claim.is_some_and(|claim| claim.draining_since().is_some())
-        && !matches!(reason, Reason::Deleted | Reason::Interrupted)
-        && facts.pods.is_none_or(Pods::have_any_to_move)
-        && departure.needs_pods();
+    // A move can be undone for as long as its node has pods to evict, and so deletes nothing until then.
+    let is_in_move =
+        departure.claim.is_some_and(|it| it.draining_since().is_some() && it.annotation(PODS_EVICTED).is_none())
+            && !matches!(reason, Reason::Deleted | Reason::Interrupted);
+    let is_reversible =
+        is_in_move && !is_dead && departure.needs_pods() && facts.pods.is_none_or(Pods::have_any_to_move);
+    if is_in_move && !is_reversible {
+        pass.act(Action::AnnotateClaim { key: PODS_EVICTED, value: "true".into() });
+    }
     if departure.claim.is_some_and(|claim| !claim.is_deleting()) && !is_reversible {
         if !is_dead {
             close_nodes(&mut pass, permit);

@@ -39,16 +39,29 @@ pub(super) fn remove(pass: &mut Pass, facts: &Facts, was_closed: bool) -> Option
     let has_clients = pods.unreadable > 0 || remaining.iter().any(|pod| group(pod) != Group::NodeService);
     let keeps_services = (has_clients && !volumes::is_too_late(pass)) || volumes::are_awaited(pass, facts);
     let is_kept = |pod: &Pod| keeps_services && group(pod) == Group::NodeService && !pod::is_terminating(pod);
-    let deadline = pass.deadline;
-    let is_late = |pod: &Pod| deadline.is_some_and(|deadline| is_due(pod, deadline, now)) && !is_kept(pod);
+    let mut evictions = Evictions::new(pass, facts);
+    let (node_deadline, grace_period) = (pass.deadline, evictions.grace_period(pass));
+    let deadline_of = |pod: &Pod| {
+        let own = grace_period.map(|period| match deleted_at(pod) {
+            Some(deleted) => duration::after(deleted, period),
+            None => duration::after(now, period.min(SignedDuration::from_secs(pod::grace_seconds(pod).into()))),
+        });
+        node_deadline.max(own)
+    };
+    // Pods that wait for room past the deadline still need their node's daemons.
+    let keeps_daemons = grace_period.is_some() && remaining.iter().any(|pod| pod::is_reschedulable(pod));
+    let is_late = |pod: &Pod| {
+        node_deadline.is_some_and(|deadline| is_due(pod, deadline, now))
+            && !is_kept(pod)
+            && !(keeps_daemons && pod::belongs_to_its_node(pod))
+    };
     // A pod that cannot be read may belong to the first group.
-    let groups = remaining.iter().filter(|pod| !is_late(pod)).map(|pod| group(pod));
+    let groups = remaining.iter().filter(|pod| keeps_daemons || !is_late(pod)).map(|pod| group(pod));
     let first = groups.chain((pods.unreadable > 0).then_some(Group::Ordinary)).min();
     // No pod of a dead node stops, so each group would only wait out the one before.
     let reason = pass.departure.claim.and_then(|claim| claim.condition(DISRUPTION_REASON));
     let is_dead = reason.is_some_and(|it| it.reason == Reason::Unhealthy.as_str())
         && !pass.departure.nodes.iter().any(|node| is_ready(node));
-    let mut evictions = Evictions::new(pass, facts);
     let mut waits_only_for_room = pods.unreadable == 0;
     for &pod in &remaining {
         watch_clock(pass, pod);
@@ -61,7 +74,7 @@ pub(super) fn remove(pass: &mut Pass, facts: &Facts, was_closed: bool) -> Option
         let came_back = !was_closed && pod.metadata.creation_timestamp.as_ref().map(|it| it.0) > pass.departure.began();
         let wait = match verdict {
             Ok(permit) if is_late(pod) => {
-                removals.extend(deadline.and_then(|deadline| deletion(pod, deadline, now, permit)));
+                removals.extend(deadline_of(pod).and_then(|deadline| deletion(pod, deadline, now, permit)));
                 "stopping".into()
             }
             _ if pod::is_terminating(pod) => "stopping".into(),
@@ -69,8 +82,7 @@ pub(super) fn remove(pass: &mut Pass, facts: &Facts, was_closed: bool) -> Option
             Ok(_) if is_kept(pod) && !is_dead => "kept until volumes detach".into(),
             Ok(_) if came_back => "waiting for the node's taint".into(),
             Ok(permit) if permit.overrides_budget() => {
-                let notice =
-                    Notice::normal(pod, "Disrupted", "Deleting the pod, which is not ready on an unhealthy node");
+                let notice = Notice::normal(pod, "Disrupted", "Deleting the pod, whatever its budget or annotations");
                 let grace_seconds = Some(pod::grace_seconds(pod).max(1));
                 removals.push(Removal { pod: pod.object_ref(&()), grace_seconds, notice, permit });
                 "stopping".into()

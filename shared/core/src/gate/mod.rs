@@ -200,7 +200,7 @@ fn protection(reason: Reason, facts: &Start) -> Result<(), Blocked> {
         return stop_for(pods.ready.as_ref());
     }
     stop_for(pods.any.as_ref().filter(|_| !has_deadline))?;
-    stop_for(pods.unowned.as_ref().filter(|_| !must_end && !(reason == Reason::PoolDeleted && facts.is_forced)))
+    stop_for(pods.unowned.as_ref().filter(|_| !(must_end || (reason == Reason::PoolDeleted && facts.is_forced))))
 }
 
 fn drain(reason: Reason, facts: &Drain) -> Result<Permit, Blocked> {

@@ -54,7 +54,10 @@ impl<'a> Census<'a> {
             let is_leaving = reason.is_some();
             places.insert(&node.name, hosts.len());
             let deadline = |reason| {
-                claim.map_or_else(|| drain::written_deadline(&node.annotations), |it| drain::deadline(it, reason))
+                claim.map_or_else(
+                    || drain::written_deadline(&node.annotations),
+                    |it| drain::deadline(it, reason, it.leaving_since()),
+                )
             };
             if reason.and_then(deadline).is_some_and(|deadline| deadline.duration_since(now) <= NOTICE) {
                 with_deadline.insert(node.name.as_str());

@@ -219,3 +219,22 @@ fn a_drifted_node_that_fills_up_before_its_taint_is_replaced_all_the_same() {
     let scene = scene.with(|world| world.bound("late", 1, "a", "requests: {cpu: 3}")).settled();
     assert_eq!((scene.totals.rollbacks, scene.totals.evictions), (0, 2));
 }
+
+#[test]
+fn a_deleted_pools_node_that_fails_its_check_is_replaced_once() {
+    let scene = fleet(5, "").check_failed(4..5).after(120).pool_deleted().after(5);
+    let mut scene = scene.with(|world| world.pool("renamed", "", NO_CONSOLIDATION));
+    assert_eq!(scene.begins(), ["Unhealthy n4 > c6a.large"]);
+    assert_eq!((scene.replace_all(), scene.totals.rollbacks), (1, 0));
+}
+
+#[test]
+fn a_pool_that_is_deleted_in_the_foreground_does_not_wait_for_its_nodes() {
+    let scene = fleet(1, "");
+    let mut pool = scene.snapshot.pools[0].clone();
+    let mut scene = scene.pool_deleted();
+    pool.metadata.deletion_timestamp.clone_from(&scene.claim("n0").metadata.deletion_timestamp);
+    scene.snapshot.pools.push(pool);
+    let owners = scene.looked().claim("n0").metadata.owner_references.clone().unwrap();
+    assert_eq!(owners[0].block_owner_deletion, Some(false));
+}

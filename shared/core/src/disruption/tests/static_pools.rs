@@ -54,3 +54,16 @@ fn it_shrinks_at_its_pace_whatever_the_room() {
     assert_eq!(scene.begins().len(), 1);
     assert_eq!(scene.run(3600).types().len(), 0);
 }
+
+#[test]
+fn its_nodes_count_while_their_claims_are_lost_or_being_restored() {
+    let mut scene = fixed("");
+    let mut claims = std::mem::take(&mut scene.snapshot.claims);
+    assert!(scene.decide().jobs.is_empty());
+    for claim in &mut claims {
+        claim.status = Default::default();
+        claim.annotate(crate::api::annotations::TAGGED, "true");
+    }
+    scene.snapshot.claims = claims;
+    assert!(scene.edit_pool("spec: {replicas: 1}").decide().jobs.is_empty());
+}

@@ -144,3 +144,11 @@ fn a_drain_whose_claim_is_deleted_already_keeps_the_last_ready_replica_too() {
     scene.successors = Successors::Refused;
     assert_eq!(ready(&scene.looked().run(600)), 1);
 }
+
+#[test]
+fn a_drain_that_waits_for_a_successor_in_vain_gives_its_node_back() {
+    let mut scene = wanting(Scene::new("").node("a", "c6a.xlarge").pods(2, "a", ""), 2);
+    scene.successors = Successors::NeverReady;
+    let scene = scene.run(1500);
+    assert_eq!((scene.totals.evictions, scene.tainted(), scene.cause("a")), (1, vec![], Cause::Recovering));
+}

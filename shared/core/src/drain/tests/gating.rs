@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::*;
-use crate::api::annotations::{DEPARTURE_REASON, DRAINING_SINCE, FORCE_DELETE};
+use crate::api::annotations::{DEPARTURE_REASON, DRAINING_SINCE, FORCE_DELETE, PODS_EVICTED};
 use crate::snapshot::PodReader;
 
 const DAY: i64 = 86_400;
@@ -70,7 +70,7 @@ fn a_moves_claim_and_node_are_deleted_only_once_its_pods_have_gone() {
     let mut scene = Scene { pods: None, ..scene };
     assert!(!scene.look(1).actions.iter().any(|action| matches!(action, Action::DeleteClaim(_))));
     let mut scene = scene.only_pod([terminating(30, 30)]);
-    assert!(matches!(scene.look(2).actions[..], [Action::DeleteClaim(_)]));
+    assert!(matches!(scene.look(2).actions[..], [Action::AnnotateClaim { .. }, Action::DeleteClaim(_)]));
 }
 
 #[test]
@@ -100,7 +100,9 @@ fn a_deleted_or_warned_nodes_pod_waits_for_room_as_long_as_it_can() {
 
 #[test]
 fn a_grace_period_overrides_protection_only_for_drift_expiry_and_a_users_deletion() {
-    let is_deleted = |scene: Scene| scene.only_pod([protected()]).grace_period().removes(DAY) == ["delete web in 1"];
+    let is_deleted = |scene: Scene| {
+        scene.only_pod([protected()]).grace_period().removes(DAY).iter().any(|it| it.starts_with("delete web"))
+    };
     assert_eq!(BY_CHOICE.map(|reason| is_deleted(draining(reason))), [false, true, true, false, false, false]);
     assert!(is_deleted(running().claim_deleted()));
 }
@@ -220,4 +222,33 @@ fn a_stored_drain_that_has_no_rounds_yet_waits_for_them() {
     assert!(stored().removes(DAY).is_empty());
     let record = json!({"version": 1, "claims": 1, "needsRoom": true, "deferred": {}});
     assert_eq!(stored().annotate("joiner/move", record.to_string()).removes(DAY), ["evict web"]);
+}
+
+#[test]
+fn the_drains_own_deletion_cuts_no_pods_grace_period_short() {
+    let mut scene = draining("underutilized").grace_period().only_pod([terminating(DAY, DAY)]);
+    scene.look(0);
+    assert!(scene.claim_deleted().node_deleted().removes(7200).is_empty());
+}
+
+#[test]
+fn a_users_deletion_of_a_node_that_was_held_for_days_counts_from_then() {
+    let mut scene = Scene { pools: Vec::new(), ..running() }.claim_deleted().grace_period().only_pod([protected()]);
+    scene.nodes[0].metadata.deletion_timestamp = from(json!(at(DAY)));
+    assert!(scene.removes(DAY + 3500).is_empty());
+    assert_eq!(scene.removes(DAY + 3571), ["delete web in 29"]);
+}
+
+#[test]
+fn a_drifted_nodes_pod_that_waited_for_room_keeps_its_daemons_and_its_time_to_stop() {
+    let scene = || {
+        draining("drifted")
+            .grace_period()
+            .pod("agent", [daemon()])
+            .pod("dns", [daemon(), json!({"spec": {"priorityClassName": "system-node-critical"}})])
+    };
+    assert!(scene().without_room().removes(DAY).is_empty());
+    assert_eq!(scene().removes(DAY), ["delete web in 30"]);
+    let stopping = draining("drifted").grace_period().only_pod([terminating(DAY + 30, 30)]);
+    assert!(stopping.claim_deleted().annotate(PODS_EVICTED, "true".into()).removes(DAY).is_empty());
 }
