@@ -101,6 +101,7 @@ fn request<'r, 'a>(
         || member.stored.pool_name().is_some_and(|name| snapshot.doubts.pools.contains(name));
     let on_node =
         |key| member.node.is_some_and(|it| pod::protects(it.annotations.get(key).map(String::as_str), it.created, now));
+    let starting_successor = pass.starting_successors.get(member.name()).filter(|_| reason.is_consolidation());
     gate::Start {
         is_crd_deleting: snapshot.controls.is_crd_deleting,
         doubt: is_in_doubt.then_some("One of its pods, or a node or claim of its pool, cannot be read"),
@@ -116,7 +117,7 @@ fn request<'r, 'a>(
         has_grace_period: member.claim.grace_period().is_some(),
         has_deadline: reason == Reason::Maintenance && due::deadline(member, reason, now).is_some(),
         is_overdue: reason == Reason::Expired && due::end_of_life(member).is_some_and(|end| end <= now),
-        no_room: pass.unrecovered.get(member.name()).or(no_room),
+        no_room: pass.unrecovered.get(member.name()).or(starting_successor).or(no_room),
         is_at_limit: false,
     }
 }

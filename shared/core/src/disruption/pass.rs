@@ -38,6 +38,8 @@ pub(super) struct Pass<'a> {
     pub workloads: Workloads<'a>,
     /// By claim, a workload of its pods that cannot spare one now.
     pub unrecovered: HashMap<&'a str, Blocked>,
+    /// By claim, a workload that waits for one of its pods to be ready.
+    pub starting_successors: HashMap<&'a str, Blocked>,
     /// The dates of each pool's maintenance, in order.
     pub maintenance: HashMap<Option<&'a str>, Vec<Timestamp>>,
     /// By claim, what each drain that is under way is to keep.
@@ -83,7 +85,9 @@ impl<'a> Pass<'a> {
         let mut history = facts.snapshot.history.clone();
         workloads.forget_recovered(&mut history);
         let (mut unrecovered, mut maintenance) = (HashMap::new(), HashMap::<_, Vec<_>>::new());
+        let mut starting_successors = HashMap::new();
         for member in members.iter().filter(|member| !member.is_leaving()) {
+            starting_successors.extend(workloads.obstacle_to_consolidation(member).map(|it| (member.name(), it)));
             unrecovered.extend(workloads.obstacle(member).map(|blocked| (member.name(), blocked)));
             let date = due::maintenance(member, now).map(|it| it.start);
             date.into_iter().for_each(|date| maintenance.entry(member.stored.pool_name()).or_default().push(date));
@@ -100,6 +104,7 @@ impl<'a> Pass<'a> {
             trouble: Trouble::among(members, now),
             workloads,
             unrecovered,
+            starting_successors,
             maintenance,
             deferred: HashMap::new(),
             rehearsal,

@@ -51,6 +51,12 @@ impl Workload<'_> {
         let has_shrunk = self.ready == self.pods && now.duration_since(at) > TIME_TO_COME_BACK;
         ready.min(self.wanted.unwrap_or(if has_shrunk { 0 } else { ready }))
     }
+
+    fn shortfall(&self, now: Timestamp) -> Option<Blocked> {
+        let (key, ready, expected) = (&self.key, self.ready, self.expected(now));
+        let message = || format!("{key} has not recovered from its last move: {ready} of {expected} pods are ready");
+        (ready < expected).then(|| Cause::Recovering.because(message()))
+    }
 }
 
 impl<'a> Workloads<'a> {
@@ -101,19 +107,23 @@ impl<'a> Workloads<'a> {
         let has_its_turn = member.record.as_ref().is_some_and(|it| self.tainted_moves.contains(it.id.as_str()));
         let mut moving = None;
         for workload in self.serving(member) {
-            let (key, ready, expected) = (&workload.key, workload.ready, workload.expected(self.now));
-            if ready < expected {
-                let message =
-                    format!("{key} has not recovered from its last move: {ready} of {expected} pods are ready");
-                return Some(Cause::Recovering.because(message));
+            let key = &workload.key;
+            if let Some(blocked) = workload.shortfall(self.now) {
+                return Some(blocked);
             }
-            if ready == 1 && workload.has_several_replicas() {
+            if workload.ready == 1 && workload.has_several_replicas() {
                 return Some(Cause::LastReplica.because(format!("It runs the only ready replica of {key}")));
             }
             moving =
                 moving.or(workload.draining.or(workload.tainted.filter(|_| !has_its_turn)).map(|node| (key, node)));
         }
         moving.map(|(key, node)| Cause::WorkloadMoving.because(format!("{key} is being moved off {node} first")))
+    }
+
+    /// A successor that is slow to start would otherwise be evicted for a saving, and have to start over.
+    pub fn obstacle_to_consolidation(&self, member: &Member<'a>) -> Option<Blocked> {
+        let unready = member.reschedulable().filter(|(_, pod)| !pod.is_ready());
+        unready.filter_map(|(_, pod)| self.get(id(pod)?)).find_map(|workload| workload.shortfall(self.now))
     }
 
     /// Whether a pod that the drains of that moment have evicted has yet to be followed by one that has a node.
