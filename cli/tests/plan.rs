@@ -88,7 +88,9 @@ fn dump() -> String {
     let node =
         json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": "a", "labels": labels}, "status": status});
     let spec = json!({"nodeName": "a", "containers": [{"name": "main", "resources": {"requests": {"cpu": "1"}}}]});
-    format!("{node}\n---\n{}", json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "web"}, "spec": spec}))
+    let owner = json!({"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": "web-1", "uid": "1", "controller": true});
+    let metadata = json!({"name": "web", "ownerReferences": [owner]});
+    format!("{node}\n---\n{}", json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec}))
 }
 
 #[test]
@@ -120,6 +122,8 @@ fn explain_says_why_a_node_stays_or_how_it_goes() {
         printed(explain(&kept, "node/a"))
             .contains("a stays. Pod has \"karpenter.sh/do-not-disrupt\" annotation: default/web")
     );
+    let bare = printed(explain(&written("bare.yaml", &dump().replace("ownerReferences", "none")), "a"));
+    assert!(bare.starts_with("a stays") && bare.contains("no owner"), "{bare}");
     assert!(String::from_utf8_lossy(&explain(&free, "node/b").stderr).contains("found no node or NodeClaim b"));
 }
 
