@@ -150,8 +150,8 @@ fn invalid_annotations(member: &Member) -> Vec<Notice> {
 
 fn remember(pass: &Pass, history: &mut History) {
     let in_use: HashSet<_> = pass.members.iter().filter_map(|member| member.stored.pool_name()).collect();
-    history.budgets.extend(pass.pools.iter().map(|(name, pool)| ((*name).to_owned(), budget::sizes(pool.object))));
     history.budgets.retain(|name, _| in_use.contains(name.as_str()));
+    history.budgets.extend(pass.pools.iter().map(|(name, pool)| ((*name).to_owned(), budget::sizes(pool.object))));
     // Once a claim has the time, it need not be kept here.
     let is_news = |member: &&Member| {
         let left = history.pod_left.get(member.node_name());

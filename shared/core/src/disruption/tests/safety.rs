@@ -141,6 +141,16 @@ fn a_deleted_pools_nodes_wait_for_room_and_keep_its_pace() {
 }
 
 #[test]
+fn a_pools_pace_is_noted_before_it_has_nodes_and_is_one_node_if_it_never_was() {
+    let young = Scene::new("spec: {disruption: {budgets: [{nodes: '6'}]}}").looked();
+    assert_eq!(Vec::from_iter(young.snapshot.history.budgets.values()), [&["6"]]);
+
+    let mut unnoted = fleet(30, "").pool_deleted().with(|world| world.pool("renamed", "", NO_CONSOLIDATION));
+    unnoted.snapshot.history.budgets.clear();
+    assert_eq!(unnoted.replace_all(), 1);
+}
+
+#[test]
 fn nothing_goes_while_a_crd_is_being_deleted() {
     let mut scene = Scene::new("").nodes(2, "c6a.large");
     scene.snapshot.controls.is_crd_deleting = true;
