@@ -77,7 +77,8 @@ def node_of(sandbox, claim):
 def fate(sandbox, claim):
     """The reason and deadline of a node that is leaving, or None for one that is untouched."""
     stored = metadata(sandbox, claim)
-    is_tainted = DISRUPTED in node_of(sandbox, claim)["spec"].get("taints", [])
+    taints = node_of(sandbox, claim)["spec"].get("taints", [])
+    is_tainted = any(DISRUPTED.items() <= each.items() for each in taints)
     is_leaving = "deletionTimestamp" in stored or "joiner/draining-since" in stored["annotations"]
     assert is_tainted == is_leaving == (REASON in stored["annotations"])
     deadline = stored["annotations"].get(DEADLINE)

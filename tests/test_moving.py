@@ -108,11 +108,11 @@ def test_each_function_says_once_what_it_would_do_and_writes_nothing(sandbox):
 
     expected = [
         ("housekeeping", "would write the node class's status"),
-        ("housekeeping", "would drain node"),
+        ("housekeeping", "would end instance"),
         ("provisioner", "would create nodeclaim"),
         ("provisioner", "would adopt nodeclaim"),
         ("lifecycle", "would update the node"),
-        ("interruption", "would delete nodeclaim"),
+        ("interruption", "would update nodeclaim"),
         ("termination", "would taint the node"),
         ("disruption", "would mark nodeclaim as drifted"),
     ]

@@ -254,7 +254,9 @@ def test_a_deleted_class_waits_for_its_nodes_and_leaves_nothing(sandbox):
 
     sandbox.aws.fail_next("iam:DeleteInstanceProfile", 99, code="AccessDenied", status=403)
     sandbox.kube.delete("nodepools", "default")
-    wait_for(lambda: not sandbox.kube.list("nodeclaims"), "the claim to go")
+    # Its pod has nowhere else to go, and would keep the node.
+    sandbox.kube.delete("deployments", "web")
+    wait_for(lambda: not sandbox.kube.list("nodeclaims"), "the claim to go", 120)
     sweep(sandbox)
     wait_for_warning(sandbox, "EC2NodeClass", "leaving", "DeleteInstanceProfile")
     sandbox.aws.clear_faults()
