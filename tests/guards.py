@@ -16,7 +16,8 @@ from pathlib import Path
 ROOT = Path(__file__).parent.parent
 GATE = Path("shared/core/src/gate/mod.rs")
 VARIABLE = "JOINER_WITHOUT_GUARD"
-TESTS = ["gate::", "drain::", "garbage::", "disruption::", "--skip", "properties"]
+# The quick ones first.
+MODULES = ["gate::", "drain::", "garbage::", "disruption::tests::safety::", "disruption::"]
 LINE = "std::panic::Location::caller().line().to_string()"
 BYPASS = f'if std::env::var("{VARIABLE}") == Ok({LINE}) {{ return Ok(()); }}'
 
@@ -41,13 +42,17 @@ def compile_copy(folder, source):
     return next(each["executable"] for each in messages if each.get("executable"))
 
 
-def failures(program, line):
+def first_failure(program, line):
+    """Stops there, since a cluster without a guard may never come to rest."""
     environment = {**os.environ, VARIABLE: str(line)}
-    try:
-        done = subprocess.run([program, *TESTS], env=environment, capture_output=True, timeout=600)
-    except subprocess.TimeoutExpired:
-        return ["(the tests hang)"]
-    return sorted(re.findall(r"test (\S+) \.\.\. FAILED", done.stdout.decode()))
+    for module in MODULES:
+        command = [program, module, "--skip", "properties"]
+        with subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, text=True) as run:
+            for text in run.stdout:
+                if failed := re.match(r"test (\S+) \.\.\. FAILED", text):
+                    run.kill()
+                    return failed[1]
+    return None
 
 
 def main():
@@ -56,13 +61,13 @@ def main():
     guards = [(at, text.strip()) for at, text in numbered if re.search(r"(?<!fn )stop_\w+\(", text)]
     with tempfile.TemporaryDirectory() as folder:
         program = compile_copy(Path(folder), source)
-        if broken := failures(program, 0):
-            sys.exit(f"With every guard in place, these fail: {', '.join(broken)}")
+        if broken := first_failure(program, 0):
+            sys.exit(f"With every guard in place, {broken} fails")
         missed = 0
         for line, text in guards:
-            failed = failures(program, line)
+            failed = first_failure(program, line)
             missed += not failed
-            outcome = f"{len(failed)} fail, such as {failed[0]}" if failed else "NO TEST FAILS"
+            outcome = f"{failed} fails" if failed else "NO TEST FAILS"
             print(f"{GATE}:{line}: {text[:70]}\n    {outcome}", flush=True)
     print(f"{len(guards) - missed} of {len(guards)} guards make a test fail when taken out.")
     sys.exit(missed > 0)

@@ -124,10 +124,12 @@ fn a_pod_without_an_owner_is_evicted_only_where_joiner_has_no_choice() {
 
 #[test]
 fn the_pods_that_a_move_defers_stay() {
-    for list in ["lastReady", "later"] {
+    for (list, cause) in [("lastReady", "the last ready replica"), ("later", "waiting for earlier successors")] {
         let record = json!({"version": 1, "claims": 1, "needsRoom": true, "deferred": {list: ["default/web"]}});
         let mut scene = draining("drifted").pod("other", []).annotate("joiner/move", record.to_string());
         assert_eq!(scene.removes(DAY), ["evict other"]);
+        let message = &scene.claims[0].condition(DRAINED).unwrap().message;
+        assert!(format!("{message:?}").contains(cause), "{message:?}");
     }
 }
 
