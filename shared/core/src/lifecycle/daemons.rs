@@ -101,8 +101,13 @@ pub(super) fn await_pods(pass: &mut Pass, node: &Node, facts: &NodeFacts) -> boo
 pub(super) fn review(pass: &mut Pass, facts: &NodeFacts) {
     let ([node], Some(bound)) = (pass.nodes.as_slice(), facts.pods.as_deref()) else { return };
     let noted: BTreeSet<_> = missing_daemon_sets(&pass.claim).collect();
-    let mut lacking = missing(node, bound, facts.daemon_sets);
-    lacking.retain(|each| noted.contains(full_name(each).as_str()));
+    // A taint that came later, such as that of the move which replaces the node, does not bring the pod.
+    let mut untainted = (*node).clone();
+    untainted.spec.iter_mut().for_each(|spec| spec.taints = None);
+    let mut lacking = missing(&untainted, bound, facts.daemon_sets);
+    lacking.retain(|each| {
+        noted.contains(full_name(each).as_str()) && node_should_run_daemon_pod(node, each).should_continue_running
+    });
     let has_no_room = |each: &&DaemonSet| {
         facts.pending_daemon_pods.iter().any(|pod| owns(each, pod) && is_crowded_out(pod, node, bound))
     };

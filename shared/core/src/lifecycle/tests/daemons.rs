@@ -87,6 +87,14 @@ fn a_claim_is_marked_for_as_long_as_its_late_daemon_has_no_room() {
 }
 
 #[test]
+fn the_taint_of_the_move_that_replaces_the_node_leaves_its_mark() {
+    let mut world = with_late_daemon("1", "node-1");
+    world.nodes[0].spec.get_or_insert_default().taints = Some(vec![crate::api::taints::disrupted()]);
+    world.run(4 * MINUTE);
+    assert_eq!(world.claim.annotation(DAEMON_SET_WITHOUT_ROOM), Some("ops/agent"));
+}
+
+#[test]
 fn a_claim_is_not_marked_where_a_new_node_would_not_help() {
     for (cpu, target) in [("100m", "node-1"), ("3", "node-1"), ("1", "node-2")] {
         assert_eq!(with_late_daemon(cpu, target).claim.annotation(DAEMON_SET_WITHOUT_ROOM), None);
