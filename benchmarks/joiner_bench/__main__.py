@@ -8,7 +8,7 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
-from joiner_bench import consolidation, cost, interruption, large, launch, live, planner
+from joiner_bench import consolidation, cost, drains, interruption, large, launch, live, planner
 from joiner_bench.bench import Bench
 from joiner_bench.figures import Figure, format_figures
 from joiner_sandbox.errors import SandboxError
@@ -20,6 +20,7 @@ BENCHMARKS: dict[str, Callable[[Bench], list[Figure]]] = {
     "interruption": interruption.run,
     "launch": launch.run,
     "large": large.run,
+    "drains": drains.run,
     "live": live.run,
     "cost": cost.run,
 }
