@@ -96,7 +96,7 @@ impl<'a> Search<'_, 'a> {
     fn drop_the_hopeless(&mut self) {
         let pass = &mut *self.pass;
         self.queue.retain(|member| {
-            let is_destination = pass.host(member).is_some_and(|host| pass.rehearsal.has_pods_coming(host));
+            let is_destination = pass.has_pods_coming(member, REASON);
             if is_destination && pass.is_free(member) {
                 pass.keep(member, Cause::Nominated.because("It takes the pods of a node that is to be removed"));
             }

@@ -180,7 +180,7 @@ fn wait(pass: &mut Pass, member: &Member, reason: Reason) -> Option<Blocked> {
     }
     let opened = upkeep::initialized_at(member).max(member.node.and_then(hold::opened_at));
     let nominated_until = opened.map(|time| duration::after(time, NOMINATION)).unwrap_or_default();
-    let has_pods_coming = pass.host(member).is_none_or(|host| pass.rehearsal.has_pods_coming(host));
+    let has_pods_coming = pass.host(member).is_none() || pass.has_pods_coming(member, reason);
     if has_pods_coming || member.node.is_some_and(|node| node.is_held()) || pass.now < nominated_until {
         look_again(pass, nominated_until);
         return Some(Cause::Nominated.because("Node is nominated for a pending pod"));

@@ -128,6 +128,15 @@ impl<'a> Pass<'a> {
         members.into_iter().filter_map(|member| self.host(member)).collect()
     }
 
+    /// Planned pods that no longer exist may come back. That is worth a wait if the node goes only for a saving, or if
+    /// they are a move's successors.
+    pub fn has_pods_coming(&self, member: &Member, reason: Reason) -> bool {
+        let waits_for_planned = reason.is_consolidation() || self.underway.influx(member.name()).is_some();
+        self.host(member).is_some_and(|host| {
+            self.rehearsal.has_pods_coming(host) || (waits_for_planned && self.rehearsal.lacks_planned_pods(host))
+        })
+    }
+
     /// Whether no drain, move or job has it yet.
     pub fn is_free(&self, member: &Member) -> bool {
         !member.is_leaving() && member.record.is_none() && !self.is_taken(member)

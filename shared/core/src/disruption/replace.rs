@@ -37,9 +37,7 @@ fn replace<'a>(pass: &mut Pass<'a>, reason: Reason, mut queue: VecDeque<&'a Memb
     let size = (allowed * 3).div_ceil(pass.trials_left().max(1) * 2).max(1);
     while let Some(&first) = queue.front() {
         let needs_plan = !first.is_static() && first.has_pods_to_move();
-        let obstacle = if pass.host(first).is_some_and(|host| pass.rehearsal.has_pods_coming(host))
-            && !is_urgent(reason)
-        {
+        let obstacle = if pass.has_pods_coming(first, reason) && !is_urgent(reason) {
             Some(Cause::Nominated.because("Node is nominated for a pending pod"))
         } else if needs_plan && pass.yields_to_provisioner && !is_urgent(reason) {
             Some(Cause::PendingPods.because("Pods that wait for a node go first"))

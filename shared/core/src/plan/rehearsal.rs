@@ -27,6 +27,8 @@ pub(crate) struct Rehearsal<'a> {
     ids: HashMap<&'a str, HostId>,
     /// The hosts that have pods coming.
     awaiting: FixedBitSet,
+    /// The hosts that lack some of the pods that were planned for them. Those may no longer exist.
+    expecting: FixedBitSet,
     /// The pods of adopted moves whose new place depends on other pods and nodes, and so on later moves.
     dependants: Vec<(HostId, Vec<PodId>)>,
 }
@@ -58,8 +60,9 @@ impl<'a> Rehearsal<'a> {
         census.hosts.sort_by_cached_key(|host| host.name().map(&rank));
         let hosts = || census.hosts.iter().enumerate();
         let ids = hosts().filter_map(|(id, host)| Some((host.name()?, id))).collect();
-        let is_awaiting = |host: &Host| !host.expects.is_empty() || host.pods.iter().any(|pod| pod.node.is_none());
-        let awaiting = hosts().filter(|(_, host)| is_awaiting(host)).map(|(id, _)| id).collect();
+        let those = |test: fn(&Host) -> bool| hosts().filter(|(_, host)| test(host)).map(|(id, _)| id).collect();
+        let awaiting = those(|host| host.pods.iter().any(|pod| pod.node.is_none()));
+        let expecting = those(|host| !host.expects.is_empty());
         Self {
             snapshot,
             market,
@@ -68,6 +71,7 @@ impl<'a> Rehearsal<'a> {
             daemons: daemons::of(snapshot),
             ids,
             awaiting,
+            expecting,
             dependants: Vec::new(),
         }
     }
@@ -188,6 +192,10 @@ impl<'a> Rehearsal<'a> {
 
     pub fn has_pods_coming(&self, id: HostId) -> bool {
         self.awaiting.contains(id)
+    }
+
+    pub fn lacks_planned_pods(&self, id: HostId) -> bool {
+        self.expecting.contains(id)
     }
 
     pub fn free(&self, id: HostId) -> &Resources {

@@ -150,6 +150,19 @@ fn doubt_keeps_a_node() {
 }
 
 #[test]
+fn planned_pods_that_no_longer_exist_delay_only_consolidation() {
+    let opened = |pool| {
+        let mut scene = Scene::new(pool);
+        scene.order("a", "c6a.large");
+        scene.claim("a").annotate("joiner/planned-shapes", "gone=1");
+        scene.after(80)
+    };
+    assert_eq!(opened("").cause("a"), Cause::Nominated);
+    assert_eq!(opened("").drifted().begins(), ["Drifted a"]);
+    assert_eq!(opened("spec: {template: {spec: {expireAfter: 1m}}}").begins(), ["Expired a"]);
+}
+
+#[test]
 fn a_node_without_a_pool_or_that_has_just_opened_stays() {
     let mut scene = lone();
     scene.order("b", "c6a.large");
