@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use futures::{StreamExt, stream};
 use jiff::Timestamp;
 use joiner_cluster::{Cluster, ListParams, Object, UNBOUND_PODS};
-use joiner_core::api::{NodeClaim, annotations, condition};
+use joiner_core::api::{NodeClaim, condition};
 use joiner_core::lifecycle::{self, Decision, NodeFacts};
 use joiner_core::{disruption, drain};
 use joiner_runtime::Invocation;
@@ -81,17 +81,16 @@ impl<'a> Lists<'a> {
     /// By claim name, and as yet without the nodes' pods.
     pub(crate) fn facts(&'a self, view: &'a View, now: Timestamp) -> HashMap<&'a str, NodeFacts<'a>> {
         let failing = lifecycle::failing_daemon_sets(&view.claims, now);
-        let has_deadline = |claim: &NodeClaim| claim.annotation(annotations::TERMINATION_TIMESTAMP).is_some();
-        let is_urgent = view.claims.iter().any(|claim| drain::needs_room(claim) && has_deadline(claim));
-        let facts = |node| NodeFacts {
+        let urgent = lifecycle::urgent_claims(&view.claims, now);
+        let facts = |claim: &NodeClaim, node| NodeFacts {
             daemon_sets: &self.daemon_sets,
             failing_daemon_sets: failing.clone(),
             pending_daemon_pods: &self.pending_daemon_pods,
-            is_urgent,
+            is_urgent: urgent.contains(claim.name()),
             dra_resources: lifecycle::dra_resources(node, &self.device_classes, &self.slices),
             ..NodeFacts::default()
         };
-        self.starting.iter().chain(&self.incomplete).map(|(claim, node)| (claim.name(), facts(node))).collect()
+        self.starting.iter().chain(&self.incomplete).map(|(claim, node)| (claim.name(), facts(claim, node))).collect()
     }
 
     /// Adds the pods where the decision, made without DaemonSets, calls for them. Those not read in time stay unknown.

@@ -11,13 +11,14 @@ use k8s_openapi::api::apps::v1::DaemonSet;
 use k8s_openapi::api::core::v1::{Node, Pod};
 use kube_core::ResourceExt;
 
-use super::{Action, NodeFacts, Pass, reason};
+use super::{Action, NodeFacts, Pass, is_temporary_taint, reason};
 use crate::api::NodeClaim;
 use crate::api::condition::REGISTERED;
+use crate::api::taints::DISRUPTED;
 use crate::daemonset::node_should_run_daemon_pod;
 use crate::resources::Resources;
 use crate::steering::hold;
-use crate::{labels, pod};
+use crate::{drain, labels, pod};
 
 /// On a claim: the DaemonSets that its node was initialised without, as `namespace/name` with commas between.
 const MISSING: &str = "joiner/missing-daemonsets";
@@ -28,6 +29,8 @@ const NOT_BOUND: &str = "DaemonSetPodNotBound";
 const LONG_WAIT: SignedDuration = SignedDuration::from_mins(2);
 /// For a DaemonSet that has failed other nodes already, or while pods are about to lose theirs.
 const SHORT_WAIT: SignedDuration = SignedDuration::from_secs(20);
+/// Nearer to a deadline than this, the long wait could leave too little time to evict.
+const NEAR_DEADLINE: SignedDuration = SignedDuration::from_mins(5);
 
 /// The DaemonSets that the claim's node was initialised without, and still lacks.
 pub fn missing_daemon_sets(claim: &NodeClaim) -> impl Iterator<Item = &str> {
@@ -39,6 +42,15 @@ pub fn failing_daemon_sets(claims: &[NodeClaim], now: Timestamp) -> BTreeSet<&st
     let registered = |claim: &NodeClaim| claim.condition(REGISTERED)?.since();
     let is_late = |claim: &&NodeClaim| registered(claim).is_some_and(|since| now.duration_since(since) >= LONG_WAIT);
     claims.iter().filter(is_late).flat_map(missing_daemon_sets).collect()
+}
+
+/// The starting claims that are to take the pods of a node whose deadline is near.
+pub fn urgent_claims(claims: &[NodeClaim], now: Timestamp) -> BTreeSet<String> {
+    let deadline = |claim: &NodeClaim| drain::written_deadline(claim.metadata.annotations.as_ref()?);
+    let is_pressed = |claim: &&NodeClaim| deadline(claim).is_some_and(|at| at.duration_since(now) < NEAR_DEADLINE);
+    let pressed = claims.iter().filter(|claim| drain::needs_room(claim)).filter(is_pressed);
+    let records: Vec<_> = pressed.filter_map(drain::Replacements::read).collect();
+    records.iter().flat_map(|record| record.claim_names()).map(str::to_owned).collect()
 }
 
 /// Those that belong on the node as it is, its hold aside, and have no pod among those that are `bound` to it.
@@ -101,13 +113,12 @@ pub(super) fn await_pods(pass: &mut Pass, node: &Node, facts: &NodeFacts) -> boo
 pub(super) fn review(pass: &mut Pass, facts: &NodeFacts) {
     let ([node], Some(bound)) = (pass.nodes.as_slice(), facts.pods.as_deref()) else { return };
     let noted: BTreeSet<_> = missing_daemon_sets(&pass.claim).collect();
-    // A taint that came later, such as that of the move which replaces the node, does not bring the pod.
-    let mut untainted = (*node).clone();
-    untainted.spec.iter_mut().for_each(|spec| spec.taints = None);
-    let mut lacking = missing(&untainted, bound, facts.daemon_sets);
-    lacking.retain(|each| {
-        noted.contains(full_name(each).as_str()) && node_should_run_daemon_pod(node, each).should_continue_running
-    });
+    // A passing taint must not clear the mark, least of all that of the move which replaces the node for it.
+    let mut staying = (*node).clone();
+    let taints = staying.spec.iter_mut().flat_map(|spec| &mut spec.taints);
+    taints.for_each(|all| all.retain(|taint| taint.key != DISRUPTED && !is_temporary_taint(taint)));
+    let mut lacking = missing(&staying, bound, facts.daemon_sets);
+    lacking.retain(|each| noted.contains(full_name(each).as_str()));
     let has_no_room = |each: &&DaemonSet| {
         facts.pending_daemon_pods.iter().any(|pod| owns(each, pod) && is_crowded_out(pod, node, bound))
     };

@@ -22,7 +22,7 @@ mod usage;
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Node;
 
-pub use daemons::{DAEMON_SET_WITHOUT_ROOM, failing_daemon_sets, missing_daemon_sets};
+pub use daemons::{DAEMON_SET_WITHOUT_ROOM, failing_daemon_sets, missing_daemon_sets, urgent_claims};
 use decision::Pass;
 pub use decision::{Action, Decision, Step, reason};
 pub use devices::{dra_resources, unregistered_resources, with_dra_resources};

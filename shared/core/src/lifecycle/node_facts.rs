@@ -20,7 +20,7 @@ pub struct NodeFacts<'a> {
     pub failing_daemon_sets: BTreeSet<&'a str>,
     /// The cluster's unbound DaemonSet pods. Read only for an initialised node.
     pub pending_daemon_pods: &'a [Pod],
-    /// Whether some node is draining against a deadline.
+    /// Whether its claim is one of the [`super::urgent_claims`].
     pub is_urgent: bool,
     /// Whether it may be sent pods that are not pending yet, while its volume limit is unknown.
     pub lacks_volume_limit: bool,

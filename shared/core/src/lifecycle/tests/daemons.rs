@@ -37,6 +37,21 @@ fn the_wait_for_a_daemon_is_short_only_if_it_has_failed_other_nodes_or_a_deadlin
 }
 
 #[test]
+fn only_the_replacements_of_a_node_near_its_deadline_are_urgent() {
+    let urgent = |deadline: Option<i64>| {
+        let mut claim = World::held().claim;
+        claim.set_true(REGISTERED, at(0));
+        claim.metadata.deletion_timestamp = Some(Time(at(0)));
+        crate::api::finalizers::add_termination(&mut claim);
+        claim.annotate("joiner/replacements", json!({"claims": {"next": {"web": 1}}}).to_string());
+        let key = crate::api::annotations::TERMINATION_TIMESTAMP;
+        deadline.into_iter().for_each(|seconds| claim.annotate(key, at(seconds).to_string()));
+        Vec::from_iter(urgent_claims(&[claim], at(0)))
+    };
+    assert_eq!([Some(2 * MINUTE), Some(60 * MINUTE), None].map(urgent), [vec!["next"], vec![], vec![]]);
+}
+
+#[test]
 fn a_daemon_for_initialised_nodes_is_waited_for_too() {
     let selector = json!({"nodeSelector": {"karpenter.sh/initialized": "true"}});
     let mut world = World::planned(vec![daemon_set("agent", selector)]);
@@ -87,11 +102,22 @@ fn a_claim_is_marked_for_as_long_as_its_late_daemon_has_no_room() {
 }
 
 #[test]
-fn the_taint_of_the_move_that_replaces_the_node_leaves_its_mark() {
+fn a_passing_taint_leaves_the_mark() {
+    for key in [taints::DISRUPTED, "node.kubernetes.io/not-ready"] {
+        let mut world = with_late_daemon("1", "node-1");
+        world.nodes[0].spec.get_or_insert_default().taints = Some(vec![taint(key)]);
+        world.run(4 * MINUTE);
+        assert_eq!(world.claim.annotation(DAEMON_SET_WITHOUT_ROOM), Some("ops/agent"), "{key}");
+    }
+}
+
+#[test]
+fn a_daemon_that_a_users_taint_keeps_away_is_no_longer_missing() {
     let mut world = with_late_daemon("1", "node-1");
-    world.nodes[0].spec.get_or_insert_default().taints = Some(vec![crate::api::taints::disrupted()]);
+    world.nodes[0].spec.get_or_insert_default().taints = Some(vec![taint("dedicated")]);
     world.run(4 * MINUTE);
-    assert_eq!(world.claim.annotation(DAEMON_SET_WITHOUT_ROOM), Some("ops/agent"));
+    assert_eq!(world.claim.annotation(DAEMON_SET_WITHOUT_ROOM), None);
+    assert_eq!(missing_daemon_sets(&world.claim).count(), 0);
 }
 
 #[test]
