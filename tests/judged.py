@@ -69,7 +69,7 @@ class JudgedCluster:
         )
         return [
             *invariants.nothing_left(self.aws.instances(), claims, nodes),
-            *invariants.every_pod_runs(deployments, pods),
+            *invariants.every_pod_runs(deployments, pods, nodes),
         ]
 
     def check(self, is_final: bool = False) -> Replay:

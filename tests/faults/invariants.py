@@ -91,11 +91,24 @@ def nothing_left(
                 yield f"{name(node)} has the taint {taint['key']}"
 
 
-def every_pod_runs(deployments: list[Object], pods: list[Object]) -> Iterator[str]:
+def is_for_a_lost_node(pod: Object, nodes: list[Object]) -> bool:
+    """The DaemonSet controller does not watch for deleted Nodes. It removes the unbound pod of
+    one only when something else about the DaemonSet changes."""
+    owners = {each["kind"] for each in pod["metadata"].get("ownerReferences", [])}
+    if "DaemonSet" not in owners or "nodeName" in pod["spec"]:
+        return False
+    required = pod["spec"]["affinity"]["nodeAffinity"]
+    (term, *_) = required["requiredDuringSchedulingIgnoredDuringExecution"]["nodeSelectorTerms"]
+    return term["matchFields"][0]["values"][0] not in map(name, nodes)
+
+
+def every_pod_runs(
+    deployments: list[Object], pods: list[Object], nodes: list[Object]
+) -> Iterator[str]:
     for pod in pods:
         if "nodeName" not in pod["spec"] and (node := pod["status"].get("nominatedNodeName")):
             yield f"{name(pod)} is still nominated to {node}"
-        elif not is_running(pod):
+        elif not is_running(pod) and not is_for_a_lost_node(pod, nodes):
             yield f"{name(pod)} does not run"
     running = Counter(pod["metadata"].get("labels", {}).get("app") for pod in pods)
     for each in deployments:

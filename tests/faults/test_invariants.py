@@ -66,10 +66,19 @@ def test_a_stopping_pod_does_not_count_for_its_budget_and_is_not_drained():
 def test_a_pod_that_is_missing_or_still_nominated_is_named():
     web, nominated = {"metadata": {"name": "web"}, "spec": {"replicas": 2}}, pod("Pending")
     nominated["spec"], nominated["status"]["nominatedNodeName"] = {}, "n"
-    assert list(invariants.every_pod_runs([web], [nominated])) == [
+    assert list(invariants.every_pod_runs([web], [nominated], [])) == [
         "p is still nominated to n",
         "web has 1 of 2 pods",
     ]
+
+
+def test_a_daemon_pod_must_run_for_as_long_as_its_node_exists():
+    terms = {"nodeSelectorTerms": [{"matchFields": [{"values": ["n"]}]}]}
+    affinity = {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": terms}}
+    daemon = pod("Pending", ownerReferences=[{"kind": "DaemonSet"}])
+    daemon["spec"] = {"affinity": affinity}
+    assert list(invariants.every_pod_runs([], [daemon], [node()])) == ["p does not run"]
+    assert not list(invariants.every_pod_runs([], [daemon], []))
 
 
 def test_memory_is_that_of_the_busiest_process():

@@ -76,7 +76,7 @@ class Witness:
             )
         return [
             *invariants.nothing_left(self.instances(), claims, nodes),
-            *invariants.every_pod_runs(deployments, pods),
+            *invariants.every_pod_runs(deployments, pods, nodes),
         ]
 
     def __call__(self, call: Call, send: Send) -> Reply | None:
