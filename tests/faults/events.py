@@ -80,22 +80,22 @@ def restore_claims(kube: Kube, backup: list[Object], with_status: bool) -> None:
 
 def new_pods_refused(kube: Kube, policy: str) -> AbstractContextManager[None]:
     probe = ["run", "probe", "--image=pause"]
-    return _refused(kube, policy, "CREATE", "pods", "false", probe)
+    return _refused(kube, policy, ["CREATE"], "pods", "false", probe)
 
 
 def joiners_node_writes_refused(kube: Kube, policy: str) -> AbstractContextManager[None]:
     allowed = "!request.userInfo.username.startsWith('arn:') && !request.dryRun"
     probe = ["label", "nodes", "--all", "probe=yes"]
-    return _refused(kube, policy, "UPDATE", "nodes", allowed, probe)
+    return _refused(kube, policy, ["UPDATE", "DELETE"], "nodes", allowed, probe)
 
 
 @contextmanager
 def _refused(
-    kube: Kube, policy: str, operation: str, resource: str, allowed: str, probe: list[str]
+    kube: Kube, policy: str, operations: list[str], resource: str, allowed: str, probe: list[str]
 ) -> Iterator[None]:
     """`probe` is a kubectl command whose dry run the policy refuses."""
     head = {"apiVersion": "admissionregistration.k8s.io/v1", "metadata": {"name": policy}}
-    rule = {"apiGroups": [""], "apiVersions": ["v1"], "operations": [operation]}
+    rule = {"apiGroups": [""], "apiVersions": ["v1"], "operations": operations}
     constraints = {"resourceRules": [rule | {"resources": [resource]}]}
     spec = {"matchConstraints": constraints, "validations": [{"expression": allowed}]}
     binding = {"policyName": policy, "validationActions": ["Deny"]}

@@ -102,7 +102,15 @@ impl<'a> Steps<'a> {
                 cluster.update(&**before, &**after).await?;
                 tracing::warn!(node, "keeping a node whose claim is being deleted");
             }
-            (Action::DeleteNode(node, permit), _) => cluster.delete(&**node, *permit).await?,
+            // The pods of a node that EC2 is about to take must not wait for a policy that refuses this.
+            (Action::DeleteNode(node, permit), _) => match cluster.delete(&**node, *permit).await {
+                Err(error) if !error.is_outdated() => {
+                    let message = format!("Cannot delete the Node: {error}");
+                    progress.notices.push(Notice::warning(&**node, "FailedTermination", &message));
+                    self.invocation.report(&anyhow::Error::new(error).context("deleting the node"));
+                }
+                outcome => outcome?,
+            },
             // A failure must not keep the other pods from going.
             (Action::HandOver { before, after }, _) => match cluster.update(&**before, &**after).await {
                 Ok(pod) => tracing::info!(node, pod = pod.metadata.name, "started a pod's successor"),
