@@ -24,7 +24,10 @@ pub(super) fn at(pass: &Pass, member: &Member, reason: Reason) -> Option<Timesta
         Reason::Expired => lifetime(member).map(|(start, length)| duration::after(start, length)),
         Reason::Unhealthy => {
             let condition = member.node?.ailment.filter(|_| pass.settings.gates.node_repair).map(|it| it.repair_at);
-            condition.into_iter().chain(FailedCheck::of(member.stored).map(FailedCheck::repair_at)).min()
+            let failed =
+                condition.into_iter().chain(FailedCheck::of(member.stored).map(FailedCheck::repair_at)).min()?;
+            // A node that is down for a scheduled reboot comes back, with its local disks.
+            Some(failed).max(Maintenance::of(member.stored).rebooting_until(pass.now))
         }
         Reason::Maintenance => {
             let start = maintenance(member, pass.now)?.start;

@@ -2,15 +2,18 @@
 
 use std::collections::BTreeMap;
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use super::{Kind, ScheduledEvent};
 use crate::api::NodeClaim;
+use crate::duration;
 
 pub(super) const ANNOTATION: &str = "joiner/scheduled-maintenance";
 const VERSION: u32 = 1;
 const MOST_EVENTS: usize = 16;
+/// From the start of its window, unless EC2 says sooner that it is over.
+const LONGEST_REBOOT: SignedDuration = SignedDuration::from_hours(3);
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -87,15 +90,24 @@ impl Maintenance {
         }
     }
 
-    /// The earliest first. A reboot whose time has passed is over.
+    /// The earliest first. It is too late to move ahead of a reboot whose time has come.
     pub(crate) fn upcoming(&self, now: Timestamp) -> Vec<Scheduled> {
-        let announced = self.health.values().map(|it| (it.starts_at, Kind::ScheduledChange, it.is_reboot));
-        let listed = [(self.not_before, Kind::EventStatus, false), (self.reboot, Kind::EventStatus, true)];
-        let all = announced
-            .chain(listed)
-            .filter_map(|(start, kind, is_reboot)| Some(Scheduled { start: start?, kind, is_reboot }));
-        let mut all: Vec<_> = all.filter(|it| !it.is_reboot || now < it.start).collect();
+        let mut all: Vec<_> = self.all().filter(|it| !it.is_reboot || now < it.start).collect();
         all.sort_by_key(|it| it.start);
         all
+    }
+
+    /// Until when a reboot that has begun may keep the node down.
+    pub(crate) fn rebooting_until(&self, now: Timestamp) -> Option<Timestamp> {
+        let begun = self.all().filter(|it| it.is_reboot && it.start <= now);
+        begun.map(|it| duration::after(it.start, LONGEST_REBOOT)).max()
+    }
+
+    fn all(&self) -> impl Iterator<Item = Scheduled> {
+        let announced = self.health.values().map(|it| (it.starts_at, Kind::ScheduledChange, it.is_reboot));
+        let listed = [(self.not_before, Kind::EventStatus, false), (self.reboot, Kind::EventStatus, true)];
+        announced
+            .chain(listed)
+            .filter_map(|(start, kind, is_reboot)| Some(Scheduled { start: start?, kind, is_reboot }))
     }
 }

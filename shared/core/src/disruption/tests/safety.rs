@@ -177,6 +177,15 @@ fn a_protected_node_rides_out_a_reboot_but_not_a_retirement() {
 }
 
 #[test]
+fn a_node_that_is_down_for_a_scheduled_reboot_is_not_repaired_for_three_hours() {
+    let down = |minutes| fleet(1, "").patch_node("n0", PROTECTED).scheduled("n0", "reboot", minutes).check_failed(0..1);
+    let rebooting = down(0).run(2 * 3600);
+    assert_eq!((rebooting.old_nodes(), rebooting.moving()), (1, vec![]));
+    assert_eq!(rebooting.run(2 * 3600).old_nodes(), 0);
+    assert_eq!(down(10_000).run(600).old_nodes(), 0);
+}
+
+#[test]
 fn maintenance_of_many_nodes_starts_early_enough_for_the_pools_pace() {
     let mut scene = (0..10).fold(fleet(10, ""), |scene, at| scene.scheduled(&format!("n{at}"), "notBefore", 240));
     assert_eq!(scene.begins().len(), 1);
