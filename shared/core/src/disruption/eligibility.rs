@@ -37,7 +37,8 @@ pub(super) fn may_begin<'a>(pass: &mut Pass<'a>, member: &Member<'a>, reason: Re
         .or_else(|| {
             backoff::obstacle(member, pass.now)
                 .filter(|_| reason != Reason::Empty && !goes_without_room(pass, member, reason))
-        });
+        })
+        .or_else(|| pass.workloads.take_turn(member).filter(|_| !goes_without_room(pass, member, reason)));
     obstacle.map(|blocked| keep(pass, member, reason, blocked)).is_none()
 }
 

@@ -97,6 +97,11 @@ impl<'a> Blockers<'a> {
                 Cause::Protected.because(format!("Pod has {DO_NOT_DISRUPT:?} annotation: {}", pod.full_name())),
             );
         }
+        if let Some(budget) = self.snapshot.budgets.exceeded_by(pods.clone().filter(|pod| pod.stops_with_its_node())) {
+            let message =
+                format!("Pods that tolerate the drain's taint would stop together, and {budget} allows fewer");
+            return Some(Cause::PodDisruptionBudget.because(message));
+        }
         pods.filter(|pod| pod.is_evictable).find_map(|pod| self.budget_against(pod))
     }
 

@@ -56,7 +56,9 @@ pub(super) fn remove_stray_taints(pass: &mut Pass) {
 
 /// Stops the drains whose reason has gone, or that the gate would now refuse for a cause that will not pass by itself.
 pub(super) fn stop_drains(pass: &mut Pass) {
-    for member in pass.members.iter().filter(|member| member.is_reversible()) {
+    // Nothing but the drain would ever remove a pod that it has freed from its ReplicaSet.
+    let has_freed_a_pod = |member: &Member| member.pods.iter().any(|(_, pod)| pod.has_successor && pod.is_evictable);
+    for member in pass.members.iter().filter(|member| member.is_reversible() && !has_freed_a_pod(member)) {
         let Some((record, leaving)) = member.record.as_ref().zip(member.leaving) else { continue };
         let reason = leaving.reason;
         let refusal = eligibility::ask(pass, member, reason, None, false).err().filter(|it| {

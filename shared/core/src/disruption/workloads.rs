@@ -9,9 +9,11 @@ use super::{Blocked, Cause};
 use crate::gate::Pace;
 use crate::snapshot::{Evicted, History, PodRecord, Snapshot, WorkloadId};
 
-/// Only Deployments and StatefulSets tell how many pods they want. Another owner whose pods are all ready is taken to
-/// have been scaled down after this long.
+/// Only Deployments and StatefulSets tell how many pods they want. Another owner that has made a pod since its move, and
+/// whose pods are all ready, is taken to have been scaled down after this long.
 const TIME_TO_COME_BACK: SignedDuration = SignedDuration::from_mins(15);
+/// One workload that does not come back may be at fault itself. This many point to the cluster.
+const WORKLOADS_DOWN_LIMIT: usize = 2;
 
 #[derive(Default)]
 pub(super) struct Workload<'a> {
@@ -22,22 +24,32 @@ pub(super) struct Workload<'a> {
     pods: usize,
     bound: usize,
     ready: usize,
+    newest: Option<Timestamp>,
     /// The ready pods whose nodes are not leaving.
     pub staying: usize,
     /// A node from which a move is evicting its pods, and one from which a move is about to.
     draining: Option<&'a str>,
     tainted: Option<&'a str>,
+    /// The one node that may go, of those on which its pods would stop without an eviction.
+    stopping_on: Option<&'a str>,
 }
 
 pub(super) struct Workloads<'a> {
     all: HashMap<WorkloadId<'a>, Workload<'a>>,
     tainted_moves: HashSet<&'a str>,
+    /// Those that want pods, and have had none ready since their last move.
+    down: Vec<&'a str>,
     now: Timestamp,
 }
 
 /// A Job's pods are no replicas of each other, and end by themselves.
 pub(super) fn id(pod: &PodRecord) -> Option<WorkloadId<'_>> {
     pod.workload().filter(|id| id.kind != "Job" && pod.is_reschedulable && !pod.is_terminating)
+}
+
+/// The workload of each of the member's ready pods that a drain does not evict.
+fn stopping_with<'a>(member: &Member<'a>) -> impl Iterator<Item = WorkloadId<'a>> {
+    member.reschedulable().filter(|(_, pod)| pod.is_ready() && pod.stops_with_its_node()).filter_map(|(_, pod)| id(pod))
 }
 
 impl Workload<'_> {
@@ -48,7 +60,8 @@ impl Workload<'_> {
     /// How many pods must be ready for the last move to be over.
     fn expected(&self, now: Timestamp) -> usize {
         let Some(Evicted { ready, at }) = self.evicted else { return 0 };
-        let has_shrunk = self.ready == self.pods && now.duration_since(at) > TIME_TO_COME_BACK;
+        let has_made_one = self.newest.is_some_and(|created| created.as_second() >= at.as_second());
+        let has_shrunk = has_made_one && self.ready == self.pods && now.duration_since(at) > TIME_TO_COME_BACK;
         ready.min(self.wanted.unwrap_or(if has_shrunk { 0 } else { ready }))
     }
 
@@ -73,6 +86,12 @@ impl<'a> Workloads<'a> {
             workload.bound += usize::from(pod.node.is_some());
             workload.ready += usize::from(pod.is_ready());
             workload.staying = workload.ready;
+            workload.newest = workload.newest.max(pod.created);
+        }
+        for member in members.iter().filter(|it| it.is_leaving() || it.record.is_some()) {
+            for id in stopping_with(member) {
+                all.entry(id).and_modify(|workload| workload.stopping_on = Some(member.node_name()));
+            }
         }
         let mut tainted_moves = HashSet::new();
         for member in members.iter().filter(|it| it.is_leaving() || (it.record.is_some() && it.is_tainted())) {
@@ -90,7 +109,16 @@ impl<'a> Workloads<'a> {
                 }
             }
         }
-        Self { all, tainted_moves, now }
+        let is_up: HashMap<_, _> = all
+            .values()
+            .filter(|it| it.evicted.is_some())
+            .map(|it| (&it.key, it.ready >= it.expected(now).min(1)))
+            .collect();
+        // One that has no pod at all is known only by the number that it wants.
+        let is_down =
+            |key: &&String| !is_up.get(key).copied().unwrap_or(snapshot.replicas.get(*key).is_none_or(|it| *it == 0));
+        let down = snapshot.history.evicted.keys().filter(is_down).map(String::as_str).collect();
+        Self { all, tainted_moves, down, now }
     }
 
     pub fn get(&self, id: WorkloadId<'a>) -> Option<&Workload<'a>> {
@@ -105,6 +133,15 @@ impl<'a> Workloads<'a> {
     /// Moves that were tainted together drain together.
     pub fn obstacle(&self, member: &Member<'a>) -> Option<Blocked> {
         let has_its_turn = member.record.as_ref().is_some_and(|it| self.tainted_moves.contains(it.id.as_str()));
+        let mut stopping = HashMap::<_, usize>::new();
+        for id in stopping_with(member) {
+            let count = stopping.entry(id).or_default();
+            *count += 1;
+            if self.get(id).is_some_and(|it| it.has_several_replicas() && it.ready <= *count) {
+                let message = format!("It runs every ready replica of {id}, and they tolerate the drain's taint");
+                return Some(Cause::LastReplica.because(message));
+            }
+        }
         let mut moving = None;
         for workload in self.serving(member) {
             let key = &workload.key;
@@ -114,10 +151,26 @@ impl<'a> Workloads<'a> {
             if workload.ready == 1 && workload.has_several_replicas() {
                 return Some(Cause::LastReplica.because(format!("It runs the only ready replica of {key}")));
             }
+            if let Some(down) = self.down.get(..WORKLOADS_DOWN_LIMIT).filter(|_| workload.ready == 1) {
+                let down = down.join(" and ");
+                let message = format!("{down} have no ready pod since their moves, and it runs the only one of {key}");
+                return Some(Cause::Recovering.because(message));
+            }
             moving =
                 moving.or(workload.draining.or(workload.tainted.filter(|_| !has_its_turn)).map(|node| (key, node)));
         }
         moving.map(|(key, node)| Cause::WorkloadMoving.because(format!("{key} is being moved off {node} first")))
+    }
+
+    /// Pods that are not evicted cannot be released one by one, so a workload's nodes with such pods go one at a time.
+    pub fn take_turn(&mut self, member: &Member<'a>) -> Option<Blocked> {
+        let node = member.node_name();
+        let rival =
+            stopping_with(member).find_map(|id| Some((id, self.get(id)?.stopping_on.filter(|it| *it != node)?)));
+        for id in stopping_with(member).filter(|_| rival.is_none()) {
+            self.all.entry(id).and_modify(|workload| workload.stopping_on = Some(node));
+        }
+        rival.map(|(id, other)| Cause::WorkloadMoving.because(format!("{id} is to be moved off {other} first")))
     }
 
     /// A successor that is slow to start would otherwise be evicted for a saving, and have to start over.
@@ -146,6 +199,6 @@ impl<'a> Workloads<'a> {
         let is_open = |it: &&Workload| it.ready < it.expected(self.now) || it.draining.or(it.tainted).is_some();
         let open: HashSet<_> =
             self.all.values().filter(|it| it.evicted.is_some()).filter(is_open).map(|it| &it.key).collect();
-        history.evicted.retain(|key, _| open.contains(key));
+        history.evicted.retain(|key, _| open.contains(key) || self.down.contains(&key.as_str()));
     }
 }

@@ -17,7 +17,7 @@ struct Budget {
     name: String,
     selector: Selector,
     allows_none: bool,
-    allows_none_now: bool,
+    allowed_now: usize,
     lets_unready_pods_go: bool,
 }
 
@@ -40,11 +40,12 @@ impl Budgets {
         let is_stale = status.and_then(|it| it.observed_generation.zip(budget.metadata.generation));
         let is_stale = is_stale.is_some_and(|(observed, generation)| observed < generation);
         let is_healthy = status.is_some_and(|it| 0 < it.desired_healthy && it.desired_healthy <= it.current_healthy);
+        let allowed = status.map_or((!allows_none).into(), |status| status.disruptions_allowed);
         let read = Budget {
             name: budget.metadata.name.unwrap_or_default(),
             selector,
             allows_none,
-            allows_none_now: is_stale || status.map_or(allows_none, |status| status.disruptions_allowed <= 0),
+            allowed_now: if is_stale { 0 } else { allowed.try_into().unwrap_or(0) },
             lets_unready_pods_go: is_healthy || spec.unhealthy_pod_eviction_policy.as_deref() == Some("AlwaysAllow"),
         };
         self.by_namespace.entry(budget.metadata.namespace.unwrap_or_else(|| "default".into())).or_default().push(read);
@@ -60,11 +61,22 @@ impl Budgets {
     pub(crate) fn refusing(&self, pod: &PodRecord) -> Vec<&str> {
         let mut own: Vec<_> = self.covering(pod).collect();
         if let [only] = own[..]
-            && (!only.allows_none_now || only.lets_go(pod))
+            && (only.allowed_now > 0 || only.lets_go(pod))
         {
             own.clear();
         }
         own.into_iter().map(|budget| budget.name.as_str()).collect()
+    }
+
+    /// A budget that would not let all of these pods stop at once, as `namespace/name`.
+    pub(crate) fn exceeded_by<'p>(&self, pods: impl Iterator<Item = &'p PodRecord>) -> Option<String> {
+        let mut used = HashMap::<_, usize>::new();
+        let mut uses = pods.flat_map(|pod| self.covering(pod).filter(|it| !it.lets_go(pod)).map(move |it| (pod, it)));
+        uses.find_map(|(pod, budget)| {
+            let count = used.entry((&pod.namespace, &budget.name)).or_default();
+            *count += 1;
+            (*count > budget.allowed_now).then(|| format!("{}/{}", pod.namespace, budget.name))
+        })
     }
 
     /// The Eviction API asks no budget about a pod that has not started.

@@ -62,6 +62,8 @@ pub struct PodRecord {
     /// When `do-not-disrupt` stops protecting it.
     pub(crate) protected_until: Option<Timestamp>,
     pub(crate) is_evictable: bool,
+    /// Whether a drain has freed it from its ReplicaSet, and has yet to evict it.
+    pub(crate) has_successor: bool,
     /// What is wrong with its `do-not-disrupt`.
     pub(crate) invalid_protection: Option<Box<str>>,
     /// Whether an eviction would be its end.
@@ -116,6 +118,11 @@ impl PodRecord {
         self.node.is_some() && !self.is_unready && !self.is_terminating && !self.is_terminal
     }
 
+    /// A workload pod that tolerates the drain's taint is not evicted, since its successor could land on the same node.
+    pub(crate) fn stops_with_its_node(&self) -> bool {
+        self.is_reschedulable && !self.is_evictable && !self.is_terminating
+    }
+
     /// Names the pods that can stand in for this one: those of its controller with its CPU and memory.
     ///
     /// Claims store these keys, so the recipe must not change.
@@ -159,6 +166,7 @@ impl PodReader {
         let nominated_node = node_name(pod.status.as_ref().and_then(|status| status.nominated_node_name.as_deref()));
         let owner = metadata.owner_references.iter().flatten().max_by_key(|owner| owner.controller == Some(true));
         let owner = owner.map(|owner| Owner { kind: owner.kind.clone(), name: owner.name.clone() });
+        let has_successor = crate::drain::has_successor(pod);
         Ok(PodRecord {
             namespace: shared(&mut self.names, metadata.namespace.as_deref().unwrap_or("default")),
             name: name.into(),
@@ -168,7 +176,7 @@ impl PodReader {
             node,
             nominated_node,
             is_provisionable: pod::is_provisionable(pod),
-            is_reschedulable: pod::is_reschedulable(pod) && !crate::drain::has_successor(pod),
+            is_reschedulable: pod::is_reschedulable(pod) && !has_successor,
             is_terminal: pod::is_terminal(pod),
             is_terminating: pod::is_terminating(pod),
             is_daemon: pod::is_owned_by_daemon_set(pod),
@@ -177,6 +185,7 @@ impl PodReader {
             steered_at: crate::steering::nominated_at(pod),
             protected_until: pod::protected_until(pod),
             is_evictable: pod::is_evictable(pod),
+            has_successor,
             invalid_protection: pod::invalid_do_not_disrupt(pod).map(Into::into),
             is_unowned: pod::is_unowned(pod),
             is_pending: pod::is_pending(pod),

@@ -43,6 +43,75 @@ fn a_workload_that_has_not_recovered_stops_the_next_move_and_is_named() {
 }
 
 #[test]
+fn an_owner_that_does_not_tell_its_size_has_shrunk_only_if_it_can_make_pods() {
+    let mut scene = eight("", Successors::Refused);
+    scene.snapshot.replicas.clear();
+    let mut scene = scene.run(3 * 3600);
+    assert_eq!((ready(&scene), scene.cause("n7")), (7, Cause::Recovering));
+
+    scene.snapshot.pods[0].created = Some(scene.now);
+    scene.successors = Successors::Ready;
+    assert_eq!(scene.run(3600).totals.evictions, 8);
+}
+
+#[test]
+fn once_two_workloads_have_not_come_back_no_other_loses_its_only_pod() {
+    for successors in [Successors::Refused, Successors::NeverReady, Successors::Ready] {
+        let mut scene = Scene::new(NO_CONSOLIDATION).nodes(8, "c6a.large");
+        for at in 0..8 {
+            let app = format!("app{at}");
+            scene = scene.with(|world| world.bound(&app, 1, &format!("n{at}"), "requests: {cpu: 1500m}"));
+            scene.snapshot.replicas.insert(format!("default/ReplicaSet/{app}"), 1);
+        }
+        scene.successors = successors;
+        let scene = scene.drifted().run(7200);
+        if successors == Successors::Ready {
+            assert_eq!((ready(&scene), scene.totals.evictions), (8, 8));
+        } else {
+            assert_eq!((ready(&scene), scene.cause("n7")), (6, Cause::Recovering));
+            assert!(scene.decide().blocked_too_long >= 6);
+        }
+    }
+}
+
+const TOLERANT: &str = "tolerations: [{operator: Exists}]";
+
+#[test]
+fn pods_that_would_stop_with_their_node_keep_to_their_budget_and_leave_a_replica() {
+    let scene = |here, elsewhere| {
+        let scene = Scene::new(NO_CONSOLIDATION).nodes(2, "c6a.xlarge");
+        scene.pods(here, "n0", TOLERANT).pods(elsewhere, "n1", TOLERANT).patch_node("n1", PROTECTED).drifted()
+    };
+    assert_eq!(scene(2, 0).cause("n0"), Cause::LastReplica);
+    assert_eq!(scene(1, 1).pod_budget(0, "").cause("n0"), Cause::PodDisruptionBudget);
+    assert_eq!(scene(2, 1).pod_budget(1, "").cause("n0"), Cause::PodDisruptionBudget);
+    for allowed in [scene(1, 0), scene(2, 1), scene(2, 1).pod_budget(2, "")] {
+        assert_eq!(allowed.looked().moving(), ["n0"]);
+    }
+}
+
+#[test]
+fn nodes_with_such_pods_of_one_workload_go_one_at_a_time() {
+    let scene = Scene::new(NO_CONSOLIDATION).edit_pool(ANY_NUMBER).nodes(2, "c6a.xlarge");
+    let scene = scene.pods(1, "n0", TOLERANT).pods(1, "n1", TOLERANT).drifted().looked();
+    assert_eq!((scene.moving(), scene.cause("n1")), (vec!["n0"], Cause::WorkloadMoving));
+}
+
+#[test]
+fn a_drain_is_not_undone_under_a_pod_that_it_has_freed_from_its_replica_set() {
+    let paused = |has_successor: bool| {
+        let mut scene = wanting(Scene::new("").node("a", "c6a.xlarge").pods(2, "a", ""), 2);
+        scene.successors = Successors::NeverReady;
+        let mut scene = scene.run(600).with(|world| world.bound("solo", 1, "a", ""));
+        let solo = scene.snapshot.pods.last_mut().unwrap();
+        (solo.has_successor, solo.is_reschedulable) = (has_successor, !has_successor);
+        scene.snapshot.controls.is_paused = true;
+        scene.looked().leaving().len()
+    };
+    assert_eq!([false, true].map(paused), [0, 1]);
+}
+
+#[test]
 fn a_replica_that_was_unready_before_stops_no_move() {
     let mut scene = eight("", Successors::Ready);
     scene.snapshot.pods[7].is_unready = true;
