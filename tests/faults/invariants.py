@@ -35,6 +35,10 @@ def is_running(pod: Object) -> bool:
     return pod["status"]["phase"] == "Running" and not is_deleting(pod)
 
 
+def is_daemon(pod: Object) -> bool:
+    return any(each["kind"] == "DaemonSet" for each in pod["metadata"].get("ownerReferences", []))
+
+
 def one_instance_per_claim(instances: Iterable[Instance]) -> Iterator[str]:
     for claim, count in Counter(each.tags[CLAIM_TAG] for each in instances).items():
         if count > 1:
@@ -59,8 +63,7 @@ def within_pod_budget(budget: Object, pods: list[Object]) -> Iterator[str]:
 
 def drained(node: str, pods: list[Object]) -> Iterator[str]:
     for pod in pods:
-        owners = {each["kind"] for each in pod["metadata"].get("ownerReferences", [])}
-        if "DaemonSet" not in owners and pod["status"]["phase"] in ("Pending", "Running"):
+        if not is_daemon(pod) and pod["status"]["phase"] in ("Pending", "Running"):
             yield f"the instance of {node} was ended under the pod {name(pod)}"
 
 
@@ -94,8 +97,7 @@ def nothing_left(
 def is_for_a_lost_node(pod: Object, nodes: list[Object]) -> bool:
     """The DaemonSet controller does not watch for deleted Nodes. It removes the unbound pod of
     one only when something else about the DaemonSet changes."""
-    owners = {each["kind"] for each in pod["metadata"].get("ownerReferences", [])}
-    if "DaemonSet" not in owners or "nodeName" in pod["spec"]:
+    if not is_daemon(pod) or "nodeName" in pod["spec"]:
         return False
     required = pod["spec"]["affinity"]["nodeAffinity"]
     (term, *_) = required["requiredDuringSchedulingIgnoredDuringExecution"]["nodeSelectorTerms"]

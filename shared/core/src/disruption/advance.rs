@@ -264,7 +264,7 @@ pub(super) fn hand_to_drain(
     if member.pool.is_some_and(|pool| pool.surges) {
         after.annotate(SURGE_SINGLE_REPLICAS, "true");
     }
-    let known = after.metadata.annotations.as_ref().and_then(drain::written_deadline);
+    let known = drain::annotated_deadline(&after);
     if let Some(deadline) = due::deadline(member, reason, now).filter(|it| known.is_none_or(|known| *it < known)) {
         after.annotate(TERMINATION_TIMESTAMP, format!("{deadline:.0}"));
     }

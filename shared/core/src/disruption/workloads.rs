@@ -109,14 +109,12 @@ impl<'a> Workloads<'a> {
                 }
             }
         }
-        let is_up: HashMap<_, _> = all
-            .values()
-            .filter(|it| it.evicted.is_some())
-            .map(|it| (&it.key, it.ready >= it.expected(now).min(1)))
-            .collect();
-        // One that has no pod at all is known only by the number that it wants.
-        let is_down =
-            |key: &&String| !is_up.get(key).copied().unwrap_or(snapshot.replicas.get(*key).is_none_or(|it| *it == 0));
+        let moved: HashMap<_, _> = all.values().filter(|it| it.evicted.is_some()).map(|it| (&it.key, it)).collect();
+        let is_down = |key: &&String| match moved.get(key) {
+            Some(workload) => workload.ready == 0 && workload.expected(now) > 0,
+            // One that has no pod at all is known only by the number that it wants.
+            None => snapshot.replicas.get(*key).is_some_and(|wanted| *wanted > 0),
+        };
         let down = snapshot.history.evicted.keys().filter(is_down).map(String::as_str).collect();
         Self { all, tainted_moves, down, now }
     }

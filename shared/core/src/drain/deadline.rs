@@ -33,7 +33,7 @@ pub(crate) fn written_in(annotations: &BTreeMap<String, String>) -> Option<Times
     annotations.get(TERMINATION_TIMESTAMP)?.trim().parse().ok()
 }
 
-fn annotated(claim: &NodeClaim) -> Option<Timestamp> {
+pub(crate) fn annotated(claim: &NodeClaim) -> Option<Timestamp> {
     written_in(claim.metadata.annotations.as_ref()?)
 }
 

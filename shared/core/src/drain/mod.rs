@@ -15,7 +15,7 @@ mod volumes;
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::core::v1::{Node, Pod};
 
-pub(crate) use deadline::{of as deadline, written_in as written_deadline};
+pub(crate) use deadline::{annotated as annotated_deadline, of as deadline, written_in as written_deadline};
 use decision::Pass;
 pub use decision::{Action, Decision, Removal};
 pub use departure::{Departure, departures, termination_failed};

@@ -46,8 +46,8 @@ pub fn failing_daemon_sets(claims: &[NodeClaim], now: Timestamp) -> BTreeSet<&st
 
 /// The starting claims that are to take the pods of a node whose deadline is near.
 pub fn urgent_claims(claims: &[NodeClaim], now: Timestamp) -> BTreeSet<String> {
-    let deadline = |claim: &NodeClaim| drain::written_deadline(claim.metadata.annotations.as_ref()?);
-    let is_pressed = |claim: &&NodeClaim| deadline(claim).is_some_and(|at| at.duration_since(now) < NEAR_DEADLINE);
+    let is_pressed =
+        |claim: &&NodeClaim| drain::annotated_deadline(claim).is_some_and(|at| at.duration_since(now) < NEAR_DEADLINE);
     let pressed = claims.iter().filter(|claim| drain::needs_room(claim)).filter(is_pressed);
     let records: Vec<_> = pressed.filter_map(drain::Replacements::read).collect();
     records.iter().flat_map(|record| record.claim_names()).map(str::to_owned).collect()
