@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use jiff::Timestamp;
-use joiner_cloud::Cloud;
+use joiner_cloud::Aws;
 use joiner_cluster::{Cluster, ListParams};
 use joiner_core::api::EC2NodeClass;
 use joiner_core::install::{self, CrdStep, NodeEntry, OptionalRights};
@@ -59,7 +59,7 @@ pub(crate) async fn until(deadline: Instant, stack: &Stack, properties: &Propert
 }
 
 async fn once(stack: &Stack, properties: &Properties) -> Result<Findings> {
-    let cloud = Cloud::from_env(&stack.cluster_name).await?;
+    let cloud = Aws::from_env(&stack.cluster_name).await?;
     let details = cloud.describe_cluster().await.context("finding the cluster")?;
     let token = cloud.cluster_token(Timestamp::now()).await?;
     let cluster = Cluster::connect(&details.endpoint, &details.certificate_authority, &token.value, "joiner")?;
@@ -95,7 +95,7 @@ async fn grant_rights(cluster: &Cluster, stack: &Stack) -> Result<()> {
 }
 
 /// Returns the warnings.
-async fn admit_nodes(cloud: &Cloud, cluster: &Cluster, properties: &Properties) -> Result<Vec<String>> {
+async fn admit_nodes(cloud: &Aws, cluster: &Cluster, properties: &Properties) -> Result<Vec<String>> {
     let linux = properties.linux_node_roles.iter().map(|role| (role.as_str(), NodeEntry::Linux));
     let windows = properties.windows_node_roles.iter().map(|role| (role.as_str(), NodeEntry::Windows));
     let roles: Vec<_> = windows.chain(linux).filter(|(role, _)| !role.is_empty()).collect();

@@ -20,7 +20,7 @@ use crate::install::{Findings, Stack};
 use crate::request::Request;
 
 fn main() -> Result<()> {
-    joiner_runtime::start_logging()?;
+    joiner_runtime::lambda::start_logging()?;
     let service = service_fn(|event| async {
         handle(event).await.map_err(|error| {
             tracing::error!("{error:#}");

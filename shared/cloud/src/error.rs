@@ -1,7 +1,4 @@
-use std::error::Error;
-use std::fmt::Debug;
-
-use aws_sdk_ec2::error::{ProvideErrorMetadata, SdkError};
+use joiner_core::nodeclass::ReadFailure;
 
 /// A failed AWS call, with the code and message that AWS gave.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -14,13 +11,8 @@ pub struct CloudError {
 }
 
 impl CloudError {
-    pub(crate) fn new(operation: &'static str, message: impl Into<String>) -> Self {
+    pub fn new(operation: &'static str, message: impl Into<String>) -> Self {
         Self { operation, code: None, message: message.into() }
-    }
-
-    pub(crate) fn caused_by(operation: &'static str, cause: &(dyn Error + 'static)) -> Self {
-        let causes: Vec<_> = anyhow::Chain::new(cause).map(ToString::to_string).collect();
-        Self::new(operation, causes.join(": "))
     }
 
     pub fn is(&self, code: &str) -> bool {
@@ -28,16 +20,8 @@ impl CloudError {
     }
 }
 
-/// For `map_err` on any SDK call.
-pub(crate) fn failed<E, R>(operation: &'static str) -> impl Fn(SdkError<E, R>) -> CloudError
-where
-    E: ProvideErrorMetadata + Error + 'static,
-    R: Debug + 'static,
-{
-    move |error| match error.code() {
-        Some(code) => {
-            CloudError { operation, code: Some(code.into()), message: error.message().unwrap_or_default().into() }
-        }
-        None => CloudError::caused_by(operation, &error),
+impl From<CloudError> for ReadFailure {
+    fn from(error: CloudError) -> Self {
+        Self { message: error.to_string(), code: error.code }
     }
 }

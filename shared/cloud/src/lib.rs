@@ -1,116 +1,135 @@
-//! Joiner's calls to AWS. This crate fetches and acts; `joiner-core` decides.
+//! Joiner's calls to AWS. The feature `sdk` adds the real implementation; the simulator has its own.
 
-mod access;
-mod discovery;
-mod dry_run;
-mod eks;
+mod answers;
 mod error;
-mod fleet;
-mod instances;
-mod leftovers;
-mod lookup;
-mod queue;
-mod status;
-mod templates;
+#[cfg(feature = "sdk")]
+mod sdk;
 
-use std::sync::{Arc, LazyLock};
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use aws_config::retry::RetryConfig;
-use aws_config::timeout::TimeoutConfig;
-use aws_config::{BehaviorVersion, Region, SdkConfig};
-use aws_credential_types::provider::SharedCredentialsProvider;
-use aws_sdk_ec2::types::Filter;
-use joiner_core::catalog::PriceList;
-use tokio::sync::OnceCell;
+use async_trait::async_trait;
+use jiff::Timestamp;
+use joiner_core::api::{CapacityReservation, EC2NodeClassSpec, PlacementGroupSelector, SecurityGroup, Subnet};
+use joiner_core::catalog::{TypeFacts, ZonalPrices, ZonalShift, Zone};
+use joiner_core::gate::Permit;
+use joiner_core::interruption::InstanceStatus;
+use joiner_core::launch::{EndedInstance, FleetAnswer, FleetRequest, Instance, Prepared, Template};
+use joiner_core::nodeclass::{FoundImages, PlacementGroup, ProfileSource, Query, StoredProfile, StoredTemplate};
 
-pub use eks::ClusterToken;
+pub use answers::{Doubt, Found, Lookup};
 pub use error::CloudError;
-pub use fleet::Doubt;
-pub use instances::Found;
-pub use lookup::Lookup;
+#[cfg(feature = "sdk")]
+pub use sdk::{Aws, ClusterToken};
 
 pub type Result<T, E = CloudError> = std::result::Result<T, E>;
 
-/// A client that is made on first use. Making one parses every root certificate, and most invocations need few.
-type Lazy<T> = Arc<LazyLock<T, Box<dyn FnOnce() -> T + Send>>>;
+/// EC2, IAM, SQS, SSM and Pricing, for one cluster in one region.
+#[async_trait(?Send)]
+pub trait Cloud {
+    fn region(&self) -> &str;
 
-/// Lambda never changes a process's environment. This holds no connection: each client opens its own.
-static CONFIG: OnceCell<SdkConfig> = OnceCell::const_new();
+    fn cluster_name(&self) -> &str;
 
-/// The AWS clients for one cluster. Clones share their connections.
-#[derive(Clone, Debug)]
-pub struct Cloud {
-    pub(crate) ec2: Lazy<aws_sdk_ec2::Client>,
-    pub(crate) eks: Lazy<aws_sdk_eks::Client>,
-    pub(crate) iam: Lazy<aws_sdk_iam::Client>,
-    pub(crate) pricing: Lazy<aws_sdk_pricing::Client>,
-    pub(crate) sqs: Lazy<aws_sdk_sqs::Client>,
-    pub(crate) ssm: Lazy<aws_sdk_ssm::Client>,
-    pub(crate) zonal_shift: Lazy<aws_sdk_arczonalshift::Client>,
-    pub(crate) credentials: SharedCredentialsProvider,
-    pub(crate) region: String,
-    pub(crate) cluster_name: String,
-}
+    /// The instances that EC2 lists among `ids`, recently terminated ones included. Like every listing here, it is
+    /// complete or an error. [`Self::look_up`] also works while a zone is impaired.
+    async fn instances(&self, ids: &[String]) -> Result<BTreeMap<String, Instance>>;
 
-impl Cloud {
-    /// Takes the region and credentials from the environment, as Lambda sets it.
-    pub async fn from_env(cluster_name: &str) -> Result<Self> {
-        let config = CONFIG.get_or_init(load_config).await;
-        let missing = |what| CloudError::new("Loading AWS settings", what);
-        let region = config.region().ok_or_else(|| missing("AWS_REGION is not set"))?.to_string();
-        let credentials = config.credentials_provider().ok_or_else(|| missing("there are no credentials"))?;
+    /// Every instance that Joiner or Karpenter launched for this cluster, recently terminated ones included.
+    async fn cluster_instances(&self) -> Result<Vec<Instance>>;
 
-        let pricing_region = PriceList::of(&region).map(|list| Region::new(list.served_from));
-        let pricing = aws_sdk_pricing::config::Builder::from(config).region(pricing_region);
-        // These two answer quickly or not at all, and a socket that died in a freeze should cost little.
-        let quick = timeouts(Duration::from_secs(4));
-        let eks = aws_sdk_eks::config::Builder::from(config).timeout_config(quick.clone());
-        let sqs = aws_sdk_sqs::config::Builder::from(config).timeout_config(quick);
-        Ok(Self {
-            ec2: lazy(|| aws_sdk_ec2::Client::new(config)),
-            eks: lazy(|| aws_sdk_eks::Client::from_conf(eks.build())),
-            iam: lazy(|| aws_sdk_iam::Client::new(config)),
-            pricing: lazy(|| aws_sdk_pricing::Client::from_conf(pricing.build())),
-            sqs: lazy(|| aws_sdk_sqs::Client::from_conf(sqs.build())),
-            ssm: lazy(|| aws_sdk_ssm::Client::new(config)),
-            zonal_shift: lazy(|| aws_sdk_arczonalshift::Client::new(config)),
-            credentials,
-            region,
-            cluster_name: cluster_name.to_owned(),
-        })
-    }
+    /// The cluster's instances that EC2 has ended at their launch. It lists them for about an hour.
+    async fn ended_instances(&self) -> Result<Vec<EndedInstance>>;
 
-    pub fn region(&self) -> &str {
-        &self.region
-    }
+    /// The instances launched for a claim, oldest first, whether or not the claim got to record them.
+    async fn claim_instances(&self, claim_name: &str, claim_uid: &str) -> Result<Vec<Instance>>;
 
-    pub fn cluster_name(&self) -> &str {
-        &self.cluster_name
-    }
-}
+    /// The instances that Joiner launched for these claims, by the claim's UID.
+    async fn instances_of_claims(&self, uids: &[String]) -> Result<BTreeMap<String, Vec<Instance>>>;
 
-async fn load_config() -> SdkConfig {
-    aws_config::defaults(BehaviorVersion::latest())
-        .retry_config(RetryConfig::standard().with_max_attempts(4))
-        .timeout_config(timeouts(Duration::from_secs(20)))
-        .load()
-        .await
-}
+    /// Starts to terminate each instance, and gives each its own result.
+    async fn terminate(&self, permitted: &[(String, Permit)]) -> BTreeMap<String, Result<Found>>;
 
-fn lazy<T>(make: impl FnOnce() -> T + Send + 'static) -> Lazy<T> {
-    Arc::new(LazyLock::new(Box::new(make)))
-}
+    async fn tag_instance(&self, id: &str, tags: &BTreeMap<String, String>) -> Result<Found>;
 
-fn timeouts(attempt: Duration) -> TimeoutConfig {
-    TimeoutConfig::builder()
-        .connect_timeout(Duration::from_secs(3))
-        .operation_attempt_timeout(attempt)
-        .operation_timeout(attempt * 2 + Duration::from_secs(5))
-        .build()
-}
+    /// What EC2 says of these instances within the time.
+    async fn look_up(&self, provider_ids: &[&str], within: Duration) -> Lookup;
 
-/// An EC2 filter. EC2 reads `*` and `?` in the values as wildcards.
-pub(crate) fn filter(name: impl Into<String>, values: impl IntoIterator<Item = impl Into<String>>) -> Filter {
-    Filter::builder().name(name).set_values(Some(values.into_iter().map(Into::into).collect())).build()
+    /// The running instances with a failed check or a scheduled event, whichever cluster they belong to: the call
+    /// takes no tag filter, and one unknown ID would fail it.
+    async fn troubled_instances(&self) -> Result<BTreeMap<String, InstanceStatus>>;
+
+    /// Those among `ids` that EC2 lists as running on demand, outside any reservation.
+    async fn unreserved_instances(&self, ids: &[String]) -> Result<BTreeSet<String>>;
+
+    /// Asks for one instance. An error does not show that none was launched. A throttled call is not retried.
+    async fn create_fleet(&self, request: &FleetRequest, client_token: &str, doubt: &Doubt) -> Result<FleetAnswer>;
+
+    /// Creates the template unless one of its name exists. The name is a hash of the content.
+    async fn ensure_template(&self, template: &Template) -> Result<()>;
+
+    /// Launches nothing, but the sample's template is really made: the other calls must name one.
+    async fn dry_run(&self, sample: &Prepared) -> Result<()>;
+
+    /// The region's types that can be Kubernetes nodes.
+    async fn instance_types(&self) -> Result<Vec<TypeFacts>>;
+
+    /// The zones that offer each type.
+    async fn instance_type_zones(&self) -> Result<BTreeMap<String, BTreeSet<String>>>;
+
+    async fn zones(&self) -> Result<Vec<Zone>>;
+
+    /// List prices by instance type, for an hour, in the partition's currency.
+    async fn on_demand_prices(&self) -> Result<BTreeMap<String, f64>>;
+
+    /// The prices in force at `now`.
+    async fn spot_prices(&self, now: Timestamp) -> Result<ZonalPrices>;
+
+    async fn reservations(&self, queries: &[Query]) -> Result<Vec<CapacityReservation>>;
+
+    /// How many more instances each reservation takes. One that has ended is left out.
+    async fn reservation_counts(&self, ids: &[String]) -> Result<BTreeMap<String, u32>>;
+
+    async fn subnets(&self, queries: &[Query]) -> Result<Vec<Subnet>>;
+
+    /// Free IPv4 addresses by subnet ID. A subnet that no longer exists is left out.
+    async fn subnet_free_addresses(&self, ids: &[String]) -> Result<BTreeMap<String, u32>>;
+
+    async fn security_groups(&self, queries: &[Query]) -> Result<Vec<SecurityGroup>>;
+
+    /// Every image that the class selects on a cluster of this Kubernetes version.
+    async fn images(&self, spec: &EC2NodeClassSpec, kubernetes_version: &str) -> Result<FoundImages>;
+
+    /// `None` if there is no such group, or it is not available.
+    async fn placement_group(&self, selector: &PlacementGroupSelector) -> Result<Option<PlacementGroup>>;
+
+    /// The shifts that are applied. It fails for a cluster that is not registered with ARC.
+    async fn zonal_shifts(&self, cluster_arn: &str) -> Result<Vec<ZonalShift>>;
+
+    /// The name of a profile that is ready for use, or `None` if the user's own is missing or has no role.
+    async fn ensure_instance_profile(&self, source: &ProfileSource) -> Result<Option<String>>;
+
+    /// `None` if there is no such profile.
+    async fn profile(&self, name: &str) -> Result<Option<StoredProfile>>;
+
+    /// Those that are tagged with this cluster.
+    async fn templates(&self) -> Result<Vec<StoredTemplate>>;
+
+    /// By ID, which spares one that has been made again under the same name.
+    async fn delete_template(&self, template: &StoredTemplate) -> Result<()>;
+
+    /// Those of the whole account: releases of Karpenter differ in the path that they use.
+    async fn profile_names(&self) -> Result<Vec<String>>;
+
+    /// The instances in the region that have the profile, whoever launched them. IAM would delete it all the same.
+    async fn instances_with_profile(&self, profile: &StoredProfile) -> Result<Vec<String>>;
+
+    /// The role itself stays.
+    async fn delete_profile(&self, profile: &StoredProfile) -> Result<()>;
+
+    /// Asks the function behind a queue to look at the cluster after `delay`, or after SQS's longest delay if sooner.
+    async fn wake(&self, queue_url: &str, body: &str, delay: Duration) -> Result<()>;
+
+    /// Has a message that was received come again after `delay`, in place of the queue's visibility timeout.
+    async fn redeliver_after(&self, queue_url: &str, receipt: &str, delay: Duration) -> Result<()>;
 }

@@ -1,13 +1,16 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use jiff::Timestamp;
+use kube::client::Body;
 use kube::config::Kubeconfig;
 use kube::core::Request;
 use kube::{Client, Config, Resource};
 use serde::de::DeserializeOwned;
 use serde_json::json;
+use tower::{BoxError, Service};
 
-use crate::{Error, Result, transport};
+use crate::{Clock, Error, Result, transport};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 /// Covers a whole call, with the retries that `kube` makes when the server is throttling.
@@ -20,7 +23,9 @@ pub(crate) type HttpRequest = http::Request<Vec<u8>>;
 #[derive(Clone)]
 pub struct Cluster {
     pub(crate) client: Client,
-    pub(crate) config: Arc<Config>,
+    /// Tries each call once. A PodDisruptionBudget refuses with 429, which `client` would retry for minutes.
+    pub(crate) without_retries: Arc<dyn Fn() -> Result<Client> + Send + Sync>,
+    clock: Clock,
     /// Where Joiner keeps its ConfigMaps and its lease.
     pub(crate) namespace: String,
 }
@@ -40,7 +45,25 @@ impl Cluster {
     pub(crate) fn with_config(mut config: Config, namespace: &str) -> Result<Self> {
         config.connect_timeout = Some(CONNECT_TIMEOUT);
         let client = transport::client(&config).map_err(Error::setup)?;
-        Ok(Self { client, config: config.into(), namespace: namespace.to_owned() })
+        config.default_retry = false;
+        let without_retries = Arc::new(move || transport::client(&config).map_err(Error::setup));
+        Ok(Self { client, without_retries, clock: Clock::system(), namespace: namespace.to_owned() })
+    }
+
+    /// Sends every request to `service`, which stands for the API server.
+    pub fn with_service<S>(service: S, namespace: &str, clock: Clock) -> Self
+    where
+        S: Service<http::Request<Body>, Response = http::Response<Body>, Error: Into<BoxError>, Future: Send>
+            + Send
+            + 'static,
+    {
+        let client = Client::new(service, namespace);
+        let same = client.clone();
+        Self { client, without_retries: Arc::new(move || Ok(same.clone())), clock, namespace: namespace.to_owned() }
+    }
+
+    pub fn now(&self) -> Timestamp {
+        self.clock.now()
     }
 
     pub(crate) async fn call<T: DeserializeOwned>(&self, request: HttpRequest) -> Result<T> {

@@ -18,7 +18,7 @@ const AT_ONCE: usize = 8;
 impl Cluster {
     /// Publishes an event. A failure is only logged: nothing depends on events.
     pub async fn notify(&self, notice: &Notice) {
-        if let Err(error) = self.publish(event(notice, Timestamp::now())).await {
+        if let Err(error) = self.publish(event(notice, self.now())).await {
             tracing::warn!(%error, reason = notice.reason, object = notice.object.name, "cannot publish event");
         }
     }
@@ -27,7 +27,7 @@ impl Cluster {
     /// so lasting causes all get a turn.
     pub async fn notify_all(&self, notices: &[Notice]) {
         let (warnings, others): (Vec<_>, Vec<_>) = notices.iter().partition(|it| it.type_ == NoticeType::Warning);
-        let now = Timestamp::now();
+        let now = self.now();
         let due = turn(&warnings, now).iter().chain(turn(&others, now));
         stream::iter(due).for_each_concurrent(AT_ONCE, |notice| self.notify(notice)).await;
     }

@@ -2,7 +2,6 @@
 
 use joiner_core::gate::Permit;
 use k8s_openapi::api::core::v1::{ObjectReference, Pod};
-use kube::Config;
 use kube::api::{DeleteParams, EvictParams, Preconditions};
 
 use crate::client::{HttpRequest, collection};
@@ -11,7 +10,7 @@ use crate::{Cluster, Error, Result};
 /// How the API server words a refusal that it sends with status 500.
 const OVERLAPPING_BUDGETS: &str = "more than one PodDisruptionBudget";
 
-/// A connection that tries each call once. A budget refuses with 429, which the usual one would retry for minutes.
+/// A connection that tries each call once.
 pub struct Evictor(Cluster);
 
 #[derive(Debug, PartialEq, Eq)]
@@ -25,9 +24,9 @@ pub enum Removed {
 
 impl Cluster {
     pub fn evictor(&self) -> Result<Evictor> {
-        let mut config = Config::clone(&self.config);
-        config.default_retry = false;
-        Self::with_config(config, &self.namespace).map(Evictor)
+        let mut cluster = self.clone();
+        cluster.client = (self.without_retries)()?;
+        Ok(Evictor(cluster))
     }
 }
 

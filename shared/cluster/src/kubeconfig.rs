@@ -29,7 +29,7 @@ impl Cluster {
 
     /// The namespace of the kubeconfig's context.
     pub fn default_namespace(&self) -> &str {
-        &self.config.default_namespace
+        self.client.default_namespace()
     }
 }
 

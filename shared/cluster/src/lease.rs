@@ -33,7 +33,7 @@ impl Cluster {
 
     async fn try_named_lease(&self, name: &str, holder: &str) -> Result<Option<HeldLease>> {
         let existing = self.get_in::<Lease>(Some(&self.namespace), name).await?;
-        let now = Timestamp::now();
+        let now = self.now();
         let spec = Some(LeaseSpec {
             holder_identity: Some(holder.to_owned()),
             lease_duration_seconds: Some(DURATION_SECONDS),
@@ -74,7 +74,7 @@ impl HeldLease {
 
     /// Renews it unless it has that long left, and returns its end. A lease that was lost is a conflict.
     pub async fn last_for(&mut self, time: SignedDuration) -> Result<Timestamp> {
-        if self.end().duration_since(Timestamp::now()) < time {
+        if self.end().duration_since(self.cluster.now()) < time {
             self.extend().await?;
         }
         Ok(self.end())
@@ -82,7 +82,7 @@ impl HeldLease {
 
     async fn extend(&mut self) -> Result<()> {
         let mut renewed = self.stored.clone();
-        renewed.spec.get_or_insert_default().renew_time = Some(MicroTime(Timestamp::now()));
+        renewed.spec.get_or_insert_default().renew_time = Some(MicroTime(self.cluster.now()));
         self.stored = self.cluster.update(&self.stored, &renewed).await?;
         Ok(())
     }

@@ -2,6 +2,7 @@
 
 mod apply;
 mod client;
+mod clock;
 mod config;
 mod controls;
 mod error;
@@ -25,6 +26,7 @@ mod watch;
 mod write;
 
 pub use client::Cluster;
+pub use clock::Clock;
 pub use controls::PAUSE_CONFIG_MAP;
 pub use error::{Error, Result};
 pub use evict::{Evictor, Removed};

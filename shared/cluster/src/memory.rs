@@ -47,7 +47,7 @@ impl Memory {
         if self.uses_volumes() {
             self.update_volumes(cluster).await?;
         }
-        self.updated = Some(Timestamp::now());
+        self.updated = Some(cluster.now());
         Ok(())
     }
 

@@ -58,11 +58,13 @@ impl Stored for Rehearsal {
 /// The value that was last decoded, with the bytes that it came from.
 pub struct Decoded<T>(Mutex<Option<(ByteString, Arc<T>)>>);
 
-impl<T: Stored> Decoded<T> {
-    pub const fn none() -> Self {
+impl<T> Default for Decoded<T> {
+    fn default() -> Self {
         Self(Mutex::new(None))
     }
+}
 
+impl<T: Stored> Decoded<T> {
     fn of(&self, config_map: &ConfigMap) -> Option<Arc<T>> {
         let bytes = stored_bytes(config_map)?;
         let mut last = self.0.lock().unwrap_or_else(PoisonError::into_inner);

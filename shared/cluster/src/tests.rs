@@ -9,7 +9,7 @@ use kube::client::Body;
 use serde_json::{Value, json};
 use tokio::sync::Notify;
 
-use crate::{Change, Cluster};
+use crate::{Change, Clock, Cluster};
 
 /// A cluster that gives these answers in order, each a status and lines of JSON, and the queries that it was sent.
 pub(crate) fn scripted(answers: Vec<(u16, Vec<Value>)>) -> (Cluster, Arc<Mutex<Vec<String>>>) {
@@ -22,8 +22,7 @@ pub(crate) fn scripted(answers: Vec<(u16, Vec<Value>)>) -> (Cluster, Arc<Mutex<V
         let response = http::Response::builder().status(status).body(Body::from(body.into_bytes()));
         std::future::ready(Ok::<_, Infallible>(response.unwrap()))
     });
-    let config = kube::Config::new(http::Uri::default()).into();
-    (Cluster { client: kube::Client::new(service, "default"), config, namespace: "joiner".to_owned() }, queries)
+    (Cluster::with_service(service, "joiner", Clock::system()), queries)
 }
 
 pub(crate) fn expired() -> Value {

@@ -11,7 +11,7 @@ use crate::{Function, Mode};
 
 const LONGEST_WRITE: Duration = Duration::from_secs(2);
 
-pub(crate) fn of(mode: Mode, outcome: &Result<()>, first_error: Option<&str>) -> Heartbeat {
+pub(crate) fn of(now: Timestamp, mode: Mode, outcome: &Result<()>, first_error: Option<&str>) -> Heartbeat {
     let mode = match mode {
         Mode::Observe => "observe",
         Mode::Active => "active",
@@ -22,7 +22,7 @@ pub(crate) fn of(mode: Mode, outcome: &Result<()>, first_error: Option<&str>) ->
         (None, Some(error)) => ("degraded", Some(error)),
         (None, None) => ("ok", None),
     };
-    Heartbeat::new(Timestamp::now(), mode, outcome, error)
+    Heartbeat::new(now, mode, outcome, error)
 }
 
 /// A failure is only logged: it neither fails the sweep nor counts towards an alarm.

@@ -1,7 +1,6 @@
-mod news;
+pub(crate) mod news;
 
-use std::sync::Arc;
-use std::sync::atomic::{AtomicI64, Ordering};
+use std::rc::Rc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -13,6 +12,7 @@ use joiner_core::metrics::{self, Metric};
 use joiner_core::wake::{Chain, Function};
 use tokio::time::Instant;
 
+use crate::cache::Cache;
 use crate::metrics::Tally;
 use crate::{Message, Mode, Settings};
 
@@ -24,7 +24,7 @@ const LEASE_POLL: Duration = Duration::from_millis(100);
 /// One look at the cluster, with connections made for it alone.
 pub struct Invocation {
     pub cluster: Cluster,
-    pub cloud: Cloud,
+    pub cloud: Rc<dyn Cloud>,
     pub details: ClusterDetails,
     pub settings: Settings,
     /// When to stop working. A few seconds are left after it, enough to send a wake-up.
@@ -37,14 +37,22 @@ pub struct Invocation {
     pub(crate) is_sweep: bool,
     pub(crate) chain: Chain,
     pub(crate) metrics: Tally,
-    /// When, in Unix milliseconds, the last delayed wake-up that this process sent to its own queue falls due.
-    pub(crate) next_look: Arc<AtomicI64>,
+    pub(crate) cache: Rc<Cache>,
 }
 
 impl Invocation {
     /// Whether the schedule, and not a wake-up, began this look.
     pub fn is_sweep(&self) -> bool {
         self.is_sweep
+    }
+
+    pub fn now(&self) -> Timestamp {
+        self.cluster.now()
+    }
+
+    /// Zero for a time that has passed.
+    pub fn time_until(&self, time: Timestamp) -> Duration {
+        time.duration_since(self.now()).try_into().unwrap_or_default()
     }
 
     pub fn has_time_for(&self, work: Duration) -> bool {
@@ -109,11 +117,11 @@ impl Invocation {
             return self.send(function, chain, delay).await;
         }
         // Otherwise every wake-up in a burst would start a polling chain of its own.
-        let now = Timestamp::now().as_millisecond();
+        let now = self.now().as_millisecond();
         let due = now + delay.as_millis() as i64;
-        if !(now + 1..=due).contains(&self.next_look.load(Ordering::Relaxed)) {
+        if !(now + 1..=due).contains(&self.cache.next_wake_up.get()) {
             self.send(function, chain, delay).await?;
-            self.next_look.store(due, Ordering::Relaxed);
+            self.cache.next_wake_up.set(due);
         }
         Ok(())
     }

@@ -1,6 +1,5 @@
 //! Gathers an invocation's metrics, and prints them for CloudWatch.
 
-use std::io::Write;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use jiff::Timestamp;
@@ -28,13 +27,11 @@ impl Tally {
         self.values().count(metrics::ERRORS, Some(function.name()), 1);
     }
 
-    /// Writes past the logger, which would nest the document or filter it by level.
-    pub(crate) fn print(&self, cluster_name: &str) {
-        for line in self.values().lines(cluster_name, Timestamp::now()) {
-            let write = || anyhow::Ok(writeln!(std::io::stdout(), "{}", line?)?);
-            if let Err(error) = write() {
-                tracing::warn!(%error, "cannot print a metric");
-            }
-        }
+    /// CloudWatch EMF documents.
+    pub(crate) fn lines(&self, cluster_name: &str, now: Timestamp) -> Vec<String> {
+        let lines = self.values().lines(cluster_name, now).into_iter();
+        lines
+            .filter_map(|line| line.inspect_err(|error| tracing::warn!(%error, "cannot print a metric")).ok())
+            .collect()
     }
 }

@@ -37,10 +37,13 @@ pub struct Settings {
     housekeeping_queue: String,
     termination_queue: String,
     disruption_queue: String,
+    /// Only the interruption function is told.
+    pub(crate) interruption_queue: Option<String>,
+    pub(crate) dead_letter_queue: Option<String>,
 }
 
 impl Settings {
-    pub(crate) fn read(variable: impl Fn(&str) -> Option<String>) -> Result<Self> {
+    pub fn read(variable: impl Fn(&str) -> Option<String>) -> Result<Self> {
         let optional =
             |name: &str| variable(name).map(|value| value.trim().to_owned()).filter(|value| !value.is_empty());
         let required = |name: &str| optional(name).with_context(|| format!("{name} is not set"));
@@ -93,6 +96,8 @@ impl Settings {
             housekeeping_queue: required("HOUSEKEEPING_QUEUE_URL")?,
             termination_queue: required("TERMINATION_QUEUE_URL")?,
             disruption_queue: required("DISRUPTION_QUEUE_URL")?,
+            interruption_queue: optional("INTERRUPTION_QUEUE_URL"),
+            dead_letter_queue: optional("INTERRUPTION_DEAD_LETTERS_URL"),
         })
     }
 

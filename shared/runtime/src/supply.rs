@@ -5,14 +5,15 @@ mod overlays;
 mod rehearsal;
 mod types;
 
-use std::collections::BTreeSet;
+use std::cell::RefCell;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use jiff::Timestamp;
-use joiner_cluster::{Cluster, Decoded, Listed};
+use joiner_cluster::{Cluster, Listed};
 use joiner_core::api::EC2NodeClass;
-use joiner_core::catalog::{Catalog, Shortages};
+use joiner_core::catalog::Shortages;
 use joiner_core::nodeclass;
 use joiner_core::overlay::Overlays;
 use joiner_core::plan::Market;
@@ -21,7 +22,12 @@ use self::overlays::Stated;
 pub use self::types::Types;
 use crate::Invocation;
 
-static CATALOG: Decoded<Catalog> = Decoded::none();
+/// What is slow to work out from the catalog.
+#[derive(Default)]
+pub(crate) struct Resolved {
+    types: RefCell<BTreeMap<String, types::Resolved>>,
+    market: RefCell<Option<market::Indexed>>,
+}
 
 pub struct Supply {
     types: Types,
@@ -35,11 +41,11 @@ impl Supply {
     /// `None` while there is no catalog.
     pub async fn read(invocation: &Invocation) -> Result<Option<Self>> {
         let cluster = &invocation.cluster;
-        let read = tokio::try_join!(cluster.load_shared(&CATALOG), cluster.list::<EC2NodeClass>());
+        let read = tokio::try_join!(cluster.load_shared(&invocation.cache.catalog), cluster.list::<EC2NodeClass>());
         let (catalog, mut classes) = read.context("reading the catalog and the node classes")?;
         let Some(catalog) = catalog.filter(|catalog| !catalog.is_empty()) else { return Ok(None) };
         let config = &invocation.settings.config;
-        let mut types = Types::new(catalog, config.catalog.clone());
+        let mut types = Types::new(invocation.cache.supply.clone(), catalog, config.catalog.clone());
         classes.items = classes.items.into_iter().map(nodeclass::in_effect).collect();
         classes.items.iter_mut().for_each(|class| config.narrow(class));
 

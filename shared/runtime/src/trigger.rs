@@ -2,7 +2,6 @@
 
 use aws_lambda_events::sqs::{SqsBatchResponse, SqsEvent};
 use joiner_core::wake::{Chain, Function};
-use lambda_runtime::Diagnostic;
 use serde_json::Value;
 
 use crate::Message;
@@ -40,12 +39,9 @@ impl Trigger {
     }
 
     /// Messages that are reported as failed come again, and in the end reach the dead-letter queue.
-    pub(crate) fn answer(self, outcome: anyhow::Result<()>) -> Result<Option<SqsBatchResponse>, Diagnostic> {
+    pub(crate) fn answer(self, outcome: anyhow::Result<()>) -> anyhow::Result<Option<SqsBatchResponse>> {
         match (self, outcome) {
-            (Self::Sweep, Ok(())) => Ok(None),
-            (Self::Sweep, Err(error)) => {
-                Err(Diagnostic { error_type: "SweepFailed".to_owned(), error_message: format!("{error:#}") })
-            }
+            (Self::Sweep, outcome) => outcome.map(|()| None),
             (Self::WakeUps { message_ids, .. }, outcome) => {
                 let mut response = SqsBatchResponse::default();
                 if outcome.is_err() {

@@ -20,7 +20,7 @@ impl Cluster {
     /// Whether a Karpenter controller is the leader. A lease that cannot be read counts as held.
     pub async fn is_karpenter_leading(&self, lease_name: &str) -> Result<bool> {
         let select = ListParams::default().fields(&format!("metadata.name={lease_name}"));
-        let now = Timestamp::now();
+        let now = self.now();
         let mut held_in = HashSet::new();
         let note = |lease: Lease| held_in.extend(lease.namespace().filter(|_| is_being_renewed(&lease, now)));
         let unreadable = self.visit(select, note).await?;

@@ -27,7 +27,7 @@ fn a_value_too_large_for_a_config_map_is_refused_by_name() {
 
 #[test]
 fn a_decoded_value_is_reused_only_while_its_bytes_are_stored() {
-    let last = Decoded::<Vec<u64>>::none();
+    let last = Decoded::<Vec<u64>>::default();
     let stored = |number| holding(encode(&vec![number]).unwrap());
     let first = last.of(&stored(1)).unwrap();
     assert!(Arc::ptr_eq(&first, &last.of(&stored(1)).unwrap()));

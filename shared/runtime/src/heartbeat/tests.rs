@@ -5,7 +5,7 @@ use super::*;
 #[test]
 fn an_error_that_the_sweep_survived_is_told_from_one_that_ended_it() {
     let told = |outcome, first_error| {
-        let heartbeat = of(Mode::Active, &outcome, first_error);
+        let heartbeat = of(Timestamp::UNIX_EPOCH, Mode::Active, &outcome, first_error);
         (heartbeat.outcome, heartbeat.error)
     };
     assert_eq!(told(Ok(()), None), ("ok".into(), None));
@@ -15,5 +15,5 @@ fn an_error_that_the_sweep_survived_is_told_from_one_that_ended_it() {
 
 #[test]
 fn a_long_error_is_cut_between_characters() {
-    assert_eq!(of(Mode::Observe, &Ok(()), Some(&"€".repeat(1000))).error, Some("€".repeat(166)));
+    assert_eq!(of(Timestamp::UNIX_EPOCH, Mode::Observe, &Ok(()), Some(&"€".repeat(1000))).error, Some("€".repeat(166)));
 }

@@ -2,7 +2,6 @@
 
 use std::collections::HashMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::sync::{LazyLock, Mutex, PoisonError};
 
 use jiff::{SignedDuration, Timestamp};
 
@@ -10,10 +9,8 @@ use super::Invocation;
 
 const REPEAT_AFTER: SignedDuration = SignedDuration::from_hours(1);
 
-static SAID: LazyLock<Mutex<Said>> = LazyLock::new(Mutex::default);
-
 #[derive(Default)]
-struct Said {
+pub(crate) struct Said {
     times: HashMap<u64, Timestamp>,
     pruned: Timestamp,
 }
@@ -21,7 +18,7 @@ struct Said {
 impl Invocation {
     /// True at most once an hour for a subject, in each process.
     pub fn is_news(&self, subject: impl Hash) -> bool {
-        SAID.lock().unwrap_or_else(PoisonError::into_inner).is_news(subject, Timestamp::now())
+        self.cache.logged.borrow_mut().is_news(subject, self.now())
     }
 }
 

@@ -1,6 +1,6 @@
 //! The planner's index of what is on sale, kept between invocations for as long as its inputs are the same.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use jiff::Timestamp;
 use joiner_core::api::EC2NodeClass;
@@ -9,9 +9,7 @@ use joiner_core::plan::Market;
 
 use super::{Stated, Types};
 
-static KEPT: Mutex<Option<Indexed>> = Mutex::new(None);
-
-struct Indexed {
+pub(super) struct Indexed {
     catalog: Arc<Catalog>,
     inputs: (Vec<EC2NodeClass>, Shortages, ObservedMemory, CatalogSettings, Stated),
     market: Arc<Market>,
@@ -30,7 +28,7 @@ pub(super) fn of(
     shortages.prune(now);
     observed.prune(now);
     let inputs = (classes, shortages, observed, types.settings.clone(), stated);
-    let mut kept = KEPT.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut kept = types.cache.market.borrow_mut();
     kept.take_if(|known| !(is_steady && Arc::ptr_eq(&known.catalog, &types.stored) && known.inputs == inputs));
     let indexed = kept.get_or_insert_with(|| {
         let (classes, shortages, .., stated) = &inputs;

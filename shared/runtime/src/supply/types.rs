@@ -2,7 +2,8 @@
 //! for as long as everything that they come from is the same.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::rc::Rc;
+use std::sync::Arc;
 
 use jiff::Timestamp;
 use joiner_core::api::EC2NodeClass;
@@ -11,9 +12,7 @@ use joiner_core::catalog::{Catalog, CatalogSettings, InstanceType, ObservedMemor
 /// Bounds the memory that deleted classes could hold.
 const MOST_CLASSES_KEPT: usize = 16;
 
-static KEPT: Mutex<BTreeMap<String, Resolved>> = Mutex::new(BTreeMap::new());
-
-struct Resolved {
+pub(super) struct Resolved {
     catalog: Arc<Catalog>,
     class: EC2NodeClass,
     observed: ObservedMemory,
@@ -22,6 +21,7 @@ struct Resolved {
 }
 
 pub struct Types {
+    pub(super) cache: Rc<super::Resolved>,
     pub(super) stored: Arc<Catalog>,
     /// The stored catalog with fresh counts of reservations, which bear only on what is in stock.
     counted: Arc<Catalog>,
@@ -30,8 +30,8 @@ pub struct Types {
 }
 
 impl Types {
-    pub(super) fn new(stored: Arc<Catalog>, settings: CatalogSettings) -> Self {
-        Self { counted: stored.clone(), stored, settings, observed: Default::default() }
+    pub(super) fn new(cache: Rc<super::Resolved>, stored: Arc<Catalog>, settings: CatalogSettings) -> Self {
+        Self { cache, counted: stored.clone(), stored, settings, observed: Default::default() }
     }
 
     pub(super) fn set_reservation_counts(&mut self, counts: BTreeMap<String, u32>) {
@@ -41,7 +41,7 @@ impl Types {
     pub fn of(&self, class: &EC2NodeClass, shortages: &Shortages, now: Timestamp) -> Vec<InstanceType> {
         let mut observed = self.observed.clone();
         observed.prune(now);
-        let mut kept = KEPT.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut kept = self.cache.types.borrow_mut();
         if let Some(known) = kept.get(class.name())
             && Arc::ptr_eq(&known.catalog, &self.stored)
             && (&known.class, &known.observed, &known.settings) == (class, &observed, &self.settings)

@@ -1,0 +1,23 @@
+//! What a process keeps between invocations. It only saves time: a cold start comes to the same result.
+
+use std::cell::{Cell, RefCell};
+use std::rc::Rc;
+
+use joiner_cluster::{Decoded, Memory};
+use joiner_core::catalog::Catalog;
+use tokio::sync::Mutex;
+
+use crate::functions::Placements;
+use crate::invocation::news::Said;
+use crate::supply::Resolved;
+
+#[derive(Default)]
+pub(crate) struct Cache {
+    pub objects: Mutex<Memory>,
+    pub placements: Mutex<Placements>,
+    pub catalog: Decoded<Catalog>,
+    pub supply: Rc<Resolved>,
+    pub logged: RefCell<Said>,
+    /// When, in Unix milliseconds, the last delayed wake-up that this process sent to its own queue falls due.
+    pub next_wake_up: Cell<i64>,
+}

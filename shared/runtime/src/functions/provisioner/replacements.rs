@@ -1,0 +1,25 @@
+//! Telling drains what their pods wait for.
+
+use crate::{Function, Invocation};
+use futures::{StreamExt, stream};
+use joiner_core::api::NodeClaim;
+use joiner_core::drain::Replacements;
+
+const CLAIMS_AT_ONCE: usize = 10;
+
+/// A failure is only reported: the next plan writes again, and no drain waits long for a record.
+pub(crate) async fn record(invocation: &Invocation, records: &[(NodeClaim, Replacements)]) {
+    let write = stream::iter(records).for_each_concurrent(CLAIMS_AT_ONCE, |(claim, record)| async move {
+        if let Err(error) = invocation.cluster.patch(claim, record.to_patch()).await
+            && !error.is_not_found()
+        {
+            invocation.report(&anyhow::Error::new(error).context(format!("noting {}'s replacements", claim.name())));
+        }
+    });
+    write.await;
+    if !records.is_empty()
+        && let Err(error) = invocation.wake(Function::Termination).await
+    {
+        invocation.report(&error);
+    }
+}

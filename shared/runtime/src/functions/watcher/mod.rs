@@ -1,0 +1,96 @@
+//! Turns changes in the cluster into wake-ups for the other functions.
+
+use std::cell::RefCell;
+use std::time::Duration;
+
+use crate::{Function, Invocation};
+use anyhow::{Context, Result};
+use joiner_cluster::{Change, Object, UNBOUND_PODS};
+use joiner_core::api::{EC2NodeClass, NodeClaim, NodePool};
+use joiner_core::wake::{Interest, Pace, Watched};
+use k8s_openapi::api::core::v1::{Node, Pod};
+use tokio::sync::Notify;
+use tokio::time::{Instant, sleep, timeout_at};
+
+/// Longer than the schedule's minute, so that the next run is watching before this one stops. Each second costs
+/// nine cents a month, and a gap only leaves a change to the next sweep.
+const RUN_FOR: Duration = Duration::from_secs(66);
+const RETRY_PAUSE: Duration = Duration::from_secs(2);
+
+pub(crate) async fn handle(invocation: &Invocation) -> Result<()> {
+    let stop = invocation.deadline.min(Instant::now() + RUN_FOR);
+    let bells = [
+        Function::Provisioner,
+        Function::Lifecycle,
+        Function::Housekeeping,
+        Function::Termination,
+        Function::Disruption,
+    ]
+    .map(Bell::new);
+    let watching = async {
+        tokio::join!(
+            watch::<Pod>(invocation, Some(UNBOUND_PODS), &bells),
+            watch::<Node>(invocation, None, &bells),
+            watch::<NodeClaim>(invocation, None, &bells),
+            watch::<NodePool>(invocation, None, &bells),
+            watch::<EC2NodeClass>(invocation, None, &bells),
+            futures::future::join_all(bells.iter().map(|bell| bell.pass_on(invocation))),
+        )
+    };
+    // Watching ends only by this timeout. A ring that is still unsent was also seen by the next run.
+    let _elapsed = timeout_at(stop, watching).await;
+    Ok(())
+}
+
+/// Follows one kind. One that cannot be watched, say for want of its CRD, leaves the others running.
+async fn watch<K: Object + Watched>(invocation: &Invocation, fields: Option<&str>, bells: &[Bell]) {
+    let ring = |functions: &[Function]| {
+        bells.iter().filter(|bell| functions.contains(&bell.function)).for_each(|bell| bell.rung.notify_one());
+    };
+    let mut is_late = false;
+    let position = loop {
+        match invocation.cluster.present::<K>().await.with_context(|| format!("watching {}", K::plural(&()))) {
+            Ok(position) => break position,
+            Err(error) if !is_late => invocation.report(&error),
+            Err(_) => {}
+        }
+        is_late = true;
+        sleep(RETRY_PAUSE).await;
+    };
+    if is_late {
+        ring(K::CONCERNS);
+    }
+    let interest = RefCell::new(Interest::default());
+    let report = |change| match change {
+        Change::<K>::Stored(object) => ring(interest.borrow_mut().stored(&object)),
+        Change::Removed(object) => ring(interest.borrow_mut().removed(&object)),
+        Change::Unknown => ring(K::CONCERNS),
+    };
+    invocation.cluster.watch(fields, position, report).await;
+}
+
+/// Any number of rings during a pause make one wake-up after it.
+struct Bell {
+    function: Function,
+    rung: Notify,
+}
+
+impl Bell {
+    fn new(function: Function) -> Self {
+        Self { function, rung: Notify::new() }
+    }
+
+    async fn pass_on(&self, invocation: &Invocation) {
+        let mut pace = Pace::default();
+        loop {
+            let listening_since = Instant::now();
+            self.rung.notified().await;
+            let pause = pace.pause_after(listening_since.elapsed());
+            if let Err(error) = invocation.wake(self.function).await {
+                invocation.report(&error);
+                self.rung.notify_one();
+            }
+            sleep(pause).await;
+        }
+    }
+}

@@ -1,0 +1,71 @@
+//! Runs a [`Process`] on AWS Lambda.
+
+mod sign_in;
+
+use std::cell::Cell;
+use std::io::Write;
+use std::rc::Rc;
+use std::time::SystemTime;
+
+use anyhow::{Context, Result, anyhow};
+use joiner_cloud::Aws;
+use joiner_cluster::{Clock, Cluster};
+use lambda_runtime::{Diagnostic, LambdaEvent, service_fn};
+use serde_json::Value;
+use tracing::level_filters::LevelFilter;
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::prelude::*;
+
+use self::sign_in::SignIn;
+use crate::process::{Connection, Process};
+use crate::{Function, Settings};
+
+/// Serves invocations until Lambda ends the process.
+pub fn run(function: Function) -> Result<()> {
+    start_logging()?;
+    let settings = Settings::read(|name| std::env::var(name).ok())?;
+    let (process, sign_in) = (Process::new(function, settings.clone(), Clock::system()), Cell::new(None));
+    let service = service_fn(|LambdaEvent { payload, context }: LambdaEvent<Value>| {
+        let (process, settings, sign_in) = (&process, &settings, &sign_in);
+        async move {
+            let time_left = context.deadline().duration_since(SystemTime::now()).unwrap_or_default();
+            let response = process.invoke(connect(settings, sign_in), payload, &context.request_id, time_left).await;
+            // Any error may come from a stale endpoint, CA or token.
+            if response.had_error {
+                sign_in.take();
+            }
+            // Past the logger, which would nest the document or filter it by level.
+            if let Err(error) = response.metrics.iter().try_for_each(|line| writeln!(std::io::stdout(), "{line}")) {
+                tracing::warn!(%error, "cannot print a metric");
+            }
+            response.answer.map_err(|error| Diagnostic {
+                error_type: "SweepFailed".to_owned(),
+                error_message: format!("{error:#}"),
+            })
+        }
+    });
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    runtime.block_on(lambda_runtime::run(service)).map_err(|error| anyhow!(error))
+}
+
+async fn connect(settings: &Settings, kept: &Cell<Option<SignIn>>) -> Result<Connection> {
+    let cloud = Aws::from_env(&settings.cluster_name).await?;
+    let sign_in = SignIn::reuse_or_renew(kept.take(), &cloud).await?;
+    let SignIn { details, token } = sign_in.clone();
+    kept.set(Some(sign_in));
+    let cluster =
+        Cluster::connect(&details.endpoint, &details.certificate_authority, &token.value, &settings.namespace)?;
+    Ok(Connection { cluster, cloud: Rc::new(cloud), details })
+}
+
+pub fn start_logging() -> Result<()> {
+    let level = std::env::var("LOG_LEVEL").map_or(Ok(LevelFilter::INFO), |level| level.trim().parse());
+    let level = level.context("LOG_LEVEL is not valid")?;
+    // Libraries stay at warnings: at debug level they print whole requests. The runtime's span holds the request ID.
+    let targets = Targets::new()
+        .with_default(level.min(LevelFilter::WARN))
+        .with_target("lambda_runtime", level.min(LevelFilter::INFO))
+        .with_target("joiner", level);
+    let json = tracing_subscriber::fmt::layer().json().flatten_event(true).with_span_list(false).with_target(false);
+    Ok(tracing_subscriber::registry().with(json).with(targets).try_init()?)
+}

@@ -1,0 +1,104 @@
+//! What every invocation does first and last.
+
+use std::cell::OnceCell;
+use std::rc::Rc;
+use std::time::Duration;
+
+use anyhow::{Result, anyhow};
+use aws_lambda_events::sqs::SqsBatchResponse;
+use joiner_cloud::Cloud;
+use joiner_cluster::{Clock, Cluster};
+use joiner_core::launch::ClusterDetails;
+use serde_json::Value;
+use tokio::time::{Instant, timeout_at};
+
+use crate::cache::Cache;
+use crate::trigger::Trigger;
+use crate::{Function, Invocation, Settings, functions, heartbeat, metrics};
+
+/// Work should stop this long before Lambda's deadline, which leaves time to hand over the rest.
+const STOP_MARGIN: Duration = Duration::from_secs(5);
+/// Work that has not stopped is cut off here, so that the failure is logged and the process survives.
+const CUT_OFF_MARGIN: Duration = Duration::from_secs(1);
+
+/// One Lambda execution environment. It keeps no connection, because a freeze kills them silently.
+pub struct Process {
+    function: Function,
+    settings: Settings,
+    clock: Clock,
+    cache: Rc<Cache>,
+}
+
+/// The servers that one invocation talks to.
+pub struct Connection {
+    pub cluster: Cluster,
+    pub cloud: Rc<dyn Cloud>,
+    pub details: ClusterDetails,
+}
+
+pub struct Response {
+    /// For a batch of messages, those that must come again. Only a sweep fails as a whole.
+    pub answer: Result<Option<SqsBatchResponse>>,
+    /// CloudWatch EMF documents.
+    pub metrics: Vec<String>,
+    /// Also if the function carried on from it.
+    pub had_error: bool,
+}
+
+impl Process {
+    pub fn new(function: Function, settings: Settings, clock: Clock) -> Self {
+        Self { function, settings, clock, cache: Rc::default() }
+    }
+
+    /// Serves one of Lambda's events: a batch from SQS, or anything else for a sweep.
+    pub async fn invoke(
+        &self,
+        connect: impl Future<Output = Result<Connection>>,
+        event: Value,
+        request_id: &str,
+        time_left: Duration,
+    ) -> Response {
+        let trigger = Trigger::decode(self.function, event);
+        let before_end = |margin| Instant::now() + time_left.saturating_sub(margin);
+        let (deadline, cut_off) = (before_end(STOP_MARGIN), before_end(CUT_OFF_MARGIN));
+        let last_moment = before_end(CUT_OFF_MARGIN / 2);
+        let (metrics, connected) = (metrics::Tally::default(), OnceCell::new());
+
+        let work = async {
+            let Connection { cluster, cloud, details } = connect.await?;
+            let invocation = Invocation {
+                cluster: connected.get_or_init(|| cluster).clone(),
+                cloud,
+                details: self.settings.for_nodes(details),
+                settings: self.settings.clone(),
+                deadline,
+                id: request_id.to_owned(),
+                function: self.function,
+                is_sweep: matches!(trigger, Trigger::Sweep),
+                messages: trigger.messages(),
+                chain: trigger.chain(),
+                metrics: metrics.clone(),
+                cache: self.cache.clone(),
+            };
+            match functions::handle(&invocation).await {
+                // A failed message stays hidden for minutes. One that was replaced by an earlier retry is done.
+                Err(error) if invocation.retry_soon().await && !invocation.is_sweep => invocation.report(&error),
+                outcome => outcome?,
+            }
+            Ok(())
+        };
+        let outcome = timeout_at(cut_off, work).await.unwrap_or_else(|_| Err(anyhow!("ran out of time")));
+        if let Err(error) = &outcome {
+            metrics.report(self.function, error);
+        }
+        if let (Trigger::Sweep, Some(cluster)) = (&trigger, connected.get()) {
+            let heartbeat = heartbeat::of(self.clock.now(), self.settings.mode, &outcome, metrics.first_error());
+            heartbeat::leave(cluster, self.function, &heartbeat, last_moment).await;
+        }
+        Response {
+            answer: trigger.answer(outcome),
+            metrics: metrics.lines(&self.settings.cluster_name, self.clock.now()),
+            had_error: metrics.first_error().is_some(),
+        }
+    }
+}
