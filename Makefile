@@ -85,7 +85,7 @@ guards: $(VENV)
 	@exec $(BIN)/python tests/guards.py
 
 fuzz:
-	FUZZ_SEED=$(or $(SEED),2) FUZZ_TIMES=$(or $(TIMES),100) cargo test -p joiner-core fuzz
+	FUZZ_SEED=$(or $(SEED),2) FUZZ_TIMES=$(or $(TIMES),100) cargo test -p joiner-controllers fuzz
 
 lint: $(VENV)
 	cargo fmt --all --check

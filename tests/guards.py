@@ -14,7 +14,7 @@ import tempfile
 from pathlib import Path
 
 ROOT = Path(__file__).parent.parent
-GATE = Path("shared/core/src/gate/mod.rs")
+GATE = Path("shared/controllers/src/gate/mod.rs")
 VARIABLE = "JOINER_WITHOUT_GUARD"
 # The quick ones first.
 MODULES = ["gate::", "drain::", "garbage::", "disruption::tests::safety::", "disruption::"]
@@ -32,9 +32,9 @@ def compile_copy(folder, source):
     assert count == 2, "the gate's helpers have changed"
     (folder / GATE).write_text(changed)
     # Another profile gives the crate another place in the target folder, so no later build uses it.
-    apart = ["--config", "profile.dev.package.joiner-core.codegen-units=255"]
+    apart = ["--config", "profile.dev.package.joiner-controllers.codegen-units=255"]
     target = ["--target-dir", str(ROOT / os.environ.get("CARGO_TARGET_DIR", "target"))]
-    command = ["cargo", "test", "-p", "joiner-core", "--lib", "--no-run", "--message-format=json"]
+    command = ["cargo", "test", "-p", "joiner-controllers", "--lib", "--no-run", "--message-format=json"]
     built = subprocess.run(
         [*command, *apart, *target], cwd=folder, stdout=subprocess.PIPE, check=True
     )

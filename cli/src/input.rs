@@ -12,17 +12,18 @@ use joiner_core::api::{EC2NodeClass, NodeOverlay, condition};
 use joiner_core::catalog::{Catalog, InstanceType, ObservedMemory, Shortages};
 use joiner_core::config::Config;
 use joiner_core::manifest::{Admission, Applied, Base, Manifests};
-use joiner_core::plan::{Market, Settings};
 use joiner_core::snapshot::Snapshot;
+use joiner_planner::{Market, Settings};
 use k8s_openapi::api::core::v1::LimitRange;
 use k8s_openapi::api::node::v1::RuntimeClass;
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use k8s_openapi::api::storage::v1::StorageClass;
 
-pub(crate) use self::files::read_text;
 use crate::cluster::ClusterOptions;
 use crate::prices::PriceOptions;
 use crate::settings::SettingOptions;
+
+pub(crate) use self::files::read_text;
 
 #[derive(clap::Args)]
 pub(crate) struct InputOptions {
@@ -131,7 +132,17 @@ impl InputOptions {
         } else if !node_overlays.is_empty() {
             notes.push("NodeOverlays are ignored while their gate is off; see --feature-gates NodeOverlay".into());
         }
-        Ok(Input { market, snapshot, catalog, types, settings: config.plan(), config, now, namespace, notes })
+        Ok(Input {
+            market,
+            snapshot,
+            catalog,
+            types,
+            settings: joiner_planner::Settings::of(&config),
+            config,
+            now,
+            namespace,
+            notes,
+        })
     }
 }
 

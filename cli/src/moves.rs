@@ -3,9 +3,10 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
+use joiner_controllers::disruption::{self, Comparison, Decision, Facts, Job, Settings, Stage};
 use joiner_core::catalog::CapacityType;
-use joiner_core::disruption::{self, Comparison, Decision, Facts, Job, Reason, Settings, Stage};
 use joiner_core::launch::InstancePlacement;
+use joiner_core::reason::Reason;
 use serde::Serialize;
 
 use crate::input::Input;
@@ -57,7 +58,7 @@ fn facts(input: &Input) -> Facts<'_> {
 }
 
 fn settings(input: &Input) -> Settings {
-    let mut settings = input.config.disruption();
+    let mut settings = joiner_controllers::disruption::Settings::of(&input.config);
     settings.shifted_zones = input.catalog.shifted_zones();
     settings
 }

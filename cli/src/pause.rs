@@ -5,7 +5,7 @@ use std::io::Write;
 use anyhow::{Result, bail};
 use joiner_cluster::{Cluster, Error};
 use joiner_core::api::NodePool;
-use joiner_core::api::annotations::PAUSED;
+use joiner_core::keys::PAUSED;
 use joiner_core::snapshot::Controls;
 use serde_json::json;
 

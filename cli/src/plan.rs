@@ -7,8 +7,6 @@ mod table;
 use std::io::Write;
 use std::time::Instant;
 
-use joiner_core::plan;
-
 use self::savings::Savings;
 use crate::input::InputOptions;
 use crate::output::{self, Format};
@@ -25,7 +23,7 @@ pub(crate) struct Options {
 pub(crate) fn run(options: &Options, out: &mut impl Write) -> anyhow::Result<()> {
     let mut input = options.input.load()?;
     let started = Instant::now();
-    let plan = plan::plan(&input.snapshot, &input.market, &input.settings, input.now);
+    let plan = joiner_planner::plan(&input.snapshot, &input.market, &input.settings, input.now);
     let took = started.elapsed();
     let savings = Savings::of(&mut input);
     input.print_notes();

@@ -6,12 +6,12 @@ use std::io::Write;
 use anyhow::{Result, bail, ensure};
 use jiff::Timestamp;
 use joiner_cluster::{Cluster, Error, Heartbeat, ListParams};
+use joiner_controllers::handover::{self, Leftover, Stamp, Undo};
 use joiner_core::api::NodeClaim;
-use joiner_core::handover::{self, Leftover, Stamp, Undo};
-use joiner_core::launch::CLAIM_UID_TAG;
+use joiner_core::function::Function;
+use joiner_core::keys::CLAIM_UID_TAG;
 use joiner_core::metrics::is_late;
 use joiner_core::snapshot::{NodeRecord, Snapshot};
-use joiner_core::wake::Function;
 use k8s_openapi::api::core::v1::Node;
 use serde::Serialize;
 

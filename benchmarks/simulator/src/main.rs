@@ -9,9 +9,9 @@ use std::time::Instant;
 use anyhow::{Context, Result, ensure};
 use clap::{Parser, ValueEnum};
 use jiff::{SignedDuration, Timestamp};
+use joiner_controllers::simulation::{Model, Totals};
 use joiner_core::catalog::Catalog;
 use joiner_core::manifest::Manifests;
-use joiner_core::simulation::{Simulation, Totals};
 use serde_json::{Value, json};
 
 const START: Timestamp = Timestamp::constant(1_800_000_000, 0);
@@ -56,7 +56,7 @@ fn main() -> Result<()> {
     Ok(())
 }
 
-fn load(arguments: &Arguments) -> Result<Simulation> {
+fn load(arguments: &Arguments) -> Result<Model> {
     let read = |path: &PathBuf| fs::read_to_string(path).with_context(|| format!("reading {}", path.display()));
     let mut manifests = Manifests::new("default");
     manifests.read(&arguments.workload.to_string_lossy(), &read(&arguments.workload)?)?;
@@ -68,7 +68,7 @@ fn load(arguments: &Arguments) -> Result<Simulation> {
     let (shortages, observed, settings) = Default::default();
     let resolve = |class| catalog.resolve(class, &shortages, &observed, &settings, START);
     let types = snapshot.classes.iter().map(|class| (class.name().to_owned(), resolve(class))).collect();
-    let mut simulation = Simulation::new(snapshot, types, START, arguments.seed);
+    let mut simulation = Model::new(snapshot, types, START, arguments.seed);
     if arguments.karpenters_moves {
         simulation.limit_to_karpenters_moves();
     }
@@ -80,7 +80,7 @@ fn scaled(replicas: &BTreeMap<String, usize>, share: impl Fn(usize) -> f64) -> B
     each.map(|(at, (name, count))| (name.clone(), (*count as f64 * share(at)).ceil() as usize)).collect()
 }
 
-fn summary(simulation: &Simulation) -> Value {
+fn summary(simulation: &Model) -> Value {
     let Totals { dollars, evictions, moves, rollbacks, provisioned } = simulation.totals;
     json!({
         "pricePerHour": simulation.price(),
@@ -95,7 +95,7 @@ fn summary(simulation: &Simulation) -> Value {
     })
 }
 
-fn shrink(simulation: &mut Simulation) -> Result<Value> {
+fn shrink(simulation: &mut Model) -> Result<Value> {
     simulation.scale_up();
     let before = summary(simulation);
     simulation.scale(&scaled(&simulation.replicas(), |_| 0.5));
@@ -108,7 +108,7 @@ fn shrink(simulation: &mut Simulation) -> Result<Value> {
 }
 
 /// Each workload follows a wave of its own, and their peaks are spread over six hours around noon.
-fn day(simulation: &mut Simulation) -> Value {
+fn day(simulation: &mut Model) -> Value {
     let peak = simulation.replicas();
     let load_at = |step: usize| {
         scaled(&peak, |workload| {
@@ -127,9 +127,9 @@ fn day(simulation: &mut Simulation) -> Value {
     steps.collect()
 }
 
-fn passes(simulation: &mut Simulation) -> Value {
+fn passes(simulation: &mut Model) -> Value {
     let full = simulation.replicas();
-    let settle = |simulation: &mut Simulation| {
+    let settle = |simulation: &mut Model| {
         simulation.scale_up();
         // Past the time for which a new node is left alone.
         (0..30).for_each(|_| simulation.tick_without_looking());
@@ -145,7 +145,7 @@ fn passes(simulation: &mut Simulation) -> Value {
     json!({"tight": tight, "loose": loose, "committing": timed_pass(simulation)})
 }
 
-fn timed_pass(simulation: &Simulation) -> Value {
+fn timed_pass(simulation: &Model) -> Value {
     let timed = |_| {
         let began = Instant::now();
         (simulation.decide(), began.elapsed().as_secs_f64())

@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
 
 use joiner_cluster::{Cluster, Error, Heartbeat, ListParams, Listed, Object};
+use joiner_controllers::handover::Preview;
+use joiner_controllers::install::KARPENTER_SELECTOR;
 use joiner_core::api::{EC2NodeClass, NodePool};
 use joiner_core::catalog::Catalog;
 use joiner_core::config::Config;
-use joiner_core::handover::Rehearsal;
-use joiner_core::install::KARPENTER_SELECTOR;
 use joiner_core::snapshot::Snapshot;
 use k8s_openapi::api::apps::v1::Deployment;
 use k8s_openapi::api::core::v1::Secret;
@@ -42,7 +42,7 @@ pub(super) struct Facts {
     pub classes: Read<Listed<EC2NodeClass>>,
     pub pools: Read<Listed<NodePool>>,
     pub catalog: Read<Option<Catalog>>,
-    pub rehearsal: Read<Option<Rehearsal>>,
+    pub preview: Read<Option<Preview>>,
     /// With no bound pods.
     pub snapshot: Read<Snapshot>,
     pub notes: Vec<String>,
@@ -83,7 +83,7 @@ impl Facts {
             classes: tried("the node classes", cluster.list().await)?,
             pools: tried("the NodePools", cluster.list().await)?,
             catalog: tried("the catalog", cluster.load().await)?,
-            rehearsal: tried("what Joiner found while observing", cluster.load().await)?,
+            preview: tried("what Joiner found while observing", cluster.load().await)?,
             snapshot: tried("the nodes, claims and pending pods", release::read(cluster, &mut notes).await)?,
             notes,
         })

@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use super::facts::Unread;
 
-const MOST_NAMES: usize = 5;
+const MAX_NAMES: usize = 5;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -63,7 +63,7 @@ pub(super) fn listed(names: impl IntoIterator<Item = impl Into<String>>) -> Opti
     let names: Vec<String> = names.into_iter().map(Into::into).collect();
     match names.len() {
         0 => None,
-        1..=MOST_NAMES => Some(names.join(", ")),
-        all => Some(format!("{} and {} more", names[..MOST_NAMES].join(", "), all - MOST_NAMES)),
+        1..=MAX_NAMES => Some(names.join(", ")),
+        all => Some(format!("{} and {} more", names[..MAX_NAMES].join(", "), all - MAX_NAMES)),
     }
 }

@@ -2,8 +2,8 @@
 
 use jiff::Timestamp;
 use joiner_cluster::Heartbeat;
+use joiner_core::function::Function;
 use joiner_core::metrics::is_late;
-use joiner_core::wake::Function;
 
 use super::facts::{Facts, Read, known};
 use super::finding::{Finding, Status};

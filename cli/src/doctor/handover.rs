@@ -3,9 +3,8 @@
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
-use joiner_core::handover::{self, Leftover};
+use joiner_controllers::handover::{self, Leftover};
 use joiner_core::metrics::is_late;
-use joiner_core::steering;
 use k8s_openapi::api::apps::v1::Deployment;
 
 use super::facts::{Facts, Read, known};
@@ -63,7 +62,7 @@ pub(super) fn check_holds(facts: &Facts, now: Timestamp) -> Read<Vec<Finding>> {
     let nodes = || snapshot.nodes.iter().filter(|node| !node.is_deleting);
     let is_active = is_active(facts, now)?;
     let left = if is_active && !is_leading {
-        listed(nodes().filter(|node| steering::is_overdue(node, now)).map(|node| &node.name)).map(|names| {
+        listed(nodes().filter(|node| node.is_hold_overdue(now)).map(|node| &node.name)).map(|names| {
             let remedy = "Lifecycle cannot lift the hold, and its log says why. Meanwhile, `kubectl uncordon` them.";
             Finding::problem(format!("Held past their time: {names}"), remedy)
         })
@@ -92,11 +91,11 @@ pub(super) fn check_drift(facts: &Facts, now: Timestamp) -> Read<Vec<Finding>> {
     if !is_observing(facts, now)? {
         return Ok(vec![Finding::ok("Drift is forecast only while Joiner observes")]);
     }
-    let Some(rehearsal) = known(&facts.rehearsal)? else {
+    let Some(preview) = known(&facts.preview)? else {
         return Ok(vec![Finding::warning("Joiner has made no forecast of drift yet", "Try again in two minutes.")]);
     };
     let mut by_reason = BTreeMap::<_, Vec<_>>::new();
-    rehearsal.drifts.iter().for_each(|(claim, reason)| by_reason.entry(reason).or_default().push(claim));
+    preview.drifts.iter().for_each(|(claim, reason)| by_reason.entry(reason).or_default().push(claim));
     let finding = |(reason, claims): (&String, Vec<&String>)| {
         Some(Finding::warning(
             format!("Once active, Joiner would replace for {reason}: {}", listed(claims)?),

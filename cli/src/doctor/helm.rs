@@ -18,7 +18,7 @@ use super::facts::{Facts, Read, known};
 use super::finding::{Finding, Status, listed};
 
 const POLICY: &str = "helm.sh/resource-policy";
-const MOST_RELEASE_BYTES: u64 = 64 << 20;
+const MAX_RELEASE_BYTES: u64 = 64 << 20;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Release {
@@ -96,7 +96,7 @@ fn is_keep(policy: &str) -> bool {
 fn deleted_by(revision: &Secret) -> Option<BTreeSet<String>> {
     let packed = BASE64_STANDARD.decode(&revision.data.as_ref()?.get("release")?.0).ok()?;
     let mut json = Vec::new();
-    GzDecoder::new(packed.as_slice()).take(MOST_RELEASE_BYTES).read_to_end(&mut json).ok()?;
+    GzDecoder::new(packed.as_slice()).take(MAX_RELEASE_BYTES).read_to_end(&mut json).ok()?;
     let release: Value = serde_json::from_slice(&json).ok()?;
     let objects: Vec<Value> = serde_saphyr::from_multiple(release["manifest"].as_str()?).ok()?;
     let crds = objects.iter().filter(|it| it["kind"] == "CustomResourceDefinition").map(|it| &it["metadata"]);

@@ -2,11 +2,12 @@
 
 use jiff::Timestamp;
 use joiner_cluster::Unreadable;
+use joiner_controllers::backoff;
 use joiner_core::api::condition::{LAUNCHES_FAILING, NODE_REGISTRATION_HEALTHY, READY};
 use joiner_core::api::{Condition, EC2NodeClass, NodePool};
 use joiner_core::catalog::FailureKind;
 use joiner_core::manifest::{unknown_class_fields, unknown_pool_fields};
-use joiner_core::{backoff, nodeclass};
+use joiner_core::nodeclass;
 
 use super::facts::{Facts, Read, known};
 use super::finding::{Finding, Status};
@@ -20,7 +21,7 @@ pub(super) fn check_classes(facts: &Facts, now: Timestamp) -> Read<Vec<Finding>>
     let mut classes = listed.items.clone();
     // What matters before the move is whether Joiner could launch from them, not whether Karpenter can.
     if is_observing(facts, now).unwrap_or_default() {
-        facts.rehearsal.iter().flatten().for_each(|rehearsal| rehearsal.apply_to(&mut classes));
+        facts.preview.iter().flatten().for_each(|preview| preview.apply_to(&mut classes));
     }
     let judge = |class: &EC2NodeClass| {
         let title = format!("EC2NodeClass {}", class.name());

@@ -8,7 +8,7 @@ use jiff::SignedDuration;
 use joiner_cluster::{Heartbeat, Listed};
 use joiner_core::catalog::Catalog;
 use joiner_core::config::Config;
-use joiner_core::wake::Function;
+use joiner_core::function::Function;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
@@ -52,7 +52,7 @@ fn healthy() -> Facts {
         classes: Ok(Listed { items: vec![from(ready(json!({})))], unreadable: Vec::new() }),
         pools: Ok(Listed { items: vec![from(ready(pool))], unreadable: Vec::new() }),
         catalog: Ok(Some(catalog(12))),
-        rehearsal: Ok(Some(Default::default())),
+        preview: Ok(Some(Default::default())),
         snapshot: Ok(Default::default()),
         notes: Vec::new(),
     }

@@ -3,7 +3,7 @@
 use anyhow::{Result, bail};
 use joiner_core::snapshot::{NodeRecord, PodId, Snapshot};
 
-const MOST_SUGGESTED: usize = 5;
+const MAX_SUGGESTED: usize = 5;
 
 /// With no namespace asked for, `usual` is tried first, and then any other that alone has the name.
 pub(super) fn pod(snapshot: &Snapshot, typed: &str, flag: Option<&str>, usual: &str) -> Result<PodId> {
@@ -51,5 +51,5 @@ pub(super) fn node(snapshot: &Snapshot, typed: &str) -> Result<Option<String>> {
 fn like(snapshot: &Snapshot, name: &str) -> String {
     let mut similar: Vec<_> = snapshot.pods.iter().filter(|pod| pod.name.starts_with(name)).collect();
     similar.sort_by_key(|pod| pod.name.len());
-    similar.iter().take(MOST_SUGGESTED).map(|pod| pod.full_name()).collect::<Vec<_>>().join(", ")
+    similar.iter().take(MAX_SUGGESTED).map(|pod| pod.full_name()).collect::<Vec<_>>().join(", ")
 }

@@ -2,7 +2,8 @@
 
 use std::io::{self, Write};
 
-use joiner_core::disruption::{self, Cause, Decision, Reason};
+use joiner_controllers::disruption::{self, Cause, Decision};
+use joiner_core::reason::Reason;
 use serde::Serialize;
 
 use crate::input::Input;
@@ -51,7 +52,7 @@ impl<'a> Report<'a> {
             (Some(each), _, _) => describe(each),
             (None, Some(stay), _) => stay.message.clone(),
             (None, None, Some(job)) => {
-                job.notices.first().map_or("It has a stray taint to lose", |it| &it.message).into()
+                job.events.first().map_or("It has a stray taint to lose", |it| &it.message).into()
             }
             (None, None, None) => "It has no NodeClaim of Joiner's, so Joiner never removes it".into(),
         };

@@ -3,9 +3,9 @@
 use std::fmt;
 
 use joiner_core::catalog::CapacityType;
-use joiner_core::plan::{self, Plan};
 use joiner_core::resources::Resources;
 use joiner_core::snapshot::{PodId, PodRecord};
+use joiner_planner::Plan;
 use serde::Serialize;
 
 use crate::input::Input;
@@ -65,7 +65,7 @@ impl Report {
             notes: input.notes.clone(),
             ..Self::default()
         };
-        let plan = plan::plan(snapshot, market, settings, *now);
+        let plan = joiner_planner::plan(snapshot, market, settings, *now);
         let Some((state, message)) = report.take_from(&plan, id) else {
             (report.state, report.message) = outside_the_plan(pod);
             return report;
@@ -75,7 +75,7 @@ impl Report {
         // The plan's own reasons come first, since they count what its other pods have used up.
         if report.node_pools.is_empty() {
             report.node_pools =
-                plan::explain(snapshot, market, settings, *now, id).pools.into_iter().map(answer).collect();
+                joiner_planner::explain(snapshot, market, settings, *now, id).pools.into_iter().map(answer).collect();
         }
         report
     }
@@ -90,11 +90,11 @@ impl Report {
                 (None, Some(PoolAnswer { node_pool: node.pool.clone(), offer: Some(offer), reason: None }));
             return Some(("newNode", message));
         }
-        if let Some(seat) = plan.seats.iter().find(|seat| seat.pods.contains(&id)) {
-            (self.node, self.node_claim) = (seat.node.clone(), seat.claim.clone());
-            let message = match &seat.node {
+        if let Some(assignment) = plan.assignments.iter().find(|assignment| assignment.pods.contains(&id)) {
+            (self.node, self.node_claim) = (assignment.node.clone(), assignment.claim.clone());
+            let message = match &assignment.node {
                 Some(node) => format!("fits on node {node}."),
-                None => format!("waits for NodeClaim {}, whose node is on its way.", seat.claim.as_deref()?),
+                None => format!("waits for NodeClaim {}, whose node is on its way.", assignment.claim.as_deref()?),
             };
             return Some(("existing", message));
         }
@@ -107,9 +107,9 @@ impl Report {
     }
 }
 
-fn answer((node_pool, answer): (String, Result<plan::Offer, String>)) -> PoolAnswer {
+fn answer((node_pool, answer): (String, Result<joiner_planner::Offer, String>)) -> PoolAnswer {
     let reason = answer.as_ref().err().cloned();
-    let offer = answer.ok().map(|plan::Offer { instance_type, zone, capacity_type, price, .. }| Offer {
+    let offer = answer.ok().map(|joiner_planner::Offer { instance_type, zone, capacity_type, price, .. }| Offer {
         instance_type,
         zone,
         capacity_type,

@@ -6,10 +6,10 @@ use std::time::Duration;
 use joiner_core::api::NodeClaim;
 use joiner_core::catalog::{CapacityType, Offering};
 use joiner_core::labels;
-use joiner_core::plan::{Plan, PlannedNode};
 use joiner_core::requirements::Requirements;
 use joiner_core::resources::Resources;
 use joiner_core::snapshot::{PodId, Snapshot};
+use joiner_planner::{Plan, PlannedNode};
 use k8s_openapi::api::core::v1::Taint;
 use serde::{Serialize, Serializer};
 
@@ -21,7 +21,7 @@ use crate::output::rounded;
 #[serde(rename_all = "camelCase")]
 pub(super) struct Report<'a> {
     node_claims: Vec<Claim<'a>>,
-    existing: Vec<Seat<'a>>,
+    existing: Vec<Assignment<'a>>,
     unschedulable: Vec<Unschedulable<'a>>,
     skipped_pools: Vec<SkippedPool<'a>>,
     binding_order: Pods<'a>,
@@ -52,7 +52,7 @@ struct Claim<'a> {
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-struct Seat<'a> {
+struct Assignment<'a> {
     /// The claim's name while it has no node.
     node: Option<&'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -87,10 +87,10 @@ impl Serialize for Pods<'_> {
 impl<'a> Report<'a> {
     pub(super) fn new(input: &'a Input, plan: &'a Plan, savings: Savings, took: Duration) -> Self {
         let snapshot = &input.snapshot;
-        let seats = plan.seats.iter().map(|seat| Seat {
-            node: seat.node.as_deref().or(seat.claim.as_deref()),
-            node_claim: seat.claim.as_deref(),
-            pods: Pods(snapshot, &seat.pods),
+        let assignments = plan.assignments.iter().map(|assignment| Assignment {
+            node: assignment.node.as_deref().or(assignment.claim.as_deref()),
+            node_claim: assignment.claim.as_deref(),
+            pods: Pods(snapshot, &assignment.pods),
         });
         let unschedulable = plan.unschedulable.iter().flat_map(|group| {
             let names = group.pods.iter().map(|id| snapshot.pod(*id).full_name());
@@ -99,7 +99,7 @@ impl<'a> Report<'a> {
         let skipped = plan.skipped_pools.iter().map(|it| SkippedPool { node_pool: &it.pool, reason: &it.reason });
         Self {
             node_claims: plan.nodes.iter().map(|node| Claim::new(input, node)).collect(),
-            existing: seats.collect(),
+            existing: assignments.collect(),
             unschedulable: unschedulable.collect(),
             skipped_pools: skipped.collect(),
             binding_order: Pods(snapshot, &plan.binding_order),

@@ -2,14 +2,14 @@
 
 use std::io::{self, Write};
 
-use joiner_core::disruption::Cause;
+use joiner_controllers::disruption::Cause;
 use serde::Serialize;
 
 use crate::input::Input;
 use crate::moves::{self, Move};
 use crate::output::{self, HOURS_A_MONTH, counted, rounded};
 
-const MOST_NODES_NAMED: usize = 3;
+const MAX_NODES_NAMED: usize = 3;
 
 #[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -87,9 +87,9 @@ impl Savings {
 }
 
 fn row(each: &Move) -> [String; 5] {
-    let mut nodes = each.nodes[..each.nodes.len().min(MOST_NODES_NAMED)].join(", ");
-    if each.nodes.len() > MOST_NODES_NAMED {
-        nodes += &format!(" and {} more", each.nodes.len() - MOST_NODES_NAMED);
+    let mut nodes = each.nodes[..each.nodes.len().min(MAX_NODES_NAMED)].join(", ");
+    if each.nodes.len() > MAX_NODES_NAMED {
+        nodes += &format!(" and {} more", each.nodes.len() - MAX_NODES_NAMED);
     }
     [
         each.reason.as_str().into(),

@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 use std::io::{self, Write};
 
-use joiner_core::plan::{Plan, PlannedNode};
 use joiner_core::resources::{CPU, MEMORY, PODS};
 use joiner_core::snapshot::{PodId, Snapshot};
+use joiner_planner::{Plan, PlannedNode};
 
 use crate::input::Input;
 use crate::output::{self, HOURS_A_MONTH, counted};
@@ -14,17 +14,17 @@ pub(super) fn print(out: &mut impl Write, input: &Input, plan: &Plan) -> io::Res
     let snapshot = &input.snapshot;
     if !plan.nodes.is_empty() {
         new_nodes(out, input, plan)?;
-    } else if plan.seats.is_empty() && plan.unschedulable.is_empty() {
+    } else if plan.assignments.is_empty() && plan.unschedulable.is_empty() {
         writeln!(out, "No pod is waiting for a node.")?;
     } else {
         writeln!(out, "No new nodes.")?;
     }
-    if !plan.seats.is_empty() {
-        let seated = plan.seats.iter().map(|seat| seat.pods.len()).sum();
+    if !plan.assignments.is_empty() {
+        let seated = plan.assignments.iter().map(|assignment| assignment.pods.len()).sum();
         writeln!(out, "\nNodes that are there or on their way take {}:", counted(seated, "pod"))?;
-        for seat in &plan.seats {
-            let name = seat.node.as_deref().or(seat.claim.as_deref()).unwrap_or_default();
-            writeln!(out, "  {name}: {}", named(snapshot, &seat.pods))?;
+        for assignment in &plan.assignments {
+            let name = assignment.node.as_deref().or(assignment.claim.as_deref()).unwrap_or_default();
+            writeln!(out, "  {name}: {}", named(snapshot, &assignment.pods))?;
         }
     }
     if !plan.unschedulable.is_empty() {

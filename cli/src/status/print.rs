@@ -9,7 +9,7 @@ use joiner_core::resources::{CPU, MEMORY, NODES};
 use super::report::{Drain, Machine, Pool, Removal, Report, Sweep};
 use crate::output::{self, HOURS_A_MONTH};
 
-const MOST_PENDING_NAMED: usize = 20;
+const MAX_PENDING_NAMED: usize = 20;
 
 pub(super) fn tables(out: &mut impl Write, report: &Report, now: Timestamp) -> io::Result<()> {
     if report.node_pools.is_empty() {
@@ -70,10 +70,10 @@ fn pending(out: &mut impl Write, report: &Report, now: Timestamp) -> io::Result<
     if pods.is_empty() {
         return writeln!(out, "No pod waits for a node.\n");
     }
-    let rows = pods.iter().take(MOST_PENDING_NAMED).map(|pod| [pod.pod.clone(), age(pod.created, now)]);
+    let rows = pods.iter().take(MAX_PENDING_NAMED).map(|pod| [pod.pod.clone(), age(pod.created, now)]);
     output::table(out, ["PENDING POD", "AGE"], 1, rows)?;
-    if pods.len() > MOST_PENDING_NAMED {
-        writeln!(out, "and {} more", pods.len() - MOST_PENDING_NAMED)?;
+    if pods.len() > MAX_PENDING_NAMED {
+        writeln!(out, "and {} more", pods.len() - MAX_PENDING_NAMED)?;
     }
     writeln!(out, "`joiner explain POD` says what each waits for.\n")
 }

@@ -4,19 +4,19 @@ use std::collections::{BTreeMap, HashMap};
 
 use jiff::Timestamp;
 use joiner_cluster::Heartbeat;
-use joiner_core::api::annotations::{DEPARTURE_REASON, TERMINATION_TIMESTAMP};
+use joiner_controllers::disruption::{self, REMOVAL_BLOCKED};
+use joiner_core::api::annotations::TERMINATION_TIMESTAMP;
 use joiner_core::api::condition::{
     DRAINED, INITIALIZED, INSTANCE_TERMINATING, LAUNCHES_FAILING, READY, VOLUMES_DETACHED,
 };
 use joiner_core::api::{NodeClaim, NodePool};
 use joiner_core::catalog::{CapacityType, Catalog};
-use joiner_core::disruption::{self, REMOVAL_BLOCKED};
-use joiner_core::labels;
+use joiner_core::function::Function;
 use joiner_core::metrics::is_late;
 use joiner_core::quantity::Quantity;
 use joiner_core::resources::{NODES, Resources};
 use joiner_core::snapshot::{Controls, NodeRecord, Snapshot};
-use joiner_core::wake::Function;
+use joiner_core::{keys, labels};
 use serde::Serialize;
 
 #[derive(Serialize)]
@@ -258,7 +258,7 @@ impl<'a> Pair<'a> {
         Drain {
             node: self.node.map(|node| node.name.clone()),
             node_claim: self.claim.map(|claim| claim.name().to_owned()),
-            reason: self.annotation(DEPARTURE_REASON).map(str::to_owned),
+            reason: self.annotation(keys::DEPARTURE_REASON).map(str::to_owned),
             since: self.claim.and_then(NodeClaim::leaving_since),
             deadline: self.annotation(TERMINATION_TIMESTAMP).and_then(|text| text.trim().parse().ok()),
             waiting_for: self.claim.map_or("see the node's events; it has no NodeClaim", awaited).to_owned(),

@@ -13,7 +13,7 @@ const TIME_PER_TRY: Duration = Duration::from_secs(4);
 const PAUSE: Duration = Duration::from_secs(1);
 pub(crate) const LONGEST: Duration = TIME_PER_TRY.saturating_add(PAUSE).saturating_mul(TRIES);
 /// An answer may have 4,096 bytes. This leaves room for the IDs, even if JSON doubles each character.
-const MOST_TEXT_BYTES: usize = 1500;
+const MAX_TEXT_BYTES: usize = 1500;
 
 pub(crate) fn of(request: &Request, outcome: &Result<Findings>) -> Value {
     let mut answer = json!({"PhysicalResourceId": request.physical_id()});
@@ -37,7 +37,7 @@ pub(crate) fn of(request: &Request, outcome: &Result<Findings>) -> Value {
 }
 
 fn shortened(text: &str) -> String {
-    text[..text.floor_char_boundary(MOST_TEXT_BYTES)].replace(char::is_control, " ")
+    text[..text.floor_char_boundary(MAX_TEXT_BYTES)].replace(char::is_control, " ")
 }
 
 /// Sends no content type, since the URL is signed for none.

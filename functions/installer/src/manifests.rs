@@ -1,7 +1,8 @@
 //! The manifests of `deploy`, as this build carries them.
 
 use anyhow::{Context, Result};
-use joiner_core::install::{INSTALLED_ANNOTATION, OptionalRights};
+use joiner_controllers::install::OptionalRights;
+use joiner_core::keys;
 use serde_json::Value;
 
 const CRDS: &str = include_str!(concat!(env!("OUT_DIR"), "/crds.yaml"));
@@ -12,7 +13,7 @@ const ADMISSION: &str = include_str!("../../../deploy/admission.yaml");
 pub(crate) fn crds() -> Result<Vec<Value>> {
     let mut crds: Vec<Value> = serde_saphyr::from_multiple(CRDS).context("reading the built-in CRDs")?;
     for crd in &mut crds {
-        crd["metadata"]["annotations"][INSTALLED_ANNOTATION] = "true".into();
+        crd["metadata"]["annotations"][keys::INSTALLED] = "true".into();
     }
     Ok(crds)
 }

@@ -4,7 +4,6 @@ pub type Result<T> = std::result::Result<T, Error>;
 
 /// Why a call to the cluster failed. `call` is the request's method and path.
 #[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
 pub enum Error {
     #[error("cannot set up the Kubernetes client")]
     Setup(#[source] Box<dyn std::error::Error + Send + Sync>),

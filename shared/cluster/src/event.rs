@@ -2,8 +2,8 @@
 
 use futures::{StreamExt, stream};
 use jiff::{SignedDuration, Timestamp};
-use joiner_core::api::{Notice, NoticeType};
-use k8s_openapi::api::core::v1::{Event, EventSource, ObjectReference};
+use joiner_core::api::{Event, EventType};
+use k8s_openapi::api::core::v1::{Event as StoredEvent, EventSource, ObjectReference};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::api::ObjectMeta;
 use sha2::{Digest, Sha256};
@@ -12,34 +12,34 @@ use crate::{Cluster, Result, Unreadable};
 
 const COMPONENT: &str = "joiner";
 const REPEAT_AFTER: SignedDuration = SignedDuration::from_mins(5);
-const MOST_PER_CALL: usize = 100;
+const MAX_PER_CALL: usize = 100;
 const AT_ONCE: usize = 8;
 
 impl Cluster {
     /// Publishes an event. A failure is only logged: nothing depends on events.
-    pub async fn notify(&self, notice: &Notice) {
-        if let Err(error) = self.publish(event(notice, self.now())).await {
-            tracing::warn!(%error, reason = notice.reason, object = notice.object.name, "cannot publish event");
+    pub async fn notify(&self, event: &Event) {
+        if let Err(error) = self.publish(stored(event, self.now())).await {
+            tracing::warn!(%error, reason = event.reason, object = event.object.name, "cannot publish event");
         }
     }
 
     /// Publishes up to a hundred warnings and a hundred other events. With more, each minute takes another hundred,
     /// so lasting causes all get a turn.
-    pub async fn notify_all(&self, notices: &[Notice]) {
-        let (warnings, others): (Vec<_>, Vec<_>) = notices.iter().partition(|it| it.type_ == NoticeType::Warning);
+    pub async fn notify_all(&self, events: &[Event]) {
+        let (warnings, others): (Vec<_>, Vec<_>) = events.iter().partition(|it| it.type_ == EventType::Warning);
         let now = self.now();
         let due = turn(&warnings, now).iter().chain(turn(&others, now));
-        stream::iter(due).for_each_concurrent(AT_ONCE, |notice| self.notify(notice)).await;
+        stream::iter(due).for_each_concurrent(AT_ONCE, |event| self.notify(event)).await;
     }
 
-    async fn publish(&self, event: Event) -> Result<()> {
-        match self.create(&event).await {
+    async fn publish(&self, stored: StoredEvent) -> Result<()> {
+        match self.create(&stored).await {
             Err(error) if error.is_conflict() => {}
             created => return created.map(drop),
         }
-        let name = event.metadata.name.as_deref().unwrap_or_default();
-        let earlier = self.get_in::<Event>(event.metadata.namespace.as_deref(), name).await?;
-        let Some((earlier, repeat)) = earlier.and_then(|earlier| Some((earlier.clone(), repeat(earlier, &event)?)))
+        let name = stored.metadata.name.as_deref().unwrap_or_default();
+        let earlier = self.get_in::<StoredEvent>(stored.metadata.namespace.as_deref(), name).await?;
+        let Some((earlier, repeat)) = earlier.and_then(|earlier| Some((earlier.clone(), repeat(earlier, &stored)?)))
         else {
             return Ok(());
         };
@@ -51,36 +51,36 @@ impl Cluster {
 }
 
 impl Unreadable {
-    pub fn notice(&self) -> Notice {
+    pub fn event(&self) -> Event {
         let cause: String = self.cause.chars().take(200).collect();
-        Notice {
+        Event {
             object: self.reference.clone(),
-            type_: NoticeType::Warning,
+            type_: EventType::Warning,
             reason: "Unreadable".to_owned(),
             message: format!("Joiner cannot read this object: {cause}"),
         }
     }
 }
 
-fn turn<T>(notices: &[T], now: Timestamp) -> &[T] {
-    let turns = notices.len().div_ceil(MOST_PER_CALL).max(1);
+fn turn<T>(events: &[T], now: Timestamp) -> &[T] {
+    let turns = events.len().div_ceil(MAX_PER_CALL).max(1);
     let minute = now.as_second().unsigned_abs() as usize / 60;
-    notices.chunks(MOST_PER_CALL).nth(minute % turns).unwrap_or_default()
+    events.chunks(MAX_PER_CALL).nth(minute % turns).unwrap_or_default()
 }
 
-fn event(notice: &Notice, now: Timestamp) -> Event {
-    let object = ObjectReference { resource_version: None, ..notice.object.clone() };
-    Event {
+fn stored(event: &Event, now: Timestamp) -> StoredEvent {
+    let object = ObjectReference { resource_version: None, ..event.object.clone() };
+    StoredEvent {
         metadata: ObjectMeta {
-            name: Some(name(notice)),
+            name: Some(name(event)),
             // The API server keeps events about cluster-scoped objects here, and nowhere else.
             namespace: Some(object.namespace.clone().unwrap_or_else(|| "default".to_owned())),
             ..Default::default()
         },
         involved_object: object,
-        type_: Some(notice.type_.as_str().to_owned()),
-        reason: Some(notice.reason.clone()),
-        message: Some(notice.message.clone()),
+        type_: Some(event.type_.as_str().to_owned()),
+        reason: Some(event.reason.clone()),
+        message: Some(event.message.clone()),
         count: Some(1),
         first_timestamp: Some(Time(now)),
         last_timestamp: Some(Time(now)),
@@ -90,15 +90,15 @@ fn event(notice: &Notice, now: Timestamp) -> Event {
     }
 }
 
-fn name(notice: &Notice) -> String {
-    let ObjectReference { kind, name, uid, .. } = &notice.object;
-    let digest = Sha256::digest(serde_json::json!([kind, name, uid, notice.reason, notice.message]).to_string());
+fn name(event: &Event) -> String {
+    let ObjectReference { kind, name, uid, .. } = &event.object;
+    let digest = Sha256::digest(serde_json::json!([kind, name, uid, event.reason, event.message]).to_string());
     let prefix: String = name.as_deref().unwrap_or_default().chars().take(200).collect();
     format!("{}.{}", prefix.trim_end_matches(['.', '-']), hex::encode(&digest[..8]))
 }
 
 /// The earlier event counted once more, unless it is still fresh.
-fn repeat(mut earlier: Event, new: &Event) -> Option<Event> {
+fn repeat(mut earlier: StoredEvent, new: &StoredEvent) -> Option<StoredEvent> {
     let now = new.last_timestamp.as_ref()?.0;
     if earlier.last_timestamp.is_some_and(|last| now.duration_since(last.0) < REPEAT_AFTER) {
         return None;

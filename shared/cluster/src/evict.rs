@@ -1,6 +1,6 @@
 //! Evicting and deleting pods.
 
-use joiner_core::gate::Permit;
+use joiner_controllers::gate::Permit;
 use k8s_openapi::api::core::v1::{ObjectReference, Pod};
 use kube::api::{DeleteParams, EvictParams, Preconditions};
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
-use joiner_core::wake::Function;
+use joiner_core::function::Function;
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::api::{Patch, PatchParams};
 use serde::{Deserialize, Serialize};
@@ -15,12 +15,11 @@ use crate::{Cluster, Result};
 const CONFIG_MAP: &str = "joiner-heartbeats";
 /// A later format takes another ending.
 const KEY_ENDING: &str = ".v1.json";
-const MOST_ERROR_BYTES: usize = 500;
+const MAX_ERROR_BYTES: usize = 500;
 
 /// The end of a sweep. Its words are plain text, so that an older reader can show a newer one's.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-#[non_exhaustive]
 pub struct Heartbeat {
     pub time: Timestamp,
     /// `active` or `observe`.
@@ -32,7 +31,7 @@ pub struct Heartbeat {
 
 impl Heartbeat {
     pub fn new(time: Timestamp, mode: &str, outcome: &str, error: Option<&str>) -> Self {
-        let error = error.map(|text| text[..text.floor_char_boundary(MOST_ERROR_BYTES)].to_owned());
+        let error = error.map(|text| text[..text.floor_char_boundary(MAX_ERROR_BYTES)].to_owned());
         Self { time, mode: mode.to_owned(), outcome: outcome.to_owned(), error }
     }
 }

@@ -12,8 +12,9 @@ use std::collections::BTreeMap;
 use joiner_core::resources::ResourceError;
 use serde_json::Value;
 
-pub(crate) use self::follow::Check;
 use crate::{Object, Unreadable};
+
+pub(crate) use self::follow::Check;
 
 /// A resource version. Those of one kind rise with each change.
 type Version = u64;

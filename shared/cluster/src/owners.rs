@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use futures::future::join_all;
-use joiner_core::wake::{OwnerId, Owners, Replicas};
+use joiner_controllers::wake::{OwnerId, Owners, Replicas};
 use k8s_openapi::api::apps::v1::{Deployment, ReplicaSet, StatefulSet};
 use k8s_openapi::api::batch::v1::Job;
 use k8s_openapi::api::core::v1::ResourceQuota;
@@ -15,8 +15,8 @@ use kube::api::{ListParams, ObjectList};
 use crate::client::collection;
 use crate::{Cluster, Object, Result};
 
-const MOST_DEPLOYMENTS: u32 = 500;
-const MOST_NAMESPACES_LISTED: usize = 5;
+const MAX_DEPLOYMENTS: u32 = 500;
+const MAX_NAMESPACES_LISTED: usize = 5;
 const TIME_FOR_A_HINT: Duration = Duration::from_secs(2);
 
 impl Cluster {
@@ -34,8 +34,8 @@ impl Cluster {
 
     /// With the Deployments beside them, which may have no ReplicaSet or pod yet.
     pub async fn owners_and_neighbours(&self, ids: &[OwnerId]) -> Owners {
-        let listed = namespaces(ids).into_iter().take(MOST_NAMESPACES_LISTED);
-        let lists = listed.map(|namespace| hint(self.first::<Deployment>(MOST_DEPLOYMENTS, namespace)));
+        let listed = namespaces(ids).into_iter().take(MAX_NAMESPACES_LISTED);
+        let lists = listed.map(|namespace| hint(self.first::<Deployment>(MAX_DEPLOYMENTS, namespace)));
         let (mut owners, lists) = tokio::join!(self.owners(ids), join_all(lists));
         lists.into_iter().flatten().flatten().for_each(|deployment| owners.add_deployment(deployment));
         owners

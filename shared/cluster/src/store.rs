@@ -7,8 +7,8 @@ use std::time::Duration;
 use flate2::Compression;
 use flate2::read::GzDecoder;
 use flate2::write::GzEncoder;
+use joiner_controllers::handover::Preview;
 use joiner_core::catalog::{Catalog, ObservedMemory, Shortages};
-use joiner_core::handover::Rehearsal;
 use joiner_core::nodeclass::Ledger;
 use joiner_core::snapshot::History;
 use k8s_openapi::ByteString;
@@ -51,7 +51,7 @@ impl Stored for History {
     const CONFIG_MAP: &'static str = "joiner-disruption";
 }
 
-impl Stored for Rehearsal {
+impl Stored for Preview {
     const CONFIG_MAP: &'static str = "joiner-rehearsal";
 }
 

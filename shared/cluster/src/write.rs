@@ -1,7 +1,7 @@
 //! Writes are merge patches of just what changed, so fields that Joiner does not know survive.
 
+use joiner_controllers::gate::Permit;
 use joiner_core::api::FIELD_MANAGER;
-use joiner_core::gate::Permit;
 use kube::ResourceExt;
 use kube::api::{DeleteParams, Patch, PatchParams, PostParams, Preconditions};
 use serde_json::{Map, Value, json};
@@ -9,7 +9,7 @@ use serde_json::{Map, Value, json};
 use crate::client::collection;
 use crate::{Cluster, Object, Result};
 
-const MOST_CONFLICTS: usize = 3;
+const MAX_CONFLICTS: usize = 3;
 
 impl Cluster {
     pub async fn create<K: Object>(&self, object: &K) -> Result<K> {
@@ -58,7 +58,7 @@ impl Cluster {
         let mut conflicts = 0;
         while let Some(object) = self.get(name).await? {
             match self.update(&object, &edited(&object)).await {
-                Err(error) if error.is_conflict() && conflicts < MOST_CONFLICTS => conflicts += 1,
+                Err(error) if error.is_conflict() && conflicts < MAX_CONFLICTS => conflicts += 1,
                 outcome => return outcome.map(drop),
             }
         }

@@ -7,21 +7,19 @@ use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::core::v1::Node;
 use kube_core::ResourceExt;
 
-use crate::api::annotations::{DEPARTURE_REASON, DRAINING_SINCE, PODS_EVICTED};
 use crate::api::condition::{DRAINED, REGISTERED};
 use crate::api::{NodeClaim, NodePool};
-use crate::gate::Reason;
-use crate::interruption::Kind;
-use crate::labels;
+use crate::reason::Reason;
+use crate::records::interruption::Kind;
 use crate::snapshot::{Labels, NodeRecord, Snapshot};
+use crate::{keys, labels};
 
 /// The departure reason of a claim whose instance no longer exists.
-pub(crate) const INSTANCE_GONE: &str = "garbage_collected";
+pub const INSTANCE_GONE: &str = "garbage_collected";
 /// Kubernetes deletes an object this soon after it is created with an owner that does not exist.
 const COLLECTED_WITHIN: SignedDuration = SignedDuration::from_mins(1);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct Leaving {
     pub reason: Reason,
     /// False of what Kubernetes deleted with its owner. It runs on as any other node, until the gate lets it start.
@@ -30,7 +28,7 @@ pub struct Leaving {
 
 /// What matters here of a Node, or of its record.
 #[derive(Default)]
-pub(crate) struct NodeState<'a> {
+pub struct NodeState<'a> {
     is_deleting: bool,
     is_closed: bool,
     owners: Vec<&'a str>,
@@ -43,7 +41,7 @@ impl<'a> From<&'a Node> for NodeState<'a> {
             is_deleting: node.metadata.deletion_timestamp.is_some(),
             is_closed: is_closed_for_drain(node.labels()),
             owners: crate::node::owning_claims(node).collect(),
-            departure_reason: node.annotations().get(DEPARTURE_REASON).map(String::as_str),
+            departure_reason: node.annotations().get(keys::DEPARTURE_REASON).map(String::as_str),
         }
     }
 }
@@ -54,18 +52,18 @@ impl<'a> From<&'a NodeRecord> for NodeState<'a> {
             is_deleting: node.is_deleting,
             is_closed: is_closed_for_drain(&node.labels),
             owners: node.owners.iter().map(String::as_str).collect(),
-            departure_reason: node.annotations.get(DEPARTURE_REASON).map(String::as_str),
+            departure_reason: node.annotations.get(keys::DEPARTURE_REASON).map(String::as_str),
         }
     }
 }
 
 /// Whether a drain has taken the node out of load balancers.
-pub(crate) fn is_closed_for_drain(labels: &Labels) -> bool {
+pub fn is_closed_for_drain(labels: &Labels) -> bool {
     labels.get(labels::EXCLUDE_FROM_LOAD_BALANCERS).is_some_and(|value| value == "karpenter")
 }
 
 impl Leaving {
-    pub(crate) fn of(claim: Option<&NodeClaim>, node: &NodeState, pools: &[NodePool]) -> Option<Self> {
+    pub fn of(claim: Option<&NodeClaim>, node: &NodeState, pools: &[NodePool]) -> Option<Self> {
         let started = |reason| Self { reason, is_started: true };
         let Some(claim) = claim else {
             let is_orphan = !node.owners.is_empty() && !node.is_closed;
@@ -79,9 +77,9 @@ impl Leaving {
         let with_owner = node.owners.iter().any(|uid| claim.metadata.uid.as_deref().is_some_and(|own| own != *uid))
             || (with_pool && claim.finalizers().iter().any(|name| name == "foregroundDeletion"));
         let by_user = (node.is_deleting && !with_owner) || (claim.is_deleting() && !with_pool);
-        let recorded = claim.annotation(DEPARTURE_REASON).map(reason_in);
+        let recorded = claim.annotation(keys::DEPARTURE_REASON).map(reason_in);
         if claim.draining_since().is_some() {
-            let by_user = by_user && claim.annotation(PODS_EVICTED).is_none();
+            let by_user = by_user && claim.annotation(keys::PODS_EVICTED).is_none();
             let reason = recorded.filter(|reason| !by_user || !reason.rule().is_by_choice);
             Some(started(reason.unwrap_or(Reason::Deleted)))
         } else if with_pool && !by_user && recorded.is_none() && claim.condition(DRAINED).is_none() {
@@ -110,7 +108,7 @@ fn is_deleted_with_pool(claim: &NodeClaim, pools: &[NodePool]) -> bool {
 }
 
 /// Whether the claim came from a backup that still named the old UID of its pool, so that Kubernetes deleted it at once.
-pub(crate) fn is_failed_restore(claim: &NodeClaim, node: &Node) -> bool {
+pub fn is_failed_restore(claim: &NodeClaim, node: &Node) -> bool {
     let [joined, deleted] = [&node.metadata.creation_timestamp, &claim.metadata.deletion_timestamp].map(Option::as_ref);
     let times = joined.zip(claim.created()).zip(deleted);
     times.is_some_and(|((joined, made), deleted)| joined.0 < made && deleted.0.duration_since(made) < COLLECTED_WITHIN)
@@ -119,7 +117,7 @@ pub(crate) fn is_failed_restore(claim: &NodeClaim, node: &Node) -> bool {
 impl NodeClaim {
     /// When a move began to drain its node. A time that cannot be read counts as none.
     pub fn draining_since(&self) -> Option<Timestamp> {
-        self.annotation(DRAINING_SINCE)?.parse().ok()
+        self.annotation(keys::DRAINING_SINCE)?.parse().ok()
     }
 
     /// When its drain began, if it has.

@@ -1,39 +1,30 @@
-//! Every decision that Joiner makes, as pure functions: no I/O, no clock and no async code.
+//! What Joiner's crates have in common: API types, stored records, the model and the catalog. It does no I/O, reads no
+//! clock and has no async code.
 
 pub mod api;
-pub mod backoff;
 pub mod catalog;
 pub mod config;
 pub mod daemonset;
-pub mod disruption;
-pub mod drain;
+pub mod deadline;
 pub mod duration;
 pub mod emf;
-#[cfg(test)]
-mod fuzz;
-pub mod garbage;
-pub mod gate;
-pub mod handover;
-pub mod install;
-pub mod interruption;
+pub mod function;
+pub mod keys;
 pub mod labels;
 pub mod launch;
 pub mod leaving;
-pub mod lifecycle;
 pub mod manifest;
 pub mod metrics;
-mod node;
+pub mod node;
 pub mod nodeclass;
 pub mod overlay;
-pub mod plan;
 pub mod pod;
 pub mod quantity;
+pub mod reason;
+pub mod records;
 pub mod requirements;
 pub mod resources;
-#[cfg(any(test, feature = "simulation"))]
-pub mod simulation;
 pub mod snapshot;
-pub mod steering;
-#[cfg(test)]
-mod testing;
-pub mod wake;
+#[cfg(any(test, feature = "testing"))]
+pub mod testing;
+pub mod timeouts;

@@ -7,9 +7,10 @@ use anyhow::{Context, Result};
 use jiff::Timestamp;
 use joiner_cloud::Cloud;
 use joiner_cluster::{Cluster, HeldLease};
+use joiner_controllers::wake::Chain;
+use joiner_core::function::Function;
 use joiner_core::launch::ClusterDetails;
 use joiner_core::metrics::{self, Metric};
-use joiner_core::wake::{Chain, Function};
 use tokio::time::Instant;
 
 use crate::cache::Cache;
@@ -101,7 +102,7 @@ impl Invocation {
     }
 
     /// Wakes this function however long the chain has grown. The caller must bound its own looks.
-    pub async fn look_again_after(&self, delay: Duration) -> Result<()> {
+    pub async fn requeue_after(&self, delay: Duration) -> Result<()> {
         self.wake_in_chain(Chain::default(), self.function, delay).await
     }
 

@@ -13,7 +13,7 @@ mod settings;
 mod supply;
 mod trigger;
 
-pub use joiner_core::wake::Function;
+pub use joiner_core::function::Function;
 pub use process::{Connection, Process, Response};
 pub use settings::Settings;
 

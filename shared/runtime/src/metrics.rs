@@ -3,8 +3,8 @@
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use jiff::Timestamp;
+use joiner_core::function::Function;
 use joiner_core::metrics;
-use joiner_core::wake::Function;
 
 #[derive(Clone, Default)]
 pub(crate) struct Tally {

@@ -3,9 +3,9 @@
 use anyhow::{Context, Result, bail, ensure};
 use jiff::SignedDuration;
 use joiner_core::config::Config;
+use joiner_core::function::Function;
 use joiner_core::launch::ClusterDetails;
 use joiner_core::nodeclass::ClassSettings;
-use joiner_core::wake::Function;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Mode {

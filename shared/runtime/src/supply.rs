@@ -2,7 +2,7 @@
 
 mod market;
 mod overlays;
-mod rehearsal;
+mod preview;
 mod types;
 
 use std::cell::RefCell;
@@ -16,11 +16,12 @@ use joiner_core::api::EC2NodeClass;
 use joiner_core::catalog::Shortages;
 use joiner_core::nodeclass;
 use joiner_core::overlay::Overlays;
-use joiner_core::plan::Market;
+use joiner_planner::Market;
 
 use self::overlays::Stated;
-pub use self::types::Types;
 use crate::Invocation;
+
+pub use self::types::Types;
 
 /// What is slow to work out from the catalog.
 #[derive(Default)]

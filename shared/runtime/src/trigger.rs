@@ -1,7 +1,8 @@
 //! Why a function was invoked, and what it answers.
 
 use aws_lambda_events::sqs::{SqsBatchResponse, SqsEvent};
-use joiner_core::wake::{Chain, Function};
+use joiner_controllers::wake::Chain;
+use joiner_core::function::Function;
 use serde_json::Value;
 
 use crate::Message;

@@ -1,6 +1,6 @@
 //! Letting node roles into the cluster.
 
-use joiner_core::install::NodeEntry;
+use joiner_controllers::install::NodeEntry;
 
 use crate::Result;
 use crate::sdk::Aws;

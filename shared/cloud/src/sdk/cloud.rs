@@ -5,12 +5,14 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use jiff::Timestamp;
+use joiner_controllers::gate::Permit;
+use joiner_controllers::interruption::InstanceStatus;
+use joiner_controllers::provisioner::EndedInstance;
 use joiner_core::api::{CapacityReservation, EC2NodeClassSpec, PlacementGroupSelector, SecurityGroup, Subnet};
 use joiner_core::catalog::{TypeFacts, ZonalPrices, ZonalShift, Zone};
-use joiner_core::gate::Permit;
-use joiner_core::interruption::InstanceStatus;
-use joiner_core::launch::{EndedInstance, FleetAnswer, FleetRequest, Instance, Prepared, Template};
-use joiner_core::nodeclass::{FoundImages, PlacementGroup, ProfileSource, Query, StoredProfile, StoredTemplate};
+use joiner_core::launch::{FleetAnswer, FleetRequest, Instance, Prepared, Template};
+use joiner_core::nodeclass::{FoundImages, ProfileSource, Query, StoredProfile, StoredTemplate};
+use joiner_core::records::placement_group::PlacementGroup;
 
 use crate::sdk::Aws;
 use crate::{Cloud, Doubt, Found, Lookup, Result};

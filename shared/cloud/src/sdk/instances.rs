@@ -5,9 +5,11 @@ use std::collections::BTreeMap;
 use aws_sdk_ec2::types::{self as ec2, Filter, InstanceStateName, Tag};
 use futures::{StreamExt, stream};
 use jiff::Timestamp;
+use joiner_controllers::gate::Permit;
+use joiner_controllers::provisioner::EndedInstance;
 use joiner_core::api::tags;
-use joiner_core::gate::Permit;
-use joiner_core::launch::{CLAIM_UID_TAG, EndedInstance, Instance, InstancePlacement, InstanceState};
+use joiner_core::keys::{self, CLAIM_UID_TAG};
+use joiner_core::launch::{Instance, InstancePlacement, InstanceState};
 
 use crate::sdk::error::failed;
 use crate::sdk::{Aws, filter};
@@ -53,7 +55,7 @@ impl Aws {
         ];
         let mut instances = self.describe_instances(filters).await?;
         // An earlier claim may have had the same name.
-        instances.retain(|instance| instance.tags.get(CLAIM_UID_TAG).is_none_or(|uid| uid == claim_uid));
+        instances.retain(|instance| instance.tags.get(keys::CLAIM_UID_TAG).is_none_or(|uid| uid == claim_uid));
         instances.sort_by(|a, b| (a.launched_at, &a.id).cmp(&(b.launched_at, &b.id)));
         Ok(instances)
     }
@@ -64,7 +66,10 @@ impl Aws {
         for batch in uids.chunks(BATCH - 1) {
             let ours = filter(format!("tag:{}", tags::EKS_CLUSTER_NAME), [&self.cluster_name]);
             for instance in self.describe_instances(vec![ours, filter(format!("tag:{CLAIM_UID_TAG}"), batch)]).await? {
-                found.entry(instance.tags.get(CLAIM_UID_TAG).cloned().unwrap_or_default()).or_default().push(instance);
+                found
+                    .entry(instance.tags.get(keys::CLAIM_UID_TAG).cloned().unwrap_or_default())
+                    .or_default()
+                    .push(instance);
             }
         }
         Ok(found)

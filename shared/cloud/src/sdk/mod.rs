@@ -25,9 +25,9 @@ use aws_sdk_ec2::types::Filter;
 use joiner_core::catalog::PriceList;
 use tokio::sync::OnceCell;
 
-pub use eks::ClusterToken;
-
 use crate::{CloudError, Result};
+
+pub use eks::ClusterToken;
 
 /// A client that is made on first use. Making one parses every root certificate, and most invocations need few.
 type Lazy<T> = Arc<LazyLock<T, Box<dyn FnOnce() -> T + Send>>>;

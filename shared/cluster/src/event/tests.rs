@@ -2,8 +2,8 @@ use joiner_core::api::NodePool;
 
 use super::*;
 
-fn notice(object: &str, message: &str) -> Notice {
-    Notice::warning(&NodePool::new(object, Default::default()), "Reason", message)
+fn event(object: &str, message: &str) -> Event {
+    Event::warning(&NodePool::new(object, Default::default()), "Reason", message)
 }
 
 fn at(seconds: i64) -> Timestamp {
@@ -12,27 +12,27 @@ fn at(seconds: i64) -> Timestamp {
 
 #[test]
 fn a_repeat_has_the_same_name_and_another_cause_has_not() {
-    assert_eq!(name(&notice("a", "x")), name(&notice("a", "x")));
-    assert_ne!(name(&notice("a", "x")), name(&notice("a", "y")));
+    assert_eq!(name(&event("a", "x")), name(&event("a", "x")));
+    assert_ne!(name(&event("a", "x")), name(&event("a", "y")));
 }
 
 #[test]
 fn the_longest_object_name_still_gives_a_valid_event_name() {
-    let name = name(&notice(&format!("{}.{}", "a".repeat(199), "b".repeat(53)), "x"));
+    let name = name(&event(&format!("{}.{}", "a".repeat(199), "b".repeat(53)), "x"));
     assert!(name.len() <= 253 && !name.contains(".."), "{name}");
 }
 
 #[test]
 fn a_repeat_is_counted_only_after_five_minutes() {
-    let stamped = |seconds| event(&notice("a", "x"), at(seconds));
+    let stamped = |seconds| stored(&event("a", "x"), at(seconds));
     assert_eq!(repeat(stamped(0), &stamped(299)), None);
     assert_eq!(repeat(stamped(0), &stamped(300)).unwrap().count, Some(2));
 }
 
 #[test]
-fn every_one_of_many_notices_gets_a_turn() {
-    let notices: Vec<_> = (0..250).map(|n| notice(&format!("p{n}"), "x")).collect();
-    let turns: Vec<_> = (0..3).flat_map(|minute| turn(&notices, at(minute * 60)).to_vec()).collect();
-    assert_eq!(turns, notices);
-    assert!(turn::<Notice>(&[], at(60)).is_empty());
+fn every_one_of_many_events_gets_a_turn() {
+    let events: Vec<_> = (0..250).map(|n| event(&format!("p{n}"), "x")).collect();
+    let turns: Vec<_> = (0..3).flat_map(|minute| turn(&events, at(minute * 60)).to_vec()).collect();
+    assert_eq!(turns, events);
+    assert!(turn::<Event>(&[], at(60)).is_empty());
 }

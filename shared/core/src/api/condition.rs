@@ -35,6 +35,8 @@ pub const CAPACITY_RESERVATIONS_READY: &str = "CapacityReservationsReady";
 
 /// The reason of a condition that nothing has decided yet.
 pub const AWAITING_RECONCILIATION: &str = "AwaitingReconciliation";
+/// The reason of `Registered` while admission control refuses Joiner's write to the node.
+pub const NODE_UPDATE_REFUSED: &str = "NodeUpdateRefused";
 
 pub(super) const MAX_REASON_BYTES: usize = 1024;
 pub(super) const MAX_MESSAGE_BYTES: usize = 32_768;

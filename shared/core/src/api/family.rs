@@ -3,7 +3,7 @@
 use super::EC2NodeClassSpec;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Family {
+pub enum Family {
     Al2,
     Al2023,
     Bottlerocket,
@@ -24,25 +24,25 @@ const NAMES: [(&str, Family); 7] = [
 
 impl Family {
     /// For sizing, which also serves classes that validation has not seen.
-    pub(crate) fn of(spec: &EC2NodeClassSpec) -> Self {
+    pub fn of(spec: &EC2NodeClassSpec) -> Self {
         spec.resolved_ami_family().map_or(Self::Al2023, |name| Self::named(name).unwrap_or(Self::Custom))
     }
 
-    pub(crate) fn named(name: &str) -> Option<Self> {
+    pub fn named(name: &str) -> Option<Self> {
         NAMES.into_iter().find(|(known, _)| *known == name).map(|(_, family)| family)
     }
 
-    pub(crate) fn aliased(alias: &str) -> Option<Self> {
+    pub fn aliased(alias: &str) -> Option<Self> {
         let found = NAMES.into_iter().find(|(known, _)| known.to_ascii_lowercase() == alias);
         found.map(|(_, family)| family).filter(|family| *family != Self::Custom)
     }
 
-    pub(crate) fn is_windows(self) -> bool {
+    pub fn is_windows(self) -> bool {
         matches!(self, Self::Windows { .. })
     }
 
     /// Each device with its size in GiB, for a class that lists none. The last holds pods' ephemeral storage.
-    pub(crate) fn default_disks(self) -> &'static [(&'static str, i32)] {
+    pub fn default_disks(self) -> &'static [(&'static str, i32)] {
         match self {
             Self::Al2 | Self::Al2023 => &[("/dev/xvda", 20)],
             Self::Bottlerocket => &[("/dev/xvda", 4), ("/dev/xvdb", 20)],

@@ -7,7 +7,7 @@ pub const TERMINATION: &str = "karpenter.sh/termination";
 /// On an EC2NodeClass.
 pub const NODE_CLASS: &str = "karpenter.k8s.aws/termination";
 
-pub(crate) fn has_termination(object: &impl Resource) -> bool {
+pub fn has_termination(object: &impl Resource) -> bool {
     object.finalizers().iter().any(|name| name == TERMINATION)
 }
 

@@ -9,7 +9,6 @@ use super::EC2NodeClassSpec;
 /// A typed view of `spec.kubelet`. The API server accepts any value there, so the class keeps the raw map, and a
 /// bad value becomes a condition on the class where it would otherwise make the class unreadable.
 #[derive(Clone, Debug, Default, PartialEq)]
-#[non_exhaustive]
 pub struct Kubelet {
     pub cluster_dns: Vec<String>,
     pub max_pods: Option<u32>,
@@ -27,7 +26,7 @@ pub struct Kubelet {
 
 impl Kubelet {
     /// The fields that this view holds, which every image family can be given.
-    pub(crate) const FIELDS: [&str; 12] = [
+    pub const FIELDS: [&str; 12] = [
         "clusterDNS",
         "maxPods",
         "podsPerCore",

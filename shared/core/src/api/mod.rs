@@ -9,6 +9,7 @@ mod object;
 pub mod condition;
 #[cfg(test)]
 mod crd;
+mod event;
 mod family;
 pub mod finalizers;
 mod hash;
@@ -19,13 +20,12 @@ mod node_class;
 mod node_class_status;
 mod node_overlay;
 mod node_pool;
-mod notice;
-mod readiness;
-pub(crate) mod syntax;
+pub mod syntax;
 mod validation;
 
 pub use condition::{Condition, ConditionStatus};
-pub(crate) use family::Family;
+pub use event::{Event, EventType};
+pub use family::Family;
 pub use hash::HASH_VERSION;
 pub use kubelet::{InvalidKubelet, Kubelet};
 pub use names::{FIELD_MANAGER, annotations, tags, taints};
@@ -34,9 +34,7 @@ pub use node_class::*;
 pub use node_class_status::*;
 pub use node_overlay::*;
 pub use node_pool::*;
-pub use notice::{Notice, NoticeType};
 pub use object::UnknownFields;
-pub use readiness::{PoolAssessment, assess_pool};
 pub use validation::InvalidNodePool;
 
 #[cfg(test)]

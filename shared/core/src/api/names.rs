@@ -14,20 +14,6 @@ pub mod annotations {
     pub const NODE_CLASS_HASH: &str = "karpenter.k8s.aws/ec2nodeclass-hash";
     pub const NODE_CLASS_HASH_VERSION: &str = "karpenter.k8s.aws/ec2nodeclass-hash-version";
     pub const TERMINATION_TIMESTAMP: &str = "karpenter.sh/nodeclaim-termination-timestamp";
-    /// Why a node is leaving.
-    pub const DEPARTURE_REASON: &str = "joiner/departure-reason";
-    /// When a move began to drain the claim's node. The claim is deleted afterwards, so the move can still be undone.
-    pub const DRAINING_SINCE: &str = "joiner/draining-since";
-    /// That such a drain has evicted the pods, so that the deletions which follow are its own and no user's.
-    pub const PODS_EVICTED: &str = "joiner/pods-evicted";
-    /// On a NodePool: no pod is evicted by choice.
-    pub const PAUSED: &str = "joiner/paused";
-    /// On the claim of a deleted pool: its node goes though its pods have no room.
-    pub const FORCE_DELETE: &str = "joiner/force-delete";
-    /// On a claim that garbage collection made for an instance without one: that instance's ID.
-    pub const UNCLAIMED_INSTANCE: &str = "joiner/unclaimed-instance";
-    /// On a NodePool, and from there on each claim that Joiner chooses to remove.
-    pub const SURGE_SINGLE_REPLICAS: &str = "joiner/surge-single-replicas";
     pub const MIN_VALUES_RELAXED: &str = "karpenter.sh/nodeclaim-min-values-relaxed";
     pub const PRICE_OVERLAY_APPLIED: &str = "karpenter.sh/price-overlay-applied";
     pub const CAPACITY_OVERLAY_APPLIED: &str = "karpenter.sh/capacity-overlay-applied";
@@ -46,8 +32,8 @@ pub mod tags {
     /// The value of the [`cluster`] tag.
     pub const OWNED: &str = "owned";
 
-    pub(crate) const CLUSTER_PREFIX: &str = "kubernetes.io/cluster";
-    pub(crate) const RESTRICTED: [&str; 4] = [EKS_CLUSTER_NAME, NODE_POOL, NODE_CLAIM, NODE_CLASS];
+    pub const CLUSTER_PREFIX: &str = "kubernetes.io/cluster";
+    pub const RESTRICTED: [&str; 4] = [EKS_CLUSTER_NAME, NODE_POOL, NODE_CLAIM, NODE_CLASS];
 
     /// The key that marks a resource as belonging to the cluster.
     pub fn cluster(name: &str) -> String {
@@ -66,14 +52,12 @@ pub mod taints {
     pub const NO_SCHEDULE: &str = "NoSchedule";
     pub const PREFER_NO_SCHEDULE: &str = "PreferNoSchedule";
     pub const NO_EXECUTE: &str = "NoExecute";
-    pub(crate) const EFFECTS: [&str; 3] = [NO_SCHEDULE, PREFER_NO_SCHEDULE, NO_EXECUTE];
+    pub const EFFECTS: [&str; 3] = [NO_SCHEDULE, PREFER_NO_SCHEDULE, NO_EXECUTE];
 
     pub const UNREGISTERED: &str = "karpenter.sh/unregistered";
     pub const DISRUPTED: &str = "karpenter.sh/disrupted";
-    /// Stored nodes may have it, as `PreferNoSchedule`. Joiner only removes it.
-    pub const KEPT_FREE: &str = "joiner/kept-free-until";
     /// Kubernetes puts it on a cordoned node.
-    pub(crate) const CORDONED: &str = "node.kubernetes.io/unschedulable";
+    pub const CORDONED: &str = "node.kubernetes.io/unschedulable";
 
     /// On a node from boot until registration.
     pub fn unregistered() -> Taint {

@@ -1,6 +1,10 @@
 use super::{Condition, condition};
 use crate::requirements::RequirementSpec;
-use crate::resources::Resources;
+use crate::resources::{CPU, EPHEMERAL_STORAGE, MEMORY, PODS, Resources};
+
+pub const MAX_OVERLAY_WEIGHT: i32 = 10_000;
+
+pub const FIXED_RESOURCES: [&str; 4] = [CPU, MEMORY, EPHEMERAL_STORAGE, PODS];
 
 kind! {
     /// A correction to the price or the resources of the instance types that it selects.

@@ -38,7 +38,7 @@ impl NodePool {
     }
 
     /// The template's requirements and labels together, leaving out any requirement that cannot be read.
-    pub(crate) fn template_requirements(&self) -> Requirements {
+    pub fn template_requirements(&self) -> Requirements {
         let mut requirements = Requirements::from_labels(&self.spec.template.metadata.labels);
         for spec in &self.spec.template.spec.requirements {
             if let Ok(requirement) = spec.try_into() {

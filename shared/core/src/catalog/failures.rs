@@ -7,7 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use super::CapacityType;
 use crate::api::NodeClaim;
-use crate::{duration, plan};
+use crate::duration;
+use crate::records::planned_shapes::planned_shapes;
 
 /// How long a failure stands when no other follows it.
 const LASTS: SignedDuration = SignedDuration::from_mins(3);
@@ -61,8 +62,8 @@ pub struct PoolFailure {
     pub diagnosis: Diagnosis,
     pub count: u32,
     /// The shape keys of the pods that the launches were for.
-    pub(crate) shapes: BTreeSet<String>,
-    pub(crate) since: Timestamp,
+    pub shapes: BTreeSet<String>,
+    pub since: Timestamp,
     updated: Timestamp,
     until: Timestamp,
 }
@@ -73,7 +74,7 @@ impl PoolFailure {
         self.updated.duration_since(self.since).clamp(SHORTEST_QUOTA_PAUSE, LONGEST_QUOTA_PAUSE)
     }
 
-    pub(crate) fn age(&self, now: Timestamp) -> SignedDuration {
+    pub fn age(&self, now: Timestamp) -> SignedDuration {
         now.duration_since(self.updated)
     }
 }
@@ -95,7 +96,7 @@ impl Failures {
         own
     }
 
-    pub(crate) fn note(&mut self, pool: &str, diagnosis: &Diagnosis, now: Timestamp) -> &mut PoolFailure {
+    pub fn note(&mut self, pool: &str, diagnosis: &Diagnosis, now: Timestamp) -> &mut PoolFailure {
         let key = key(pool, diagnosis.kind, diagnosis.capacity_type);
         let earlier = self.0.remove(&key).filter(|failure| failure.until > now);
         let (count, shapes, since) = earlier.map_or((0, BTreeSet::new(), now), |it| (it.count, it.shapes, it.since));
@@ -120,7 +121,7 @@ impl Failures {
         if failure.shapes.len() >= MAX_SHAPES {
             failure.shapes.clear();
         }
-        failure.shapes.extend(plan::planned_shapes(claim).into_keys());
+        failure.shapes.extend(planned_shapes(claim).into_keys());
         failure
     }
 

@@ -137,7 +137,7 @@ impl InstanceType {
     }
 
     /// Whether the label's value comes from the instance type alone.
-    pub(crate) fn decides(key: &str) -> bool {
+    pub fn decides(key: &str) -> bool {
         labels::is_well_known(key) && key != labels::NODE_POOL && !Offering::KEYS.contains(&key)
     }
 

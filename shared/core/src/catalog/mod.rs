@@ -11,6 +11,7 @@ mod price_file;
 mod price_list;
 mod quota;
 mod relocate;
+pub mod reservations;
 mod resolve;
 mod shifts;
 mod shortages;
@@ -25,7 +26,7 @@ pub use instance_type::{CapacityType, InstanceType, Offering, Reservation, Reser
 pub use observed::ObservedMemory;
 pub use price_file::PriceFileError;
 pub use price_list::PriceList;
-pub(crate) use quota::quota_name;
+pub use quota::quota_name;
 pub use resolve::{CatalogSettings, ami_for};
 pub use shifts::ZonalShift;
 pub use shortages::{Shortage, Shortages};

@@ -9,7 +9,8 @@ use super::family::Family;
 use super::sizing::EFA_ONLY;
 use super::{CapacityType, Catalog, Offering, Reservation, ReservationKind, Shortage, Shortages, TypeFacts, quota};
 use crate::api::{CapacityReservation, EC2NodeClass, EC2NodeClassSpec};
-use crate::nodeclass::{PlacementGroup, reservations};
+use crate::catalog::reservations;
+use crate::records::placement_group::PlacementGroup;
 
 /// A reservation is paid for already. Its price only has to keep cheaper types ahead of dearer ones.
 const RESERVED_DISCOUNT: f64 = 10_000_000.0;

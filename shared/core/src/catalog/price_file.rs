@@ -15,7 +15,6 @@ const MAX_ROWS: usize = 250_000;
 const MAX_ZONES: usize = 100;
 
 #[derive(Debug, PartialEq, thiserror::Error)]
-#[non_exhaustive]
 pub enum PriceFileError {
     #[error("line {line}: the header {problem} `{column}`; it needs {}", COLUMNS.join(", "))]
     Header { line: usize, column: &'static str, problem: &'static str },

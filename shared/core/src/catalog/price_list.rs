@@ -1,7 +1,6 @@
 //! Where AWS serves a region's on-demand prices. Credentials are good only within their partition.
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct PriceList {
     /// The region of the Pricing API's endpoint.
     pub served_from: &'static str,

@@ -19,7 +19,7 @@ pub(super) fn group(instance_type: &str) -> &'static str {
 }
 
 /// The name under which Service Quotas lists the one that the type counts against.
-pub(crate) fn quota_name(capacity_type: CapacityType, instance_type: &str) -> String {
+pub fn quota_name(capacity_type: CapacityType, instance_type: &str) -> String {
     let group = group(instance_type);
     match capacity_type {
         CapacityType::Spot => format!("All {group} Spot Instance Requests"),

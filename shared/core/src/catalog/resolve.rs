@@ -11,12 +11,11 @@ use super::sizing::Sizing;
 use super::{Catalog, InstanceType, ObservedMemory, Offering, Shortages, type_labels};
 use crate::api::{Ami, EC2NodeClass};
 use crate::labels;
-use crate::nodeclass::PlacementGroup;
+use crate::records::placement_group::PlacementGroup;
 use crate::requirements::{Requirement, Requirements};
 
 /// What the catalog cannot learn from AWS about the nodes of a cluster.
 #[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
 pub struct CatalogSettings {
     /// The share of nominal memory that the kubelet is expected never to see, until a node shows otherwise.
     pub vm_memory_overhead: f64,

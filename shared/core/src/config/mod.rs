@@ -2,22 +2,21 @@
 //!
 //! The functions read them from their environment, and the CLI from a ConfigMap with the same names and values.
 
+mod batch;
+
+pub use self::batch::BatchWindow;
 use std::collections::BTreeMap;
 
 use jiff::SignedDuration;
 
 use crate::api::EC2NodeClass;
 use crate::catalog::{CatalogSettings, PriceList};
-use crate::disruption::{self, Gates};
-use crate::lifecycle::Timeouts;
-use crate::plan;
-use crate::wake::BatchWindow;
+use crate::timeouts::Timeouts;
 
 const LONGEST_BATCH_SECONDS: f64 = 600.0;
 const MAX_NAME_BYTES: usize = 253;
 
 #[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
 pub struct Config {
     pub ignore_preferences: bool,
     pub relax_min_values: bool,
@@ -52,6 +51,14 @@ impl Default for Config {
     }
 }
 
+/// Karpenter's feature gates. All are off unless chosen, as they are there.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Gates {
+    pub node_repair: bool,
+    pub spot_to_spot: bool,
+    pub static_capacity: bool,
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{name} must be {wanted}, not {text:?}")]
 pub struct InvalidSetting {
@@ -76,15 +83,6 @@ impl Config {
     /// Every setting, as [`Self::read`] takes it.
     pub fn variables(&self) -> BTreeMap<String, String> {
         self.clone().fields().into_iter().map(|(name, field)| (name.to_owned(), field.text())).collect()
-    }
-
-    pub fn plan(&self) -> plan::Settings {
-        let Self { timeouts, ignore_preferences, relax_min_values, .. } = *self;
-        plan::Settings { timeouts, ignore_preferences, relax_min_values, turn: None }
-    }
-
-    pub fn disruption(&self) -> disruption::Settings {
-        disruption::Settings { plan: self.plan(), gates: self.gates, ..Default::default() }
     }
 
     /// Leaves a class with what may be bought through it. Drift judges by the stored class, so that turning the gate

@@ -45,14 +45,6 @@ fn a_bad_value_is_refused_by_name() {
 }
 
 #[test]
-fn the_planner_and_disruption_get_the_same_policies() {
-    let settings = with("PREFERENCE_POLICY", "Ignore").unwrap().disruption();
-    assert!(settings.plan.ignore_preferences && !settings.plan.relax_min_values);
-    assert!(with("MIN_VALUES_POLICY", "BestEffort").unwrap().plan().relax_min_values);
-    assert!(with("NODE_REPAIR", "on").unwrap().disruption().gates.node_repair);
-}
-
-#[test]
 fn prices_are_read_only_where_the_pricing_api_can_be_reached() {
     assert!(Config::default().reads_price_list("eu-west-1"));
     assert!(!Config::default().reads_price_list("us-gov-west-1"));

@@ -7,11 +7,11 @@ mod tolerations;
 use k8s_openapi::api::apps::v1::DaemonSet;
 use k8s_openapi::api::core::v1::{Node, NodeSelector, Pod, PodSpec};
 
-pub use semantic::{selectors_eq, semantic_eq};
-pub use tolerations::{add_or_update_daemon_pod_tolerations, add_or_update_toleration_in_pod_spec};
-
 use crate::api::taints::{NO_EXECUTE, NO_SCHEDULE};
 use crate::pod;
+
+pub use semantic::{selectors_eq, semantic_eq};
+pub use tolerations::{add_or_update_daemon_pod_tolerations, add_or_update_toleration_in_pod_spec};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Placement {

@@ -6,7 +6,6 @@ use jiff::{SignedDuration, Timestamp};
 pub const NEVER: &str = "Never";
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[non_exhaustive]
 pub enum InvalidDuration {
     #[error("{0:?} is not a duration such as 90s or 1h30m (the largest unit is h)")]
     Malformed(String),
@@ -51,7 +50,7 @@ pub fn parse_or_never(text: &str) -> Result<Option<SignedDuration>, InvalidDurat
 }
 
 /// `start + length`, held at the end of time.
-pub(crate) fn after(start: Timestamp, length: SignedDuration) -> Timestamp {
+pub fn after(start: Timestamp, length: SignedDuration) -> Timestamp {
     start.saturating_add(length).unwrap_or(Timestamp::MAX)
 }
 

@@ -7,7 +7,7 @@ use serde::Serialize;
 use serde_json::{Map, Value, json};
 
 const MAX_METRICS: usize = 100;
-pub(crate) const MAX_SAMPLES: usize = 100;
+pub const MAX_SAMPLES: usize = 100;
 const MAX_DIMENSIONS: usize = 30;
 const MAX_NAME: usize = 255;
 const MAX_DIMENSION_NAME: usize = 250;
@@ -19,7 +19,6 @@ const MAX_MAGNITUDE: f64 = 2.348_542_582_773_833e108;
 const METADATA: &str = "_aws";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[non_exhaustive]
 pub enum Unit {
     Seconds,
     Milliseconds,
@@ -30,7 +29,6 @@ pub enum Unit {
 }
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
-#[non_exhaustive]
 pub enum EmfError {
     #[error("{what} {text:?} must be printable ASCII, not blank, and at most {limit} characters")]
     BadText { what: &'static str, text: String, limit: usize },

@@ -15,36 +15,36 @@ use crate::quantity::Quantity;
 use crate::requirements::{Requirement, Requirements};
 use crate::resources::{CPU, PODS, Resources};
 
-pub(super) const UID: &str = "0b1c2d3e-0000-4000-8000-000000000001";
+pub const UID: &str = "0b1c2d3e-0000-4000-8000-000000000001";
 
-pub(super) fn now() -> Timestamp {
+pub fn now() -> Timestamp {
     "2026-03-04T10:00:00Z".parse().unwrap()
 }
 
-pub(super) fn on_demand(price: f64) -> Offering {
+pub fn on_demand(price: f64) -> Offering {
     let capacity_type = CapacityType::OnDemand;
     Offering { capacity_type, zone: "a".into(), zone_id: None, reservation: None, price, available: true }
 }
 
-pub(super) fn spot(price: f64) -> Offering {
+pub fn spot(price: f64) -> Offering {
     Offering { capacity_type: CapacityType::Spot, ..on_demand(price) }
 }
 
-pub(super) fn reserved(kind: ReservationKind, price: f64, remaining: u32) -> Offering {
+pub fn reserved(kind: ReservationKind, price: f64, remaining: u32) -> Offering {
     let reservation = Some(Reservation { id: format!("cr-{remaining}"), kind, remaining });
     Offering { capacity_type: CapacityType::Reserved, reservation, ..on_demand(price) }
 }
 
-pub(super) fn in_zone(zone: &str, offering: Offering) -> Offering {
+pub fn in_zone(zone: &str, offering: Offering) -> Offering {
     Offering { zone: zone.into(), ..offering }
 }
 
-pub(super) fn unavailable(offering: Offering) -> Offering {
+pub fn unavailable(offering: Offering) -> Offering {
     Offering { available: false, ..offering }
 }
 
 /// An amd64 type with one CPU and 29 pods.
-pub(super) fn kind(name: &str, offerings: impl Into<Vec<Offering>>) -> InstanceType {
+pub fn kind(name: &str, offerings: impl Into<Vec<Offering>>) -> InstanceType {
     let size = Arc::new(Resources::from_iter([(CPU, Quantity::from_units(1)), (PODS, Quantity::from_units(29))]));
     let labels = [(labels::INSTANCE_TYPE, name), (labels::ARCH, "amd64")];
     InstanceType {
@@ -57,26 +57,26 @@ pub(super) fn kind(name: &str, offerings: impl Into<Vec<Offering>>) -> InstanceT
     }
 }
 
-pub(super) fn with_label(mut instance_type: InstanceType, key: &str, value: &str) -> InstanceType {
+pub fn with_label(mut instance_type: InstanceType, key: &str, value: &str) -> InstanceType {
     Arc::make_mut(&mut instance_type.requirements).set(key, Requirement::equal_to(value));
     instance_type
 }
 
-pub(super) fn with_resource(mut instance_type: InstanceType, name: &str, amount: &str) -> InstanceType {
+pub fn with_resource(mut instance_type: InstanceType, name: &str, amount: &str) -> InstanceType {
     Arc::make_mut(&mut instance_type.capacity).set(name, amount.parse().unwrap());
     instance_type.allocatable = instance_type.capacity.clone();
     instance_type
 }
 
-pub(super) fn requiring(key: &str, values: &[&str]) -> Requirements {
+pub fn requiring(key: &str, values: &[&str]) -> Requirements {
     Requirements::from_iter([(key, Requirement::one_of(values.iter().copied()))])
 }
 
-pub(super) fn from_json<T: serde::de::DeserializeOwned>(value: Value) -> T {
+pub fn from_json<T: serde::de::DeserializeOwned>(value: Value) -> T {
     serde_json::from_value(value).unwrap()
 }
 
-pub(super) fn cluster() -> ClusterDetails {
+pub fn cluster() -> ClusterDetails {
     ClusterDetails {
         name: "prod".into(),
         endpoint: "https://prod.example".into(),
@@ -87,7 +87,7 @@ pub(super) fn cluster() -> ClusterDetails {
     }
 }
 
-pub(super) struct Scene {
+pub struct Scene {
     pub claim: NodeClaim,
     pub class: EC2NodeClass,
     pub types: Vec<InstanceType>,
@@ -98,7 +98,7 @@ pub(super) struct Scene {
 }
 
 impl Scene {
-    pub(super) fn new(types: impl Into<Vec<InstanceType>>) -> Self {
+    pub fn new(types: impl Into<Vec<InstanceType>>) -> Self {
         let class = from_json(json!({
             "metadata": {"name": "default", "generation": 1},
             "spec": {"amiSelectorTerms": [{"alias": "al2023@latest"}]},
@@ -122,7 +122,7 @@ impl Scene {
         Self { claim, class, types: types.into(), shortages, free_addresses, config, overlays }
     }
 
-    pub(super) fn surroundings<'a>(&'a self, cluster: &'a ClusterDetails) -> Surroundings<'a> {
+    pub fn surroundings<'a>(&'a self, cluster: &'a ClusterDetails) -> Surroundings<'a> {
         Surroundings {
             cluster,
             class: Some(&self.class),
@@ -135,17 +135,17 @@ impl Scene {
         }
     }
 
-    pub(super) fn attempt(&self) -> (Result<Prepared, Refusal>, Vec<Rejection>) {
+    pub fn attempt(&self) -> (Result<Prepared, Refusal>, Vec<Rejection>) {
         let mut rejections = Vec::new();
         (prepare(&self.claim, self.surroundings(&cluster()), &mut rejections), rejections)
     }
 
-    pub(super) fn prepared(&self) -> Prepared {
+    pub fn prepared(&self) -> Prepared {
         self.attempt().0.unwrap()
     }
 
     /// Each override as `<capacity type> <instance type> <subnet>`.
-    pub(super) fn asked(&self) -> Vec<String> {
+    pub fn asked(&self) -> Vec<String> {
         let request = self.prepared().order.request;
         let market = request.market.capacity_type();
         request.overrides().iter().map(|it| format!("{market} {} {}", it.instance_type, it.subnet)).collect()

@@ -10,8 +10,8 @@ use crate::catalog::{CapacityType, Offering, ReservationKind};
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct FleetRequest {
     pub market: Market,
-    pub(super) zones: Vec<FleetZone>,
-    pub(super) templates: Vec<FleetTemplate>,
+    pub zones: Vec<FleetZone>,
+    pub templates: Vec<FleetTemplate>,
     /// For the instance, its volumes and the fleet.
     pub tags: BTreeMap<String, String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -21,7 +21,7 @@ pub struct FleetRequest {
     pub prioritized: bool,
     /// The ID of the placement group that its templates name.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub(super) group: Option<String>,
+    pub group: Option<String>,
 }
 
 /// Where the capacity comes from. One request draws on one market.
@@ -36,7 +36,7 @@ pub enum Market {
 }
 
 impl Market {
-    pub(super) fn of(offering: &Offering) -> Self {
+    pub fn of(offering: &Offering) -> Self {
         match offering.reservation.as_ref().map(|reservation| reservation.kind) {
             Some(ReservationKind::Default) => Self::Reservation,
             Some(ReservationKind::CapacityBlock) => Self::CapacityBlock,
@@ -46,7 +46,7 @@ impl Market {
         }
     }
 
-    pub(super) fn reservation_kind(self) -> Option<ReservationKind> {
+    pub fn reservation_kind(self) -> Option<ReservationKind> {
         match self {
             Self::OnDemand | Self::Spot => None,
             Self::Reservation => Some(ReservationKind::Default),
@@ -65,14 +65,14 @@ impl Market {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(super) struct FleetZone {
+pub struct FleetZone {
     pub name: String,
     pub id: Option<String>,
     pub subnet: String,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(super) struct FleetTemplate {
+pub struct FleetTemplate {
     pub name: String,
     pub image: String,
     #[serde(default, skip_serializing_if = "Option::is_none")]

@@ -8,14 +8,10 @@ use jiff::Timestamp;
 use super::{Failure, FleetInstance, Order};
 use crate::api::{NodeClaim, condition, provider_id};
 use crate::catalog::{CapacityType, InstanceType, Offering, Reservation};
-use crate::labels;
 use crate::resources::{EFA, Resources};
-
-/// Dollars an hour, as known at launch.
-pub const PRICE_ANNOTATION: &str = "joiner/price-per-hour";
+use crate::{keys, labels};
 
 #[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
 pub struct Launched {
     pub instance_id: String,
     pub instance_type: String,
@@ -57,7 +53,7 @@ impl Launched {
         labels.insert(labels::INSTANCE_TYPE.into(), choice.instance_type.into());
         labels.extend(order.labels.clone());
         let mut annotations = order.annotations.clone();
-        annotations.insert(PRICE_ANNOTATION.into(), choice.price.to_string());
+        annotations.insert(keys::PRICE_PER_HOUR.into(), choice.price.to_string());
         let attached = |resources: &Resources| {
             let mut resources = resources.without_zeros();
             if !order.efa {

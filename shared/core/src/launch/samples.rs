@@ -7,7 +7,7 @@ use crate::labels;
 use crate::requirements::{Requirement, Requirements};
 
 /// `RunInstances` takes five calls at once.
-const MOST_SAMPLES: usize = 3;
+const MAX_SAMPLES: usize = 3;
 
 /// Each is one on-demand instance type in one zone. They keep to what the class's pools allow, since a policy may
 /// forbid other types, and they differ in both.
@@ -23,7 +23,7 @@ pub fn samples(pools: &[NodePool], around: Surroundings) -> Vec<Prepared> {
     }
     claims.sort_by_key(|(rank, _)| *rank);
     let prepared = claims.iter().filter_map(|(_, claim)| prepare(claim, around, &mut Vec::new()).ok());
-    prepared.take(MOST_SAMPLES).collect()
+    prepared.take(MAX_SAMPLES).collect()
 }
 
 /// The pool's most ordinary types, each with its rank.
@@ -54,7 +54,7 @@ fn claims(pool: &str, wanted: &Requirements, around: Surroundings) -> Vec<(usize
         claim.spec.requirements = requirements.to_specs();
         claim
     };
-    let ranked = types.iter().take(MOST_SAMPLES).enumerate();
+    let ranked = types.iter().take(MAX_SAMPLES).enumerate();
     ranked.map(|(rank, (it, offerings))| (rank, claim(&it.name, &offerings[rank % offerings.len()].zone))).collect()
 }
 

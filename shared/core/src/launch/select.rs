@@ -12,7 +12,7 @@ use crate::catalog::{CapacityType, InstanceType, ami_for};
 use crate::requirements::Requirements;
 use crate::resources::Resources;
 
-const MOST_TYPES: usize = 60;
+const MAX_TYPES: usize = 60;
 
 /// The types that one filter turned away.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -23,7 +23,7 @@ pub struct Rejection {
 
 /// The cheapest types that pass every filter, left with their usable offerings of the one best capacity type.
 /// The error says why there are none.
-pub(super) fn select(
+pub fn select(
     mut types: Vec<InstanceType>,
     class: &EC2NodeClass,
     requirements: &Requirements,
@@ -58,7 +58,7 @@ pub(super) fn select(
     }
     let cheapest = |it: &InstanceType| it.offerings.iter().map(|it| it.price).fold(f64::INFINITY, f64::min);
     types.sort_by(|a, b| cheapest(a).total_cmp(&cheapest(b)).then_with(|| a.name.cmp(&b.name)));
-    types.truncate(MOST_TYPES);
+    types.truncate(MAX_TYPES);
 
     let best = types.iter().flat_map(|candidate| &candidate.offerings).map(|offering| offering.capacity_type).min();
     // Flexibility guards against shortages, and a reservation has none.

@@ -40,7 +40,7 @@ impl FreeAddresses {
     }
 
     /// In each zone, the roomiest subnet that EC2 has not just called full.
-    pub(super) fn choose(&self, class: &EC2NodeClass, shortages: &Shortages, now: Timestamp) -> Vec<FleetZone> {
+    pub fn choose(&self, class: &EC2NodeClass, shortages: &Shortages, now: Timestamp) -> Vec<FleetZone> {
         let free = |subnet: &Subnet| self.0.get(&subnet.id).copied().unwrap_or_default();
         let is_open = |subnet: &&Subnet| !shortages.contains(&Shortage::Subnet(subnet.id.clone()), now);
         let mut subnets: Vec<_> = class.status.subnets.iter().filter(is_open).collect();

@@ -11,8 +11,8 @@ use crate::api::{
 };
 use crate::catalog::InstanceType;
 use crate::labels;
-use crate::nodeclass::PlacementGroup;
 use crate::quantity::Quantity;
+use crate::records::placement_group::PlacementGroup;
 use crate::requirements::Requirements;
 use crate::resources::{EFA, PODS};
 
@@ -20,7 +20,6 @@ const ENCLAVE_RESOURCE: &str = "eks.amazonaws.com/nitro-sandbox";
 const GIB: u64 = 1 << 30;
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
-#[non_exhaustive]
 pub struct Template {
     pub image: String,
     pub instance_profile: Option<String>,
@@ -70,7 +69,7 @@ pub struct Interface {
 }
 
 impl Template {
-    pub(crate) const NAME_PREFIX: &str = "karpenter.k8s.aws/";
+    pub const NAME_PREFIX: &str = "karpenter.k8s.aws/";
 
     pub fn name(&self) -> String {
         format!("{}{}", Self::NAME_PREFIX, digest(self))
@@ -78,7 +77,7 @@ impl Template {
 }
 
 /// What all of one launch's templates have in common.
-pub(super) struct Blueprint<'a> {
+pub struct Blueprint<'a> {
     pub cluster: &'a ClusterDetails,
     pub class: &'a EC2NodeClass,
     pub claim: &'a NodeClaim,
@@ -88,7 +87,7 @@ pub(super) struct Blueprint<'a> {
 
 /// What keeps two offerings from sharing a template.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Variant<'a> {
+pub struct Variant<'a> {
     pub image: &'a str,
     pub reservation: Option<&'a str>,
     max_pods: i64,
@@ -97,12 +96,7 @@ pub(super) struct Variant<'a> {
 }
 
 impl Blueprint<'_> {
-    pub(super) fn variant<'a>(
-        &self,
-        of: &'a InstanceType,
-        image: &'a str,
-        reservation: Option<&'a str>,
-    ) -> Variant<'a> {
+    pub fn variant<'a>(&self, of: &'a InstanceType, image: &'a str, reservation: Option<&'a str>) -> Variant<'a> {
         Variant {
             image,
             reservation,
@@ -112,7 +106,7 @@ impl Blueprint<'_> {
         }
     }
 
-    pub(super) fn template(&self, variant: &Variant) -> Result<Template, Failure> {
+    pub fn template(&self, variant: &Variant) -> Result<Template, Failure> {
         let (spec, status) = (&self.class.spec, &self.class.status);
         let mut metadata_options = spec.metadata_options.defaulted();
         if variant.region.is_some_and(|region| region.starts_with("us-iso")) {
@@ -140,7 +134,7 @@ impl Blueprint<'_> {
         })
     }
 
-    pub(super) fn tags(&self) -> BTreeMap<String, String> {
+    pub fn tags(&self) -> BTreeMap<String, String> {
         let mut all = self.class.spec.tags.clone();
         all.extend([
             (tags::cluster(&self.cluster.name), tags::OWNED.into()),
@@ -152,7 +146,7 @@ impl Blueprint<'_> {
     }
 
     /// The claim's labels, and those that its requirements settle but no instance type supplies.
-    pub(super) fn claim_labels(&self) -> BTreeMap<String, String> {
+    pub fn claim_labels(&self) -> BTreeMap<String, String> {
         let mut all = self.requirements.labels();
         all.retain(|key, _| !labels::is_well_known(key));
         all.insert(labels::NODE_CLASS.into(), self.class.name().into());
@@ -160,12 +154,12 @@ impl Blueprint<'_> {
         all
     }
 
-    pub(super) fn tenancy(&self) -> &'static str {
+    pub fn tenancy(&self) -> &'static str {
         let allows = |tenancy| self.requirements.allows(labels::INSTANCE_TENANCY, tenancy);
         if allows("dedicated") && !allows("default") { "dedicated" } else { "default" }
     }
 
-    pub(super) fn attaches_efa(&self) -> bool {
+    pub fn attaches_efa(&self) -> bool {
         self.requests(EFA) || !self.class.spec.network_interfaces.is_empty()
     }
 
@@ -196,7 +190,7 @@ impl Blueprint<'_> {
     }
 
     /// `None` leaves the choice to EC2, which evens the partitions out. Otherwise claims scatter over those allowed.
-    pub(super) fn partition(&self, group: &PlacementGroup) -> Option<String> {
+    pub fn partition(&self, group: &PlacementGroup) -> Option<String> {
         let wanted = self.requirements.get(labels::PLACEMENT_GROUP_PARTITION)?;
         let allowed = group.partition_labels().filter(|partition| wanted.allows(partition));
         allowed.min_by_key(|partition| digest(&(&self.claim.metadata.uid, partition)))

@@ -19,13 +19,13 @@ use std::fmt::Display;
 
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 
-pub use admission::Admission;
-pub use templates::Templates;
-pub use unknown::{unknown_class_fields, unknown_pool_fields};
-
 use self::objects::{Entry, Identity};
 use crate::api::NodeOverlay;
 use crate::snapshot::Snapshot;
+
+pub use admission::Admission;
+pub use templates::Templates;
+pub use unknown::{unknown_class_fields, unknown_pool_fields};
 
 /// The most text in one file.
 pub const MAX_FILE_MIB: usize = 128;
@@ -74,7 +74,6 @@ pub struct Base {
 }
 
 #[derive(Debug)]
-#[non_exhaustive]
 pub struct Applied {
     pub snapshot: Snapshot,
     pub node_overlays: Vec<NodeOverlay>,

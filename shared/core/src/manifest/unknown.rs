@@ -8,7 +8,7 @@ use serde_ignored::Path;
 use super::objects::{Entry, Object};
 use crate::api::{EC2NodeClassSpec, NodeClaimSpec, NodePoolSpec, UnknownFields};
 
-const MOST_NAMED: usize = 10;
+const MAX_NAMED: usize = 10;
 
 /// As errors spell it: `spec.containers[0].name`.
 pub(super) fn spelled(path: &Path) -> String {
@@ -111,11 +111,11 @@ pub(super) fn notes(entries: &[Entry]) -> Vec<String> {
         }
     }
     found.sort_by_key(|(entry, _, count)| (entry.was_stored, *count));
-    let named = found.iter().take(MOST_NAMED).map(|(entry, field, count)| {
+    let named = found.iter().take(MAX_NAMED).map(|(entry, field, count)| {
         let others = if *count > 1 { format!(", here and in {} more place(s)", count - 1) } else { String::new() };
         format!("{}: {field}: this field is unknown and is ignored{others}", entry.place)
     });
     let rest =
-        (found.len() > MOST_NAMED).then(|| format!("{} more unknown field(s) are ignored", found.len() - MOST_NAMED));
+        (found.len() > MAX_NAMED).then(|| format!("{} more unknown field(s) are ignored", found.len() - MAX_NAMED));
     named.chain(rest).collect()
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use crate::api::{NodeClaim, NodePool};
-use crate::launch::PRICE_ANNOTATION;
+use crate::keys;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct PoolTotals {
@@ -21,7 +21,7 @@ pub fn pool_totals<'a>(
     let ours = pools.iter().filter(|pool| pool.spec.template.spec.node_class_ref.is_ec2());
     let mut totals: BTreeMap<_, _> = ours.map(|pool| (Some(pool.name()), PoolTotals::default())).collect();
     for claim in claims.iter().filter(|claim| claim.is_managed() && claim.provider_id().is_some()) {
-        let recorded = claim.annotation(PRICE_ANNOTATION).and_then(|text| text.parse::<f64>().ok());
+        let recorded = claim.annotation(keys::PRICE_PER_HOUR).and_then(|text| text.parse::<f64>().ok());
         let price = recorded.filter(|price| price.is_finite() && *price >= 0.0).or_else(|| listed_price(claim));
         let total = totals.entry(claim.pool_name()).or_default();
         total.nodes += 1;

@@ -3,8 +3,8 @@
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::core::v1::Pod;
 
+use crate::function::Function;
 use crate::pod;
-use crate::wake::Function;
 
 /// The watcher leaves its heartbeat over a minute after its sweep starts, and one sweep may be lost.
 const SILENT_AFTER: SignedDuration = SignedDuration::from_mins(4);

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use super::tally::LIFETIME_BUCKETS;
 use super::*;
 use crate::api::{NodeClaim, NodeClassRef, NodePool};
-use crate::wake::Function;
+use crate::function::Function;
 
 const MANUAL: &str = include_str!("../../../../docs/metrics.md");
 

@@ -12,6 +12,7 @@ use crate::api::condition::{
     AMIS_READY, INSTANCE_PROFILE_READY, PLACEMENT_GROUP_READY, SECURITY_GROUPS_READY, SUBNETS_READY,
     VALIDATION_SUCCEEDED,
 };
+use crate::keys;
 use crate::launch::{self, Failure};
 
 /// A launch is made from what these find.
@@ -93,7 +94,7 @@ pub(super) fn is_possible(class: &EC2NodeClass) -> bool {
 /// Stands for all that the outcome depends on. Annotations count, so that a user can ask for another try.
 pub(super) fn subject(class: &EC2NodeClass) -> String {
     let annotations = class.metadata.annotations.iter().flatten();
-    let is_derived = |key: &str| key.starts_with("karpenter.k8s.aws/") || key == super::revision::ANNOTATION;
+    let is_derived = |key: &str| key.starts_with("karpenter.k8s.aws/") || key == keys::LAST_RESOLVED;
     let annotations: Vec<_> = annotations.filter(|(key, _)| !is_derived(key)).collect();
     let status = &class.status;
     let subnets = status.subnets.iter().map(|subnet| &subnet.id);

@@ -1,8 +1,8 @@
 //! The finalizer that keeps a class until its nodes, and what was made for it in AWS, are gone.
 
-use crate::api::{EC2NodeClass, NodeClaim, Notice, finalizers};
+use crate::api::{EC2NodeClass, Event, NodeClaim, finalizers};
 
-const MOST_NAMES: usize = 5;
+const MAX_NAMES: usize = 5;
 
 pub fn is_held(class: &EC2NodeClass) -> bool {
     class.metadata.finalizers.iter().flatten().any(|name| name == finalizers::NODE_CLASS)
@@ -23,17 +23,17 @@ pub fn released(class: &EC2NodeClass) -> EC2NodeClass {
 }
 
 /// Says which claims a deleted class waits for, if any. Deleting a class removes none of them.
-pub fn awaits_claims(class: &EC2NodeClass, claims: &[NodeClaim]) -> Option<Notice> {
+pub fn awaits_claims(class: &EC2NodeClass, claims: &[NodeClaim]) -> Option<Event> {
     let own = claims.iter().filter(|claim| claim.is_managed() && claim.spec.node_class_ref.name == class.name());
     let names = listed(own.map(NodeClaim::name))?;
-    Some(Notice::normal(class, "WaitingOnNodeClaimTermination", format!("Waiting for the NodeClaims {names} to go")))
+    Some(Event::normal(class, "WaitingOnNodeClaimTermination", format!("Waiting for the NodeClaims {names} to go")))
 }
 
 /// Says which instances keep one of its profiles in use, if any.
-pub fn awaits_instances(class: &EC2NodeClass, profile: &str, instances: &[String]) -> Option<Notice> {
+pub fn awaits_instances(class: &EC2NodeClass, profile: &str, instances: &[String]) -> Option<Event> {
     let message =
         format!("The instance profile {profile} is still on {}", listed(instances.iter().map(String::as_str))?);
-    Some(Notice::warning(class, "InstanceProfileInUse", message))
+    Some(Event::warning(class, "InstanceProfileInUse", message))
 }
 
 fn listed<'a>(names: impl Iterator<Item = &'a str>) -> Option<String> {
@@ -41,7 +41,7 @@ fn listed<'a>(names: impl Iterator<Item = &'a str>) -> Option<String> {
     names.sort_unstable();
     match names.len() {
         0 => None,
-        1..=MOST_NAMES => Some(names.join(", ")),
-        all => Some(format!("{} and {} more", names[..MOST_NAMES].join(", "), all - MOST_NAMES)),
+        1..=MAX_NAMES => Some(names.join(", ")),
+        all => Some(format!("{} and {} more", names[..MAX_NAMES].join(", "), all - MAX_NAMES)),
     }
 }

@@ -5,13 +5,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
+use super::Findings;
 use super::dry_run::{self, DryRun};
-use super::{Findings, PlacementGroup};
 use crate::api::EC2NodeClass;
 use crate::api::condition::{
     AMIS_READY, CAPACITY_RESERVATIONS_READY, INSTANCE_PROFILE_READY, PLACEMENT_GROUP_READY, SECURITY_GROUPS_READY,
     SUBNETS_READY,
 };
+use crate::records::placement_group::PlacementGroup;
 
 const SWEEP: SignedDuration = SignedDuration::from_mins(1);
 /// Sweeps do not come exactly a minute apart.

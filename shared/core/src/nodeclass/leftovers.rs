@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::{ProfileSource, in_effect, profile_source};
 use crate::api::{EC2NodeClass, NodeClaim, annotations, tags};
 use crate::labels;
-use crate::launch::{Record, Template};
+use crate::launch::{LaunchRecord, Template};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct StoredTemplate {
@@ -53,7 +53,7 @@ impl<'a> Needs<'a> {
         }
         for claim in claims {
             profiles.extend(claim.annotation(annotations::INSTANCE_PROFILE_NAME).map(str::to_owned));
-            match Record::of(claim).as_ref().map(Record::order) {
+            match LaunchRecord::of(claim).as_ref().map(LaunchRecord::order) {
                 Ok(Some(order)) => {
                     templates.extend(order.request.template_names().map(str::to_owned));
                     profiles.extend(order.instance_profile().map(str::to_owned));

@@ -4,13 +4,11 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::PlacementGroup;
 use super::dry_run::DEPENDENCIES;
 use crate::api::condition::{AMIS_READY, READY};
-use crate::api::{Condition, EC2NodeClass, EC2NodeClassSpec, EC2NodeClassStatus, Notice};
-
-/// The status has no field for it, in Karpenter's CRD or in Joiner's.
-pub(super) const ANNOTATION: &str = "joiner/last-resolved";
+use crate::api::{Condition, EC2NodeClass, EC2NodeClassSpec, EC2NodeClassStatus, Event};
+use crate::keys;
+use crate::records::placement_group::PlacementGroup;
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -28,7 +26,7 @@ impl Revision {
     /// The one that stands in for a spec which has been found not to work.
     fn standing_in_for(class: &EC2NodeClass) -> Option<Self> {
         failure(class)?;
-        let stored: Self = serde_json::from_str(class.annotation(ANNOTATION)?).ok()?;
+        let stored: Self = serde_json::from_str(class.annotation(keys::LAST_RESOLVED)?).ok()?;
         // A pinned alias may have no image for the version that the cluster was just upgraded to. Whatever else an
         // unchanged spec no longer finds has been taken away in AWS, and must not be used.
         let unmet = DEPENDENCIES.into_iter().filter(|it| class.condition(it).is_some_and(Condition::is_false));
@@ -58,7 +56,7 @@ pub fn uses_last_resolved(class: &EC2NodeClass) -> bool {
 }
 
 /// Keeps a ready class's revision, and forgets one that has stopped working.
-pub(super) fn record(class: &mut EC2NodeClass) -> Option<Notice> {
+pub(super) fn record(class: &mut EC2NodeClass) -> Option<Event> {
     if class.is_ready() {
         let revision = Revision {
             uid: class.metadata.uid.clone(),
@@ -67,14 +65,14 @@ pub(super) fn record(class: &mut EC2NodeClass) -> Option<Notice> {
             status: EC2NodeClassStatus { conditions: Vec::new(), ..class.status.clone() },
             placement_group: PlacementGroup::of(class),
         };
-        class.annotate(ANNOTATION, serde_json::json!(revision).to_string());
+        class.annotate(keys::LAST_RESOLVED, serde_json::json!(revision).to_string());
     } else if let Some(Revision { generation, .. }) = Revision::standing_in_for(class) {
         let generation = generation.unwrap_or_default();
         let message =
             format!("The spec does not resolve, so nodes launch as they last did, from generation {generation}");
-        return Some(Notice::warning(class, "UsingLastResolved", message));
+        return Some(Event::warning(class, "UsingLastResolved", message));
     } else if failure(class).is_some() {
-        class.remove_annotation(ANNOTATION);
+        class.remove_annotation(keys::LAST_RESOLVED);
     }
     None
 }

@@ -13,7 +13,6 @@ pub struct Filter {
 
 /// Finds what passes every filter.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-#[non_exhaustive]
 pub struct Query {
     pub filters: Vec<Filter>,
     /// For images: who may own them. Empty means anyone.

@@ -3,12 +3,14 @@
 use jiff::Timestamp;
 
 use super::dry_run::{AWAITED, DEPENDENCIES, FORBIDDEN, REJECTED};
-use super::{DryRun, FoundImages, InvalidNodeClass, Ledger, PlacementGroup, holds, images, reservations, revision};
+use super::{DryRun, FoundImages, InvalidNodeClass, Ledger, holds, images, revision};
 use crate::api::condition::{
     AMIS_READY, CAPACITY_RESERVATIONS_READY, INSTANCE_PROFILE_READY, PLACEMENT_GROUP_READY, READY,
     SECURITY_GROUPS_READY, SUBNETS_READY, VALIDATION_SUCCEEDED,
 };
-use crate::api::{CapacityReservation, Condition, ConditionStatus, EC2NodeClass, Notice, SecurityGroup, Subnet};
+use crate::api::{CapacityReservation, Condition, ConditionStatus, EC2NodeClass, Event, SecurityGroup, Subnet};
+use crate::catalog::reservations;
+use crate::records::placement_group::PlacementGroup;
 
 /// Codes, by how they start, that say the request itself is at fault, so that repeating it will not help.
 const REFUSALS: [&str; 5] = ["AccessDenied", "Unauthorized", "NoSuchEntity", "Invalid", "Validation"];
@@ -42,7 +44,7 @@ pub struct Findings {
 pub struct Assessment {
     /// Store its annotations before its status: a ready class is taken to have them.
     pub class: EC2NodeClass,
-    pub notices: Vec<Notice>,
+    pub events: Vec<Event>,
 }
 
 /// The class as it should next be. Nothing is looked up for an invalid class, and it keeps what was found before.
@@ -53,7 +55,7 @@ pub fn assess(
     dry_runs: Option<&Ledger>,
     now: Timestamp,
 ) -> Assessment {
-    let mut next = Next { class: class.clone(), notices: Vec::new(), now };
+    let mut next = Next { class: class.clone(), events: Vec::new(), now };
     match findings {
         Ok(findings) => {
             next.subnets(findings.subnets);
@@ -73,13 +75,13 @@ pub fn assess(
             ready.last_transition_time = before.last_transition_time.clone().or(ready.last_transition_time.take());
         }
     }
-    next.notices.extend(revision::record(&mut next.class));
-    Assessment { class: next.class, notices: next.notices }
+    next.events.extend(revision::record(&mut next.class));
+    Assessment { class: next.class, events: next.events }
 }
 
 struct Next {
     class: EC2NodeClass,
-    notices: Vec<Notice>,
+    events: Vec<Event>,
     now: Timestamp,
 }
 
@@ -149,7 +151,7 @@ impl Next {
                 self.fail(VALIDATION_SUCCEEDED, &format!("{call}{FORBIDDEN}"), &with_remedy(message));
             }
             Some(DryRun::Rejected { message }) if has_passed => {
-                self.notices.push(Notice::warning(&self.class, REJECTED, message));
+                self.events.push(Event::warning(&self.class, REJECTED, message));
             }
             Some(DryRun::Rejected { message }) => self.fail(VALIDATION_SUCCEEDED, REJECTED, message),
             _ if has_passed => {}
@@ -180,7 +182,7 @@ impl Next {
         if !stands {
             self.class.set_condition(condition, status, reason, &failure.message, self.now);
         }
-        self.notices.push(Notice::warning(&self.class, reason, failure.message));
+        self.events.push(Event::warning(&self.class, reason, failure.message));
         None
     }
 
@@ -194,7 +196,7 @@ impl Next {
 
     fn fail(&mut self, condition: &str, reason: &str, cause: &str) {
         self.class.set_condition(condition, ConditionStatus::False, reason, cause, self.now);
-        self.notices.push(Notice::warning(&self.class, reason, cause));
+        self.events.push(Event::warning(&self.class, reason, cause));
     }
 }
 

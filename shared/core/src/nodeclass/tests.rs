@@ -7,7 +7,8 @@ use serde_json::{Value, json};
 
 use super::*;
 use crate::api::condition::*;
-use crate::api::{CapacityReservation, EC2NodeClass, Notice, SecurityGroup, Subnet};
+use crate::api::{CapacityReservation, EC2NodeClass, Event, SecurityGroup, Subnet};
+use crate::records::placement_group::PlacementGroup;
 
 fn at(minutes: i64) -> Timestamp {
     Timestamp::constant(1_800_000_000, 0) + SignedDuration::from_mins(minutes)
@@ -55,9 +56,9 @@ fn failures(code: &str) -> Findings {
     }
 }
 
-fn after(class: &EC2NodeClass, findings: Findings, minute: i64) -> (EC2NodeClass, Vec<Notice>) {
-    let Assessment { class, notices } = assess(class, validate(class).map(|()| findings), None, at(minute));
-    (class, notices)
+fn after(class: &EC2NodeClass, findings: Findings, minute: i64) -> (EC2NodeClass, Vec<Event>) {
+    let Assessment { class, events } = assess(class, validate(class).map(|()| findings), None, at(minute));
+    (class, events)
 }
 
 fn ready() -> EC2NodeClass {
@@ -100,10 +101,10 @@ fn finding_nothing_gives_a_condition_and_an_event_that_name_the_field() {
             "profile",
         ),
     ] {
-        let (class, notices) = after(&ready(), findings.clone(), 1);
+        let (class, events) = after(&ready(), findings.clone(), 1);
         assert_eq!(class.condition(condition).unwrap().reason, reason);
         assert!(class.condition(READY).unwrap().is_false());
-        assert!(matches!(&notices[..], [notice, ..] if notice.reason == reason && notice.message.contains(names)));
+        assert!(matches!(&events[..], [event, ..] if event.reason == reason && event.message.contains(names)));
         assert_eq!(after(&class, findings, 2).0, class);
         assert!(after(&class, found(), 3).0.is_ready());
     }
@@ -112,9 +113,9 @@ fn finding_nothing_gives_a_condition_and_an_event_that_name_the_field() {
 #[test]
 fn a_failed_read_leaves_a_good_status_alone() {
     for code in ["RequestLimitExceeded", "UnauthorizedOperation"] {
-        let (class, notices) = after(&ready(), failures(code), 1);
+        let (class, events) = after(&ready(), failures(code), 1);
         assert_eq!(class, ready());
-        assert!(notices[0].message.contains(code));
+        assert!(events[0].message.contains(code));
     }
 }
 
@@ -162,10 +163,10 @@ fn a_spec_that_cannot_launch_says_why() {
         (json!({"userData": "x".repeat(16_000)}), "user data"),
         (json!({"placementGroupSelector": {"name": "tight"}}), "placementGroupSelector"),
     ] {
-        let (class, notices) = after(&class(changes), found(), 0);
+        let (class, events) = after(&class(changes), found(), 0);
         let ready = class.condition(READY).unwrap();
         assert!(ready.is_false() && ready.message.contains(names), "{names}: {}", ready.message);
-        assert!(matches!(&notices[..], [notice] if notice.message.contains(names)), "{notices:?}");
+        assert!(matches!(&events[..], [event] if event.message.contains(names)), "{events:?}");
     }
 }
 

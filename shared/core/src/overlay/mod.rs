@@ -8,14 +8,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use self::rule::Rule;
-pub use self::verdict::Rejection;
 use crate::api::{NodeOverlay, NodePool};
 use crate::catalog::InstanceType;
 use crate::quantity::Quantity;
-use crate::resources::{CPU, EPHEMERAL_STORAGE, MEMORY, PODS, Resources};
+use crate::resources::{MEMORY, Resources};
 
-pub(crate) const MAX_WEIGHT: i32 = 10_000;
-pub(crate) const FIXED_RESOURCES: [&str; 4] = [CPU, MEMORY, EPHEMERAL_STORAGE, PODS];
+pub use self::verdict::Rejection;
 
 /// A cluster's overlays, judged against its pools.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -29,7 +27,7 @@ pub struct Overlays {
 
 /// A pool's class, and the places of the rules that select the pool. Pools with equal selections have equal types.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Selection {
+pub struct Selection {
     pub class: String,
     rules: Vec<usize>,
 }
@@ -107,7 +105,7 @@ impl Overlays {
         selection.rules.iter().map(|at| (*at, &self.rules[*at])).filter(|(_, rule)| rule.selects_type(it))
     }
 
-    pub(crate) fn selections(&self) -> impl Iterator<Item = (&str, &Selection)> {
+    pub fn selections(&self) -> impl Iterator<Item = (&str, &Selection)> {
         self.by_pool.iter().map(|(pool, selection)| (pool.as_str(), selection))
     }
 

@@ -1,7 +1,6 @@
 //! One overlay, checked and parsed.
 
-use super::{FIXED_RESOURCES, MAX_WEIGHT};
-use crate::api::{NodeOverlay, NodePool, syntax};
+use crate::api::{FIXED_RESOURCES, MAX_OVERLAY_WEIGHT, NodeOverlay, NodePool, syntax};
 use crate::catalog::{CapacityType, InstanceType, Offering};
 use crate::labels;
 use crate::requirements::{Operator, RequirementSpec, Requirements};
@@ -38,8 +37,8 @@ impl Rule {
         }
         let requirements =
             Requirements::from_specs(&spec.requirements).map_err(|fault| format!("spec.requirements: {fault}"))?;
-        if let Some(weight) = spec.weight.filter(|weight| !(1..=MAX_WEIGHT).contains(weight)) {
-            return Err(format!("spec.weight: {weight} is not between 1 and {MAX_WEIGHT}"));
+        if let Some(weight) = spec.weight.filter(|weight| !(1..=MAX_OVERLAY_WEIGHT).contains(weight)) {
+            return Err(format!("spec.weight: {weight} is not between 1 and {MAX_OVERLAY_WEIGHT}"));
         }
         for (name, amount) in spec.capacity.iter() {
             if FIXED_RESOURCES.contains(&name) || name == crate::resources::NODES || !syntax::is_qualified_name(name) {

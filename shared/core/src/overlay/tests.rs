@@ -142,9 +142,9 @@ fn an_invalid_overlay_is_told_why_and_stops_no_other() {
         let bad = overlay("worse", selects.as_slice(), spec);
         let overlays = judge(&[bad.clone(), good.clone()]);
         assert_eq!(prices(&overlays, "general"), [2.0; 4]);
-        let (assessed, notice) = overlays.assess(&bad, NOW);
+        let (assessed, event) = overlays.assess(&bad, NOW);
         assert!(assessed.condition(condition::READY).unwrap().is_false());
-        assert!(notice.is_some_and(|it| it.reason == "RuntimeValidation" && it.message.starts_with(field)), "{field}");
+        assert!(event.is_some_and(|it| it.reason == "RuntimeValidation" && it.message.starts_with(field)), "{field}");
         assert!(overlays.assess(&good, NOW).0.is_ready());
     }
 }

@@ -6,11 +6,10 @@ use jiff::Timestamp;
 
 use super::Overlays;
 use crate::api::condition::VALIDATION_SUCCEEDED;
-use crate::api::{ConditionStatus, NodeOverlay, Notice};
+use crate::api::{ConditionStatus, Event, NodeOverlay};
 
 /// Why no part of an overlay is applied.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[non_exhaustive]
 pub enum Rejection {
     #[error("{0}")]
     Invalid(String),
@@ -25,7 +24,7 @@ impl Overlays {
     }
 
     /// The overlay with the status to store, and a warning if it is rejected.
-    pub fn assess(&self, overlay: &NodeOverlay, now: Timestamp) -> (NodeOverlay, Option<Notice>) {
+    pub fn assess(&self, overlay: &NodeOverlay, now: Timestamp) -> (NodeOverlay, Option<Event>) {
         let mut assessed = overlay.clone();
         let Some(rejection) = self.rejected.get(overlay.name()) else {
             assessed.set_true(VALIDATION_SUCCEEDED, now);
@@ -37,6 +36,6 @@ impl Overlays {
         };
         let message = rejection.to_string();
         assessed.set_condition(VALIDATION_SUCCEEDED, ConditionStatus::False, reason, &message, now);
-        (assessed, Some(Notice::warning(overlay, reason, message)))
+        (assessed, Some(Event::warning(overlay, reason, message)))
     }
 }

@@ -8,13 +8,13 @@ mod state;
 mod tolerations;
 mod volumes;
 
-pub(crate) use cost::{disruption_cost, priority};
+pub use cost::{disruption_cost, priority};
 pub use predicates::*;
 pub use protection::*;
 pub use requests::{default_requests_to_limits, requests};
-pub(crate) use state::{grace_seconds, is_unready};
+pub use state::{grace_seconds, is_unready};
 pub use tolerations::tolerates;
-pub(crate) use volumes::volume_claims;
+pub use volumes::volume_claims;
 
 #[cfg(test)]
 mod tests;

@@ -154,7 +154,7 @@ pub fn is_pod_eligible_for_forced_eviction(pod: &Pod, deadline: Option<Timestamp
 }
 
 /// The status of its `Ready` condition, if that is known.
-pub(crate) fn readiness(pod: &Pod) -> Option<bool> {
+pub fn readiness(pod: &Pod) -> Option<bool> {
     let ready = pod.status.as_ref()?.conditions.as_ref()?.iter().find(|condition| condition.type_ == "Ready")?;
     ready.status.to_ascii_lowercase().parse().ok()
 }
@@ -195,4 +195,13 @@ fn anti_affinity(pod: &Pod) -> Option<&PodAntiAffinity> {
 
 fn has_any<T>(list: &Option<Vec<T>>) -> bool {
     list.as_ref().is_some_and(|list| !list.is_empty())
+}
+
+/// When Joiner nominated the pod. `None` if the nomination is not Joiner's, and so stands for a preemption.
+pub fn nominated_at(pod: &Pod) -> Option<Timestamp> {
+    let entries = pod.metadata.managed_fields.iter().flatten();
+    let mut ours = entries.filter(|entry| entry.manager.as_deref() == Some(crate::api::FIELD_MANAGER));
+    let entry =
+        ours.find(|it| it.fields_v1.iter().any(|all| all.0["f:status"].get("f:nominatedNodeName").is_some()))?;
+    Some(entry.time.as_ref().map_or_else(Timestamp::default, |time| time.0))
 }

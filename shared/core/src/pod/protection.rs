@@ -39,12 +39,12 @@ impl<'a> Protection<'a> {
 }
 
 /// The same reading of `do-not-disrupt` or `do-not-repair` on a node or claim.
-pub(crate) fn protects(value: Option<&str>, created: Option<Timestamp>, now: Timestamp) -> bool {
+pub fn protects(value: Option<&str>, created: Option<Timestamp>, now: Timestamp) -> bool {
     Protection::read(value, created).is_active(now)
 }
 
 /// What to say of a value that is neither a boolean nor a duration.
-pub(crate) fn invalid_protection(key: &str, value: Option<&str>) -> Option<String> {
+pub fn invalid_protection(key: &str, value: Option<&str>) -> Option<String> {
     let Protection::Invalid(value) = Protection::read(value, None) else { return None };
     Some(format!(
         "{key} is {value:?}, which protects with no end: it takes \"true\", \"false\" or a duration such as 30m or 24h"
@@ -52,7 +52,7 @@ pub(crate) fn invalid_protection(key: &str, value: Option<&str>) -> Option<Strin
 }
 
 /// Whether no controller would make the pod again, and its author has not allowed its loss.
-pub(crate) fn is_unowned(pod: &Pod) -> bool {
+pub fn is_unowned(pod: &Pod) -> bool {
     pod.metadata.owner_references.as_ref().is_none_or(Vec::is_empty) && annotation(pod, DO_NOT_DISRUPT).is_none()
 }
 
@@ -73,7 +73,7 @@ pub fn is_protected(pod: &Pod, now: Timestamp) -> bool {
 }
 
 /// When any form of protection runs out, which may be never.
-pub(crate) fn protected_until(pod: &Pod) -> Option<Timestamp> {
+pub fn protected_until(pod: &Pod) -> Option<Timestamp> {
     if is_protected(pod, Timestamp::MAX) { Some(Timestamp::MAX) } else { do_not_disrupt_until(pod) }
 }
 
@@ -86,7 +86,7 @@ pub fn do_not_disrupt_until(pod: &Pod) -> Option<Timestamp> {
 }
 
 /// What to tell the pod's owner about an invalid annotation.
-pub(crate) fn invalid_do_not_disrupt(pod: &Pod) -> Option<String> {
+pub fn invalid_do_not_disrupt(pod: &Pod) -> Option<String> {
     invalid_protection(DO_NOT_DISRUPT, annotation(pod, DO_NOT_DISRUPT))
 }
 

@@ -7,12 +7,12 @@ use super::is_pending;
 const DEFAULT_GRACE_SECONDS: i64 = 30;
 
 /// A pod that no kubelet has reported on, as in a manifest, counts as ready.
-pub(crate) fn is_unready(pod: &Pod) -> bool {
+pub fn is_unready(pod: &Pod) -> bool {
     let conditions = pod.status.iter().flat_map(|status| status.conditions.iter().flatten());
     is_pending(pod) || conditions.into_iter().any(|it| it.type_ == "Ready" && it.status != "True")
 }
 
-pub(crate) fn grace_seconds(pod: &Pod) -> u32 {
+pub fn grace_seconds(pod: &Pod) -> u32 {
     let seconds = pod.spec.as_ref().and_then(|spec| spec.termination_grace_period_seconds);
     u32::try_from(seconds.unwrap_or(DEFAULT_GRACE_SECONDS).max(0)).unwrap_or(u32::MAX)
 }

@@ -14,7 +14,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 const NANOS_PER_UNIT: i128 = 1_000_000_000;
 const NANOS_PER_MILLI: i128 = 1_000_000;
 /// Kubernetes caps a quantity's magnitude at 2^63 - 1.
-const MOST_NANOS: i128 = i64::MAX as i128 * NANOS_PER_UNIT;
+const MAX_NANOS: i128 = i64::MAX as i128 * NANOS_PER_UNIT;
 const BINARY_SUFFIXES: [&str; 7] = ["", "Ki", "Mi", "Gi", "Ti", "Pi", "Ei"];
 /// Powers of a thousand, from 10^-9 up.
 const DECIMAL_SUFFIXES: [&str; 10] = ["n", "u", "m", "", "k", "M", "G", "T", "P", "E"];
@@ -79,7 +79,7 @@ impl Quantity {
     }
 
     fn capped(nanos: i128, binary: bool) -> Self {
-        Self { nanos: nanos.clamp(-MOST_NANOS, MOST_NANOS), binary }
+        Self { nanos: nanos.clamp(-MAX_NANOS, MAX_NANOS), binary }
     }
 
     fn notation_with(self, other: Self) -> bool {

@@ -6,10 +6,10 @@ mod spec;
 use std::collections::BTreeMap;
 use std::fmt;
 
+use crate::labels;
+
 pub use requirement::{Requirement, RequirementError};
 pub use spec::{Operator, RequirementSpec};
-
-use crate::labels;
 
 /// Requirements by label key, all of which must hold. Aliases are stored under the key they stand for.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]

@@ -215,12 +215,12 @@ impl TryFrom<&RequirementSpec> for Requirement {
 
 impl fmt::Display for Requirement {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        const MOST_SHOWN: usize = 5;
+        const MAX_SHOWN: usize = 5;
         let describe = |spec: RequirementSpec| match spec.values.len() {
             0 => spec.operator.to_string(),
-            1..=MOST_SHOWN => format!("{} [{}]", spec.operator, spec.values.join(" ")),
+            1..=MAX_SHOWN => format!("{} [{}]", spec.operator, spec.values.join(" ")),
             all => {
-                format!("{} [{} and {} others]", spec.operator, spec.values[..MOST_SHOWN].join(" "), all - MOST_SHOWN)
+                format!("{} [{} and {} others]", spec.operator, spec.values[..MAX_SHOWN].join(" "), all - MAX_SHOWN)
             }
         };
         if !self.is_satisfiable() {

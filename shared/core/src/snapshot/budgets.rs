@@ -52,13 +52,13 @@ impl Budgets {
     }
 
     /// The Eviction API also refuses any pod that is under more than one budget.
-    pub(crate) fn never_allow_evicting(&self, pod: &PodRecord) -> bool {
+    pub fn never_allow_evicting(&self, pod: &PodRecord) -> bool {
         let mut own = self.covering(pod);
         own.next().is_some_and(|budget| budget.allows_none && !budget.lets_go(pod)) || own.next().is_some()
     }
 
     /// The names of the budgets that would refuse to let the pod go now.
-    pub(crate) fn refusing(&self, pod: &PodRecord) -> Vec<&str> {
+    pub fn refusing(&self, pod: &PodRecord) -> Vec<&str> {
         let mut own: Vec<_> = self.covering(pod).collect();
         if let [only] = own[..]
             && (only.allowed_now > 0 || only.lets_go(pod))
@@ -69,7 +69,7 @@ impl Budgets {
     }
 
     /// A budget that would not let all of these pods stop at once, as `namespace/name`.
-    pub(crate) fn exceeded_by<'p>(&self, pods: impl Iterator<Item = &'p PodRecord>) -> Option<String> {
+    pub fn exceeded_by<'p>(&self, pods: impl Iterator<Item = &'p PodRecord>) -> Option<String> {
         let mut used = HashMap::<_, usize>::new();
         let mut uses = pods.flat_map(|pod| self.covering(pod).filter(|it| !it.lets_go(pod)).map(move |it| (pod, it)));
         uses.find_map(|(pod, budget)| {

@@ -9,18 +9,18 @@ use serde::{Deserialize, Serialize};
 #[serde(default, rename_all = "camelCase")]
 pub struct History {
     /// The workloads that a move has touched and that have yet to recover, by [`super::WorkloadId`].
-    pub(crate) evicted: BTreeMap<String, Evicted>,
+    pub evicted: BTreeMap<String, Evicted>,
     /// The sizes of each pool's budgets, so that a deleted pool keeps its pace.
-    pub(crate) budgets: BTreeMap<String, Vec<String>>,
+    pub budgets: BTreeMap<String, Vec<String>>,
     /// When a pod was last seen to leave each node. A short job leaves no trace in a list.
-    pub(crate) pod_left: BTreeMap<String, Timestamp>,
+    pub pod_left: BTreeMap<String, Timestamp>,
     /// The resource version up to which those have been seen.
     pub pods_version: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub(crate) struct Evicted {
+pub struct Evicted {
     /// How many of its pods were ready before.
     pub ready: usize,
     /// When the drains began.

@@ -1,6 +1,5 @@
 //! The cluster as the planner reads it: compact records in place of whole objects.
 
-mod ailment;
 mod budgets;
 mod controls;
 mod history;
@@ -8,6 +7,7 @@ mod needs;
 mod node;
 mod pod;
 mod selector;
+mod unhealthy_condition;
 mod volumes;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -16,26 +16,26 @@ use jiff::Timestamp;
 use k8s_openapi::api::apps::v1::DaemonSet;
 use k8s_openapi::api::core::v1::{Namespace, Node, Pod};
 
-pub(crate) use ailment::Ailment;
-pub use budgets::Budgets;
-pub use controls::Controls;
-pub(crate) use history::Evicted;
-pub use history::History;
-pub(crate) use needs::{HostPort, Needs, NodeRules, PodTerm, Spread};
-pub use node::NodeRecord;
-pub use pod::{Owner, PodReader, PodRecord, WorkloadId};
-pub(crate) use selector::Selector;
-pub use volumes::Volumes;
-pub(crate) use volumes::{Attachment, VolumeNeeds};
-
 use crate::api::{EC2NodeClass, NodeClaim, NodePool};
 use crate::resources::ResourceError;
 
-pub(crate) type Labels = BTreeMap<String, String>;
+pub use budgets::Budgets;
+pub use controls::Controls;
+pub use history::Evicted;
+pub use history::History;
+pub use needs::{HostPort, Needs, NodeRules, PodTerm, Spread};
+pub use node::NodeRecord;
+pub use pod::{Owner, PodReader, PodRecord, WorkloadId};
+pub use selector::Selector;
+pub use unhealthy_condition::UnhealthyCondition;
+pub use volumes::Volumes;
+pub use volumes::{Attachment, VolumeNeeds};
+
+pub type Labels = BTreeMap<String, String>;
 
 /// A pod's place in [`Snapshot::pods`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct PodId(pub(crate) u32);
+pub struct PodId(pub u32);
 
 #[derive(Clone, Debug, Default)]
 pub struct Snapshot {
@@ -61,7 +61,6 @@ pub struct Snapshot {
 
 /// Where an object could not be read. No node is removed by choice on such a picture.
 #[derive(Clone, Debug, Default)]
-#[non_exhaustive]
 pub struct Doubts {
     /// Those that are unreadable, or have such a pod.
     pub nodes: BTreeSet<String>,
@@ -84,7 +83,7 @@ impl Snapshot {
     }
 
     /// The record of a pod that kube-scheduler may not have seen: unless bound or gated, it waits for a node.
-    pub(crate) fn read_new_pod(&mut self, pod: &Pod) -> Result<PodRecord, ResourceError> {
+    pub fn read_new_pod(&mut self, pod: &Pod) -> Result<PodRecord, ResourceError> {
         let mut record = self.reader.read(pod)?;
         record.is_provisionable =
             record.node.is_none() && record.nominated_node.is_none() && record.is_reschedulable && !record.is_gated;
@@ -112,7 +111,7 @@ impl Snapshot {
     }
 
     /// Whether only its node's deadline will remove the pod.
-    pub(crate) fn is_pinned(&self, pod: &PodRecord, now: Timestamp) -> bool {
+    pub fn is_pinned(&self, pod: &PodRecord, now: Timestamp) -> bool {
         pod.is_protected(now) || self.budgets.never_allow_evicting(pod)
     }
 
@@ -120,7 +119,7 @@ impl Snapshot {
         (0..).map(PodId).zip(&self.pods)
     }
 
-    pub(crate) fn namespace_matches(&self, name: &str, selector: &Selector) -> bool {
+    pub fn namespace_matches(&self, name: &str, selector: &Selector) -> bool {
         selector.matches_with(|key| match key {
             "kubernetes.io/metadata.name" => Some(name),
             _ => self.namespaces.get(name)?.get(key).map(String::as_str),

@@ -21,7 +21,7 @@ const VPA_ANNOTATION: &str = "vpaObservedContainers";
 
 /// Pods with equal needs share one of these. Preferences are listed heaviest first.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub(crate) struct Needs {
+pub struct Needs {
     pub requests: Resources,
     pub node: NodeRules,
     pub host_ports: Vec<HostPort>,
@@ -44,7 +44,7 @@ pub(crate) struct Needs {
 
 /// Which nodes suit a pod, by their labels and taints alone.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub(crate) struct NodeRules {
+pub struct NodeRules {
     /// Any one will do. Each includes the node selector.
     pub terms: Vec<Requirements>,
     pub preferred: Vec<Requirements>,
@@ -63,7 +63,7 @@ impl Hash for Tolerations {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(crate) struct HostPort {
+pub struct HostPort {
     pub port: i32,
     pub protocol: String,
     /// `None` stands for every address.
@@ -71,7 +71,7 @@ pub(crate) struct HostPort {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(crate) struct Spread {
+pub struct Spread {
     pub key: String,
     pub selector: Selector,
     pub max_skew: u32,
@@ -82,7 +82,7 @@ pub(crate) struct Spread {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(crate) struct PodTerm {
+pub struct PodTerm {
     pub key: String,
     pub selector: Selector,
     pub namespaces: Vec<String>,
@@ -90,9 +90,9 @@ pub(crate) struct PodTerm {
 }
 
 impl Needs {
-    pub(crate) const DYNAMIC_CLAIMS: &str = "dynamic resource claims are not supported";
+    pub const DYNAMIC_CLAIMS: &str = "dynamic resource claims are not supported";
 
-    pub(crate) fn of(pod: &Pod) -> Result<Self, ResourceError> {
+    pub fn of(pod: &Pod) -> Result<Self, ResourceError> {
         let mut needs = Self { requests: pod::requests(pod)?.without_zeros(), ..Self::default() };
         let Some(spec) = &pod.spec else { return Ok(needs) };
         needs.host_ports = host_ports(spec);
@@ -137,27 +137,27 @@ impl Needs {
         Ok(())
     }
 
-    pub(crate) fn has_preferences(&self) -> bool {
+    pub fn has_preferences(&self) -> bool {
         let terms = self.preferred_affinity.len() + self.preferred_anti_affinity.len() + self.node.preferred.len();
         terms > 0 || self.spreads.iter().any(|spread| !spread.required)
     }
 
     /// Whether the pod's place depends on where other pods are.
-    pub(crate) fn has_pod_rules(&self) -> bool {
+    pub fn has_pod_rules(&self) -> bool {
         !self.spreads.is_empty() || self.pod_terms().next().is_some()
     }
 
     /// Whether a pod that leaves another node can cost it its place.
-    pub(crate) fn depends_on_other_pods(&self) -> bool {
+    pub fn depends_on_other_pods(&self) -> bool {
         !self.affinity.is_empty() || self.spreads.iter().any(|spread| spread.required)
     }
 
     /// Whether it must be spread over zones, or other domains wider than a node.
-    pub(crate) fn is_spread_over_domains(&self) -> bool {
+    pub fn is_spread_over_domains(&self) -> bool {
         self.spreads.iter().any(|spread| spread.required && spread.key != labels::HOSTNAME)
     }
 
-    pub(crate) fn pod_terms(&self) -> impl Iterator<Item = &PodTerm> {
+    pub fn pod_terms(&self) -> impl Iterator<Item = &PodTerm> {
         [&self.affinity, &self.anti_affinity, &self.preferred_affinity, &self.preferred_anti_affinity]
             .into_iter()
             .flatten()
@@ -166,9 +166,9 @@ impl Needs {
 
 impl NodeRules {
     /// The key under which `matchFields` on a node's name is kept. No label can have it.
-    pub(crate) const NODE_NAME: &str = "metadata.name of the node";
+    pub const NODE_NAME: &str = "metadata.name of the node";
     /// Nor this one, which stands for a node so new that its local volumes may be yet to come.
-    pub(crate) const NEW_NODE: &str = "the node is new";
+    pub const NEW_NODE: &str = "the node is new";
 
     fn read(&mut self, spec: &PodSpec) -> Result<(), RequirementError> {
         self.tolerations = Tolerations(spec.tolerations.clone().unwrap_or_default());
@@ -188,7 +188,7 @@ impl NodeRules {
     }
 
     /// As in Kubernetes, an empty or malformed term matches no node and spoils no other term.
-    pub(crate) fn read_terms(terms: &[NodeSelectorTerm]) -> Result<Vec<Requirements>, RequirementError> {
+    pub fn read_terms(terms: &[NodeSelectorTerm]) -> Result<Vec<Requirements>, RequirementError> {
         let read = || terms.iter().map(read_term);
         let sound: Vec<_> = read().flatten().filter(|term| !term.is_empty()).collect();
         match read().find_map(Result::err) {
@@ -197,7 +197,7 @@ impl NodeRules {
         }
     }
 
-    pub(crate) fn tolerates(&self, taint: &Taint) -> bool {
+    pub fn tolerates(&self, taint: &Taint) -> bool {
         pod::tolerates(&self.tolerations.0, taint)
     }
 }
@@ -229,7 +229,7 @@ fn host_ports(spec: &PodSpec) -> Vec<HostPort> {
 }
 
 impl HostPort {
-    pub(crate) fn conflicts_with(&self, other: &Self) -> bool {
+    pub fn conflicts_with(&self, other: &Self) -> bool {
         (self.port, &self.protocol) == (other.port, &other.protocol)
             && self.address.zip(other.address).is_none_or(|(ours, theirs)| ours == theirs)
     }

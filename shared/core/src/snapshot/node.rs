@@ -1,16 +1,16 @@
 //! A node, cut down to what decides where pods can go.
 
-use jiff::Timestamp;
-use k8s_openapi::api::core::v1::ObjectReference;
-use k8s_openapi::api::core::v1::{Node, Taint};
+mod hold;
 
-use super::Ailment;
-use super::Labels;
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::{Node, ObjectReference, Taint};
+
+use super::{Labels, UnhealthyCondition};
+use crate::keys;
 use crate::node::{is_ready, provider_id};
 use crate::resources::{ResourceError, Resources};
 
 #[derive(Clone, Debug, Default, PartialEq)]
-#[non_exhaustive]
 pub struct NodeRecord {
     pub name: String,
     pub uid: String,
@@ -26,16 +26,16 @@ pub struct NodeRecord {
     pub is_cordoned: bool,
     pub is_deleting: bool,
     /// The UIDs of the NodeClaims that own it.
-    pub(crate) owners: Vec<String>,
-    pub(crate) ailment: Option<Ailment>,
+    pub owners: Vec<String>,
+    pub unhealthy_condition: Option<UnhealthyCondition>,
 }
 
 impl NodeRecord {
-    pub(crate) fn has_taint(&self, key: &str) -> bool {
+    pub fn has_taint(&self, key: &str) -> bool {
         self.taints.iter().any(|taint| taint.key == key)
     }
 
-    pub(crate) fn reference(&self) -> ObjectReference {
+    pub fn reference(&self) -> ObjectReference {
         ObjectReference {
             api_version: Some("v1".into()),
             kind: Some("Node".into()),
@@ -43,11 +43,6 @@ impl NodeRecord {
             uid: Some(self.uid.clone()).filter(|uid| !uid.is_empty()),
             ..ObjectReference::default()
         }
-    }
-
-    /// Whether its cordon is Joiner's, and will be lifted once its pods are nominated to it.
-    pub fn is_held(&self) -> bool {
-        crate::steering::hold::end_of(self).is_some()
     }
 }
 
@@ -57,7 +52,7 @@ impl TryFrom<&Node> for NodeRecord {
     fn try_from(node: &Node) -> Result<Self, ResourceError> {
         let (metadata, spec, status) = (&node.metadata, node.spec.as_ref(), node.status.as_ref());
         let mut annotations = metadata.annotations.clone().unwrap_or_default();
-        annotations.retain(|key, _| key.starts_with("karpenter.") || key.starts_with("joiner/"));
+        annotations.retain(|key, _| key.starts_with("karpenter.") || key.starts_with(keys::PREFIX));
         Ok(Self {
             name: metadata.name.clone().unwrap_or_default(),
             uid: metadata.uid.clone().unwrap_or_default(),
@@ -72,7 +67,7 @@ impl TryFrom<&Node> for NodeRecord {
             is_cordoned: spec.and_then(|spec| spec.unschedulable) == Some(true),
             is_deleting: metadata.deletion_timestamp.is_some(),
             owners: crate::node::owning_claims(node).map(Into::into).collect(),
-            ailment: Ailment::of(node),
+            unhealthy_condition: UnhealthyCondition::of(node),
         })
     }
 }

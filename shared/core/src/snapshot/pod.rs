@@ -36,7 +36,6 @@ impl fmt::Display for WorkloadId<'_> {
 }
 
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub struct PodRecord {
     pub namespace: Arc<str>,
     pub name: Box<str>,
@@ -60,26 +59,31 @@ pub struct PodRecord {
     /// Set where the nomination is Joiner's, and so stands for no preemption.
     pub steered_at: Option<Timestamp>,
     /// When `do-not-disrupt` stops protecting it.
-    pub(crate) protected_until: Option<Timestamp>,
-    pub(crate) is_evictable: bool,
+    pub protected_until: Option<Timestamp>,
+    pub is_evictable: bool,
     /// Whether a drain has freed it from its ReplicaSet, and has yet to evict it.
-    pub(crate) has_successor: bool,
+    pub has_successor: bool,
     /// What is wrong with its `do-not-disrupt`.
-    pub(crate) invalid_protection: Option<Box<str>>,
+    pub invalid_protection: Option<Box<str>>,
     /// Whether an eviction would be its end.
-    pub(crate) is_unowned: bool,
+    pub is_unowned: bool,
     /// Whether it is bound but has yet to start, in which case the Eviction API asks no budget.
-    pub(crate) is_pending: bool,
+    pub is_pending: bool,
     /// A pod from a manifest has no status, and counts as ready.
-    pub(crate) is_unready: bool,
-    pub(crate) grace_seconds: u32,
-    pub(crate) priority: i32,
-    pub(crate) disruption_cost: f32,
-    pub(crate) labels: Arc<Labels>,
-    pub(crate) needs: Arc<Needs>,
+    pub is_unready: bool,
+    pub grace_seconds: u32,
+    pub priority: i32,
+    pub disruption_cost: f32,
+    pub labels: Arc<Labels>,
+    pub needs: Arc<Needs>,
 }
 
 impl PodRecord {
+    /// Whether it is planned for without existing yet.
+    pub fn is_stand_in(&self) -> bool {
+        self.name.is_empty()
+    }
+
     pub fn requests(&self) -> &Resources {
         &self.needs.requests
     }
@@ -100,11 +104,11 @@ impl PodRecord {
         }
     }
 
-    pub(crate) fn is_protected(&self, now: Timestamp) -> bool {
+    pub fn is_protected(&self, now: Timestamp) -> bool {
         !self.is_terminating && !self.is_terminal && self.protected_until.is_some_and(|end| now < end)
     }
 
-    pub(crate) fn workload(&self) -> Option<WorkloadId<'_>> {
+    pub fn workload(&self) -> Option<WorkloadId<'_>> {
         let (namespace, owner) = (&*self.namespace, self.owner.as_deref()?);
         // A Deployment names each of its ReplicaSets after itself and this label.
         let hash = self.labels.get("pod-template-hash").filter(|_| owner.kind == "ReplicaSet");
@@ -114,19 +118,19 @@ impl PodRecord {
         })
     }
 
-    pub(crate) fn is_ready(&self) -> bool {
+    pub fn is_ready(&self) -> bool {
         self.node.is_some() && !self.is_unready && !self.is_terminating && !self.is_terminal
     }
 
     /// A workload pod that tolerates the drain's taint is not evicted, since its successor could land on the same node.
-    pub(crate) fn stops_with_its_node(&self) -> bool {
+    pub fn stops_with_its_node(&self) -> bool {
         self.is_reschedulable && !self.is_evictable && !self.is_terminating
     }
 
     /// Names the pods that can stand in for this one: those of its controller with its CPU and memory.
     ///
     /// Claims store these keys, so the recipe must not change.
-    pub(crate) fn shape_key(&self) -> String {
+    pub fn shape_key(&self) -> String {
         let (kind, owner) = self.owner.as_ref().map_or(("", ""), |owner| (&owner.kind, &owner.name));
         let [cpu, memory] = [crate::resources::CPU, crate::resources::MEMORY].map(|name| self.requests().get(name));
         let recipe = format!("{}/{kind}/{owner}/{}/{}", self.namespace, cpu.millis(), memory.units());
@@ -134,7 +138,7 @@ impl PodRecord {
     }
 
     /// Names the pods for which this one's room would do as well. A volume may tie a pod to a zone of its own.
-    pub(crate) fn stand_in_key(&self) -> String {
+    pub fn stand_in_key(&self) -> String {
         if self.volume_claims.is_empty() && self.owner.is_some() { self.shape_key() } else { self.full_name() }
     }
 }
@@ -166,7 +170,7 @@ impl PodReader {
         let nominated_node = node_name(pod.status.as_ref().and_then(|status| status.nominated_node_name.as_deref()));
         let owner = metadata.owner_references.iter().flatten().max_by_key(|owner| owner.controller == Some(true));
         let owner = owner.map(|owner| Owner { kind: owner.kind.clone(), name: owner.name.clone() });
-        let has_successor = crate::drain::has_successor(pod);
+        let has_successor = crate::records::surge::has_successor(pod);
         Ok(PodRecord {
             namespace: shared(&mut self.names, metadata.namespace.as_deref().unwrap_or("default")),
             name: name.into(),
@@ -182,7 +186,7 @@ impl PodReader {
             is_daemon: pod::is_owned_by_daemon_set(pod),
             is_gated: pod.spec.iter().flat_map(|spec| &spec.scheduling_gates).any(|gates| !gates.is_empty()),
             volume_claims: pod::volume_claims(pod).collect(),
-            steered_at: crate::steering::nominated_at(pod),
+            steered_at: pod::nominated_at(pod),
             protected_until: pod::protected_until(pod),
             is_evictable: pod::is_evictable(pod),
             has_successor,

@@ -7,11 +7,11 @@ use crate::requirements::{Requirement, RequirementError, RequirementSpec};
 
 /// Unlike node requirements, its keys have no aliases.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub(crate) struct Selector(Vec<(String, Requirement)>);
+pub struct Selector(Vec<(String, Requirement)>);
 
 impl Selector {
     /// A missing selector matches nothing, and an empty one everything.
-    pub(crate) fn read(selector: Option<&LabelSelector>) -> Result<Self, RequirementError> {
+    pub fn read(selector: Option<&LabelSelector>) -> Result<Self, RequirementError> {
         let Some(selector) = selector else {
             return Ok(Self(vec![(String::new(), Requirement::one_of::<String>([]))]));
         };
@@ -27,27 +27,27 @@ impl Selector {
     }
 
     /// Keys stay sorted and unique, so that selectors which mean the same are equal.
-    pub(crate) fn add(&mut self, key: &str, requirement: Requirement) {
+    pub fn add(&mut self, key: &str, requirement: Requirement) {
         match self.0.binary_search_by(|(present, _)| present.as_str().cmp(key)) {
             Ok(at) => self.0[at].1 = self.0[at].1.intersection(&requirement),
             Err(at) => self.0.insert(at, (key.into(), requirement)),
         }
     }
 
-    pub(crate) fn is_empty(&self) -> bool {
+    pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
 
-    pub(crate) fn matches(&self, labels: &Labels) -> bool {
+    pub fn matches(&self, labels: &Labels) -> bool {
         self.matches_with(|key| labels.get(key).map(String::as_str))
     }
 
-    pub(crate) fn matches_with<'a>(&self, label: impl Fn(&str) -> Option<&'a str>) -> bool {
+    pub fn matches_with<'a>(&self, label: impl Fn(&str) -> Option<&'a str>) -> bool {
         self.0.iter().all(|(key, requirement)| requirement.matches(label(key)))
     }
 
     /// Labels that every match has, by which selectors can be indexed.
-    pub(crate) fn fixed_labels(&self) -> impl Iterator<Item = (&str, &str)> {
+    pub fn fixed_labels(&self) -> impl Iterator<Item = (&str, &str)> {
         self.0.iter().filter_map(|(key, requirement)| Some((key.as_str(), requirement.single_value()?)))
     }
 }

@@ -66,17 +66,17 @@ struct Class {
 
 /// One volume in a driver's limited slots on a node.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(crate) struct Attachment<'a> {
+pub struct Attachment<'a> {
     pub driver: &'a str,
     pub namespace: &'a str,
     pub claim: &'a str,
 }
 
 /// For each volume that is tied to some nodes, the terms of which a node must meet one.
-pub(crate) type VolumeNeeds = Vec<Vec<Requirements>>;
+pub type VolumeNeeds = Vec<Vec<Requirements>>;
 
 impl Volumes {
-    pub(crate) const EBS_DRIVER: &str = "ebs.csi.aws.com";
+    pub const EBS_DRIVER: &str = "ebs.csi.aws.com";
 
     pub fn add_claim(&mut self, claim: &PersistentVolumeClaim) {
         let (metadata, spec) = (&claim.metadata, claim.spec.as_ref());
@@ -174,13 +174,13 @@ impl Volumes {
     }
 
     /// The pod's claims that no other pod may use at the same time.
-    pub(crate) fn exclusive_claims<'a>(&'a self, pod: &'a PodRecord) -> impl Iterator<Item = (&'a str, &'a str)> {
+    pub fn exclusive_claims<'a>(&'a self, pod: &'a PodRecord) -> impl Iterator<Item = (&'a str, &'a str)> {
         let is_exclusive = |name: &&String| self.claim(&pod.namespace, name).is_some_and(|claim| claim.is_for_one_pod);
         pod.volume_claims.iter().filter(is_exclusive).map(|name| (&*pod.namespace, name.as_str()))
     }
 
     /// The pod's claims whose volumes attach to one node at a time. kube-scheduler does not know that.
-    pub(crate) fn single_node_claims<'a>(&'a self, pod: &'a PodRecord) -> impl Iterator<Item = (&'a str, &'a str)> {
+    pub fn single_node_claims<'a>(&'a self, pod: &'a PodRecord) -> impl Iterator<Item = (&'a str, &'a str)> {
         let is_for_one_node = |claim: &Claim| match &claim.volume {
             Some(name) => !claim.is_for_one_pod && self.volumes.get(name).is_some_and(|it| it.is_for_one_node),
             None => claim.is_for_one_node,
@@ -192,17 +192,17 @@ impl Volumes {
     }
 
     /// Whether the volume has yet to be made, in the zone of the first pod that uses it.
-    pub(crate) fn awaits_zone(&self, volume: &Attachment) -> bool {
+    pub fn awaits_zone(&self, volume: &Attachment) -> bool {
         volume.driver == Self::EBS_DRIVER
             && self.claim(volume.namespace, volume.claim).is_some_and(|claim| claim.volume.is_none())
     }
 
-    pub(crate) fn attach_limit(&self, node: &str, driver: &str) -> Option<i64> {
+    pub fn attach_limit(&self, node: &str, driver: &str) -> Option<i64> {
         self.attach_limits.get(node)?.get(driver).copied()
     }
 
     /// Each driver that the node's CSINode gives a limit for.
-    pub(crate) fn attach_limits(&self, node: &str) -> impl Iterator<Item = (&str, i64)> {
+    pub fn attach_limits(&self, node: &str) -> impl Iterator<Item = (&str, i64)> {
         self.attach_limits.get(node).into_iter().flatten().map(|(driver, limit)| (driver.as_str(), *limit))
     }
 
@@ -212,7 +212,7 @@ impl Volumes {
             && self.attachments(pod).any(|each| each.driver == Self::EBS_DRIVER)
     }
 
-    pub(crate) fn attachments<'a>(&'a self, pod: &'a PodRecord) -> impl Iterator<Item = Attachment<'a>> {
+    pub fn attachments<'a>(&'a self, pod: &'a PodRecord) -> impl Iterator<Item = Attachment<'a>> {
         pod.volume_claims.iter().filter_map(|name| {
             let claim = self.claim(&pod.namespace, name)?;
             let driver = match &claim.volume {
@@ -224,7 +224,7 @@ impl Volumes {
     }
 
     /// Fails where kube-scheduler would place the pod on no node at all. A bound pod stands for its successor.
-    pub(crate) fn needs(&self, pod: &PodRecord) -> Result<VolumeNeeds, String> {
+    pub fn needs(&self, pod: &PodRecord) -> Result<VolumeNeeds, String> {
         let mut needs = VolumeNeeds::new();
         for name in &pod.volume_claims {
             let terms = self

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use joiner_core::api::EC2NodeClass;
 use joiner_core::catalog::{Catalog, CatalogSettings, ObservedMemory, Shortages};
-use joiner_core::plan::Market;
+use joiner_planner::Market;
 
 use super::{Stated, Types};
 

@@ -10,7 +10,7 @@ use joiner_core::api::EC2NodeClass;
 use joiner_core::catalog::{Catalog, CatalogSettings, InstanceType, ObservedMemory, Shortages};
 
 /// Bounds the memory that deleted classes could hold.
-const MOST_CLASSES_KEPT: usize = 16;
+const MAX_CLASSES_KEPT: usize = 16;
 
 pub(super) struct Resolved {
     catalog: Arc<Catalog>,
@@ -52,7 +52,7 @@ impl Types {
         let (catalog, settings) = (self.stored.clone(), self.settings.clone());
         let resolved = Resolved { catalog, class: class.clone(), observed, settings, types: types.clone() };
         kept.insert(class.name().to_owned(), resolved);
-        if kept.len() > MOST_CLASSES_KEPT {
+        if kept.len() > MAX_CLASSES_KEPT {
             kept.pop_first();
         }
         types

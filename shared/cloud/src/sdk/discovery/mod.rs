@@ -10,9 +10,8 @@ mod reservations;
 mod zonal_shifts;
 
 use aws_sdk_ec2::types::Filter;
-use joiner_core::nodeclass::{Query, ReadFailure};
+use joiner_core::nodeclass::Query;
 
-use crate::CloudError;
 use crate::sdk::filter;
 
 /// The largest page that most of EC2's describe calls give.

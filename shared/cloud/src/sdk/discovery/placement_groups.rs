@@ -2,7 +2,7 @@
 
 use aws_sdk_ec2::types::{self as ec2, PlacementGroupState};
 use joiner_core::api::PlacementGroupSelector;
-use joiner_core::nodeclass::PlacementGroup;
+use joiner_core::records::placement_group::PlacementGroup;
 
 use crate::Result;
 use crate::sdk::Aws;

@@ -12,10 +12,9 @@ use std::{env, fs};
 use k8s_openapi::Resource;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use schema::Schema;
 use schemars::JsonSchema;
 use serde_json::{Value, json};
-
-use schema::Schema;
 
 const HEADER: &str =
     "# Generated from the types in shared/core/src/api. To update: UPDATE_CRDS=1 cargo test -p joiner-core crd\n";

@@ -5,8 +5,7 @@ use serde_json::json;
 
 use super::node_pool::requirements;
 use super::{Schema, age_column, column, condition_column, definition, wide};
-use crate::api::NodeOverlay;
-use crate::overlay::{FIXED_RESOURCES, MAX_WEIGHT};
+use crate::api::{FIXED_RESOURCES, MAX_OVERLAY_WEIGHT, NodeOverlay};
 
 const AMOUNT: &str = r"([0-9]*\.)?[0-9]+";
 
@@ -17,7 +16,7 @@ pub(super) fn overlay() -> CustomResourceDefinition {
         .rule("!(has(self.price) && has(self.priceAdjustment))", "price and priceAdjustment exclude each other");
     schema.at("spec.price").pattern(r"^[0-9]+(\.[0-9]+)?$");
     schema.at("spec.priceAdjustment").pattern(&format!(r"^([+-]{AMOUNT}|\+{AMOUNT}%|-[0-9][0-9]?(\.[0-9]+)?%|-100%)$"));
-    schema.at("spec.weight").between(1, MAX_WEIGHT);
+    schema.at("spec.weight").between(1, MAX_OVERLAY_WEIGHT);
     let is_left_alone = FIXED_RESOURCES.map(|name| format!("!('{name}' in self)")).join(" && ");
     schema.at("spec.capacity").rule(&is_left_alone, &format!("it cannot set {}", FIXED_RESOURCES.join(", ")));
 

@@ -45,7 +45,7 @@ fn text_is_cut_to_what_the_api_server_accepts() {
     claim.set_condition(LAUNCHED, False, "InvalidSubnetID.NotFound", &long, at(0));
     assert_eq!(claim.condition(LAUNCHED).unwrap().reason, "InvalidSubnetIDNotFound");
     assert!(claim.status.conditions.iter().all(|condition| condition.message.len() <= 32_768));
-    assert_eq!(Notice::warning(&claim, "Failed", long).message.len(), 1023);
+    assert_eq!(Event::warning(&claim, "Failed", long).message.len(), 1023);
 }
 
 #[test]

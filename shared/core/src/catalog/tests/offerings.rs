@@ -1,6 +1,6 @@
 use super::*;
 use crate::labels;
-use crate::nodeclass::PlacementGroup;
+use crate::records::placement_group::PlacementGroup;
 
 fn in_two_zones(reservations: Value) -> Case {
     let subnet = |id, zone, zone_id| json!({"id": id, "zone": zone, "zoneID": zone_id});

@@ -3,21 +3,21 @@
 use super::Failure;
 use crate::catalog::{CapacityType, FailureKind, quota_name};
 
-pub(super) const SUBNET_FULL: &str = "InsufficientFreeAddressesInSubnet";
+pub const SUBNET_FULL: &str = "InsufficientFreeAddressesInSubnet";
 /// The start of `InvalidSubnetID.NotFound` and its like.
-pub(super) const NO_SUBNET: &str = "InvalidSubnetID";
-pub(super) const NO_VOLUME_TYPE: &str = "VolumeTypeNotAvailableInZone";
-pub(super) const NO_SPOT_ROLE: &str = "AuthFailure.ServiceLinkedRoleCreationNotPermitted";
+pub const NO_SUBNET: &str = "InvalidSubnetID";
+pub const NO_VOLUME_TYPE: &str = "VolumeTypeNotAvailableInZone";
+pub const NO_SPOT_ROLE: &str = "AuthFailure.ServiceLinkedRoleCreationNotPermitted";
 /// Said of one override, it means that the zone does not offer the type. Said of none, the request is at fault.
-pub(super) const NOT_OFFERED: &str = "InvalidFleetConfiguration";
+pub const NOT_OFFERED: &str = "InvalidFleetConfiguration";
 /// A cluster placement group already has instances in another zone.
-pub(super) const GROUP_ELSEWHERE: &str = "InvalidPlacementGroup.InUse";
+pub const GROUP_ELSEWHERE: &str = "InvalidPlacementGroup.InUse";
 /// EC2 also says this of the overrides that it did not try, once another error has stopped the fleet.
-pub(super) const UNFULFILLABLE: &str = "UnfulfillableCapacity";
-pub(super) const SOLD_OUT: [&str; 5] =
+pub const UNFULFILLABLE: &str = "UnfulfillableCapacity";
+pub const SOLD_OUT: [&str; 5] =
     ["SpotMaxPriceTooLow", "InsufficientInstanceCapacity", UNFULFILLABLE, "Unsupported", "ReservationCapacityExceeded"];
-pub(super) const VCPU_QUOTAS: [&str; 2] = ["VcpuLimitExceeded", "MaxSpotInstanceCountExceeded"];
-pub(super) const FLEET_QUOTA: &str = "MaxFleetCountExceeded";
+pub const VCPU_QUOTAS: [&str; 2] = ["VcpuLimitExceeded", "MaxSpotInstanceCountExceeded"];
+pub const FLEET_QUOTA: &str = "MaxFleetCountExceeded";
 /// Codes, by how they start, that the same request would get again.
 const LASTING: [&str; 11] = [
     "AccessDenied",
@@ -53,7 +53,7 @@ const KEY_REMEDY: &str = "Check that the volumes' KMS key is enabled, and that i
                           use it through EC2";
 
 /// `None` for an error that may pass by itself.
-pub(super) fn classify(code: &str, message: &str) -> Option<FailureKind> {
+pub fn classify(code: &str, message: &str) -> Option<FailureKind> {
     // EC2 takes some seconds to learn of a new profile or template.
     let is_early = [Failure::PROFILE_NOT_FOUND, Failure::TEMPLATE_NOT_FOUND]
         .contains(&Failure::of(&format!("{code}: {message}")).reason);
@@ -71,19 +71,14 @@ pub(super) fn classify(code: &str, message: &str) -> Option<FailureKind> {
 }
 
 /// Whether the code says only that one instance type or zone cannot be had just now.
-pub(crate) fn is_shortage(code: &str) -> bool {
+pub fn is_shortage(code: &str) -> bool {
     SOLD_OUT.contains(&code)
         || VCPU_QUOTAS.contains(&code)
         || [FLEET_QUOTA, SUBNET_FULL, GROUP_ELSEWHERE].contains(&code)
 }
 
 /// EC2's error, followed by the remedy.
-pub(in crate::launch) fn explain(
-    kind: FailureKind,
-    error: &str,
-    bought_as: CapacityType,
-    instance_type: &str,
-) -> String {
+pub fn explain(kind: FailureKind, error: &str, bought_as: CapacityType, instance_type: &str) -> String {
     let remedy = if VCPU_QUOTAS.iter().any(|code| error.starts_with(code)) {
         &format!("Raise the service quota \"{}\"", quota_name(bought_as, instance_type))
     } else if kind == FailureKind::InsufficientCapacity {

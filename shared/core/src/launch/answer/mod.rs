@@ -2,8 +2,8 @@
 
 mod codes;
 
-pub(super) use self::codes::explain;
-pub(crate) use self::codes::is_shortage;
+pub use self::codes::explain;
+pub use self::codes::is_shortage;
 use self::codes::*;
 use super::fleet::{FleetRequest, Market, Override};
 use super::instance::Instance;
@@ -42,7 +42,7 @@ pub struct Pool {
 }
 
 impl Pool {
-    pub(super) fn covers(&self, choice: &Override) -> bool {
+    pub fn covers(&self, choice: &Override) -> bool {
         let agrees = |said: &Option<String>, asked| said.as_deref().is_none_or(|said| said == asked);
         // A request has one subnet to a zone, so the subnet settles the zone.
         agrees(&self.instance_type, choice.instance_type)
@@ -243,7 +243,7 @@ const REASONS: [(&[&str], &str); 22] = [
 impl Failure {
     /// EC2's own code.
     pub const THROTTLED: &str = "RequestLimitExceeded";
-    pub(crate) const PROFILE_NOT_FOUND: &str = "InstanceProfileNameInvalid";
+    pub const PROFILE_NOT_FOUND: &str = "InstanceProfileNameInvalid";
     pub const TEMPLATE_NOT_FOUND: &str = "LaunchTemplateNotFound";
 
     pub fn new(reason: &'static str, message: &str) -> Self {

@@ -4,7 +4,7 @@ mod reserved;
 mod spot;
 
 pub use reserved::{CapacityBlockFilter, CapacityReservationTypeFilter, ReservedOfferingFilter};
-pub(super) use spot::SpotCeiling;
+pub use spot::SpotCeiling;
 pub use spot::{SpotInstanceFilter, SpotOfferingFilter};
 
 use crate::catalog::{CapacityType, InstanceType};
@@ -26,12 +26,12 @@ pub struct Filtered {
 }
 
 impl Filtered {
-    pub(super) fn unchanged(kept: Vec<InstanceType>) -> Self {
+    pub fn unchanged(kept: Vec<InstanceType>) -> Self {
         Self { kept, rejected: Vec::new() }
     }
 
     /// Keeps the types for which `keep` holds. It may narrow their offerings as it goes.
-    pub(super) fn by(mut types: Vec<InstanceType>, mut keep: impl FnMut(&mut InstanceType) -> bool) -> Self {
+    pub fn by(mut types: Vec<InstanceType>, mut keep: impl FnMut(&mut InstanceType) -> bool) -> Self {
         let rejected = types.extract_if(.., |instance_type| !keep(instance_type)).collect();
         Self { kept: types, rejected }
     }

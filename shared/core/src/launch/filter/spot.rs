@@ -39,10 +39,10 @@ impl Filter for SpotOfferingFilter<'_> {
 }
 
 /// [`SpotOfferingFilter`] with its price taken beforehand, so that rejecting the cheapest type cannot raise it.
-pub(in crate::launch) struct SpotCeiling(Option<f64>);
+pub struct SpotCeiling(Option<f64>);
 
 impl SpotCeiling {
-    pub(in crate::launch) fn over(types: &[InstanceType], requirements: &Requirements) -> Self {
+    pub fn over(types: &[InstanceType], requirements: &Requirements) -> Self {
         Self(price_ceiling(types, requirements))
     }
 }

@@ -7,18 +7,18 @@ use jiff::Timestamp;
 use super::fleet::{FleetRequest, FleetTemplate, FleetZone};
 use super::select::{Rejection, select};
 use super::template::Blueprint;
-use super::{CLAIM_UID_TAG, ClusterDetails, Failure, FreeAddresses, Market, Order, Template};
+use super::{ClusterDetails, Failure, FreeAddresses, Market, Order, Template};
 use crate::api::{EC2NodeClass, HASH_VERSION, NodeClaim, annotations, condition, tags};
 use crate::catalog::{InstanceType, Shortages, ami_for};
 use crate::config::Config;
-use crate::labels;
-use crate::nodeclass::PlacementGroup;
 use crate::overlay::{Effect, Overlays};
+use crate::records::placement_group::PlacementGroup;
 use crate::requirements::Requirements;
 use crate::resources::PODS;
+use crate::{keys, labels};
 
 /// The most that one `CreateFleet` call takes.
-const MOST_TEMPLATES: usize = 50;
+const MAX_TEMPLATES: usize = 50;
 
 /// What a launch depends on besides its claim.
 #[derive(Clone, Copy)]
@@ -39,7 +39,7 @@ pub struct Prepared {
     pub order: Order,
     pub templates: Vec<Template>,
     /// By subnet, the fewest addresses that the node would take there.
-    pub(super) addresses: BTreeMap<String, i64>,
+    pub addresses: BTreeMap<String, i64>,
 }
 
 /// Why there is nothing to send.
@@ -131,7 +131,7 @@ fn is_relaxed(claim: &NodeClaim) -> bool {
     claim.annotation(annotations::MIN_VALUES_RELAXED) == Some("true")
 }
 
-pub(super) fn assemble(
+pub fn assemble(
     blueprint: &Blueprint,
     types: &[InstanceType],
     zones: Vec<FleetZone>,
@@ -146,7 +146,7 @@ pub(super) fn assemble(
         for offering in &candidate.offerings {
             let Some(index) = zones.iter().position(|zone| *zone.name == *offering.zone) else { continue };
             let variant = blueprint.variant(candidate, &image.id, offering.reservation.as_ref().map(|it| &*it.id));
-            if variants.len() == MOST_TEMPLATES && !variants.contains_key(&variant) {
+            if variants.len() == MAX_TEMPLATES && !variants.contains_key(&variant) {
                 continue;
             }
             let prices = variants.entry(variant).or_default().entry(candidate.name.to_string());
@@ -165,7 +165,7 @@ pub(super) fn assemble(
 
     let mut tags = blueprint.tags();
     tags.insert(tags::NODE_CLAIM.into(), claim.name().into());
-    tags.insert(CLAIM_UID_TAG.into(), claim.metadata.uid.clone().unwrap_or_default());
+    tags.insert(keys::CLAIM_UID_TAG.into(), claim.metadata.uid.clone().unwrap_or_default());
     let context = class.spec.context.clone().filter(|_| !is_relaxed(claim));
 
     let mut labels = blueprint.claim_labels();

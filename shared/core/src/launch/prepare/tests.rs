@@ -4,8 +4,9 @@ use serde_json::json;
 
 use super::*;
 use crate::catalog::{ReservationKind, Shortage};
+use crate::keys;
 use crate::launch::fixtures::*;
-use crate::launch::{FleetInstance, Launched, PRICE_ANNOTATION, Pool, check_class};
+use crate::launch::{FleetInstance, Launched, Pool, check_class};
 use crate::quantity::Quantity;
 use crate::requirements::Requirement;
 use crate::resources::EFA;
@@ -255,7 +256,7 @@ fn a_launched_claim_describes_its_instance_as_ordered() {
         labels::CAPACITY_RESERVATION_INTERRUPTIBLE: "false",
     });
     assert_eq!(json!(claim.metadata.labels), labels);
-    assert_eq!(claim.annotation(PRICE_ANNOTATION), Some("0.25"));
+    assert_eq!(claim.annotation(keys::PRICE_PER_HOUR), Some("0.25"));
     assert_eq!(claim.annotation(annotations::NODE_CLASS_HASH), Some(hash.as_str()));
     assert_eq!((claim.provider_id(), claim.status.image_id.as_deref()), (Some("aws:///b/i-1"), Some("ami-x86")));
     assert_eq!(json!(claim.status.capacity), json!({"cpu": "1", "pods": "29"}));

@@ -8,10 +8,10 @@ use std::collections::BTreeMap;
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
-use super::{Failure, FleetRequest, fence};
+use super::{Failure, FleetRequest};
 use crate::api::{NodeClaim, annotations};
+use crate::keys::{self, LAUNCH};
 
-pub const RECORD_ANNOTATION: &str = "joiner/launch";
 const VERSION: u32 = 1;
 /// How long an order is left to its sender, and how long a failed launch rests.
 pub const RETRY_DELAY: SignedDuration = SignedDuration::from_secs(10);
@@ -29,22 +29,22 @@ const SETTLING_TIME: SignedDuration = SignedDuration::from_mins(3);
 pub struct Order {
     pub request: FleetRequest,
     #[serde(default)]
-    pub(super) labels: BTreeMap<String, String>,
+    pub labels: BTreeMap<String, String>,
     #[serde(default)]
-    pub(super) annotations: BTreeMap<String, String>,
+    pub annotations: BTreeMap<String, String>,
     #[serde(default)]
-    pub(super) efa: bool,
+    pub efa: bool,
 }
 
 impl Order {
-    pub(crate) fn instance_profile(&self) -> Option<&str> {
+    pub fn instance_profile(&self) -> Option<&str> {
         self.annotations.get(annotations::INSTANCE_PROFILE_NAME).map(String::as_str)
     }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Record {
+pub struct LaunchRecord {
     version: u32,
     uid: String,
     attempt: u32,
@@ -58,14 +58,14 @@ pub struct Record {
     refusals: u32,
 }
 
-impl Record {
+impl LaunchRecord {
     /// The claim's record, or that of a first attempt. One that cannot be read may stand for an instance.
     pub fn of(claim: &NodeClaim) -> Result<Self, Failure> {
         let uid = claim.metadata.uid.clone().unwrap_or_default();
         let first = Self { version: VERSION, uid, attempt: 1, at: None, order: None, refusals: 0 };
-        let Some(text) = claim.annotation(RECORD_ANNOTATION) else { return Ok(first) };
+        let Some(text) = claim.annotation(keys::LAUNCH) else { return Ok(first) };
         let unreadable =
-            |cause: String| Failure::new("LaunchRecordUnreadable", &format!("annotation {RECORD_ANNOTATION}: {cause}"));
+            |cause: String| Failure::new("LaunchRecordUnreadable", &format!("annotation {LAUNCH}: {cause}"));
         match serde_json::from_str::<Self>(text).map_err(|error| unreadable(error.to_string()))? {
             // It was copied from another claim.
             stored if stored.uid != first.uid => Ok(first),
@@ -114,24 +114,24 @@ impl Record {
 
     pub fn write_to(&self, claim: &mut NodeClaim) {
         let text = serde_json::json!(self).to_string();
-        claim.metadata.annotations.get_or_insert_default().insert(RECORD_ANNOTATION.into(), text);
+        claim.metadata.annotations.get_or_insert_default().insert(keys::LAUNCH.into(), text);
     }
 
     /// Only for a claim whose provider ID is stored.
     pub fn remove_from(claim: &mut NodeClaim) {
         if let Some(annotations) = &mut claim.metadata.annotations {
-            annotations.remove(RECORD_ANNOTATION);
-            annotations.remove(fence::ANNOTATION);
+            annotations.remove(keys::LAUNCH);
+            annotations.remove(keys::CREATE_BY);
         }
     }
 }
 
 /// Of unlaunched claims that other invocations made, drops those that one of them is still working through, and tells
 /// how soon to look again. Two that go down one list only undo each other's writes.
-pub(super) fn leave_attended(claims: &mut Vec<NodeClaim>, now: Timestamp) -> Option<SignedDuration> {
+pub fn leave_attended(claims: &mut Vec<NodeClaim>, now: Timestamp) -> Option<SignedDuration> {
     let is_within = |time: Option<Timestamp>, span| time.is_some_and(|time| now.duration_since(time) < span);
     let made = |claim: &NodeClaim| claim.pool_name().and(claim.metadata.creation_timestamp.as_ref()).map(|time| time.0);
-    let sent = |claim| Record::of(claim).ok().and_then(|record| record.order.and(record.at));
+    let sent = |claim| LaunchRecord::of(claim).ok().and_then(|record| record.order.and(record.at));
     let all = claims.len();
     if claims.iter().any(|claim| is_within(made(claim).max(sent(claim)), SIGN_OF_LIFE)) {
         claims.retain(|claim| !is_within(made(claim), LONGEST_ATTENDED));
@@ -141,7 +141,7 @@ pub(super) fn leave_attended(claims: &mut Vec<NodeClaim>, now: Timestamp) -> Opt
 
 /// Until when a claim without a provider ID may have an instance that EC2 does not list yet.
 pub fn in_doubt_until(claim: &NodeClaim) -> Option<Timestamp> {
-    let last_sent = match Record::of(claim) {
+    let last_sent = match LaunchRecord::of(claim) {
         Ok(record) => record.order.and(record.at)?,
         // Nothing is sent for a claim once it is deleted.
         Err(_) => claim.metadata.deletion_timestamp.as_ref()?.0,

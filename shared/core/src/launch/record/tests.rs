@@ -1,16 +1,17 @@
 use super::*;
+use crate::keys;
 use crate::launch::fixtures::*;
 
 fn sent() -> (Scene, Order) {
     let mut scene = Scene::new([kind("A", [spot(0.0123456789), on_demand(2.0)])]);
     let order = scene.prepared().order;
-    Record::of(&scene.claim).unwrap().sending(&order, now()).write_to(&mut scene.claim);
+    LaunchRecord::of(&scene.claim).unwrap().sending(&order, now()).write_to(&mut scene.claim);
     (scene, order)
 }
 
 fn annotated(text: &str) -> NodeClaim {
     let mut claim = sent().0.claim;
-    claim.metadata.annotations = Some([(RECORD_ANNOTATION.into(), text.into())].into());
+    claim.metadata.annotations = Some([(keys::LAUNCH.into(), text.into())].into());
     claim
 }
 
@@ -19,7 +20,7 @@ fn after_a_crash_the_same_order_goes_out_under_the_same_token_whatever_has_chang
     let (mut scene, order) = sent();
     scene.types[0].offerings[0].available = false;
     scene.class.spec.user_data = Some("#!/bin/sh".into());
-    let record = Record::of(&scene.claim).unwrap().sending(&scene.prepared().order, now());
+    let record = LaunchRecord::of(&scene.claim).unwrap().sending(&scene.prepared().order, now());
     assert_eq!((record.order(), record.client_token()), (Some(&order), format!("{UID}-1")));
 }
 
@@ -27,15 +28,15 @@ fn after_a_crash_the_same_order_goes_out_under_the_same_token_whatever_has_chang
 fn a_definite_answer_ends_the_doubt_and_gives_a_new_token() {
     let mut claim = sent().0.claim;
     assert_eq!(in_doubt_until(&claim), Some(now() + SETTLING_TIME));
-    Record::of(&claim).unwrap().advanced(None).write_to(&mut claim);
-    let record = Record::of(&claim).unwrap();
+    LaunchRecord::of(&claim).unwrap().advanced(None).write_to(&mut claim);
+    let record = LaunchRecord::of(&claim).unwrap();
     assert_eq!((record.order(), record.client_token(), record.rest(now())), (None, format!("{UID}-2"), None));
     assert_eq!(in_doubt_until(&claim), None);
 }
 
 #[test]
 fn an_order_in_flight_and_a_failed_attempt_both_rest() {
-    let in_flight = Record::of(&sent().0.claim).unwrap();
+    let in_flight = LaunchRecord::of(&sent().0.claim).unwrap();
     for record in [in_flight.advanced(Some(now())), in_flight] {
         assert_eq!((record.rest(now()), record.rest(now() + RETRY_DELAY)), (Some(RETRY_DELAY), None));
     }
@@ -45,13 +46,13 @@ fn an_order_in_flight_and_a_failed_attempt_both_rest() {
 fn a_record_copied_from_another_claim_is_ignored() {
     let mut claim = sent().0.claim;
     claim.metadata.uid = Some("restored".into());
-    assert_eq!(Record::of(&claim).unwrap().order(), None);
+    assert_eq!(LaunchRecord::of(&claim).unwrap().order(), None);
 }
 
 #[test]
 fn an_unreadable_record_never_allows_a_fresh_launch() {
     for text in ["{", &format!(r#"{{"version":2,"uid":"{UID}","attempt":1}}"#)] {
-        assert_eq!(Record::of(&annotated(text)).unwrap_err().reason, "LaunchRecordUnreadable");
+        assert_eq!(LaunchRecord::of(&annotated(text)).unwrap_err().reason, "LaunchRecordUnreadable");
     }
 }
 
@@ -62,7 +63,7 @@ fn the_first_stored_format_still_opens() {
             "market":"spot","tags":{{}},"zones":[{{"name":"a","subnet":"s-a"}},{{"name":"b","id":"az2","subnet":"s-b"}}],
             "templates":[{{"name":"t","image":"ami-1","prices":{{"A":[null,0.5]}}}}]}}}}}}"#
     ));
-    let record = Record::of(&claim).unwrap();
+    let record = LaunchRecord::of(&claim).unwrap();
     let overrides = record.order().unwrap().request.overrides();
     assert_eq!(
         overrides.iter().map(|it| (it.instance_type, it.subnet, it.price)).collect::<Vec<_>>(),
@@ -74,8 +75,8 @@ fn the_first_stored_format_still_opens() {
 fn the_widest_order_is_a_few_kilobytes() {
     let offerings = [spot(0.0123), in_zone("b", spot(0.0456))];
     let mut scene = Scene::new((0..60).map(|n| kind(&format!("c{n}a.2xlarge"), offerings.clone())).collect::<Vec<_>>());
-    Record::of(&scene.claim).unwrap().sending(&scene.prepared().order, now()).write_to(&mut scene.claim);
-    assert!(scene.claim.annotation(RECORD_ANNOTATION).unwrap().len() < 3000);
+    LaunchRecord::of(&scene.claim).unwrap().sending(&scene.prepared().order, now()).write_to(&mut scene.claim);
+    assert!(scene.claim.annotation(keys::LAUNCH).unwrap().len() < 3000);
 }
 
 #[test]
@@ -89,8 +90,8 @@ fn young_claims_are_left_to_the_invocation_that_is_launching_them() {
             NodeClaim { metadata: serde_json::from_value(metadata).unwrap(), ..NodeClaim::default() }
         };
         let mut claims: Vec<_> = ages.iter().map(aged).collect();
-        let look_again = leave_attended(&mut claims, now);
-        (claims.len(), look_again.is_some())
+        let requeue_at = leave_attended(&mut claims, now);
+        (claims.len(), requeue_at.is_some())
     };
     assert_eq!(left_to_us(&[1, 30, 90]), (1, true));
     assert_eq!(left_to_us(&[5, 30, 90]), (3, false));
@@ -98,7 +99,7 @@ fn young_claims_are_left_to_the_invocation_that_is_launching_them() {
 
 #[test]
 fn each_lasting_refusal_lengthens_the_rest() {
-    let first = Record::of(&sent().0.claim).unwrap();
+    let first = LaunchRecord::of(&sent().0.claim).unwrap();
     let records = std::iter::successors(Some(first), |record| Some(record.refused(now()))).skip(1).take(4);
     assert_eq!(records.map(|record| record.rest(now()).unwrap().as_secs()).collect::<Vec<_>>(), [10, 20, 40, 40]);
 }

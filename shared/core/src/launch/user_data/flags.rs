@@ -9,7 +9,7 @@ use std::collections::BTreeMap;
 use super::{Bootstrap, UserDataError};
 use crate::api::{Kubelet, taints};
 
-pub(super) fn plain<'a>(place: &'static str, text: &'a str) -> Result<&'a str, UserDataError> {
+pub fn plain<'a>(place: &'static str, text: &'a str) -> Result<&'a str, UserDataError> {
     let is_plain = text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_./:+=".contains(&byte));
     if is_plain && !text.starts_with('-') {
         Ok(text)
@@ -19,7 +19,7 @@ pub(super) fn plain<'a>(place: &'static str, text: &'a str) -> Result<&'a str, U
 }
 
 /// The cluster's name, endpoint and certificate authority.
-pub(super) fn cluster<'a>(bootstrap: &Bootstrap<'a>) -> Result<[&'a str; 3], UserDataError> {
+pub fn cluster<'a>(bootstrap: &Bootstrap<'a>) -> Result<[&'a str; 3], UserDataError> {
     let cluster = bootstrap.cluster;
     Ok([
         plain("the cluster's name", &cluster.name)?,
@@ -29,7 +29,7 @@ pub(super) fn cluster<'a>(bootstrap: &Bootstrap<'a>) -> Result<[&'a str; 3], Use
 }
 
 /// The kubelet's flags, as one line for systemd or Windows to split.
-pub(super) fn kubelet(bootstrap: &Bootstrap, kubelet: &Kubelet) -> Result<String, UserDataError> {
+pub fn kubelet(bootstrap: &Bootstrap, kubelet: &Kubelet) -> Result<String, UserDataError> {
     let addresses = kubelet.cluster_dns.iter().map(|address| plain("spec.kubelet.clusterDNS", address));
     let addresses = addresses.collect::<Result<Vec<_>, _>>()?;
     let lists = [

@@ -7,22 +7,22 @@ use mail_parser::{MessageParser, MimeHeaders};
 use super::UserDataError;
 use crate::launch::digest;
 
-pub(super) const SHELL_SCRIPT: &str = "text/x-shellscript";
+pub const SHELL_SCRIPT: &str = "text/x-shellscript";
 
 /// How cloud-init tells what a text is.
 const FIRST_LINES: [(&str, &str); 3] =
     [("#!", SHELL_SCRIPT), ("#cloud-config", "text/cloud-config"), ("#cloud-boothook", "text/cloud-boothook")];
 
 /// One part: its headers, an empty line and its body.
-pub(super) struct Part(String);
+pub struct Part(String);
 
 impl Part {
-    pub(super) fn verbatim(content_type: &str, body: &str) -> Self {
+    pub fn verbatim(content_type: &str, body: &str) -> Self {
         Self(format!("Content-Type: {content_type}\n\n{body}"))
     }
 
     /// A part for cloud-init.
-    pub(super) fn new(content_type: &str, body: &str) -> Self {
+    pub fn new(content_type: &str, body: &str) -> Self {
         if body.is_ascii() {
             return Self::verbatim(content_type, body);
         }
@@ -32,7 +32,7 @@ impl Part {
     }
 
     /// The decoded body, if the part has this type.
-    pub(super) fn body_if(&self, content_type: &str) -> Option<String> {
+    pub fn body_if(&self, content_type: &str) -> Option<String> {
         let message = MessageParser::default().parse(&self.0)?;
         let (kind, subtype) = content_type.split_once('/')?;
         let part = message.parts.first().filter(|part| part.is_content_type(kind, subtype))?;
@@ -41,7 +41,7 @@ impl Part {
 }
 
 /// The user's text as parts. What does not declare its type is a script.
-pub(super) fn cloud_init_parts(own: &str) -> Result<Vec<Part>, UserDataError> {
+pub fn cloud_init_parts(own: &str) -> Result<Vec<Part>, UserDataError> {
     match own.trim_start() {
         "" => Ok(Vec::new()),
         text if is_document(text) => split(text),
@@ -49,7 +49,7 @@ pub(super) fn cloud_init_parts(own: &str) -> Result<Vec<Part>, UserDataError> {
     }
 }
 
-pub(super) fn declares_its_type(own: &str) -> bool {
+pub fn declares_its_type(own: &str) -> bool {
     let text = own.trim_start();
     is_document(text) || type_by_first_line(text).is_some()
 }
@@ -80,7 +80,7 @@ fn split(document: &str) -> Result<Vec<Part>, UserDataError> {
     Ok(parts)
 }
 
-pub(super) fn join(parts: &[Part]) -> String {
+pub fn join(parts: &[Part]) -> String {
     // No part can contain its own hash, so no part can end itself early.
     let boundary = format!("joiner-{:016x}", digest(&parts.iter().map(|part| &part.0).collect::<Vec<_>>()));
     let body: String = parts.iter().map(|Part(text)| format!("--{boundary}\n{text}\n")).collect();

@@ -17,12 +17,12 @@ use crate::api::syntax::{is_label_value, is_qualified_name};
 use crate::api::{EC2NodeClassSpec, Family, Kubelet, taints};
 
 /// EC2's limit, before base64.
-const MOST_BYTES: usize = 16_384;
+const MAX_BYTES: usize = 16_384;
 /// EKS gives the DNS service this address of the service range.
 const DNS_OFFSET: u8 = 10;
 
 /// What a node is told at boot.
-pub(super) struct Bootstrap<'a> {
+pub struct Bootstrap<'a> {
     pub cluster: &'a ClusterDetails,
     pub class: &'a EC2NodeClassSpec,
     pub labels: &'a BTreeMap<String, String>,
@@ -31,12 +31,12 @@ pub(super) struct Bootstrap<'a> {
 }
 
 #[derive(Debug, PartialEq, thiserror::Error)]
-pub(super) enum UserDataError {
+pub enum UserDataError {
     #[error("the image family {0:?} is not supported")]
     Family(String),
     #[error("EKS does not support Windows nodes in an IPv6 cluster")]
     WindowsOnIpv6,
-    #[error("the user data has {0} bytes with what joins the cluster, and EC2 takes {MOST_BYTES}")]
+    #[error("the user data has {0} bytes with what joins the cluster, and EC2 takes {MAX_BYTES}")]
     TooLarge(usize),
     #[error("spec.userData is not a valid MIME document: {0}")]
     Mime(&'static str),
@@ -70,7 +70,7 @@ impl From<UserDataError> for Failure {
     }
 }
 
-pub(super) fn render(bootstrap: &Bootstrap) -> Result<String, UserDataError> {
+pub fn render(bootstrap: &Bootstrap) -> Result<String, UserDataError> {
     let own = bootstrap.class.user_data.as_deref().unwrap_or_default();
     let name = bootstrap.class.resolved_ami_family().unwrap_or_default();
     let merge = match Family::named(name).ok_or_else(|| UserDataError::Family(name.into()))? {
@@ -87,7 +87,7 @@ pub(super) fn render(bootstrap: &Bootstrap) -> Result<String, UserDataError> {
 
 fn within_limit(text: String) -> Result<String, UserDataError> {
     match text.len() {
-        ..=MOST_BYTES => Ok(text),
+        ..=MAX_BYTES => Ok(text),
         length => Err(UserDataError::TooLarge(length)),
     }
 }

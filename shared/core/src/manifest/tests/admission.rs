@@ -3,8 +3,8 @@
 use serde_json::{Value, json};
 
 use super::{apply, apply_text, workload};
-use crate::plan::tests::world::object;
 use crate::resources::{POD_ENI, PRIVATE_IPV4_ADDRESS};
+use crate::testing::object;
 
 fn of_kind(kind: &str, name: &str, base: Value, fields: &str) -> Value {
     let mut made: Value = object(base, fields);

@@ -9,11 +9,12 @@ use std::collections::BTreeSet;
 use jiff::Timestamp;
 
 use self::aliases::Variant;
-pub(super) use self::aliases::check_family;
-pub use self::aliases::{ImageParameter, image_parameters};
 use crate::api::{Ami, EC2NodeClassSpec};
 use crate::labels::{ARCH, INSTANCE_ACCELERATOR_COUNT, INSTANCE_GPU_COUNT, OS, WINDOWS_BUILD};
 use crate::requirements::{Operator, RequirementSpec};
+
+pub(super) use self::aliases::check_family;
+pub use self::aliases::{ImageParameter, image_parameters};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Image {

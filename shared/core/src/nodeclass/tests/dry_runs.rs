@@ -59,8 +59,8 @@ fn only_a_policy_stops_a_class_that_has_worked() {
     ] {
         let ledger = tried(&untried(), outcome.clone());
         assert_eq!(reason(&judged(&untried(), &ledger).class), when_new, "{outcome:?}");
-        let Assessment { class, notices } = judged(&ready(), &ledger);
-        assert_eq!((class.is_ready(), notices.len()), (!stops, outcome.is_refusal().into()), "{outcome:?}");
+        let Assessment { class, events } = judged(&ready(), &ledger);
+        assert_eq!((class.is_ready(), events.len()), (!stops, outcome.is_refusal().into()), "{outcome:?}");
     }
     assert!(judged(&ready(), &Ledger::default()).class.is_ready());
 }

@@ -2,8 +2,7 @@ use std::collections::BTreeMap;
 
 use super::*;
 use crate::api::{NodeClaim, NodeClassRef, annotations, tags};
-use crate::labels;
-use crate::launch::RECORD_ANNOTATION;
+use crate::{keys, labels};
 
 fn owned_by(cluster: &str, region: &str) -> BTreeMap<String, String> {
     let all = [(tags::EKS_CLUSTER_NAME, cluster), (tags::NODE_CLASS, "default"), (labels::REGION, region)];
@@ -47,10 +46,8 @@ fn what_a_class_a_node_or_a_launch_names_is_needed() {
     let request = json!({"market": "spot", "zones": [], "templates": templates, "tags": {}});
     let order = json!({"request": request, "annotations": {annotations::INSTANCE_PROFILE_NAME: "prod_1"}});
     let record = json!({"version": 1, "uid": "u", "attempt": 1, "order": order}).to_string();
-    let claims = [
-        claim("a", json!({RECORD_ANNOTATION: record})),
-        claim("b", json!({annotations::INSTANCE_PROFILE_NAME: "prod_2"})),
-    ];
+    let claims =
+        [claim("a", json!({keys::LAUNCH: record})), claim("b", json!({annotations::INSTANCE_PROFILE_NAME: "prod_2"}))];
     let mut adopted = class(json!({}));
     adopted.status.instance_profile = Some("prod_3".into());
     let Some(ProfileSource::Managed(coming)) = profile_source(&adopted, "prod", "here") else { panic!() };
@@ -66,7 +63,7 @@ fn what_a_class_a_node_or_a_launch_names_is_needed() {
 
 #[test]
 fn a_launch_record_that_cannot_be_read_keeps_all_of_its_classs() {
-    let claims = [claim("a", json!({RECORD_ANNOTATION: "{"}))];
+    let claims = [claim("a", json!({keys::LAUNCH: "{"}))];
     let needs = Needs::of([], &claims, "prod", "here");
     assert_eq!(needs.spares_template(&template("karpenter.k8s.aws/1", "prod")), None);
     assert_eq!(needs.spares_profile(&profile("prod_1", "prod", "here")), None);

@@ -1,4 +1,5 @@
 use super::*;
+use crate::keys;
 
 fn edited(mut before: EC2NodeClass, changes: Value) -> EC2NodeClass {
     before.spec = class(changes).spec;
@@ -26,9 +27,9 @@ fn an_edit_that_does_not_resolve_leaves_the_whole_last_revision_in_effect() {
         (json!({"role": "nod"}), Findings { instance_profile: Some(failure("NoSuchEntity")), ..found() }),
         (json!({"kubelet": {"maxPods": -1}}), found()),
     ] {
-        let (class, notices) = after(&edited(ready(), changes), findings.clone(), 1);
+        let (class, events) = after(&edited(ready(), changes), findings.clone(), 1);
         assert!(!class.is_ready() && uses_last_resolved(&class));
-        assert_eq!(notices.last().unwrap().reason, "UsingLastResolved");
+        assert_eq!(events.last().unwrap().reason, "UsingLastResolved");
         let used = in_effect(after(&class, findings, 2).0);
         assert!(used.is_ready());
         assert_eq!((&used.spec, used.drift_hash()), (&ready().spec, ready().drift_hash()));
@@ -66,6 +67,6 @@ fn a_copied_or_damaged_revision_is_ignored() {
     let (broken, _) = after(&edited(ready(), mistyped()), no_image(), 1);
     let (mut copy, mut damaged) = (broken.clone(), broken);
     copy.metadata.uid = Some("other".into());
-    damaged.annotate(revision::ANNOTATION, "{");
+    damaged.annotate(keys::LAST_RESOLVED, "{");
     assert!(!in_effect(copy).is_ready() && !in_effect(damaged).is_ready());
 }

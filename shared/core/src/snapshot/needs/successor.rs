@@ -9,7 +9,7 @@ use crate::snapshot::PodRecord;
 
 impl PodRecord {
     /// What it, or the pod that replaces it, needs on a node other than its own.
-    pub(crate) fn needs_elsewhere(&self) -> &Arc<Needs> {
+    pub fn needs_elsewhere(&self) -> &Arc<Needs> {
         self.needs.successor.as_ref().unwrap_or(&self.needs)
     }
 
@@ -24,7 +24,7 @@ impl PodRecord {
 impl Needs {
     /// These needs with their successor's, or `None` where the template asks for nothing more. What only the running
     /// pod asks for is kept, since admission may well add it again.
-    pub(crate) fn succeeded_by(&self, template: &Self) -> Option<Self> {
+    pub fn succeeded_by(&self, template: &Self) -> Option<Self> {
         let own = Self { successor: None, ..self.clone() };
         let mut next = own.clone();
         if !own.is_sized_by_vpa {

@@ -3,17 +3,18 @@
 use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
-use crate::{Function, Invocation};
 use futures::future::join_all;
 use futures::{StreamExt, stream};
 use jiff::SignedDuration;
 use joiner_cluster::{Error, HeldLease};
-use joiner_core::api::{NodeClaim, Notice};
-use joiner_core::disruption::{Action, Decision, Job, NodeEdit, Stage};
-use joiner_core::handover::Stamp;
-use joiner_core::launch::fence;
+use joiner_controllers::disruption::{Action, Decision, Job, NodeEdit, Stage};
+use joiner_controllers::handover::Stamp;
+use joiner_controllers::provisioner::fence;
+use joiner_core::api::{Event, NodeClaim};
 use joiner_core::metrics;
 use tokio::sync::Mutex;
+
+use crate::{Function, Invocation};
 
 /// The lease is checked again before each group of this many jobs.
 const AT_ONCE: usize = 16;
@@ -23,7 +24,7 @@ const TIME_TO_CREATE: SignedDuration = SignedDuration::from_secs(20);
 
 #[derive(Default)]
 pub(crate) struct Outcome {
-    pub notices: Vec<Notice>,
+    pub events: Vec<Event>,
     pub to_wake: HashSet<Function>,
     /// Some job was not done, and may be possible from a fresh read.
     pub is_unfinished: bool,
@@ -53,7 +54,7 @@ pub(crate) async fn do_jobs(invocation: &Invocation, lease: &mut HeldLease, deci
         for (job, result) in jobs.iter().zip(join_all(jobs.iter().map(|job| do_job(invocation, job, lease))).await) {
             outcome.to_wake.extend(job.actions.iter().flat_map(concerns));
             match result {
-                Ok(()) => outcome.notices.extend_from_slice(&job.notices),
+                Ok(()) => outcome.events.extend_from_slice(&job.events),
                 Err(error) if error.is_outdated() => outcome.is_unfinished = true,
                 Err(error) => {
                     outcome.is_in_doubt |= !error.is_rejection();
@@ -179,7 +180,7 @@ pub(crate) fn log(job: &Job, prefix: &str) {
         pods = job.pods,
         replacements = replacements.join(","),
         saving_per_hour = job.saving,
-        detail = job.notices.first().map(|notice| notice.message.as_str()),
+        detail = job.events.first().map(|event| event.message.as_str()),
         "{prefix}{}",
         describe(job.stage)
     );

@@ -2,12 +2,13 @@
 
 use std::time::Instant;
 
-use crate::{Invocation, Supply};
 use anyhow::{Context, Result};
 use joiner_cluster::Cluster;
-use joiner_core::disruption::{self, Decision, Facts};
+use joiner_controllers::disruption::{self, Decision, Facts};
 use joiner_core::snapshot::{History, Snapshot};
 use joiner_core::{metrics, nodeclass};
+
+use crate::{Invocation, Supply};
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Purpose {
@@ -51,7 +52,7 @@ pub(crate) async fn decide(
         invocation.report(&error);
     }
 
-    let mut settings = invocation.settings.config.disruption();
+    let mut settings = joiner_controllers::disruption::Settings::of(&invocation.settings.config);
     settings.plan = settings.plan.in_turns();
     settings.lacks_prices = supply.has_unread_prices() && !invocation.settings.config.isolated_vpc;
     settings.has_whole_catalog = true;

@@ -7,13 +7,13 @@ mod placements;
 
 use std::time::Duration;
 
-use crate::{Function, Invocation, Supply};
 use anyhow::Result;
-use joiner_core::disruption::Decision;
+use joiner_controllers::disruption::Decision;
 use joiner_core::metrics;
 use tokio::time::timeout_at;
 
 use crate::functions::disruption::look::Purpose;
+use crate::{Function, Invocation, Supply};
 
 pub(crate) use self::placements::Placements;
 
@@ -68,7 +68,7 @@ async fn conclude(invocation: &Invocation, decision: Decision, outcome: act::Out
         }
     }
     if let Some(wait) = decision
-        .look_again
+        .requeue_at
         .map(|time| invocation.time_until(time))
         .into_iter()
         .chain(outcome.is_unfinished.then_some(SOON))
@@ -77,7 +77,7 @@ async fn conclude(invocation: &Invocation, decision: Decision, outcome: act::Out
         let wait = wait.max(SHORTEST_PAUSE);
         // The waits between a drain's rounds grow, and so end by themselves.
         if decision.paces_drains {
-            invocation.look_again_after(wait).await?
+            invocation.requeue_after(wait).await?
         } else {
             invocation.wake_after(Function::Disruption, wait).await?
         }
@@ -88,7 +88,7 @@ async fn conclude(invocation: &Invocation, decision: Decision, outcome: act::Out
         for function in [Function::Termination, Function::Provisioner].into_iter().filter(|_| decision.paces_drains) {
             invocation.wake(function).await.unwrap_or_else(|error| invocation.report(&error));
         }
-        invocation.cluster.notify_all(&outcome.notices).await;
+        invocation.cluster.notify_all(&outcome.events).await;
         act::stamp(invocation, &decision.stamps).await;
         if invocation.is_sweep() {
             invocation.cluster.notify_all(&decision.reminders).await;

@@ -4,11 +4,12 @@ use std::collections::BTreeMap;
 use std::mem;
 use std::time::Duration;
 
-use crate::Invocation;
 use anyhow::{Context, Result};
 use jiff::{SignedDuration, Timestamp};
 use joiner_core::api::NodeClaim;
 use joiner_core::launch::InstancePlacement;
+
+use crate::Invocation;
 
 const KEPT_FOR: SignedDuration = SignedDuration::from_mins(5);
 const TIME_FOR_EC2: Duration = Duration::from_secs(20);

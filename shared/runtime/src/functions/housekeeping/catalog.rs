@@ -3,13 +3,14 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use crate::{Function, Invocation};
 use anyhow::{Context, Result, anyhow, ensure};
 use jiff::Timestamp;
 use joiner_cloud::CloudError;
 use joiner_core::api::EC2NodeClass;
 use joiner_core::catalog::{Catalog, Source, TypeFacts, ZonalPrices, Zone};
 use tokio::time::{Instant, timeout_at};
+
+use crate::{Function, Invocation};
 
 /// A new cluster waits this long at most for real prices before it launches by estimates.
 const READ_LIMIT: Duration = Duration::from_secs(90);

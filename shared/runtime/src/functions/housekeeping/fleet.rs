@@ -1,10 +1,12 @@
 //! Measuring what each pool runs.
 
-use crate::Invocation;
 use anyhow::{Context, Result};
+use joiner_controllers::backoff;
 use joiner_core::api::{NodeClaim, NodePool};
 use joiner_core::catalog::Catalog;
-use joiner_core::{backoff, metrics};
+use joiner_core::metrics;
+
+use crate::Invocation;
 
 pub(crate) async fn measure(invocation: &Invocation, catalog: &Catalog) -> Result<()> {
     let pools = invocation.cluster.list::<NodePool>().await.context("listing NodePools")?;

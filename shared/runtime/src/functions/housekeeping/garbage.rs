@@ -2,12 +2,14 @@
 
 use std::time::Duration;
 
-use crate::{Function, Invocation, is_outdated};
 use anyhow::{Context, Result};
 use futures::{StreamExt, future, stream};
+use joiner_controllers::drain;
+use joiner_controllers::garbage::{self, Action, Facts};
 use joiner_core::api::NodeClaim;
-use joiner_core::garbage::{self, Action, Facts};
-use joiner_core::{drain, metrics};
+use joiner_core::metrics;
+
+use crate::{Function, Invocation, is_outdated};
 
 /// `TerminateInstances` refills at five calls a second.
 const ACTIONS_AT_ONCE: usize = 4;
@@ -45,7 +47,7 @@ pub(crate) async fn collect(invocation: &Invocation) -> Result<()> {
         return Ok(());
     }
 
-    cluster.notify_all(&decision.notices).await;
+    cluster.notify_all(&decision.events).await;
     let actions = stream::iter(&decision.actions);
     let actions = actions.take_while(|_| future::ready(invocation.has_time_for(TIME_FOR_AN_ACTION)));
     let take = actions.for_each_concurrent(ACTIONS_AT_ONCE, async |action| match apply(invocation, action).await {

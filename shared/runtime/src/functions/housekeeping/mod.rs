@@ -6,18 +6,19 @@ mod garbage;
 mod node_classes;
 mod node_overlays;
 mod node_pools;
-mod rehearsal;
+mod preview;
 mod silence;
 mod zonal_shifts;
 
 use std::time::Duration;
 
-use crate::{Function, Invocation};
 use anyhow::{Context, Result};
 use joiner_core::api::EC2NodeClass;
 use joiner_core::catalog::Catalog;
 use joiner_core::metrics;
 use joiner_core::nodeclass::{self, Ledger};
+
+use crate::{Function, Invocation};
 
 pub(crate) async fn handle(invocation: &Invocation) -> Result<()> {
     let stored = invocation
@@ -77,7 +78,7 @@ impl Outcome {
 async fn update_statuses(invocation: &Invocation, catalog: &Catalog) -> Result<Vec<EC2NodeClass>> {
     let listed = invocation.cluster.list::<EC2NodeClass>().await.context("listing node classes")?;
     if !invocation.may_act().await? {
-        return rehearsal::run(invocation, listed.items).await;
+        return preview::run(invocation, listed.items).await;
     }
     let mut outcome = Outcome::default();
     let ledger: Ledger = invocation.cluster.load().await.context("reading the classes' ledger")?.unwrap_or_default();

@@ -5,13 +5,13 @@ mod removal;
 
 use std::time::Duration;
 
-use crate::Invocation;
 use anyhow::{Context, Result};
 use futures::{StreamExt, stream};
 use joiner_cluster::{Listed, Unreadable};
 use joiner_core::api::EC2NodeClass;
 use joiner_core::nodeclass::{self, Assessment, Ledger, Occasion, Reads, finalizer};
 
+use crate::Invocation;
 use crate::functions::housekeeping::Outcome;
 
 /// A class takes about 13 calls, and EC2's describe calls refill at 20 a second.
@@ -25,7 +25,7 @@ pub(crate) async fn update(
     ledger: &Ledger,
     outcome: &mut Outcome,
 ) -> Vec<EC2NodeClass> {
-    let unreadable: Vec<_> = listed.unreadable.iter().map(Unreadable::notice).collect();
+    let unreadable: Vec<_> = listed.unreadable.iter().map(Unreadable::event).collect();
     invocation.cluster.notify_all(&unreadable).await;
 
     let (settings, kubernetes) = (&invocation.settings.classes, &*invocation.details.version);
@@ -84,17 +84,17 @@ async fn update_one(
     };
     let answered = findings.as_ref().ok().map(Reads::answered_in);
     let dry_runs = Some(ledger).filter(|_| occasion.settings.dry_runs);
-    let Assessment { class: next, notices } = nodeclass::assess(class, findings, dry_runs, invocation.now());
+    let Assessment { class: next, events } = nodeclass::assess(class, findings, dry_runs, invocation.now());
     let stored = cluster.update_status(&cluster.update(class, &next).await?, &next).await?;
-    for notice in &notices {
+    for event in &events {
         tracing::warn!(
             node_class = class.name(),
-            reason = notice.reason,
-            cause = notice.message,
+            reason = event.reason,
+            cause = event.message,
             "a node class has a fault"
         );
     }
-    cluster.notify_all(&notices).await;
+    cluster.notify_all(&events).await;
     if let Some(reads) = answered {
         let mut noted = ledger.clone();
         noted.note_reads(class, reads, occasion);

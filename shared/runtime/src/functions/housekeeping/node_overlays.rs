@@ -1,12 +1,12 @@
 //! Writing each NodeOverlay's conditions.
 
-use crate::Invocation;
 use anyhow::{Context, Result};
 use joiner_cluster::Unreadable;
 use joiner_core::api::{EC2NodeClass, NodePool};
 use joiner_core::catalog::Catalog;
 use joiner_core::overlay::Overlays;
 
+use crate::Invocation;
 use crate::functions::housekeeping::Outcome;
 
 pub(crate) async fn update(
@@ -20,7 +20,7 @@ pub(crate) async fn update(
         return Ok(());
     }
     let listed = cluster.overlays().await.context("listing NodeOverlays")?;
-    let mut notices: Vec<_> = listed.unreadable.iter().map(Unreadable::notice).collect();
+    let mut events: Vec<_> = listed.unreadable.iter().map(Unreadable::event).collect();
     if !listed.items.is_empty() {
         let pools = cluster.list::<NodePool>().await.context("listing NodePools")?;
         let now = invocation.now();
@@ -30,13 +30,13 @@ pub(crate) async fn update(
             Some(catalog.resolve(&class, &Default::default(), &Default::default(), &config.catalog, now))
         });
         for overlay in &listed.items {
-            let (assessed, notice) = overlays.assess(overlay, now);
+            let (assessed, event) = overlays.assess(overlay, now);
             if let Err(error) = cluster.update_status(overlay, &assessed).await {
                 outcome.note_failure(invocation, error, "NodeOverlay", overlay.name());
             }
-            notices.extend(notice);
+            events.extend(event);
         }
     }
-    cluster.notify_all(&notices).await;
+    cluster.notify_all(&events).await;
     Ok(())
 }

@@ -2,13 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::Invocation;
 use anyhow::{Context, Result};
 use joiner_cluster::Unreadable;
-use joiner_core::api::{self, EC2NodeClass, NodePool};
+use joiner_controllers::{backoff, node_pool};
+use joiner_core::api::{EC2NodeClass, NodePool};
 use joiner_core::catalog::{Catalog, Shortages};
-use joiner_core::{backoff, metrics};
+use joiner_core::metrics;
 
+use crate::Invocation;
 use crate::functions::housekeeping::Outcome;
 
 pub(crate) async fn update(
@@ -18,7 +19,7 @@ pub(crate) async fn update(
     outcome: &mut Outcome,
 ) -> Result<()> {
     let listed = invocation.cluster.list::<NodePool>().await.context("listing NodePools")?;
-    let mut notices: Vec<_> = listed.unreadable.iter().map(Unreadable::notice).collect();
+    let mut events: Vec<_> = listed.unreadable.iter().map(Unreadable::event).collect();
     let stored = invocation.cluster.load::<Shortages>().await.context("reading why launches fail");
     let failures = stored.inspect_err(|error| invocation.report(error)).ok().map(|it| it.unwrap_or_default().failures);
     // Resolved types take megabytes, so only one class's are held at a time.
@@ -35,10 +36,10 @@ pub(crate) async fn update(
         let types =
             class.map(|class| catalog.resolve(class, &shortages, &observed, &settings, now)).unwrap_or_default();
         for pool in pools {
-            let assessment = api::assess_pool(pool, class, &types, now);
+            let assessment = node_pool::assess_pool(pool, class, &types, now);
             let mut next = NodePool { status: assessment.status, ..pool.clone() };
             if let Some(failures) = &failures {
-                notices.extend(next.show_failures(failures, now));
+                events.extend(joiner_controllers::node_pool::show_failures(&mut next, failures, now));
                 let kinds: BTreeSet<_> = failures.of(pool.name(), now).iter().map(|it| it.diagnosis.kind).collect();
                 for kind in kinds.into_iter().filter(|_| invocation.is_sweep()) {
                     invocation.count(metrics::POOLS_FAILING, Some(kind.as_str()), 1);
@@ -56,9 +57,9 @@ pub(crate) async fn update(
                 Ok(_) => {}
                 Err(error) => outcome.note_failure(invocation, error, "NodePool", pool.name()),
             }
-            notices.extend(assessment.notices.into_iter().chain(backoff::notices(pool, now)));
+            events.extend(assessment.events.into_iter().chain(backoff::events(pool, now)));
         }
     }
-    invocation.cluster.notify_all(&notices).await;
+    invocation.cluster.notify_all(&events).await;
     Ok(())
 }

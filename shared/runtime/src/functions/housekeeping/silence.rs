@@ -1,8 +1,9 @@
 //! Counting the functions that have stopped sweeping, so that one series and one alarm cover them all.
 
-use crate::{Function, Invocation};
 use anyhow::Result;
 use joiner_core::metrics;
+
+use crate::{Function, Invocation};
 
 pub(crate) async fn measure(invocation: &Invocation) -> Result<()> {
     let heartbeats = invocation.cluster.heartbeats().await?;

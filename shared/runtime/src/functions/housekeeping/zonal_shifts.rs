@@ -1,8 +1,9 @@
 //! Keeping the catalog's zonal shifts true.
 
-use crate::{Function, Invocation};
 use anyhow::{Context, Result};
 use joiner_core::catalog::Catalog;
+
+use crate::{Function, Invocation};
 
 pub(crate) async fn refresh(invocation: &Invocation, stored: &Catalog) -> Result<()> {
     let answer = match &invocation.settings.zonal_shift_resource {

@@ -2,19 +2,20 @@
 
 use std::collections::HashSet;
 
-use crate::{Function, Invocation, is_outdated};
 use anyhow::{Context, Result, anyhow};
 use futures::{StreamExt, future, stream};
 use jiff::Timestamp;
-use joiner_core::api::{NodeClaim, Notice};
+use joiner_controllers::interruption::{self, Decision, Departure, Finding, Policy};
+use joiner_core::api::{Event, NodeClaim};
 use joiner_core::catalog::{Shortage, Shortages};
-use joiner_core::interruption::{self, Decision, Departure, Finding, Policy};
 use joiner_core::metrics;
 use k8s_openapi::api::core::v1::Node;
 use tokio::time::{Duration, timeout, timeout_at};
 
+use crate::{Function, Invocation, is_outdated};
+
 const CLAIMS_AT_ONCE: usize = 16;
-const MOST_TRIES: u32 = 5;
+const MAX_TRIES: u32 = 5;
 const TIME_FOR_A_TAINT: Duration = Duration::from_secs(3);
 
 /// A claim, and what was found about its instance.
@@ -35,10 +36,10 @@ impl Case<'_> {
 pub(crate) struct Outcome<'a> {
     /// The instances whose findings are not wholly in the cluster.
     pub(crate) failed: HashSet<&'a str>,
-    pub(crate) notices: Vec<Notice>,
+    pub(crate) events: Vec<Event>,
 }
 
-pub(crate) fn rehearse(invocation: &Invocation, cases: &[Case]) {
+pub(crate) fn preview(invocation: &Invocation, cases: &[Case]) {
     for case in cases {
         let (nodeclaim, decision) = (case.claim.name(), case.decide(case.claim, invocation.now()));
         let reason = decision.departure.as_ref().map(|departure| departure.kind.as_str());
@@ -76,13 +77,13 @@ pub(crate) async fn carry_out<'a>(invocation: &Invocation, cases: &[Case<'a>]) -
     {
         invocation.report(&error);
     }
-    let mut outcome = Outcome { failed: HashSet::new(), notices: Vec::new() };
+    let mut outcome = Outcome { failed: HashSet::new(), events: Vec::new() };
     for (claim, decision, result) in results {
         if result.is_err() || !(marked || decision.shortages.is_empty()) {
             outcome.failed.extend(claim.instance_id());
         }
         match result {
-            Ok(notices) => outcome.notices.extend(notices),
+            Ok(events) => outcome.events.extend(events),
             Err(error) => invocation.report(&error.context(format!("NodeClaim {}", claim.name()))),
         }
     }
@@ -110,12 +111,12 @@ pub(crate) async fn mark_shortages(invocation: &Invocation, shortages: impl Iter
 }
 
 /// Decides afresh whenever someone else wrote first.
-async fn record(invocation: &Invocation, case: &Case<'_>) -> Result<Vec<Notice>> {
+async fn record(invocation: &Invocation, case: &Case<'_>) -> Result<Vec<Event>> {
     let mut claim = case.claim.clone();
     let mut tries = 1;
     loop {
         match write(invocation, case, &claim).await {
-            Err(error) if is_outdated(&error) && tries < MOST_TRIES => tries += 1,
+            Err(error) if is_outdated(&error) && tries < MAX_TRIES => tries += 1,
             result => return result,
         }
         match invocation.cluster.get::<NodeClaim>(claim.name()).await.context("cannot read the claim")? {
@@ -125,7 +126,7 @@ async fn record(invocation: &Invocation, case: &Case<'_>) -> Result<Vec<Notice>>
     }
 }
 
-async fn write(invocation: &Invocation, case: &Case<'_>, claim: &NodeClaim) -> Result<Vec<Notice>> {
+async fn write(invocation: &Invocation, case: &Case<'_>, claim: &NodeClaim) -> Result<Vec<Event>> {
     let (cluster, decision) = (&invocation.cluster, case.decide(claim, invocation.now()));
     if decision.is_idle(claim) {
         return Ok(Vec::new());
@@ -140,7 +141,7 @@ async fn write(invocation: &Invocation, case: &Case<'_>, claim: &NodeClaim) -> R
         update_node().await?;
     }
     let stored = cluster.update(claim, &decision.claim).await.context("cannot update the claim")?;
-    let mut notices = decision.notices(node.as_ref());
+    let mut events = decision.events(node.as_ref());
     if let Some(departure) = decision.departure {
         if departure.is_news {
             count(invocation, case, departure);
@@ -149,22 +150,22 @@ async fn write(invocation: &Invocation, case: &Case<'_>, claim: &NodeClaim) -> R
         if decision.needs_taint() {
             update_node().await?;
         } else {
-            notices.extend(taint_or_report(update_node(), claim).await?);
+            events.extend(taint_or_report(update_node(), claim).await?);
         }
     }
     if let Some(permit) = decision.deletes_claim() {
         cluster.delete_once(&stored, permit).await.context("cannot delete the claim")?;
         invocation.count(metrics::NODECLAIMS_DISRUPTED, claim.pool_name(), 1);
     }
-    Ok(notices)
+    Ok(events)
 }
 
 /// The replacement and the drain wait for no webhook. The drain tries the taint again.
-async fn taint_or_report(taint: impl Future<Output = Result<()>>, claim: &NodeClaim) -> Result<Option<Notice>> {
+async fn taint_or_report(taint: impl Future<Output = Result<()>>, claim: &NodeClaim) -> Result<Option<Event>> {
     match timeout(TIME_FOR_A_TAINT, taint).await.context("the API server gave no answer in time").flatten() {
         Ok(()) => Ok(None),
         Err(error) if is_outdated(&error) => Err(error),
-        Err(error) => Ok(Some(Notice::warning(claim, "FailedTainting", format!("Cannot taint the node: {error:#}")))),
+        Err(error) => Ok(Some(Event::warning(claim, "FailedTainting", format!("Cannot taint the node: {error:#}")))),
     }
 }
 

@@ -2,17 +2,17 @@
 
 use std::collections::{HashMap, HashSet};
 
-use crate::{Invocation, Message, Mode};
 use anyhow::{Context, Result};
 use futures::future;
 use jiff::Timestamp;
 use joiner_cluster::Listed;
+use joiner_controllers::interruption::{self, Finding, Malformed, Notification};
 use joiner_core::api::{self, NodeClaim};
-use joiner_core::interruption::{self, Event, Finding, Malformed};
 
 use crate::functions::interruption::act::{self, Case};
 use crate::functions::interruption::policies::Policies;
 use crate::functions::interruption::unclaimed::Warned;
+use crate::{Invocation, Message, Mode};
 
 /// By instance, what was found and when AWS first sent word.
 pub(crate) type News<'a> = HashMap<&'a str, (Vec<Finding>, Timestamp)>;
@@ -31,27 +31,27 @@ pub(crate) async fn handle(invocation: &Invocation) -> Result<()> {
             .clone()
             .context("INTERRUPTION_DEAD_LETTERS_URL is not set")?,
     };
-    let (mut events, mut malformed) = (Vec::new(), Vec::new());
+    let (mut parsed, mut malformed) = (Vec::new(), Vec::new());
     for message in &invocation.messages {
         match interruption::parse(&message.body) {
-            Ok(Some(event)) => events.push((message, event)),
+            Ok(Some(event)) => parsed.push((message, event)),
             Ok(None) => message.settle(),
             Err(cause) => malformed.push(set_aside(invocation, queues, message, cause)),
         }
     }
-    let (recorded, _) = future::join(record(invocation, &events), future::join_all(malformed)).await;
+    let (recorded, _) = future::join(record(invocation, &parsed), future::join_all(malformed)).await;
     let kept = invocation.messages.iter().filter(|message| !message.is_settled());
     future::join_all(kept.map(|message| bring_back_soon(invocation, queues, message))).await;
     recorded
 }
 
-async fn record(invocation: &Invocation, events: &[(&Message, Event)]) -> Result<()> {
-    if events.is_empty() {
+async fn record(invocation: &Invocation, parsed: &[(&Message, Notification)]) -> Result<()> {
+    if parsed.is_empty() {
         return Ok(());
     }
     let list = async { invocation.cluster.list_if_defined::<NodeClaim>().await.context("listing NodeClaims") };
     let (may_act, claims) = future::try_join(invocation.may_act(), list).await?;
-    let mut news = news(events);
+    let mut news = news(parsed);
     let mut cases = cases(&claims.items, &news);
     let ours: HashSet<_> = cases.iter().filter_map(|case| case.claim.instance_id()).collect();
     let unanswered = apply_policies(invocation, &mut cases).await;
@@ -59,27 +59,27 @@ async fn record(invocation: &Invocation, events: &[(&Message, Event)]) -> Result
     news.retain(|id, _| !claimed.contains(id));
 
     if !may_act {
-        act::rehearse(invocation, &cases);
+        act::preview(invocation, &cases);
         let warned = Warned::find(invocation, &news).await?;
-        warned.rehearse();
+        warned.preview();
         let is_ours = |id: &str| ours.contains(id) || warned.includes(id);
         // Karpenter has a queue of its own. But its lease outlives it for a moment, and then the warning is ours.
         let may_take_over = invocation.settings.mode == Mode::Active;
         let now = invocation.now();
-        let waits = |event: &Event| may_take_over && event.is_recent(now) && ids(event).any(is_ours);
-        events.iter().filter(|(_, event)| !waits(event)).for_each(|(message, _)| message.settle());
+        let waits = |event: &Notification| may_take_over && event.is_recent(now) && ids(event).any(is_ours);
+        parsed.iter().filter(|(_, event)| !waits(event)).for_each(|(message, _)| message.settle());
         return Ok(());
     }
 
     let outcome = act::carry_out(invocation, &cases).await;
     let is_recorded = |id: &str| ours.contains(id) && !outcome.failed.contains(id) && !unanswered.contains(id);
     let settle = |is_done: &dyn Fn(&str) -> bool| {
-        events.iter().filter(|(_, event)| ids(event).all(is_done)).for_each(|(message, _)| message.settle());
+        parsed.iter().filter(|(_, event)| ids(event).all(is_done)).for_each(|(message, _)| message.settle());
     };
     settle(&is_recorded);
-    invocation.cluster.notify_all(&outcome.notices).await;
+    invocation.cluster.notify_all(&outcome.events).await;
 
-    let unknown: HashSet<_> = events.iter().flat_map(|(_, event)| ids(event)).filter(|id| !ours.contains(id)).collect();
+    let unknown: HashSet<_> = parsed.iter().flat_map(|(_, event)| ids(event)).filter(|id| !ours.contains(id)).collect();
     if !unknown.is_empty() {
         let unpaired = unpaired_instances(invocation, &claims).await?;
         for instance in unpaired.iter().filter(|id| unknown.contains(id.as_str())) {
@@ -92,13 +92,13 @@ async fn record(invocation: &Invocation, events: &[(&Message, Event)]) -> Result
     Ok(())
 }
 
-fn ids(event: &Event) -> impl Iterator<Item = &str> {
+fn ids(event: &Notification) -> impl Iterator<Item = &str> {
     event.findings.iter().map(|(id, _)| id.as_str())
 }
 
-fn news<'a>(events: &'a [(&Message, Event)]) -> News<'a> {
+fn news<'a>(parsed: &'a [(&Message, Notification)]) -> News<'a> {
     let mut news = News::new();
-    for (_, event) in events {
+    for (_, event) in parsed {
         for (id, finding) in &event.findings {
             let (findings, sent_at) = news.entry(id).or_insert((Vec::new(), event.time));
             findings.push(finding.clone());

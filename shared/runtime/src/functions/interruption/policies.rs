@@ -2,15 +2,16 @@
 
 use std::collections::HashMap;
 
-use crate::Invocation;
 use anyhow::{Context, Result};
-use joiner_core::api::{NodeClaim, Notice};
-use joiner_core::interruption::Policy;
+use joiner_controllers::interruption::Policy;
+use joiner_core::api::{Event, NodeClaim};
+
+use crate::Invocation;
 
 #[derive(Default)]
 pub(crate) struct Policies {
     by_pool: HashMap<String, Policy>,
-    pub(crate) warnings: Vec<Notice>,
+    pub(crate) warnings: Vec<Event>,
 }
 
 impl Policies {

@@ -1,12 +1,12 @@
 //! What no message tells: failed status checks, maintenance that has come due, and reservations that end.
 
-use crate::Invocation;
 use anyhow::{Context, Result};
+use joiner_controllers::interruption::{Survey, is_reserved};
 use joiner_core::api::NodeClaim;
-use joiner_core::interruption::{Survey, is_reserved};
 use joiner_core::nodeclass::Query;
 use tokio::time::{Duration, timeout};
 
+use crate::Invocation;
 use crate::functions::interruption::act::{self, Case};
 use crate::functions::interruption::policies::Policies;
 
@@ -28,13 +28,13 @@ pub(crate) async fn handle(invocation: &Invocation) -> Result<()> {
     let mut cases: Vec<_> =
         claims.iter().map(case).filter(|case| !case.decide(case.claim, invocation.now()).is_idle(case.claim)).collect();
     if !may_act {
-        act::rehearse(invocation, &cases);
+        act::preview(invocation, &cases);
         return Ok(());
     }
     cases.sort_by_cached_key(|case| case.decide(case.claim, invocation.now()).departure.is_none());
-    let mut notices = act::carry_out(invocation, &cases).await.notices;
-    notices.extend(policies.into_iter().flat_map(|policies| policies.warnings));
-    invocation.cluster.notify_all(&notices).await;
+    let mut events = act::carry_out(invocation, &cases).await.events;
+    events.extend(policies.into_iter().flat_map(|policies| policies.warnings));
+    invocation.cluster.notify_all(&events).await;
     Ok(())
 }
 

@@ -2,15 +2,15 @@
 
 use std::collections::HashSet;
 
-use crate::Invocation;
 use anyhow::{Context, Result};
 use futures::future;
 use jiff::Timestamp;
 use joiner_cluster::ListParams;
-use joiner_core::interruption::{Finding, Unclaimed, decide_unclaimed};
+use joiner_controllers::interruption::{Finding, Unclaimed, decide_unclaimed};
 use joiner_core::{api, labels};
 use k8s_openapi::api::core::v1::Node;
 
+use crate::Invocation;
 use crate::functions::interruption::act;
 use crate::functions::interruption::batch::News;
 
@@ -51,7 +51,7 @@ impl Warned {
         self.unreadable.contains(instance) || self.cases.iter().any(|case| case.instance == instance)
     }
 
-    pub(crate) fn rehearse(&self) {
+    pub(crate) fn preview(&self) {
         for Case { node, decision, .. } in &self.cases {
             tracing::info!(node = node.metadata.name, reason = decision.departure.kind.as_str(), "would delete node");
         }
@@ -67,17 +67,17 @@ impl Warned {
         let is_marked = marked.inspect_err(|error| invocation.report(error)).is_ok();
         let results = future::join_all(cases.iter().map(|case| write(invocation, case))).await;
         act::hand_over(invocation).await;
-        let mut notices = Vec::new();
+        let mut events = Vec::new();
         for (case, result) in cases.into_iter().zip(results) {
             if result.is_err() || !is_marked {
                 failed.insert(case.instance.clone());
             }
             match result {
-                Ok(()) => notices.extend(case.decision.notices),
+                Ok(()) => events.extend(case.decision.events),
                 Err(error) => invocation.report(&error.context(format!("the node of instance {}", case.instance))),
             }
         }
-        invocation.cluster.notify_all(&notices).await;
+        invocation.cluster.notify_all(&events).await;
         failed
     }
 }

@@ -11,19 +11,20 @@ mod view;
 use std::collections::HashMap;
 use std::time::Duration;
 
-use crate::{Function, Invocation, is_outdated};
 use anyhow::{Context, Result};
 use futures::{StreamExt, future, stream};
 use jiff::Timestamp;
+use joiner_controllers::drain;
+use joiner_controllers::lifecycle::{self, Decision, Facts, NodeFacts, reason};
 use joiner_core::api::{NodeClaim, condition};
 use joiner_core::catalog::ObservedMemory;
-use joiner_core::lifecycle::{self, Decision, Facts, NodeFacts, reason};
-use joiner_core::{disruption, drain, steering};
+use joiner_core::records::moves::is_moving;
 use k8s_openapi::api::core::v1::Node;
 
 use crate::functions::lifecycle::node_facts::Lists;
 use crate::functions::lifecycle::refusals::Refusal;
 use crate::functions::lifecycle::view::View;
+use crate::{Function, Invocation, is_outdated};
 
 const CLAIMS_AT_ONCE: usize = 16;
 /// Someone else wrote first, or time ran out. The next look starts from what is stored.
@@ -88,10 +89,10 @@ pub(crate) async fn handle(invocation: &Invocation) -> Result<()> {
             }
         }
     }
-    waits.extend(done.iter().filter_map(|(_, decision)| decision.look_again).map(|time| invocation.time_until(time)));
+    waits.extend(done.iter().filter_map(|(_, decision)| decision.requeue_at).map(|time| invocation.time_until(time)));
     let claims = view.claims.iter().map(|claim| written.get(claim.name()).unwrap_or(claim));
     match steer::steer(invocation, claims, view.nodes_after(done.iter().map(|(_, decision)| *decision))).await {
-        Ok(look_again) => waits.extend(look_again.map(|time| invocation.time_until(time))),
+        Ok(requeue_at) => waits.extend(requeue_at.map(|time| invocation.time_until(time))),
         Err(error) => {
             invocation.report(&error);
             refused.extend(Refusal::of(&error).and_then(|refusal| Some((refusal.claim_among(&view.claims)?, refusal))));
@@ -99,8 +100,8 @@ pub(crate) async fn handle(invocation: &Invocation) -> Result<()> {
         }
     }
     // A wait for pods has its own end, and in a long burst it would outlast a chain of wake-ups.
-    if done.iter().any(|(claim, decision)| node_facts.contains_key(claim.name()) && decision.look_again == Some(now)) {
-        invocation.look_again_after(SOON).await?;
+    if done.iter().any(|(claim, decision)| node_facts.contains_key(claim.name()) && decision.requeue_at == Some(now)) {
+        invocation.requeue_after(SOON).await?;
     } else if let Some(wait) = waits.into_iter().min() {
         invocation.wake_after(Function::Lifecycle, wait.max(SOON)).await?;
     }
@@ -113,12 +114,12 @@ pub(crate) async fn handle(invocation: &Invocation) -> Result<()> {
         if view.claims.iter().any(drain::needs_room) {
             invocation.wake(Function::Termination).await?;
         }
-        if view.claims.iter().any(disruption::is_moving) {
+        if view.claims.iter().any(is_moving) {
             invocation.wake(Function::Disruption).await?;
         }
     }
-    let notices = done.iter().flat_map(|(_, decision)| decision.notices.iter().cloned());
-    invocation.cluster.notify_all(&notices.chain(view.notices()).collect::<Vec<_>>()).await;
+    let events = done.iter().flat_map(|(_, decision)| decision.events.iter().cloned());
+    invocation.cluster.notify_all(&events.chain(view.events()).collect::<Vec<_>>()).await;
     if let Err(error) = refusals::report(invocation, &refused).await {
         invocation.report(&error);
     }
@@ -134,7 +135,11 @@ fn observe(invocation: &Invocation, view: &View, decisions: &[(&NodeClaim, Decis
             }
         }
     }
-    let held = view.nodes.iter().filter(|node| steering::is_held(node)).map(|node| node.metadata.name.as_deref());
+    let held = view
+        .nodes
+        .iter()
+        .filter(|node| joiner_core::records::hold::is_held(node))
+        .map(|node| node.metadata.name.as_deref());
     for node in held.filter(|node| invocation.is_news(("held", node))) {
         tracing::warn!(node, "would open the held node; `joiner release` does so");
     }

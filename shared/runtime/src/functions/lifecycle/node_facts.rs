@@ -3,20 +3,21 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
-use crate::Invocation;
 use anyhow::{Context, Result};
 use futures::{StreamExt, stream};
 use jiff::Timestamp;
 use joiner_cluster::{Cluster, ListParams, Object, UNBOUND_PODS};
+use joiner_controllers::drain;
+use joiner_controllers::lifecycle::{self, Decision, NodeFacts};
 use joiner_core::api::{NodeClaim, condition};
-use joiner_core::lifecycle::{self, Decision, NodeFacts};
-use joiner_core::{disruption, drain};
+use joiner_core::records::moves::is_moving;
 use k8s_openapi::api::apps::v1::DaemonSet;
 use k8s_openapi::api::core::v1::{Node, Pod};
 use k8s_openapi::api::resource::v1::{DeviceClass, ResourceSlice};
 use k8s_openapi::api::storage::v1::CSINode;
 use tokio::time::{Instant, sleep_until, timeout};
 
+use crate::Invocation;
 use crate::functions::lifecycle::view::View;
 
 const NODES_AT_ONCE: usize = 8;
@@ -107,7 +108,7 @@ impl<'a> Lists<'a> {
         });
         let wanted: Vec<_> = starting.chain(&self.incomplete).collect();
         // Steering waits for a volume limit on behalf of pending pods, but cannot see those that are yet to be evicted.
-        let expects_evictions = view.claims.iter().any(|it| drain::needs_room(it) || disruption::is_moving(it));
+        let expects_evictions = view.claims.iter().any(|it| drain::needs_room(it) || is_moving(it));
         let reads = stream::iter(wanted).map(|(claim, node)| async move {
             let name = node.metadata.name.as_deref().unwrap_or_default();
             let read = read_node(&invocation.cluster, name, expects_evictions).await;

@@ -2,13 +2,14 @@
 
 use std::time::Duration;
 
-use crate::Invocation;
 use anyhow::{Context, Result};
 use joiner_cluster::Cluster;
+use joiner_controllers::backoff;
+use joiner_controllers::lifecycle::{self, Decision};
 use joiner_core::api::{NodeClaim, NodePool};
-use joiner_core::lifecycle::{self, Decision};
-use joiner_core::{backoff, labels};
+use joiner_core::labels;
 
+use crate::Invocation;
 use crate::functions::lifecycle::surge_binding;
 use crate::functions::lifecycle::view::View;
 

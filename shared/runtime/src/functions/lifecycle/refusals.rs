@@ -1,11 +1,11 @@
 //! Reports the writes to nodes that a webhook or an admission policy has refused.
 
-use crate::Invocation;
 use anyhow::{Context, Result};
+use joiner_controllers::lifecycle;
 use joiner_core::api::NodeClaim;
-use joiner_core::lifecycle;
 use joiner_core::snapshot::Snapshot;
 
+use crate::Invocation;
 use crate::functions::lifecycle::{TIME_FOR_A_CLAIM, steps};
 
 pub(crate) struct Refusal {
@@ -28,7 +28,7 @@ pub(crate) async fn report(invocation: &Invocation, refused: &[(&NodeClaim, Refu
     if refused.is_empty() {
         return Ok(());
     }
-    let mut notices = Vec::new();
+    let mut events = Vec::new();
     for (claim, Refusal { node, answer }) in refused {
         let decision = lifecycle::node_update_refused(claim, node, answer, invocation.now());
         if invocation.has_time_for(2 * TIME_FOR_A_CLAIM)
@@ -36,13 +36,13 @@ pub(crate) async fn report(invocation: &Invocation, refused: &[(&NodeClaim, Refu
         {
             tracing::warn!(nodeclaim = claim.name(), "could not record the refusal: {error:#}");
         }
-        notices.extend(decision.notices);
+        events.extend(decision.events);
     }
-    invocation.cluster.notify_all(&notices).await;
+    invocation.cluster.notify_all(&events).await;
 
     let mut pending = Snapshot::default();
     invocation.cluster.add_unbound_pods(&mut pending).await.context("listing pending pods")?;
     let answers: Vec<_> = refused.iter().map(|(claim, refusal)| (*claim, refusal.answer.as_str())).collect();
-    invocation.cluster.notify_all(&lifecycle::refusal_notices(&answers, &pending.pods)).await;
+    invocation.cluster.notify_all(&lifecycle::refusal_events(&answers, &pending.pods)).await;
     Ok(())
 }

@@ -1,18 +1,18 @@
 //! Nominates pods to their held nodes, and opens those.
 
-use crate::{Function, Invocation};
 use anyhow::{Context, Result};
 use futures::future::join_all;
 use futures::{StreamExt, stream};
 use jiff::Timestamp;
 use joiner_cluster::Cluster;
+use joiner_controllers::steering::{self, Opening};
 use joiner_core::api::NodeClaim;
 use joiner_core::snapshot::{PodRecord, Snapshot};
-use joiner_core::steering::{self, Opening};
 use k8s_openapi::api::core::v1::Node;
 use tokio::time::{Instant, sleep, timeout_at};
 
 use crate::functions::lifecycle::TIME_FOR_A_CLAIM;
+use crate::{Function, Invocation};
 
 const PODS_AT_ONCE: usize = 32;
 const NODES_AT_ONCE: usize = 200;
@@ -24,7 +24,10 @@ pub(crate) async fn steer<'a>(
     nodes: impl Iterator<Item = &'a Node>,
 ) -> Result<Option<Timestamp>> {
     let mut snapshot = Snapshot::default();
-    snapshot.nodes = nodes.filter(|node| steering::is_held(node)).filter_map(|node| node.try_into().ok()).collect();
+    snapshot.nodes = nodes
+        .filter(|node| joiner_core::records::hold::is_held(node))
+        .filter_map(|node| node.try_into().ok())
+        .collect();
     if !snapshot.nodes.is_empty() {
         snapshot.claims = claims.cloned().collect();
     }
@@ -47,7 +50,7 @@ pub(crate) async fn steer<'a>(
         opened = opened.and(open(invocation, &snapshot, group).await);
     }
     let prolongations = stream::iter(&decision.prolonged).map(|node| async move {
-        let edit = invocation.cluster.edit(node, |node| steering::prolonged(node, invocation.now()));
+        let edit = invocation.cluster.edit(node, |node| joiner_core::records::hold::prolonged(node, invocation.now()));
         edit.await.with_context(|| format!("Node {node}: cannot prolong the hold"))
     });
     opened = prolongations.buffer_unordered(PODS_AT_ONCE).fold(opened, |all, one| async { all.and(one) }).await;
@@ -56,7 +59,7 @@ pub(crate) async fn steer<'a>(
     }
     let stale = decision.stale.iter().map(|pod| (snapshot.pod(*pod), None));
     nominate(invocation, stale, invocation.deadline).await;
-    opened.map(|()| decision.look_again)
+    opened.map(|()| decision.requeue_at)
 }
 
 async fn open(invocation: &Invocation, snapshot: &Snapshot, openings: &[Opening]) -> Result<()> {
@@ -67,7 +70,7 @@ async fn open(invocation: &Invocation, snapshot: &Snapshot, openings: &[Opening]
         nominate(invocation, pods, invocation.deadline - TIME_FOR_A_CLAIM).await;
     }
     let lifts = openings.iter().map(|Opening { node, pods, .. }| async move {
-        let lift = invocation.cluster.edit(node, |node| steering::lifted(node, invocation.now()));
+        let lift = invocation.cluster.edit(node, |node| joiner_core::records::hold::lifted(node, invocation.now()));
         lift.await.with_context(|| format!("Node {node}: cannot lift the hold"))?;
         tracing::info!(node, pods = pods.len(), "opened node");
         Ok(())
@@ -77,7 +80,7 @@ async fn open(invocation: &Invocation, snapshot: &Snapshot, openings: &[Opening]
 
 /// A pod that is nominated to a node which stays cordoned would get no other until its nomination is stale.
 async fn is_worth_nominating_to(cluster: &Cluster, opening: &Opening) -> bool {
-    let stays_cordoned = |node| steering::lifted(&node, cluster.now()).spec?.unschedulable;
+    let stays_cordoned = |node| joiner_core::records::hold::lifted(&node, cluster.now()).spec?.unschedulable;
     !opening.pods.is_empty() && cluster.get(&opening.node).await.ok().flatten().and_then(stays_cordoned) != Some(true)
 }
 

@@ -1,11 +1,12 @@
 //! Carrying out one claim's decision.
 
-use crate::Invocation;
 use anyhow::{Context, Result};
+use joiner_controllers::gate;
+use joiner_controllers::lifecycle::{Action, Decision, Step, reason};
 use joiner_core::api::{NodeClaim, finalizers};
-use joiner_core::gate;
-use joiner_core::lifecycle::{Action, Decision, Step, reason};
-use joiner_core::{metrics, steering};
+use joiner_core::metrics;
+
+use crate::Invocation;
 
 /// Takes the steps in order and stops at the first that fails. Returns the claim as it is then stored.
 pub(crate) async fn take(invocation: &Invocation, claim: &NodeClaim, decision: &Decision) -> Result<NodeClaim> {
@@ -47,7 +48,7 @@ async fn apply(invocation: &Invocation, claim: &NodeClaim, action: &Action) -> R
         Action::AddFinalizer => finalizers::add_termination(&mut changed),
         Action::RemoveFinalizer => finalizers::remove_termination(&mut changed),
         Action::UpdateNode { before, after } => drop(cluster.update(&**before, &**after).await?),
-        Action::HoldByTaint(node) => cluster.edit(node, steering::by_taint).await?,
+        Action::HoldByTaint(node) => cluster.edit(node, joiner_core::records::hold::by_taint).await?,
         Action::DeleteClaim => cluster.delete_once(claim, gate::check_unregistered(claim)?).await?,
         Action::TagInstance { instance_id, tags } => drop(cloud.tag_instance(instance_id, tags).await?),
         Action::TerminateInstances(ids) => {

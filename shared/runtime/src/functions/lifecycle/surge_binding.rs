@@ -1,9 +1,10 @@
 //! Gives termination the right to patch pods only while a NodePool has opted in to surges.
 
-use crate::Invocation;
 use anyhow::{Context, Result};
+use joiner_controllers::install::{self, SURGE_BINDING};
 use joiner_core::api::{NodeClaim, NodePool};
-use joiner_core::install::{self, SURGE_BINDING};
+
+use crate::Invocation;
 
 /// The right is given at once, and taken back by a sweep.
 pub(crate) async fn update(invocation: &Invocation, pools: &[NodePool], claims: &[NodeClaim]) -> Result<()> {

@@ -3,16 +3,17 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
-use crate::Invocation;
 use anyhow::{Context, Result};
 use joiner_cluster::Unreadable;
-use joiner_core::api::{NodeClaim, Notice};
+use joiner_controllers::lifecycle::{self, Action, Decision};
+use joiner_core::api::{Event, NodeClaim};
 use joiner_core::launch::Instance;
-use joiner_core::lifecycle::{Action, Decision};
 use joiner_core::quantity::Quantity;
-use joiner_core::{labels, lifecycle, resources};
+use joiner_core::{labels, resources};
 use k8s_openapi::api::core::v1::Node;
 use tokio::time::timeout;
+
+use crate::Invocation;
 
 const TIME_FOR_EC2: Duration = Duration::from_secs(10);
 
@@ -73,8 +74,8 @@ impl View {
         self.instances.get(claim.name()).map(Vec::as_slice)
     }
 
-    pub(crate) fn notices(&self) -> impl Iterator<Item = Notice> {
-        self.unreadable.iter().map(Unreadable::notice)
+    pub(crate) fn events(&self) -> impl Iterator<Item = Event> {
+        self.unreadable.iter().map(Unreadable::event)
     }
 }
 

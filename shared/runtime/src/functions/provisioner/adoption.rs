@@ -2,14 +2,14 @@
 
 use std::collections::{BTreeSet, HashSet};
 
-use crate::{Function, Invocation, Supply};
 use anyhow::{Context, Result, ensure};
 use futures::future::join_all;
 use joiner_cluster::{Error, HeldLease};
-use joiner_core::api::{self, NodeClaim, Notice};
-use joiner_core::launch::{self, Adoption};
+use joiner_controllers::provisioner::{self, Adoption};
+use joiner_core::api::{self, Event, NodeClaim};
 
 use crate::functions::provisioner::SOON;
+use crate::{Function, Invocation, Supply};
 
 /// The lease is checked again before each group of this many claims.
 const CLAIMS_AT_ONCE: usize = 20;
@@ -45,7 +45,7 @@ async fn adopt_all(invocation: &Invocation, supply: &Supply, lease: &mut HeldLea
             overlays.apply(pool.unwrap_or_default(), &mut types);
             (class, types)
         });
-        launch::adopt(&own, &instances, &recorded, &Vec::from_iter(classes), &invocation.details, now)
+        provisioner::adopt(&own, &instances, &recorded, &Vec::from_iter(classes), &invocation.details, now)
     };
     let adoptions: Vec<_> = pools.into_iter().flat_map(adopt_pool).collect();
     for group in adoptions.chunks(CLAIMS_AT_ONCE) {
@@ -63,7 +63,7 @@ async fn adopt_all(invocation: &Invocation, supply: &Supply, lease: &mut HeldLea
 
 /// A claim whose class cannot be read has to wait, or its instance would not be recognised.
 pub(crate) fn awaits(claim: &NodeClaim, supply: &Supply) -> bool {
-    launch::awaits_adoption(claim) && !supply.is_in_doubt(&claim.spec.node_class_ref.name)
+    provisioner::awaits_adoption(claim) && !supply.is_in_doubt(&claim.spec.node_class_ref.name)
 }
 
 async fn store(invocation: &Invocation, adoption: &Adoption<'_>) -> Result<(), Error> {
@@ -71,7 +71,7 @@ async fn store(invocation: &Invocation, adoption: &Adoption<'_>) -> Result<(), E
     if let Some(permit) = obsolete {
         cluster.delete_unchanged(*before, *permit).await?;
         let message = "The claim was made for an instance that is gone or has another claim, so it is not launched";
-        cluster.notify(&Notice::warning(*before, "InstanceGone", message)).await;
+        cluster.notify(&Event::warning(*before, "InstanceGone", message)).await;
         return Ok(());
     }
     match after.instance_id() {

@@ -3,11 +3,12 @@
 use std::pin::pin;
 use std::time::Duration;
 
-use crate::Invocation;
 use joiner_cluster::HeldLease;
-use joiner_core::launch::Line;
+use joiner_controllers::provisioner::Line;
 use tokio::sync::Notify;
 use tokio::time::timeout;
+
+use crate::Invocation;
 
 const RENEW_AFTER: Duration = Duration::from_secs(10);
 

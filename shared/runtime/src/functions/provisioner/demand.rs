@@ -3,17 +3,18 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use crate::{Function, Invocation};
 use anyhow::{Context, Result};
 use jiff::Timestamp;
 use joiner_cluster::{Cluster, ListParams, UNBOUND_PODS};
+use joiner_controllers::drain::{self, Replacements};
+use joiner_controllers::wake::{Arrivals, KnownClaims, StandIns};
 use joiner_core::api::NodeClaim;
-use joiner_core::drain::{self, Replacements};
 use joiner_core::metrics;
 use joiner_core::snapshot::Snapshot;
-use joiner_core::wake::{Arrivals, KnownClaims, StandIns};
 use k8s_openapi::api::core::v1::Pod;
 use tokio::time::{Instant, sleep};
+
+use crate::{Function, Invocation};
 
 /// A longer wait is a delayed wake-up.
 const LONGEST_SLEEP: Duration = Duration::from_secs(2);

@@ -2,7 +2,6 @@
 
 use std::time::Duration;
 
-use crate::{Function, Invocation, Supply};
 use anyhow::{Context, Result};
 use joiner_core::api::{EC2NodeClass, NodePool};
 use joiner_core::catalog::Shortages;
@@ -10,6 +9,8 @@ use joiner_core::launch::{self, FreeAddresses, Prepared, Surroundings};
 use joiner_core::nodeclass::{DryRun, Ledger};
 use joiner_core::overlay::Overlays;
 use tokio::time::timeout_at;
+
+use crate::{Function, Invocation, Supply};
 
 const TIME_FOR_A_CLASS: Duration = Duration::from_secs(10);
 

@@ -2,12 +2,13 @@
 
 use std::time::Duration;
 
-use crate::{Function, Invocation};
 use anyhow::{Context, Result};
+use joiner_controllers::provisioner::EndedInstance;
 use joiner_core::api::NodePool;
 use joiner_core::catalog::Shortages;
-use joiner_core::launch::EndedInstance;
 use tokio::time::timeout;
+
+use crate::{Function, Invocation};
 
 /// A plan waits for this.
 const TIME_FOR_EC2: Duration = Duration::from_secs(2);

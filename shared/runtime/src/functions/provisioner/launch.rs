@@ -13,10 +13,11 @@ use std::time::Duration;
 use futures::{StreamExt, stream};
 use joiner_cloud::Cloud;
 use joiner_cluster::Cluster;
+use joiner_controllers::provisioner::{Line, Turns};
 use joiner_core::api::{EC2NodeClass, NodeClaim};
 use joiner_core::catalog::{Diagnosis, Shortages};
 use joiner_core::config::Config;
-use joiner_core::launch::{ClusterDetails, Line, RETRY_DELAY, Turns};
+use joiner_core::launch::{ClusterDetails, RETRY_DELAY};
 use joiner_core::overlay::Overlays;
 use tokio::time::{Instant, timeout_at};
 use tracing::Instrument;
@@ -30,7 +31,7 @@ const CLAIMS_AT_ONCE: usize = 20;
 /// No attempt starts with less time than this left.
 const TIME_FOR_AN_ATTEMPT: Duration = Duration::from_secs(8);
 /// Attempts and re-reads for one claim in one invocation.
-const MOST_STEPS: usize = 20;
+const MAX_STEPS: usize = 20;
 
 pub(crate) struct Inputs<'a> {
     pub details: &'a ClusterDetails,
@@ -123,7 +124,7 @@ enum Next {
 
 impl Launcher<'_> {
     async fn launch(&self, mut claim: NodeClaim, deadline: Instant) {
-        for _ in 0..MOST_STEPS {
+        for _ in 0..MAX_STEPS {
             if Instant::now() + TIME_FOR_AN_ATTEMPT > deadline {
                 break;
             }

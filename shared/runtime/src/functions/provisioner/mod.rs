@@ -11,14 +11,14 @@ mod replacements;
 
 use std::time::Duration;
 
-use crate::{Function, Invocation, Supply};
 use anyhow::Result;
-use joiner_core::launch::{Line, awaits_adoption};
+use joiner_controllers::provisioner::{Line, awaits_adoption};
 use joiner_core::metrics;
 use tokio::time::timeout_at;
 
 use crate::functions::provisioner::demand::Demand;
 use crate::functions::provisioner::planning::Planned;
+use crate::{Function, Invocation, Supply};
 
 /// Each round after the first replaces claims that found no capacity.
 const MAX_ROUNDS: usize = 3;
@@ -71,8 +71,7 @@ async fn round(invocation: &Invocation, demand: Demand) -> Result<bool> {
         false => Ok(None),
     };
     // Launching waits neither for the lease nor for a plan that worked.
-    let (Planned { created, mut unlaunched, mut notices, mut replacements, pods, is_partial }, planned) = match planned
-    {
+    let (Planned { created, mut unlaunched, mut events, mut replacements, pods, is_partial }, planned) = match planned {
         Ok(Some(planned)) => (planned, Ok(())),
         other => (Planned { unlaunched: demand.unlaunched, ..Planned::default() }, other.map(drop)),
     };
@@ -87,7 +86,7 @@ async fn round(invocation: &Invocation, demand: Demand) -> Result<bool> {
     // Karpenter may have launched it already.
     unlaunched.retain(|claim| !awaits_adoption(claim));
     let line = Line::new(created, unlaunched, &awaited, invocation.now());
-    if let Some(wait) = line.look_again
+    if let Some(wait) = line.requeue_at
         && let Err(error) = invocation.wake_after(Function::Provisioner, wait).await
     {
         invocation.report(&error);
@@ -95,10 +94,10 @@ async fn round(invocation: &Invocation, demand: Demand) -> Result<bool> {
     let (report, ()) =
         tokio::join!(launch_all(invocation, &mut supply, line), replacements::record(invocation, &replacements));
     for (claim, diagnosis) in report.iter().flat_map(|report| &report.diagnoses) {
-        notices.extend(pods.notices(claim, diagnosis));
+        events.extend(pods.events(claim, diagnosis));
     }
     // Last, since in a burst they would take the API server's time from the launches.
-    let _unsent = timeout_at(invocation.deadline, invocation.cluster.notify_all(&notices)).await;
+    let _unsent = timeout_at(invocation.deadline, invocation.cluster.notify_all(&events)).await;
     let gave_up = !report?.given_up.is_empty();
     planned.map(|()| gave_up || is_partial)
 }

@@ -2,36 +2,37 @@
 
 use std::time::{Duration, Instant};
 
-use crate::{Function, Invocation, Supply};
 use anyhow::{Context, Result};
 use futures::future::join_all;
 use jiff::Timestamp;
 use joiner_cluster::{Error, HeldLease, Unreadable};
-use joiner_core::api::{NodeClaim, Notice};
-use joiner_core::backoff::FallbackPlan;
-use joiner_core::drain::Replacements;
-use joiner_core::launch::{WaitingPods, awaits_adoption, fence};
-use joiner_core::plan::{self, Plan, PlannedNode};
+use joiner_controllers::backoff::{self, FallbackPlan};
+use joiner_controllers::drain::Replacements;
+use joiner_controllers::provisioner::{WaitingPods, awaits_adoption, fence};
+use joiner_core::api::{Event, NodeClaim};
+use joiner_core::metrics;
+use joiner_core::records::pool_backoff::Trouble;
 use joiner_core::snapshot::{PodId, Snapshot};
-use joiner_core::{backoff, metrics};
+use joiner_planner::{Plan, PlannedNode};
 use serde_json::json;
 
 use crate::functions::provisioner::demand::{Demand, add_stand_ins, is_unlaunched};
 use crate::functions::provisioner::{SOON, ended};
+use crate::{Function, Invocation, Supply};
 
 /// The lease is checked again before each group of this many claims.
 const CLAIMS_AT_ONCE: usize = 20;
 const TIME_TO_CREATE: Duration = Duration::from_secs(5);
 /// Events go out a hundred at a time, so later ones would wait too long to be of use.
-const MOST_NOTICES: usize = 2000;
-const MOST_LOGGED_REASONS: usize = 20;
+const MAX_EVENTS: usize = 2000;
+const MAX_LOGGED_REASONS: usize = 20;
 
 #[derive(Default)]
 pub(crate) struct Planned {
     pub(crate) created: Vec<NodeClaim>,
     /// Earlier claims that still lack an instance.
     pub(crate) unlaunched: Vec<NodeClaim>,
-    pub(crate) notices: Vec<Notice>,
+    pub(crate) events: Vec<Event>,
     /// What to note on leaving claims.
     pub(crate) replacements: Vec<(NodeClaim, Replacements)>,
     pub(crate) pods: WaitingPods,
@@ -80,7 +81,7 @@ pub(crate) async fn observe(invocation: &Invocation, supply: &mut Supply, demand
     if !demand.needs_plan() {
         return Ok(());
     }
-    supply.rehearse(invocation).await?;
+    supply.preview(invocation).await?;
     let draft = draft(invocation, supply, read(invocation).await?).await?;
     let first = |pods: &[PodId]| pods.first().map(|id| (&draft.snapshot.pod(*id).uid, pods.len()));
     let nodes = draft.plan.nodes.iter().map(|node| (&node.pool, &node.instance_type, first(&node.pods)));
@@ -156,7 +157,7 @@ async fn back_off(invocation: &Invocation, supply: &Supply, mut draft: Draft) ->
     }
     for pool in changed {
         // With no precondition: only the lease's holder writes it, and lifecycle writes the pool all the time.
-        let key = backoff::Trouble::PodsNotLanding.annotation();
+        let key = Trouble::PodsNotLanding.annotation();
         let patch = json!({"metadata": {"annotations": {key: pool.annotation(key)}}});
         if let Err(error) = invocation.cluster.patch(&pool, patch).await {
             invocation.report(&anyhow::Error::new(error).context(format!("noting {}'s unused nodes", pool.name())));
@@ -168,10 +169,11 @@ async fn back_off(invocation: &Invocation, supply: &Supply, mut draft: Draft) ->
 
 fn plan_for(invocation: &Invocation, supply: &Supply, Read { mut snapshot, unreadable, now }: Read) -> Draft {
     let market = supply.market(now);
-    let settings = invocation.settings.config.plan().in_turns();
+    let settings = joiner_planner::Settings::of(&invocation.settings.config).in_turns();
 
     let start = Instant::now();
-    let (failures, planner) = (&supply.shortages().failures, |it: &Snapshot| plan::plan(it, &market, &settings, now));
+    let (failures, planner) =
+        (&supply.shortages().failures, |it: &Snapshot| joiner_planner::plan(it, &market, &settings, now));
     let FallbackPlan { mut plan, is_partial } = backoff::plan_with_fallback(&mut snapshot, failures, now, planner);
     let seconds = start.elapsed().as_secs_f64();
     plan.forget_unplaced_stand_ins(&snapshot);
@@ -197,7 +199,7 @@ impl Draft {
         if plan.deferred > 0 {
             tracing::warn!(pods = plan.deferred, "more pods wait than one pass takes, so they are planned in turns");
         }
-        for group in plan.unschedulable.iter().take(MOST_LOGGED_REASONS) {
+        for group in plan.unschedulable.iter().take(MAX_LOGGED_REASONS) {
             let pod = group.pods.first().map(|id| snapshot.pod(*id).full_name());
             tracing::warn!(pod, pods = group.pods.len(), reason = group.reason, "could not schedule pod");
         }
@@ -228,7 +230,7 @@ fn conclude(invocation: &Invocation, draft: Draft, results: Vec<Result<NodeClaim
     let Draft { snapshot, unreadable, plan, is_partial, .. } = draft;
     let unlaunched = snapshot.claims.iter().filter(|claim| is_unlaunched(claim)).cloned().collect();
     let mut created = Vec::new();
-    let mut notices: Vec<_> = unreadable.iter().map(Unreadable::notice).collect();
+    let mut events: Vec<_> = unreadable.iter().map(Unreadable::event).collect();
     let mut names = vec![None; plan.nodes.len()];
     for ((node, result), name) in plan.nodes.iter().zip(results).zip(&mut names) {
         match result {
@@ -240,16 +242,16 @@ fn conclude(invocation: &Invocation, draft: Draft, results: Vec<Result<NodeClaim
             }
             Err(error) => {
                 let pool = snapshot.pools.iter().find(|pool| pool.name() == node.pool);
-                notices.extend(pool.map(|pool| Notice::warning(pool, "NodeClaimNotCreated", error.to_string())));
+                events.extend(pool.map(|pool| Event::warning(pool, "NodeClaimNotCreated", error.to_string())));
                 invocation.report(&anyhow::Error::new(error).context(format!("creating a claim of {}", node.pool)));
             }
         }
     }
-    notices.extend(plan.notices(&snapshot, &names).take(MOST_NOTICES));
+    events.extend(plan.events(&snapshot, &names).take(MAX_EVENTS));
     let changed = Replacements::changed_by(&plan, &snapshot, &names);
     let replacements = changed.into_iter().map(|(claim, record)| (claim.clone(), record)).collect();
     let pods = WaitingPods::of(&plan, &snapshot, &names);
-    Planned { created, unlaunched, notices, replacements, pods, is_partial }
+    Planned { created, unlaunched, events, replacements, pods, is_partial }
 }
 
 fn log(node: &PlannedNode, nodeclaim: Option<&str>, message: &str) {

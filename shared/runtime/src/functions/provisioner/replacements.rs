@@ -1,9 +1,10 @@
 //! Telling drains what their pods wait for.
 
-use crate::{Function, Invocation};
 use futures::{StreamExt, stream};
+use joiner_controllers::drain::Replacements;
 use joiner_core::api::NodeClaim;
-use joiner_core::drain::Replacements;
+
+use crate::{Function, Invocation};
 
 const CLAIMS_AT_ONCE: usize = 10;
 

@@ -5,15 +5,15 @@ mod view;
 
 use std::time::Duration;
 
-use crate::{Function, Invocation, is_outdated};
 use anyhow::{Context, Result};
 use futures::channel::mpsc;
 use futures::{FutureExt, StreamExt, future, stream};
-use joiner_core::drain::{self, Decision, Departure};
+use joiner_controllers::drain::{self, Decision, Departure};
 use tokio::time::{timeout, timeout_at};
 
 use crate::functions::termination::steps::{Progress, Steps};
 use crate::functions::termination::view::{Objects, View};
+use crate::{Function, Invocation, is_outdated};
 
 const NODES_AT_ONCE: usize = 32;
 /// A node whose writes hang gives up its turn after this long.
@@ -58,15 +58,15 @@ pub(crate) async fn handle(invocation: &Invocation) -> Result<()> {
     }
     if all.len() < departures.len() {
         invocation.wake_after(Function::Termination, SOON).await?;
-    } else if let Some(time) = all.iter().filter_map(|progress| progress.look_again).min() {
-        invocation.look_again_after(invocation.time_until(time).max(SOON)).await?;
+    } else if let Some(time) = all.iter().filter_map(|progress| progress.requeue_at).min() {
+        invocation.requeue_after(invocation.time_until(time).max(SOON)).await?;
     }
     // Unlike the decisions' own waits, these do not grow, so they count against the chain.
     if all.iter().any(|progress| progress.is_unsettled) {
         invocation.wake_after(Function::Termination, SOON).await?;
     }
-    let notices: Vec<_> = all.into_iter().flat_map(|progress| progress.notices).collect();
-    invocation.cluster.notify_all(&notices).await;
+    let events: Vec<_> = all.into_iter().flat_map(|progress| progress.events).collect();
+    invocation.cluster.notify_all(&events).await;
     Ok(())
 }
 
@@ -76,12 +76,12 @@ async fn take_turn(invocation: &Invocation, view: &View<'_>, steps: &Steps<'_>, 
     let turn = async {
         // The volumes are read once for all nodes, which takes long in a large cluster.
         let decision = timeout_at(invocation.deadline, view.decide(departure)).await.context("ran out of time")?;
-        let Decision { actions, terminate, notices, reminders, look_again } = decision;
-        progress.look_again = look_again;
+        let Decision { actions, terminate, events, reminders, requeue_at } = decision;
+        progress.requeue_at = requeue_at;
         timeout(TIME_FOR_A_NODE, steps.take(departure, &actions, &mut progress)).await.context("ran out of time")??;
         progress.terminate = terminate;
-        progress.notices.extend(notices);
-        progress.notices.extend(reminders.into_iter().filter(|_| invocation.is_sweep()));
+        progress.events.extend(events);
+        progress.events.extend(reminders.into_iter().filter(|_| invocation.is_sweep()));
         anyhow::Ok(())
     };
     let outcome = turn.await;
@@ -89,7 +89,7 @@ async fn take_turn(invocation: &Invocation, view: &View<'_>, steps: &Steps<'_>, 
         Ok(()) => {}
         Err(error) if is_outdated(&error) => progress.is_unsettled = true,
         Err(error) => {
-            progress.look_again = progress.look_again.or(drain::retry_at(departure, invocation.now()));
+            progress.requeue_at = progress.requeue_at.or(drain::retry_at(departure, invocation.now()));
             invocation.report(&error.context(format!("terminating {}", departure.name())));
         }
     }
@@ -103,7 +103,7 @@ async fn terminate(invocation: &Invocation, mut finished: Vec<(&Departure<'_>, P
         match progress.terminate.as_ref().and_then(|(id, _)| results.remove_entry(id)) {
             Some((instance, Ok(_))) => tracing::info!(instance, "terminating instance"),
             Some((instance, Err(error))) => {
-                progress.notices.extend(drain::termination_failed(
+                progress.events.extend(drain::termination_failed(
                     departure.claim,
                     &departure.nodes,
                     &error.to_string(),

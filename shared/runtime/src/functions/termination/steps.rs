@@ -2,17 +2,18 @@
 
 use std::time::Duration;
 
-use crate::Invocation;
 use anyhow::{Context, Result, ensure};
 use futures::{StreamExt, future, stream};
 use jiff::Timestamp;
 use joiner_cluster::{Evictor, Object, Removed};
-use joiner_core::api::{NodeClaim, Notice, condition, finalizers};
-use joiner_core::drain::{Action, Departure, Removal};
-use joiner_core::gate::Permit;
+use joiner_controllers::drain::{Action, Departure, Removal};
+use joiner_controllers::gate::Permit;
+use joiner_core::api::{Event, NodeClaim, condition, finalizers};
 use joiner_core::{labels, metrics};
 use k8s_openapi::api::core::v1::Node;
 use tokio::time::{Instant, timeout};
+
+use crate::Invocation;
 
 const PODS_AT_ONCE: usize = 16;
 /// Every node's next look waits for the slowest answer, and a pod near its deadline has ten seconds to be evicted in.
@@ -24,8 +25,8 @@ const TIME_FOR_A_POD_IN_A_SWEEP: Duration = Duration::from_secs(7);
 #[derive(Default)]
 pub(crate) struct Progress {
     pub terminate: Option<(String, Permit)>,
-    pub notices: Vec<Notice>,
-    pub look_again: Option<Timestamp>,
+    pub events: Vec<Event>,
+    pub requeue_at: Option<Timestamp>,
     /// Something has just changed, so the next step may be possible at once.
     pub is_unsettled: bool,
     pub needs_provisioner: bool,
@@ -90,10 +91,10 @@ impl<'a> Steps<'a> {
                     Err(error) if error.is_outdated() => return Err(error.into()),
                     Err(error) => {
                         let message = format!("Cannot taint the node: {error}");
-                        progress.notices.push(Notice::warning(&**before, "FailedTainting", &message));
+                        progress.events.push(Event::warning(&**before, "FailedTainting", &message));
                         progress
-                            .notices
-                            .extend(claim.as_ref().map(|claim| Notice::warning(claim, "FailedTainting", &message)));
+                            .events
+                            .extend(claim.as_ref().map(|claim| Event::warning(claim, "FailedTainting", &message)));
                         ensure!(*is_optional, error);
                     }
                 }
@@ -106,7 +107,7 @@ impl<'a> Steps<'a> {
             (Action::DeleteNode(node, permit), _) => match cluster.delete(&**node, *permit).await {
                 Err(error) if !error.is_outdated() => {
                     let message = format!("Cannot delete the Node: {error}");
-                    progress.notices.push(Notice::warning(&**node, "FailedTermination", &message));
+                    progress.events.push(Event::warning(&**node, "FailedTermination", &message));
                     self.invocation.report(&anyhow::Error::new(error).context("deleting the node"));
                 }
                 outcome => outcome?,
@@ -205,7 +206,7 @@ impl<'a> Steps<'a> {
                 Ok(Removed::Now) => {
                     let grace_seconds = removal.grace_seconds;
                     tracing::info!(node = departure.name(), pod, grace_seconds, "removed pod");
-                    progress.notices.push(removal.notice.clone());
+                    progress.events.push(removal.event.clone());
                     progress.is_unsettled = true;
                 }
                 Ok(Removed::Earlier) => progress.is_unsettled = true,
@@ -220,8 +221,8 @@ impl<'a> Steps<'a> {
         if let Some((pod, cause)) = refusals.into_iter().min() {
             let message = format!("Failed to drain node, pod {pod} stays: {cause}");
             progress
-                .notices
-                .extend(departure.nodes.iter().map(|node| Notice::warning(*node, "FailedDraining", &message)));
+                .events
+                .extend(departure.nodes.iter().map(|node| Event::warning(*node, "FailedDraining", &message)));
         }
     }
 }

@@ -3,16 +3,17 @@
 use std::collections::HashSet;
 use std::time::Duration;
 
-use crate::Invocation;
 use anyhow::{Context, Result, ensure};
 use jiff::{SignedDuration, Timestamp};
 use joiner_cloud::Lookup;
 use joiner_cluster::{Cluster, ListParams, Position, Unreadable};
+use joiner_controllers::drain::{self, Decision, Departure, Facts, Pods, Sighting, Starting, Volumes};
 use joiner_core::api::{NodeClaim, NodePool};
-use joiner_core::drain::{self, Decision, Departure, Facts, Pods, Sighting, Starting, Volumes};
 use joiner_core::snapshot::Controls;
 use k8s_openapi::api::core::v1::{Node, Pod};
 use tokio::sync::{Mutex, OnceCell};
+
+use crate::Invocation;
 
 /// Drains go on without EC2, so they do not wait long for it.
 const TIME_FOR_EC2: Duration = Duration::from_secs(3);

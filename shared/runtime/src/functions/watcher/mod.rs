@@ -3,14 +3,15 @@
 use std::cell::RefCell;
 use std::time::Duration;
 
-use crate::{Function, Invocation};
 use anyhow::{Context, Result};
 use joiner_cluster::{Change, Object, UNBOUND_PODS};
+use joiner_controllers::wake::{Interest, Pace, Watched};
 use joiner_core::api::{EC2NodeClass, NodeClaim, NodePool};
-use joiner_core::wake::{Interest, Pace, Watched};
 use k8s_openapi::api::core::v1::{Node, Pod};
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep, timeout_at};
+
+use crate::{Function, Invocation};
 
 /// Longer than the schedule's minute, so that the next run is watching before this one stops. Each second costs
 /// nine cents a month, and a gap only leaves a change to the next sweep.

@@ -148,7 +148,7 @@ fn a_byte_order_mark_crlf_and_blank_text_change_nothing() {
 
 #[test]
 fn the_limit_counts_what_joins_the_cluster() {
-    let own = format!("a = \"{}\"", "x".repeat(MOST_BYTES - 100));
+    let own = format!("a = \"{}\"", "x".repeat(MAX_BYTES - 100));
     for family in MERGING {
         assert!(matches!(Case::of(family).own(&own).render(), Err(UserDataError::TooLarge(_))), "{family}");
     }
@@ -157,9 +157,9 @@ fn the_limit_counts_what_joins_the_cluster() {
 #[test]
 fn custom_user_data_passes_through_up_to_the_limit() {
     let custom = |own: &str| Case::of("Custom").own(own).render();
-    let longest = "x\r\n ".repeat(MOST_BYTES / 4);
+    let longest = "x\r\n ".repeat(MAX_BYTES / 4);
     assert_eq!(custom(&longest).unwrap(), longest);
-    assert_eq!(custom(&format!("{longest}x")), Err(UserDataError::TooLarge(MOST_BYTES + 1)));
+    assert_eq!(custom(&format!("{longest}x")), Err(UserDataError::TooLarge(MAX_BYTES + 1)));
     assert_eq!(Case::of("Ubuntu").render(), Err(UserDataError::Family("Ubuntu".into())));
 }
 

@@ -1,9 +1,10 @@
 //! Asking AWS what a node class selects.
 
-use crate::Invocation;
 use futures::future::OptionFuture;
 use joiner_core::api::EC2NodeClass;
 use joiner_core::nodeclass::{self, Findings, ProfileSource, Read, Reads};
+
+use crate::Invocation;
 
 /// Changes nothing in AWS, and so leaves out the instance profile.
 pub(crate) async fn selections(invocation: &Invocation, class: &EC2NodeClass, reads: Reads) -> Findings {

@@ -3,11 +3,12 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use crate::Invocation;
 use anyhow::{Context, Result, bail};
 use joiner_cluster::{Listed, Object, Unreadable};
-use joiner_core::api::{EC2NodeClass, NodeClaim, Notice};
+use joiner_core::api::{EC2NodeClass, Event, NodeClaim};
 use joiner_core::nodeclass::{Ledger, Needs, StoredProfile, finalizer};
+
+use crate::Invocation;
 
 const TIME_FOR_A_STEP: Duration = Duration::from_secs(10);
 
@@ -26,15 +27,15 @@ pub(super) async fn finalize(invocation: &Invocation, classes: &[EC2NodeClass]) 
     }
     let claims = complete::<NodeClaim>(invocation).await?;
     for class in classes.iter().filter(is_due).take_while(|_| invocation.has_time_for(TIME_FOR_A_STEP)) {
-        let notice = match finalizer::awaits_claims(class, &claims) {
+        let event = match finalizer::awaits_claims(class, &claims) {
             Some(waiting) => Some(waiting),
             None => finalize_one(invocation, class, classes, &claims).await.unwrap_or_else(|error| {
-                let notice = Notice::warning(class, "TerminationFailed", format!("{error:#}"));
+                let event = Event::warning(class, "TerminationFailed", format!("{error:#}"));
                 invocation.report(&error.context(format!("finalizing EC2NodeClass {}", class.name())));
-                Some(notice)
+                Some(event)
             }),
         };
-        invocation.cluster.notify_all(notice.as_slice()).await;
+        invocation.cluster.notify_all(event.as_slice()).await;
     }
     Ok(())
 }
@@ -45,7 +46,7 @@ async fn finalize_one(
     class: &EC2NodeClass,
     classes: &[EC2NodeClass],
     claims: &[NodeClaim],
-) -> Result<Option<Notice>> {
+) -> Result<Option<Event>> {
     let cloud = &invocation.cloud;
     let others = classes.iter().filter(|other| other.name() != class.name());
     let needs = Needs::of(others, claims, cloud.cluster_name(), cloud.region());

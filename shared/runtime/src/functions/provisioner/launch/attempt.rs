@@ -5,8 +5,9 @@ use std::time::Duration;
 use jiff::SignedDuration;
 use joiner_cloud::Doubt;
 use joiner_cluster::Result;
-use joiner_core::api::{NodeClaim, Notice, finalizers};
-use joiner_core::launch::{self, Failure, FleetAnswer, Instance, Order, Record, Refusal, Template, Verdict};
+use joiner_controllers::provisioner;
+use joiner_core::api::{Event, NodeClaim, finalizers};
+use joiner_core::launch::{Failure, FleetAnswer, Instance, LaunchRecord, Order, Refusal, Template, Verdict};
 use tokio::time::Instant;
 
 use super::{Launcher, Next, locked};
@@ -18,7 +19,7 @@ const TOKEN_TRUSTED_FOR: SignedDuration = SignedDuration::from_mins(15);
 
 impl Launcher<'_> {
     pub(super) async fn step(&self, claim: &NodeClaim) -> Result<Next> {
-        let record = match Record::of(claim) {
+        let record = match LaunchRecord::of(claim) {
             Ok(record) => record,
             Err(failure) => return self.fail(claim, &failure).await,
         };
@@ -32,8 +33,8 @@ impl Launcher<'_> {
         }
     }
 
-    async fn begin(&self, claim: &NodeClaim, record: &Record) -> Result<Next> {
-        if launch::is_late(claim) {
+    async fn begin(&self, claim: &NodeClaim, record: &LaunchRecord) -> Result<Next> {
+        if provisioner::is_late(claim) {
             let cause = "it was created after its planner's lease had run out, so its pods are planned anew";
             return self.give_up(claim, "planned_too_late", "PlannedTooLate", cause).await;
         }
@@ -60,14 +61,14 @@ impl Launcher<'_> {
     }
 
     /// Rests a claim that has no order, so that the next wake-up does not repeat the failing call at once.
-    async fn postpone(&self, claim: &NodeClaim, record: &Record, failure: &Failure) -> Result<Next> {
+    async fn postpone(&self, claim: &NodeClaim, record: &LaunchRecord, failure: &Failure) -> Result<Next> {
         let mut resting = claim.clone();
         record.advanced(Some(self.cluster.now())).write_to(&mut resting);
         self.fail(&self.cluster.update(claim, &resting).await?, failure).await
     }
 
     /// An earlier invocation stored this order, and may have sent it.
-    async fn resume(&self, claim: &NodeClaim, record: &Record, order: &Order) -> Result<Next> {
+    async fn resume(&self, claim: &NodeClaim, record: &LaunchRecord, order: &Order) -> Result<Next> {
         let is_young = claim.created().is_some_and(|made| self.cluster.now().duration_since(made) < TOKEN_TRUSTED_FOR);
         match self.instances_of(claim).await {
             Ok(instances) if !instances.is_empty() => self.adopt(claim, order, &instances).await,
@@ -77,7 +78,13 @@ impl Launcher<'_> {
         }
     }
 
-    async fn send(&self, claim: &NodeClaim, record: &Record, order: &Order, templates: &[Template]) -> Result<Next> {
+    async fn send(
+        &self,
+        claim: &NodeClaim,
+        record: &LaunchRecord,
+        order: &Order,
+        templates: &[Template],
+    ) -> Result<Next> {
         let mut intent = claim.clone();
         record.sending(order, self.cluster.now()).write_to(&mut intent);
         finalizers::add_termination(&mut intent);
@@ -116,7 +123,7 @@ impl Launcher<'_> {
     async fn create_fleet(
         &self,
         claim: &NodeClaim,
-        record: &Record,
+        record: &LaunchRecord,
         order: &Order,
         doubt: &Doubt,
     ) -> joiner_cloud::Result<FleetAnswer> {
@@ -156,11 +163,17 @@ impl Launcher<'_> {
         self.report().has_news_for_pools |= is_news;
         if answer.lacks_spot_role() {
             let message = "spot needs the service-linked role for spot.amazonaws.com, which this account lacks";
-            self.cluster.notify(&Notice::warning(claim, "SpotServiceLinkedRoleCreationFailure", message)).await;
+            self.cluster.notify(&Event::warning(claim, "SpotServiceLinkedRoleCreationFailure", message)).await;
         }
     }
 
-    async fn answered(&self, claim: &NodeClaim, record: &Record, order: &Order, answer: &FleetAnswer) -> Result<Next> {
+    async fn answered(
+        &self,
+        claim: &NodeClaim,
+        record: &LaunchRecord,
+        order: &Order,
+        answer: &FleetAnswer,
+    ) -> Result<Next> {
         self.learn_from(claim, order, answer).await;
         let now = self.cluster.now();
         // EC2 would give the same token the same answer, so even a throttled order needs a new attempt.
@@ -182,7 +195,7 @@ impl Launcher<'_> {
         };
         let Some(claim) = self.advance(claim, record, &next).await? else { return Ok(Next::Nothing) };
         // Another invocation may have stored an order or an instance meanwhile.
-        let is_unsent = claim.provider_id().is_none() && Record::of(&claim).is_ok_and(|stored| stored == next);
+        let is_unsent = claim.provider_id().is_none() && LaunchRecord::of(&claim).is_ok_and(|stored| stored == next);
         match failure {
             None => Ok(Next::Step(claim.into())),
             Some(failure) if is_unsent && self.supply.should_replan(&claim, next.refusals()) => {

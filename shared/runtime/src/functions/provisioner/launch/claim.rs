@@ -4,13 +4,13 @@ use std::time::Duration;
 
 use joiner_cloud::Found;
 use joiner_cluster::Result;
-use joiner_core::api::{ConditionStatus, NodeClaim, Notice, condition};
-use joiner_core::gate;
-use joiner_core::launch::{self, Failure, FleetInstance, Order, RETRY_DELAY, Record};
+use joiner_controllers::gate;
+use joiner_core::api::{ConditionStatus, Event, NodeClaim, condition};
+use joiner_core::launch::{self, Failure, FleetInstance, LaunchRecord, Order, RETRY_DELAY};
 
 use super::{GivenUp, Launched, Launcher, Next};
 
-const MOST_WRITES: usize = 8;
+const MAX_WRITES: usize = 8;
 /// EC2 may not know a new instance at first, and with its claim gone there is nowhere to note it for later.
 const DISCARD_PAUSE_SECONDS: [u64; 5] = [0, 1, 2, 4, 8];
 
@@ -30,7 +30,7 @@ impl Launcher<'_> {
         match self.record(claim, &launched).await? {
             Some(stored) if stored.provider_id() == Some(&launched.provider_id()) => {
                 // Not before now: without its record, a claim with no provider ID would be launched again.
-                if let Err(error) = self.amend(&stored, Part::Metadata, Record::remove_from).await {
+                if let Err(error) = self.amend(&stored, Part::Metadata, LaunchRecord::remove_from).await {
                     tracing::warn!(%error, "cannot remove the launch record");
                 }
             }
@@ -86,11 +86,13 @@ impl Launcher<'_> {
     pub(super) async fn advance(
         &self,
         claim: &NodeClaim,
-        answered: &Record,
-        next: &Record,
+        answered: &LaunchRecord,
+        next: &LaunchRecord,
     ) -> Result<Option<NodeClaim>> {
         let advance = |claim: &mut NodeClaim| {
-            if claim.provider_id().is_none() && Record::of(claim).is_ok_and(|it| it.attempt() == answered.attempt()) {
+            if claim.provider_id().is_none()
+                && LaunchRecord::of(claim).is_ok_and(|it| it.attempt() == answered.attempt())
+            {
                 next.write_to(claim);
             }
         };
@@ -109,7 +111,7 @@ impl Launcher<'_> {
             }
         };
         self.amend(claim, Part::Status, explain).await?;
-        self.cluster.notify(&Notice::warning(claim, reason, message)).await;
+        self.cluster.notify(&Event::warning(claim, reason, message)).await;
         Ok(Next::Nothing)
     }
 
@@ -124,7 +126,7 @@ impl Launcher<'_> {
         // This fails if another invocation has since stored an order or an instance.
         self.cluster.delete_once(claim, permit).await?;
         tracing::warn!(reason, cause, "gave up the claim");
-        self.cluster.notify(&Notice::warning(claim, event, cause)).await;
+        self.cluster.notify(&Event::warning(claim, event, cause)).await;
         let node_pool = claim.pool_name().unwrap_or_default().into();
         self.report().given_up.push(GivenUp { node_pool });
         Ok(Next::Nothing)
@@ -154,7 +156,7 @@ impl Launcher<'_> {
             };
             writes += 1;
             match written {
-                Err(error) if (error.is_conflict() || error.is_not_found()) && writes < MOST_WRITES => {
+                Err(error) if (error.is_conflict() || error.is_not_found()) && writes < MAX_WRITES => {
                     let Some(stored) = self.reread(&before).await? else { return Ok(None) };
                     before = stored;
                 }

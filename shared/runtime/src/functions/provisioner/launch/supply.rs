@@ -6,15 +6,15 @@ use std::sync::{Arc, Mutex};
 use futures::future::try_join_all;
 use joiner_cloud::Cloud;
 use joiner_cluster::Cluster;
+use joiner_controllers::backoff;
 use joiner_core::api::{EC2NodeClass, NodeClaim};
-use joiner_core::backoff;
 use joiner_core::catalog::{CapacityType, Diagnosis, InstanceType, Shortage, Shortages};
 use joiner_core::launch::{self, FreeAddresses, Order, Prepared, Refusal, Rejection, Surroundings, Template};
 use tokio::sync::OnceCell;
 
 use super::{Inputs, locked};
 
-const MOST_NAMES_LOGGED: usize = 40;
+const MAX_NAMES_LOGGED: usize = 40;
 
 pub(super) struct Supply<'a> {
     cluster: &'a Cluster,
@@ -74,7 +74,7 @@ impl<'a> Supply<'a> {
     fn log_new(&self, claim: &NodeClaim, rejections: Vec<Rejection>) {
         let earlier = locked(&self.logged).insert(claim.name().to_owned(), rejections.clone()).unwrap_or_default();
         for Rejection { filter, instance_types } in rejections.into_iter().filter(|it| !earlier.contains(it)) {
-            let rejected = instance_types[..instance_types.len().min(MOST_NAMES_LOGGED)].join(",");
+            let rejected = instance_types[..instance_types.len().min(MAX_NAMES_LOGGED)].join(",");
             let (claim, count) = (claim.name(), instance_types.len());
             tracing::info!(claim, filter, count, rejected, "filter rejected instance types");
         }
@@ -155,7 +155,7 @@ impl<'a> Supply<'a> {
         shortages: Vec<Shortage>,
     ) -> bool {
         if !shortages.is_empty() {
-            let first = &shortages[..shortages.len().min(MOST_NAMES_LOGGED)];
+            let first = &shortages[..shortages.len().min(MAX_NAMES_LOGGED)];
             tracing::info!(count = shortages.len(), shortages = ?first, "marking shortages");
         } else if diagnosis.is_none() {
             return false;

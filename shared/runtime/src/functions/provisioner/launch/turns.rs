@@ -2,7 +2,7 @@
 
 use std::sync::Mutex;
 
-use joiner_core::launch::Turns;
+use joiner_controllers::provisioner::Turns;
 use tokio::time::{Instant, sleep};
 
 use super::locked;

@@ -1,0 +1,194 @@
+//! Removes empty nodes, and looks for sets of nodes whose pods would cost less elsewhere.
+//!
+//! The most wasteful node is tried with as many of the next as the budgets allow, and then with half as many, down to
+//! itself alone. Every move lowers the cluster's price, so moves come to an end.
+
+use std::collections::VecDeque;
+
+use fixedbitset::FixedBitSet;
+use joiner_core::catalog::CapacityType;
+use joiner_core::labels;
+use joiner_planner::{Market, Plan, PlannedNode, Question};
+
+use super::eligibility::{is_settling, is_within_budget, may_begin};
+use super::fleet::Candidate;
+use super::keepers::Keepers;
+use super::pass::{Pass, lack_of_room};
+use super::worth::{self, Scale};
+use super::{Blocked, Cause, Reason, begin};
+
+const REASON: Reason = Reason::Underutilized;
+/// One failed launch undoes a whole move, so no more nodes than this share replacements if the effort allows.
+const MAX_REPLACED_TOGETHER: usize = 16;
+
+pub(super) fn empty_nodes(pass: &mut Pass) {
+    let no_market = Market::default();
+    for candidate in pass.candidates.iter().filter(|candidate| candidate.is_empty()) {
+        let is_due = may_begin(pass, candidate, Reason::Empty) && is_within_budget(pass, candidate, Reason::Empty);
+        if !is_due || (candidate.has_pods_to_move() && pass.trials_left() == 0) {
+            continue;
+        }
+        // Pods that cost nothing to disturb still need room, or the provisioner would buy their node again.
+        let plan = pass.answer(&Question { market: &no_market, ..pass.question(&[candidate], Reason::Empty) });
+        if plan.unschedulable.is_empty() {
+            begin::planned(pass, Reason::Empty, &[candidate], plan);
+        }
+    }
+}
+
+struct Search<'p, 'a> {
+    pass: &'p mut Pass<'a>,
+    scale: Scale<'a>,
+    keepers: Keepers,
+    /// The hosts that take no pods from consolidation.
+    settling: FixedBitSet,
+    queue: VecDeque<&'a Candidate<'a>>,
+}
+
+struct Proposal<'a> {
+    candidates: Vec<&'a Candidate<'a>>,
+    plan: Plan,
+    /// The saving for each pod that is disturbed.
+    merit: f64,
+}
+
+pub(super) fn search<'a>(pass: &mut Pass<'a>, ranked: &[&'a Candidate<'a>]) {
+    let busy = ranked.iter().copied().filter(|candidate| candidate.has_pods_to_move());
+    let queue: VecDeque<_> = busy.filter(|candidate| may_begin(pass, candidate, REASON)).collect();
+    let settling =
+        pass.candidates.iter().filter(|candidate| is_settling(candidate)).filter_map(|it| pass.host(it)).collect();
+    Search { scale: Scale::of(pass.candidates), keepers: Keepers::among(pass, ranked), pass, settling, queue }.run();
+}
+
+impl<'a> Search<'_, 'a> {
+    fn run(mut self) {
+        let (half, mut has_turned) = (self.pass.trials_left() / 2, false);
+        let mut size = usize::MAX;
+        self.drop_the_hopeless();
+        while !self.queue.is_empty() && self.pass.trials_left() > 0 && !self.pass.yields_to_provisioner {
+            // Or the same wasteful nodes that cannot move would use up every look.
+            if !has_turned && self.pass.trials_left() <= half {
+                let minute = self.pass.now.as_second().unsigned_abs() / 60;
+                self.queue.rotate_left(fastrand::Rng::with_seed(minute).usize(..self.queue.len()));
+                has_turned = true;
+            }
+            let first = self.queue[0];
+            match self.best_with_first(size) {
+                Ok(Proposal { candidates, plan, .. }) => {
+                    size = (2 * candidates.len()).max(MAX_REPLACED_TOGETHER);
+                    begin::planned(self.pass, REASON, &candidates, plan);
+                    self.queue.retain(|it| candidates.iter().all(|candidate| candidate.name() != it.name()));
+                    self.drop_the_hopeless();
+                }
+                Err(stay) => {
+                    size = MAX_REPLACED_TOGETHER;
+                    self.pass.keep(first, stay);
+                    self.queue.pop_front();
+                }
+            }
+        }
+        let stay = match self.pass.yields_to_provisioner {
+            true => Cause::PendingPods.because("Pods that wait for a node go first"),
+            false => Cause::Untried.because("This look had no time left for it"),
+        };
+        self.queue.iter().for_each(|candidate| self.pass.keep(candidate, stay.clone()));
+    }
+
+    fn drop_the_hopeless(&mut self) {
+        let pass = &mut *self.pass;
+        self.queue.retain(|candidate| {
+            let is_destination = pass.has_pods_coming(candidate, REASON);
+            if is_destination && pass.is_free(candidate) {
+                pass.keep(candidate, Cause::Nominated.because("It takes the pods of a node that is to be removed"));
+            }
+            !is_destination && pass.is_free(candidate) && is_within_budget(pass, candidate, REASON)
+        });
+    }
+
+    /// The error says why the first node stays.
+    fn best_with_first(&mut self, most: usize) -> Result<Proposal<'a>, Blocked> {
+        let first = self.queue[0];
+        // Or an on-demand node would carry spot nodes past the rules that are there to keep them still.
+        let alike = self.queue.iter().copied().filter(|candidate| candidate.is_spot() == first.is_spot());
+        let mut group = self.pass.allowances.first_allowed(alike, REASON, most);
+        let allowed = self.pass.allowances.first_allowed(self.queue.iter().copied(), REASON, usize::MAX).len();
+        let mut best: Option<Proposal> = None;
+        loop {
+            // What the look must take on in each plan if it is to use up the budgets.
+            let pace = (2 * allowed).div_ceil(self.pass.trials_left().max(1));
+            let plan = self.plan_for(&group);
+            let stuck: Vec<_> =
+                group[1..].iter().filter(|it| lack_of_room(it, &plan).is_some()).map(|it| it.name()).collect();
+            let smaller = match () {
+                () if !stuck.is_empty() => group.iter().copied().filter(|it| !stuck.contains(&it.name())).collect(),
+                () => without_twins(&group, &plan).unwrap_or_else(|| group[..group.len().div_ceil(2)].to_vec()),
+            };
+            let is_unwieldy = !plan.nodes.is_empty() && group.len() > MAX_REPLACED_TOGETHER.max(2 * pace);
+            match self.judge(&group, plan) {
+                Ok(_) if is_unwieldy => {}
+                Ok(proposal) if proposal.plan.nodes.is_empty() || pace > MAX_REPLACED_TOGETHER / 2 => {
+                    return Ok(proposal);
+                }
+                Ok(proposal) => best = Some(best.filter(|best| best.merit > proposal.merit).unwrap_or(proposal)),
+                Err(stay) if group.len() == 1 => return best.ok_or(stay),
+                Err(_) => {}
+            }
+            if group.len() == 1 || self.pass.trials_left() == 0 {
+                return best.ok_or_else(|| Cause::Untried.because("This look had no time left for it"));
+            }
+            group = smaller;
+        }
+    }
+
+    fn plan_for(&mut self, group: &[&'a Candidate<'a>]) -> Plan {
+        let mut question = Question {
+            most_per_hour: Some(worth::price(group) - self.scale.bar(group).saving),
+            most_new_nodes: self.pass.settings.replaces_by_one_node.then_some(1),
+            ..self.pass.question(group, REASON)
+        };
+        question.open.difference_with(&self.settling);
+        let assignments = self.keepers.assignments(self.pass, &question);
+        question.assignments = assignments.iter().map(|(host, pods)| (*host, pods)).collect();
+        self.pass.answer(&question)
+    }
+
+    fn judge(&self, group: &[&'a Candidate<'a>], plan: Plan) -> Result<Proposal<'a>, Blocked> {
+        if let Some(stay) = group.iter().find_map(|candidate| lack_of_room(candidate, &plan)) {
+            return Err(stay);
+        }
+        let cost: f64 = plan.nodes.iter().map(|node| node.cost(self.pass.facts.snapshot)).sum();
+        let saving = worth::price(group) - cost;
+        let objection = match plan.nodes.is_empty() {
+            // Each is a move of its own. One whose price is not known is sure to cost something.
+            true => group.iter().find_map(|candidate| self.scale.bar(&[candidate]).objection(candidate.price?)),
+            false => self.scale.bar(group).objection(saving).or_else(|| self.objection_to_launch(group, &plan.nodes)),
+        };
+        let merit = saving / worth::disturbance(group);
+        objection.map_or(Ok(Proposal { candidates: group.to_vec(), plan, merit }), Err)
+    }
+
+    fn objection_to_launch(&self, group: &[&Candidate], nodes: &[PlannedNode]) -> Option<Blocked> {
+        let mut spot = nodes.iter().filter(|node| node.capacity_type == CapacityType::Spot && group[0].is_spot());
+        if !nodes.iter().all(PlannedNode::meets_min_values) {
+            Some(Cause::NoSaving.because("Too few instance types are cheaper to meet its pool's minValues"))
+        } else if !self.pass.settings.gates.spot_to_spot && spot.clone().next().is_some() {
+            Some(Cause::Policy.because("A spot node would be cheaper, but SpotToSpotConsolidation is disabled"))
+        } else if group.len() == 1 && !spot.all(PlannedNode::has_enough_types_for_spot) {
+            Some(Cause::NoSaving.because("A spot node is replaced by spot only where 15 instance types are cheaper"))
+        } else {
+            None
+        }
+    }
+}
+
+/// The group less the nodes that the plan would buy again, whose pods could as well stay. The first is kept.
+fn without_twins<'a>(group: &[&'a Candidate<'a>], plan: &Plan) -> Option<Vec<&'a Candidate<'a>>> {
+    let mut rest = group.to_vec();
+    for node in &plan.nodes {
+        let bought = [node.pool.as_str(), &node.instance_type, node.capacity_type.as_str()].map(Some);
+        let keys = [labels::NODE_POOL, labels::INSTANCE_TYPE, labels::CAPACITY_TYPE];
+        let twin = rest.iter().rposition(|candidate| keys.map(|key| candidate.claim.label(key)) == bought);
+        twin.filter(|at| *at > 0).into_iter().for_each(|at| _ = rest.remove(at));
+    }
+    (rest.len() < group.len()).then_some(rest)
+}

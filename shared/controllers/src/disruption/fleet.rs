@@ -1,0 +1,201 @@
+//! Each of Joiner's claims, with all that bears on its removal.
+
+use std::borrow::Cow;
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use joiner_core::api::annotations::DO_NOT_DISRUPT;
+use joiner_core::api::{Event, EventType, NodeClaim, taints};
+use joiner_core::catalog::CapacityType;
+use joiner_core::leaving::Leaving;
+use joiner_core::reason::{Pace, Protection};
+use joiner_core::records::moves::{MoveRecord, began_after_deletion};
+use joiner_core::snapshot::{NodeRecord, PodId, PodRecord, Snapshot};
+use joiner_core::{keys, labels};
+
+use super::policy::{Pool, Pools};
+use super::{Action, Blocked, Cause, Facts, Reason};
+use crate::gate::PodObstacles;
+
+pub(super) struct Candidate<'a> {
+    pub stored: &'a NodeClaim,
+    /// With this look's upkeep.
+    pub claim: Cow<'a, NodeClaim>,
+    pub node: Option<&'a NodeRecord>,
+    pub pool: Option<&'a Pool<'a>>,
+    pub record: Option<MoveRecord>,
+    /// All that are bound to it and have not finished.
+    pub pods: Vec<(PodId, &'a PodRecord)>,
+    /// Dollars an hour, with its pool's own cost for each node.
+    pub price: Option<f64>,
+    /// The positive disruption costs of its reschedulable pods, summed.
+    pub cost: f64,
+    pub obstacles: PodObstacles,
+    pub leaving: Option<Leaving>,
+}
+
+pub(super) fn survey<'a>(facts: Facts<'a>, pools: &'a Pools<'a>, now: Timestamp) -> Vec<Candidate<'a>> {
+    let snapshot = facts.snapshot;
+    let mut nodes: HashMap<&str, Vec<&NodeRecord>> = HashMap::new();
+    for node in &snapshot.nodes {
+        node.provider_id.iter().for_each(|id| nodes.entry(id).or_default().push(node));
+    }
+    let mut pods: HashMap<&str, Vec<_>> = HashMap::new();
+    for (id, pod) in snapshot.pods().filter(|(_, pod)| !pod.is_terminal) {
+        pod.node.iter().for_each(|node| pods.entry(node).or_default().push((id, pod)));
+    }
+    let mut blockers = Blockers { snapshot, now, refusals: HashMap::new() };
+    let candidate = |claim: &'a NodeClaim| {
+        // Of nodes that share an instance, nobody can tell which is the claim's.
+        let node = claim.provider_id().and_then(|id| nodes.get(id)).filter(|all| all.len() == 1).map(|all| all[0]);
+        let pods = node.and_then(|node| pods.remove(node.name.as_str())).unwrap_or_default();
+        let pool = claim.pool_name().and_then(|name| pools.get(name));
+        let overhead = pool.and_then(|pool| joiner_planner::overhead_price(pool.object).ok()).unwrap_or_default();
+        let costs = pods.iter().filter(|(_, pod)| pod.is_reschedulable).map(|(_, pod)| pod.disruption_cost.max(0.0));
+        Candidate {
+            stored: claim,
+            claim: Cow::Borrowed(claim),
+            node,
+            pool,
+            record: MoveRecord::of(claim),
+            price: price(claim, facts).map(|price| price + overhead),
+            cost: costs.map(f64::from).sum(),
+            obstacles: blockers.among(&pods),
+            leaving: snapshot.leaving(Some(claim), node),
+            pods,
+        }
+    };
+    snapshot.claims.iter().filter(|claim| claim.is_managed()).map(candidate).collect()
+}
+
+fn price(claim: &NodeClaim, facts: Facts) -> Option<f64> {
+    let at_launch = || claim.annotation(keys::PRICE_PER_HOUR)?.parse().ok();
+    facts.market.offering(claim).map(|it| it.price).or_else(at_launch).filter(|it| it.is_finite() && *it >= 0.0)
+}
+
+struct Blockers<'a> {
+    snapshot: &'a Snapshot,
+    now: Timestamp,
+    /// Siblings share their namespace and labels, and so their budgets.
+    refusals: HashMap<(usize, usize, bool, bool), Vec<&'a str>>,
+}
+
+impl<'a> Blockers<'a> {
+    fn among(&mut self, pods: &[(PodId, &'a PodRecord)]) -> PodObstacles {
+        let all = || pods.iter().map(|(_, pod)| *pod);
+        let ready = || all().filter(|pod| !pod.is_unready);
+        let (any, unowned) = (self.refusal(all()), without_owner(all()));
+        let is_clear = any.is_none() && unowned.is_none();
+        let ready = if is_clear { None } else { self.refusal(ready()).or_else(|| without_owner(ready())) };
+        PodObstacles { any, unowned, ready }
+    }
+
+    fn refusal(&mut self, pods: impl Iterator<Item = &'a PodRecord> + Clone) -> Option<Blocked> {
+        if let Some(pod) = pods.clone().find(|pod| pod.is_protected(self.now)) {
+            return Some(
+                Cause::Protected.because(format!("Pod has {DO_NOT_DISRUPT:?} annotation: {}", pod.full_name())),
+            );
+        }
+        if let Some(budget) = self.snapshot.budgets.exceeded_by(pods.clone().filter(|pod| pod.stops_with_its_node())) {
+            let message =
+                format!("Pods that tolerate the drain's taint would stop together, and {budget} allows fewer");
+            return Some(Cause::PodDisruptionBudget.because(message));
+        }
+        pods.filter(|pod| pod.is_evictable).find_map(|pod| self.budget_against(pod))
+    }
+
+    fn budget_against(&mut self, pod: &'a PodRecord) -> Option<Blocked> {
+        let namespace = &pod.namespace;
+        if self.snapshot.doubts.namespaces.contains(&**namespace) {
+            return Some(Cause::Unreadable.because(format!("A PodDisruptionBudget in {namespace} cannot be read")));
+        }
+        let key = (Arc::as_ptr(namespace).addr(), Arc::as_ptr(&pod.labels).addr(), pod.is_unready, pod.is_pending);
+        let cause = match &self.refusals.entry(key).or_insert_with(|| self.snapshot.budgets.refusing(pod))[..] {
+            [] => return None,
+            [only] => format!("{namespace}/{only} allows none now"),
+            several => format!("a pod in {namespace} is under several, {}", several.join(" and ")),
+        };
+        Some(Cause::PodDisruptionBudget.because(format!("Pdb prevents pod evictions: {cause}")))
+    }
+}
+
+fn without_owner<'a>(mut pods: impl Iterator<Item = &'a PodRecord>) -> Option<Blocked> {
+    let name = pods.find(|pod| pod.is_unowned && pod.is_reschedulable)?.full_name();
+    Some(Cause::NoOwner.because(format!(
+        "Pod {name} has no owner, so it would not come back. Annotate it with {DO_NOT_DISRUPT}=false to let it go"
+    )))
+}
+
+impl<'a> Candidate<'a> {
+    /// Its claim's.
+    pub fn name(&self) -> &'a str {
+        self.stored.name()
+    }
+
+    pub fn node_name(&self) -> &'a str {
+        self.node.map_or(self.name(), |node| &node.name)
+    }
+
+    pub fn is_leaving(&self) -> bool {
+        self.leaving.is_some_and(|leaving| leaving.is_started)
+    }
+
+    /// Whether a move is draining it, and can still be undone.
+    pub fn is_reversible(&self) -> bool {
+        let can_stay = |record| !self.stored.is_deleting() || began_after_deletion(self.stored, record);
+        self.stored.draining_since().is_some()
+            && self.record.as_ref().is_some_and(can_stay)
+            && self.leaving.is_some_and(|it| it.reason.rule().pace != Pace::Unlimited)
+            && self.reschedulable().any(|(_, pod)| pod.is_evictable)
+    }
+
+    pub fn is_tainted(&self) -> bool {
+        self.node.is_some_and(|node| node.has_taint(taints::DISRUPTED))
+    }
+
+    /// As Karpenter has it, so it may have pods that cost nothing to disturb.
+    pub fn is_empty(&self) -> bool {
+        self.cost <= 0.0
+    }
+
+    pub fn has_pods_to_move(&self) -> bool {
+        self.reschedulable().next().is_some()
+    }
+
+    pub fn is_spot(&self) -> bool {
+        self.claim.label(labels::CAPACITY_TYPE) == Some(CapacityType::Spot.as_str())
+    }
+
+    pub fn is_static(&self) -> bool {
+        self.pool.is_some_and(|pool| pool.is_static() && !pool.object.is_deleting())
+    }
+
+    pub fn reschedulable(&self) -> impl Iterator<Item = (PodId, &'a PodRecord)> {
+        self.pods.iter().copied().filter(|(_, pod)| pod.is_reschedulable)
+    }
+
+    /// The pods that need room before a move may drain the node. Those that only the node's deadline will
+    /// remove get theirs nearer to it.
+    pub fn pods_to_move(&self, reason: Reason, snapshot: &Snapshot, now: Timestamp) -> Vec<PodId> {
+        let moves = |pod: &PodRecord| match reason.rule().protection {
+            Protection::Always | Protection::WhileReady => true,
+            _ => self.obstacles.any.is_none() || !snapshot.is_pinned(pod, now),
+        };
+        self.reschedulable().filter(|(_, pod)| moves(pod)).map(|(id, _)| id).collect()
+    }
+
+    /// Writes this look's upkeep and the change.
+    pub fn update(&self, change: impl FnOnce(&mut NodeClaim)) -> Action {
+        let mut after = self.claim.clone().into_owned();
+        change(&mut after);
+        Action::UpdateClaim { before: self.stored.clone().into(), after: after.into() }
+    }
+
+    /// For its node and its claim.
+    pub fn events(&self, type_: EventType, reason: &str, message: &str) -> impl Iterator<Item = Event> + use<> {
+        let on_claim = Event { type_, ..Event::normal(self.stored, reason, message) };
+        let on_node = self.node.map(|node| Event { object: node.reference(), ..on_claim.clone() });
+        on_node.into_iter().chain([on_claim])
+    }
+}

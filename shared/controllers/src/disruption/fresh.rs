@@ -1,0 +1,93 @@
+//! What the running pods cost today, beside what they would cost on nodes planned afresh.
+
+use jiff::Timestamp;
+use joiner_core::api::condition::{INITIALIZED, LAUNCHED, REGISTERED};
+use joiner_core::api::{NodeClaim, NodeClaimSpec};
+use joiner_core::catalog::CapacityType;
+use joiner_core::snapshot::Snapshot;
+use joiner_core::{duration, labels};
+use joiner_planner::{Plan, Question, Simulation};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+
+use super::fleet::{self, Candidate};
+use super::pass::lack_of_room;
+use super::{Facts, Settings, policy, worth};
+
+const MAX_PLANS: usize = 4;
+
+/// Of the nodes that have claims and are not leaving. Prices are in dollars an hour.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Comparison {
+    pub nodes: usize,
+    pub price: f64,
+    /// Those of them that have no known price. Both sides keep them, and count nothing for them.
+    pub unpriced_nodes: usize,
+    pub fresh_nodes: usize,
+    pub fresh_price: f64,
+}
+
+/// The fresh plan keeps static and reserved nodes, and those with a pod that could run on no other. It pays no heed
+/// to what holds moves back, such as budgets and `do-not-disrupt`.
+pub fn compare_with_fresh_plan(facts: Facts, settings: &Settings, now: Timestamp) -> Comparison {
+    let pools = policy::pools(facts, now);
+    let candidates = fleet::survey(facts, &pools, now);
+    let today: Vec<_> =
+        candidates.iter().filter(|candidate| candidate.node.is_some() && !candidate.is_leaving()).collect();
+    let (nodes, price) = (today.len(), worth::price(&today));
+    let unpriced_nodes = today.iter().filter(|candidate| candidate.price.is_none()).count();
+    let mut comparison = Comparison { nodes, price, unpriced_nodes, fresh_nodes: nodes, fresh_price: price };
+
+    let is_reserved =
+        |candidate: &Candidate| candidate.claim.label(labels::CAPACITY_TYPE) == Some(CapacityType::Reserved.as_str());
+    let mut replaced: Vec<_> =
+        today.into_iter().filter(|it| it.price.is_some() && !it.is_static() && !is_reserved(it)).collect();
+    let mut simulation = Simulation::new(facts.snapshot, facts.market, &settings.plan, now, |_| 0);
+    for _ in 0..MAX_PLANS {
+        let plan = plan_without(&mut simulation, &replaced, facts);
+        if plan.unschedulable.is_empty() {
+            let saving = worth::price(&replaced) - plan.nodes.iter().map(|node| node.cost(facts.snapshot)).sum::<f64>();
+            if saving > 0.0 {
+                comparison.fresh_nodes = nodes - replaced.len() + plan.nodes.len();
+                comparison.fresh_price = price - saving;
+            }
+            break;
+        }
+        replaced.retain(|candidate| lack_of_room(candidate, &plan).is_none());
+    }
+    comparison
+}
+
+fn plan_without(simulation: &mut Simulation, candidates: &[&Candidate], facts: Facts) -> Plan {
+    simulation.answer(&Question {
+        without: candidates.iter().filter_map(|candidate| simulation.id(candidate.name())).collect(),
+        pods: candidates.iter().flat_map(|candidate| candidate.reschedulable()).map(|(id, _)| id).collect(),
+        open: simulation.working(),
+        assignments: Vec::new(),
+        market: facts.market,
+        most_per_hour: None,
+        most_new_nodes: None,
+    })
+}
+
+/// For a dump that leaves out the NodeClaims: gives one to each node of a known pool, and returns how many.
+pub fn assume_claims(snapshot: &mut Snapshot) -> usize {
+    if !snapshot.claims.is_empty() {
+        return 0;
+    }
+    for node in &mut snapshot.nodes {
+        let name = node.labels.get(labels::NODE_POOL).map(String::as_str);
+        let Some(pool) = snapshot.pools.iter().find(|pool| Some(pool.name()) == name) else { continue };
+        let mut claim = NodeClaim::new(&node.name, NodeClaimSpec::from(pool.spec.template.spec.clone()));
+        // The pool's lifetime may not be the one that the node was launched with.
+        claim.spec.expire_after = Some(duration::NEVER.into());
+        claim.metadata.labels = Some(node.labels.clone());
+        claim.metadata.creation_timestamp = node.created.map(Time);
+        claim.status.node_name = Some(node.name.clone());
+        claim.status.provider_id = Some(node.provider_id.get_or_insert_with(|| node.name.clone()).clone());
+        for condition in [LAUNCHED, REGISTERED, INITIALIZED] {
+            claim.set_true(condition, node.created.unwrap_or_default());
+        }
+        snapshot.claims.push(claim);
+    }
+    snapshot.claims.len()
+}

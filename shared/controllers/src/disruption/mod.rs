@@ -1,0 +1,105 @@
+//! Which nodes to remove or replace, of those that nobody else is removing. The gate has the last word on each.
+//!
+//! A move takes several passes. One records it on its claims and orders the replacements (`begin`). Later ones check
+//! it afresh, taint its nodes and hand them to the drain (`advance`), and release their pods in `rounds`. Until the
+//! drain deletes the claims, the move can be undone (`rollback`).
+
+mod advance;
+mod allowances;
+mod backoff;
+mod begin;
+mod consolidate;
+mod decision;
+mod drift;
+mod due;
+mod eligibility;
+mod fleet;
+mod fresh;
+mod keepers;
+mod moves;
+mod node_edit;
+mod pass;
+mod policy;
+mod ranking;
+mod replace;
+mod report;
+mod rollback;
+mod rounds;
+mod static_pools;
+mod trouble;
+mod upkeep;
+mod workloads;
+mod worth;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use jiff::Timestamp;
+use joiner_core::config::{Config, Gates};
+use joiner_core::launch::InstancePlacement;
+use joiner_core::reason::Reason;
+use joiner_core::snapshot::Snapshot;
+use joiner_planner::Market;
+
+use self::pass::Pass;
+
+pub use self::decision::{Action, Decision, Job, Stage};
+pub(crate) use self::drift::{POOL_DRIFT, RECHECKED_DRIFTS};
+pub use self::fresh::{Comparison, assume_claims, compare_with_fresh_plan};
+pub use self::moves::nodes_in_moves;
+pub use self::node_edit::NodeEdit;
+pub use self::policy::needs_pod_history;
+pub use self::report::{REMOVAL_BLOCKED, unclaimed};
+pub use crate::gate::{Blocked, Cause};
+
+#[derive(Clone, Debug, Default)]
+pub struct Settings {
+    pub plan: joiner_planner::Settings,
+    pub gates: Gates,
+    /// Whether the prices are estimates that nobody chose, since the real ones could not be read.
+    pub lacks_prices: bool,
+    /// Whether the market lists all that EC2 sells, so that a type which it lacks has drifted.
+    pub has_whole_catalog: bool,
+    /// The zones under a zonal shift, whose nodes are left as they are.
+    pub shifted_zones: BTreeSet<String>,
+    /// Allows only Karpenter's moves, as a baseline: "delete" and "many into one".
+    pub(crate) replaces_by_one_node: bool,
+}
+
+impl Settings {
+    pub fn of(config: &Config) -> Self {
+        Self { plan: joiner_planner::Settings::of(config), gates: config.gates, ..Self::default() }
+    }
+}
+
+/// What was read.
+#[derive(Clone, Copy, Debug)]
+pub struct Facts<'a> {
+    /// With every PodDisruptionBudget.
+    pub snapshot: &'a Snapshot,
+    pub market: &'a Market,
+    /// By instance ID. One that is missing leaves its claim's drift as it is.
+    pub placements: &'a BTreeMap<String, InstancePlacement>,
+}
+
+/// The same input gives the same decision. Effort is counted in steps, and where it does not reach every node, the
+/// minute chooses which are tried.
+pub fn decide(facts: Facts, settings: &Settings, now: Timestamp) -> Decision {
+    let pools = policy::pools(facts, now);
+    let mut candidates = fleet::survey(facts, &pools, now);
+    candidates.iter_mut().for_each(|candidate| upkeep::update(candidate, facts, settings, now));
+    let ranked = ranking::most_wasteful_first(&candidates, facts, now);
+    let mut pass = Pass::new(facts, settings, &pools, &candidates, &ranked, now);
+    advance::all_moves(&mut pass);
+    replace::due(&mut pass, Reason::Maintenance);
+    static_pools::scale(&mut pass);
+    [Reason::Unhealthy, Reason::PoolDeleted, Reason::NoClaim, Reason::Expired]
+        .into_iter()
+        .for_each(|it| replace::due(&mut pass, it));
+    consolidate::empty_nodes(&mut pass);
+    replace::drifted(&mut pass);
+    consolidate::search(&mut pass, &ranked);
+    report::finish(pass)
+}
+
+#[cfg(test)]
+mod tests;

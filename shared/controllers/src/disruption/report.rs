@@ -1,0 +1,178 @@
+//! The end of a pass: the conditions, events and counts that say what stays, and what is to be remembered.
+
+use std::borrow::Cow;
+use std::collections::HashSet;
+
+use jiff::{SignedDuration, Timestamp};
+use joiner_core::api::annotations::{DO_NOT_DISRUPT, DO_NOT_REPAIR};
+use joiner_core::api::condition::DRAINED;
+use joiner_core::api::{ConditionStatus, Event, EventType, NodeClaim};
+use joiner_core::records::moves::{Deferred, MoveRecord};
+use joiner_core::snapshot::{History, NodeRecord};
+use joiner_core::{labels, pod};
+
+use super::fleet::Candidate;
+use super::pass::{Pass, must_go};
+use super::{Blocked, Cause, Decision, Reason, drift};
+use crate::gate::budget::{self, Limits};
+use crate::{garbage, handover};
+
+/// True of a claim whose node must go and cannot. Its reason is the [`Cause`].
+pub const REMOVAL_BLOCKED: &str = "RemovalBlocked";
+/// Enough for the provisioner to have made its claims.
+const AFTER_PROVISIONING: SignedDuration = SignedDuration::from_secs(10);
+const SOON: SignedDuration = SignedDuration::from_secs(5);
+
+/// How long a wait may last before it raises the alarm: under the breaker, in general, and for a node's turn. A
+/// budget's window may well be closed for a weekend.
+const PATIENCE: [SignedDuration; 3] =
+    [SignedDuration::from_mins(5), SignedDuration::from_hours(1), SignedDuration::from_hours(72)];
+
+fn patience(cause: &str) -> SignedDuration {
+    use Cause::{Budget, Nominated, PendingPods, Untried, WorkloadMoving};
+    let is_among = |causes: &[Cause]| causes.iter().any(|each| name(*each) == cause);
+    match () {
+        () if is_among(&[Cause::Breaker]) => PATIENCE[0],
+        () if is_among(&[Budget, Nominated, PendingPods, Untried, WorkloadMoving]) => PATIENCE[2],
+        () => PATIENCE[1],
+    }
+}
+
+fn name(cause: Cause) -> String {
+    format!("{cause:?}")
+}
+
+pub(super) fn finish(mut pass: Pass) -> Decision {
+    let (snapshot, now) = (pass.facts.snapshot, pass.now);
+    if pass.decision.stays.values().any(|blocked| blocked.cause == Cause::PendingPods) {
+        pass.requeue_after(AFTER_PROVISIONING);
+    }
+    if let Some(latest) = pass.decision.history.evicted.values().map(|it| it.at).max() {
+        pass.poll_since(latest, SOON);
+    }
+    // Their parents are stamped once the claims' new hashes are stored.
+    let is_restamped =
+        |it: &Candidate| matches!(it.claim, Cow::Owned(_)) && handover::has_foreign_hash(it.stored, snapshot);
+    if pass.candidates.iter().any(is_restamped) {
+        pass.requeue_after(SOON);
+    }
+    pass.decision.stamps = handover::stamps(snapshot);
+    for pool in pass.pools.values() {
+        let fault = Limits::of(pool.object, 0, now).err();
+        let fault = fault
+            .map(|it| Event::warning(pool.object, "InvalidBudget", format!("No node is disrupted by choice: {it}")));
+        let paused = snapshot.controls.pauses(Some(pool.object));
+        let paused = paused.then(|| {
+            Event::normal(pool.object, "DisruptionPaused", "No pod is evicted by choice until `joiner resume`")
+        });
+        pass.decision.reminders.extend(pool.warnings.iter().cloned().chain(fault).chain(paused));
+    }
+    pass.candidates.iter().for_each(|candidate| report_on(&mut pass, candidate));
+    let mut history = std::mem::take(&mut pass.decision.history);
+    remember(&pass, &mut history);
+    Decision { history, ..pass.decision }
+}
+
+fn report_on(pass: &mut Pass, candidate: &Candidate) {
+    let drift = drift::known_reason(&candidate.claim).filter(|_| drift::known_reason(candidate.stored).is_none());
+    pass.decision.new_drifts.extend(drift.map(|reason| (candidate.name().into(), reason.into())));
+    pass.decision.reminders.extend(invalid_annotations(candidate));
+    if pass.is_taken(candidate) {
+        pass.decision.stays.remove(candidate.node_name());
+        return;
+    }
+    let (now, deferred, decision) = (pass.now, pass.deferred.remove(candidate.name()), &mut pass.decision);
+    let blocked = decision.stays.get(candidate.node_name());
+    let mut claim = Cow::Borrowed(&*candidate.claim);
+    if let Some(leaving) =
+        candidate.leaving.filter(|_| deferred.is_some() && deferred != Deferred::of(candidate.stored))
+    {
+        let record = candidate.record.clone().filter(|it| it.version == joiner_core::records::moves::VERSION);
+        MoveRecord { deferred, ..record.unwrap_or_else(|| MoveRecord::for_drain(candidate.stored, leaving.reason)) }
+            .write_to(claim.to_mut());
+    }
+    // It outlasts a move that fails, so that a node whose moves keep failing raises the alarm too.
+    if candidate.record.is_none() {
+        set_blocked(&mut claim, blocked.filter(|it| must_go(it) && it.cause != Cause::Leaving), now);
+    }
+    let is_draining = candidate.is_leaving() && !claim.is_true(DRAINED);
+    let drain = claim.leaving_since().filter(|since| is_draining && now.duration_since(*since) > PATIENCE[1]);
+    let wait = claim.condition(REMOVAL_BLOCKED);
+    let is_overdue =
+        wait.is_some_and(|it| it.since().is_some_and(|since| now.duration_since(since) > patience(&it.reason)));
+    decision.blocked += usize::from(wait.is_some() || drain.is_some());
+    decision.blocked_too_long += usize::from(is_overdue || drain.is_some());
+    if matches!(claim, Cow::Owned(_)) || matches!(candidate.claim, Cow::Owned(_)) {
+        decision.upkeep.push(candidate.update(|after| *after = claim.into_owned()));
+    }
+    let Some((node, blocked)) = candidate.node.zip(blocked) else { return };
+    let type_ = if blocked.cause == Cause::Breaker || is_overdue { EventType::Warning } else { EventType::Normal };
+    decision
+        .reminders
+        .extend(event(blocked).map(|it| Event::new(node.reference(), type_, it, blocked.message.clone())));
+}
+
+fn set_blocked(claim: &mut Cow<NodeClaim>, blocked: Option<&Blocked>, now: Timestamp) {
+    let wanted = blocked.map(|it| (name(it.cause), it.message.as_str()));
+    let present = claim.condition(REMOVAL_BLOCKED).map(|it| (it.reason.clone(), it.message.as_str()));
+    if wanted == present {
+        return;
+    }
+    // The time counts from when the wait became one of its kind.
+    if wanted.as_ref().map(|it| patience(&it.0)) != present.map(|it| patience(&it.0)) {
+        claim.to_mut().remove_condition(REMOVAL_BLOCKED);
+    }
+    if let Some((cause, message)) = wanted {
+        claim.to_mut().set_condition(REMOVAL_BLOCKED, ConditionStatus::True, &cause, message, now);
+    }
+}
+
+/// The reason of Karpenter's event for it. A cause that passes, or that all nodes share, has one only if the node must go.
+fn event(blocked: &Blocked) -> Option<&'static str> {
+    use Cause::*;
+    match blocked.cause {
+        Breaker if blocked.reason == Some(Reason::Unhealthy) => Some("NodeRepairBlocked"),
+        Policy | NoSaving | NoPrices => Some("Unconsolidatable"),
+        Protected | PodDisruptionBudget | NoOwner | LastReplica | Recovering | Unreadable | NodePool | NoRoom => {
+            Some("DisruptionBlocked")
+        }
+        Breaker | ZonalShift | Paused | CrdDeleted | Budget | Backoff if must_go(blocked) => Some("DisruptionBlocked"),
+        _ => None,
+    }
+}
+
+fn invalid_annotations(candidate: &Candidate) -> Vec<Event> {
+    let warn = |object, message| Event::new(object, EventType::Warning, "InvalidDoNotDisruptAnnotation", message);
+    let on_pods = candidate.pods.iter().filter_map(|(_, pod)| Some((pod.invalid_protection.as_deref()?, pod)));
+    let on_node = [DO_NOT_DISRUPT, DO_NOT_REPAIR].into_iter().filter_map(|key| {
+        let node = candidate.node?;
+        Some(warn(node.reference(), pod::invalid_protection(key, node.annotations.get(key).map(String::as_str))?))
+    });
+    on_pods.map(|(message, pod)| warn(pod.reference(), message.into())).chain(on_node).collect()
+}
+
+fn remember(pass: &Pass, history: &mut History) {
+    let in_use: HashSet<_> = pass.candidates.iter().filter_map(|candidate| candidate.stored.pool_name()).collect();
+    history.budgets.retain(|name, _| in_use.contains(name.as_str()));
+    history.budgets.extend(pass.pools.iter().map(|(name, pool)| ((*name).to_owned(), budget::sizes(pool.object))));
+    // Once a claim has the time, it need not be kept here.
+    let is_news = |candidate: &&Candidate| {
+        let left = history.pod_left.get(candidate.node_name());
+        let known = candidate.stored.status.last_pod_event_time.as_ref().map(|time| time.0.as_second());
+        left.map(|time| time.as_second()) > known && candidate.pool.is_some_and(|pool| pool.waits_for_quiet())
+    };
+    let news: HashSet<_> = pass.candidates.iter().filter(is_news).map(Candidate::node_name).collect();
+    history.pod_left.retain(|node, _| news.contains(node.as_str()));
+}
+
+/// What becomes of a node of Joiner's that has no claim.
+pub fn unclaimed(node: &NodeRecord) -> Option<Blocked> {
+    let blocked = match garbage::is_held_by_breaker(node) {
+        true => Cause::Breaker.because(garbage::held_message("It lost its NodeClaim together with other nodes")),
+        false => {
+            Cause::Starting.because("It has no NodeClaim. Unless that is restored, garbage collection replaces it")
+        }
+    };
+    let is_noted = garbage::is_noted_as_unclaimed(node) && node.labels.contains_key(labels::NODE_CLASS);
+    is_noted.then_some(Blocked { reason: Some(Reason::NoClaim), ..blocked })
+}

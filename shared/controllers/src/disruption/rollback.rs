@@ -1,0 +1,147 @@
+//! Undoing a move, before its drain or in the middle of it, and what an undoing that was cut short leaves.
+
+use jiff::SignedDuration;
+use joiner_core::api::condition::DISRUPTION_REASON;
+use joiner_core::api::{Event, EventType};
+use joiner_core::keys;
+use joiner_core::leaving::is_closed_for_drain;
+use joiner_core::records::moves::{MoveRecord, forget_move};
+use joiner_planner::Plan;
+
+use super::fleet::Candidate;
+use super::moves::{self, Move};
+use super::pass::Pass;
+use super::{Action, Blocked, Cause, NodeEdit, Reason, Stage, backoff, due, eligibility, upkeep};
+use crate::gate::{self, Ending, Step};
+
+const LONGEST_STALL: SignedDuration = SignedDuration::from_mins(20);
+const AFTER_A_ROLLBACK: SignedDuration = SignedDuration::from_secs(15);
+
+/// Why a move is undone.
+pub(super) struct Undo {
+    message: String,
+    /// Whether trying again soon would end the same way. A pause or a budget says for itself when it is over.
+    is_failure: bool,
+}
+
+impl From<String> for Undo {
+    fn from(message: String) -> Self {
+        Self { message, is_failure: true }
+    }
+}
+
+impl From<Blocked> for Undo {
+    fn from(blocked: Blocked) -> Self {
+        Self { is_failure: !matches!(blocked.cause, Cause::Paused | Cause::Budget), message: blocked.message }
+    }
+}
+
+/// Left by a rollback that was cut short, by Karpenter, or by a move of an earlier release.
+pub(super) fn remove_stray_taints(pass: &mut Pass) {
+    for candidate in pass.candidates.iter().filter(|it| pass.is_free(it)).collect::<Vec<_>>() {
+        // An interruption closes a node a moment before it deletes the claim.
+        let is_stray = candidate.is_tainted() && candidate.claim.annotation(keys::DEPARTURE_REASON).is_none();
+        let is_closed = candidate.node.is_some_and(|node| is_closed_for_drain(&node.labels));
+        if is_stray {
+            let edit = Action::EditNode(
+                candidate.node_name().into(),
+                if is_closed { NodeEdit::Reopen } else { NodeEdit::Untaint },
+            );
+            pass.job(Stage::Tidy, Reason::default(), &[candidate]).actions.push(edit);
+        }
+    }
+    let kept_free = pass.facts.snapshot.nodes.iter().filter(|node| node.has_taint(keys::KEPT_FREE_TAINT));
+    pass.decision.upkeep.extend(kept_free.map(|node| Action::EditNode(node.name.clone(), NodeEdit::StopKeepingFree)));
+}
+
+/// Stops the drains whose reason has gone, or that the gate would now refuse for a cause that will not pass by itself.
+pub(super) fn stop_drains(pass: &mut Pass) {
+    // Nothing but the drain would ever remove a pod that it has freed from its ReplicaSet.
+    let has_freed_a_pod =
+        |candidate: &Candidate| candidate.pods.iter().any(|(_, pod)| pod.has_successor && pod.is_evictable);
+    for candidate in pass.candidates.iter().filter(|candidate| candidate.is_reversible() && !has_freed_a_pod(candidate))
+    {
+        let Some((record, leaving)) = candidate.record.as_ref().zip(candidate.leaving) else { continue };
+        let reason = leaving.reason;
+        let refusal = eligibility::ask(pass, candidate, reason, None, false).err().filter(|it| {
+            matches!(it.cause, Cause::Paused | Cause::ZonalShift | Cause::Breaker | Cause::Protected | Cause::NoOwner)
+        });
+        let ruled_out = eligibility::policy_obstacle(pass, candidate, reason).filter(|it| it.cause == Cause::Policy);
+        let undo = refusal.or(ruled_out).map(Undo::from).or_else(|| closed_budget(pass, candidate, reason));
+        let message = || moves::lapse(pass, candidate, record).or_else(|| stall(pass, candidate, record));
+        if let Some(undo) = undo.or_else(|| message().map(Undo::from)) {
+            roll_back(
+                pass,
+                &Move { record, candidates: vec![candidate], is_partly_drained: true, replacements: Vec::new() },
+                undo,
+            );
+        }
+    }
+}
+
+/// A drain that cannot go on keeps its node idle, and its place in the pool's pace from repairs.
+fn stall(pass: &Pass, candidate: &Candidate, record: &MoveRecord) -> Option<String> {
+    let (now, deferred) = (pass.now, record.deferred.as_ref()?);
+    let is_long = now.duration_since(candidate.stored.draining_since()?) > LONGEST_STALL;
+    let mut pods =
+        candidate.reschedulable().map(|(_, pod)| pod).filter(|pod| is_long && !pass.facts.snapshot.is_pinned(pod, now));
+    let waiting = pods.find(|pod| deferred.contains(&pod.full_name()))?;
+    let message =
+        format!("pod {} has waited {LONGEST_STALL:#} for room or for earlier successors", waiting.full_name());
+    due::deadline(candidate, record.reason, now).is_none().then_some(message)
+}
+
+pub(super) fn closed_budget(pass: &Pass, candidate: &Candidate, reason: Reason) -> Option<Undo> {
+    moves::is_budget_closed(pass, candidate, reason).then(over_budget)
+}
+
+pub(super) fn over_budget() -> Undo {
+    Cause::Budget.because("the NodePool's budgets no longer allow it").into()
+}
+
+/// The claims come first, so that of a commit and a rollback that race, one fails before it has done harm.
+pub(super) fn roll_back<'a>(pass: &mut Pass<'a>, each: &Move<'a>, undo: Undo) {
+    let (now, record, cause) = (pass.now, each.record, &undo.message);
+    let has_replacements = !record.replacements.is_empty();
+    // One that has opened may have pods, and is left to consolidation.
+    let discard = |it: &&'a Candidate<'a>| {
+        let is_open = upkeep::initialized_at(it).is_some() && !it.node.is_some_and(|node| node.is_held());
+        let may_run_pods = it.has_pods_to_move() || is_open || each.is_partly_drained;
+        Some((*it, gate::check(Reason::Unused, Step::End(Ending { may_run_pods, is_ours: true })).ok()?))
+    };
+    let (unused, permits): (Vec<_>, Vec<_>) = each.replacements.iter().filter_map(discard).unzip();
+    pass.adopt(&unused, &Plan::default());
+    pass.leave_alone(&unused);
+    pass.requeue_after(AFTER_A_ROLLBACK);
+
+    let job = pass.job(Stage::RollBack, record.reason, &each.candidates);
+    let mut clearings = Vec::from_iter(each.candidates.iter().map(|candidate| {
+        candidate.update(|claim| {
+            forget_move(claim);
+            claim.remove_condition(DISRUPTION_REASON);
+            if undo.is_failure {
+                backoff::note_failure(candidate, claim, has_replacements, cause, now);
+            }
+        })
+    }));
+    // Only the record names the replacements, so it outlasts them, in a form that can never be committed.
+    if let Some(Action::UpdateClaim { before, .. }) = clearings.first_mut().filter(|_| !unused.is_empty()) {
+        let mut spoilt = before.clone();
+        MoveRecord { claims: 0, ..record.clone() }.write_to(&mut spoilt);
+        job.actions.push(Action::UpdateClaim { before: std::mem::replace(before, spoilt.clone()), after: spoilt });
+    }
+    job.actions
+        .extend(unused.iter().zip(permits).map(|(it, permit)| Action::DiscardClaim(it.stored.clone().into(), permit)));
+    job.actions.append(&mut clearings);
+    for candidate in each.candidates.iter().filter(|candidate| candidate.is_tainted()) {
+        let edit = if candidate.is_leaving() { NodeEdit::Reopen } else { NodeEdit::Untaint };
+        job.actions.push(Action::EditNode(candidate.node_name().into(), edit));
+    }
+
+    let type_ = if has_replacements { EventType::Warning } else { EventType::Normal };
+    let message = format!("The move ({}) is undone and its nodes stay: {cause}", record.reason.as_str());
+    job.events
+        .extend(each.candidates.iter().flat_map(|candidate| candidate.events(type_, "DisruptionRolledBack", &message)));
+    let pool = each.candidates[0].pool.filter(|_| has_replacements);
+    job.events.extend(pool.map(|pool| Event::warning(pool.object, "DisruptionRolledBack", &message)));
+}

@@ -1,0 +1,162 @@
+//! Which pods of a move's drains may be evicted now.
+//!
+//! kube-scheduler does not know the plan. If many different pods came at once, a small one could take the only room
+//! of a large one, which would then wait or preempt another. So a round has only pods that fit however they land, the
+//! largest first, and the next round is planned afresh once they have.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::sync::Arc;
+
+use jiff::{SignedDuration, Timestamp};
+use joiner_core::reason::Pace;
+use joiner_core::records::moves::{Deferred, is_forced};
+use joiner_core::resources::{CPU, MEMORY, Resources};
+use joiner_core::snapshot::{PodId, PodRecord};
+use joiner_planner::{HostId, Plan};
+
+use super::fleet::Candidate;
+use super::pass::Pass;
+use super::{upkeep, workloads};
+
+/// `system-cluster-critical`. A drain evicts such pods last.
+const CRITICAL: i32 = 2_000_000_000;
+/// A round takes at least this share of the different pods that cannot preempt, so that a large move comes to an end.
+const SHARE_OF_SHAPES: usize = 8;
+const SOON: SignedDuration = SignedDuration::from_secs(1);
+
+/// Brings the drains that are under way up to date. Call it before any plan but the provisioner's is adopted.
+pub(super) fn advance_all(pass: &mut Pass) {
+    let mut waves: BTreeMap<Timestamp, Vec<_>> = BTreeMap::new();
+    let is_paced = |it: &&Candidate| {
+        it.leaving.is_some_and(|it| it.is_started && it.reason.rule().pace != Pace::Unlimited)
+            && evictable(it).next().is_some()
+    };
+    for candidate in pass.candidates.iter().filter(is_paced).filter(|it| !pass.is_taken(it)) {
+        waves.entry(candidate.stored.leaving_since().unwrap_or(pass.now)).or_default().push(candidate);
+    }
+    for (began, wave) in waves {
+        let deferred = next_round(pass, &wave, &pass.pending, Some(began));
+        for (candidate, deferred) in wave.into_iter().zip(deferred) {
+            if !deferred.is_empty() {
+                pass.poll_since(began, SOON);
+            }
+            pass.decision.paces_drains |=
+                !deferred.is_empty() || Deferred::of(candidate.stored).is_none_or(|it| !it.is_empty());
+            pass.deferred.insert(candidate.name(), deferred);
+        }
+    }
+}
+
+/// For nodes whose drains begin now, by a plan that has been adopted. The result follows `wave`.
+pub(super) fn first<'a>(pass: &mut Pass<'a>, wave: &[&'a Candidate<'a>], plan: &Plan) -> Vec<Deferred> {
+    let deferred = next_round(pass, wave, plan, None);
+    if deferred.iter().any(|it| !it.is_empty()) {
+        pass.decision.paces_drains = true;
+        pass.requeue_after(SOON);
+    }
+    deferred
+}
+
+type Pod<'a> = (PodId, &'a PodRecord);
+
+fn evictable<'a>(candidate: &Candidate<'a>) -> impl Iterator<Item = Pod<'a>> {
+    let is_paced = !is_forced(candidate.stored);
+    candidate.reschedulable().filter(move |(_, pod)| is_paced && pod.is_evictable)
+}
+
+fn next_round<'a>(pass: &Pass<'a>, wave: &[&'a Candidate<'a>], plan: &Plan, began: Option<Timestamp>) -> Vec<Deferred> {
+    let (mut released, mut waiting) = (Vec::new(), Vec::new());
+    for candidate in wave {
+        let before = began.and(candidate.record.as_ref()).and_then(|record| record.deferred.as_ref());
+        for (id, pod) in evictable(candidate) {
+            let is_released = before.is_some_and(|it| !it.contains(&pod.full_name()));
+            if is_released { released.push((id, pod)) } else { waiting.push((id, pod)) }
+        }
+    }
+    let last_ready = last_ready(pass, &released, &waiting, began.is_none());
+    [&mut released, &mut waiting].into_iter().for_each(|pods| pods.retain(|(id, _)| !last_ready.contains(id)));
+    let mut later: HashSet<_> = waiting.iter().map(|(id, _)| *id).collect();
+    if !began.is_some_and(|began| pass.workloads.await_scheduling(began)) {
+        batch(pass, plan, &released, &waiting, began.is_none()).iter().for_each(|id| _ = later.remove(id));
+    }
+    let among = |candidate, ids: &HashSet<PodId>| {
+        evictable(candidate).filter(|(id, _)| ids.contains(id)).map(|(_, pod)| pod.full_name()).collect()
+    };
+    wave.iter().map(|it| Deferred { last_ready: among(it, &last_ready), later: among(it, &later) }).collect()
+}
+
+/// One pod of each workload of several replicas that has no ready pod on a node that stays.
+fn last_ready<'a>(pass: &Pass<'a>, released: &[Pod<'a>], waiting: &[Pod<'a>], is_new: bool) -> HashSet<PodId> {
+    let mut found = HashMap::new();
+    // The last one stands, so that it is one that has not been released if there is any.
+    for (id, pod) in released.iter().chain(waiting).filter(|(_, pod)| pod.is_ready()) {
+        let Some(workload) = workloads::id(pod) else { continue };
+        let (count, last) = found.entry(workload).or_insert((0, *id));
+        (*count, *last) = (*count + 1, *id);
+    }
+    found.retain(|id, (count, _)| {
+        let about_to_leave = if is_new { *count } else { 0 };
+        pass.workloads.get(*id).is_some_and(|it| it.has_several_replicas() && it.staying <= about_to_leave)
+    });
+    found.into_values().map(|(_, id)| id).collect()
+}
+
+/// The waiting pods that fit even if all of the round land on the same node. Equal pods fit in any order.
+fn batch<'a>(pass: &Pass<'a>, plan: &Plan, released: &[Pod<'a>], waiting: &[Pod<'a>], is_new: bool) -> Vec<PodId> {
+    let snapshot = pass.facts.snapshot;
+    let (hosts, rooms) = destinations(pass, plan, is_new);
+    let mut shapes: HashMap<_, Vec<Pod>> = HashMap::new();
+    for (id, pod) in waiting.iter().filter(|(id, _)| hosts.contains_key(id)) {
+        shapes.entry((Arc::as_ptr(&pod.needs), pod.priority)).or_default().push((*id, pod));
+    }
+    let mut shapes = Vec::from_iter(shapes.into_values());
+    shapes.sort_by_key(|pods| {
+        let (id, pod) = pods[0];
+        (pod.priority >= CRITICAL, Reverse([CPU, MEMORY].map(|name| pod.requests().get(name))), id)
+    });
+
+    let (mut total, mut used) = (Resources::new(), HashSet::new());
+    let mut add_and_check = |pods: &[Pod]| {
+        pods.iter().for_each(|(_, pod)| total += pod.requests());
+        used.extend(pods.iter().filter_map(|(id, _)| hosts.get(id)));
+        used.iter().all(|host| total.fits_in(&rooms[host]))
+    };
+    // One that the drain cannot evict yet must not hold up the others.
+    let is_imminent = |(_, pod): &&Pod| {
+        pod.priority < CRITICAL && !pod.is_protected(pass.now) && snapshot.budgets.refusing(pod).is_empty()
+    };
+    let imminent: Vec<_> = released.iter().filter(is_imminent).copied().collect();
+    add_and_check(&imminent);
+    let fewest = if imminent.is_empty() { shapes.len().div_ceil(SHARE_OF_SHAPES) } else { 0 };
+    let lowest = snapshot.pods.iter().map(|pod| pod.priority).min().unwrap_or_default();
+    let mut are_harmless = true;
+    let round = shapes.iter().enumerate().take_while(|(at, pods)| {
+        are_harmless &= pods[0].1.priority <= lowest;
+        add_and_check(pods) || (*at < fewest && (*at == 0 || are_harmless))
+    });
+    round.flat_map(|(_, pods)| pods.iter().map(|(id, _)| *id)).collect()
+}
+
+/// The planned node of each pod that can run there at once, and what those nodes have free for the planned pods.
+fn destinations(pass: &Pass, plan: &Plan, is_new: bool) -> (HashMap<PodId, HostId>, HashMap<HostId, Resources>) {
+    // The job that begins the drains opens their replacements first.
+    let is_closed = |it: &&Candidate| {
+        upkeep::initialized_at(it).is_none() || (!is_new && it.node.is_some_and(|node| node.is_held()))
+    };
+    let closed: HashSet<_> = pass.candidates.iter().filter(is_closed).map(Candidate::name).collect();
+    let (mut hosts, mut rooms) = (HashMap::new(), HashMap::new());
+    for assignment in
+        plan.assignments.iter().filter(|assignment| assignment.node.is_some() && !closed.contains(assignment.name()))
+    {
+        let Some(host) = pass.simulation.id(assignment.name()) else { continue };
+        let room = rooms.entry(host).or_insert_with(|| pass.simulation.free(host).clone());
+        for (id, pod) in
+            assignment.pods.iter().map(|id| (*id, pass.facts.snapshot.pod(*id))).filter(|(_, pod)| pod.node.is_some())
+        {
+            *room += pod.requests();
+            hosts.insert(id, host);
+        }
+    }
+    (hosts, rooms)
+}

@@ -1,0 +1,147 @@
+//! Keeps each static pool at its `replicas`.
+
+use std::collections::HashSet;
+
+use joiner_core::api::condition::REGISTERED;
+use joiner_core::api::{Event, NodeClaim};
+use joiner_core::labels;
+use joiner_core::resources::NODES;
+
+use super::fleet::Candidate;
+use super::pass::Pass;
+use super::policy::Pool;
+use super::{Action, Blocked, Cause, Reason, Stage, advance, begin, eligibility};
+use crate::{gate, provisioner};
+
+/// The rest follow in later looks, which bounds what a mistyped number buys before anybody can see it.
+const MAX_ADDED: usize = 100;
+
+pub(super) fn scale(pass: &mut Pass) {
+    for pool in pass.pools.values().filter(|pool| pool.is_static() && !pool.object.is_deleting()) {
+        if !pass.settings.gates.static_capacity {
+            let message = "The pool has replicas, but gets no nodes while the stack's StaticCapacity parameter is off";
+            pass.remind(Event::warning(pool.object, "StaticCapacityDisabled", message));
+        } else if !pass.facts.snapshot.doubts.pools.contains(pool.name()) {
+            let candidates = counted(pass, pool);
+            // A drain that is being undone gives its node back.
+            let returning = pass
+                .candidates
+                .iter()
+                .filter(|it| it.is_leaving() && pass.is_taken(it) && it.stored.pool_name() == Some(pool.name()));
+            let missing = replicas(pool).saturating_sub(candidates.len() + returning.count() + unclaimed(pass, pool));
+            grow(pass, pool, missing);
+            // Until a restored claim has found its node, it would pass for one that was never launched.
+            let is_restoring = |it: &&Candidate| {
+                provisioner::awaits_adoption(it.stored) || (!it.claim.is_true(REGISTERED) && it.has_pods_to_move())
+            };
+            if !candidates.iter().any(is_restoring) {
+                shrink(pass, candidates, replicas(pool));
+            }
+        }
+    }
+}
+
+/// The pool's claim for one of its nodes to be replaced by.
+pub(super) fn replacement(pass: &Pass, pool: &Pool) -> Result<NodeClaim, Blocked> {
+    if counted(pass, pool).len() > replicas(pool) {
+        return Err(Cause::Policy.because("Its pool has more nodes than replicas, and shrinks first"));
+    }
+    if let Some(pause) = &pool.pause {
+        return Err(Cause::NodePool.because(format!("Its pool can launch nothing: {pause}")));
+    }
+    let at_limit = || Cause::NoRoom.because("Its pool's limit on nodes leaves no room for a replacement");
+    (headroom(pass, pool) > 0).then(|| joiner_planner::from_template(pool.object)).ok_or_else(at_limit)
+}
+
+/// Whether the candidate's pool would have fewer nodes than replicas once its surplus has gone.
+pub(super) fn is_short(pass: &Pass, candidate: &Candidate) -> bool {
+    let staying = |pool| counted(pass, pool).into_iter().filter(|it| !is_surplus(it)).count();
+    candidate.pool.is_some_and(|pool| pool.is_static() && staying(pool) < replicas(pool))
+}
+
+fn is_surplus(candidate: &Candidate) -> bool {
+    candidate.record.as_ref().is_some_and(|record| record.reason == Reason::Replicas)
+}
+
+/// A negative number makes the pool invalid, and must not empty it.
+fn replicas(pool: &Pool) -> usize {
+    pool.object.spec.replicas.and_then(|replicas| replicas.try_into().ok()).unwrap_or(usize::MAX)
+}
+
+/// A node and its replacement count as one.
+fn counted<'a>(pass: &Pass<'a>, pool: &Pool) -> Vec<&'a Candidate<'a>> {
+    let own = pass.candidates.iter().filter(|candidate| candidate.claim.pool_name() == Some(pool.name()));
+    own.filter(|candidate| !candidate.is_leaving() && !pass.underway.reserves(candidate.name())).collect()
+}
+
+/// The pool's nodes that run on without their claims.
+fn unclaimed(pass: &Pass, pool: &Pool) -> usize {
+    let snapshot = pass.facts.snapshot;
+    let claimed: HashSet<_> = snapshot.claims.iter().filter_map(NodeClaim::provider_id).collect();
+    let own =
+        snapshot.nodes.iter().filter(|node| node.labels.get(labels::NODE_POOL).is_some_and(|it| it == pool.name()));
+    own.filter(|node| {
+        node.provider_id.as_deref().is_some_and(|id| !claimed.contains(id)) && !snapshot.is_leaving(None, Some(node))
+    })
+    .count()
+}
+
+/// Nodes that are leaving count against the limit, as do those that this look adds.
+fn headroom(pass: &Pass, pool: &Pool) -> usize {
+    let limits = &pool.object.spec.limits;
+    if !limits.contains(NODES) {
+        return usize::MAX;
+    }
+    let added = pass.decision.jobs.iter().flat_map(|job| &job.actions).filter_map(|action| match action {
+        Action::CreateClaim(claim) => Some(&**claim),
+        _ => None,
+    });
+    let claims = pass.facts.snapshot.claims.iter().chain(added).filter(|claim| claim.pool_name() == Some(pool.name()));
+    usize::try_from(limits.get(NODES).units()).unwrap_or_default().saturating_sub(claims.count())
+}
+
+fn grow(pass: &mut Pass, pool: &Pool, missing: usize) {
+    let count = missing.min(headroom(pass, pool)).min(MAX_ADDED);
+    if count > 0 && pool.fault.is_none() && pool.pause.is_none() {
+        let create = Action::CreateClaim(joiner_planner::from_template(pool.object).into());
+        pass.job(Stage::Add, Reason::Replicas, &[]).actions = vec![create; count];
+    }
+}
+
+fn shrink<'a>(pass: &mut Pass<'a>, mut candidates: Vec<&'a Candidate<'a>>, replicas: usize) {
+    candidates.retain(|candidate| !is_surplus(candidate));
+    let mut surplus = candidates.len().saturating_sub(replicas);
+    candidates.retain(|candidate| pass.is_free(candidate));
+    let is_protected =
+        |candidate: &Candidate<'a>| eligibility::ask(pass, candidate, Reason::Replicas, None, false).is_err();
+    let rank = |it: &Candidate<'a>| {
+        (
+            it.stored.provider_id().is_some(),
+            is_protected(it),
+            !it.is_empty(),
+            !it.claim.is_true(joiner_core::api::condition::DRIFTED),
+        )
+    };
+    if surplus == 0 {
+        return;
+    }
+    let mut ranked: Vec<_> = candidates.into_iter().map(|candidate| (rank(candidate), candidate)).collect();
+    ranked.sort_by(|(x, a), (y, b)| {
+        x.cmp(y).then(a.cost.total_cmp(&b.cost)).then(a.stored.created().cmp(&b.stored.created()))
+    });
+    for (_, candidate) in ranked {
+        let Some(rest) = surplus.checked_sub(1) else { break };
+        surplus = rest;
+        if let Ok(permit) = gate::check_unregistered(candidate.stored) {
+            let action = advance::hand_to_drain(candidate, Reason::Replicas, permit, pass.now, |_| {});
+            pass.job(Stage::Remove, Reason::Replicas, &[candidate]).actions.push(action);
+        } else if eligibility::may_begin(pass, candidate, Reason::Replicas) {
+            begin::without_room(
+                pass,
+                Reason::Replicas,
+                candidate,
+                Some(&Cause::NoRoom.because("Its pods may have no room")),
+            );
+        }
+    }
+}

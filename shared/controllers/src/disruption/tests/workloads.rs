@@ -1,0 +1,225 @@
+//! What moves leave of a workload.
+
+use joiner_core::keys;
+
+use super::*;
+use crate::simulation::Successors;
+
+const NO_CONSOLIDATION: &str = "spec: {disruption: {consolidateAfter: Never}}";
+
+fn ready(scene: &Scene) -> usize {
+    scene.snapshot.pods.iter().filter(|pod| pod.is_ready()).count()
+}
+
+fn wanting(mut scene: Scene, replicas: usize) -> Scene {
+    scene.snapshot.replicas.insert("default/ReplicaSet/web".into(), replicas);
+    scene
+}
+
+/// Eight replicas, each on a node that has drifted.
+fn eight(pool: &str, successors: Successors) -> Scene {
+    let scene = Scene::new(NO_CONSOLIDATION).edit_pool(pool).nodes(8, "c6a.large");
+    let mut scene =
+        (0..8).fold(scene, |scene, at| scene.pods(1, &format!("n{at}"), "requests: {cpu: 1500m}")).drifted();
+    scene.successors = successors;
+    wanting(scene, 8)
+}
+
+#[test]
+fn a_workload_that_has_not_recovered_stops_the_next_move_and_is_named() {
+    for successors in [Successors::Refused, Successors::NeverReady] {
+        let scene = eight("", successors).run(7200);
+        assert_eq!((ready(&scene), scene.cause("n7")), (7, Cause::Recovering));
+        let decision = scene.decide();
+        assert!(decision.reminders.iter().any(|it| it.message.contains("default/ReplicaSet/web has not recovered")));
+        assert_eq!(decision.blocked_too_long, 7);
+
+        let mut scene = wanting(scene, 7);
+        scene.successors = Successors::Ready;
+        let scene = scene.run(3600);
+        assert!(
+            scene.snapshot.nodes.iter().all(|node| !node.name.starts_with('n'))
+                && scene.snapshot.history.evicted.is_empty()
+        );
+    }
+}
+
+#[test]
+fn an_owner_that_does_not_tell_its_size_has_shrunk_only_if_it_can_make_pods() {
+    let mut scene = eight("", Successors::Refused);
+    scene.snapshot.replicas.clear();
+    let mut scene = scene.run(3 * 3600);
+    assert_eq!((ready(&scene), scene.cause("n7")), (7, Cause::Recovering));
+
+    scene.snapshot.pods[0].created = Some(scene.now);
+    scene.successors = Successors::Ready;
+    assert_eq!(scene.run(3600).totals.evictions, 8);
+}
+
+#[test]
+fn once_two_workloads_have_not_come_back_no_other_loses_its_only_pod() {
+    for successors in [Successors::Refused, Successors::NeverReady, Successors::Ready] {
+        let mut scene = Scene::new(NO_CONSOLIDATION).nodes(8, "c6a.large");
+        for at in 0..8 {
+            let app = format!("app{at}");
+            scene = scene.with(|world| world.bound(&app, 1, &format!("n{at}"), "requests: {cpu: 1500m}"));
+            scene.snapshot.replicas.insert(format!("default/ReplicaSet/{app}"), 1);
+        }
+        scene.successors = successors;
+        let scene = scene.drifted().run(7200);
+        if successors == Successors::Ready {
+            assert_eq!((ready(&scene), scene.totals.evictions), (8, 8));
+        } else {
+            assert_eq!((ready(&scene), scene.cause("n7")), (6, Cause::Recovering));
+            assert!(scene.decide().blocked_too_long >= 6);
+        }
+    }
+}
+
+const TOLERANT: &str = "tolerations: [{operator: Exists}]";
+
+#[test]
+fn pods_that_would_stop_with_their_node_keep_to_their_budget_and_leave_a_replica() {
+    let scene = |here, elsewhere| {
+        let scene = Scene::new(NO_CONSOLIDATION).nodes(2, "c6a.xlarge");
+        scene.pods(here, "n0", TOLERANT).pods(elsewhere, "n1", TOLERANT).patch_node("n1", PROTECTED).drifted()
+    };
+    assert_eq!(scene(2, 0).cause("n0"), Cause::LastReplica);
+    assert_eq!(scene(1, 1).pod_budget(0, "").cause("n0"), Cause::PodDisruptionBudget);
+    assert_eq!(scene(2, 1).pod_budget(1, "").cause("n0"), Cause::PodDisruptionBudget);
+    for allowed in [scene(1, 0), scene(2, 1), scene(2, 1).pod_budget(2, "")] {
+        assert_eq!(allowed.looked().moving(), ["n0"]);
+    }
+}
+
+#[test]
+fn nodes_with_such_pods_of_one_workload_go_one_at_a_time() {
+    let scene = Scene::new(NO_CONSOLIDATION).edit_pool(ANY_NUMBER).nodes(2, "c6a.xlarge");
+    let scene = scene.pods(1, "n0", TOLERANT).pods(1, "n1", TOLERANT).drifted().looked();
+    assert_eq!((scene.moving(), scene.cause("n1")), (vec!["n0"], Cause::WorkloadMoving));
+}
+
+#[test]
+fn a_drain_is_not_undone_under_a_pod_that_it_has_freed_from_its_replica_set() {
+    let paused = |has_successor: bool| {
+        let mut scene = wanting(Scene::new("").node("a", "c6a.xlarge").pods(2, "a", ""), 2);
+        scene.successors = Successors::NeverReady;
+        let mut scene = scene.run(600).with(|world| world.bound("solo", 1, "a", ""));
+        let solo = scene.snapshot.pods.last_mut().unwrap();
+        (solo.has_successor, solo.is_reschedulable) = (has_successor, !has_successor);
+        scene.snapshot.controls.is_paused = true;
+        scene.looked().leaving().len()
+    };
+    assert_eq!([false, true].map(paused), [0, 1]);
+}
+
+#[test]
+fn a_replica_that_was_unready_before_stops_no_move() {
+    let mut scene = eight("", Successors::Ready);
+    scene.snapshot.pods[7].is_unready = true;
+    assert_eq!(scene.settled().totals.evictions, 8);
+}
+
+#[test]
+fn the_last_ready_replica_stays_whatever_the_budget() {
+    for successors in [Successors::Refused, Successors::NeverReady] {
+        assert_eq!(ready(&eight(ANY_NUMBER, successors).run(3600)), 1);
+    }
+}
+
+#[test]
+fn of_two_replicas_on_one_node_the_second_goes_once_the_firsts_successor_is_ready() {
+    let mut scene = wanting(Scene::new("").node("a", "c6a.xlarge").pods(2, "a", ""), 2);
+    scene.successors = Successors::NeverReady;
+    let mut scene = scene.run(600);
+    assert_eq!((scene.totals.evictions, scene.leaving()), (1, vec!["a"]));
+    scene.snapshot.pods.iter_mut().for_each(|pod| pod.is_unready = false);
+    assert_eq!(scene.run(120).totals.evictions, 2);
+}
+
+#[test]
+fn no_move_begins_under_the_only_ready_replica_of_several_and_a_single_one_can_move() {
+    let lone = || Scene::new("").node("a", "c6a.xlarge").pods(1, "a", "");
+    assert_eq!(wanting(lone(), 3).cause("a"), Cause::LastReplica);
+    assert_eq!(wanting(lone(), 1).settled().totals.evictions, 1);
+}
+
+#[test]
+fn a_move_waits_while_another_drains_the_same_workload() {
+    let mut scene =
+        eight("spec: {disruption: {budgets: [{nodes: '1'}]}}", Successors::Ready).looked().after(45).looked();
+    scene = scene.edit_pool(ANY_NUMBER);
+    assert_eq!(scene.cause("n7"), Cause::WorkloadMoving);
+    assert_eq!(scene.after(5).looked().cause("n7"), Cause::WorkloadMoving);
+}
+
+#[test]
+fn pods_that_could_take_each_others_room_go_in_rounds_the_largest_first() {
+    let evicted_in_turn = |mut scene: Scene| {
+        let mut rounds = Vec::new();
+        for _ in 0..60 {
+            let on_old = |scene: &Scene| {
+                Vec::from_iter(
+                    scene
+                        .snapshot
+                        .pods
+                        .iter()
+                        .filter(|it| it.node.as_deref() == Some("a"))
+                        .map(|it| it.name.to_string()),
+                )
+            };
+            let before = on_old(&scene);
+            scene.tick();
+            let gone: Vec<_> = before
+                .into_iter()
+                .filter(|name| !on_old(&scene).contains(name))
+                .map(|name| name[..3].to_owned())
+                .collect();
+            rounds.extend((!gone.is_empty()).then(|| gone.join(" ")));
+        }
+        rounds
+    };
+    let job = "metadata: {ownerReferences: [{apiVersion: batch/v1, kind: Job, name: job, uid: job}]}";
+    let scene = |types: &str| {
+        let only = format!(
+            "spec: {{template: {{spec: {{requirements: [{{key: node.kubernetes.io/instance-type, operator: In, values: [{types}]}}]}}}}}}"
+        );
+        let scene = Scene::new(NO_CONSOLIDATION).node("a", "c6a.2xlarge").edit_pool(&only);
+        let scene = scene.with(|world| world.bound("low", 3, "a", &format!("{job}, requests: {{cpu: 600m}}")));
+        scene.with(|world| world.bound("big", 3, "a", &format!("{job}, requests: {{cpu: 1300m}}")))
+    };
+    assert_eq!(evicted_in_turn(scene("c6a.large")), ["big big big", "low low low"]);
+    assert_eq!(evicted_in_turn(scene("c6a.4xlarge")), ["low low low big big big"]);
+}
+
+#[test]
+fn the_revisions_of_a_deployment_are_one_workload() {
+    let revision = |hash: &str| {
+        let owner = format!("{{apiVersion: apps/v1, kind: ReplicaSet, name: web-{hash}, uid: u}}");
+        format!("labels: {{pod-template-hash: {hash}}}, metadata: {{ownerReferences: [{owner}]}}")
+    };
+    let mut scene =
+        Scene::new("").node("a", "c6a.xlarge").pods(1, "a", &revision("abc")).pods(1, "a", &revision("def"));
+    scene.snapshot.replicas.insert("default/Deployment/web".into(), 2);
+    scene.successors = Successors::Refused;
+    assert_eq!(ready(&scene.run(3600)), 1);
+}
+
+#[test]
+fn a_drain_whose_claim_is_deleted_already_keeps_the_last_ready_replica_too() {
+    let scene = Scene::new(NO_CONSOLIDATION).nodes(2, "c6a.large").pods(2, "n0", "");
+    let mut scene = wanting(scene, 2);
+    let claim = scene.claim("n0");
+    claim.metadata.deletion_timestamp.clone_from(&claim.metadata.creation_timestamp);
+    claim.annotate(keys::DEPARTURE_REASON, "expired");
+    scene.successors = Successors::Refused;
+    assert_eq!(ready(&scene.looked().run(600)), 1);
+}
+
+#[test]
+fn a_drain_that_waits_for_a_successor_in_vain_gives_its_node_back() {
+    let mut scene = wanting(Scene::new("").node("a", "c6a.xlarge").pods(2, "a", ""), 2);
+    scene.successors = Successors::NeverReady;
+    let scene = scene.run(1500);
+    assert_eq!((scene.totals.evictions, scene.tainted(), scene.cause("a")), (1, vec![], Cause::Recovering));
+}

@@ -1,0 +1,205 @@
+//! Whether each workload can spare a pod: it has recovered from its last move, and no other is under way.
+
+use std::collections::{HashMap, HashSet};
+
+use jiff::{SignedDuration, Timestamp};
+use joiner_core::reason::Pace;
+use joiner_core::snapshot::{Evicted, History, PodRecord, Snapshot, WorkloadId};
+
+use super::fleet::Candidate;
+use super::{Blocked, Cause};
+
+/// Only Deployments and StatefulSets tell how many pods they want. Another owner that has made a pod since its move, and
+/// whose pods are all ready, is taken to have been scaled down after this long.
+const TIME_TO_COME_BACK: SignedDuration = SignedDuration::from_mins(15);
+/// One workload that does not come back may be at fault itself. This many point to the cluster.
+const WORKLOADS_DOWN_LIMIT: usize = 2;
+
+#[derive(Default)]
+pub(super) struct Workload<'a> {
+    key: String,
+    wanted: Option<usize>,
+    evicted: Option<Evicted>,
+    /// These leave out the pods that are terminating.
+    pods: usize,
+    bound: usize,
+    ready: usize,
+    newest: Option<Timestamp>,
+    /// The ready pods whose nodes are not leaving.
+    pub staying: usize,
+    /// A node from which a move is evicting its pods, and one from which a move is about to.
+    draining: Option<&'a str>,
+    tainted: Option<&'a str>,
+    /// The one node that may go, of those on which its pods would stop without an eviction.
+    stopping_on: Option<&'a str>,
+}
+
+pub(super) struct Workloads<'a> {
+    all: HashMap<WorkloadId<'a>, Workload<'a>>,
+    tainted_moves: HashSet<&'a str>,
+    /// Those that want pods, and have had none ready since their last move.
+    down: Vec<&'a str>,
+    now: Timestamp,
+}
+
+/// A Job's pods are no replicas of each other, and end by themselves.
+pub(super) fn id(pod: &PodRecord) -> Option<WorkloadId<'_>> {
+    pod.workload().filter(|id| id.kind != "Job" && pod.is_reschedulable && !pod.is_terminating)
+}
+
+/// The workload of each of the candidate's ready pods that a drain does not evict.
+fn stopping_with<'a>(candidate: &Candidate<'a>) -> impl Iterator<Item = WorkloadId<'a>> {
+    candidate
+        .reschedulable()
+        .filter(|(_, pod)| pod.is_ready() && pod.stops_with_its_node())
+        .filter_map(|(_, pod)| id(pod))
+}
+
+impl Workload<'_> {
+    pub fn has_several_replicas(&self) -> bool {
+        self.wanted.unwrap_or(self.pods.max(self.evicted.map_or(0, |it| it.ready))) > 1
+    }
+
+    /// How many pods must be ready for the last move to be over.
+    fn expected(&self, now: Timestamp) -> usize {
+        let Some(Evicted { ready, at }) = self.evicted else { return 0 };
+        let has_made_one = self.newest.is_some_and(|created| created.as_second() >= at.as_second());
+        let has_shrunk = has_made_one && self.ready == self.pods && now.duration_since(at) > TIME_TO_COME_BACK;
+        ready.min(self.wanted.unwrap_or(if has_shrunk { 0 } else { ready }))
+    }
+
+    fn shortfall(&self, now: Timestamp) -> Option<Blocked> {
+        let (key, ready, expected) = (&self.key, self.ready, self.expected(now));
+        let message = || format!("{key} has not recovered from its last move: {ready} of {expected} pods are ready");
+        (ready < expected).then(|| Cause::Recovering.because(message()))
+    }
+}
+
+impl<'a> Workloads<'a> {
+    pub fn of(snapshot: &'a Snapshot, candidates: &'a [Candidate<'a>], now: Timestamp) -> Self {
+        let mut all: HashMap<_, Workload> = HashMap::new();
+        for (id, pod) in snapshot.pods.iter().filter_map(|pod| Some((id(pod)?, pod))) {
+            let workload = all.entry(id).or_insert_with(|| {
+                let key = id.to_string();
+                let (wanted, evicted) =
+                    (snapshot.replicas.get(&key).copied(), snapshot.history.evicted.get(&key).copied());
+                Workload { key, wanted, evicted, ..Workload::default() }
+            });
+            workload.pods += 1;
+            workload.bound += usize::from(pod.node.is_some());
+            workload.ready += usize::from(pod.is_ready());
+            workload.staying = workload.ready;
+            workload.newest = workload.newest.max(pod.created);
+        }
+        for candidate in candidates.iter().filter(|it| it.is_leaving() || it.record.is_some()) {
+            for id in stopping_with(candidate) {
+                all.entry(id).and_modify(|workload| workload.stopping_on = Some(candidate.node_name()));
+            }
+        }
+        let mut tainted_moves = HashSet::new();
+        for candidate in candidates.iter().filter(|it| it.is_leaving() || (it.record.is_some() && it.is_tainted())) {
+            let leaving = candidate.leaving.filter(|it| it.is_started);
+            tainted_moves.extend(candidate.record.as_ref().filter(|_| leaving.is_none()).map(|it| it.id.as_str()));
+            for (_, pod) in candidate.reschedulable().filter(|(_, pod)| pod.is_ready()) {
+                let Some(workload) = id(pod).and_then(|id| all.get_mut(&id)) else { continue };
+                workload.staying -= usize::from(leaving.is_some());
+                match leaving {
+                    // It may stay for as long as its node's grace period.
+                    _ if snapshot.is_pinned(pod, now) => {}
+                    Some(it) if it.reason.rule().pace == Pace::Unlimited => {}
+                    Some(_) => workload.draining = Some(candidate.node_name()),
+                    None => workload.tainted = Some(candidate.node_name()),
+                }
+            }
+        }
+        let moved: HashMap<_, _> = all.values().filter(|it| it.evicted.is_some()).map(|it| (&it.key, it)).collect();
+        let is_down = |key: &&String| match moved.get(key) {
+            Some(workload) => workload.ready == 0 && workload.expected(now) > 0,
+            // One that has no pod at all is known only by the number that it wants.
+            None => snapshot.replicas.get(*key).is_some_and(|wanted| *wanted > 0),
+        };
+        let down = snapshot.history.evicted.keys().filter(is_down).map(String::as_str).collect();
+        Self { all, tainted_moves, down, now }
+    }
+
+    pub fn get(&self, id: WorkloadId<'a>) -> Option<&Workload<'a>> {
+        self.all.get(&id)
+    }
+
+    /// A pod that is not ready serves nobody, and may be the very successor whose node is at fault.
+    fn serving(&self, candidate: &Candidate<'a>) -> impl Iterator<Item = &Workload<'a>> {
+        candidate.reschedulable().filter(|(_, pod)| pod.is_ready()).filter_map(|(_, pod)| self.get(id(pod)?))
+    }
+
+    /// Moves that were tainted together drain together.
+    pub fn obstacle(&self, candidate: &Candidate<'a>) -> Option<Blocked> {
+        let has_its_turn = candidate.record.as_ref().is_some_and(|it| self.tainted_moves.contains(it.id.as_str()));
+        let mut stopping = HashMap::<_, usize>::new();
+        for id in stopping_with(candidate) {
+            let count = stopping.entry(id).or_default();
+            *count += 1;
+            if self.get(id).is_some_and(|it| it.has_several_replicas() && it.ready <= *count) {
+                let message = format!("It runs every ready replica of {id}, and they tolerate the drain's taint");
+                return Some(Cause::LastReplica.because(message));
+            }
+        }
+        let mut moving = None;
+        for workload in self.serving(candidate) {
+            let key = &workload.key;
+            if let Some(blocked) = workload.shortfall(self.now) {
+                return Some(blocked);
+            }
+            if workload.ready == 1 && workload.has_several_replicas() {
+                return Some(Cause::LastReplica.because(format!("It runs the only ready replica of {key}")));
+            }
+            if let Some(down) = self.down.get(..WORKLOADS_DOWN_LIMIT).filter(|_| workload.ready == 1) {
+                let down = down.join(" and ");
+                let message = format!("{down} have no ready pod since their moves, and it runs the only one of {key}");
+                return Some(Cause::Recovering.because(message));
+            }
+            moving =
+                moving.or(workload.draining.or(workload.tainted.filter(|_| !has_its_turn)).map(|node| (key, node)));
+        }
+        moving.map(|(key, node)| Cause::WorkloadMoving.because(format!("{key} is being moved off {node} first")))
+    }
+
+    /// Pods that are not evicted cannot be released one by one, so a workload's nodes with such pods go one at a time.
+    pub fn take_turn(&mut self, candidate: &Candidate<'a>) -> Option<Blocked> {
+        let node = candidate.node_name();
+        let rival =
+            stopping_with(candidate).find_map(|id| Some((id, self.get(id)?.stopping_on.filter(|it| *it != node)?)));
+        for id in stopping_with(candidate).filter(|_| rival.is_none()) {
+            self.all.entry(id).and_modify(|workload| workload.stopping_on = Some(node));
+        }
+        rival.map(|(id, other)| Cause::WorkloadMoving.because(format!("{id} is to be moved off {other} first")))
+    }
+
+    /// A successor that is slow to start would otherwise be evicted for a saving, and have to start over.
+    pub fn obstacle_to_consolidation(&self, candidate: &Candidate<'a>) -> Option<Blocked> {
+        let unready = candidate.reschedulable().filter(|(_, pod)| !pod.is_ready());
+        unready.filter_map(|(_, pod)| self.get(id(pod)?)).find_map(|workload| workload.shortfall(self.now))
+    }
+
+    /// Whether a pod that the drains of that moment have evicted has yet to be followed by one that has a node.
+    pub fn await_scheduling(&self, drains_began: Timestamp) -> bool {
+        let is_short = |it: &Workload, evicted: Evicted| it.bound < evicted.ready.min(it.wanted.unwrap_or(it.pods));
+        self.all
+            .values()
+            .any(|it| it.evicted.is_some_and(|evicted| evicted.at == drains_began && is_short(it, evicted)))
+    }
+
+    /// Notes how many pods each of the candidate's workloads must come back to.
+    pub fn note_drain(&self, candidate: &Candidate<'a>, history: &mut History) {
+        for workload in self.serving(candidate) {
+            let ready = workload.ready.max(workload.expected(self.now));
+            history.evicted.insert(workload.key.clone(), Evicted { ready, at: self.now });
+        }
+    }
+
+    pub fn forget_recovered(&self, history: &mut History) {
+        let is_open = |it: &&Workload| it.ready < it.expected(self.now) || it.draining.or(it.tainted).is_some();
+        let open: HashSet<_> =
+            self.all.values().filter(|it| it.evicted.is_some()).filter(is_open).map(|it| &it.key).collect();
+        history.evicted.retain(|key, _| open.contains(key) || self.down.contains(&key.as_str()));
+    }
+}

@@ -1,0 +1,84 @@
+//! Whether a move saves enough for the pods that it disturbs.
+
+use std::collections::HashMap;
+
+use joiner_core::keys;
+
+use super::fleet::Candidate;
+use super::policy::{Consolidation, Saving};
+use super::{Blocked, Cause};
+
+/// `Balanced` wants a share of the pool's price that is at least this much of the share of its disruption cost.
+const LEAST_BALANCED_SCORE: f64 = 0.5;
+/// Keeps the rounding of a sum from passing for a saving.
+const LEAST_SAVING: f64 = 1e-6;
+
+/// Each pool's price for one unit of its disruption cost.
+pub(super) struct Scale<'a>(HashMap<Option<&'a str>, f64>);
+
+/// The least saving that a move must make, in dollars an hour, and the rule that sets it.
+#[derive(Clone, Copy)]
+pub(super) struct Bar {
+    pub saving: f64,
+    rule: &'static str,
+}
+
+pub(super) fn price(candidates: &[&Candidate]) -> f64 {
+    candidates.iter().filter_map(|candidate| candidate.price).sum()
+}
+
+/// A node counts as one more pod.
+pub(super) fn disturbance(candidates: &[&Candidate]) -> f64 {
+    candidates.iter().map(|candidate| 1.0 + candidate.cost).sum()
+}
+
+fn by_pool<'m, 'a>(
+    candidates: impl Iterator<Item = &'m Candidate<'a>>,
+) -> HashMap<Option<&'a str>, Vec<&'m Candidate<'a>>> {
+    let mut pools: HashMap<_, Vec<_>> = HashMap::new();
+    candidates.for_each(|candidate| pools.entry(candidate.stored.pool_name()).or_default().push(candidate));
+    pools
+}
+
+impl<'a> Scale<'a> {
+    pub fn of(candidates: &[Candidate<'a>]) -> Self {
+        let pools = by_pool(candidates.iter().filter(|candidate| !candidate.is_leaving())).into_iter();
+        Self(pools.map(|(name, own)| (name, price(&own) / disturbance(&own))).collect())
+    }
+
+    /// A move's saving is shared among its pools by the price of their nodes, and each pool must find its share enough.
+    pub fn bar(&self, candidates: &[&Candidate<'a>]) -> Bar {
+        let mut highest = Bar { saving: LEAST_SAVING, rule: keys::MIN_SAVING };
+        for (name, own) in by_pool(candidates.iter().copied()) {
+            let Some(pool) = own[0].pool.filter(|_| price(&own) > 0.0) else { continue };
+            let plain = match pool.min_saving {
+                Saving::Share(share) => share * price(&own),
+                Saving::DollarsAnHour(dollars) => dollars,
+            };
+            let per_pod = pool.min_saving_per_pod * own.iter().map(|candidate| candidate.cost).sum::<f64>();
+            let balanced = self.0.get(&name).filter(|_| pool.consolidation == Consolidation::Balanced);
+            let balanced = balanced.map_or(0.0, |unit| LEAST_BALANCED_SCORE * unit * disturbance(&own));
+            for (share, rule) in
+                [(plain, keys::MIN_SAVING), (per_pod, keys::MIN_SAVING_PER_POD), (balanced, "the Balanced policy")]
+            {
+                let saving = share * price(candidates) / price(&own);
+                if saving > highest.saving {
+                    highest = Bar { saving, rule };
+                }
+            }
+        }
+        highest
+    }
+}
+
+impl Bar {
+    pub fn objection(self, saving: f64) -> Option<Blocked> {
+        let Self { saving: least, rule } = self;
+        let message = match saving {
+            _ if saving >= least => return None,
+            ..LEAST_SAVING => "Can't replace with a cheaper node".into(),
+            _ => format!("A move would save ${saving:.4} an hour, and {rule} asks for ${least:.4}"),
+        };
+        Some(Cause::NoSaving.because(message))
+    }
+}

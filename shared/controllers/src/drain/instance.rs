@@ -1,0 +1,69 @@
+//! Ending the instance, and knowing that it has ended.
+
+use jiff::SignedDuration;
+use joiner_core::api::Event;
+use joiner_core::api::condition::{INSTANCE_TERMINATING, LAUNCHED};
+use joiner_core::launch::{Instance, InstanceState, VISIBLE_WITHIN};
+
+use super::{Facts, Pass};
+use crate::garbage;
+use crate::gate::{self, Cause, Ending, Step};
+
+const EC2_POLL: SignedDuration = SignedDuration::from_secs(5);
+
+/// What EC2 said when asked for the instance.
+#[derive(Clone, Copy, Debug)]
+pub enum Sighting<'a> {
+    NoAnswer,
+    Absent,
+    Listed(&'a Instance),
+}
+
+pub(super) fn is_gone(pass: &Pass, sighting: Sighting) -> bool {
+    match sighting {
+        Sighting::NoAnswer => false,
+        Sighting::Listed(instance) => instance.state == InstanceState::Terminated,
+        Sighting::Absent => {
+            let joined = pass.departure.nodes.iter().filter_map(|node| node.metadata.creation_timestamp.as_ref());
+            let launched = pass.since(LAUNCHED).or(joined.map(|time| time.0).min()).or(pass.departure.began());
+            launched.is_some_and(|launched| pass.now.duration_since(launched) >= VISIBLE_WITHIN)
+        }
+    }
+}
+
+/// Whether its pods have stopped, or are stopping, whatever Joiner does.
+pub(super) fn is_down(pass: &Pass, sighting: Sighting) -> bool {
+    use InstanceState::{ShuttingDown, Stopped, Stopping};
+    is_gone(pass, sighting)
+        || matches!(sighting, Sighting::Listed(it) if matches!(it.state, Stopping | Stopped | ShuttingDown))
+}
+
+/// Returns whether nothing is left to end.
+pub(super) fn end(pass: &mut Pass, facts: &Facts, is_drained: bool) -> bool {
+    let listed = if let Sighting::Listed(instance) = facts.instance { Some(instance) } else { None };
+    // A node names its own provider ID, so without a claim only the tags can vouch for it.
+    let is_ours = pass.claim.is_some() || listed.is_none_or(|it| garbage::is_ours(it, facts.cluster_name));
+    let verdict = gate::check(pass.departure.leaving.reason, Step::End(Ending { may_run_pods: !is_drained, is_ours }));
+    if verdict.as_ref().is_err_and(|blocked| blocked.cause == Cause::Leaving) {
+        return false;
+    }
+    if pass.departure.instance_id().is_none() || is_gone(pass, facts.instance) {
+        return true;
+    }
+    match (listed, verdict) {
+        (Some(instance), Ok(permit)) => {
+            pass.decision.terminate = (!instance.is_ending()).then(|| (instance.id.clone(), permit));
+            pass.reach(INSTANCE_TERMINATING);
+        }
+        (Some(instance), Err(blocked)) => {
+            let message = format!("Instance {} is left running: {}", instance.id, blocked.message);
+            let events = pass.departure.nodes.iter().map(|node| Event::warning(*node, "InstanceKept", &message));
+            pass.decision.events.extend(events);
+            return true;
+        }
+        (None, _) => {}
+    }
+    let asked = pass.since(INSTANCE_TERMINATING).or(pass.departure.began()).unwrap_or(pass.now);
+    pass.poll_around(asked, EC2_POLL);
+    false
+}

@@ -1,0 +1,280 @@
+//! How a node leaves: its pods first, then its volumes, its instance, and last the Node and its NodeClaim.
+//!
+//! Every look starts from the top and stops at the first step that must wait, so nothing is remembered between looks.
+
+mod announce;
+mod decision;
+mod departure;
+mod eviction;
+mod instance;
+mod pods;
+mod replacements;
+mod surge;
+mod volumes;
+
+use decision::Pass;
+use jiff::{SignedDuration, Timestamp};
+use joiner_core::api::condition::{DRAINED, INSTANCE_TERMINATING};
+use joiner_core::api::{NodePool, finalizers, taints};
+use joiner_core::node::is_ready;
+use joiner_core::reason::Reason;
+use joiner_core::records::surge::has_successor;
+use joiner_core::snapshot::Controls;
+use joiner_core::{duration, keys, labels, leaving, pod};
+use k8s_openapi::api::core::v1::{Node, Pod};
+
+use crate::garbage;
+use crate::gate::{self, Cause, Permit, Step};
+
+pub use decision::{Action, Decision, Removal};
+pub use departure::{Departure, departures, termination_failed};
+pub use instance::Sighting;
+pub use replacements::{Replacements, Starting, needs_room};
+pub use surge::{Inquiry, Surges};
+pub use volumes::Volumes;
+
+/// Catches pods that were bound just before the scheduler saw the taint.
+const SHORTEST_DRAIN: SignedDuration = SignedDuration::from_secs(5);
+
+/// What was read about a departure's surroundings. `None` stands for a read that failed or was not made.
+#[derive(Clone, Copy, Debug)]
+pub struct Facts<'a> {
+    pub pods: Option<&'a Pods>,
+    pub volumes: Option<&'a Volumes>,
+    pub surges: Option<&'a Surges>,
+    pub instance: Sighting<'a>,
+    pub starting: &'a Starting<'a>,
+    pub pools: &'a [NodePool],
+    pub controls: Option<Controls>,
+    pub cluster_name: &'a str,
+}
+
+/// Everything that is bound to a departure's nodes.
+#[derive(Clone, Debug, Default)]
+pub struct Pods {
+    pub readable: Vec<Pod>,
+    pub unreadable: usize,
+}
+
+impl Pods {
+    /// Whether the drain has come far enough for [`Facts::volumes`] to matter.
+    pub fn need_volumes(&self, now: Timestamp) -> bool {
+        pods::only_node_services_remain(self, now)
+    }
+
+    fn have_any_to_move(&self) -> bool {
+        self.unreadable > 0 || self.readable.iter().any(|pod| pod::is_reschedulable(pod) && pod::is_evictable(pod))
+    }
+}
+
+/// The next steps for one departure. Take `now` before reading its pods, so that they are no older than it.
+pub fn decide(departure: &Departure, facts: &Facts, now: Timestamp) -> Decision {
+    let mut pass = Pass::new(departure, now);
+    let is_dead = instance::is_gone(&pass, facts.instance) && !departure.nodes.iter().any(|node| is_ready(node));
+    let is_crd_deleting = facts.controls.map(|controls| controls.is_crd_deleting);
+    let (reason, is_started) = (departure.leaving.reason, departure.leaving.is_started);
+    let request = match () {
+        () if is_dead => (Reason::Interrupted, gate::Drain { is_crd_deleting, is_started: true }),
+        // Nothing would come of stopping now.
+        () if departure.is_past_return() => (reason, gate::Drain { is_crd_deleting: Some(false), is_started }),
+        () => (reason, gate::Drain { is_crd_deleting, is_started }),
+    };
+    let permit = match gate::check(request.0, Step::Drain(request.1)) {
+        Ok(permit) => permit,
+        Err(blocked) => {
+            if blocked.cause == Cause::CrdDeleted || (!is_started && departure.is_failed_restore()) {
+                detach(&mut pass);
+            } else if blocked.cause == Cause::Unreadable {
+                pass.poll();
+            }
+            return pass.finish();
+        }
+    };
+    // A move can be undone for as long as its node has pods to evict, and so deletes nothing until then.
+    let is_in_move =
+        departure.claim.is_some_and(|it| it.draining_since().is_some() && it.annotation(keys::PODS_EVICTED).is_none())
+            && !matches!(reason, Reason::Deleted | Reason::Interrupted);
+    let is_reversible =
+        is_in_move && !is_dead && departure.needs_pods() && facts.pods.is_none_or(Pods::have_any_to_move);
+    if is_in_move && !is_reversible {
+        pass.act(Action::AnnotateClaim { key: keys::PODS_EVICTED, value: "true".into() });
+    }
+    if departure.claim.is_some_and(|claim| !claim.is_deleting()) && !is_reversible {
+        if !is_dead {
+            close_nodes(&mut pass, permit);
+        }
+        pass.act(Action::DeleteClaim(permit));
+        pass.poll();
+        return pass.finish();
+    }
+    if is_dead {
+        delete_nodes(&mut pass, permit);
+        release(&mut pass);
+        return pass.finish();
+    }
+    announce::settle(&mut pass);
+    let was_closed = close_nodes(&mut pass, permit);
+    if !is_reversible {
+        delete_nodes(&mut pass, permit);
+    }
+    let is_empty = !departure.needs_pods() || (drain(&mut pass, facts, was_closed) && volumes::wait(&mut pass, facts));
+    if instance::end(&mut pass, facts, is_empty) {
+        release(&mut pass);
+    }
+    pass.finish()
+}
+
+/// Lets a claim go and leaves its node running, for a restored claim to find.
+fn detach(pass: &mut Pass) {
+    let Some(claim) = pass.departure.claim.filter(|claim| claim.is_deleting()) else { return };
+    for &before in &pass.departure.nodes {
+        let mut after = before.clone();
+        reopen(&mut after);
+        garbage::hold(&mut after);
+        // Or Kubernetes would delete the Node with its owner. One that is deleted already keeps that as the cause.
+        if after.metadata.deletion_timestamp.is_none() {
+            after.metadata.owner_references.iter_mut().for_each(|all| all.retain(|owner| owner.kind != "NodeClaim"));
+        }
+        if after != *before {
+            pass.act(Action::DetachNode { before: before.clone().into(), after: after.into() });
+        }
+        pass.decision.events.push(garbage::held_event(before, "Its NodeClaim was deleted with its CRD or its owner"));
+    }
+    if finalizers::has_termination(claim) {
+        pass.act(Action::ReleaseClaim);
+    }
+}
+
+/// When to try again after a failure.
+pub fn retry_at(departure: &Departure, now: Timestamp) -> Option<Timestamp> {
+    let mut pass = Pass::new(departure, now);
+    pass.poll();
+    pass.decision.requeue_at
+}
+
+/// Keeps new pods and load balancers away. Returns whether pods were kept away already.
+pub(crate) fn close(node: &mut Node, _: Permit) -> bool {
+    let labels = node.metadata.labels.get_or_insert_default();
+    labels.entry(labels::EXCLUDE_FROM_LOAD_BALANCERS.into()).or_insert_with(|| "karpenter".into());
+    let (taint, present) = (taints::disrupted(), node.spec.get_or_insert_default().taints.get_or_insert_default());
+    let was_tainted = present.iter().any(|other| taints::same(other, &taint));
+    if !was_tainted {
+        present.retain(|other| other.key != taint.key);
+        present.push(taint);
+    }
+    was_tainted
+}
+
+/// Undoes [`close`].
+pub(crate) fn reopen(node: &mut Node) {
+    if let Some(labels) = node.metadata.labels.as_mut().filter(|labels| leaving::is_closed_for_drain(labels)) {
+        labels.remove(labels::EXCLUDE_FROM_LOAD_BALANCERS);
+    }
+    if let Some(spec) = &mut node.spec {
+        spec.taints.iter_mut().for_each(|all| all.retain(|taint| taint.key != taints::DISRUPTED));
+        spec.taints.take_if(|all| all.is_empty());
+    }
+}
+
+/// Returns whether all were closed already.
+fn close_nodes(pass: &mut Pass, permit: Permit) -> bool {
+    let mut was_closed = true;
+    for &before in &pass.departure.nodes {
+        let mut after = before.clone();
+        was_closed &= close(&mut after, permit);
+        // Without it the Node would vanish when deleted, with its pods still running.
+        if after.metadata.deletion_timestamp.is_none() {
+            finalizers::add_termination(&mut after);
+        }
+        if after != *before {
+            // A spot warning does not wait for a webhook that refuses the taint.
+            let is_optional = pass.departure.leaving.reason == Reason::Interrupted && pass.deadline.is_some();
+            let is_optional = is_optional && finalizers::has_termination(before);
+            pass.act(Action::CloseNode { before: before.clone().into(), after: after.into(), is_optional });
+        }
+    }
+    was_closed
+}
+
+fn delete_nodes(pass: &mut Pass, permit: Permit) {
+    for &node in pass.departure.nodes.iter().filter(|node| node.metadata.deletion_timestamp.is_none()) {
+        pass.act(Action::DeleteNode(node.clone().into(), permit));
+    }
+}
+
+/// Returns whether no pod is left to wait for.
+fn drain(pass: &mut Pass, facts: &Facts, was_closed: bool) -> bool {
+    let waiting_for = pods::remove(pass, facts, was_closed);
+    // `Drained` never turns back, or a pod that comes late would have the node counted twice.
+    if !pass.is_true(DRAINED) {
+        pass.wait_for(DRAINED, "Draining", waiting_for.as_deref().unwrap_or_default());
+    }
+    if let Some(message) = waiting_for {
+        pass.warn_while_it_lasts("FailedDraining", &format!("Failed to drain node, {message}"));
+        return false;
+    }
+    if !was_closed {
+        pass.poll();
+        return false;
+    }
+    let draining = pass.claim.as_ref().and_then(|claim| claim.condition(DRAINED)).filter(|it| !it.is_true());
+    let earliest_end = draining.and_then(|it| it.since()).map(|since| duration::after(since, SHORTEST_DRAIN));
+    if let Some(end) = earliest_end.filter(|end| pass.now < *end) {
+        pass.requeue_at(end);
+        return false;
+    }
+    pass.reach(DRAINED);
+    true
+}
+
+/// Lets the Nodes go, and then the claim.
+fn release(pass: &mut Pass) {
+    // Their versions, as read, are outdated by now.
+    if pass.has_written_a_node() {
+        return pass.poll();
+    }
+    for &node in pass.departure.nodes.iter().filter(|node| finalizers::has_termination(**node)) {
+        let mut marked = node.clone();
+        marked.metadata.annotations.get_or_insert_default().insert(keys::FINALIZED.into(), "true".into());
+        pass.act(Action::ReleaseNode { before: node.clone().into(), marked: marked.into() });
+    }
+    if pass.departure.claim.is_some_and(finalizers::has_termination) {
+        pass.act(Action::ReleaseClaim);
+    }
+}
+
+impl Departure<'_> {
+    /// Whether [`decide`] has a use for [`Facts::pods`].
+    pub fn needs_pods(&self) -> bool {
+        self.leaving.is_started
+            && !self.nodes.is_empty()
+            && !self.claim.is_some_and(|claim| claim.is_true(INSTANCE_TERMINATING))
+    }
+
+    /// Whether a drain has closed and deleted its nodes.
+    fn is_past_return(&self) -> bool {
+        let is_closed = |node: &Node| {
+            node.spec.iter().flat_map(|it| it.taints.iter().flatten()).any(|it| it.key == taints::DISRUPTED)
+        };
+        self.claim.is_some_and(|claim| claim.condition(DRAINED).is_some())
+            && self.nodes.iter().all(|node| node.metadata.deletion_timestamp.is_some() && is_closed(node))
+    }
+
+    fn is_failed_restore(&self) -> bool {
+        self.claim.is_some_and(|claim| self.nodes.iter().any(|node| leaving::is_failed_restore(claim, node)))
+    }
+}
+
+/// The first few names, for an event.
+fn some_of(names: impl IntoIterator<Item = String>) -> String {
+    const MAX_NAMES: usize = 5;
+    let mut names: Vec<_> = names.into_iter().collect();
+    names.sort();
+    match names.len().saturating_sub(MAX_NAMES) {
+        0 => names.join(", "),
+        more => format!("{} and {more} more", names[..MAX_NAMES].join(", ")),
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,121 @@
+//! Starts the successor of a Deployment's only pod before that pod is evicted.
+//!
+//! Without its `pod-template-hash` label the pod no longer counts for its ReplicaSet, which makes another. Services
+//! and PodDisruptionBudgets select by the other labels, so it goes on serving. The Deployment is not written to.
+//!
+//! The ReplicaSet then lets go of the pod, and Argo CD prunes a pod that has an application's label and no owner. So
+//! the same write makes the Deployment a second owner.
+
+use std::collections::{HashMap, HashSet};
+
+use jiff::SignedDuration;
+use joiner_core::records::surge::{Handover, handover, has_successor};
+use joiner_core::{duration, keys, pod};
+use k8s_openapi::api::apps::v1::{Deployment, ReplicaSet};
+use k8s_openapi::api::core::v1::Pod;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference};
+use kube_core::{Resource, ResourceExt};
+
+use super::decision::Pass;
+use super::{Action, Departure};
+
+const TEMPLATE_HASH: &str = "pod-template-hash";
+const LONGEST_WAIT: SignedDuration = SignedDuration::from_mins(5);
+/// Of a handover, after the drain's. The pod may first have waited for a replacement node.
+const LAST_BEGINNING: SignedDuration = SignedDuration::from_mins(10);
+
+/// What has to be read before a pod's fate is known.
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Inquiry {
+    /// This ReplicaSet of the pod's namespace and its Deployment, for [`Surges::add_owners`].
+    Owners { replica_set: String },
+    /// The pods with this label, for [`Surges::add_sibling`].
+    Siblings { selector: String },
+}
+
+/// The answers. ReplicaSets go by their UID.
+#[derive(Clone, Debug, Default)]
+pub struct Surges {
+    /// With their Deployments.
+    single: HashMap<String, OwnerReference>,
+    with_ready_pod: HashSet<String>,
+}
+
+fn controller<'a>(metadata: &'a ObjectMeta, kind: &str) -> Option<&'a OwnerReference> {
+    metadata.owner_references.iter().flatten().find(|owner| owner.controller == Some(true) && owner.kind == kind)
+}
+
+/// A volume may let only one pod have it, so that the successor could never start.
+fn replica_set_of(pod: &Pod) -> Option<&OwnerReference> {
+    let is_free = pod.labels().contains_key(TEMPLATE_HASH) && pod::volume_claims(pod).next().is_none();
+    controller(&pod.metadata, "ReplicaSet").filter(|_| is_free && pod::readiness(pod) == Some(true))
+}
+
+impl Departure<'_> {
+    pub fn surges(&self) -> bool {
+        self.claim.is_some_and(|claim| claim.annotation(keys::SURGE_SINGLE_REPLICAS) == Some("true"))
+    }
+}
+
+impl Surges {
+    pub fn inquiry(pod: &Pod) -> Option<Inquiry> {
+        match handover(pod) {
+            _ if !pod::is_evictable(pod) => None,
+            Some(handover) => {
+                let is_plain = handover.template_hash.bytes().all(|byte| byte.is_ascii_alphanumeric());
+                is_plain.then(|| Inquiry::Siblings { selector: format!("{TEMPLATE_HASH}={}", handover.template_hash) })
+            }
+            None => replica_set_of(pod).map(|owner| Inquiry::Owners { replica_set: owner.name.clone() }),
+        }
+    }
+
+    /// The Deployment that is worth reading too.
+    pub fn deployment_of(set: &ReplicaSet) -> Option<&str> {
+        let is_single = set.spec.as_ref()?.replicas.unwrap_or(1) == 1;
+        controller(&set.metadata, "Deployment").filter(|_| is_single).map(|owner| owner.name.as_str())
+    }
+
+    /// `Recreate` and a surge of zero say that two pods must not run at once.
+    pub fn add_owners(&mut self, set: &ReplicaSet, deployment: &Deployment) {
+        let Some(spec) = &deployment.spec else { return };
+        let strategy = spec.strategy.clone().unwrap_or_default();
+        let surge = strategy.rolling_update.and_then(|it| it.max_surge).map(|it| serde_json::json!(it));
+        let forbids = strategy.type_.as_deref() == Some("Recreate") || surge.is_some_and(|it| it == 0 || it == "0%");
+        if spec.replicas.unwrap_or(1) == 1 && !forbids {
+            self.single.extend(set.uid().zip(deployment.owner_ref(&())));
+        }
+    }
+
+    pub fn add_sibling(&mut self, pod: &Pod) {
+        if pod::is_active(pod) && pod::readiness(pod) == Some(true) && !has_successor(pod) {
+            self.with_ready_pod.extend(controller(&pod.metadata, "ReplicaSet").map(|owner| owner.uid.clone()));
+        }
+    }
+}
+
+/// Whether the pod stays until its successor is ready. `None` stands for answers that could not be read.
+pub(super) fn keeps(pass: &mut Pass, surges: Option<&Surges>, pod: &Pod) -> bool {
+    if !pass.departure.surges() || !pass.departure.nodes.iter().any(|node| super::is_ready(node)) {
+        return false;
+    }
+    // A label that cannot be removed, say for a webhook, must not hold the drain for ever.
+    let may_begin = pass.departure.began().is_some_and(|began| pass.now < duration::after(began, LAST_BEGINNING));
+    let is_within_wait = |since| pass.now < duration::after(since, LONGEST_WAIT);
+    match (handover(pod), replica_set_of(pod), surges) {
+        (Some(handover), _, _) => {
+            is_within_wait(handover.at)
+                && surges.is_none_or(|it| !it.with_ready_pod.contains(&handover.replica_set_uid))
+        }
+        (None, Some(_), None) => may_begin,
+        (None, Some(owner), Some(surges)) if may_begin && surges.single.contains_key(&owner.uid) => {
+            let mut after = pod.clone();
+            after.owner_references_mut().push(surges.single[&owner.uid].clone());
+            let template_hash = after.labels_mut().remove(TEMPLATE_HASH).unwrap_or_default();
+            let handover = Handover { at: pass.now, replica_set_uid: owner.uid.clone(), template_hash };
+            after.annotations_mut().insert(keys::SUCCEEDED.into(), serde_json::json!(handover).to_string());
+            pass.act(Action::HandOver { before: pod.clone().into(), after: after.into() });
+            true
+        }
+        _ => false,
+    }
+}

@@ -1,0 +1,157 @@
+use joiner_core::api::condition::VOLUMES_DETACHED;
+use serde_json::json;
+
+use super::*;
+
+fn uses_volume() -> Value {
+    json!({"spec": {"volumes": [{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}]}})
+}
+
+fn storage_driver() -> Value {
+    json!({"spec": {"volumes": [{"name": "registry", "hostPath": {"path": "/var/lib/kubelet/plugins_registry/"}}]}})
+}
+
+fn with_attachment() -> Scene {
+    let mut scene = Scene::new();
+    let (volumes, source) = (scene.volumes.as_mut().unwrap(), json!({"persistentVolumeName": "pv"}));
+    volumes.add_attachment(from(json!({"spec": {"attacher": "ebs", "nodeName": "node", "source": source}})));
+    volumes
+        .add_claim(from(json!({"metadata": {"namespace": "default", "name": "data"}, "spec": {"volumeName": "pv"}})));
+    scene
+}
+
+#[test]
+fn an_empty_node_is_closed_drained_after_five_seconds_ended_and_released() {
+    let mut scene = Scene::new();
+    scene.look(0);
+    assert_eq!(scene.nodes[0].spec.as_ref().unwrap().taints, Some(vec![taints::disrupted()]));
+    assert_eq!(scene.nodes[0].metadata.labels.as_ref().unwrap()[labels::EXCLUDE_FROM_LOAD_BALANCERS], "karpenter");
+    assert_eq!(scene.look(4), Decision { requeue_at: Some(at(5)), ..Decision::default() });
+    assert_eq!(scene.look(5).terminate.unwrap().0, "i-1");
+    assert!([DRAINED, VOLUMES_DETACHED, INSTANCE_TERMINATING].iter().all(|it| scene.claims[0].is_true(it)));
+    scene.state(InstanceState::ShuttingDown);
+    assert_eq!(scene.look(10), Decision { requeue_at: Some(at(15)), ..Decision::default() });
+    scene.state(InstanceState::Terminated);
+    assert!(matches!(scene.look(15).actions[..], [Action::ReleaseNode { .. }, Action::ReleaseClaim]));
+}
+
+#[test]
+fn deleting_either_object_deletes_the_other() {
+    let mut scene = Scene::new();
+    scene.claims[0].metadata.deletion_timestamp = None;
+    assert!(matches!(scene.look(0).actions[..], [Action::CloseNode { .. }, Action::DeleteClaim(_)]));
+
+    let mut scene = Scene::new();
+    (scene.nodes[0].metadata.deletion_timestamp, scene.nodes[0].metadata.finalizers) = (None, None);
+    assert!(matches!(scene.look(0).actions[..], [Action::CloseNode { .. }, Action::DeleteNode(..), _]));
+    assert!(finalizers::has_termination(&scene.nodes[0]));
+}
+
+#[test]
+fn only_an_unready_node_whose_instance_is_gone_skips_the_drain() {
+    use InstanceState::{ShuttingDown, Stopped, Terminated};
+    let scene = |state, is_ready: bool| {
+        let mut scene = Scene::new().pod("web", []);
+        scene.state(state);
+        scene.nodes[0].status.take_if(|_| !is_ready);
+        scene
+    };
+    assert!(matches!(scene(Terminated, false).look(0).actions[..], [Action::ReleaseNode { .. }, Action::ReleaseClaim]));
+    for (state, is_ready) in [(Terminated, true), (ShuttingDown, false), (Stopped, false)] {
+        assert_eq!(scene(state, is_ready).removes(0), ["evict web"]);
+    }
+}
+
+#[test]
+fn an_instance_is_not_gone_while_ec2_is_silent_or_may_not_know_it_yet() {
+    let is_released = |answer, now| {
+        let mut scene = Scene::new();
+        (scene.instance, scene.nodes[0].status) = (answer, None);
+        scene.look(0);
+        scene.look(now).actions.contains(&Action::ReleaseClaim)
+    };
+    assert!(!is_released(None, 1000));
+    assert!(!is_released(Some(None), 100));
+    assert!(is_released(Some(None), 1000));
+}
+
+#[test]
+fn a_failed_or_partial_read_is_not_an_empty_node() {
+    let partial = Pods { unreadable: 1, ..Pods::default() };
+    for (pods, volumes) in
+        [(None, Some(Volumes::default())), (Some(partial), Some(Volumes::default())), (Some(Pods::default()), None)]
+    {
+        let mut scene = Scene { pods, volumes, ..Scene::new() };
+        assert_eq!([0, 5, 1000].map(|now| scene.look(now).terminate), [None, None, None]);
+    }
+}
+
+#[test]
+fn a_node_without_a_claim_takes_its_instance_along_only_if_the_tags_are_ours() {
+    for (cluster, is_ended) in [("ours", true), ("theirs", false)] {
+        let mut scene = Scene { claims: Vec::new(), ..Scene::new() };
+        let tags = [(tags::EKS_CLUSTER_NAME, cluster), (tags::NODE_POOL, "p"), (tags::NODE_CLASS, "c")];
+        scene.instance.as_mut().unwrap().as_mut().unwrap().tags = tags.map(|(k, v)| (k.into(), v.into())).into();
+        assert_eq!(scene.look(100).terminate, None);
+        let decision = scene.look(101);
+        assert_eq!(decision.terminate.is_some(), is_ended);
+        assert_eq!(matches!(decision.actions[..], [Action::ReleaseNode { .. }]), !is_ended);
+    }
+}
+
+#[test]
+fn a_claim_whose_node_has_vanished_ends_its_instance() {
+    assert!(Scene { nodes: Vec::new(), ..Scene::new() }.look(0).terminate.is_some());
+}
+
+#[test]
+fn several_claims_count_as_none_and_another_providers_node_is_left_alone() {
+    let Scene { mut claims, nodes, .. } = Scene::new();
+    assert!(departures(&[claims[0].clone(), claims[0].clone()], &nodes, &[])[0].claim.is_none());
+    claims[0].spec.node_class_ref.group = "eks.amazonaws.com".into();
+    assert!(departures(&claims, &nodes, &[]).is_empty());
+}
+
+#[test]
+fn an_attachment_keeps_the_instance_until_the_deadline() {
+    let mut scene = with_attachment().deadline(60);
+    assert_eq!([0, 5, 60].map(|now| scene.look(now).terminate), [None, None, None]);
+    assert_eq!(scene.claims[0].condition(VOLUMES_DETACHED).unwrap().reason, "AwaitingVolumeDetachment");
+    assert!(scene.look(61).terminate.is_some());
+    assert!(scene.claims[0].condition(VOLUMES_DETACHED).unwrap().is_false());
+}
+
+#[test]
+fn the_attachment_of_a_pod_that_tolerates_the_taint_does_not_block() {
+    let mut scene = with_attachment().pod("agent", [tolerant(), uses_volume()]);
+    scene.look(0);
+    assert!(scene.look(5).terminate.is_some());
+}
+
+#[test]
+fn a_storage_driver_runs_until_the_other_pods_volumes_have_detached() {
+    let mut scene = with_attachment().pod("csi", [daemon(), storage_driver()]);
+    assert!(scene.removes(0).is_empty());
+    assert_eq!(scene.pod("own", [tolerant(), uses_volume()]).removes(1), ["evict csi"]);
+}
+
+#[test]
+fn a_storage_driver_that_is_still_needed_runs_until_the_deadline_itself() {
+    let with_driver = |scene: Scene| scene.deadline(110).pod("csi", [daemon(), storage_driver()]);
+    for scene in [Scene::new().pod("db", [terminating(110, 29)]), with_attachment()] {
+        let mut scene = with_driver(scene);
+        assert!(scene.removes(90).is_empty() && scene.removes(110).is_empty());
+        assert_eq!(scene.removes(111), ["delete csi in 1"]);
+    }
+    assert_eq!(with_driver(Scene::new().pod("db", [])).removes(81), ["delete db in 29"]);
+    assert_eq!(with_driver(Scene::new()).removes(90), ["delete csi in 20"]);
+}
+
+#[test]
+fn a_refused_termination_is_told_to_node_and_claim_in_words_that_repeat() {
+    let Scene { claims, nodes, .. } = Scene::new();
+    let error = "UnauthorizedOperation: Not allowed. Encoded authorization failure message: x7Qz";
+    let events = termination_failed(claims.first(), &[&nodes[0]], error);
+    assert_eq!(Vec::from_iter(events.iter().filter_map(|it| it.object.name.as_deref())), ["node", "claim"]);
+    assert!(events.iter().all(|it| it.message.ends_with("UnauthorizedOperation: Not allowed.")));
+}

@@ -1,0 +1,98 @@
+//! Room for the pods of a node that is being deleted.
+
+use joiner_core::api::condition::{INITIALIZED, REGISTERED};
+use joiner_core::api::{NodeClaim, NodeClassRef};
+use joiner_core::testing::{NOW, object};
+use joiner_planner::testing::World;
+use serde_json::json;
+
+use crate::drain::Replacements;
+
+const PROTECTED: &str = "metadata: {annotations: {karpenter.sh/do-not-disrupt: 'true'}}";
+
+fn leaving(claim_fields: &str) -> World {
+    let mut world = World::new().node("old", 'a', "8", "");
+    let metadata = json!({"name": "old", "deletionTimestamp": NOW, "finalizers": ["karpenter.sh/termination"]});
+    let status = json!({"providerID": "aws:///us-east-1a/i-old", "nodeName": "old"});
+    let mut claim: NodeClaim = object(json!({"metadata": metadata, "status": status}), claim_fields);
+    claim.spec.node_class_ref = NodeClassRef::ec2("default");
+    claim.set_true(REGISTERED, NOW);
+    world.snapshot.claims.push(claim);
+    world
+}
+
+fn with_budgets(mut world: World, budgets: &[&str]) -> World {
+    for fields in budgets {
+        let budget = json!({"spec": {"selector": {"matchLabels": {"app": "web"}}}});
+        world.snapshot.budgets.add(object(budget, &format!("spec: {{{fields}}}")));
+    }
+    world.bound("web", 1, "old", "")
+}
+
+/// The claims named by the record that the plan would write, if it would write one.
+fn awaited(world: &World, claim_names: &[Option<String>]) -> Option<Vec<String>> {
+    let (_, record) = Replacements::changed_by(&world.plan(), &world.snapshot, claim_names).pop()?;
+    Some(record.claim_names().map(Into::into).collect())
+}
+
+#[test]
+fn pods_that_nothing_can_evict_get_room_only_under_a_deadline() {
+    for (fields, nodes) in [("", 0), ("spec: {terminationGracePeriod: 1m}", 1)] {
+        assert_eq!(leaving(fields).bound("web", 1, "old", PROTECTED).buys().len(), nodes);
+        let overlapping = ["maxUnavailable: 1", "minAvailable: 0"];
+        for budgets in [&["maxUnavailable: 0"][..], &["maxUnavailable: 0%"], &["minAvailable: 100%"], &overlapping] {
+            assert_eq!(with_budgets(leaving(fields), budgets).buys().len(), nodes, "{budgets:?}");
+        }
+    }
+    assert_eq!(with_budgets(leaving(""), &["minAvailable: 1"]).buys().len(), 1);
+}
+
+#[test]
+fn a_replacement_is_launched_once_and_recorded_once() {
+    let world = leaving("").bound("web", 3, "old", "");
+    assert_eq!(awaited(&world, &[None]), None);
+    let (_, record) = Replacements::changed_by(&world.plan(), &world.snapshot, &[Some("claim-1".into())]).remove(0);
+    let mut world = world.launched(&[]);
+    assert_eq!(awaited(&world, &[]).unwrap(), ["claim-1"]);
+    world.snapshot.claims[0].metadata.annotations =
+        Some(object(record.to_patch()["metadata"]["annotations"].take(), ""));
+    assert_eq!((awaited(&world, &[]), world.buys()), (None, vec![]));
+
+    world.snapshot.pods.iter_mut().for_each(|pod| (pod.is_terminating, pod.is_reschedulable) = (true, false));
+    assert!(world.pods("web", 3, "").buys().is_empty());
+}
+
+#[test]
+fn a_pod_that_has_room_or_that_no_node_could_hold_waits_for_nothing() {
+    let mut world = leaving("").bound("web", 1, "old", "").launched(&[REGISTERED, INITIALIZED]);
+    world = world.node("claim-1", 'a', "2", "").bound("huge", 1, "old", "requests: {cpu: '999'}");
+    assert_eq!(awaited(&world, &[]), Some(vec![]));
+}
+
+#[test]
+fn a_node_that_lost_its_claim_is_replaced_only_once_its_drain_begins() {
+    let owner = "ownerReferences: [{apiVersion: karpenter.sh/v1, kind: NodeClaim, name: lost, uid: lost}]";
+    for (labels, nodes) in [("", 0), ("node.kubernetes.io/exclude-from-external-load-balancers: karpenter", 1)] {
+        let lost = format!("metadata: {{deletionTimestamp: '{NOW}', {owner}, labels: {{{labels}}}}}");
+        let world = World::new().node("old", 'a', "8", &lost);
+        assert_eq!(world.bound("web", 1, "old", "").buys().len(), nodes);
+    }
+}
+
+#[test]
+fn the_deadline_of_a_node_without_a_claim_gets_its_protected_pods_room() {
+    let deadline = format!("karpenter.sh/nodeclaim-termination-timestamp: '{NOW}'");
+    for (annotations, nodes) in [("", 0), (deadline.as_str(), 1)] {
+        let fields = format!("metadata: {{deletionTimestamp: '{NOW}', annotations: {{{annotations}}}}}");
+        assert_eq!(World::new().node("old", 'a', "8", &fields).bound("web", 1, "old", PROTECTED).buys().len(), nodes);
+    }
+}
+
+#[test]
+fn a_pod_that_stays_on_a_leaving_node_still_counts_in_its_zone() {
+    let term = "{topologyKey: topology.kubernetes.io/zone, labelSelector: {matchLabels: {app: db}}}";
+    let apart = format!("affinity: {{podAntiAffinity: {{requiredDuringSchedulingIgnoredDuringExecution: [{term}]}}}}");
+    let plan = leaving("").bound("db", 1, "old", PROTECTED).pods("web", 1, &apart).plan();
+    assert!(plan.assignments.is_empty());
+    assert_eq!(plan.nodes[0].zone, "us-east-1b");
+}

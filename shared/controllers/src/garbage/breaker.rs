@@ -1,0 +1,76 @@
+//! Refusing to believe that much of the cluster has leaked at once.
+
+use jiff::Timestamp;
+use joiner_core::api::Event;
+use joiner_core::keys::{self, COLLECT};
+use joiner_core::snapshot::{Labels, NodeRecord};
+use k8s_openapi::api::core::v1::Node;
+use kube_core::ResourceExt;
+
+const HELD: &str = "held";
+const A_FEW: usize = 3;
+
+/// More machines without a claim than leaks would explain.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Excess {
+    pub unclaimed: usize,
+    pub total: usize,
+}
+
+impl Excess {
+    /// A launch can leak an instance, so a few of those are no sign of lost claims.
+    pub(super) fn of_instances(unclaimed: usize, total: usize) -> Option<Self> {
+        (unclaimed > A_FEW && unclaimed * 5 > total).then_some(Self { unclaimed, total })
+    }
+
+    /// A node that has registered had a claim once, so hardly any is a leak.
+    pub(super) fn of_nodes(unclaimed: usize, total: usize) -> Option<Self> {
+        (unclaimed > A_FEW || (unclaimed > 1 && unclaimed * 5 > total)).then_some(Self { unclaimed, total })
+    }
+}
+
+pub(crate) fn held_event(node: &Node, cause: &str) -> Event {
+    Event::warning(node, "GarbageCollectionHalted", held_message(cause))
+}
+
+pub(crate) fn held_message(cause: &str) -> String {
+    format!("{cause}, so it is left running. Restore its claim, or annotate it with {COLLECT}=true to have it replaced")
+}
+
+/// The node stays until it is released or has a claim again, however the cluster changes.
+pub(crate) fn hold(node: &mut Node) {
+    node.annotations_mut().insert(keys::UNCLAIMED.into(), HELD.into());
+}
+
+pub(super) fn note_unclaimed(node: &mut Node, now: Timestamp) {
+    node.annotations_mut().insert(keys::UNCLAIMED.into(), format!("{now:.0}"));
+}
+
+pub(super) fn forget(node: &mut Node) {
+    node.annotations_mut().remove(keys::UNCLAIMED);
+}
+
+pub(super) fn is_noted(node: &Node) -> bool {
+    node.annotations().contains_key(keys::UNCLAIMED)
+}
+
+pub(super) fn unclaimed_since(node: &Node) -> Option<Timestamp> {
+    node.annotations().get(keys::UNCLAIMED)?.parse().ok()
+}
+
+/// A time that cannot be read holds it too.
+pub(super) fn is_held(annotations: &Labels) -> bool {
+    annotations.get(keys::UNCLAIMED).is_some_and(|value| value.parse::<Timestamp>().is_err())
+}
+
+pub(crate) fn is_released(annotations: &Labels) -> bool {
+    annotations.get(keys::COLLECT).is_some_and(|value| value.trim().eq_ignore_ascii_case("true"))
+}
+
+pub(crate) fn is_noted_as_unclaimed(node: &NodeRecord) -> bool {
+    node.annotations.contains_key(keys::UNCLAIMED)
+}
+
+pub(crate) fn is_held_by_breaker(node: &NodeRecord) -> bool {
+    is_held(&node.annotations) && !is_released(&node.annotations)
+}

@@ -1,0 +1,108 @@
+//! What the installer does about what a cluster already has.
+
+mod aws_auth;
+mod rights;
+
+use std::collections::BTreeMap;
+
+use joiner_core::api::{EC2NodeClass, Family};
+use joiner_core::keys;
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+
+pub use aws_auth::aws_auth_objection;
+pub use rights::{OptionalRights, SURGE_BINDING, needs_surge, surge_binding};
+
+/// Selects the Deployment that Karpenter's chart makes.
+pub const KARPENTER_SELECTOR: &str = "app.kubernetes.io/name=karpenter";
+/// Karpenter's CRDs bring it, also when they are applied over Joiner's.
+const GENERATOR_ANNOTATION: &str = "controller-gen.kubebuilder.io/version";
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum CrdStep {
+    Apply,
+    /// It is somebody else's.
+    Leave,
+    /// It is somebody else's, and Joiner cannot work with it.
+    Refuse(String),
+}
+
+pub fn crd_step(wanted: &CustomResourceDefinition, existing: Option<&CustomResourceDefinition>) -> CrdStep {
+    let Some(existing) = existing else { return CrdStep::Apply };
+    let name = existing.metadata.name.as_deref().unwrap_or_default();
+    if existing.metadata.deletion_timestamp.is_some() {
+        return CrdStep::Refuse(format!("the CRD {name} is being deleted; deploy again once it is gone"));
+    }
+    let has = |key| existing.metadata.annotations.as_ref().is_some_and(|all| all.contains_key(key));
+    if has(keys::INSTALLED) && !has(GENERATOR_ANNOTATION) {
+        return CrdStep::Apply;
+    }
+    let is_served = |version: &str| existing.spec.versions.iter().any(|it| it.served && it.name == version);
+    match wanted.spec.versions.iter().find(|version| !is_served(&version.name)) {
+        None => CrdStep::Leave,
+        Some(version) => CrdStep::Refuse(format!(
+            "the cluster's CRD {name} does not serve {}; upgrade Karpenter and its CRDs first",
+            version.name
+        )),
+    }
+}
+
+/// The type of an access entry for nodes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum NodeEntry {
+    Linux,
+    Windows,
+}
+
+impl NodeEntry {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Linux => "EC2_LINUX",
+            Self::Windows => "EC2_WINDOWS",
+        }
+    }
+
+    /// An entry's type is fixed and others may rely on it, so one of another type is only reported.
+    pub fn warning(self, role_arn: &str, existing_type: &str) -> Option<String> {
+        let wanted = self.name();
+        (existing_type != wanted).then(|| {
+            format!("{role_arn} has an access entry of type {existing_type}, and its nodes need one of type {wanted}.")
+        })
+    }
+}
+
+/// Why the role must get no entry of this type. One would override `aws-auth`, and so cut off running Windows nodes.
+pub fn objection(entry: NodeEntry, role_arn: &str, classes: &[EC2NodeClass]) -> Option<String> {
+    let has_role = |class: &&EC2NodeClass| class.spec.role.as_deref().is_some_and(|role| is_same_role(role, role_arn));
+    let class = classes.iter().filter(has_role).find(|class| entry == NodeEntry::Linux && is_windows(class))?.name();
+    Some(format!("{role_arn} got no entry, since the Windows class {class} uses it: list it in WindowsNodeRoleArns."))
+}
+
+/// Names the roles that node classes use and that the functions may not, or may perhaps not, pass to EC2.
+pub fn unlisted_role_warnings(classes: &[EC2NodeClass], role_arns: &[&str]) -> Vec<String> {
+    let mut warnings = BTreeMap::new();
+    for class in classes {
+        let (name, list) = (class.name(), if is_windows(class) { "WindowsNodeRoleArns" } else { "NodeRoleArns" });
+        let (subject, remedy) = match (class.spec.role.as_deref(), class.spec.instance_profile.as_deref()) {
+            (Some(role), _) if role_arns.iter().any(|arn| is_same_role(arn, role)) => continue,
+            (Some(role), _) => (format!("role {role}"), "add its ARN to"),
+            (None, Some(profile)) => (format!("instance profile {profile}"), "see that its role is in"),
+            (None, None) => continue,
+        };
+        let warning = format!("EC2NodeClass {name} uses the {subject}: {remedy} {list}.");
+        warnings.entry(subject).or_insert(warning);
+    }
+    warnings.into_values().collect()
+}
+
+/// Each is a name or an ARN. IAM's names ignore case and paths.
+fn is_same_role(one: &str, other: &str) -> bool {
+    let [one, other] = [one, other].map(|role| role.rsplit('/').next().unwrap_or_default());
+    one.eq_ignore_ascii_case(other)
+}
+
+fn is_windows(class: &EC2NodeClass) -> bool {
+    Family::of(&class.spec).is_windows()
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,50 @@
+//! What EC2 is about to do to a node, and what Joiner does about it.
+
+mod decision;
+mod failed_check;
+mod maintenance;
+mod message;
+mod policy;
+mod status;
+mod unclaimed;
+
+pub use decision::{Decision, Departure, decide};
+pub use failed_check::FailedCheck;
+pub(crate) use maintenance::{Maintenance, Scheduled};
+pub use message::{Malformed, Notification, parse, redelivery_delay};
+pub use policy::Policy;
+pub use status::{InstanceStatus, ScheduledEvent, Survey, is_reserved};
+pub use unclaimed::{Unclaimed, decide_unclaimed};
+
+use jiff::Timestamp;
+use joiner_core::records::interruption::Kind;
+
+/// One thing that is learnt about an instance.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Finding {
+    /// The instance is going, or is at risk.
+    Threat { kind: Kind, deadline: Option<Timestamp> },
+    /// AWS Health's word on one event. Without a start, the event is over or was called off.
+    Maintenance { event: String, starts_at: Option<Timestamp>, reported_at: Timestamp, is_reboot: bool },
+    /// The status check that the instance fails, if any.
+    StatusCheck(Option<FailedCheck>),
+    /// All the events that EC2 now lists for the instance.
+    Schedule(Vec<ScheduledEvent>),
+    /// The instance has left its reservation, and runs on.
+    BecameOnDemand,
+}
+
+impl Finding {
+    /// Whether the instance ends at a known time, whatever Joiner does.
+    pub fn has_deadline(&self) -> bool {
+        matches!(self, Self::Threat { deadline: Some(_), .. })
+    }
+
+    /// Whether the NodePool has a say. A two-minute warning does not wait for the pools to be read.
+    pub fn needs_policy(&self) -> bool {
+        !matches!(self, Self::Threat { kind, .. } if *kind != Kind::RebalanceRecommendation)
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,20 @@
+//! Every decision that Joiner makes: a view and a time in, effects out. It does no I/O, reads no clock and has no async
+//! code.
+
+pub mod backoff;
+pub mod disruption;
+pub mod drain;
+#[cfg(test)]
+mod fuzz;
+pub mod garbage;
+pub mod gate;
+pub mod handover;
+pub mod install;
+pub mod interruption;
+pub mod lifecycle;
+pub mod node_pool;
+pub mod provisioner;
+#[cfg(any(test, feature = "testing"))]
+pub mod simulation;
+pub mod steering;
+pub mod wake;

@@ -1,0 +1,48 @@
+//! Ending the instance of a deleted claim that never registered.
+
+use jiff::Timestamp;
+use joiner_core::api::NodeClaim;
+use joiner_core::api::condition::{INSTANCE_TERMINATING, LAUNCHED, REGISTERED};
+use joiner_core::api::finalizers::has_termination;
+use joiner_core::launch::{self, Instance, InstanceState, VISIBLE_WITHIN};
+use joiner_core::{duration, labels};
+
+use super::{Action, Pass, is_marked, reason};
+
+pub(super) fn is_due(claim: &NodeClaim) -> bool {
+    claim.is_deleting() && has_termination(claim) && !claim.is_true(REGISTERED)
+}
+
+pub(super) fn finalize(pass: &mut Pass, instances: Option<&[Instance]>) {
+    // The node was opened to pods, and the claim deleted before it could say so. That node needs a drain.
+    if let Some(node) = pass.nodes.iter().find(|node| is_marked(node, labels::REGISTERED)) {
+        pass.claim.status.node_name = node.metadata.name.clone();
+        return pass.reach(REGISTERED, reason::REGISTERED);
+    }
+    let Some(instances) = instances else { return pass.poll_ec2() };
+    let known_id = pass.claim.instance_id();
+    let ours: Vec<_> = instances.iter().filter(|instance| known_id.is_none_or(|id| id == instance.id)).collect();
+
+    if ours.iter().any(|instance| instance.state != InstanceState::Terminated) {
+        let running: Vec<_> = ours.iter().filter(|one| !one.is_ending()).map(|one| one.id.clone()).collect();
+        if !running.is_empty() {
+            pass.step(Action::TerminateInstances(running), reason::NEVER_REGISTERED);
+        }
+        pass.reach(INSTANCE_TERMINATING, reason::NEVER_REGISTERED);
+        return pass.poll_ec2();
+    }
+    // A claim has one instance at most, so one that has ended settles it. An empty answer settles nothing yet.
+    if ours.is_empty() && may_appear_until(&pass.claim).is_some_and(|until| pass.now < until) {
+        return pass.poll_ec2();
+    }
+    pass.step(Action::RemoveFinalizer, reason::FINALIZED);
+}
+
+fn may_appear_until(claim: &NodeClaim) -> Option<Timestamp> {
+    if claim.provider_id().is_none() {
+        return launch::in_doubt_until(claim);
+    }
+    let launched = claim.condition(LAUNCHED).filter(|launched| launched.is_true()).and_then(|it| it.since());
+    let launched = launched.or(claim.metadata.deletion_timestamp.as_ref().map(|time| time.0))?;
+    Some(duration::after(launched, VISIBLE_WITHIN))
+}

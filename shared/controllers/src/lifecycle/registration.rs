@@ -1,0 +1,83 @@
+//! Pairing a new node with its claim.
+
+use joiner_core::api::condition::REGISTERED;
+use joiner_core::api::{ConditionStatus, NodeClaim, finalizers, taints};
+use joiner_core::node::is_ready;
+use joiner_core::records::hold;
+use joiner_core::records::planned_shapes::has_record;
+use joiner_core::{keys, labels};
+use k8s_openapi::api::core::v1::Node;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
+use kube_core::{Resource, ResourceExt};
+
+use super::{NodeFacts, Outcome, Pass, is_marked, reason};
+
+pub(super) fn register(pass: &mut Pass, facts: &NodeFacts, steers: bool) {
+    let node = match pass.nodes.as_slice() {
+        // A node that is being deleted can take no finalizer.
+        [node] if node.metadata.deletion_timestamp.is_none() || is_marked(node, labels::REGISTERED) => node.clone(),
+        [] | [_] => {
+            let message = "the instance has not joined the cluster";
+            return pass.wait_for(REGISTERED, ConditionStatus::Unknown, "NodeNotFound", message);
+        }
+        several => {
+            let names: Vec<_> = several.iter().map(ResourceExt::name_any).collect();
+            let message = format!("the nodes {} have the same provider ID", names.join(", "));
+            return pass.wait_for(REGISTERED, ConditionStatus::False, "MultipleNodesFound", &message);
+        }
+    };
+    // With the label, an earlier pass wrote the node and was cut short before it wrote the claim.
+    if !is_marked(&node, labels::REGISTERED) && !has_unregistered_taint(&node) {
+        let (name, taint) = (node.name_any(), taints::display(&taints::unregistered()));
+        let message = format!("Node {name} joined without the taint {taint}, so pods could land on it too early");
+        pass.warn("UnregisteredTaintMissing", message);
+    }
+    if node.metadata.deletion_timestamp.is_none() {
+        let mut changed = registered(node.clone(), &pass.claim);
+        // Only with the label: a node that has it may have been opened already.
+        if steers && has_record(&pass.claim) && !is_marked(&node, labels::REGISTERED) && is_unused(&node, facts) {
+            hold::place(&mut changed, pass.now);
+        }
+        pass.update_node(changed, reason::REGISTERING);
+    }
+    pass.claim.status.node_name = node.metadata.name;
+    pass.reach(REGISTERED, reason::REGISTERED);
+    pass.decision.outcome = Some(Outcome::Registered);
+}
+
+/// Without the taint, a ready node may be getting pods at this moment. With it, only of those that tolerate everything.
+fn is_unused(node: &Node, facts: &NodeFacts) -> bool {
+    !facts.runs_workload() && (has_unregistered_taint(node) || (facts.pods.is_some() && !is_ready(node)))
+}
+
+fn has_unregistered_taint(node: &Node) -> bool {
+    node.spec.iter().flat_map(|spec| spec.taints.iter().flatten()).any(|taint| taint.key == taints::UNREGISTERED)
+}
+
+fn registered(mut node: Node, claim: &NodeClaim) -> Node {
+    finalizers::add_termination(&mut node);
+    if let Some(owner) = claim.owner_ref(&())
+        && !node.owner_references().iter().any(|present| present.uid == owner.uid)
+    {
+        node.owner_references_mut().push(OwnerReference { block_owner_deletion: Some(true), ..owner });
+    }
+    node.labels_mut().extend(claim.labels().clone());
+    node.labels_mut().insert(labels::REGISTERED.into(), "true".into());
+    for (key, value) in claim.annotations().iter().filter(|(key, _)| !key.starts_with(keys::PREFIX)) {
+        node.annotations_mut().insert(key.clone(), value.clone());
+    }
+
+    // Startup taints come from the user data alone. One that is missing here may have been removed already, by an
+    // agent that will not remove it a second time.
+    let wanted = if is_marked(&node, labels::DO_NOT_SYNC_TAINTS) { &[][..] } else { &claim.spec.taints };
+    let spec = node.spec.get_or_insert_default();
+    let mut present = spec.taints.take().unwrap_or_default();
+    present.retain(|taint| taint.key != taints::UNREGISTERED);
+    for taint in wanted {
+        if !present.iter().any(|other| taints::same(other, taint)) {
+            present.push(taint.clone());
+        }
+    }
+    spec.taints = Some(present).filter(|taints| !taints.is_empty());
+    node
+}

@@ -1,0 +1,182 @@
+//! Finding the instance of a claim that may have one and does not say so: it was restored from a backup, or made for
+//! an instance that had lost its claim, or Karpenter had not finished launching it.
+//!
+//! Karpenter remembers a launch only in memory until the claim has it, and tags the instance with its claim much later.
+//! So an instance that it did not record is known only by its pool, its class, its age and what it is.
+
+use std::collections::HashSet;
+
+use jiff::{SignedDuration, Timestamp};
+use joiner_core::api::annotations::{NODE_POOL_HASH_VERSION, TAGGED};
+use joiner_core::api::condition::{AWAITING_RECONCILIATION, LAUNCHED};
+use joiner_core::api::{ConditionStatus, EC2NodeClass, NodeClaim, tags};
+use joiner_core::catalog::{CapacityType, InstanceType, Offering};
+use joiner_core::keys;
+use joiner_core::launch::Blueprint;
+use joiner_core::launch::FleetZone;
+use joiner_core::launch::assemble;
+use joiner_core::launch::{ClusterDetails, Instance, InstanceState, LaunchRecord, Launched, Market};
+use joiner_core::records::placement_group::PlacementGroup;
+use joiner_core::requirements::Requirements;
+
+use crate::gate::{self, Permit};
+
+/// How far EC2's clock may be behind the API server's.
+const CLOCK_SKEW: SignedDuration = SignedDuration::from_secs(5);
+/// EC2 may not yet list the instance of a younger claim, so finding none proves nothing.
+const LISTING_LAG: SignedDuration = SignedDuration::from_mins(1);
+
+/// A class, and the types that it can launch.
+type Stock<'a> = (&'a EC2NodeClass, Vec<InstanceType>);
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Adoption<'a> {
+    pub before: &'a NodeClaim,
+    /// With an instance, store the metadata first. Without one, store the status first: the claim is then launched.
+    pub after: NodeClaim,
+    /// Set where the claim is to be deleted instead, since the instance that it once had is gone.
+    pub obsolete: Option<Permit>,
+}
+
+/// Whether Joiner has yet to look for the claim's instance. Until then it is not launched or timed out.
+pub fn awaits_adoption(claim: &NodeClaim) -> bool {
+    let is_karpenters = is_karpenters(claim) && claim.annotation(keys::LAUNCH).is_none();
+    claim.is_managed()
+        && !claim.is_deleting()
+        && claim.provider_id().is_none()
+        && (is_karpenters || had_instance(claim))
+}
+
+fn is_karpenters(claim: &NodeClaim) -> bool {
+    claim.annotation(NODE_POOL_HASH_VERSION).is_some_and(|version| version.starts_with('v'))
+}
+
+/// Whether its annotations show a launch that has ended, although its status does not.
+fn had_instance(claim: &NodeClaim) -> bool {
+    let has = |key| claim.annotation(key).is_some();
+    has(keys::UNCLAIMED_INSTANCE)
+        || has(TAGGED)
+        || (has(keys::PRICE_PER_HOUR) && !has(keys::LAUNCH) && !is_karpenters(claim))
+}
+
+/// Whether its tags and age allow that the instance was launched for the claim.
+pub(crate) fn may_be_for(instance: &Instance, claim: &NodeClaim) -> bool {
+    if had_instance(claim) {
+        let is_named = instance.tags.get(tags::NODE_CLAIM).is_some_and(|name| name == claim.name());
+        return !instance.is_ending()
+            && claim.annotation(keys::UNCLAIMED_INSTANCE).map_or(is_named, |id| id == instance.id);
+    }
+    let tag = |key| instance.tags.get(key).map(String::as_str);
+    let ages = instance.launched_at.zip(claim.created());
+    tag(tags::NODE_CLAIM).is_none()
+        && tag(tags::NODE_POOL) == claim.pool_name()
+        && tag(tags::NODE_CLASS) == Some(&claim.spec.node_class_ref.name)
+        && ages.is_some_and(|(launched, made)| made.duration_since(launched) <= CLOCK_SKEW)
+        && matches!(instance.state, InstanceState::Pending | InstanceState::Running)
+}
+
+/// Gives each waiting claim at most one of the cluster's instances, and no instance twice. `recorded` are the IDs on
+/// all claims. A claim that is left out waits for a later look. Only the holder of the planner's lease may store this.
+pub fn adopt<'a>(
+    waiting: &[&'a NodeClaim],
+    instances: &[Instance],
+    recorded: &HashSet<&str>,
+    classes: &[Stock],
+    cluster: &ClusterDetails,
+    now: Timestamp,
+) -> Vec<Adoption<'a>> {
+    let free: Vec<_> = instances.iter().filter(|instance| !recorded.contains(instance.id.as_str())).collect();
+    let (restored, waiting): (Vec<_>, Vec<_>) = waiting.iter().copied().partition(|claim| had_instance(claim));
+    let choices = |claim: &'a NodeClaim| {
+        let class = classes.iter().find(|(class, _)| class.name() == claim.spec.node_class_ref.name);
+        let mut near: Vec<_> = free.iter().filter(|instance| may_be_for(instance, claim)).collect();
+        near.sort_by_key(|instance| (instance.launched_at, &instance.id));
+        let launches = near.into_iter().filter_map(|instance| as_launch(instance, claim, class?, cluster));
+        (claim, launches.collect::<Vec<_>>())
+    };
+    // Without its placement group's label, an adopted node would count as drifted.
+    let is_unresolved = |claim: &NodeClaim| {
+        let mut own = classes.iter().filter(|(class, _)| class.name() == claim.spec.node_class_ref.name);
+        own.any(|(class, _)| class.spec.placement_group_selector.is_some() && PlacementGroup::of(class).is_none())
+    };
+    let mut all: Vec<_> = waiting.into_iter().filter(|claim| !is_unresolved(claim)).map(choices).collect();
+    // The choosiest first, or another could take its only instance.
+    all.sort_by_key(|(claim, launches)| (launches.len(), claim.created(), claim.name()));
+
+    let mut taken = HashSet::new();
+    let adoption = |(before, launches): (&'a NodeClaim, Vec<Launched>)| {
+        let mut after = before.clone();
+        // Its timeouts start again, since for some of its life nobody was working on it.
+        after.status.conditions.clear();
+        match launches.into_iter().find(|launched| taken.insert(launched.instance_id.clone())) {
+            Some(launched) => {
+                launched.write_metadata(&mut after);
+                launched.write_status(&mut after, now);
+            }
+            None if before.created().is_some_and(|made| now.duration_since(made) < LISTING_LAG) => return None,
+            None => {
+                after.set_condition(LAUNCHED, ConditionStatus::Unknown, AWAITING_RECONCILIATION, "", now);
+                LaunchRecord::of(before).iter().for_each(|first| first.write_to(&mut after));
+            }
+        }
+        Some(Adoption { before, after, obsolete: None })
+    };
+    let restored = restored.into_iter().map(|claim| restore(claim, &free, classes, now));
+    restored.chain(all.into_iter().filter_map(adoption)).collect()
+}
+
+/// Such a claim is never launched. It needs no class, since its pool and class may be restored after it.
+fn restore<'a>(before: &'a NodeClaim, free: &[&Instance], classes: &[Stock], now: Timestamp) -> Adoption<'a> {
+    let mut after = before.clone();
+    let Some(instance) = free.iter().find(|instance| may_be_for(instance, before)) else {
+        return Adoption { before, after, obsolete: gate::check_unregistered(before).ok() };
+    };
+    let mut types =
+        classes.iter().filter(|(class, _)| class.name() == before.spec.node_class_ref.name).flat_map(|it| &it.1);
+    if let Some(kind) = types.find(|kind| *kind.name == *instance.instance_type) {
+        (after.status.capacity, after.status.allocatable) =
+            (kind.capacity.without_zeros(), kind.allocatable.without_zeros());
+    }
+    after.status.provider_id = Some(instance.provider_id());
+    after.status.image_id = Some(instance.image_id.clone());
+    after.set_true(LAUNCHED, now);
+    Adoption { before, after, obsolete: None }
+}
+
+/// The launch as Joiner would have recorded it, if the instance is one that the claim asks for.
+fn as_launch(instance: &Instance, claim: &NodeClaim, stock: &Stock, cluster: &ClusterDetails) -> Option<Launched> {
+    let (class, types) = stock;
+    let mut requirements = Requirements::from_specs(&claim.spec.requirements).ok()?;
+    // Karpenter stores a launch's labels a moment before its instance.
+    requirements.add_all(&Requirements::from_labels(claim.metadata.labels.iter().flatten()));
+    let requirements = &requirements;
+    let kind = types.iter().find(|kind| *kind.name == *instance.instance_type)?;
+    let offering = offering_of(instance, kind, requirements)?;
+    if !kind.is_compatible(requirements) || !claim.spec.resources.requests.fits_in(&kind.capacity) {
+        return None;
+    }
+    let zone = FleetZone {
+        name: instance.zone.clone(),
+        id: offering.zone_id.as_deref().map(Into::into),
+        subnet: instance.placement.subnet.clone().unwrap_or_default(),
+    };
+    let blueprint = Blueprint { cluster, class, claim, requirements, market: Market::of(offering) };
+    let only = InstanceType { offerings: vec![offering.clone()], ..kind.clone() };
+    let mut order = assemble(&blueprint, &[only], vec![zone], false).ok()?.order;
+    order.request.templates.iter_mut().for_each(|template| template.image.clone_from(&instance.image_id));
+    order.annotations.retain(|key, _| claim.annotation(key).is_none());
+    Launched::new(&order, &instance.into(), types).ok()
+}
+
+/// EC2 also puts ordinary instances into open reservations, so one in a reservation may have been bought on demand.
+fn offering_of<'a>(instance: &Instance, kind: &'a InstanceType, wanted: &Requirements) -> Option<&'a Offering> {
+    let bought_as = |offering: &&Offering| match &offering.reservation {
+        Some(reservation) => instance.placement.reservation.as_ref() == Some(&reservation.id),
+        None => instance.placement.is_spot == (offering.capacity_type == CapacityType::Spot),
+    };
+    let here = kind.offerings.iter().filter(|it| *it.zone == *instance.zone && it.is_compatible(wanted));
+    here.filter(bought_as).max_by_key(|offering| offering.reservation.is_some())
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,186 @@
+//! Whether to plan now, or to wait for more pods, which are cheaper to place together.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use jiff::{SignedDuration, Timestamp};
+use joiner_core::api::NodeClaim;
+use joiner_core::config::BatchWindow;
+use joiner_core::{duration, labels, pod};
+use k8s_openapi::api::core::v1::Pod;
+
+use super::owners::{OwnerId, Owners};
+use super::stand_ins::MAX_STAND_INS;
+
+/// A stamp this far in the future comes from a skewed clock.
+const SKEW: SignedDuration = SignedDuration::from_millis(1500);
+/// A pod that has gone untried for longer may have no scheduler at all.
+const SCHEDULER_LAG: SignedDuration = SignedDuration::from_secs(60);
+/// So many owners with new pods at once mean that a large manifest is being applied, whose later objects nothing
+/// announces.
+const MANY_OWNERS: usize = 8;
+
+/// The unbound pods, as far as they tell whether more are coming.
+#[derive(Clone, Debug, Default)]
+pub struct Arrivals {
+    /// Pods without an owner are under `None`.
+    families: BTreeMap<Option<OwnerId>, Family>,
+    pub claims: KnownClaims,
+    window: BatchWindow,
+}
+
+/// The claims that were there when the pods were counted.
+#[derive(Clone, Debug, Default)]
+pub struct KnownClaims {
+    names: BTreeSet<String>,
+    newest: Option<Timestamp>,
+}
+
+impl KnownClaims {
+    pub fn add(&mut self, claim: &NodeClaim) {
+        if claim.is_managed() {
+            self.names.insert(claim.name().to_owned());
+            self.newest = self.newest.max(claim.metadata.creation_timestamp.as_ref().map(|time| time.0));
+        }
+    }
+
+    /// Whether a plan has been made since, which starts another wait.
+    pub fn lack_any_of(&self, claims: &[NodeClaim]) -> bool {
+        claims.iter().any(|claim| claim.is_managed() && !self.names.contains(claim.name()))
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+struct Family {
+    /// When each pending pod was found to fit nowhere.
+    pending: Vec<Timestamp>,
+    /// When each pod that the scheduler has yet to try was made.
+    untried: Vec<Timestamp>,
+    has_volumes: bool,
+    /// Whether its pods must be spread over zones.
+    is_spread: bool,
+}
+
+impl Arrivals {
+    pub fn new(window: BatchWindow) -> Self {
+        Self { window, ..Self::default() }
+    }
+
+    pub fn add_pod(&mut self, pod: &Pod) {
+        let metadata = &pod.metadata;
+        let mut conditions = pod.status.iter().flat_map(|status| status.conditions.iter().flatten());
+        let verdict = conditions.find(|it| it.type_ == "PodScheduled");
+        let is_untried = verdict.is_none() && !pod::is_scheduled(pod) && pod::is_reschedulable(pod);
+        if !is_untried && !pod::is_provisionable(pod) {
+            return;
+        }
+        let since = verdict.and_then(|it| it.last_transition_time.as_ref()).or(metadata.creation_timestamp.as_ref());
+        let namespace = metadata.namespace.as_deref().unwrap_or("default");
+        let owner = metadata.owner_references.iter().flatten().max_by_key(|owner| owner.controller == Some(true));
+        let family = self.families.entry(owner.map(|it| OwnerId::new(namespace, &it.kind, &it.name))).or_default();
+        let mut spreads = pod.spec.iter().flat_map(|spec| spec.topology_spread_constraints.iter().flatten());
+        family.is_spread |=
+            spreads.any(|it| it.when_unsatisfiable != "ScheduleAnyway" && it.topology_key != labels::HOSTNAME);
+        family.has_volumes |= pod::volume_claims(pod).next().is_some();
+        let times = if is_untried { &mut family.untried } else { &mut family.pending };
+        times.push(since.map(|time| time.0).unwrap_or_default());
+    }
+
+    pub fn pending_pods(&self) -> usize {
+        self.families.values().map(|family| family.pending.len()).sum()
+    }
+
+    /// The owners that [`Self::wait_until`] asks about. It also wants the Deployments of their namespaces.
+    pub fn owners_to_read(&self, now: Timestamp) -> Vec<OwnerId> {
+        OwnerId::newest(self.arriving(now).filter_map(|(id, family)| Some((family.pending.iter().max(), id?))))
+    }
+
+    /// When to plan at the latest, unless a look before then finds that all pods have come. `None` means now.
+    pub fn wait_until(&self, owners: &Owners, now: Timestamp) -> Option<Timestamp> {
+        let ((first, last), window) = (self.burst(now)?, self.window);
+        let last_plan = self.claims.newest.filter(|time| *time >= first && !is_skewed(*time, now));
+        let start = last_plan.unwrap_or(first);
+        // Spread pods cannot be steered, and far fewer are left over when one plan has made all their nodes.
+        let mut spread = self.families.values().filter(|family| family.is_spread).flat_map(|family| &family.pending);
+        let has_spread_pods = spread.any(|time| *time >= first);
+        let bound_of_large = |between_plans| match last_plan {
+            _ if has_spread_pods => window.between_plans(),
+            Some(_) => between_plans,
+            None => window.longest,
+        };
+        let (end, bound) = if self.awaits_deployments(owners) {
+            (duration::after(last, window.stall()), bound_of_large(window.between_plans()))
+        } else if self.arriving(now).count() >= MANY_OWNERS {
+            (duration::after(last, window.lull()), bound_of_large(window.longest * 2))
+        } else if self.awaits_scheduler(now) || self.awaits_siblings(owners, now) {
+            (duration::after(last, window.stall()), window.longest)
+        } else if window.always_waits() {
+            (duration::after(last, window.quiet()), window.longest)
+        } else {
+            (self.end_of_uncounted(owners, now)?, window.longest)
+        };
+        Some(end.min(duration::after(start, bound))).filter(|end| *end > now)
+    }
+
+    /// The first and last moment of the latest run of pending pods, so that a pod that has long fitted nowhere does
+    /// not use up the bound.
+    fn burst(&self, now: Timestamp) -> Option<(Timestamp, Timestamp)> {
+        let times = self.families.values().flat_map(|family| &family.pending).copied();
+        let mut times: Vec<_> = times.filter(|time| !is_skewed(*time, now)).collect();
+        times.sort_unstable();
+        // Longer than the gap that ends a wait, or a look that came late could find a new run each time.
+        let run = times.chunk_by(|a, b| b.duration_since(*a) < self.window.stall() * 2).next_back()?;
+        Some((*run.first()?, *run.last()?))
+    }
+
+    fn arriving(&self, now: Timestamp) -> impl Iterator<Item = (Option<&OwnerId>, &Family)> {
+        let families = self.families.iter().map(|(id, family)| (id.as_ref(), family));
+        families.filter(move |(_, family)| family.pending.iter().any(|time| is_within(self.window.stall(), *time, now)))
+    }
+
+    /// A Deployment with a pending pod is spoken for by its ReplicaSet, which it names after itself.
+    fn awaits_deployments(&self, owners: &Owners) -> bool {
+        let begun = self.families.iter().filter(|(_, family)| !family.pending.is_empty());
+        let sets = begun.filter_map(|(id, _)| id.as_ref()).filter(|id| id.kind == "ReplicaSet");
+        let begun: BTreeSet<_> = sets.filter_map(|id| Some((&id.namespace, id.name.rsplit_once('-')?.0))).collect();
+        owners.growing.iter().any(|id| !begun.contains(&(&id.namespace, id.name.as_str())))
+    }
+
+    /// An untried pod with a pending sibling is planned as it is.
+    fn awaits_scheduler(&self, now: Timestamp) -> bool {
+        let strangers = self.families.iter().filter(|(id, family)| id.is_none() || family.pending.is_empty());
+        strangers.flat_map(|(_, family)| &family.untried).any(|time| is_within(SCHEDULER_LAG, *time, now))
+    }
+
+    /// Pods that will get stand-ins need no waiting for.
+    fn awaits_siblings(&self, owners: &Owners, now: Timestamp) -> bool {
+        self.arriving(now).any(|(id, family)| {
+            let Some((id, replicas)) = id.and_then(|id| owners.replicas.get_key_value(id)) else { return false };
+            let made = replicas.reported.max(family.pending.len() + family.untried.len());
+            let may_stand_in = !family.has_volumes && owners.without_quota.contains(&id.namespace);
+            replicas.wanted.saturating_sub(made) > if may_stand_in { MAX_STAND_INS } else { 0 }
+        })
+    }
+
+    /// Without a count, the only sign of more pods is that two have just come.
+    fn end_of_uncounted(&self, owners: &Owners, now: Timestamp) -> Option<Timestamp> {
+        let uncounted = self.arriving(now).filter(|(id, _)| id.is_none_or(|id| !owners.replicas.contains_key(id)));
+        let times = uncounted.flat_map(|(_, family)| family.pending.iter().chain(&family.untried)).copied();
+        let mut times: Vec<_> = times.filter(|time| !is_skewed(*time, now)).collect();
+        times.sort_unstable();
+        let [previous, last] = *times.last_chunk()?;
+        let quiet = self.window.quiet();
+        (last.duration_since(previous) <= quiet).then(|| duration::after(last, quiet))
+    }
+}
+
+/// Waiting would not age such a stamp.
+fn is_skewed(time: Timestamp, now: Timestamp) -> bool {
+    time.duration_since(now) >= SKEW
+}
+
+pub(super) fn is_within(span: SignedDuration, time: Timestamp, now: Timestamp) -> bool {
+    !is_skewed(time, now) && now.duration_since(time) < span
+}
+
+#[cfg(test)]
+mod tests;

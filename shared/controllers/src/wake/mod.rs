@@ -1,0 +1,18 @@
+//! When a function is woken, and how soon it acts.
+
+mod batch;
+mod chain;
+mod interest;
+mod owners;
+mod pace;
+mod stand_ins;
+
+pub use batch::{Arrivals, KnownClaims};
+pub use chain::Chain;
+pub use interest::{Interest, Watched};
+pub use owners::{OwnerId, Owners, Replicas};
+pub use pace::Pace;
+pub use stand_ins::StandIns;
+
+#[cfg(test)]
+mod tests;

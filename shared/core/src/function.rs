@@ -1,0 +1,36 @@
+//! Joiner's Lambda functions.
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Function {
+    Watcher,
+    Provisioner,
+    Lifecycle,
+    Housekeeping,
+    Termination,
+    Interruption,
+    Disruption,
+}
+
+impl Function {
+    pub const ALL: [Self; 7] = [
+        Self::Watcher,
+        Self::Provisioner,
+        Self::Lifecycle,
+        Self::Interruption,
+        Self::Termination,
+        Self::Disruption,
+        Self::Housekeeping,
+    ];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Watcher => "watcher",
+            Self::Provisioner => "provisioner",
+            Self::Lifecycle => "lifecycle",
+            Self::Housekeeping => "housekeeping",
+            Self::Termination => "termination",
+            Self::Interruption => "interruption",
+            Self::Disruption => "disruption",
+        }
+    }
+}

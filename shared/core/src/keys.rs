@@ -1,0 +1,111 @@
+//! Every annotation, taint and tag of Joiner's own. Those that it shares with Karpenter are in [`crate::api`].
+//!
+//! Each comment starts with the type of the value. A name in backticks is a JSON record in [`crate::records`].
+
+/// Annotations under it are not copied from a claim to its node.
+pub const PREFIX: &str = "joiner/";
+
+// Set by users on a NodePool.
+
+/// Anything but `false`: no pod is evicted by choice.
+pub const PAUSED: &str = "joiner/paused";
+/// Flag: expiry keeps to the budgets for drift.
+pub const EXPIRY_RESPECTS_BUDGETS: &str = "joiner/expiry-respects-budgets";
+/// Flag: a spot rebalance recommendation drains the node.
+pub const DRAIN_ON_REBALANCE: &str = "joiner/drain-on-rebalance";
+/// Duration: how long before scheduled maintenance the node is replaced.
+pub const MAINTENANCE_LEAD_TIME: &str = "joiner/maintenance-lead-time";
+/// The least that consolidation must save.
+pub const MIN_SAVING: &str = "joiner/min-saving";
+/// The same for each pod that it evicts.
+pub const MIN_SAVING_PER_POD: &str = "joiner/min-saving-per-pod";
+/// Dollars an hour: what each node costs besides its instance, such as licences and disks.
+pub const NODE_OVERHEAD_PRICE: &str = "joiner/node-overhead-price";
+/// Whether a node may end before its replacement starts.
+pub const TERMINATE_FIRST: &str = "joiner/terminate-first";
+/// Flag: a drain starts the successor of a Deployment's only pod first. Copied to each claim that Joiner removes.
+pub const SURGE_SINGLE_REPLICAS: &str = "joiner/surge-single-replicas";
+
+// Set by users on other objects.
+
+/// Flag, on the claim of a deleted pool: its node goes though its pods have no room.
+pub const FORCE_DELETE: &str = "joiner/force-delete";
+/// Flag, on a Node without a claim: it may go although garbage collection is halted.
+pub const COLLECT: &str = "joiner/collect";
+
+// On a NodeClaim.
+
+/// `<shape key>=<count>`, separated by commas: the pods that it was planned for.
+pub const PLANNED_SHAPES: &str = "joiner/planned-shapes";
+/// Time: when its planner's lease was about to end.
+pub const CREATE_BY: &str = "joiner/create-by";
+/// `Launch`: the attempt that is under way.
+pub const LAUNCH: &str = "joiner/launch";
+/// Dollars an hour: the instance's price at launch.
+pub const PRICE_PER_HOUR: &str = "joiner/price-per-hour";
+/// `namespace/name`, separated by commas: the DaemonSets that its node was initialised without.
+pub const MISSING_DAEMON_SETS: &str = "joiner/missing-daemonsets";
+/// `namespace/name`: one of those, whose pod has come and found its room taken.
+pub const DAEMON_SET_WITHOUT_ROOM: &str = "joiner/daemonset-without-room";
+/// Names, separated by commas: the extended resources that its node has through dynamic resource allocation.
+pub const DRA_RESOURCES: &str = "joiner/dra-resources";
+/// Hash of its node's pods as last seen, for `consolidateAfter`.
+pub const PODS_DIGEST: &str = "joiner/pods-digest";
+/// `Maintenance`: what AWS has scheduled for the instance.
+pub const SCHEDULED_MAINTENANCE: &str = "joiner/scheduled-maintenance";
+/// `<kind>,<since>`: the EC2 status check that the instance fails.
+pub const FAILED_STATUS_CHECK: &str = "joiner/failed-status-check";
+/// Instance ID: the instance that garbage collection made the claim for.
+pub const UNCLAIMED_INSTANCE: &str = "joiner/unclaimed-instance";
+/// `Move`: the move that it is in.
+pub const MOVE: &str = "joiner/move";
+/// `FailedMove`: why its last move was undone, and until when none is tried.
+pub const MOVE_FAILED: &str = "joiner/move-failed";
+/// A reason or an interruption's kind: why its node is leaving.
+pub const DEPARTURE_REASON: &str = "joiner/departure-reason";
+/// Time: when a move began to drain its node. The claim is deleted afterwards, so the move can still be undone.
+pub const DRAINING_SINCE: &str = "joiner/draining-since";
+/// Flag: that drain has evicted the pods, so the deletions which follow are its own and no user's.
+pub const PODS_EVICTED: &str = "joiner/pods-evicted";
+/// `Replacements`: the starting nodes that its pods wait for.
+pub const REPLACEMENTS: &str = "joiner/replacements";
+
+// On a Node.
+
+/// Time: the new node is kept for its planned pods until then at the latest.
+pub const HELD_UNTIL: &str = "joiner/held-until";
+/// Taint of such a node. While it is there, a cordon on the node is somebody else's.
+pub const HELD_TAINT: &str = "joiner/held";
+/// Time: when the node was opened to all pods.
+pub const OPENED_AT: &str = "joiner/opened-at";
+/// Time since when it has had no claim, or `held` while garbage collection is halted.
+pub const UNCLAIMED: &str = "joiner/unclaimed";
+/// Flag: its termination has been counted.
+pub const FINALIZED: &str = "joiner/finalized";
+/// Taint that stored nodes may have. Joiner only removes it.
+pub const KEPT_FREE_TAINT: &str = "joiner/kept-free-until";
+
+// On a NodePool.
+
+/// `RegistrationOutcomes`: whether its last few nodes joined.
+pub const REGISTRATION_OUTCOMES: &str = "joiner/registration-outcomes";
+/// `PoolBackoff`: its nodes that never joined.
+pub const NODES_NOT_JOINING: &str = "joiner/nodes-not-joining";
+/// `PoolBackoff`: its nodes that joined, and that their pods could not use.
+pub const PODS_NOT_LANDING: &str = "joiner/pods-not-landing";
+
+// On an EC2NodeClass, whose status has no field for them in Karpenter's CRD.
+
+/// `PlacementGroup`: the one that its selector found.
+pub const PLACEMENT_GROUP: &str = "joiner/placement-group";
+/// `Revision`: its last spec that resolved.
+pub const LAST_RESOLVED: &str = "joiner/last-resolved";
+
+// Elsewhere.
+
+/// `Surge`, on a pod: when a drain freed it from its ReplicaSet.
+pub const SUCCEEDED: &str = "joiner/succeeded";
+/// Flag, on a CRD: the installer made it, and so may upgrade it.
+pub const INSTALLED: &str = "joiner/installed";
+/// EC2 tag: tells the instance's claim from an earlier one of the same name.
+pub const CLAIM_UID_TAG: &str = "joiner/nodeclaim-uid";

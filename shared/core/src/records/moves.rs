@@ -1,0 +1,172 @@
+//! The record of a move, which each of its claims bears from its beginning.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+
+use jiff::{SignedDuration, Timestamp};
+use serde::{Deserialize, Serialize};
+
+use crate::api::NodeClaim;
+use crate::api::annotations::TERMINATION_TIMESTAMP;
+use crate::api::condition::DRAINED;
+use crate::keys;
+use crate::reason::Reason;
+use crate::records::planned_shapes::Counts;
+
+pub const VERSION: u32 = 1;
+/// Successors are expected until this long after the drain's end,
+const LANDING_TIME: SignedDuration = SignedDuration::from_secs(10);
+/// and no longer than this after its start.
+const LONGEST_EXPECTED: SignedDuration = SignedDuration::from_mins(15);
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct MoveRecord {
+    pub version: u32,
+    pub id: String,
+    pub reason: Reason,
+    pub began: Timestamp,
+    /// When the move is undone if a replacement is still not initialised.
+    pub deadline: Timestamp,
+    /// How many claims bear the record, or 0 once the move is being undone.
+    pub claims: usize,
+    /// Named before they are created.
+    pub replacements: Vec<String>,
+    /// Where this claim's own pods go, by the name of the claim or else the node.
+    #[serde(rename = "seats")]
+    pub assignments: BTreeMap<String, Counts>,
+    /// Whether its pods must have room before the drain. Those of a node that ends first need not.
+    pub needs_room: bool,
+    /// Dollars an hour, for the whole move.
+    pub saving: f64,
+    /// `None` until the first round of evictions has been chosen.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub deferred: Option<Deferred>,
+}
+
+/// The pods that a drain must not evict yet, as `namespace/name`.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Deferred {
+    pub last_ready: BTreeSet<String>,
+    /// These wait until the successors of an earlier round have their nodes.
+    pub later: BTreeSet<String>,
+}
+
+impl Deferred {
+    pub fn of(claim: &NodeClaim) -> Option<Self> {
+        MoveRecord::of(claim)?.deferred
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.last_ready.is_empty() && self.later.is_empty()
+    }
+
+    pub fn contains(&self, pod: &str) -> bool {
+        self.last_ready.contains(pod) || self.later.contains(pod)
+    }
+}
+
+impl MoveRecord {
+    /// One that cannot be read, or is a later release's, comes back as a move that can only be undone.
+    pub fn of(claim: &NodeClaim) -> Option<Self> {
+        let read = serde_json::from_str(claim.annotation(keys::MOVE)?).ok();
+        Some(read.filter(|record: &Self| record.version == VERSION).unwrap_or_default())
+    }
+
+    /// For a drain that began with no move.
+    pub fn for_drain(claim: &NodeClaim, reason: Reason) -> Self {
+        Self { version: VERSION, id: claim.name().into(), reason, claims: 1, needs_room: true, ..Self::default() }
+    }
+
+    pub fn write_to(&self, claim: &mut NodeClaim) {
+        claim.annotate(keys::MOVE, serde_json::json!(self).to_string());
+    }
+}
+
+/// Whether its pods go without room, by a user's word or because the gate let its move begin without.
+pub fn is_forced(claim: &NodeClaim) -> bool {
+    let ends_first = |record: MoveRecord| record.claims > 0 && !record.needs_room && record.replacements.is_empty();
+    let is_annotated =
+        claim.annotation(keys::FORCE_DELETE).is_some_and(|value| value.trim().eq_ignore_ascii_case("true"));
+    (claim.is_deleting() && is_annotated) || MoveRecord::of(claim).is_some_and(ends_first)
+}
+
+/// Removes all that a move has written in the claim's annotations, and the drain's condition.
+pub fn forget_move(claim: &mut NodeClaim) {
+    if claim.draining_since().is_some() {
+        claim.remove_annotation(TERMINATION_TIMESTAMP);
+        claim.remove_condition(DRAINED);
+    }
+    [keys::MOVE, keys::DRAINING_SINCE, keys::PODS_EVICTED, keys::DEPARTURE_REASON, keys::SURGE_SINGLE_REPLICAS]
+        .iter()
+        .for_each(|it| claim.remove_annotation(it));
+    claim.remove_annotation(keys::REPLACEMENTS);
+}
+
+/// When the claim's drain began. That of a deleted pool may have been deleted before its move.
+fn committed_at(claim: &NodeClaim, record: &MoveRecord) -> Option<Timestamp> {
+    claim.draining_since().or(claim.leaving_since().filter(|_| !began_after_deletion(claim, record)))
+}
+
+pub fn began_after_deletion(claim: &NodeClaim, record: &MoveRecord) -> bool {
+    let deleted = claim.metadata.deletion_timestamp.as_ref();
+    record.reason == Reason::PoolDeleted || deleted.is_some_and(|time| time.0 < record.began)
+}
+
+/// Whether the claim is in a move that has been neither committed nor undone.
+pub fn is_moving(claim: &NodeClaim) -> bool {
+    MoveRecord::of(claim).is_some_and(|record| committed_at(claim, &record).is_none())
+}
+
+/// What the moves under way mean for other nodes, which go by their claim's name if they have one.
+#[derive(Debug, Default)]
+pub struct Underway {
+    reserved: HashSet<String>,
+    influxes: HashMap<String, Influx>,
+}
+
+/// The successors that drains are sending to one node.
+#[derive(Debug)]
+pub struct Influx {
+    pub since: Timestamp,
+    pub pods: Counts,
+}
+
+impl Underway {
+    pub fn among(claims: &[NodeClaim], now: Timestamp) -> Self {
+        let (mut underway, mut released) = (Self::default(), HashSet::new());
+        for (claim, record) in claims.iter().filter_map(|claim| Some((claim, MoveRecord::of(claim)?))) {
+            let Some(deleted) = committed_at(claim, &record) else {
+                underway.reserved.extend(record.replacements);
+                continue;
+            };
+            released.extend(record.replacements);
+            let drained = claim.condition(DRAINED).filter(|it| it.is_true()).and_then(|it| it.since());
+            if now.duration_since(deleted) < LONGEST_EXPECTED
+                && drained.is_none_or(|drained| now.duration_since(drained) < LANDING_TIME)
+            {
+                record.assignments.into_iter().for_each(|(name, pods)| underway.expect(name, deleted, pods));
+            }
+        }
+        underway.reserved.retain(|name| !released.contains(name));
+        underway
+    }
+
+    fn expect(&mut self, name: String, since: Timestamp, pods: Counts) {
+        let influx = self.influxes.entry(name).or_insert(Influx { since, pods: Counts::new() });
+        influx.since = influx.since.min(since);
+        for (key, count) in pods {
+            let total = influx.pods.entry(key).or_default();
+            *total = total.saturating_add(count);
+        }
+    }
+
+    /// Whether it is a replacement, whose room is kept for pods that have yet to be evicted.
+    pub fn reserves(&self, name: &str) -> bool {
+        self.reserved.contains(name)
+    }
+
+    pub fn influx(&self, name: &str) -> Option<&Influx> {
+        self.influxes.get(name)
+    }
+}

@@ -1,0 +1,119 @@
+//! The NodeClaim that asks for a planned node.
+
+use joiner_core::api::{HASH_VERSION, NodeClaim, NodeClaimSpec, NodePool, annotations, finalizers};
+use joiner_core::catalog::CapacityType;
+use joiner_core::requirements::{Requirement, Requirements};
+use joiner_core::resources::Resources;
+use joiner_core::snapshot::Snapshot;
+use joiner_core::{keys, labels};
+use k8s_openapi::Resource as _;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference};
+
+use super::templates::Template;
+use super::{PlannedNode, record};
+
+/// How far a launch may stray from the planned offering.
+#[derive(Debug)]
+pub(super) struct Terms {
+    /// Its place in the snapshot.
+    pub pool: usize,
+    pub template: Template,
+    pub zones: Vec<String>,
+    pub capacity_types: Vec<CapacityType>,
+    pub reservation: Option<String>,
+    /// The `minValues` that the listed types do not meet, and how many values they have.
+    pub unmet_min_values: Vec<(String, usize)>,
+    pub least_overhead: Resources,
+}
+
+/// What every claim of a pool starts from. A static pool's claims are no more than this.
+pub fn from_template(pool: &NodePool) -> NodeClaim {
+    let template = &pool.spec.template;
+    let mut labels = template.metadata.labels.clone();
+    labels.insert(labels::NODE_POOL.into(), pool.name().into());
+    labels.insert(labels::NODE_CLASS.into(), template.spec.node_class_ref.name.clone());
+    let owner = pool.metadata.uid.clone().map(|uid| OwnerReference {
+        api_version: NodePool::API_VERSION.into(),
+        kind: NodePool::KIND.into(),
+        name: pool.name().into(),
+        uid,
+        block_owner_deletion: Some(true),
+        controller: None,
+    });
+    let metadata = ObjectMeta {
+        generate_name: Some(format!("{}-", pool.name())),
+        labels: Some(labels),
+        annotations: Some(template.metadata.annotations.clone()),
+        finalizers: Some(vec![finalizers::TERMINATION.into()]),
+        owner_references: owner.map(|owner| vec![owner]),
+        ..ObjectMeta::default()
+    };
+    let mut claim = NodeClaim { metadata, spec: NodeClaimSpec::from(template.spec.clone()), ..NodeClaim::default() };
+    claim.annotate(annotations::NODE_POOL_HASH, pool.drift_hash());
+    claim.annotate(annotations::NODE_POOL_HASH_VERSION, HASH_VERSION);
+    // A requirement on a label of the pool's own is met by giving the node one of its values.
+    let requirements = super::templates::requirements_of(pool).unwrap_or_default();
+    let own = requirements.iter().filter(|(key, _)| !labels::is_well_known(key));
+    let values = own.filter_map(|(key, allowed)| Some((key.to_owned(), allowed.any_value()?)));
+    claim.metadata.labels.get_or_insert_default().extend(values);
+    claim
+}
+
+impl PlannedNode {
+    /// `snapshot` is the one that was planned from.
+    pub fn to_claim(&self, snapshot: &Snapshot) -> NodeClaim {
+        let pool = &snapshot.pools[self.terms.pool];
+        let pods = || self.pods.iter().map(|pod| snapshot.pod(*pod));
+        let mut claim = from_template(pool);
+        claim.spec.requirements = self.requirements(pool).to_specs();
+        claim.spec.resources.requests = self.terms.least_overhead.clone();
+        pods().for_each(|pod| claim.spec.resources.requests += &pod.needs_elsewhere().requests);
+        let labels = claim.metadata.labels.get_or_insert_default();
+        for (key, value) in &self.terms.template {
+            match value {
+                Some(value) => labels.insert(key.clone(), value.clone()),
+                None => labels.remove(key),
+            };
+        }
+        claim.annotate(annotations::MIN_VALUES_RELAXED, (!self.meets_min_values()).to_string());
+        claim.annotate(keys::PLANNED_SHAPES, record::write(pods()));
+        claim
+    }
+
+    /// A reservation is exempt.
+    pub fn meets_min_values(&self) -> bool {
+        self.terms.unmet_min_values.is_empty() || self.terms.reservation.is_some()
+    }
+
+    pub fn has_enough_types_for_spot(&self) -> bool {
+        self.alternatives.len() >= super::order::ENOUGH_FOR_SPOT
+    }
+
+    /// Dollars an hour, with its pool's own cost for each node.
+    pub fn cost(&self, snapshot: &Snapshot) -> f64 {
+        self.price + super::overhead_price(&snapshot.pools[self.terms.pool]).unwrap_or_default()
+    }
+
+    /// Every listed type meets the pods' own requirements in every listed zone, so those need no repeating.
+    fn requirements(&self, pool: &NodePool) -> Requirements {
+        let Terms { template, zones, capacity_types, reservation, unmet_min_values, .. } = &*self.terms;
+        // The pool was planned from, so its requirements are sound.
+        let mut requirements = super::templates::requirements_of(pool).unwrap_or_default();
+        for (key, value) in template {
+            requirements.set(key, value.as_ref().map_or_else(Requirement::absent, Requirement::equal_to));
+        }
+        requirements
+            .add(labels::INSTANCE_TYPE, Requirement::one_of(self.alternatives.iter().chain([&self.instance_type])));
+        requirements.set(labels::ZONE, Requirement::one_of(zones));
+        requirements.set(labels::CAPACITY_TYPE, Requirement::one_of(capacity_types.iter().map(|each| each.as_str())));
+        if let Some(id) = reservation {
+            requirements.set(labels::CAPACITY_RESERVATION_ID, Requirement::equal_to(id));
+        }
+        for (key, achievable) in unmet_min_values {
+            if let Some(requirement) = requirements.remove(key) {
+                requirements.set(key, requirement.with_min_values(u32::try_from(*achievable).ok().filter(|n| *n > 0)));
+            }
+        }
+        requirements
+    }
+}

@@ -1,0 +1,227 @@
+//! Says why a pool has no node for a pod: the test that removed its last instance type, and the nearest miss.
+
+use std::collections::BTreeMap;
+
+use joiner_core::api::taints;
+use joiner_core::catalog::{InstanceType, Offering};
+use joiner_core::quantity::Quantity;
+use joiner_core::requirements::{Incompatibility, Requirement, Requirements};
+use joiner_core::snapshot::NodeRules;
+use joiner_core::{labels, resources};
+
+use super::allowance::Allowance;
+use super::dimensions::fits;
+use super::placement::Scene;
+use super::purchase;
+use super::reach::{NodeFilter, Reach};
+use super::shapes::Shape;
+use super::supply::{Machine, Pool, Site};
+use super::variety::Assortment;
+
+/// An event has room for about this many pools' reasons.
+const MAX_POOLS_IN_SUMMARY: usize = 4;
+
+/// Why a pool can launch no machine that holds the pod, leaving aside the pod's rules on other pods.
+pub(super) fn obstacle(
+    scene: Scene,
+    allowance: &Allowance,
+    pool: &Pool,
+    shape: &Shape,
+    filter: &NodeFilter,
+) -> Option<String> {
+    let inquiry = Inquiry { scene, pool, shape };
+    inquiry.allowed(filter).and_then(|reach| inquiry.launchable(allowance, &reach)).err()
+}
+
+pub(super) fn summary(pools: &BTreeMap<String, String>) -> String {
+    let mut parts: Vec<_> =
+        pools.iter().take(MAX_POOLS_IN_SUMMARY).map(|(pool, cause)| format!("nodepool {pool}: {cause}")).collect();
+    match pools.len() {
+        0 => parts.push("there is no NodePool".into()),
+        1..=MAX_POOLS_IN_SUMMARY => {}
+        all => parts.push(format!("and {} more NodePools", all - MAX_POOLS_IN_SUMMARY)),
+    }
+    parts.join("; ")
+}
+
+struct Inquiry<'a> {
+    scene: Scene<'a>,
+    pool: &'a Pool<'a>,
+    shape: &'a Shape<'a>,
+}
+
+impl Inquiry<'_> {
+    fn sites(&self) -> impl Iterator<Item = (usize, &Site<'_>)> {
+        self.scene.supply.sites.iter().enumerate().filter(|(_, site)| site.pool.id == self.pool.id)
+    }
+
+    fn reach(&self, filter: &NodeFilter) -> Reach {
+        self.sites().map(|(at, site)| (at, filter.types_at(site))).collect()
+    }
+
+    /// The pool's machines whose labels, taints and DaemonSets suit the pod.
+    fn allowed(&self, filter: &NodeFilter) -> Result<Reach, String> {
+        if let Some(why) = self.shape.paused_pools_by.get(self.pool.object.name()) {
+            return Err(why.clone());
+        }
+        if let Some(taint) = filter.untolerated(self.pool.taints()) {
+            return Err(format!("did not tolerate taint {}", taints::display(taint)));
+        }
+        let mut passed = NodeFilter::default();
+        let mut reach = self.reach(&passed);
+        if reach.is_empty() {
+            return Err(self.why_nothing_is_on_sale().into());
+        }
+        for (at, terms) in filter.terms.iter().enumerate() {
+            passed.terms.push(terms);
+            let before = std::mem::replace(&mut reach, self.reach(&passed));
+            if reach.is_empty() {
+                let causes: Vec<_> = terms.iter().map(|term| self.why_term_fails(&before, term)).collect();
+                let causes =
+                    if causes.is_empty() { "no node affinity term can match".into() } else { causes.join(", or ") };
+                return Err(if at == 0 { causes } else { format!("incompatible volume requirements: {causes}") });
+            }
+        }
+        let mut narrow = |step: &dyn Fn(&mut NodeFilter)| {
+            step(&mut passed);
+            self.reach(&passed).is_empty()
+        };
+        let daemon =
+            |at: &usize| format!("DaemonSet {}/{}", self.scene.daemons[*at].namespace, self.scene.daemons[*at].name);
+        if let Some(at) = filter.with_daemons.iter().find(|at| narrow(&|passed| passed.with_daemons.push(**at))) {
+            return Err(format!("its pod affinity needs {}, which does not run on the nodes that suit it", daemon(at)));
+        }
+        if let Some(at) = filter.without_daemons.iter().find(|at| narrow(&|passed| passed.without_daemons.push(**at))) {
+            return Err(format!(
+                "a host port or an anti-affinity keeps it from {}, which runs on every node that suits it",
+                daemon(at)
+            ));
+        }
+        let reach = self.reach(filter);
+        if reach.is_empty() {
+            return Err(format!(
+                "unsatisfiable topology constraint, key={}: the pool's nodes lack that label",
+                filter.keys.join(",")
+            ));
+        }
+        Ok(reach)
+    }
+
+    fn why_nothing_is_on_sale(&self) -> &'static str {
+        let types = self.pool.types();
+        if self.sites().any(|(_, site)| !site.outlet.available.is_disjoint(&types)) {
+            "no instance type has enough resources for the DaemonSets alone"
+        } else if self.sites().any(|(_, site)| !site.outlet.sold_out.is_disjoint(&types)) {
+            "no instance type has the required offering: all that the pool allows are sold out or unavailable"
+        } else {
+            "its requirements leave no instance type on sale in the zones of its node class"
+        }
+    }
+
+    fn why_term_fails(&self, reach: &Reach, term: &Requirements) -> String {
+        let mut reach = reach.clone();
+        for (key, wanted) in term.iter() {
+            let narrowed = reach.sites().map(|(at, types)| {
+                let mut types = types.clone();
+                self.scene.supply.sites[at].narrow(&mut types, key, wanted);
+                (at, types)
+            });
+            let narrowed: Reach = narrowed.collect();
+            if narrowed.is_empty() {
+                return self.why_requirement_fails(&reach, key, wanted);
+            }
+            reach = narrowed;
+        }
+        "no instance type met all requirements".into()
+    }
+
+    fn why_requirement_fails(&self, reach: &Reach, key: &str, wanted: &Requirement) -> String {
+        if [labels::HOSTNAME, NodeRules::NODE_NAME].contains(&key) {
+            return format!("it is tied to a node by name ({wanted}), and a new node would have another");
+        }
+        if let Err(cause) = self.pool.requirements.admit(&Requirements::from_iter([(key, wanted.clone())])) {
+            let near = |(known, _): &(&str, _)| {
+                known.rsplit('/').next().eq(&key.rsplit('/').next()) || known.eq_ignore_ascii_case(key)
+            };
+            let of_type = self.pool.shelf.types.first().into_iter().flat_map(|each| each.requirements.iter());
+            return match (&cause, self.pool.requirements.iter().chain(of_type).find(near)) {
+                (Incompatibility::UndefinedLabel { .. }, Some((known, _))) => format!("{cause} (typo of {known:?}?)"),
+                _ => cause.to_string(),
+            };
+        }
+        let sites = reach.sites().map(|(at, types)| (&self.scene.supply.sites[at], types));
+        let offered = Requirement::one_of(sites.flat_map(|(site, types)| {
+            let of_types = self.pool.shelf.by_value(key).filter(|(_, having)| !having.is_disjoint(types));
+            of_types.map(|(value, _)| value).chain(site.label(key))
+        }));
+        let lack = if Offering::KEYS.contains(&key) { "has the required offering" } else { "met all requirements" };
+        format!("no instance type {lack}: needs {key} {wanted}, and those left have {offered}")
+    }
+
+    fn launchable(&self, allowance: &Allowance, reach: &Reach) -> Result<(), String> {
+        let (supply, size, name) = (self.scene.supply, &self.shape.size, self.pool.object.name());
+        let machines = reach
+            .sites()
+            .flat_map(|(site, types)| types.ones().map(move |instance_type| Machine { site, instance_type }));
+        let mut machines: Vec<_> = machines.collect();
+        let largest =
+            |machines: &[Machine], axis: usize| machines.iter().copied().max_by_key(|each| supply.room(*each)[axis]);
+        // An axis on which no type at all is large enough makes the clearest reason, so those are looked at first.
+        let mut axes: Vec<_> = (0..size.len()).collect();
+        axes.sort_by_key(|axis| largest(&machines, *axis).is_some_and(|each| supply.room(each)[*axis] >= size[*axis]));
+        for (passed, axis) in axes.into_iter().enumerate() {
+            let nearest = largest(&machines, axis);
+            machines.retain(|each| supply.room(*each)[axis] >= size[axis]);
+            if let Some(nearest) = nearest.filter(|_| machines.is_empty()) {
+                let among = if passed == 0 { "" } else { " with enough of the rest" };
+                return Err(self.shortfall(axis, supply.instance_type(nearest), supply.room(nearest)[axis], among));
+            }
+        }
+        debug_assert!(machines.iter().all(|each| fits(size, supply.room(*each))));
+        if !machines.iter().any(|each| allowance.covers(supply, *each)) {
+            let cheapest_first = |a: &&Machine, b: &&Machine| supply.cost(**a).total_cmp(&supply.cost(**b));
+            let unreserved = machines.iter().filter(|each| allowance.exceeded_limit(supply, **each).is_some());
+            return Err(
+                match unreserved.min_by(cheapest_first).and_then(|each| allowance.exceeded_limit(supply, *each)) {
+                    None => "its capacity reservations are full".into(),
+                    Some(resources::NODES) => format!("node limits have been exhausted for nodepool {name:?}"),
+                    Some(limit) => format!(
+                        "all available instance types exceed limits for nodepool {name:?} ({limit}: {})",
+                        self.pool.object.spec.limits.get(limit)
+                    ),
+                },
+            );
+        }
+        if purchase::cheapest(supply, allowance, reach, size).is_none() {
+            let short = reach.sites().map(|(site, _)| Assortment::of(supply, allowance, reach, site, size).lacking);
+            return Err(format!(
+                "minValues requirement is not met for label(s) {}",
+                short.min_by_key(Vec::len).unwrap_or_default().join(", ")
+            ));
+        }
+        Ok(())
+    }
+
+    fn shortfall(&self, axis: usize, nearest: &InstanceType, room: i64, among: &str) -> String {
+        const GIB: f64 = (1_u64 << 30) as f64;
+        let (dimensions, needed) = (self.scene.dimensions, self.shape.size[axis]);
+        // Rounded away from each other, so that a near miss never reads as a fit.
+        let gibibytes = |bytes: i64, round: fn(f64) -> f64| round(bytes as f64 / GIB * 100.0) / 100.0;
+        let (needed, room) = match dimensions.resources.get(axis).copied() {
+            Some(resources::CPU) => {
+                (format!("{} CPU", Quantity::from_millis(needed).as_f64()), Quantity::from_millis(room).as_f64())
+            }
+            Some(name @ (resources::MEMORY | resources::EPHEMERAL_STORAGE)) => {
+                (format!("{} GiB of {name}", gibibytes(needed, f64::ceil)), gibibytes(room, f64::floor))
+            }
+            Some(name) => (format!("{needed} {name}"), room as f64),
+            None => (format!("{needed} volumes of {}", dimensions.driver(axis).unwrap_or_default()), room as f64),
+        };
+        let allows = format!("that pool {} allows{among}", self.pool.object.name());
+        let nearest = match room > 0.0 {
+            true => format!("the largest type {allows} ({}) has {room} free", nearest.name),
+            false => format!("no type {allows} has any"),
+        };
+        format!("no instance type has enough resources: needs {needed}; {nearest}")
+    }
+}

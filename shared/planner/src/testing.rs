@@ -1,0 +1,235 @@
+//! A small cluster to plan for. Objects are written in YAML's flow style and merged over plain defaults.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, LazyLock};
+
+use jiff::Timestamp;
+use joiner_core::api::{EC2NodeClass, NodeClaim, condition};
+use joiner_core::catalog::{Catalog, InstanceType};
+use joiner_core::snapshot::Snapshot;
+use joiner_core::testing::{NOW, merge, object, yaml};
+use joiner_core::{labels, pod};
+use serde_json::{Value, json};
+
+use crate::{Market, Plan, Settings, plan};
+
+pub const ZONES: [&str; 3] = ["us-east-1a", "us-east-1b", "us-east-1c"];
+const C6A: &str = "{key: karpenter.k8s.aws/instance-family, operator: In, values: [c6a]}";
+const PRICES: [(&str, f64); 14] = [
+    ("c6a.large", 0.0765),
+    ("c6a.xlarge", 0.153),
+    ("c6a.2xlarge", 0.306),
+    ("c6a.4xlarge", 0.612),
+    ("c6a.8xlarge", 1.224),
+    ("m6a.large", 0.0864),
+    ("m6a.xlarge", 0.1728),
+    ("r6a.large", 0.1134),
+    ("r6a.2xlarge", 0.4536),
+    ("c6g.large", 0.068),
+    ("g6f.xlarge", 0.2375),
+    ("g5.xlarge", 1.006),
+    ("inf2.xlarge", 0.7582),
+    ("c5n.9xlarge", 1.944),
+];
+
+/// On-demand in three zones.
+static TYPES: LazyLock<Vec<InstanceType>> = LazyLock::new(|| {
+    let rows = PRICES.iter().flat_map(|(name, price)| ZONES.map(|zone| format!("{name},{zone},on-demand,{price}\n")));
+    let file = format!("instance_type,zone,capacity_type,usd_per_hour\n{}", rows.collect::<String>());
+    let catalog = Catalog::built_in().with_price_file(&file).unwrap();
+    let mut types =
+        catalog.resolve(&EC2NodeClass::default(), &Default::default(), &Default::default(), &Default::default(), NOW);
+    types.retain(|each| !each.offerings.is_empty());
+    // Tests add offerings of other capacity types.
+    types.iter_mut().for_each(|each| _ = Arc::make_mut(&mut each.requirements).remove(labels::CAPACITY_TYPE));
+    types
+});
+
+/// `requests` and `labels` are short for the one container's and the pod's; the other fields are the spec's.
+fn pod_template(app: &str, fields: &str) -> Value {
+    let mut spec = yaml(fields);
+    let mut take = |key, mut base: Value| {
+        merge(&mut base, spec.as_object_mut().unwrap().remove(key).unwrap_or(json!({})));
+        base
+    };
+    let requests = take("requests", json!({"cpu": "500m", "memory": "128Mi"}));
+    let container = take("container", json!({"name": "main", "resources": {"requests": requests}}));
+    let labels = take("labels", json!({"app": app}));
+    let metadata = take("metadata", json!({"namespace": "default", "labels": labels}));
+    merge(&mut spec, json!({"containers": [container]}));
+    json!({"metadata": metadata, "spec": spec})
+}
+
+pub struct World {
+    pub snapshot: Snapshot,
+    pub types: Vec<InstanceType>,
+    pub settings: Settings,
+}
+
+impl World {
+    pub fn without_pools() -> Self {
+        Self { snapshot: Snapshot::default(), types: TYPES.clone(), settings: Settings::default() }
+    }
+
+    /// With one pool, of c6a.large to c6a.8xlarge.
+    pub fn new() -> Self {
+        Self::without_pools().pool("general", "", "")
+    }
+
+    /// With one pool that allows every type.
+    pub fn open() -> Self {
+        Self::without_pools().pool("general", "{key: kubernetes.io/os, operator: Exists}", "")
+    }
+
+    /// With one pool that allows just this type.
+    pub fn only(instance_type: &str) -> Self {
+        let requirement = format!("{{key: node.kubernetes.io/instance-type, operator: In, values: [{instance_type}]}}");
+        Self::without_pools().pool("general", &requirement, "")
+    }
+
+    /// `requirements` starting with a comma are added to the c6a family's.
+    pub fn pool(mut self, name: &str, requirements: &str, fields: &str) -> Self {
+        let family = if requirements.is_empty() || requirements.starts_with(',') { C6A } else { "" };
+        let mut spec = yaml(&format!("requirements: [{family}{requirements}]"));
+        spec["nodeClassRef"] = json!({"group": "karpenter.k8s.aws", "kind": "EC2NodeClass", "name": "default"});
+        let base = json!({"metadata": {"name": name, "uid": name}, "spec": {"template": {"spec": spec}}});
+        self.snapshot.pools.push(object(base, fields));
+        self
+    }
+
+    fn add_pods(mut self, app: &str, count: usize, template: Value) -> Self {
+        for _ in 0..count {
+            let mut pod = template.clone();
+            let owner = json!({"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": app, "uid": app});
+            let name = format!(
+                "{app}-{}",
+                self.snapshot.pods.iter().filter(|pod| pod.name.starts_with(&format!("{app}-"))).count()
+            );
+            let mut base = json!({"metadata": {"name": name, "ownerReferences": [owner]}});
+            merge(&mut base, pod.take());
+            let mut pod: k8s_openapi::api::core::v1::Pod = serde_json::from_value(base).unwrap();
+            pod.spec.iter_mut().for_each(pod::default_requests_to_limits);
+            self.snapshot.add_pod(&pod).unwrap();
+        }
+        self
+    }
+
+    /// Pending pods named `<app>-<n>`, of 500m and 128Mi unless `fields` says otherwise.
+    pub fn pods(self, app: &str, count: usize, fields: &str) -> Self {
+        let mut template = pod_template(app, fields);
+        template["status"] = yaml("conditions: [{type: PodScheduled, status: 'False', reason: Unschedulable}]");
+        self.add_pods(app, count, template)
+    }
+
+    pub fn bound(self, app: &str, count: usize, node: &str, fields: &str) -> Self {
+        let mut template = pod_template(app, fields);
+        template["spec"]["nodeName"] = node.into();
+        self.add_pods(app, count, template)
+    }
+
+    pub fn daemon_set(mut self, name: &str, fields: &str) -> Self {
+        let spec = json!({"selector": {}, "template": pod_template(name, fields)});
+        self.snapshot
+            .add_daemon_set(object(json!({"metadata": {"name": name, "namespace": "default"}, "spec": spec}), ""));
+        self
+    }
+
+    /// A Ready on-demand node in the zone with that letter.
+    pub fn node(mut self, name: &str, zone: char, cpu: &str, fields: &str) -> Self {
+        let labels = json!({labels::HOSTNAME: name, labels::ZONE: format!("us-east-1{zone}"), labels::CAPACITY_TYPE: "on-demand"});
+        let resources = json!({"cpu": cpu, "memory": "64Gi", "pods": "110"});
+        let status = json!({"capacity": resources, "allocatable": resources, "conditions": [{"type": "Ready", "status": "True"}]});
+        let base = json!({"metadata": {"name": name, "labels": labels}, "spec": {"providerID": provider_id(name)}, "status": status});
+        self.snapshot.add_node(&object(base, fields)).unwrap();
+        self
+    }
+
+    /// Plans, and adds the plan's claims as the provisioner would create them.
+    pub fn claimed(mut self) -> Self {
+        for node in self.plan().nodes {
+            let mut claim = node.to_claim(&self.snapshot);
+            claim.metadata.name = Some(format!("claim-{}", self.snapshot.claims.len()));
+            self.snapshot.claims.push(claim);
+        }
+        self
+    }
+
+    /// Plans, and adds the plan's claims as launched, with the given conditions true as well.
+    pub fn launched(mut self, conditions: &[&str]) -> Self {
+        let (nodes, first) = (self.plan().nodes, self.snapshot.claims.len());
+        self = self.claimed();
+        for (claim, node) in self.snapshot.claims[first..].iter_mut().zip(nodes) {
+            let instance_type = self.types.iter().find(|each| *each.name == node.instance_type).unwrap();
+            let labels = claim.metadata.labels.get_or_insert_default();
+            labels.extend(instance_type.requirements.labels());
+            labels.extend([
+                (labels::ZONE.into(), node.zone),
+                (labels::CAPACITY_TYPE.into(), node.capacity_type.to_string()),
+            ]);
+            claim.status.provider_id = Some(provider_id(claim.name()));
+            claim.status.capacity = (*instance_type.capacity).clone();
+            claim.status.allocatable = (*instance_type.allocatable).clone();
+            conditions.iter().chain([&condition::LAUNCHED]).for_each(|each| _ = claim.set_true(each, NOW));
+        }
+        self
+    }
+
+    pub fn market(&self) -> Market {
+        Market::new(BTreeMap::from([("default".into(), self.types.clone())]))
+    }
+
+    pub fn plan_at(&self, now: Timestamp) -> Plan {
+        plan(&self.snapshot, &self.market(), &self.settings, now)
+    }
+
+    pub fn plan(&self) -> Plan {
+        self.plan_at(NOW)
+    }
+
+    /// The planned instance types in order of name. Every pod must have a place.
+    #[track_caller]
+    pub fn buys(&self) -> Vec<String> {
+        let plan = self.plan();
+        assert!(plan.unschedulable.is_empty(), "{:?}", plan.unschedulable);
+        let mut types: Vec<_> = plan.nodes.into_iter().map(|node| node.instance_type).collect();
+        types.sort();
+        types
+    }
+
+    #[track_caller]
+    pub fn only_claim(&self) -> NodeClaim {
+        assert_eq!(self.buys().len(), 1);
+        self.plan().nodes[0].to_claim(&self.snapshot)
+    }
+
+    /// Nothing is launched, and the reason holds the text.
+    #[track_caller]
+    pub fn assert_refused(&self, text: &str) {
+        let plan = self.plan();
+        assert!(plan.nodes.is_empty(), "{:?}", plan.nodes);
+        assert!(plan.unschedulable[0].reason.contains(text), "{}", plan.unschedulable[0].reason);
+    }
+
+    pub fn pending_after_plan(&self) -> usize {
+        self.plan().unschedulable.iter().map(|each| each.pods.len()).sum()
+    }
+}
+
+fn provider_id(name: &str) -> String {
+    format!("aws:///us-east-1a/i-{name}")
+}
+
+/// Required node affinity, from each term's expressions.
+pub fn required(terms: &[&str]) -> String {
+    let terms: Vec<_> = terms.iter().map(|term| format!("{{matchExpressions: [{term}]}}")).collect();
+    format!("requiredDuringSchedulingIgnoredDuringExecution: {{nodeSelectorTerms: [{}]}}", terms.join(", "))
+}
+
+pub fn node_affinity(terms: &[&str]) -> String {
+    format!("affinity: {{nodeAffinity: {{{}}}}}", required(terms))
+}
+
+pub fn zone_in(letters: &str) -> String {
+    let zones: Vec<_> = letters.chars().map(|letter| format!("us-east-1{letter}")).collect();
+    format!("{{key: topology.kubernetes.io/zone, operator: In, values: [{}]}}", zones.join(", "))
+}

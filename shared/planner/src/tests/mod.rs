@@ -1,0 +1,12 @@
+mod capacity;
+mod daemons;
+mod exactness;
+mod moves;
+mod observed;
+mod optimality;
+mod pools;
+mod records;
+mod selection;
+mod shared_volumes;
+mod topology;
+mod volumes;
