@@ -2,13 +2,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use kube::client::Body;
 use kube::config::Kubeconfig;
 use kube::core::Request;
 use kube::{Client, Config, Resource};
 use serde::de::DeserializeOwned;
 use serde_json::json;
-use tower::{BoxError, Service};
 
 use crate::{Clock, Error, Result, transport};
 
@@ -50,14 +48,8 @@ impl Cluster {
         Ok(Self { client, without_retries, clock: Clock::system(), namespace: namespace.to_owned() })
     }
 
-    /// Sends every request to `service`, which stands for the API server.
-    pub fn with_service<S>(service: S, namespace: &str, clock: Clock) -> Self
-    where
-        S: Service<http::Request<Body>, Response = http::Response<Body>, Error: Into<BoxError>, Future: Send>
-            + Send
-            + 'static,
-    {
-        let client = Client::new(service, namespace);
+    /// For a client whose service stands for the API server.
+    pub fn with_client(client: Client, namespace: &str, clock: Clock) -> Self {
         let same = client.clone();
         Self { client, without_retries: Arc::new(move || Ok(same.clone())), clock, namespace: namespace.to_owned() }
     }

@@ -22,7 +22,7 @@ pub(crate) fn scripted(answers: Vec<(u16, Vec<Value>)>) -> (Cluster, Arc<Mutex<V
         let response = http::Response::builder().status(status).body(Body::from(body.into_bytes()));
         std::future::ready(Ok::<_, Infallible>(response.unwrap()))
     });
-    (Cluster::with_service(service, "joiner", Clock::system()), queries)
+    (Cluster::with_client(kube::Client::new(service, "joiner"), "joiner", Clock::system()), queries)
 }
 
 pub(crate) fn expired() -> Value {
