@@ -1,32 +1,18 @@
-//! The NodeClaim that asks for a planned node.
+//! Builds the NodeClaim for a planned node.
 
 use joiner_core::api::{HASH_VERSION, NodeClaim, NodeClaimSpec, NodePool, annotations, finalizers};
-use joiner_core::catalog::CapacityType;
 use joiner_core::requirements::{Requirement, Requirements};
-use joiner_core::resources::Resources;
 use joiner_core::snapshot::Snapshot;
 use joiner_core::{keys, labels};
 use k8s_openapi::Resource as _;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference};
 
-use super::templates::Template;
-use super::{PlannedNode, record};
+use crate::alternatives::ENOUGH_FOR_SPOT;
+use crate::node_pool::overhead_price;
+use crate::plan::{ClaimOptions, PlannedNode};
+use crate::{planned_pods, pool_labels};
 
-/// How far a launch may stray from the planned offering.
-#[derive(Debug)]
-pub(super) struct Terms {
-    /// Its place in the snapshot.
-    pub pool: usize,
-    pub template: Template,
-    pub zones: Vec<String>,
-    pub capacity_types: Vec<CapacityType>,
-    pub reservation: Option<String>,
-    /// The `minValues` that the listed types do not meet, and how many values they have.
-    pub unmet_min_values: Vec<(String, usize)>,
-    pub least_overhead: Resources,
-}
-
-/// What every claim of a pool starts from. A static pool's claims are no more than this.
+/// The NodeClaim that a pool's template describes, before any pods narrow it. A static pool's claims are exactly this.
 pub fn from_template(pool: &NodePool) -> NodeClaim {
     let template = &pool.spec.template;
     let mut labels = template.metadata.labels.clone();
@@ -51,8 +37,8 @@ pub fn from_template(pool: &NodePool) -> NodeClaim {
     let mut claim = NodeClaim { metadata, spec: NodeClaimSpec::from(template.spec.clone()), ..NodeClaim::default() };
     claim.annotate(annotations::NODE_POOL_HASH, pool.drift_hash());
     claim.annotate(annotations::NODE_POOL_HASH_VERSION, HASH_VERSION);
-    // A requirement on a label of the pool's own is met by giving the node one of its values.
-    let requirements = super::templates::requirements_of(pool).unwrap_or_default();
+    // A requirement on a custom label is met by giving the node one of the allowed values.
+    let requirements = pool_labels::requirements_of(pool).unwrap_or_default();
     let own = requirements.iter().filter(|(key, _)| !labels::is_well_known(key));
     let values = own.filter_map(|(key, allowed)| Some((key.to_owned(), allowed.any_value()?)));
     claim.metadata.labels.get_or_insert_default().extend(values);
@@ -60,46 +46,46 @@ pub fn from_template(pool: &NodePool) -> NodeClaim {
 }
 
 impl PlannedNode {
-    /// `snapshot` is the one that was planned from.
+    /// `snapshot` must be the snapshot that the plan was made from.
     pub fn to_claim(&self, snapshot: &Snapshot) -> NodeClaim {
-        let pool = &snapshot.pools[self.terms.pool];
+        let pool = &snapshot.pools[self.options.pool];
         let pods = || self.pods.iter().map(|pod| snapshot.pod(*pod));
         let mut claim = from_template(pool);
         claim.spec.requirements = self.requirements(pool).to_specs();
-        claim.spec.resources.requests = self.terms.least_overhead.clone();
+        claim.spec.resources.requests = self.options.min_overhead.clone();
         pods().for_each(|pod| claim.spec.resources.requests += &pod.needs_elsewhere().requests);
         let labels = claim.metadata.labels.get_or_insert_default();
-        for (key, value) in &self.terms.template {
+        for (key, value) in &self.options.label_choice {
             match value {
                 Some(value) => labels.insert(key.clone(), value.clone()),
                 None => labels.remove(key),
             };
         }
         claim.annotate(annotations::MIN_VALUES_RELAXED, (!self.meets_min_values()).to_string());
-        claim.annotate(keys::PLANNED_SHAPES, record::write(pods()));
+        claim.annotate(keys::PLANNED_SHAPES, planned_pods::annotation(pods()));
         claim
     }
 
-    /// A reservation is exempt.
+    /// A node in a capacity reservation is exempt from `minValues`.
     pub fn meets_min_values(&self) -> bool {
-        self.terms.unmet_min_values.is_empty() || self.terms.reservation.is_some()
+        self.options.unmet_min_values.is_empty() || self.options.reservation.is_some()
     }
 
     pub fn has_enough_types_for_spot(&self) -> bool {
-        self.alternatives.len() >= super::order::ENOUGH_FOR_SPOT
+        self.alternatives.len() >= ENOUGH_FOR_SPOT
     }
 
-    /// Dollars an hour, with its pool's own cost for each node.
+    /// Dollars an hour, including the pool's overhead price for each node.
     pub fn cost(&self, snapshot: &Snapshot) -> f64 {
-        self.price + super::overhead_price(&snapshot.pools[self.terms.pool]).unwrap_or_default()
+        self.price + overhead_price(&snapshot.pools[self.options.pool]).unwrap_or_default()
     }
 
-    /// Every listed type meets the pods' own requirements in every listed zone, so those need no repeating.
+    /// The pods' own requirements are left out, because every listed type meets them in every listed zone.
     fn requirements(&self, pool: &NodePool) -> Requirements {
-        let Terms { template, zones, capacity_types, reservation, unmet_min_values, .. } = &*self.terms;
-        // The pool was planned from, so its requirements are sound.
-        let mut requirements = super::templates::requirements_of(pool).unwrap_or_default();
-        for (key, value) in template {
+        let ClaimOptions { label_choice, zones, capacity_types, reservation, unmet_min_values, .. } = &*self.options;
+        // A pool with invalid requirements gets no planned nodes, so this cannot fail.
+        let mut requirements = pool_labels::requirements_of(pool).unwrap_or_default();
+        for (key, value) in label_choice {
             requirements.set(key, value.as_ref().map_or_else(Requirement::absent, Requirement::equal_to));
         }
         requirements

@@ -1,4 +1,4 @@
-//! The DaemonSets, whose pods take room on each node that suits them.
+//! Finds the DaemonSets and static pods, whose requests reduce the room on every node that they run on.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
@@ -8,12 +8,12 @@ use joiner_core::snapshot::{Labels, Needs, NodeRules, PodRecord, Snapshot};
 use joiner_core::{daemonset, labels};
 use k8s_openapi::api::core::v1::Taint;
 
-pub(super) struct Daemon<'a> {
+pub(crate) struct Daemon<'a> {
     pub namespace: &'a str,
     pub name: &'a str,
     pub labels: Labels,
     pub needs: Needs,
-    /// Known only by its pods, so that nothing says it will come to a running node which lacks it.
+    /// Known only from its pods. Such a daemon is not expected on a running node that lacks it.
     pub is_inferred: bool,
 }
 
@@ -37,7 +37,7 @@ fn daemon_set_of(pod: &PodRecord) -> Option<(&str, &str)> {
     Some((&pod.namespace, name))
 }
 
-pub(super) fn of(snapshot: &Snapshot) -> Vec<Daemon<'_>> {
+pub(crate) fn of(snapshot: &Snapshot) -> Vec<Daemon<'_>> {
     let mut newest: BTreeMap<_, &PodRecord> = BTreeMap::new();
     for (daemon_set, pod) in snapshot.pods.iter().filter_map(|pod| Some((daemon_set_of(pod)?, pod))) {
         let known = newest.entry(daemon_set).or_insert(pod);
@@ -45,8 +45,8 @@ pub(super) fn of(snapshot: &Snapshot) -> Vec<Daemon<'_>> {
             *known = pod;
         }
     }
-    let staying = snapshot.daemon_sets.iter().filter(|each| each.metadata.deletion_timestamp.is_none());
-    let mut daemons: Vec<_> = staying
+    let live_sets = snapshot.daemon_sets.iter().filter(|each| each.metadata.deletion_timestamp.is_none());
+    let mut daemons: Vec<_> = live_sets
         .filter_map(|daemon_set| {
             let namespace = daemon_set.metadata.namespace.as_deref().unwrap_or("default");
             let name = daemon_set.metadata.name.as_deref().unwrap_or_default();
@@ -80,13 +80,14 @@ pub(super) fn of(snapshot: &Snapshot) -> Vec<Daemon<'_>> {
     daemons
 }
 
-/// Joiner cannot tell which nodes will have a claim's devices, so such a pod gets room on all that suit it.
+/// A daemon with a dynamic resource claim counts as able to run. Joiner cannot tell which nodes will have the devices,
+/// so it keeps room on every node that matches.
 fn can_run(needs: &Needs) -> bool {
     needs.unsupported.as_deref().is_none_or(|reason| reason == Needs::DYNAMIC_CLAIMS)
 }
 
-/// Static pods, and DaemonSets that the snapshot lacks, such as OpenKruise's. Their node affinity has been replaced by
-/// a node's name, so the pools in which they run are the best guide.
+/// Infers daemons from static pods, and from the pods of DaemonSets that the snapshot lacks, such as OpenKruise's.
+/// Those pods are pinned to a node by name, so the pools in which they run are the best guide to where more will run.
 fn inferred<'a>(snapshot: &'a Snapshot, newest: BTreeMap<(&'a str, &'a str), &'a PodRecord>) -> Vec<Daemon<'a>> {
     let nodes = snapshot.nodes.iter().filter(|node| node.is_ready);
     let pools: HashMap<&str, &str> =

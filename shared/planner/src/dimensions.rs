@@ -1,53 +1,58 @@
-//! The axes along which one plan measures pods and nodes: the resources and volume slots that its pods ask for.
+//! Turns requests and capacities into vectors of integers, with an axis for each resource and volume driver that the
+//! waiting pods use.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use joiner_core::quantity::Quantity;
 use joiner_core::resources::{self, Resources};
-use joiner_core::snapshot::{Attachment, Snapshot};
-
-use super::census::Census;
+use joiner_core::snapshot::{Attachment, PodId, PodRecord, Snapshot};
 
 /// An amount on each axis.
-pub(super) type Vector = Vec<i64>;
+pub(crate) type Vector = Vec<i64>;
 
-/// Beyond any machine, yet far from overflow.
-pub(super) const PLENTY: i64 = 1 << 56;
-/// Slots for this many shared volumes are set aside on every node. With more, each pod counts its own.
+/// Stands for "unlimited": more than any node has, yet far from overflow.
+pub(crate) const UNLIMITED: i64 = 1 << 56;
+/// Attachment slots for up to this many shared volumes are set aside on every node. With more shared volumes, each pod
+/// counts its own, which overestimates.
 const MAX_SET_ASIDE: usize = 4;
 
-/// In the units that kube-scheduler counts in.
-pub(super) fn amount(resource: &str, quantity: Quantity) -> i64 {
-    (if resource == resources::CPU { quantity.millis() } else { quantity.units() }).clamp(-PLENTY, PLENTY)
+/// Converts a quantity to the units that kube-scheduler counts in: millicores for CPU, and whole units otherwise.
+pub(crate) fn amount(resource: &str, quantity: Quantity) -> i64 {
+    (if resource == resources::CPU { quantity.millis() } else { quantity.units() }).clamp(-UNLIMITED, UNLIMITED)
 }
 
 #[inline]
-pub(super) fn fits(size: &[i64], room: &[i64]) -> bool {
+pub(crate) fn fits(size: &[i64], room: &[i64]) -> bool {
     (0..size.len().min(room.len())).all(|axis| size[axis] <= room[axis])
 }
 
-pub(super) fn add(total: &mut [i64], size: &[i64], times: i64) {
+pub(crate) fn add(total: &mut [i64], size: &[i64], times: i64) {
     total.iter_mut().zip(size).for_each(|(total, size)| *total = total.saturating_add(size.saturating_mul(times)));
 }
 
-/// The resources come first. Each volume driver then has two axes: its slots, and whether its shared volumes fit.
-pub(super) struct Dimensions<'a> {
+/// The axes of one plan. The resources come first. Each volume driver then has two axes: its free attachment slots, and
+/// whether its shared volumes fit.
+pub(crate) struct Dimensions<'a> {
     pub resources: Vec<&'a str>,
     /// The volumes that several pods use.
     shared: BTreeSet<Attachment<'a>>,
-    /// For each driver, those of them for which slots are set aside.
+    /// For each driver, the shared volumes for which slots are set aside.
     shared_volumes: BTreeMap<&'a str, BTreeSet<Attachment<'a>>>,
 }
 
 impl<'a> Dimensions<'a> {
-    pub fn new(snapshot: &'a Snapshot, census: &Census<'a>, requests: impl Iterator<Item = &'a Resources>) -> Self {
+    pub fn new(
+        snapshot: &'a Snapshot,
+        waiting: &[PodId],
+        bound: impl Iterator<Item = &'a PodRecord>,
+        requests: impl Iterator<Item = &'a Resources>,
+    ) -> Self {
         let names: BTreeSet<_> = requests.flat_map(|requests| requests.iter().map(|(name, _)| name)).collect();
         let mut users: BTreeMap<Attachment, usize> = BTreeMap::new();
-        for pod in &census.waiting {
+        for pod in waiting {
             snapshot.volumes.attachments(snapshot.pod(*pod)).for_each(|each| *users.entry(each).or_default() += 1);
         }
         if !users.is_empty() {
-            let bound = census.hosts.iter().flat_map(|host| &host.pods);
             for attachment in bound.flat_map(|pod| snapshot.volumes.attachments(pod)) {
                 users.entry(attachment).and_modify(|users| *users += 1);
             }
@@ -96,9 +101,9 @@ impl<'a> Dimensions<'a> {
     pub fn slots_left(&self, attached: &BTreeSet<Attachment<'a>>, limit: impl Fn(&str) -> Option<i64>) -> Vector {
         let on_driver = |(driver, shared): (&&str, &BTreeSet<Attachment<'a>>)| {
             let in_use = attached.iter().filter(|volume| volume.driver == *driver).count() as i64;
-            let free = (limit(driver).unwrap_or(PLENTY) - in_use).max(0);
+            let free = (limit(driver).unwrap_or(UNLIMITED) - in_use).max(0);
             let set_aside = shared.difference(attached).count() as i64;
-            if set_aside <= free { [free - set_aside, PLENTY] } else { [free, 0] }
+            if set_aside <= free { [free - set_aside, UNLIMITED] } else { [free, 0] }
         };
         self.shared_volumes.iter().flat_map(on_driver).collect()
     }

@@ -1,19 +1,19 @@
-//! The events that tell users what a plan means for their pods.
+//! Builds the Kubernetes events that tell users what a plan means for their pods.
 
 use joiner_core::api::{Event, EventType};
 use joiner_core::snapshot::{PodId, Snapshot};
 
-use super::Plan;
+use crate::plan::Plan;
 
 impl Plan {
-    /// Warnings come first. `claim_names` follows [`Self::nodes`], with `None` where no claim was created.
+    /// Warnings come first. `claim_names` is indexed like [`Self::nodes`], with `None` where no claim was created.
     pub fn events<'a>(
         &'a self,
         snapshot: &'a Snapshot,
         claim_names: &'a [Option<String>],
     ) -> impl Iterator<Item = Event> {
         let about = move |pods: &'a [PodId], type_, reason: &'static str, message: String| {
-            // A pod that is still on a leaving node is not the one that will be scheduled.
+            // A pod on a leaving node is not nominated, since its successor is the pod that will be scheduled.
             let real = pods.iter().map(|pod| snapshot.pod(*pod)).filter(|pod| !pod.is_stand_in());
             let concerned = real.filter(move |pod| type_ == EventType::Warning || pod.node.is_none());
             concerned.map(move |pod| Event::new(pod.reference(), type_, reason, message.clone()))

@@ -1,4 +1,5 @@
-//! A node that is there or on its way, as the planner sees it.
+//! A host is a node that exists or is in flight: a Node, a NodeClaim, or both. This module works out its labels, taints
+//! and free room as they will be once it has started.
 
 use std::borrow::Cow;
 use std::cell::OnceCell;
@@ -15,40 +16,42 @@ use joiner_core::snapshot::{Labels, NodeRecord, NodeRules, PodRecord, Snapshot};
 use joiner_core::{keys, labels, node};
 use k8s_openapi::api::core::v1::Taint;
 
-use super::daemons::Daemon;
-use super::dimensions::{Dimensions, Vector};
-use super::observed::Observed;
-use super::{Market, record};
+use crate::daemons::Daemon;
+use crate::dimensions::{Dimensions, Vector};
+use crate::market::Market;
+use crate::observed::{Observed, RunningNode};
+use crate::planned_pods;
 
-/// Stands for the name of a node that has none yet. No selector can spell it.
-pub(super) const UNNAMED: &str = "<new node>";
-/// A label on which all nodes agree, for a rule that spans the cluster. No selector can spell it either.
-pub(super) const ANYWHERE: &str = "<anywhere>";
+/// Stands for the name of a node that has none yet. It is not a valid label value, so no selector matches it.
+pub(crate) const UNNAMED: &str = "<new node>";
+/// A made-up label with one value on all nodes: the topology key of a rule that spans the whole cluster.
+pub(crate) const ANYWHERE: &str = "<anywhere>";
 
 #[derive(Default)]
-pub(super) struct Host<'a> {
+pub(crate) struct Host<'a> {
     pub node: Option<&'a NodeRecord>,
     pub claim: Option<&'a NodeClaim>,
     pub taints: Vec<Taint>,
-    /// What it counts for against its pool's limits.
+    /// What the host counts for against its pool's limits.
     pub capacity: Cow<'a, Resources>,
-    /// Bound to it, or about to be after a preemption.
+    /// The pods that are bound to the host, or nominated for it after a preemption.
     pub pods: Vec<&'a PodRecord>,
-    /// Those that a move takes off it. They go one by one, so a successor may find the others still here.
+    /// The pods that a simulated move evicts. They leave one by one, so a pod's successor may find the others still
+    /// here.
     pub evicted: Vec<&'a PodRecord>,
-    /// The pods that were planned for it and have yet to land.
-    pub expects: Counts,
+    /// The pods that were planned for the host and are not bound to it yet.
+    pub expected_pods: Counts,
     pub is_leaving: bool,
-    /// It counts against limits and in pods' rules, but takes no more pods.
+    /// The host counts against limits and in topology rules, but takes no more pods.
     pub is_closed: bool,
     labels: Cow<'a, Labels>,
     allocatable: Cow<'a, Resources>,
-    /// Known while the node is still starting, and so has yet to report its volume slots.
+    /// The instance type of a node that is still starting, and so has not reported its volume attach limits.
     starting_as: Option<&'a InstanceType>,
     is_unlaunched: bool,
-    /// It is starting, or has only just started.
+    /// The node is starting, or has only just started.
     is_new: bool,
-    /// Kept from one plan to the next, since a search for moves makes many.
+    /// This and `free` are cached across plans, since consolidation makes many plans for the same hosts.
     daemons: OnceCell<FixedBitSet>,
     free: OnceCell<Resources>,
 }
@@ -60,9 +63,11 @@ fn labels_of(claim: &NodeClaim) -> Labels {
 }
 
 impl<'a> Host<'a> {
-    pub fn settled(node: &'a NodeRecord, claim: Option<&'a NodeClaim>, is_leaving: bool, now: Timestamp) -> Self {
+    /// A node as it reports itself, without the taints that Joiner is about to remove.
+    pub fn running(node: &'a NodeRecord, claim: Option<&'a NodeClaim>, is_leaving: bool, now: Timestamp) -> Self {
         let mut taints = node.taints.clone();
-        // The taint comes and goes a moment after the cordon, and not at all in a hand-written manifest.
+        // The cordon's taint lags behind the cordon, and a hand-written manifest lacks it, so the taint is derived from
+        // `spec.unschedulable`.
         taints.retain(|taint| taint.key != taints::CORDONED && taint.key != keys::KEPT_FREE_TAINT);
         taints.retain(|taint| taint.key != keys::HELD_TAINT || !node.will_open(now));
         if node.is_cordoned && !node.will_open(now) {
@@ -74,7 +79,9 @@ impl<'a> Host<'a> {
             taints,
             capacity: Cow::Borrowed(&node.capacity),
             is_leaving,
-            is_new: claim.is_some_and(|claim| claim.is_true(condition::INITIALIZED) && !record::has_lapsed(claim, now)),
+            is_new: claim.is_some_and(|claim| {
+                claim.is_true(condition::INITIALIZED) && !planned_pods::binding_time_is_over(claim, now)
+            }),
             labels: Cow::Borrowed(&node.labels),
             allocatable: node::with_dra_resources(&node.allocatable, claim),
             ..Self::default()
@@ -87,10 +94,11 @@ impl<'a> Host<'a> {
         labels.extend(labels_of(claim));
         let mut allocatable = claim.status.allocatable.clone();
         let mut taints = claim.spec.taints.clone();
-        // The node's real memory is on record only from then on. A plan made sooner would buy the same type again.
+        // Use the node's own allocatable only once the claim is Registered. Only then is the type's real memory
+        // recorded, and a plan made sooner would buy the same type again.
         if let Some(node) = node.filter(|_| claim.is_true(condition::REGISTERED)) {
             node.allocatable.without_zeros().iter().for_each(|(name, quantity)| allocatable.set(name, quantity));
-            taints = Self::settled(node, None, false, now).taints;
+            taints = Self::running(node, None, false, now).taints;
         }
         let at_startup = |taint: &Taint| claim.spec.startup_taints.iter().any(|startup| taints::same(startup, taint));
         taints.retain(|taint| !at_startup(taint) && !node::is_temporary_taint(taint));
@@ -108,19 +116,20 @@ impl<'a> Host<'a> {
     }
 
     pub fn unlaunched(claim: &'a NodeClaim, market: &'a Market) -> Option<Self> {
-        Some(Self { claim: Some(claim), ..Self::as_ordered(claim, market)? })
+        Some(Self { claim: Some(claim), ..Self::from_requirements(claim, market)? })
     }
 
-    /// Taken to launch as its cheapest offering, and charged to its pool as its largest.
-    pub fn as_ordered(claim: &NodeClaim, market: &'a Market) -> Option<Self> {
-        let shelf = market.shelf_for(claim)?;
+    /// A claim without an instance is assumed to launch as its cheapest offering, and counts against its pool's limits
+    /// as its largest.
+    pub fn from_requirements(claim: &NodeClaim, market: &'a Market) -> Option<Self> {
+        let catalog = market.catalog_for(claim)?;
         let wanted = Requirements::from_specs(&claim.spec.requirements).ok()?;
         let mut types: Vec<_> = match wanted.get(labels::INSTANCE_TYPE).and_then(|names| names.finite_values()) {
-            Some(names) => names.iter().filter_map(|name| shelf.find(name)).collect(),
-            None => shelf.types.iter().collect(),
+            Some(names) => names.iter().filter_map(|name| catalog.find(name)).collect(),
+            None => catalog.types.iter().collect(),
         };
         types.retain(|each| each.is_compatible(&wanted) && claim.spec.resources.requests.fits_in(&each.allocatable));
-        // A launch may be under way, so a shortage since then does not make the claim void.
+        // Unavailable offerings count too, because the launch may have begun before the shortage.
         let offerings = types.iter().flat_map(|each| each.offerings.iter().map(move |offering| (*each, offering)));
         let (cheapest, offering) = offerings
             .filter(|(_, offering)| offering.is_compatible(&wanted))
@@ -143,7 +152,8 @@ impl<'a> Host<'a> {
         })
     }
 
-    /// The host as kube-scheduler sees it during its drain: tainted, but with its labels and the pods that stay.
+    /// The host as kube-scheduler sees it during a drain: tainted, but with its labels and the pods that are not
+    /// evicted.
     pub fn tainted(&self, is_evicted: impl Fn(&PodRecord) -> bool) -> Self {
         let bound = self.pods.iter().filter(|pod| pod.node.is_some());
         let (evicted, pods) = bound.partition(|pod| is_evicted(pod));
@@ -160,7 +170,17 @@ impl<'a> Host<'a> {
         }
     }
 
-    /// For one that has no node to speak for itself.
+    /// `None` if the host has no node yet, or its instance type is unknown.
+    pub fn running_node(&self) -> Option<RunningNode<'_, 'a>> {
+        Some(RunningNode {
+            node: self.node?,
+            claim: self.claim,
+            instance_type: self.label(labels::INSTANCE_TYPE)?,
+            pool: self.label(labels::NODE_POOL),
+        })
+    }
+
+    /// Corrects the estimated allocatable of a claim that has no node yet.
     pub fn correct_estimate(&mut self, observed: &Observed) {
         if let (None, Some(claim), Some(instance_type)) = (self.node, self.claim, self.starting_as) {
             observed.correct(&claim.spec.node_class_ref.name, instance_type, &mut self.allocatable);
@@ -171,26 +191,23 @@ impl<'a> Host<'a> {
         self.is_new && (self.node.is_none() || self.claim.is_some_and(|claim| !claim.is_true(condition::INITIALIZED)))
     }
 
-    /// Its claim's name, or else its node's.
+    /// The claim's name, or else the node's.
     pub fn name(&self) -> Option<&'a str> {
         self.claim.map(NodeClaim::name).or(self.node.map(|node| node.name.as_str()))
     }
 
-    pub fn take_in(&mut self, pods: impl Iterator<Item = &'a PodRecord>) {
+    pub fn add_pods(&mut self, pods: impl Iterator<Item = &'a PodRecord>) {
         self.pods.extend(pods);
         self.free.take();
     }
 
-    pub fn take_out(&mut self, pods: impl Iterator<Item = &'a PodRecord>) {
+    pub fn remove_pods(&mut self, pods: impl Iterator<Item = &'a PodRecord>) {
         pods.for_each(|pod| self.pods.retain(|each| !std::ptr::eq(*each, pod)));
         self.free.take();
     }
 
-    pub fn expect(&mut self, pods: &Counts) {
-        for (key, count) in pods {
-            let total = self.expects.entry(key.clone()).or_default();
-            *total = total.saturating_add(*count);
-        }
+    pub fn expect_pods(&mut self, pods: &Counts) {
+        planned_pods::add(&mut self.expected_pods, pods);
     }
 
     pub fn label(&self, key: &str) -> Option<&str> {
@@ -206,7 +223,7 @@ impl<'a> Host<'a> {
         terms.iter().any(|term| term.iter().all(|(key, wanted)| wanted.matches(self.label(key))))
     }
 
-    /// The reservation in which it has yet to take its slot.
+    /// The capacity reservation in which the claim will take a slot when it launches.
     pub fn awaited_reservation(&self) -> Option<&str> {
         self.is_unlaunched.then(|| self.label(labels::CAPACITY_RESERVATION_ID)).flatten()
     }
@@ -220,7 +237,7 @@ impl<'a> Host<'a> {
         self.daemons.get_or_init(|| (0..daemons.len()).filter(|at| runs(&daemons[*at])).collect())
     }
 
-    /// What is left once its DaemonSet pods have all come.
+    /// The resources that are left once all the host's DaemonSet pods have arrived.
     pub fn free(&self, daemons: &[Daemon]) -> &Resources {
         self.free.get_or_init(|| {
             let mut free = self.allocatable.clone().into_owned();
@@ -238,7 +255,7 @@ impl<'a> Host<'a> {
         })
     }
 
-    /// `None` where it takes no pods or is already overfull.
+    /// The free room as a vector. `None` if the host takes no pods or is already overcommitted.
     pub fn room(
         &self,
         snapshot: &'a Snapshot,

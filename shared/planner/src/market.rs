@@ -1,4 +1,4 @@
-//! The catalog, indexed so that a requirement is a few operations on bitsets.
+//! Indexes the instance types of each EC2NodeClass, so that testing a requirement is a few operations on bitsets.
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
@@ -11,37 +11,38 @@ use joiner_core::overlay::Overlays;
 use joiner_core::requirements::Requirement;
 use joiner_core::resources::Resources;
 
-use super::dimensions::amount;
+use crate::dimensions::amount;
 
-/// What each usable node class can launch.
+/// The instance types, offerings and prices that each usable EC2NodeClass can launch.
 #[derive(Debug, Default)]
 pub struct Market {
-    shelves: BTreeMap<String, Shelf>,
+    catalogs: BTreeMap<String, ClassCatalog>,
     overlays: Overlays,
-    /// For each pool that an overlay selects: its class, and the shelf that stands in for that class's.
-    overlaid: BTreeMap<String, (String, Arc<Shelf>)>,
+    /// For each pool that a NodeOverlay selects: the pool's class, and that class's catalog with the overlays applied.
+    overlaid: BTreeMap<String, (String, Arc<ClassCatalog>)>,
 }
 
-/// One class's instance types. Bitsets and columns follow the order of `types`.
+/// The instance types of one EC2NodeClass. Bitsets and columns are indexed like `types`.
 #[derive(Debug)]
-pub(super) struct Shelf {
+pub(crate) struct ClassCatalog {
     pub types: Vec<InstanceType>,
-    pub outlets: Vec<Outlet>,
+    pub offering_groups: Vec<OfferingGroup>,
+    /// Types that a launch avoids while an ordinary type fits. See [`InstanceType::is_exotic`].
     pub exotic: FixedBitSet,
-    /// Labels such as tenancy, whose value a claim picks from those that a type offers.
+    /// Labels such as tenancy, for which a type offers several values and the claim must pick one.
     pub open_labels: BTreeMap<String, Requirement>,
     by_label: HashMap<String, BTreeMap<String, FixedBitSet>>,
     allocatable: HashMap<String, Vec<i64>>,
 }
 
-/// The offerings that differ only in their instance type.
+/// The offerings that share a zone, a capacity type and a reservation, and differ only in their instance type.
 #[derive(Debug)]
-pub(super) struct Outlet {
-    /// One of them, for its labels and its reservation.
-    pub offering: Offering,
+pub(crate) struct OfferingGroup {
+    /// Any offering of the group, to read the shared labels and reservation from.
+    pub sample: Offering,
     pub prices: Vec<f64>,
     pub available: FixedBitSet,
-    pub sold_out: FixedBitSet,
+    pub unavailable: FixedBitSet,
     /// The available types, cheapest first.
     pub by_price: Vec<usize>,
 }
@@ -50,7 +51,7 @@ impl Market {
     /// Takes instance types by the name of their EC2NodeClass. A pool whose class is left out launches nothing.
     pub fn new(classes: BTreeMap<String, Vec<InstanceType>>) -> Self {
         Self {
-            shelves: classes.into_iter().map(|(name, types)| (name, Shelf::new(types))).collect(),
+            catalogs: classes.into_iter().map(|(name, types)| (name, ClassCatalog::new(types))).collect(),
             ..Self::default()
         }
     }
@@ -61,12 +62,12 @@ impl Market {
         let (mut shared, mut overlaid) = (BTreeMap::new(), BTreeMap::new());
         for (pool, selection) in overlays.selections() {
             let Some(types) = self.types(&selection.class) else { continue };
-            let shelf = shared.entry(selection).or_insert_with(|| {
+            let catalog = shared.entry(selection).or_insert_with(|| {
                 let mut types = types.to_vec();
                 overlays.apply(pool, &mut types);
-                Arc::new(Shelf::new(types))
+                Arc::new(ClassCatalog::new(types))
             });
-            overlaid.insert(pool.to_owned(), (selection.class.clone(), shelf.clone()));
+            overlaid.insert(pool.to_owned(), (selection.class.clone(), catalog.clone()));
         }
         Self { overlays, overlaid, ..self }
     }
@@ -75,36 +76,36 @@ impl Market {
         &self.overlays
     }
 
-    /// Without any overlay. `None` if the class is not usable.
+    /// The class's instance types without any overlay. `None` if the class is not usable.
     pub fn types(&self, class: &str) -> Option<&[InstanceType]> {
-        Some(&self.shelf(class, None)?.types)
+        Some(&self.catalog(class, None)?.types)
     }
 
-    pub(super) fn is_empty(&self) -> bool {
-        self.shelves.is_empty()
+    pub(crate) fn is_empty(&self) -> bool {
+        self.catalogs.is_empty()
     }
 
-    /// As the first class that has the type would launch it.
-    pub(super) fn any_type_named(&self, name: &str) -> Option<&InstanceType> {
-        self.shelves.values().find_map(|shelf| shelf.find(name))
+    /// Finds an instance type in whichever class has it first.
+    pub(crate) fn any_type_named(&self, name: &str) -> Option<&InstanceType> {
+        self.catalogs.values().find_map(|catalog| catalog.find(name))
     }
 
     pub fn types_for(&self, claim: &NodeClaim) -> &[InstanceType] {
-        self.shelf_for(claim).map_or(&[], |shelf| &shelf.types)
+        self.catalog_for(claim).map_or(&[], |catalog| &catalog.types)
     }
 
     pub fn instance_type(&self, claim: &NodeClaim) -> Option<&InstanceType> {
-        self.shelf_for(claim)?.find(claim.label(labels::INSTANCE_TYPE)?)
+        self.catalog_for(claim)?.find(claim.label(labels::INSTANCE_TYPE)?)
     }
 
-    /// The way in which the claim's instance was bought, at today's price.
+    /// The offering that the claim's instance was launched from, at today's price.
     pub fn offering(&self, claim: &NodeClaim) -> Option<&Offering> {
         let keys = [labels::ZONE, labels::CAPACITY_TYPE, labels::CAPACITY_RESERVATION_ID];
         let is_its = |offering: &&Offering| keys.iter().all(|key| offering.label(key) == claim.label(key));
         self.instance_type(claim)?.offerings.iter().find(is_its)
     }
 
-    /// All that is on sale is the slot which the claim's instance would free in its reservation.
+    /// A market whose only offering is the slot that the claim's instance would free in its full capacity reservation.
     pub fn slot_of(&self, claim: &NodeClaim) -> Option<Self> {
         let mut offering = Offering { available: true, ..self.offering(claim)?.clone() };
         offering.reservation.as_mut().filter(|reservation| reservation.remaining == 0)?.remaining = 1;
@@ -112,17 +113,17 @@ impl Market {
         Some(Self::new(BTreeMap::from([(claim.spec.node_class_ref.name.clone(), vec![only])])))
     }
 
-    pub(super) fn shelf_for(&self, claim: &NodeClaim) -> Option<&Shelf> {
-        self.shelf(&claim.spec.node_class_ref.name, claim.pool_name())
+    pub(crate) fn catalog_for(&self, claim: &NodeClaim) -> Option<&ClassCatalog> {
+        self.catalog(&claim.spec.node_class_ref.name, claim.pool_name())
     }
 
-    pub(super) fn shelf(&self, class: &str, pool: Option<&str>) -> Option<&Shelf> {
+    pub(crate) fn catalog(&self, class: &str, pool: Option<&str>) -> Option<&ClassCatalog> {
         let own = pool.and_then(|pool| self.overlaid.get(pool)).filter(|(its_class, _)| its_class == class);
-        own.map(|(_, shelf)| &**shelf).or_else(|| self.shelves.get(class))
+        own.map(|(_, catalog)| &**catalog).or_else(|| self.catalogs.get(class))
     }
 }
 
-impl Shelf {
+impl ClassCatalog {
     fn new(mut types: Vec<InstanceType>) -> Self {
         types.sort_by(|a, b| a.name.cmp(&b.name));
         let none = FixedBitSet::with_capacity(types.len());
@@ -144,23 +145,23 @@ impl Shelf {
                 allocatable.entry(name.into()).or_insert_with(|| vec![0; types.len()])[at] = amount(name, quantity);
             }
         }
-        Self { outlets: Outlet::all_of(&types), types, exotic, open_labels, by_label, allocatable }
+        Self { offering_groups: OfferingGroup::all_of(&types), types, exotic, open_labels, by_label, allocatable }
     }
 
-    pub(super) fn no_types(&self) -> FixedBitSet {
+    pub fn no_types(&self) -> FixedBitSet {
         FixedBitSet::with_capacity(self.types.len())
     }
 
-    pub(super) fn find(&self, name: &str) -> Option<&InstanceType> {
+    pub fn find(&self, name: &str) -> Option<&InstanceType> {
         self.types.binary_search_by(|each| (*each.name).cmp(name)).ok().map(|at| &self.types[at])
     }
 
     /// The types that have each value of a label.
-    pub(super) fn by_value(&self, key: &str) -> impl Iterator<Item = (&str, &FixedBitSet)> {
+    pub fn by_value(&self, key: &str) -> impl Iterator<Item = (&str, &FixedBitSet)> {
         self.by_label.get(key).into_iter().flatten().map(|(value, types)| (value.as_str(), types))
     }
 
-    pub(super) fn types_meeting(&self, key: &str, wanted: &Requirement) -> FixedBitSet {
+    pub fn types_meeting(&self, key: &str, wanted: &Requirement) -> FixedBitSet {
         let (mut meeting, mut unlabelled) = (self.no_types(), self.no_types());
         unlabelled.insert_range(..);
         for (value, types) in self.by_value(key) {
@@ -175,42 +176,43 @@ impl Shelf {
         meeting
     }
 
-    /// One resource's allocatable amount on each type, if any has it.
-    pub(super) fn allocatable(&self, resource: &str) -> Option<&[i64]> {
+    /// The allocatable amount of a resource on each type. `None` if no type has the resource.
+    pub fn allocatable(&self, resource: &str) -> Option<&[i64]> {
         self.allocatable.get(resource).map(Vec::as_slice)
     }
 
-    pub(super) fn capacity(&self, instance_type: usize) -> &Resources {
+    pub fn capacity(&self, instance_type: usize) -> &Resources {
         &self.types[instance_type].capacity
     }
 }
 
-impl Outlet {
+impl OfferingGroup {
     fn all_of(types: &[InstanceType]) -> Vec<Self> {
-        let mut outlets = BTreeMap::new();
+        let mut offering_groups = BTreeMap::new();
         for (at, offering) in
             types.iter().enumerate().flat_map(|(at, each)| each.offerings.iter().map(move |o| (at, o)))
         {
             let reservation = offering.reservation.as_ref().map(|reservation| &reservation.id);
-            let outlet = outlets.entry((offering.capacity_type, &offering.zone, reservation)).or_insert_with(|| Self {
-                offering: offering.clone(),
-                prices: vec![f64::INFINITY; types.len()],
-                available: FixedBitSet::with_capacity(types.len()),
-                sold_out: FixedBitSet::with_capacity(types.len()),
-                by_price: Vec::new(),
-            });
+            let group =
+                offering_groups.entry((offering.capacity_type, &offering.zone, reservation)).or_insert_with(|| Self {
+                    sample: offering.clone(),
+                    prices: vec![f64::INFINITY; types.len()],
+                    available: FixedBitSet::with_capacity(types.len()),
+                    unavailable: FixedBitSet::with_capacity(types.len()),
+                    by_price: Vec::new(),
+                });
             if offering.available && offering.price.is_finite() {
-                outlet.prices[at] = offering.price;
-                outlet.available.insert(at);
+                group.prices[at] = offering.price;
+                group.available.insert(at);
             } else {
-                outlet.sold_out.insert(at);
+                group.unavailable.insert(at);
             }
         }
-        let mut outlets: Vec<_> = outlets.into_values().collect();
-        for Self { by_price, available, prices, .. } in &mut outlets {
+        let mut offering_groups: Vec<_> = offering_groups.into_values().collect();
+        for Self { by_price, available, prices, .. } in &mut offering_groups {
             by_price.extend(available.ones());
             by_price.sort_by(|a, b| prices[*a].total_cmp(&prices[*b]));
         }
-        outlets
+        offering_groups
     }
 }

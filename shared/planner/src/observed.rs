@@ -1,5 +1,6 @@
-//! Corrects the estimates for new nodes by what the running ones show. A driver's flag or a line of user data can
-//! leave a node less than its type and class promise, and the next node will be no different.
+//! Corrects the estimated allocatable and attach limits of new nodes by what running nodes report. A driver's flag or a
+//! line of user data can leave a node with less than its type and class suggest, and the next node will be no
+//! different.
 
 use std::borrow::Cow;
 use std::collections::HashMap;
@@ -7,25 +8,31 @@ use std::collections::HashMap;
 use joiner_core::api::condition::{DRIFTED, INITIALIZED};
 use joiner_core::api::{NodeClaim, annotations};
 use joiner_core::catalog::InstanceType;
-use joiner_core::labels;
 use joiner_core::quantity::Quantity;
 use joiner_core::resources::{CPU, EPHEMERAL_STORAGE, MEMORY, PODS, Resources};
 use joiner_core::snapshot::{NodeRecord, Snapshot, Volumes};
 
-use super::Market;
-use super::hosts::Host;
+use crate::market::Market;
 
-/// A device that is missing from a node is that node's fault, so only these count.
+/// Extended resources are not corrected: a missing device is a failure of one node, and says nothing of the next.
 const RESOURCES: [&str; 4] = [CPU, MEMORY, PODS, EPHEMERAL_STORAGE];
 /// For a node of unknown type. Most types have 28 attachments, less the root volume and two interfaces.
 const USUAL_EBS_LIMIT: i64 = 25;
 
+/// A node to learn from.
+pub(crate) struct RunningNode<'h, 'a> {
+    pub node: &'a NodeRecord,
+    pub claim: Option<&'a NodeClaim>,
+    pub instance_type: &'h str,
+    pub pool: Option<&'h str>,
+}
+
 #[derive(Default)]
-pub(super) struct Observed<'a> {
+pub(crate) struct Observed<'a> {
     classes: HashMap<&'a str, ClassSizes<'a>>,
-    /// By instance type, the lowest EBS limit that a node has reported, or else the estimate for it.
+    /// By instance type, the lowest EBS attach limit that a node has reported, or else the type's estimate.
     ebs_limits: HashMap<&'a str, i64>,
-    /// By driver, the limit for a type that no node has reported one for.
+    /// By driver, the attach limit to assume for a type whose nodes have reported none.
     driver_limits: HashMap<&'a str, i64>,
     has_catalog: bool,
 }
@@ -36,27 +43,30 @@ struct ClassSizes<'a> {
     allocatable: HashMap<&'a str, Resources>,
     /// The CPU and memory that every node reserves beyond the estimate.
     extra_reserved: HashMap<&'static str, Quantity>,
-    /// The highest pod limit of any node, and whether any node's is as high as its estimate.
+    /// The highest pod limit of any node, and whether any node's limit is as high as estimated.
     max_pods: (Quantity, bool),
 }
 
 impl<'a> Observed<'a> {
-    pub fn on(hosts: &[Host<'a>], snapshot: &'a Snapshot, market: &'a Market) -> Self {
+    pub fn new<'h>(
+        nodes: impl Iterator<Item = RunningNode<'h, 'a>>,
+        snapshot: &'a Snapshot,
+        market: &'a Market,
+    ) -> Self {
         let mut observed = Self { has_catalog: !market.is_empty(), ..Self::default() };
         let hashes: HashMap<_, _> = snapshot.classes.iter().map(|class| (class.name(), class.drift_hash())).collect();
         let classes_of_pools: HashMap<_, _> =
             snapshot.pools.iter().map(|pool| (pool.name(), &pool.spec.template.spec.node_class_ref.name)).collect();
         let mut estimates = Vec::new();
-        for (host, node) in hosts.iter().filter_map(|host| Some((host, host.node?))) {
-            let Some(name) = host.label(labels::INSTANCE_TYPE) else { continue };
-            let of_pool = || classes_of_pools.get(host.label(labels::NODE_POOL)?).copied();
-            let class = host.claim.map(|claim| &claim.spec.node_class_ref.name).or_else(of_pool);
-            let own = class.and_then(|class| market.shelf(class, None)?.find(name));
+        for RunningNode { node, claim, instance_type: name, pool } in nodes {
+            let of_pool = || classes_of_pools.get(pool?).copied();
+            let class = claim.map(|claim| &claim.spec.node_class_ref.name).or_else(of_pool);
+            let own = class.and_then(|class| market.catalog(class, None)?.find(name));
             let Some(estimate) = own.or_else(|| market.any_type_named(name)) else { continue };
             observed.add_attach_limits(estimate, snapshot.volumes.attach_limits(&node.name));
             estimates.push(estimate);
             if let Some(class) = class.filter(|_| own.is_some() && node.is_ready)
-                && host.claim.is_none_or(|claim| is_like_the_next(claim, hashes.get(class.as_str())))
+                && claim.is_none_or(|claim| is_representative(claim, hashes.get(class.as_str())))
             {
                 observed.classes.entry(class).or_default().add(estimate, node);
             }
@@ -70,7 +80,7 @@ impl<'a> Observed<'a> {
 
     fn add_attach_limits(&mut self, estimate: &'a InstanceType, limits: impl Iterator<Item = (&'a str, i64)>) {
         let lower = |known: &mut HashMap<&'a str, i64>, key, limit: i64| {
-            known.entry(key).and_modify(|least| *least = limit.min(*least)).or_insert(limit);
+            known.entry(key).and_modify(|min| *min = limit.min(*min)).or_insert(limit);
         };
         for (driver, limit) in limits {
             if driver == Volumes::EBS_DRIVER {
@@ -83,7 +93,7 @@ impl<'a> Observed<'a> {
         }
     }
 
-    /// For a node that has yet to report its own. `None` where the driver is not known to have any.
+    /// The attach limit to assume for a node that has not reported one. `None` if the driver has no known limit.
     pub fn attach_limit(&self, driver: &str, instance_type: Option<&InstanceType>) -> Option<i64> {
         let general = self.driver_limits.get(driver).copied();
         if driver != Volumes::EBS_DRIVER {
@@ -94,7 +104,7 @@ impl<'a> Observed<'a> {
         seen.into_iter().chain(estimate.or(self.has_catalog.then_some(USUAL_EBS_LIMIT))).min()
     }
 
-    /// The same for a running node, by the name of its type.
+    /// Like [`Self::attach_limit`], for a running node of which only the type's name is known.
     pub fn attach_limit_of_running(&self, driver: &str, instance_type: Option<&str>) -> Option<i64> {
         let own = instance_type.filter(|_| driver == Volumes::EBS_DRIVER).and_then(|name| self.ebs_limits.get(name));
         own.copied().or_else(|| self.attach_limit(driver, None))
@@ -104,23 +114,22 @@ impl<'a> Observed<'a> {
         self.classes.contains_key(class)
     }
 
-    /// The most of a resource that a new node of the class will have, where its nodes show that.
+    /// The most of a resource that a new node of the class will have. `None` if the class's nodes give no evidence.
     pub fn ceiling(&self, class: &str, instance_type: &InstanceType, resource: &str) -> Option<Quantity> {
         let sizes = self.classes.get(class)?;
         match sizes.allocatable.get(&*instance_type.name).filter(|seen| seen.contains(resource)) {
             Some(seen) => Some(seen.get(resource)),
-            None if resource == PODS => Some(sizes.max_pods.0).filter(|most| !most.is_zero() && !sizes.max_pods.1),
+            None if resource == PODS => Some(sizes.max_pods.0).filter(|max| !max.is_zero() && !sizes.max_pods.1),
             None => Some(instance_type.allocatable.get(resource) - *sizes.extra_reserved.get(resource)?),
         }
     }
 
-    /// Lowers an estimate to each such ceiling.
+    /// Lowers each estimated resource to its [`Self::ceiling`].
     pub fn correct(&self, class: &str, instance_type: &InstanceType, allocatable: &mut Cow<Resources>) {
         for resource in RESOURCES {
-            if let Some(most) =
-                self.ceiling(class, instance_type, resource).filter(|it| *it < allocatable.get(resource))
+            if let Some(max) = self.ceiling(class, instance_type, resource).filter(|it| *it < allocatable.get(resource))
             {
-                allocatable.to_mut().set(resource, most);
+                allocatable.to_mut().set(resource, max);
             }
         }
     }
@@ -133,7 +142,7 @@ impl<'a> ClassSizes<'a> {
         for name in [CPU, MEMORY].into_iter().filter(|name| reported.contains(name)) {
             let expected = estimate.capacity.get(name) - estimate.allocatable.get(name);
             let extra = (node.capacity.get(name) - reported.get(name) - expected).max(Quantity::ZERO);
-            self.extra_reserved.entry(name).and_modify(|least| *least = extra.min(*least)).or_insert(extra);
+            self.extra_reserved.entry(name).and_modify(|min| *min = extra.min(*min)).or_insert(extra);
         }
         self.max_pods.0 = self.max_pods.0.max(reported.get(PODS));
         self.max_pods.1 |= reported.get(PODS) >= estimate.allocatable.get(PODS);
@@ -141,8 +150,9 @@ impl<'a> ClassSizes<'a> {
     }
 }
 
-/// Whether its node has finished starting, and was launched from its class as that is now.
-fn is_like_the_next(claim: &NodeClaim, class_hash: Option<&String>) -> bool {
+/// Whether the claim's node predicts the next node: it is initialised, and was launched from the current version of its
+/// class.
+fn is_representative(claim: &NodeClaim, class_hash: Option<&String>) -> bool {
     let hashes = claim.annotation(annotations::NODE_CLASS_HASH).zip(class_hash);
     claim.is_true(INITIALIZED) && !claim.is_true(DRIFTED) && hashes.is_none_or(|(own, present)| own == present)
 }

@@ -1,10 +1,10 @@
-//! The sets of pods that spread and affinity rules select, and which of them a pod belongs to.
+//! Numbers the sets of pods that spread and affinity rules select, and finds the sets that a pod belongs to.
 
 use std::collections::HashMap;
 
 use joiner_core::snapshot::{Labels, Needs, PodRecord, PodTerm, Selector, Snapshot, Spread};
 
-pub(super) type SetId = usize;
+pub(crate) type SetId = usize;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Namespaces<'a> {
@@ -12,9 +12,9 @@ enum Namespaces<'a> {
     Named(&'a [String], Option<&'a Selector>),
 }
 
-/// A pod belongs when it matches every part.
+/// A pod belongs to the set when it matches every pair of namespaces and selector.
 #[derive(Clone, PartialEq, Eq, Hash)]
-pub(super) struct PodSet<'a>(Vec<(Namespaces<'a>, &'a Selector)>);
+pub(crate) struct PodSet<'a>(Vec<(Namespaces<'a>, &'a Selector)>);
 
 impl<'a> PodSet<'a> {
     pub fn of_spread(spread: &'a Spread, namespace: &'a str) -> Self {
@@ -47,12 +47,12 @@ impl<'a> PodSet<'a> {
 }
 
 #[derive(Default)]
-pub(super) struct PodSets<'a> {
+pub(crate) struct PodSets<'a> {
     sets: Vec<PodSet<'a>>,
     ids: HashMap<PodSet<'a>, SetId>,
-    /// Each set is filed under one label that its members must have, so that a pod is tried against few sets.
+    /// Each set is indexed by one label that all its pods must have, so that a pod is tested against few sets.
     by_label: HashMap<(&'a str, &'a str), Vec<SetId>>,
-    unfiled: Vec<SetId>,
+    unindexed: Vec<SetId>,
     /// By the namespace and name of a volume claim, the set that its users belong to.
     by_claim: HashMap<(&'a str, &'a str), SetId>,
 }
@@ -66,13 +66,13 @@ impl<'a> PodSets<'a> {
         let labels = set.0.iter().flat_map(|(_, selector)| selector.fixed_labels());
         match labels.min_by_key(|label| self.by_label.get(label).map_or(0, Vec::len)) {
             Some(label) => self.by_label.entry(label).or_default().push(id),
-            None => self.unfiled.push(id),
+            None => self.unindexed.push(id),
         }
         self.ids.insert(set.clone(), id);
         self.sets.push(set);
     }
 
-    /// A set that no selector describes. Its members are told that they belong.
+    /// Adds a set that no selector describes. The caller keeps track of which pods belong to it.
     pub fn add_unnamed(&mut self) -> SetId {
         self.sets.push(PodSet(Vec::new()));
         self.sets.len() - 1
@@ -104,10 +104,10 @@ impl<'a> PodSets<'a> {
         self.ids[set]
     }
 
-    /// In ascending order.
+    /// The sets that a pod with this namespace and these labels belongs to, in ascending order.
     pub fn containing(&self, snapshot: &Snapshot, namespace: &str, labels: &'a Labels) -> Vec<SetId> {
-        let filed = labels.iter().filter_map(|(key, value)| self.by_label.get(&(key.as_str(), value.as_str())));
-        let mut sets: Vec<_> = filed.flatten().chain(&self.unfiled).copied().collect();
+        let indexed = labels.iter().filter_map(|(key, value)| self.by_label.get(&(key.as_str(), value.as_str())));
+        let mut sets: Vec<_> = indexed.flatten().chain(&self.unindexed).copied().collect();
         sets.retain(|set| self.sets[*set].contains(snapshot, namespace, labels));
         sets.sort_unstable();
         sets

@@ -1,31 +1,31 @@
-//! Finds the pods that must share a node because they mount one `ReadWriteOnce` volume. kube-scheduler would part
-//! them, and all but the first would then fail with a Multi-Attach error.
+//! Finds the pods that must share a node because they mount one `ReadWriteOnce` volume. kube-scheduler may put them on
+//! different nodes, and all but the first would then fail with a Multi-Attach error.
 
 use std::collections::{BTreeMap, HashMap};
 
 use joiner_core::snapshot::{PodRecord, Snapshot};
 
-use super::census::Census;
-use super::pod_sets::{PodSets, SetId};
+use crate::cluster_state::ClusterState;
+use crate::pod_sets::{PodSets, SetId};
 
-/// Waiting pods that are linked by such volumes, directly or through each other.
-pub(super) struct NodeMates {
-    /// It has the running pods that use those volumes too.
+/// Waiting pods that are linked by shared `ReadWriteOnce` volumes, directly or through each other.
+pub(crate) struct ColocatedPods {
+    /// The set also includes the running pods that use the volumes.
     pub set: SetId,
     pub shapes: Vec<usize>,
 }
 
-/// Adds a set for each such group.
-pub(super) fn add_sets<'a>(snapshot: &'a Snapshot, census: &Census<'a>, sets: &mut PodSets<'a>) {
+/// Adds a pod set for each group of pods that must share a node.
+pub(crate) fn add_sets<'a>(snapshot: &'a Snapshot, cluster: &ClusterState<'a>, sets: &mut PodSets<'a>) {
     let claims_of = |pod: &'a PodRecord| snapshot.volumes.single_node_claims(pod);
-    let waiting = || census.waiting.iter().map(|id| snapshot.pod(*id));
+    let waiting = || cluster.waiting.iter().map(|id| snapshot.pod(*id));
     let mut users = BTreeMap::new();
     waiting().flat_map(claims_of).for_each(|claim| *users.entry(claim).or_insert(0) += 1);
     if users.is_empty() {
         return;
     }
-    let running = census.hosts.iter().flat_map(|host| &host.pods).filter(|pod| !pod.is_terminating);
-    for claim in running.copied().flat_map(claims_of) {
+    let running = cluster.bound_pods().filter(|pod| !pod.is_terminating);
+    for claim in running.flat_map(claims_of) {
         users.entry(claim).and_modify(|count| *count += 1);
     }
     let shared: Vec<_> = users.into_iter().filter(|(_, count)| *count > 1).map(|(claim, _)| claim).collect();

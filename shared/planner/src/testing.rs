@@ -1,4 +1,4 @@
-//! A small cluster to plan for. Objects are written in YAML's flow style and merged over plain defaults.
+//! Builds small clusters for tests. Objects are written in YAML's flow style and merged over plain defaults.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, LazyLock};
@@ -11,7 +11,10 @@ use joiner_core::testing::{NOW, merge, object, yaml};
 use joiner_core::{labels, pod};
 use serde_json::{Value, json};
 
-use crate::{Market, Plan, Settings, plan};
+use crate::market::Market;
+use crate::plan::Plan;
+use crate::planning::plan;
+use crate::settings::Settings;
 
 pub const ZONES: [&str; 3] = ["us-east-1a", "us-east-1b", "us-east-1c"];
 const C6A: &str = "{key: karpenter.k8s.aws/instance-family, operator: In, values: [c6a]}";
@@ -45,7 +48,8 @@ static TYPES: LazyLock<Vec<InstanceType>> = LazyLock::new(|| {
     types
 });
 
-/// `requests` and `labels` are short for the one container's and the pod's; the other fields are the spec's.
+/// `requests` is short for the container's requests, and `labels` for the pod's labels. The other fields go into the
+/// spec.
 fn pod_template(app: &str, fields: &str) -> Value {
     let mut spec = yaml(fields);
     let mut take = |key, mut base: Value| {
@@ -66,6 +70,12 @@ pub struct World {
     pub settings: Settings,
 }
 
+impl Default for World {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
 impl World {
     pub fn without_pools() -> Self {
         Self { snapshot: Snapshot::default(), types: TYPES.clone(), settings: Settings::default() }
@@ -77,7 +87,8 @@ impl World {
     }
 
     /// With one pool that allows every type.
-    pub fn open() -> Self {
+    #[cfg(test)]
+    pub(crate) fn open() -> Self {
         Self::without_pools().pool("general", "{key: kubernetes.io/os, operator: Exists}", "")
     }
 
@@ -202,15 +213,17 @@ impl World {
         self.plan().nodes[0].to_claim(&self.snapshot)
     }
 
-    /// Nothing is launched, and the reason holds the text.
+    /// Asserts that nothing is launched, and that the reason contains the text.
     #[track_caller]
-    pub fn assert_refused(&self, text: &str) {
+    #[cfg(test)]
+    pub(crate) fn assert_refused(&self, text: &str) {
         let plan = self.plan();
         assert!(plan.nodes.is_empty(), "{:?}", plan.nodes);
         assert!(plan.unschedulable[0].reason.contains(text), "{}", plan.unschedulable[0].reason);
     }
 
-    pub fn pending_after_plan(&self) -> usize {
+    #[cfg(test)]
+    pub(crate) fn pending_after_plan(&self) -> usize {
         self.plan().unschedulable.iter().map(|each| each.pods.len()).sum()
     }
 }
@@ -220,16 +233,19 @@ fn provider_id(name: &str) -> String {
 }
 
 /// Required node affinity, from each term's expressions.
-pub fn required(terms: &[&str]) -> String {
+#[cfg(test)]
+pub(crate) fn required(terms: &[&str]) -> String {
     let terms: Vec<_> = terms.iter().map(|term| format!("{{matchExpressions: [{term}]}}")).collect();
     format!("requiredDuringSchedulingIgnoredDuringExecution: {{nodeSelectorTerms: [{}]}}", terms.join(", "))
 }
 
-pub fn node_affinity(terms: &[&str]) -> String {
+#[cfg(test)]
+pub(crate) fn node_affinity(terms: &[&str]) -> String {
     format!("affinity: {{nodeAffinity: {{{}}}}}", required(terms))
 }
 
-pub fn zone_in(letters: &str) -> String {
+#[cfg(test)]
+pub(crate) fn zone_in(letters: &str) -> String {
     let zones: Vec<_> = letters.chars().map(|letter| format!("us-east-1{letter}")).collect();
     format!("{{key: topology.kubernetes.io/zone, operator: In, values: [{}]}}", zones.join(", "))
 }

@@ -1,51 +1,63 @@
-//! Counts pods by topology domain, and judges a placement by those counts as kube-scheduler would.
+//! Counts pods by topology domain, and checks topology spread and pod affinity against those counts as kube-scheduler
+//! does.
 //!
-//! Rules that only cap the pods on one node need no domains: they become marks, which the packer honours.
+//! Rules that only cap the pods on one node need no domains. They become [`crate::pack::Caps`], which the packer
+//! enforces.
 
 use std::collections::HashMap;
 
 use joiner_core::labels;
 
-use super::hosts::Host;
-use super::pod_sets::SetId;
-use super::reach::{NodeFilter, Reach};
-use super::supply::{Machine, Supply};
+use crate::hosts::Host;
+use crate::node_types::{NodeFilter, NodeTypeSet};
+use crate::pod_sets::SetId;
+use crate::supply::{NodeType, Supply};
 
-pub(super) type ViewId = usize;
-pub(super) type CounterId = usize;
-/// A value of a view's label. Where the label is the hostname, the node's own number.
-pub(super) type Domain = usize;
+pub(crate) type ViewId = usize;
+pub(crate) type CounterId = usize;
+/// The number of one value of a view's label, such as one zone. For the hostname label, the node's index.
+pub(crate) type Domain = usize;
 /// A node's domain in each view that matters, or `None` where the view leaves the node out.
-pub(super) type Location = Vec<(ViewId, Option<Domain>)>;
+pub(crate) type Location = Vec<(ViewId, Option<Domain>)>;
 
-/// A way to divide nodes into domains: by a label, among the nodes that pass a filter.
+/// A topology key, and the nodes that count for it. Two spreads over zones need different views when their pods select
+/// different nodes.
 #[derive(Clone, PartialEq, Eq, Hash)]
-pub(super) struct View<'a> {
+pub(crate) struct View<'a> {
     pub key: &'a str,
     pub filter: NodeFilter<'a>,
 }
 
+impl<'a> View<'a> {
+    pub fn of_all_nodes(key: &'a str) -> Self {
+        Self { key, filter: NodeFilter::default() }
+    }
+}
+
 /// The pods that a counter counts.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(super) enum Counted {
-    MembersOf(SetId),
-    /// Those whose required anti-affinity selects the set.
-    Avoiding(SetId),
+pub(crate) enum Counted {
+    /// The pods that belong to the set.
+    PodsIn(SetId),
+    /// The pods whose required anti-affinity selects the set.
+    AntiAffineTo(SetId),
 }
 
+/// A rule on other pods. `counts_itself` says that the pod matches the rule's own selector.
 #[derive(Clone, Debug, PartialEq)]
-pub(super) enum Rule {
+pub(crate) enum Rule {
     Spread { counter: CounterId, max_skew: u32, min_domains: u32, counts_itself: bool },
-    Near { counters: Vec<CounterId>, counts_itself: bool },
-    Apart { counter: CounterId },
+    Affinity { counters: Vec<CounterId>, counts_itself: bool },
+    AntiAffinity { counter: CounterId },
 }
 
+/// The views and counters that the waiting pods' rules need. A counter counts some pods in each domain of one view.
 #[derive(Default)]
-pub(super) struct Topology<'a> {
+pub(crate) struct Topology<'a> {
     pub views: Vec<View<'a>>,
     pub counters: Vec<(Counted, ViewId)>,
     /// The counters that count each DaemonSet's pods.
-    pub daemon_feeds: Vec<Vec<CounterId>>,
+    pub daemon_counters: Vec<Vec<CounterId>>,
     /// For each counter, the domain of each of its pods that a move evicts.
     pub evicted: HashMap<CounterId, Vec<Domain>>,
     view_ids: HashMap<View<'a>, ViewId>,
@@ -84,30 +96,36 @@ impl<'a> Topology<'a> {
         Some(if self.is_per_node(view) { number } else { self.domain(value) })
     }
 
-    pub fn domain_of_machine(
+    pub fn domain_of_node_type(
         &mut self,
         view: ViewId,
         supply: &Supply,
-        machine: Machine,
+        node_type: NodeType,
         number: usize,
     ) -> Option<Domain> {
-        let (View { key, filter }, site) = (&self.views[view], &supply.sites[machine.site]);
-        let of_type = || supply.instance_type(machine).requirements.single_value(key);
-        let value = if site.leaves_to_type(key) { of_type() } else { site.label(key) };
-        let value = value.filter(|_| filter.types_at(site).contains(machine.instance_type))?;
+        let (View { key, filter }, target) = (&self.views[view], &supply.targets[node_type.target]);
+        let of_type = || supply.instance_type(node_type).requirements.single_value(key);
+        let value = if target.depends_on_type(key) { of_type() } else { target.label(key) };
+        let value = value.filter(|_| filter.types_at(target).contains(node_type.instance_type))?;
         Some(if self.is_per_node(view) { number } else { self.domain(value) })
     }
 
-    /// Splits machines by their domain. In a per-node view they all get one, to be replaced by the node's number.
-    pub fn split(&mut self, view: ViewId, supply: &Supply, reach: &Reach) -> Vec<(Option<Domain>, Reach)> {
+    /// Splits node types by their domain. In a per-node view all get the same placeholder, which the caller replaces
+    /// with the node's index.
+    pub fn split(
+        &mut self,
+        view: ViewId,
+        supply: &Supply,
+        feasible: &NodeTypeSet,
+    ) -> Vec<(Option<Domain>, NodeTypeSet)> {
         let View { key, filter } = self.views[view].clone();
-        let mut parts: Vec<(Option<Domain>, Reach)> = Vec::new();
-        for (at, types) in reach.sites() {
-            let site = &supply.sites[at];
-            let seen = types & &filter.types_at(site);
-            let by_value: Vec<_> = match site.leaves_to_type(key) {
-                true => site.pool.shelf.by_value(key).map(|(value, types)| (value, types & &seen)).collect(),
-                false => site.label(key).map(|value| (value, seen)).into_iter().collect(),
+        let mut parts: Vec<(Option<Domain>, NodeTypeSet)> = Vec::new();
+        for (at, types) in feasible.targets() {
+            let target = &supply.targets[at];
+            let seen = types & &filter.types_at(target);
+            let by_value: Vec<_> = match target.depends_on_type(key) {
+                true => target.pool.catalog.by_value(key).map(|(value, types)| (value, types & &seen)).collect(),
+                false => target.label(key).map(|value| (value, seen)).into_iter().collect(),
             };
             let mut unseen = types.clone();
             by_value.iter().for_each(|(_, types)| unseen.difference_with(types));
@@ -115,7 +133,7 @@ impl<'a> Topology<'a> {
             for (domain, types) in found.chain([(None, unseen)]).filter(|(_, types)| !types.is_clear()) {
                 match parts.iter_mut().find(|(known, _)| *known == domain) {
                     Some((_, part)) => part.insert(at, types),
-                    None => parts.push((domain, Reach::from_iter([(at, types)]))),
+                    None => parts.push((domain, NodeTypeSet::from_iter([(at, types)]))),
                 }
             }
         }
@@ -125,15 +143,15 @@ impl<'a> Topology<'a> {
 
 /// How many pods each counter has in each domain.
 #[derive(Clone, Default)]
-pub(super) struct Ledger {
+pub(crate) struct DomainCounts {
     counts: Vec<Vec<u32>>,
 }
 
-pub(super) fn domain_in(location: &Location, view: ViewId) -> Option<Domain> {
+pub(crate) fn domain_in(location: &Location, view: ViewId) -> Option<Domain> {
     location.iter().find(|(each, _)| *each == view)?.1
 }
 
-impl Ledger {
+impl DomainCounts {
     pub fn new(topology: &Topology) -> Self {
         Self { counts: vec![Vec::new(); topology.counters.len()] }
     }
@@ -142,7 +160,7 @@ impl Ledger {
         self.counts[counter].get(domain).copied().unwrap_or_default()
     }
 
-    pub fn enter(&mut self, topology: &Topology, counters: &[CounterId], domain: impl Fn(ViewId) -> Option<Domain>) {
+    pub fn add_pod(&mut self, topology: &Topology, counters: &[CounterId], domain: impl Fn(ViewId) -> Option<Domain>) {
         for counter in counters {
             if let Some(domain) = domain(topology.view_of(*counter)) {
                 let counts = &mut self.counts[*counter];
@@ -153,12 +171,13 @@ impl Ledger {
     }
 
     /// Counts the pods of the given DaemonSets on a node.
-    pub fn enter_daemons(&mut self, topology: &Topology, daemons: impl Iterator<Item = usize>, at: &[Option<Domain>]) {
-        daemons.for_each(|daemon| self.enter(topology, &topology.daemon_feeds[daemon], |view| at[view]));
+    pub fn add_daemons(&mut self, topology: &Topology, daemons: impl Iterator<Item = usize>, at: &[Option<Domain>]) {
+        daemons.for_each(|daemon| self.add_pod(topology, &topology.daemon_counters[daemon], |view| at[view]));
     }
 
-    /// The first rule that forbids one more pod on a node. `domains` gives all the domains that a view has.
-    pub fn objection<'r, 'd>(
+    /// The first rule that forbids one more pod on a node. `domain` gives the node's domain in a view, and `domains`
+    /// gives all of a view's domains.
+    pub fn violated_rule<'r, 'd>(
         &self,
         topology: &Topology,
         rules: &'r [Rule],
@@ -167,26 +186,27 @@ impl Ledger {
     ) -> Option<&'r Rule> {
         let here = |counter: CounterId| domain(topology.view_of(counter)).map(|domain| self.count(counter, domain));
         let allows = |rule: &Rule| match rule {
-            Rule::Apart { counter } => here(*counter).is_none_or(|count| count == 0),
-            Rule::Near { counters, counts_itself } => {
-                // The first of a group that keeps together has nobody to be near.
+            Rule::AntiAffinity { counter } => here(*counter).is_none_or(|count| count == 0),
+            Rule::Affinity { counters, counts_itself } => {
+                // The first pod of a group with affinity to itself has no other pod to join, and may go anywhere.
                 let is_first = || counters.iter().all(|counter| self.counts[*counter].is_empty());
-                // But in a move it must be near the others of its group, which are evicted after it.
-                let is_near_the_rest = |counter: &CounterId| {
+                // In a move the rest of the group is evicted later and is still running, so the first successor must
+                // join it.
+                let joins_the_rest = |counter: &CounterId| {
                     let evicted = topology.evicted.get(counter).filter(|domains| domains.len() > 1);
                     domain(topology.view_of(*counter)).is_some_and(|own| evicted.is_none_or(|all| all.contains(&own)))
                 };
                 counters.iter().all(|counter| here(*counter).is_some_and(|count| count > 0))
-                    || (*counts_itself && is_first() && counters.iter().all(is_near_the_rest))
+                    || (*counts_itself && is_first() && counters.iter().all(joins_the_rest))
             }
             Rule::Spread { counter, max_skew, min_domains, counts_itself } => here(*counter).is_some_and(|count| {
                 if count + u32::from(*counts_itself) <= *max_skew {
                     return true;
                 }
                 let all = domains(topology.view_of(*counter));
-                let least = all.iter().map(|domain| self.count(*counter, *domain)).min().unwrap_or_default();
-                let least = if all.len() < *min_domains as usize { 0 } else { least };
-                count + u32::from(*counts_itself) <= least.saturating_add(*max_skew)
+                let min = all.iter().map(|domain| self.count(*counter, *domain)).min().unwrap_or_default();
+                let min = if all.len() < *min_domains as usize { 0 } else { min };
+                count + u32::from(*counts_itself) <= min.saturating_add(*max_skew)
             }),
         };
         rules.iter().find(|rule| !allows(rule))
@@ -196,8 +216,8 @@ impl Ledger {
 impl Rule {
     pub fn counters(&self) -> &[CounterId] {
         match self {
-            Self::Spread { counter, .. } | Self::Apart { counter } => std::slice::from_ref(counter),
-            Self::Near { counters, .. } => counters,
+            Self::Spread { counter, .. } | Self::AntiAffinity { counter } => std::slice::from_ref(counter),
+            Self::Affinity { counters, .. } => counters,
         }
     }
 }

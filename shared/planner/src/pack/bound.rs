@@ -1,4 +1,4 @@
-//! The least that any fleet with enough of each resource would cost, were nodes divisible and their room pooled.
+//! A lower bound on the cost of a packing: the linear relaxation in which nodes are divisible and their room is pooled.
 
 use super::state::{Lane, Table, add};
 
@@ -6,42 +6,47 @@ const TOLERANCE: f64 = 1e-9;
 
 pub(super) struct Bound<'a> {
     table: &'a Table<'a>,
-    offers: Vec<usize>,
+    bin_types: Vec<usize>,
 }
 
 pub(super) struct Estimate {
     pub cost: f64,
-    /// What a unit of each resource adds to the cost. No offer's room is worth more than the offer costs.
+    /// The dual prices: what a unit of each resource adds to the cost. At these prices, no bin type's room is worth
+    /// more than the bin type costs.
     pub prices: Vec<Lane>,
     pub nodes: f64,
 }
 
 impl<'a> Bound<'a> {
-    pub fn new(table: &'a Table, offers: impl Iterator<Item = usize>) -> Self {
-        let mut offers: Vec<_> = offers.filter(|offer| !table.offers[*offer].is_prepaid).collect();
-        // One type in several zones is one offer here.
-        offers.dedup_by(|a, b| table.room(*a) == table.room(*b));
-        Self { table, offers }
+    pub fn new(table: &'a Table, bin_types: impl Iterator<Item = usize>) -> Self {
+        let mut bin_types: Vec<_> = bin_types.filter(|bin_type| !table.bin_types[*bin_type].is_prepaid).collect();
+        // The same instance type in several zones needs only one row.
+        bin_types.dedup_by(|a, b| table.room(*a) == table.room(*b));
+        Self { table, bin_types }
     }
 
-    /// The simplex method on a tableau with a column for each resource, so that a pivot is linear in the offers.
+    /// The simplex method on a tableau with a column for each resource, so that a pivot is linear in the bin types.
     pub fn of(&self, demand: &[Lane]) -> Estimate {
-        let Self { table, offers } = self;
+        let Self { table, bin_types } = self;
         let (lanes, width) = (table.width, 4 * table.width);
         let scales: Vec<Lane> =
             demand.iter().map(|lane| lane.map(|amount| if amount > 0.0 { 1.0 / amount } else { 0.0 })).collect();
-        let scaled = |offer: &usize| {
-            table.room(*offer).iter().zip(&scales).map(|(room, scale)| std::array::from_fn(|at| room[at] * scale[at]))
+        let scaled = |bin_type: &usize| {
+            table
+                .room(*bin_type)
+                .iter()
+                .zip(&scales)
+                .map(|(room, scale)| std::array::from_fn(|at| room[at] * scale[at]))
         };
-        let mut rows: Vec<Lane> = offers.iter().flat_map(scaled).collect();
-        let mut slacks: Vec<_> = offers.iter().map(|offer| table.costs[*offer]).collect();
+        let mut rows: Vec<Lane> = bin_types.iter().flat_map(scaled).collect();
+        let mut slacks: Vec<_> = bin_types.iter().map(|bin_type| table.costs[*bin_type]).collect();
         let entry = |rows: &[Lane], row: usize, column: usize| rows.as_flattened()[row * width + column];
         let mut gains = vec![Lane::default(); lanes];
         for (column, gain) in gains.as_flattened_mut().iter_mut().enumerate() {
-            *gain = f64::from((0..offers.len()).any(|row| entry(&rows, row, column) > 0.0));
+            *gain = f64::from((0..bin_types.len()).any(|row| entry(&rows, row, column) > 0.0));
         }
         // The variable of each column, and then of each row.
-        let mut variables: Vec<usize> = (0..width + offers.len()).collect();
+        let mut variables: Vec<usize> = (0..width + bin_types.len()).collect();
         for _ in 0..4 * variables.len() {
             let gain = |column: &usize| gains.as_flattened()[*column];
             let Some(column) =
@@ -49,7 +54,7 @@ impl<'a> Bound<'a> {
             else {
                 break;
             };
-            let steps = (0..offers.len())
+            let steps = (0..bin_types.len())
                 .filter(|row| entry(&rows, *row, column) > TOLERANCE)
                 .map(|row| (slacks[row] / entry(&rows, row, column), row));
             let Some((step, leaving)) = steps.reduce(|best, next| if next.0 < best.0 { next } else { best }) else {
@@ -70,7 +75,7 @@ impl<'a> Bound<'a> {
             rows[leaving * lanes..][..lanes].copy_from_slice(&pivot);
             slacks[leaving] = step;
             variables.swap(column, width + leaving);
-            table.spend(offers.len());
+            table.spend(bin_types.len());
         }
         let mut estimate = Estimate { cost: 0.0, prices: vec![Lane::default(); lanes], nodes: 0.0 };
         for (axis, value) in variables[width..].iter().zip(slacks).filter(|(variable, _)| **variable < width) {

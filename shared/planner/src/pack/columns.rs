@@ -1,41 +1,44 @@
-//! A linear program that chooses how often to buy each load, and invents loads as it goes (column generation).
+//! Column generation: a linear program that chooses how often to buy each load, and generates new loads as it goes.
 //!
-//! Unlike the pooled bound, it sees the room that whole pods leave unused. That matters where pods are large.
+//! Unlike the lower bound in `bound`, it sees the room that whole items leave unused, which matters where items are
+//! large.
 
 use super::bound::Bound;
+use super::caps::Caps;
 use super::fill::Filler;
+use super::greedy;
+use super::problem::Load;
 use super::state::{Lane, State, copies_in};
-use super::{Load, Tally, greedy};
 
-/// The steps that it may take, for each item to pack and each node that they fill, and in all.
+/// The program's budget of steps: for each item to pack, for each node that the items fill, and in total.
 const STEPS_PER_ITEM: u64 = 1000;
 const STEPS_PER_NODE: u64 = 3000;
 const MAX_STEPS: u64 = 30_000_000;
-/// It takes about this many steps times the square of its rows, and is not begun where it could not end.
+/// Solving takes about this many steps times the square of the rows. A program that could not finish is skipped.
 const STEPS_PER_ROW_SQUARED: u64 = 400;
-/// It is not begun either where a packing is this close to the bound already.
+/// The program is also skipped where the known packing is within this factor of the lower bound.
 const GOOD_ENOUGH: f64 = 1.015;
 /// How often the counts are rounded to whole nodes and the program solved again for the rest.
 const MAX_ROUNDINGS: usize = 6;
 const ROUND_UP_FROM: f64 = 0.6;
-/// A load enters when it is worth this much for each dollar.
-const WORTH_ENTERING: f64 = 1.002;
-/// Between looks at every offer, only this many of the most promising are asked for a load.
+/// A load enters the basis when its value for each dollar exceeds this.
+const MIN_ENTERING_SCORE: f64 = 1.002;
+/// Between full passes over the bin types, only this many of the most promising are tried.
 const PROMISING: usize = 8;
 const TOLERANCE: f64 = 1e-7;
 
 #[derive(Clone, PartialEq)]
 struct Column {
-    offer: usize,
+    bin_type: usize,
     load: Load,
 }
 
-/// Buys most of what `start` has left. `known` is a packing of all of it, which supplies the first loads.
+/// Buys nodes for most of what `start` has left. `known` is a complete packing, which supplies the first columns.
 pub(super) fn buy_bulk<'a>(start: &State<'a>, known: &State) -> Option<State<'a>> {
     let (table, rows) = (start.table, start.left.len() as u64);
     let nodes = &known.packing.nodes[start.packing.nodes.len()..];
     let mut steps = (STEPS_PER_ITEM * start.unpacked() + STEPS_PER_NODE * nodes.len() as u64).min(MAX_STEPS);
-    let bound = Bound::new(table, 0..table.offers.len()).of(&table.size_of(&start.left));
+    let bound = Bound::new(table, 0..table.bin_types.len()).of(&table.size_of(&start.left));
     // With fewer nodes than rows most counts are fractions, and rounding loses what the program gained.
     if (nodes.len() as u64) < rows
         || STEPS_PER_ROW_SQUARED * rows * rows > steps
@@ -43,7 +46,8 @@ pub(super) fn buy_bulk<'a>(start: &State<'a>, known: &State) -> Option<State<'a>
     {
         return None;
     }
-    let mut seeds: Vec<_> = nodes.iter().map(|(offer, load)| Column { offer: *offer, load: load.clone() }).collect();
+    let mut seeds: Vec<_> =
+        nodes.iter().map(|(bin_type, load)| Column { bin_type: *bin_type, load: load.clone() }).collect();
     seeds.dedup();
     let mut state = start.clone();
     for _ in 0..MAX_ROUNDINGS {
@@ -53,10 +57,10 @@ pub(super) fn buy_bulk<'a>(start: &State<'a>, known: &State) -> Option<State<'a>
         let mut chosen: Vec<_> =
             program.basis.into_iter().zip(program.counts.into_iter().map(|count| count + TOLERANCE)).collect();
         let mut bought: u32 =
-            chosen.iter().map(|(column, count)| state.buy(column.offer, &column.load, *count as u32)).sum();
+            chosen.iter().map(|(column, count)| state.buy(column.bin_type, &column.load, *count as u32)).sum();
         chosen.sort_by(|a, b| b.1.fract().total_cmp(&a.1.fract()));
         for (column, _) in chosen.iter().filter(|(_, count)| count.fract() >= ROUND_UP_FROM) {
-            bought += state.buy(column.offer, &column.load, 1);
+            bought += state.buy(column.bin_type, &column.load, 1);
         }
         if bought == 0 {
             break;
@@ -70,11 +74,11 @@ pub(super) fn buy_bulk<'a>(start: &State<'a>, known: &State) -> Option<State<'a>
 /// The revised simplex method, with one row for each item that is left.
 struct Program<'s, 'a> {
     state: &'s State<'a>,
-    offers: Vec<usize>,
+    bin_types: Vec<usize>,
     /// Each item's row.
     rows: Vec<usize>,
-    /// What one more of each item would cost.
-    worths: Vec<f64>,
+    /// The dual values: what one more of each item would cost.
+    values: Vec<f64>,
     basis: Vec<Column>,
     counts: Vec<f64>,
     /// The basis's inverse, transposed: one run of numbers for each row.
@@ -87,62 +91,63 @@ impl<'s, 'a> Program<'s, 'a> {
         let (table, size) = (state.table, state.left.len());
         let mut program = Self {
             state,
-            offers: greedy::candidates(table, &state.left, &state.accounts),
+            bin_types: greedy::candidates(table, &state.left, &state.quotas),
             rows: vec![0; table.items.len()],
-            worths: vec![0.0; table.items.len()],
+            values: vec![0.0; table.items.len()],
             basis: Vec::new(),
             counts: Vec::new(),
             inverse: vec![0.0; size * size],
         };
         for (row, (item, left)) in state.left.iter().copied().enumerate() {
-            let most = left.min(Tally::default().room_for(&table.items[item].marks));
-            let copies = |offer: usize| most.min(copies_in(table.room(offer), table.size(item)) as u32);
-            let is_usable = |offer: &&usize| {
-                table.takes(**offer, item) && (table.is_anchor[item] || !table.offers[**offer].is_exotic)
+            let max = left.min(Caps::default().room_for(&table.items[item].caps));
+            let copies = |bin_type: usize| max.min(copies_in(table.room(bin_type), table.size(item)) as u32);
+            let is_usable = |bin_type: &&usize| {
+                table.takes(**bin_type, item) && (table.needs_exotic[item] || !table.bin_types[**bin_type].is_exotic)
             };
             let each = program
-                .offers
+                .bin_types
                 .iter()
                 .filter(is_usable)
-                .map(|offer| (table.costs[*offer] / f64::from(copies(*offer)), *offer));
-            let (worth, offer) = each.min_by(|a, b| a.0.total_cmp(&b.0)).filter(|(worth, _)| worth.is_finite())?;
-            (program.rows[item], program.worths[item]) = (row, worth);
-            program.basis.push(Column { offer, load: vec![(item, copies(offer))] });
-            program.counts.push(f64::from(left) / f64::from(copies(offer)));
-            program.inverse[row * size + row] = 1.0 / f64::from(copies(offer));
+                .map(|bin_type| (table.costs[*bin_type] / f64::from(copies(*bin_type)), *bin_type));
+            let (value, bin_type) = each.min_by(|a, b| a.0.total_cmp(&b.0)).filter(|(value, _)| value.is_finite())?;
+            (program.rows[item], program.values[item]) = (row, value);
+            program.basis.push(Column { bin_type, load: vec![(item, copies(bin_type))] });
+            program.counts.push(f64::from(left) / f64::from(copies(bin_type)));
+            program.inverse[row * size + row] = 1.0 / f64::from(copies(bin_type));
         }
-        table.spend(size * program.offers.len());
+        table.spend(size * program.bin_types.len());
         (size > 0).then_some(program)
     }
 
-    fn worth_of(&self, load: &Load) -> f64 {
-        load.iter().map(|(item, count)| self.worths[*item] * f64::from(*count)).sum()
+    fn value_of(&self, load: &Load) -> f64 {
+        load.iter().map(|(item, count)| self.values[*item] * f64::from(*count)).sum()
     }
 
-    fn merit(&self, column: &Column) -> f64 {
-        self.worth_of(&column.load) / self.state.table.costs[column.offer].max(f64::MIN_POSITIVE)
+    fn score(&self, column: &Column) -> f64 {
+        self.value_of(&column.load) / self.state.table.costs[column.bin_type].max(f64::MIN_POSITIVE)
     }
 
     fn solve(&mut self, mut seeds: Vec<Column>, prices: &[Lane], stop: u64) {
-        let (table, stock) = (self.state.table, &self.state.left);
+        let (table, remaining) = (self.state.table, &self.state.left);
         while table.steps() < stop {
             table.spend(seeds.iter().map(|column| column.load.len()).sum::<usize>() / 2);
-            let best = seeds.iter().map(|column| self.merit(column)).enumerate().max_by(|a, b| a.1.total_cmp(&b.1));
-            let Some((best, _)) = best.filter(|(_, merit)| *merit > WORTH_ENTERING) else { break };
+            let best = seeds.iter().map(|column| self.score(column)).enumerate().max_by(|a, b| a.1.total_cmp(&b.1));
+            let Some((best, _)) = best.filter(|(_, score)| *score > MIN_ENTERING_SCORE) else { break };
             self.enter(seeds.swap_remove(best));
         }
-        // Each offer, and the merit of its last load.
-        let mut offers: Vec<_> = self.offers.iter().map(|offer| (*offer, 0.0)).collect();
+        // Each bin type, and the score of its last load.
+        let mut bin_types: Vec<_> = self.bin_types.iter().map(|bin_type| (*bin_type, 0.0)).collect();
         let mut is_thorough = true;
         while table.steps() < stop {
             let mut has_entered = false;
-            for (offer, merit) in offers.iter_mut().take(if is_thorough { usize::MAX } else { PROMISING }) {
-                let load = Filler { table, stock, prices, worths: Some(&self.worths) }.fill_offer(*offer, &[]);
-                let column = Column { offer: *offer, load };
-                *merit = self.merit(&column);
-                if *merit > WORTH_ENTERING {
+            for (bin_type, score) in bin_types.iter_mut().take(if is_thorough { usize::MAX } else { PROMISING }) {
+                let load =
+                    Filler { table, remaining, prices, values: Some(&self.values) }.fill_bin_type(*bin_type, &[]);
+                let column = Column { bin_type: *bin_type, load };
+                *score = self.score(&column);
+                if *score > MIN_ENTERING_SCORE {
                     self.enter(Column {
-                        offer: table.cheapest_for(&column.load, &self.state.accounts).unwrap_or(*offer),
+                        bin_type: table.cheapest_for(&column.load, &self.state.quotas).unwrap_or(*bin_type),
                         ..column
                     });
                     has_entered = true;
@@ -152,7 +157,7 @@ impl<'s, 'a> Program<'s, 'a> {
                 return;
             }
             is_thorough = !has_entered;
-            offers.sort_by(|a, b| b.1.total_cmp(&a.1));
+            bin_types.sort_by(|a, b| b.1.total_cmp(&a.1));
         }
     }
 
@@ -167,7 +172,7 @@ impl<'s, 'a> Program<'s, 'a> {
         let steps =
             (0..size).filter(|at| direction[*at] > TOLERANCE).map(|at| ((self.counts[at] + 1e-9) / direction[at], at));
         let Some((_, leaving)) = steps.min_by(|a, b| a.0.total_cmp(&b.0)) else { return };
-        let (pivot, saving) = (direction[leaving], self.worth_of(&column.load) - table.costs[column.offer]);
+        let (pivot, saving) = (direction[leaving], self.value_of(&column.load) - table.costs[column.bin_type]);
         let eliminate = |run: &mut [f64]| {
             let factor = run[leaving] / pivot;
             if factor.abs() > 1e-14 {
@@ -180,7 +185,7 @@ impl<'s, 'a> Program<'s, 'a> {
         eliminate(&mut self.counts);
         self.counts.iter_mut().for_each(|count| *count = count.max(0.0));
         for (run, (item, _)) in self.inverse.chunks_exact_mut(size).zip(&self.state.left) {
-            self.worths[*item] -= saving * eliminate(run);
+            self.values[*item] -= saving * eliminate(run);
         }
         self.basis[leaving] = column;
     }

@@ -1,13 +1,13 @@
 //! The cheapest packing of a few items, by dynamic programming over how many of each are left.
 
+use super::problem::{Bin, Load};
 use super::state::{State, fits, lanes};
-use super::{Bin, Load};
 
 /// Enough for twelve different pods, which can be split in two in 3^12 ways.
 const MAX_SPLITS: u64 = 600_000;
 const MAX_BINS: usize = 4;
 
-/// Numbers every part of a load, with one digit for each item's count.
+/// Numbers every sub-multiset of a load in mixed radix, with one digit for each item's count.
 struct Parts {
     items: Load,
     strides: Vec<usize>,
@@ -21,15 +21,15 @@ impl Parts {
             all.checked_mul(splits((*count).into())).filter(|all| *all <= MAX_SPLITS)
         })?;
         let (mut strides, mut count) = (Vec::new(), 1);
-        for (_, most) in &items {
+        for (_, max) in &items {
             strides.push(count);
-            count *= *most as usize + 1;
+            count *= *max as usize + 1;
         }
         Some(Self { items, strides, count })
     }
 
     fn digits(&self, part: usize) -> impl Iterator<Item = usize> {
-        self.items.iter().zip(&self.strides).map(move |((_, most), stride)| part / stride % (*most as usize + 1))
+        self.items.iter().zip(&self.strides).map(move |((_, max), stride)| part / stride % (*max as usize + 1))
     }
 
     fn load(&self, part: usize) -> Load {
@@ -41,7 +41,8 @@ impl Parts {
             .collect()
     }
 
-    /// Lists the parts of `whole` in ascending order, and tells where those with its last item begin.
+    /// Lists the parts of `whole` in ascending order, and returns the index of the first part that includes its last
+    /// item.
     fn within(&self, whole: usize, parts: &mut Vec<usize>) -> usize {
         parts.clear();
         parts.push(0);
@@ -56,42 +57,42 @@ impl Parts {
     }
 }
 
-/// `None` where there are too many items, or the cheapest packing overdraws an account.
+/// `None` if there are too many items, or if the cheapest packing exceeds a quota.
 pub(super) fn finish<'a>(state: &State<'a>, bins: &[Bin]) -> Option<State<'a>> {
     let parts = Parts::new(state.left.clone())?;
     let table = state.table;
-    let holds = |bin: &Bin, load: &[(usize, u32)]| {
+    let fits_in_bin = |bin: &Bin, load: &[(usize, u32)]| {
         load.iter().all(|(item, _)| table.items[*item].may_go_in(bin))
             && fits(&table.size_of(load), &lanes(bin.room).collect::<Vec<_>>())
-            && table.can_join(bin.tally, load)
+            && table.can_join(bin.node_caps, load)
     };
-    let useful = bins.iter().filter(|bin| parts.items.iter().any(|(item, _)| holds(bin, &[(*item, 1)])));
+    let useful = bins.iter().filter(|bin| parts.items.iter().any(|(item, _)| fits_in_bin(bin, &[(*item, 1)])));
     let bins: Vec<_> = useful.take(MAX_BINS + 1).collect();
     if bins.len() > MAX_BINS {
         return None;
     }
     let loads: Vec<_> = (0..parts.count).map(|part| parts.load(part)).collect();
-    let alone: Vec<_> = loads.iter().map(|load| table.cheapest_for(load, &state.accounts)).collect();
+    let alone: Vec<_> = loads.iter().map(|load| table.cheapest_for(load, &state.quotas)).collect();
     let cost_alone: Vec<_> =
-        alone.iter().map(|offer| offer.map_or(f64::INFINITY, |offer| table.costs[offer])).collect();
+        alone.iter().map(|bin_type| bin_type.map_or(f64::INFINITY, |bin_type| table.costs[bin_type])).collect();
 
-    // For each part: the least that it costs, and the part of it that goes on its first node or in the next bin.
+    // For each part: its least cost, and the sub-part that goes on its first node or in the next bin.
     let mut within = Vec::new();
     let mut bought = vec![(0.0, 0); parts.count];
     for whole in 1..parts.count {
-        // Some node has the last item, and it may as well be the first.
+        // Some node must take the last item, so trying only first nodes with that item loses no solution.
         let with_last = parts.within(whole, &mut within);
         let costs = within[with_last..].iter().rev().map(|part| (cost_alone[*part] + bought[whole - part].0, *part));
-        bought[whole] = costs.fold((f64::INFINITY, whole), least);
+        bought[whole] = costs.fold((f64::INFINITY, whole), cheaper);
     }
     let mut layers = vec![bought];
     for bin in bins.iter().rev() {
-        let is_held: Vec<_> = loads.iter().map(|load| holds(bin, load)).collect();
+        let fits_here: Vec<_> = loads.iter().map(|load| fits_in_bin(bin, load)).collect();
         let rest = &layers[layers.len() - 1];
         let layer = (0..parts.count).map(|whole| {
             parts.within(whole, &mut within);
-            let held = within.iter().rev().filter(|part| is_held[**part]);
-            held.map(|part| (rest[whole - part].0, *part)).fold((f64::INFINITY, 0), least)
+            let fitting = within.iter().rev().filter(|part| fits_here[**part]);
+            fitting.map(|part| (rest[whole - part].0, *part)).fold((f64::INFINITY, 0), cheaper)
         });
         layers.push(layer.collect());
     }
@@ -99,7 +100,7 @@ pub(super) fn finish<'a>(state: &State<'a>, bins: &[Bin]) -> Option<State<'a>> {
     let mut state = state.clone();
     let mut whole = parts.count - 1;
     for (bin, layer) in bins.into_iter().zip(layers.iter().rev()) {
-        state.stow(bin.id, loads[layer[whole].1].clone());
+        state.put_in_bin(bin.id, loads[layer[whole].1].clone());
         whole -= layer[whole].1;
     }
     while whole > 0 {
@@ -112,7 +113,7 @@ pub(super) fn finish<'a>(state: &State<'a>, bins: &[Bin]) -> Option<State<'a>> {
     Some(state)
 }
 
-/// Keeps the earlier on a tie, rounding included. Larger parts come first, so ties go to fewer and fuller nodes.
-fn least(best: (f64, usize), next: (f64, usize)) -> (f64, usize) {
+/// Keeps the earlier on a tie, allowing for rounding. Larger parts come first, so ties go to fewer and fuller nodes.
+fn cheaper(best: (f64, usize), next: (f64, usize)) -> (f64, usize) {
     if next.0 < best.0 * (1.0 - 1e-12) { next } else { best }
 }

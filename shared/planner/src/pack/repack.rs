@@ -1,20 +1,22 @@
-//! Empties a few nodes at a time, and searches for a cheaper set that holds their items.
+//! Large neighbourhood search: empties a few nodes at a time, and searches for a cheaper set of nodes for their items.
 
 use super::bound::Bound;
 use super::fill::Filler;
-use super::state::{Lane, State, Table, dot, tidy, without};
-use super::{Load, greedy};
+use super::greedy;
+use super::problem::Load;
+use super::state::{Lane, State, Table, dot, normalize, without};
 
 /// The search gets this many steps for each item, within these bounds.
 const STEPS_PER_ITEM: u64 = 300;
 const STEPS: (u64, u64) = (80_000, 1_000_000);
 const STEPS_PER_TRY: u64 = 20_000;
-/// It stops sooner once the cost is this close to the bound.
+/// The search stops early once the cost is within this factor of the lower bound.
 const GOOD_ENOUGH: f64 = 1.005;
 const MAX_EMPTIED: usize = 4;
-/// The first node to empty is the most wasteful of this many drawn at random, and each other one of this many.
-const DRAWS: (usize, usize) = (6, 3);
-/// A saving smaller than this is rounding.
+/// Each node to empty is the most wasteful of a random sample. These are the sample sizes for the first node and for
+/// the others.
+const SAMPLE_SIZES: (usize, usize) = (6, 3);
+/// A cost must be below this share of the old cost to count as a saving rather than a rounding error.
 const CHEAPER: f64 = 1.0 - 1e-9;
 
 type Nodes = Vec<(usize, Load)>;
@@ -22,46 +24,48 @@ type Nodes = Vec<(usize, Load)>;
 pub(super) fn improve(state: &mut State) {
     let table = state.table;
     let mut all: Load = state.packing.nodes.iter().flat_map(|(_, load)| load.iter().copied()).collect();
-    tidy(&mut all);
-    let estimate = Bound::new(table, 0..table.offers.len()).of(&table.size_of(&all));
-    let waste = |(offer, load): &(usize, Load)| table.costs[*offer] - dot(&table.size_of(load), &estimate.prices);
+    normalize(&mut all);
+    let estimate = Bound::new(table, 0..table.bin_types.len()).of(&table.size_of(&all));
+    let waste = |(bin_type, load): &(usize, Load)| table.costs[*bin_type] - dot(&table.size_of(load), &estimate.prices);
     let mut wastes: Vec<_> = state.packing.nodes.iter().map(waste).collect();
     let items: u64 = all.iter().map(|(_, count)| u64::from(*count)).sum();
     let stop = table.steps() + (STEPS_PER_ITEM * items).clamp(STEPS.0, STEPS.1);
     let mut random = fastrand::Rng::with_seed(0);
     while table.steps() < stop && !wastes.is_empty() && state.cost > estimate.cost * GOOD_ENOUGH {
         let nodes = &mut state.packing.nodes;
-        let (mut emptied, mut stock) = (Nodes::new(), Load::new());
+        let (mut emptied, mut remaining) = (Nodes::new(), Load::new());
         // Nodes that take the same items have the most to trade.
-        let is_akin = |a: usize, b: usize| table.offers[a].classes == table.offers[b].classes;
+        let has_same_classes = |a: usize, b: usize| table.bin_types[a].classes == table.bin_types[b].classes;
         for _ in 0..random.usize(2..=MAX_EMPTIED).min(nodes.len()) {
-            let sample = (0..if emptied.is_empty() { DRAWS.0 } else { DRAWS.1 }).map(|_| random.usize(..nodes.len()));
-            let rank =
-                |at: &usize| (emptied.first().is_some_and(|(first, _)| is_akin(*first, nodes[*at].0)), wastes[*at]);
+            let sample = (0..if emptied.is_empty() { SAMPLE_SIZES.0 } else { SAMPLE_SIZES.1 })
+                .map(|_| random.usize(..nodes.len()));
+            let rank = |at: &usize| {
+                (emptied.first().is_some_and(|(first, _)| has_same_classes(*first, nodes[*at].0)), wastes[*at])
+            };
             let at =
                 sample.reduce(|best, next| if rank(&next) > rank(&best) { next } else { best }).unwrap_or_default();
             wastes.swap_remove(at);
             emptied.push(nodes.swap_remove(at));
         }
-        for (offer, load) in &emptied {
-            table.charge(*offer, &mut state.accounts, -1);
-            stock.extend(load);
+        for (bin_type, load) in &emptied {
+            table.charge(*bin_type, &mut state.quotas, -1);
+            remaining.extend(load);
         }
-        tidy(&mut stock);
-        let cost = |nodes: &Nodes| nodes.iter().map(|(offer, _)| table.costs[*offer]).sum::<f64>();
+        normalize(&mut remaining);
+        let cost = |nodes: &Nodes| nodes.iter().map(|(bin_type, _)| table.costs[*bin_type]).sum::<f64>();
         let before = cost(&emptied);
         let mut search = Search {
             table,
-            offers: greedy::candidates(table, &stock, &state.accounts),
-            accounts: &mut state.accounts,
+            bin_types: greedy::candidates(table, &remaining, &state.quotas),
+            quotas: &mut state.quotas,
             path: Nodes::new(),
             best: emptied,
             to_beat: before * CHEAPER,
             stop: table.steps() + STEPS_PER_TRY,
         };
-        search.explore(&stock, 0.0, search.best.len() + 1);
+        search.explore(&remaining, 0.0, search.best.len() + 1);
         let best = search.best;
-        best.iter().for_each(|(offer, _)| table.charge(*offer, &mut state.accounts, 1));
+        best.iter().for_each(|(bin_type, _)| table.charge(*bin_type, &mut state.quotas, 1));
         state.cost += cost(&best) - before;
         wastes.extend(best.iter().map(waste));
         nodes.extend(best);
@@ -71,8 +75,8 @@ pub(super) fn improve(state: &mut State) {
 
 struct Search<'a> {
     table: &'a Table<'a>,
-    offers: Vec<usize>,
-    accounts: &'a mut [i64],
+    bin_types: Vec<usize>,
+    quotas: &'a mut [i64],
     path: Nodes,
     best: Nodes,
     to_beat: f64,
@@ -80,58 +84,62 @@ struct Search<'a> {
 }
 
 impl Search<'_> {
-    /// Looks for at most `nodes` more nodes that hold the stock.
-    fn explore(&mut self, stock: &Load, spent: f64, nodes: usize) {
+    /// Searches for at most `nodes` more nodes that fit the remaining items.
+    fn explore(&mut self, remaining: &Load, spent: f64, nodes: usize) {
         let table = self.table;
-        let last = if stock.is_empty() { None } else { table.cheapest_for(stock, self.accounts) };
-        let total = spent + last.map_or(if stock.is_empty() { 0.0 } else { f64::INFINITY }, |offer| table.costs[offer]);
+        let last = if remaining.is_empty() { None } else { table.cheapest_for(remaining, self.quotas) };
+        let total = spent
+            + last.map_or(if remaining.is_empty() { 0.0 } else { f64::INFINITY }, |bin_type| table.costs[bin_type]);
         if total < self.to_beat {
             self.to_beat = total * CHEAPER;
             self.best.clone_from(&self.path);
-            self.best.extend(last.map(|offer| (offer, stock.clone())));
+            self.best.extend(last.map(|bin_type| (bin_type, remaining.clone())));
         }
-        if nodes < 2 || stock.is_empty() {
+        if nodes < 2 || remaining.is_empty() {
             return;
         }
-        let (fewest_nodes, mut critical) = greedy::crowding(table, stock);
-        if fewest_nodes as usize > nodes {
+        let (min_nodes, mut critical) = greedy::min_nodes_for_caps(table, remaining);
+        if min_nodes as usize > nodes {
             return;
         }
-        critical.retain(|_| fewest_nodes > 1);
-        let demand = table.size_of(stock);
-        let offers = self.offers.iter().copied().filter(|offer| spent + table.costs[*offer] < self.to_beat);
-        let estimate = Bound::new(table, offers.clone()).of(&demand);
-        // Some node has the largest item, and it may as well be the next.
-        critical.insert(0, stock[0].0);
-        let least_total = |offer: usize| {
+        critical.retain(|_| min_nodes > 1);
+        let demand = table.size_of(remaining);
+        let bin_types = self.bin_types.iter().copied().filter(|bin_type| spent + table.costs[*bin_type] < self.to_beat);
+        let estimate = Bound::new(table, bin_types.clone()).of(&demand);
+        // Some node must take the largest item, so trying only next nodes with that item loses no solution.
+        critical.insert(0, remaining[0].0);
+        let min_total = |bin_type: usize| {
             let beyond = |(demand, room): (&Lane, &Lane)| std::array::from_fn(|at| (demand[at] - room[at]).max(0.0));
-            let rest = demand.iter().zip(table.room(offer)).map(beyond).zip(&estimate.prices);
-            spent + table.costs[offer] + rest.map(|(rest, prices)| dot(&[rest], &[*prices])).sum::<f64>()
+            let rest = demand.iter().zip(table.room(bin_type)).map(beyond).zip(&estimate.prices);
+            spent + table.costs[bin_type] + rest.map(|(rest, prices)| dot(&[rest], &[*prices])).sum::<f64>()
         };
-        let offers = offers.filter(|offer| table.takes(*offer, stock[0].0) && table.can_afford(*offer, self.accounts));
-        let mut hopes: Vec<_> =
-            offers.map(|offer| (least_total(offer), offer)).filter(|(total, _)| *total < self.to_beat).collect();
-        table.spend(self.offers.len());
-        let waste_rate = |(total, offer): &(f64, usize)| {
-            (total - spent - estimate.cost) / table.costs[*offer].max(f64::MIN_POSITIVE)
+        let bin_types = bin_types
+            .filter(|bin_type| table.takes(*bin_type, remaining[0].0) && table.can_afford(*bin_type, self.quotas));
+        let mut prospects: Vec<_> = bin_types
+            .map(|bin_type| (min_total(bin_type), bin_type))
+            .filter(|(total, _)| *total < self.to_beat)
+            .collect();
+        table.spend(self.bin_types.len());
+        let waste_rate = |(total, bin_type): &(f64, usize)| {
+            (total - spent - estimate.cost) / table.costs[*bin_type].max(f64::MIN_POSITIVE)
         };
-        hopes.sort_by(|a, b| waste_rate(a).total_cmp(&waste_rate(b)));
-        let filler = Filler { table, stock, prices: &estimate.prices, worths: None };
-        for (hope, offer) in hopes {
+        prospects.sort_by(|a, b| waste_rate(a).total_cmp(&waste_rate(b)));
+        let filler = Filler { table, remaining, prices: &estimate.prices, values: None };
+        for (best_case, bin_type) in prospects {
             if table.steps() > self.stop {
                 return;
             }
-            if hope >= self.to_beat {
+            if best_case >= self.to_beat {
                 continue;
             }
-            let load = filler.fill_offer(offer, &critical);
-            let (rest, spent) = (without(stock, &load, 1), spent + table.costs[offer]);
+            let load = filler.fill_bin_type(bin_type, &critical);
+            let (rest, spent) = (without(remaining, &load, 1), spent + table.costs[bin_type]);
             if !load.is_empty() && spent + dot(&table.size_of(&rest), &estimate.prices) < self.to_beat {
-                table.charge(offer, self.accounts, 1);
-                self.path.push((offer, load));
+                table.charge(bin_type, self.quotas, 1);
+                self.path.push((bin_type, load));
                 self.explore(&rest, spent, nodes - 1);
                 self.path.pop();
-                table.charge(offer, self.accounts, -1);
+                table.charge(bin_type, self.quotas, -1);
             }
         }
     }

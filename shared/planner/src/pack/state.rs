@@ -1,16 +1,17 @@
-//! The problem laid out for speed, and a packing under way.
+//! The packing problem in a layout that is fast to search, and the state of a partial packing.
 
 use std::cell::Cell;
 
 use super::bound::Bound;
-use super::{Item, Load, Offer, Packing, Problem, Tally};
+use super::caps::Caps;
+use super::problem::{BinType, Item, Load, Packing, Problem};
 
-/// What an item gains in urgency by being the largest, by having few offers that take it, and by having marks.
+/// What an item gains in urgency by being the largest, by having few bin types that take it, and by having caps.
 const LARGE: f64 = 0.03;
 const CONFINED: f64 = 0.05;
-const MARKED: f64 = 0.1;
+const CAPPED: f64 = 0.1;
 
-/// Four axes, which the processor handles at once. Amounts are whole numbers, and exact up to 2^53.
+/// Four axes, which SIMD instructions handle at once. Amounts are whole numbers, and exact up to 2^53.
 pub(super) type Lane = [f64; 4];
 
 // The planner's innermost loops. They use no iterator adapters, which are inlined only under link-time optimisation.
@@ -51,17 +52,17 @@ pub(super) fn lanes(amounts: &[i64]) -> impl Iterator<Item = Lane> {
     amounts.chunks(4).map(|chunk| std::array::from_fn(|axis| chunk.get(axis).map_or(0.0, |amount| *amount as f64)))
 }
 
-/// What is left of `stock` without `times` of a load that it has.
-pub(super) fn without(stock: &Load, load: &Load, times: u32) -> Load {
+/// Subtracts `times` copies of a load from `remaining`, which must contain them.
+pub(super) fn without(remaining: &Load, load: &Load, times: u32) -> Load {
     let mut taken = load.iter().peekable();
     let less = |(item, count): &(usize, u32)| {
         (*item, count - taken.next_if(|(each, _)| each == item).map_or(0, |(_, taken)| taken * times))
     };
-    stock.iter().map(less).filter(|(_, count)| *count > 0).collect()
+    remaining.iter().map(less).filter(|(_, count)| *count > 0).collect()
 }
 
 /// Sorts a load, and adds up the counts of each item.
-pub(super) fn tidy(load: &mut Load) {
+pub(super) fn normalize(load: &mut Load) {
     load.sort_unstable();
     load.dedup_by(|later, earlier| {
         let is_same = later.0 == earlier.0;
@@ -70,24 +71,24 @@ pub(super) fn tidy(load: &mut Load) {
     });
 }
 
-/// Items are renumbered from the most valuable down, and offers from the cheapest up.
+/// The problem with items renumbered from the most valuable down, and bin types from the cheapest up.
 pub(super) struct Table<'a> {
     pub items: Vec<&'a Item>,
-    pub offers: Vec<&'a Offer>,
+    pub bin_types: Vec<&'a BinType>,
     pub costs: Vec<f64>,
-    /// Whether an exotic offer may be bought for the item.
-    pub is_anchor: Vec<bool>,
+    /// For each item, whether no ordinary bin type takes it, so that an exotic type may be bought.
+    pub needs_exotic: Vec<bool>,
     /// A little above one for an item that is hard to place, and so should be placed early.
     pub urgency: Vec<f64>,
-    /// Lanes to a size or a room.
+    /// The number of lanes in a size or a room.
     pub width: usize,
     sizes: Vec<Lane>,
-    /// The prices by which the items are ordered, and each item's worth at them.
+    /// The prices by which the items are ordered, and each item's value at those prices.
     ranking: (Vec<Lane>, Vec<f64>),
     rooms: Vec<Lane>,
     item_ids: Vec<usize>,
-    offer_ids: Vec<usize>,
-    accounts: &'a [i64],
+    bin_type_ids: Vec<usize>,
+    quotas: &'a [i64],
     steps: Cell<u64>,
 }
 
@@ -95,43 +96,42 @@ impl<'a> Table<'a> {
     pub fn new(problem: &Problem<'a>, costs: impl Iterator<Item = f64>) -> Self {
         let mut by_cost: Vec<_> = costs.enumerate().collect();
         by_cost.sort_by(|a, b| a.1.total_cmp(&b.1));
-        let (offer_ids, costs): (Vec<_>, Vec<_>) = by_cost.into_iter().unzip();
-        let offers: Vec<_> = offer_ids.iter().map(|id| &problem.offers[*id]).collect();
+        let (bin_type_ids, costs): (Vec<_>, Vec<_>) = by_cost.into_iter().unzip();
+        let bin_types: Vec<_> = bin_type_ids.iter().map(|id| &problem.bin_types[*id]).collect();
         let mut table = Self {
             items: Vec::new(),
-            rooms: offers.iter().flat_map(|offer| lanes(&offer.room)).collect(),
-            offers,
+            rooms: bin_types.iter().flat_map(|bin_type| lanes(&bin_type.room)).collect(),
+            bin_types,
             costs,
-            is_anchor: Vec::new(),
+            needs_exotic: Vec::new(),
             urgency: Vec::new(),
             width: problem.items[0].size.len().div_ceil(4),
             sizes: Vec::new(),
             ranking: Default::default(),
             item_ids: (0..problem.items.len()).collect(),
-            offer_ids,
-            accounts: problem.accounts,
+            bin_type_ids,
+            quotas: problem.quotas,
             steps: Cell::new(0),
         };
         table.lay_out(problem.items);
-        let prices = Bound::new(&table, 0..table.offers.len()).of(&table.size_of(&table.everything())).prices;
-        let worth: Vec<_> = (0..problem.items.len()).map(|item| dot(table.size(item), &prices)).collect();
-        table.item_ids.sort_by(|a, b| worth[*b].total_cmp(&worth[*a]));
+        let prices = Bound::new(&table, 0..table.bin_types.len()).of(&table.size_of(&table.everything())).prices;
+        let value: Vec<_> = (0..problem.items.len()).map(|item| dot(table.size(item), &prices)).collect();
+        table.item_ids.sort_by(|a, b| value[*b].total_cmp(&value[*a]));
         table.lay_out(problem.items);
-        table.ranking = (prices, table.item_ids.iter().map(|id| worth[*id]).collect());
+        table.ranking = (prices, table.item_ids.iter().map(|id| value[*id]).collect());
 
         let classes = problem.items.iter().map(|item| item.class + 1).max().unwrap_or_default();
         let choices: Vec<_> = (0..classes)
-            .map(|class| table.offers.iter().filter(|offer| offer.classes.contains(class)).count())
+            .map(|class| table.bin_types.iter().filter(|bin_type| bin_type.classes.contains(class)).count())
             .collect();
-        let (most_choices, most_worth) =
-            (table.offers.len().max(1) as f64, worth[table.item_ids[0]].max(f64::MIN_POSITIVE));
+        let (max_choices, max_value) =
+            (table.bin_types.len().max(1) as f64, value[table.item_ids[0]].max(f64::MIN_POSITIVE));
         for (item, id) in table.items.iter().zip(&table.item_ids) {
-            let is_ordinary = |offer: &&Offer| !offer.is_exotic && !offer.is_prepaid && offer.takes(item);
-            table.is_anchor.push(!table.offers.iter().rev().any(is_ordinary));
-            let (size, confinement) =
-                ((worth[*id] / most_worth).sqrt(), 1.0 - choices[item.class] as f64 / most_choices);
-            let marked = f64::from(!item.marks.is_empty());
-            table.urgency.push(1.0 + LARGE * size + CONFINED * confinement + MARKED * marked);
+            let is_ordinary = |bin_type: &&BinType| !bin_type.is_exotic && !bin_type.is_prepaid && bin_type.takes(item);
+            table.needs_exotic.push(!table.bin_types.iter().rev().any(is_ordinary));
+            let (size, confinement) = ((value[*id] / max_value).sqrt(), 1.0 - choices[item.class] as f64 / max_choices);
+            let capped = f64::from(!item.caps.is_empty());
+            table.urgency.push(1.0 + LARGE * size + CONFINED * confinement + CAPPED * capped);
         }
         table
     }
@@ -151,14 +151,14 @@ impl<'a> Table<'a> {
     }
 
     #[inline]
-    pub fn room(&self, offer: usize) -> &[Lane] {
-        &self.rooms[offer * self.width..][..self.width]
+    pub fn room(&self, bin_type: usize) -> &[Lane] {
+        &self.rooms[bin_type * self.width..][..self.width]
     }
 
-    /// The items before this one are worth more than the room, and so do not fit in it.
+    /// The items before the returned index are worth more than the room, and so cannot fit in it.
     pub fn first_that_may_fit(&self, room: &[Lane]) -> usize {
-        let most = dot(room, &self.ranking.0) * (1.0 + 1e-9);
-        self.ranking.1.partition_point(|worth| *worth > most)
+        let max = dot(room, &self.ranking.0) * (1.0 + 1e-9);
+        self.ranking.1.partition_point(|value| *value > max)
     }
 
     pub fn size_of(&self, load: &[(usize, u32)]) -> Vec<Lane> {
@@ -167,43 +167,43 @@ impl<'a> Table<'a> {
         size
     }
 
-    pub fn takes(&self, offer: usize, item: usize) -> bool {
-        self.offers[offer].classes.contains(self.items[item].class) && fits(self.size(item), self.room(offer))
+    pub fn takes(&self, bin_type: usize, item: usize) -> bool {
+        self.bin_types[bin_type].classes.contains(self.items[item].class) && fits(self.size(item), self.room(bin_type))
     }
 
-    /// Whether the marks of the load's items let them join the tally.
-    pub fn can_join(&self, tally: &Tally, load: &[(usize, u32)]) -> bool {
-        let mut tally = tally.clone();
+    /// Whether the load's items can join a node that has these caps.
+    pub fn can_join(&self, node_caps: &Caps, load: &[(usize, u32)]) -> bool {
+        let mut node_caps = node_caps.clone();
         load.iter().all(|(item, count)| {
-            let marks = &self.items[*item].marks;
-            let has_room = tally.room_for(marks) >= *count;
-            tally.add(marks, *count);
+            let caps = &self.items[*item].caps;
+            let has_room = node_caps.room_for(caps) >= *count;
+            node_caps.add(caps, *count);
             has_room
         })
     }
 
-    pub fn can_afford(&self, offer: usize, accounts: &[i64]) -> bool {
-        self.offers[offer].charges.iter().all(|(account, charge)| *charge <= accounts[*account])
+    pub fn can_afford(&self, bin_type: usize, quotas: &[i64]) -> bool {
+        self.bin_types[bin_type].charges.iter().all(|(quota, charge)| *charge <= quotas[*quota])
     }
 
-    pub fn charge(&self, offer: usize, accounts: &mut [i64], times: i64) {
-        self.offers[offer].charges.iter().for_each(|(account, charge)| accounts[*account] -= charge * times);
+    pub fn charge(&self, bin_type: usize, quotas: &mut [i64], times: i64) {
+        self.bin_types[bin_type].charges.iter().for_each(|(quota, charge)| quotas[*quota] -= charge * times);
     }
 
-    /// The cheapest offer that holds the whole load.
-    pub fn cheapest_for(&self, load: &[(usize, u32)], accounts: &[i64]) -> Option<usize> {
+    /// The cheapest bin type that fits the whole load.
+    pub fn cheapest_for(&self, load: &[(usize, u32)], quotas: &[i64]) -> Option<usize> {
         let size = self.size_of(load);
-        self.spend(load.len() + self.offers.len() / 4);
-        let found = (0..self.offers.len()).find(|offer| {
-            fits(&size, self.room(*offer))
-                && load.iter().all(|(item, _)| self.offers[*offer].classes.contains(self.items[*item].class))
-                && self.can_afford(*offer, accounts)
-                && (!self.offers[*offer].is_exotic || load.iter().any(|(item, _)| self.is_anchor[*item]))
+        self.spend(load.len() + self.bin_types.len() / 4);
+        let found = (0..self.bin_types.len()).find(|bin_type| {
+            fits(&size, self.room(*bin_type))
+                && load.iter().all(|(item, _)| self.bin_types[*bin_type].classes.contains(self.items[*item].class))
+                && self.can_afford(*bin_type, quotas)
+                && (!self.bin_types[*bin_type].is_exotic || load.iter().any(|(item, _)| self.needs_exotic[*item]))
         });
-        found.filter(|_| self.can_join(&Tally::default(), load))
+        found.filter(|_| self.can_join(&Caps::default(), load))
     }
 
-    /// A step is about one look at one item.
+    /// Counts effort. A step is roughly the work of examining one item.
     pub fn spend(&self, steps: usize) {
         self.steps.set(self.steps.get() + steps as u64);
     }
@@ -217,43 +217,37 @@ impl<'a> Table<'a> {
 pub(super) struct State<'a> {
     pub table: &'a Table<'a>,
     pub left: Load,
-    pub accounts: Vec<i64>,
+    pub quotas: Vec<i64>,
     pub packing: Packing,
     pub cost: f64,
 }
 
 impl<'a> State<'a> {
     pub fn new(table: &'a Table) -> Self {
-        Self {
-            table,
-            left: table.everything(),
-            accounts: table.accounts.to_vec(),
-            packing: Packing::default(),
-            cost: 0.0,
-        }
+        Self { table, left: table.everything(), quotas: table.quotas.to_vec(), packing: Packing::default(), cost: 0.0 }
     }
 
-    /// How many times over what is left holds the load.
+    /// How many copies of the load the remaining items can make.
     pub fn copies_of(&self, load: &Load) -> u32 {
         let left =
             |item: &usize| self.left.binary_search_by_key(item, |(each, _)| *each).map_or(0, |at| self.left[at].1);
         load.iter().map(|(item, count)| left(item) / count).min().unwrap_or_default()
     }
 
-    pub fn stow(&mut self, bin: usize, load: Load) {
+    pub fn put_in_bin(&mut self, bin: usize, load: Load) {
         if !load.is_empty() {
             self.left = without(&self.left, &load, 1);
             self.packing.bins.push((bin, load));
         }
     }
 
-    /// Buys as many as the items and the accounts allow, up to `most`, and tells how many.
-    pub fn buy(&mut self, offer: usize, load: &Load, most: u32) -> u32 {
-        let (most, mut bought) = (most.min(self.copies_of(load)), 0);
-        while bought < most && self.table.can_afford(offer, &self.accounts) {
-            self.table.charge(offer, &mut self.accounts, 1);
-            self.cost += self.table.costs[offer];
-            self.packing.nodes.push((offer, load.clone()));
+    /// Buys as many nodes as the items and the quotas allow, up to `max`, and returns how many.
+    pub fn buy(&mut self, bin_type: usize, load: &Load, max: u32) -> u32 {
+        let (max, mut bought) = (max.min(self.copies_of(load)), 0);
+        while bought < max && self.table.can_afford(bin_type, &self.quotas) {
+            self.table.charge(bin_type, &mut self.quotas, 1);
+            self.cost += self.table.costs[bin_type];
+            self.packing.nodes.push((bin_type, load.clone()));
             bought += 1;
         }
         if bought > 0 {
@@ -271,9 +265,9 @@ impl<'a> State<'a> {
         self.unpacked().cmp(&other.unpacked()).then(self.cost.total_cmp(&other.cost)).is_lt()
     }
 
-    /// In the problem's own numbering.
+    /// The packing, with items and bin types numbered as in the problem.
     pub fn into_packing(mut self) -> Packing {
-        self.packing.nodes.iter_mut().for_each(|(offer, _)| *offer = self.table.offer_ids[*offer]);
+        self.packing.nodes.iter_mut().for_each(|(bin_type, _)| *bin_type = self.table.bin_type_ids[*bin_type]);
         for (_, load) in self.packing.bins.iter_mut().chain(&mut self.packing.nodes) {
             load.iter_mut().for_each(|(item, _)| *item = self.table.item_ids[*item]);
             load.sort_unstable();

@@ -1,118 +1,123 @@
-//! Places the waiting pods, in rounds.
+//! Places the waiting pods on hosts and on new nodes.
 //!
-//! A round takes the pods one by one and settles which domains each goes to (`round`), packs them (`parcels`), and
-//! then replays all placements as kube-scheduler would see them. Pods that a limit shut out, or that lost their place
-//! in the replay, go round again. Those still left get a last look, node by node (`leftovers`).
+//! Pods that a claim was planned for go to that claim first (`recorded`). The rest are placed in rounds. A round
+//! chooses each pod's topology domains (`round`), packs the pods (`packing`), and then replays all placements as
+//! kube-scheduler would check them. Pods that a limit shut out, or that failed the replay, enter the next round. The
+//! pods that remain are tried node by node (`leftovers`), and `report` writes the plan.
 
-mod berths;
-mod cells;
+mod colocated;
 mod even_out;
+mod explain;
 mod leftovers;
-mod node_mates;
-mod parcels;
+mod node_info;
+mod packing;
+mod partitions;
+mod planned_nodes;
 mod recorded;
 mod report;
 mod round;
 
 use std::cmp::Reverse;
-use std::collections::{BTreeSet, HashMap};
+use std::collections::HashMap;
 
-use berths::{Berth, Berths};
-use cells::Cells;
 use joiner_core::snapshot::{PodId, Snapshot};
-use round::Round;
 
-use super::allowance::Allowance;
-use super::census::Census;
-use super::daemons::Daemon;
-use super::dimensions::{self, Dimensions, Vector};
-use super::levels::{Compiler, Profile};
-use super::pod_sets::PodSets;
-use super::reach::ReachId;
-use super::shapes::Shape;
-use super::supply::{Machine, Supply};
-use super::topology::{Rule, Topology};
-use super::variety::Assortment;
-use super::{Plan, Settings, purchase};
+use self::node_info::{NodeInfo, NodeInfos};
+use self::partitions::Partitions;
+use self::round::Round;
+use crate::cluster_state::ClusterState;
+use crate::constraints::{Compiler, Constraints};
+use crate::context::Context;
+use crate::daemons::Daemon;
+use crate::market::Market;
+use crate::plan::Plan;
+use crate::quotas::Quotas;
+use crate::settings::Settings;
+use crate::shapes;
+use crate::supply::Supply;
+use crate::topology::{Domain, DomainCounts, Rule, Topology};
 
-/// A round that places nothing can still teach the next one, by using up a limit or adding a domain.
-const MAX_FRUITLESS_ROUNDS: usize = 2;
-
-/// What stays the same throughout a plan.
-#[derive(Clone, Copy)]
-pub(super) struct Scene<'a> {
-    pub snapshot: &'a Snapshot,
-    pub settings: &'a Settings,
-    pub census: &'a Census<'a>,
-    pub daemons: &'a [Daemon<'a>],
-    pub dimensions: &'a Dimensions<'a>,
-    pub shapes: &'a [Shape<'a>],
-    pub sets: &'a PodSets<'a>,
-    pub supply: &'a Supply<'a>,
-}
+/// A round that places nothing can still help the next round, by using up a limit or adding a domain.
+const MAX_STALLED_ROUNDS: usize = 2;
 
 #[derive(Clone, Copy)]
 struct Placement {
     pod: PodId,
     shape: usize,
-    /// One past the shape's last level stands for its exact one.
-    level: usize,
-    /// `None` until it is packed.
-    berth: Option<usize>,
-    /// Taken from a claim's record. Its node comes before any of this plan's, so those cannot cost it its place.
+    /// An index into the shape's relaxations. One past the last stands for the exact rules.
+    relaxation: usize,
+    /// An index into the placer's nodes. `None` until the pod is packed.
+    node: Option<usize>,
+    /// Taken from a claim's record. That claim's node starts before this plan's new nodes, so they cannot invalidate
+    /// the placement.
     is_recorded: bool,
 }
 
-pub(super) struct Placer<'a> {
-    scene: Scene<'a>,
-    profiles: Vec<Profile<'a>>,
+/// A plan in the making.
+pub(crate) struct Placer<'a> {
+    context: Context<'a>,
+    constraints: Vec<Constraints<'a>>,
     topology: Topology<'a>,
-    cells: Cells<'a>,
-    allowance: Allowance<'a>,
+    partitions: Partitions<'a>,
+    quotas: Quotas<'a>,
     /// The hosts as they were before any placement.
-    initial: Berths,
-    berths: Berths,
+    initial: NodeInfos,
+    nodes: NodeInfos,
     /// In an order that kube-scheduler could follow.
     placements: Vec<Placement>,
-    /// By shape, last first.
+    /// The unplaced pods of each shape. The next to place is last.
     waiting: Vec<Vec<PodId>>,
-    /// By shape, why its pods are left out although they have room.
+    /// By shape, why a move is refused although the pods fit.
     refusals: HashMap<usize, &'static str>,
 }
 
+/// Builds the [`Context`] of one plan, and runs `work` on a placer that borrows it.
+pub(crate) fn with_placer<T>(
+    snapshot: &Snapshot,
+    market: &Market,
+    settings: &Settings,
+    cluster: &ClusterState,
+    daemons: &[Daemon],
+    work: impl FnOnce(Placer) -> T,
+) -> T {
+    let (shapes, dimensions, sets) = &shapes::of(snapshot, cluster, daemons, settings);
+    let supply = &Supply::new(snapshot, market, settings, shapes, daemons, dimensions, &cluster.observed);
+    work(Placer::new(Context { snapshot, settings, cluster, daemons, dimensions, shapes, sets, supply }))
+}
+
 impl<'a> Placer<'a> {
-    pub fn new(scene: Scene<'a>) -> Self {
-        let (mut compiler, profiles) = Compiler::compile(scene);
-        compiler.topology.daemon_feeds = compiler.feeds_of_daemons();
-        let initial = Berths::of_hosts(scene, &mut compiler);
+    fn new(context: Context<'a>) -> Self {
+        let (mut compiler, constraints) = Compiler::compile(context);
+        compiler.topology.daemon_counters = compiler.counters_of_daemons();
+        let initial = NodeInfos::of_hosts(context, &mut compiler);
         Self {
-            scene,
-            profiles,
+            context,
+            constraints,
             topology: compiler.topology,
-            cells: Cells::default(),
-            allowance: Allowance::new(scene.supply, scene.census),
-            berths: initial.clone(),
+            partitions: Partitions::default(),
+            quotas: Quotas::new(context.supply, context.cluster),
+            nodes: initial.clone(),
             initial,
             placements: Vec::new(),
             refusals: HashMap::new(),
-            waiting: scene.shapes.iter().map(|shape| shape.pods.iter().rev().copied().collect()).collect(),
+            waiting: context.shapes.iter().map(|shape| shape.pods.iter().rev().copied().collect()).collect(),
         }
     }
 
-    /// With `most_per_hour`, the claims allow no launch that would take the new nodes' cost past it.
-    pub fn run(mut self, most_per_hour: Option<f64>) -> Plan {
-        self.assignment_by_record();
+    /// With `max_hourly_cost`, the claims allow no launch that would make the new nodes cost more than that together.
+    pub fn run(mut self, max_hourly_cost: Option<f64>) -> Plan {
+        self.assign_recorded();
         let order = self.order();
-        let (mut most_placed, mut fruitless) = (self.placements.len(), 0);
-        while fruitless <= MAX_FRUITLESS_ROUNDS && order.iter().any(|shape| !self.waiting[*shape].is_empty()) {
+        let (mut max_placed, mut stalled) = (self.placements.len(), 0);
+        while stalled <= MAX_STALLED_ROUNDS && order.iter().any(|shape| !self.waiting[*shape].is_empty()) {
             let before = self.placements.len();
-            Round::new(&mut self).play(&order);
+            Round::new(&mut self).run(&order);
             let tried_any = self.placements.len() > before;
             self.replay();
-            if self.placements.len() > most_placed {
-                (most_placed, fruitless) = (self.placements.len(), 0);
+            if self.placements.len() > max_placed {
+                (max_placed, stalled) = (self.placements.len(), 0);
             } else if self.shrink_planned_nodes() || tried_any {
-                fruitless += 1;
+                stalled += 1;
             } else {
                 break;
             }
@@ -120,159 +125,107 @@ impl<'a> Placer<'a> {
         self.shrink_planned_nodes();
         self.even_out_unsteered_room();
         self.place_leftovers(&order);
-        self.refuse_moves_that_part_mates();
-        self.report(most_per_hour)
+        self.refuse_moves_that_split_colocated();
+        self.report(max_hourly_cost)
     }
 
-    /// Pods that must be near others follow those; pods with few places to go, and then large pods, choose first.
+    /// The order in which shapes are placed. Pods with affinity to other pods come last. Otherwise pods with few
+    /// partitions come first, and then large pods.
     fn order(&mut self) -> Vec<usize> {
         let mut order: Vec<_> =
-            (0..self.waiting.len()).filter(|shape| self.scene.shapes[*shape].fault.is_none()).collect();
+            (0..self.waiting.len()).filter(|shape| self.context.shapes[*shape].error.is_none()).collect();
         order.sort_by_cached_key(|shape| {
-            let profile = &self.profiles[*shape];
-            let follows = |rule: &Rule| matches!(rule, Rule::Near { counts_itself: false, .. });
-            let filter = &profile.required().on_hosts;
-            let choices = (!profile.views.is_empty())
-                .then(|| self.cells.of(self.scene, &mut self.topology, filter, &profile.views).len());
+            let constraints = &self.constraints[*shape];
+            let follows = |rule: &Rule| matches!(rule, Rule::Affinity { counts_itself: false, .. });
+            let filter = &constraints.required().on_hosts;
+            let choices = (!constraints.views.is_empty())
+                .then(|| self.partitions.of(self.context, &mut self.topology, filter, &constraints.views).len());
             (
-                profile.levels[0].rules.iter().any(follows),
+                constraints.relaxations[0].rules.iter().any(follows),
                 choices.unwrap_or(usize::MAX),
-                Reverse(&self.scene.shapes[*shape].size),
+                Reverse(&self.context.shapes[*shape].size),
             )
         });
         order
     }
 
-    fn assignment(&mut self, placement: Placement, berth: usize) {
-        let profile = &self.profiles[placement.shape];
-        let size = &self.scene.shapes[placement.shape].size;
-        let level = profile.levels.get(placement.level).unwrap_or(&profile.exact);
-        self.berths.assignment(&self.topology, berth, size, &level.marks, &profile.feeds);
-        self.placements.push(Placement { berth: Some(berth), ..placement });
+    fn assign(&mut self, placement: Placement, node: usize) {
+        let constraints = &self.constraints[placement.shape];
+        let size = &self.context.shapes[placement.shape].size;
+        let rule_set = constraints.relaxations.get(placement.relaxation).unwrap_or(&constraints.exact);
+        self.nodes.assign(&self.topology, node, size, &rule_set.caps, &constraints.counted_by);
+        self.placements.push(Placement { node: Some(node), ..placement });
     }
 
-    /// Seats every pod anew, now among the nodes that there will really be. Those that fail wait again.
+    /// Assigns every pod again, now that the planned nodes are known. Pods that break a rule go back to waiting.
     fn replay(&mut self) {
         loop {
             let placements = std::mem::take(&mut self.placements);
-            self.empty_berths(&placements);
-            let domains = self.berths.domains_by_view(&self.topology);
-            let mut has_unseated = false;
+            self.empty_nodes(&placements);
+            let domains = self.nodes.domains_by_view(&self.topology);
+            let mut has_rejected = false;
             for placement in placements {
-                let rules = &self.profiles[placement.shape].exact.rules;
-                let accepts = |berth: &usize| {
-                    let domain = |view| self.berths.all[*berth].domains[view];
-                    placement.is_recorded
-                        || self.berths.ledger.objection(&self.topology, rules, domain, |view| &domains[view]).is_none()
+                let accepts = |node: &usize| {
+                    placement.is_recorded || self.accepts(&self.nodes.domain_counts, placement.shape, *node, &domains)
                 };
-                match placement.berth.filter(accepts) {
-                    Some(berth) => self.assignment(placement, berth),
+                match placement.node.filter(accepts) {
+                    Some(node) => self.assign(placement, node),
                     None => {
-                        has_unseated |= placement.berth.is_some();
+                        has_rejected |= placement.node.is_some();
                         self.waiting[placement.shape].push(placement.pod);
                     }
                 }
             }
-            // A node that lost all its pods is not launched, and takes its domain with it.
-            if !has_unseated {
+            // A node that lost all its pods is not launched, which may remove a domain, so repeat until no pod is
+            // rejected.
+            if !has_rejected {
                 return;
             }
         }
     }
 
-    /// Takes the placed pods off every berth, and gives up the planned nodes that none of them is on.
-    fn empty_berths(&mut self, placements: &[Placement]) {
-        let planned = self.berths.all.split_off(self.initial.all.len());
-        self.berths = self.initial.clone();
-        let mut is_used = vec![false; self.berths.all.len() + planned.len()];
-        placements.iter().filter_map(|placement| placement.berth).for_each(|berth| is_used[berth] = true);
-        for berth in planned {
-            let emptied = match berth.machine {
-                Some(machine) if is_used[self.berths.all.len()] => {
-                    let daemons = self.scene.supply.daemons_on(machine);
-                    self.berths.ledger.enter_daemons(&self.topology, daemons, &berth.domains);
-                    Berth::planned(self.scene.supply, machine, berth.domains)
+    /// Takes the placed pods off every node, and drops the planned nodes that no placement uses.
+    fn empty_nodes(&mut self, placements: &[Placement]) {
+        let planned = self.nodes.all.split_off(self.initial.all.len());
+        self.nodes = self.initial.clone();
+        let mut is_used = vec![false; self.nodes.all.len() + planned.len()];
+        placements.iter().filter_map(|placement| placement.node).for_each(|node| is_used[node] = true);
+        for node in planned {
+            let emptied = match node.node_type {
+                Some(node_type) if is_used[self.nodes.all.len()] => {
+                    let daemons = self.context.supply.daemons_on(node_type);
+                    self.nodes.domain_counts.add_daemons(&self.topology, daemons, &node.domains);
+                    NodeInfo::planned(self.context.supply, node_type, node.domains)
                 }
                 _ => {
-                    self.allowance.refund(self.berths.all.len());
-                    Berth::default()
+                    self.quotas.refund(self.nodes.all.len());
+                    NodeInfo::default()
                 }
             };
-            self.berths.all.push(emptied);
+            self.nodes.all.push(emptied);
         }
     }
 
-    fn add_planned_node(&mut self, machine: Machine) -> usize {
-        let (supply, number) = (self.scene.supply, self.berths.all.len());
-        let views = 0..self.topology.views.len();
-        let domains = views.map(|view| self.topology.domain_of_machine(view, supply, machine, number)).collect();
-        self.allowance.charge(supply, number, [machine]);
-        self.berths.all.push(Berth::planned(supply, machine, domains));
-        number
+    /// Whether the exact rules on other pods allow one more pod of the shape on the node.
+    fn accepts(&self, domain_counts: &DomainCounts, shape: usize, node: usize, present: &[Vec<Domain>]) -> bool {
+        let (rules, domains) = (&self.constraints[shape].exact.rules, &self.nodes.all[node].domains);
+        domain_counts.violated_rule(&self.topology, rules, |view| domains[view], |view| &present[view]).is_none()
     }
 
-    /// Charges the limits for a planned node, and for the larger types that its claim must list to meet `minValues`.
-    fn charge(&mut self, berth: usize, machine: Machine, reach: ReachId, size: &[i64]) {
-        let supply = self.scene.supply;
-        self.allowance.refund(berth);
-        let listed = Assortment::of(supply, &self.allowance, &self.cells.reaches[reach], machine.site, size).machines;
-        self.allowance.charge(supply, berth, listed.into_iter().chain([machine]));
+    /// Whether the host passes the shape's required node filter.
+    fn suits(&self, host: usize, shape: usize) -> bool {
+        self.constraints[shape]
+            .required()
+            .on_hosts
+            .admits(&self.context.cluster.hosts[host], &self.nodes.all[host].daemons)
     }
 
-    /// The placements on each berth.
+    /// The placements on each node.
     fn loads(&self) -> Vec<Vec<Placement>> {
-        let mut loads = vec![Vec::new(); self.berths.all.len()];
+        let mut loads = vec![Vec::new(); self.nodes.all.len()];
         for placement in &self.placements {
-            placement.berth.into_iter().for_each(|berth| loads[berth].push(*placement));
+            placement.node.into_iter().for_each(|node| loads[node].push(*placement));
         }
         loads
-    }
-
-    /// The size of a planned node's pods, and the machines on which each would be in the same domains as on this one.
-    fn needs_of(&mut self, machine: Machine, load: &[Placement]) -> (Vector, ReachId) {
-        let mut size = vec![0; self.scene.dimensions.len()];
-        load.iter().for_each(|placement| dimensions::add(&mut size, &self.scene.shapes[placement.shape].size, 1));
-        let mut reach = self.cells.whole_pool(self.scene, machine);
-        for (shape, level) in load.iter().map(|placement| (placement.shape, placement.level)).collect::<BTreeSet<_>>() {
-            let around = match level < self.profiles[shape].levels.len() {
-                true => {
-                    self.cells.around(self.scene, &mut self.topology, &self.profiles[shape], (shape, level), machine)
-                }
-                false => self.twins(shape, machine),
-            };
-            reach = self.cells.reaches.intersection(reach, around);
-        }
-        (size, reach)
-    }
-
-    /// Moves each planned node to the cheapest machine that holds its pods. Tells whether any moved.
-    fn shrink_planned_nodes(&mut self) -> bool {
-        let supply = self.scene.supply;
-        let mut has_moved = false;
-        for (berth, load) in self.loads().iter().enumerate() {
-            let Some(machine) = self.berths.all[berth].machine else { continue };
-            let (size, reach) = self.needs_of(machine, load);
-            self.allowance.refund(berth);
-            let cheapest = purchase::cheapest(supply, &self.allowance, &self.cells.reaches[reach], &size);
-            // The launch passes over exotic types where an ordinary one will do, whatever their price.
-            let is_better = |other: &Machine| {
-                supply.cost(*other) < supply.cost(machine) || supply.is_exotic(machine) != supply.is_exotic(*other)
-            };
-            let chosen = cheapest.filter(is_better).unwrap_or(machine);
-            self.charge(berth, chosen, reach, &size);
-            self.berths.all[berth].machine = Some(chosen);
-            has_moved |= chosen != machine;
-        }
-        if has_moved {
-            for (number, berth) in self.berths.all.iter_mut().enumerate() {
-                let Some(machine) = berth.machine else { continue };
-                let views = berth.domains.iter_mut().enumerate();
-                views.for_each(|(view, domain)| {
-                    *domain = self.topology.domain_of_machine(view, supply, machine, number)
-                });
-            }
-            self.replay();
-        }
-        has_moved
     }
 }

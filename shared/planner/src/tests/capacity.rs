@@ -1,4 +1,4 @@
-//! Resources, and the nodes that are there or on their way.
+//! Resources, and the nodes that exist or are in flight.
 
 use jiff::SignedDuration;
 use joiner_core::api::condition::{INITIALIZED, REGISTERED};
@@ -173,7 +173,7 @@ fn each_efa_interface_serves_one_pod() {
 }
 
 #[test]
-fn a_node_whose_hold_is_never_lifted_stops_counting() {
+fn a_node_that_is_never_opened_to_pods_stops_counting() {
     let held = format!("metadata: {{annotations: {{joiner/held-until: '{NOW}'}}}}, spec: {{unschedulable: true}}");
     let world = World::new().pods("web", 1, "").node("held", 'a', "2", &held);
     assert_eq!([1, 3].map(|minutes| world.plan_at(NOW + SignedDuration::from_mins(minutes)).nodes.len()), [0, 1]);

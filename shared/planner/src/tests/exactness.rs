@@ -1,4 +1,4 @@
-//! Where a plan once differed from what kube-scheduler does.
+//! Corner cases in which a plan must follow kube-scheduler's rules to the letter.
 
 use joiner_core::catalog::{CapacityType, Offering};
 use joiner_core::labels::{HOSTNAME, ZONE};
@@ -45,7 +45,7 @@ fn affinity_is_met_by_a_daemon_pod_on_another_node_of_the_zone() {
 }
 
 #[test]
-fn with_no_node_to_come_a_hostname_spread_levels_the_nodes_there_are() {
+fn with_no_node_to_come_a_hostname_spread_balances_the_nodes_there_are() {
     let world = World::without_pools().node("one", 'a', "4", "").node("two", 'a', "4", "");
     let plan = world.pods("web", 4, &spread(HOSTNAME, "web")).plan();
     assert_eq!(plan.assignments.iter().map(|assignment| assignment.pods.len()).collect::<Vec<_>>(), [2, 2]);
@@ -59,7 +59,7 @@ fn one_pods_spread_does_not_bind_a_pod_that_comes_later() {
 }
 
 #[test]
-fn a_zone_that_has_no_node_and_is_closed_to_the_pod_does_not_hold_its_spread_back() {
+fn a_zone_that_has_no_node_and_is_closed_to_the_pod_does_not_block_its_spread() {
     let web = format!("{}, {}", spread(ZONE, "web"), rule("podAffinity", ZONE, "db"));
     let world = World::new().node("old", 'a', "500m", "").bound("db", 1, "old", "").pods("web", 3, &web);
     assert_eq!(world.buys(), ["c6a.large"]);
@@ -76,7 +76,7 @@ fn a_pool_offers_another_value_of_a_label_that_a_running_pod_has_closed() {
 }
 
 #[test]
-fn a_zone_with_too_few_types_for_min_values_gives_way_to_a_dearer_one() {
+fn a_zone_with_too_few_types_for_min_values_gives_way_to_a_costlier_one() {
     let mut world = World::without_pools().pool(
         "general",
         ", {key: node.kubernetes.io/instance-type, operator: Exists, minValues: 2}",

@@ -12,11 +12,11 @@ use crate::{Market, Plan, Question, Simulation};
 impl World {
     /// Where the pods of these nodes would go.
     pub(super) fn moving(&self, nodes: &[&str], may_launch: bool) -> Plan {
-        self.moving_in_turn(&[nodes], may_launch).remove(0)
+        self.moving_in_sequence(&[nodes], may_launch).remove(0)
     }
 
     /// Each move is adopted before the next is planned.
-    fn moving_in_turn(&self, moves: &[&[&str]], may_launch: bool) -> Vec<Plan> {
+    fn moving_in_sequence(&self, moves: &[&[&str]], may_launch: bool) -> Vec<Plan> {
         let (market, no_market) = (self.market(), Market::default());
         let mut simulation = Simulation::new(&self.snapshot, &market, &self.settings, NOW, |_| 0);
         let plan_for = |nodes: &&[&str]| {
@@ -64,7 +64,7 @@ fn one_replica_each(fields: &str) -> World {
 }
 
 #[test]
-fn the_old_nodes_domain_holds_a_spread_back() {
+fn the_old_nodes_domain_blocks_a_spread() {
     for key in [ZONE, HOSTNAME] {
         assert!(!one_replica_each(&spread(key, "")).can_empty("old"), "{key}");
     }
@@ -79,7 +79,7 @@ fn a_spread_that_honours_taints_leaves_the_old_node_out_unless_its_pod_tolerates
 }
 
 #[test]
-fn a_node_that_is_draining_already_holds_a_spread_back_too() {
+fn a_node_that_is_draining_already_blocks_a_spread_too() {
     let fields = spread(ZONE, "");
     let world = || World::new().node("old", 'b', "8", "").node("home", 'b', "8", "");
     let world = || world().bound("web", 1, "old", &fields).bound("web", 1, "home", &fields);
@@ -141,7 +141,7 @@ fn a_running_pod_takes_no_more_of_its_own_node_for_its_successors_sake() {
 }
 
 #[test]
-fn a_move_brings_no_zone_that_would_hold_back_an_earlier_moves_spread() {
+fn a_move_brings_no_zone_that_would_block_an_earlier_moves_spread() {
     // The volume keeps the first move's pod in its zone.
     let fields = spread(ZONE, "");
     for (zone, is_possible) in [('b', true), ('c', false)] {
@@ -155,7 +155,7 @@ fn a_move_brings_no_zone_that_would_hold_back_an_earlier_moves_spread() {
             &format!("requests: {{cpu: '9'}}, nodeSelector: {{{ZONE}: us-east-1{zone}}}"),
         );
         world = world.bound("web", 1, "home", &fields);
-        let plans = world.moving_in_turn(&[&["old"], &["other"]], true);
+        let plans = world.moving_in_sequence(&[&["old"], &["other"]], true);
         assert!(plans[0].unschedulable.is_empty());
         assert_eq!(plans[1].unschedulable.is_empty(), is_possible, "{zone}");
     }
@@ -166,7 +166,7 @@ fn a_move_evicts_no_pod_that_an_earlier_moves_successor_must_be_near() {
     let world = World::new().node("old", 'a', "1", "").node("first", 'b', "500m", "").node("second", 'b', "500m", "");
     let world = world.bound("cache", 1, "old", &rule("podAffinity", ZONE));
     let world = world.bound("web", 1, "second", &format!("nodeSelector: {{{ZONE}: us-east-1c}}"));
-    let plans = world.moving_in_turn(&[&["old"], &["second"]], true);
+    let plans = world.moving_in_sequence(&[&["old"], &["second"]], true);
     assert_eq!(plans[0].assignments[0].node.as_deref(), Some("first"));
     assert!(plans[1].unschedulable[0].reason.contains("another move"));
 }

@@ -1,4 +1,4 @@
-//! What running nodes show is expected of new ones, and a limit that nobody reports is estimated.
+//! Estimates for new nodes are corrected by what running nodes report.
 
 use joiner_core::testing::object;
 use serde_json::json;
@@ -17,7 +17,7 @@ fn beside(allocatable: &str) -> World {
 }
 
 #[test]
-fn a_lower_attach_limit_holds_for_every_type() {
+fn a_lower_attach_limit_applies_to_every_type() {
     for (driver, limit, nodes) in [("ebs.csi.aws.com", 5, 2), ("ebs.csi.aws.com", 31, 1), ("other.example.com", 5, 2)] {
         let mut world = beside("").pods_with_own_volumes(6, 1).storage_class(&format!("provisioner: {driver}"));
         let drivers = json!([{"name": driver, "nodeID": "old", "allocatable": {"count": limit}}]);

@@ -10,8 +10,8 @@ use crate::testing::World;
 /// Replicas, millicores and mebibytes.
 type Workload = (usize, u32, u32);
 
-fn workloads(most_replicas: usize, kinds: std::ops::Range<usize>) -> impl Strategy<Value = Vec<Workload>> {
-    prop::collection::vec((1..=most_replicas, 50..4000_u32, 64..12_000_u32), kinds)
+fn workloads(max_replicas: usize, kinds: std::ops::Range<usize>) -> impl Strategy<Value = Vec<Workload>> {
+    prop::collection::vec((1..=max_replicas, 50..4000_u32, 64..12_000_u32), kinds)
 }
 
 fn world(workloads: &[Workload]) -> World {
@@ -37,8 +37,8 @@ fn exhaustive(world: &World) -> f64 {
     let everyone = (1_usize << world.snapshot.pods.len()) - 1;
     let one_node = |set: usize| {
         let load = load(world, world.snapshot.pods().map(|(id, _)| id).filter(|id| set >> id.0 & 1 == 1));
-        let holding = world.types.iter().filter(|each| !each.is_exotic() && load.fits_in(&each.allocatable));
-        holding.map(|each| each.offerings[0].price).fold(f64::INFINITY, f64::min)
+        let fitting = world.types.iter().filter(|each| !each.is_exotic() && load.fits_in(&each.allocatable));
+        fitting.map(|each| each.offerings[0].price).fold(f64::INFINITY, f64::min)
     };
     let mut least: Vec<f64> = (0..=everyone).map(one_node).collect();
     for set in 1..=everyone {
@@ -59,7 +59,7 @@ proptest! {
     }
 
     #[test]
-    fn every_pod_is_placed_once_on_a_node_whose_every_type_holds_it(workloads in workloads(30, 1..20)) {
+    fn every_pod_is_placed_once_on_a_node_whose_every_type_fits_it(workloads in workloads(30, 1..20)) {
         let world = world(&workloads);
         let plan = world.plan();
         let mut placed: Vec<_> = plan.nodes.iter().flat_map(|node| node.pods.clone()).collect();

@@ -42,7 +42,7 @@ fn with_reservation(mut world: World, instance_type: &str, remaining: u32) -> Wo
 }
 
 #[test]
-fn the_heavier_pool_wins_whatever_the_price_unless_the_pod_selects_another() {
+fn the_pool_of_higher_weight_wins_whatever_the_price_unless_the_pod_selects_another() {
     let world = || World::without_pools().pool("cheap", ANY_TYPE, "").pool("heavy", "", "spec: {weight: 10}");
     assert_eq!(world().pods("web", 1, "").plan().nodes[0].pool, "heavy");
     assert_eq!(world().pods("web", 1, "nodeSelector: {karpenter.sh/nodepool: cheap}").plan().nodes[0].pool, "cheap");
@@ -68,7 +68,7 @@ fn an_exhausted_pool_yields_to_the_next() {
 }
 
 #[test]
-fn a_limit_holds_within_one_plan_and_counts_claims_that_have_not_launched() {
+fn a_limit_applies_within_one_plan_and_counts_claims_that_have_not_launched() {
     let world = limited("cpu: 10").pods("web", 20, TWO_CPUS);
     assert_eq!(world.pending_after_plan(), 15);
     let again = world.claimed().plan();
@@ -87,7 +87,7 @@ fn no_alternative_would_take_a_pool_past_its_limit() {
 }
 
 #[test]
-fn a_limit_on_nodes_is_spent_on_nodes_that_hold_the_most() {
+fn a_limit_on_nodes_is_spent_on_nodes_that_fit_the_most() {
     assert_eq!(limited("nodes: 1").pods("web", 5, TWO_CPUS).buys(), ["c6a.4xlarge"]);
     let exclusive =
         limited("nodes: 2").pods("web", 3, "container: {ports: [{containerPort: 80, hostPort: 80}]}").plan();
@@ -115,7 +115,7 @@ fn spot_is_bought_where_it_is_cheaper_and_may_fall_back() {
 }
 
 #[test]
-fn a_sold_out_offering_is_passed_over() {
+fn an_unavailable_offering_is_skipped() {
     let mut world = World::new().pods("web", 1, "");
     let sell_out = |world: &mut World, name: &str| {
         let matching = world.types.iter_mut().filter(|each| each.name.starts_with(name));
@@ -175,7 +175,7 @@ fn a_claim_carries_its_pools_template_and_its_pods_requests() {
     assert_eq!(claim.spec.expire_after.as_deref(), Some("1h"));
     assert_eq!(claim.spec.resources.requests.to_string(), "cpu=1500m, memory=384Mi, pods=3");
     assert_eq!(claim.metadata.owner_references.as_ref().unwrap()[0].uid, "general");
-    // Stored on claims: another recipe would orphan the records of nodes on their way.
+    // Shape keys are stored on claims, so a change to the hash would orphan the records of nodes in flight.
     assert_eq!(claim.annotation("joiner/planned-shapes"), Some("ce9b04b55f=2"));
 }
 
@@ -191,7 +191,7 @@ fn one_pod_is_told_what_each_pool_could_do_for_it() {
 const THREE_TYPES: &str = ", {key: node.kubernetes.io/instance-type, operator: Exists, minValues: 3}";
 
 #[track_caller]
-fn assert_min_values_hold(world: &World, nodes: usize) {
+fn assert_min_values_are_met(world: &World, nodes: usize) {
     let claims: Vec<_> = world.plan().nodes.iter().map(|node| node.to_claim(&world.snapshot)).collect();
     assert_eq!(claims.len(), nodes);
     for claim in claims {
@@ -204,7 +204,7 @@ fn assert_min_values_hold(world: &World, nodes: usize) {
 fn a_limit_is_charged_for_the_types_that_min_values_needs() {
     let world = World::without_pools().pool("general", THREE_TYPES, "spec: {limits: {cpu: '20'}}");
     let world = world.pods("web", 4, "container: {ports: [{containerPort: 80, hostPort: 80}]}");
-    assert_min_values_hold(&world, 2);
+    assert_min_values_are_met(&world, 2);
     assert_eq!(world.pending_after_plan(), 2);
 }
 
@@ -214,7 +214,7 @@ fn a_claim_gives_up_zones_before_min_values() {
         {key: topology.kubernetes.io/zone, operator: In, values: [us-east-1c]}";
     let daemon = format!("requests: {{cpu: '31'}}, {}", crate::testing::node_affinity(&[large_in_c]));
     let world = World::without_pools().pool("general", THREE_TYPES, "").daemon_set("agent", &daemon);
-    assert_min_values_hold(&world.pods("web", 1, ""), 1);
+    assert_min_values_are_met(&world.pods("web", 1, ""), 1);
 }
 
 #[test]

@@ -17,7 +17,7 @@ fn a_pod_is_not_counted_onto_its_recorded_node_once_its_spread_forbids_that_zone
 }
 
 #[test]
-fn records_that_obey_a_spread_only_in_turns_are_all_followed() {
+fn records_that_obey_a_spread_only_when_interleaved_are_all_followed() {
     let world = World::new().pods("web", 30, &spread(ZONE, "")).launched(&[]);
     assert!(world.buys().is_empty());
 }

@@ -95,7 +95,7 @@ fn a_preference_that_cannot_be_met_is_dropped_and_every_term_tried_again() {
 }
 
 #[test]
-fn the_heaviest_preference_that_can_be_met_is_honoured_unless_preferences_are_ignored() {
+fn the_highest_weighted_preference_that_can_be_met_is_honoured_unless_preferences_are_ignored() {
     let mut world =
         World::new().pods("web", 1, &preferring(&[], &[(1, zone_in("b")), (100, zone_in("z")), (50, zone_in("c"))]));
     assert_eq!(zone_of(&world), "us-east-1c");

@@ -51,7 +51,7 @@ fn a_pod_goes_to_the_node_that_has_its_volume_or_nowhere() {
 }
 
 #[test]
-fn they_move_only_where_the_scheduler_cannot_part_them() {
+fn they_move_only_where_the_scheduler_cannot_separate_them() {
     let pod = mounting("1000m", &["data"]);
     let world =
         |other| with_volume().node("old", 'a', "8", "").bound("web", 1, "old", &pod).bound(other, 1, "old", &pod);

@@ -54,7 +54,7 @@ fn a_spread_fills_the_emptier_zones_first() {
 }
 
 #[test]
-fn zones_that_the_pool_cannot_reach_still_set_the_minimum() {
+fn zones_that_the_pool_cannot_use_still_set_the_minimum() {
     let world = World::without_pools().pool("general", &format!(", {}", zone_in("c")), "");
     let world = with_full_nodes(world).bound("web", 1, "a", WEIGHTLESS).bound("web", 1, "b", WEIGHTLESS);
     let world = world.pods("web", 10, &spread("web", ZONE, "maxSkew: 5"));
@@ -63,14 +63,14 @@ fn zones_that_the_pool_cannot_reach_still_set_the_minimum() {
 }
 
 #[test]
-fn too_few_domains_hold_the_minimum_at_zero() {
+fn too_few_domains_keep_the_minimum_at_zero() {
     let world = World::without_pools().pool("general", &format!(", {}", zone_in("ab")), "");
     let world = world.pods("web", 3, &spread("web", ZONE, "minDomains: 3"));
     assert_eq!((by_zone(&world, "web"), world.pending_after_plan()), ([1, 1, 0], 1));
 }
 
 #[test]
-fn a_spread_over_an_unknown_key_holds_unless_it_is_only_preferred() {
+fn a_spread_over_an_unknown_key_blocks_the_pod_unless_it_is_only_preferred() {
     World::new().pods("web", 1, &spread("web", "rack", "")).assert_refused("unsatisfiable topology constraint");
     assert_eq!(
         World::new().pods("web", 1, &spread("web", "rack", "whenUnsatisfiable: ScheduleAnyway")).buys().len(),
@@ -116,7 +116,7 @@ fn a_spread_over_a_custom_label_gives_each_value_a_node() {
 }
 
 #[test]
-fn a_zone_with_nothing_on_sale_does_not_spoil_a_preferred_spread() {
+fn a_zone_with_no_offering_does_not_spoil_a_preferred_spread() {
     let world = World::new().pool("phantom", &format!(", {}", zone_in("z")), "");
     let world = world.pods("web", 6, &format!("{LARGE}, {}", spread("web", ZONE, "whenUnsatisfiable: ScheduleAnyway")));
     assert_eq!(by_zone(&world, "web"), [2, 2, 2]);
@@ -167,7 +167,7 @@ fn a_claim_for_spread_pods_is_tied_to_its_zone_and_is_not_made_twice() {
 }
 
 #[test]
-fn a_limit_that_leaves_a_zone_empty_holds_back_the_others() {
+fn a_limit_that_leaves_a_zone_empty_blocks_the_others() {
     let world = World::without_pools().pool("general", "", "spec: {limits: {nodes: 2}}");
     let world = with_full_nodes(world).pods("web", 9, &spread("web", ZONE, ""));
     assert_eq!((by_zone(&world, "web").iter().max(), world.pending_after_plan()), (Some(&1), 7));

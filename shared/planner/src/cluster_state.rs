@@ -1,4 +1,4 @@
-//! The nodes that are there or on their way, and the pods that wait for one.
+//! Reads from a snapshot what planning starts from: the hosts, and the pods that wait for a node.
 
 use std::collections::{HashMap, HashSet};
 
@@ -8,40 +8,47 @@ use joiner_core::deadline;
 use joiner_core::records::moves::Underway;
 use joiner_core::snapshot::{PodId, PodRecord, Snapshot};
 
-use super::hosts::Host;
-use super::observed::Observed;
-use super::{Market, Settings, record};
+use crate::hosts::Host;
+use crate::market::Market;
+use crate::observed::Observed;
+use crate::planned_pods;
+use crate::settings::Settings;
 
-/// A pod that only its node's deadline will remove gets room this long before.
-const EVENT: SignedDuration = SignedDuration::from_mins(15);
+/// A pod that blocks eviction, and so runs until its node's termination deadline, gets a new place this long before the
+/// deadline.
+const DEADLINE_LEAD_TIME: SignedDuration = SignedDuration::from_mins(15);
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Purpose {
-    /// Room for pods that have none.
+pub(crate) enum Purpose {
+    /// Finding room for pods that have no node.
     Provisioning,
-    /// Room for running pods, whose successors are scheduled while the old nodes are still there.
+    /// Finding room for running pods. Their successors are scheduled while the old nodes still exist.
     Move,
-    /// Reading claims' records back. The snapshot has no bound pods, so rules on other pods cannot be judged.
+    /// Matching pods to the claims that were planned for them. The snapshot has no bound pods, so rules on other pods
+    /// cannot be checked.
     Steering,
 }
 
-pub(super) struct Census<'a> {
-    /// A leaving node is among them only while it has pods that nothing will evict, since rules still count those.
+pub(crate) struct ClusterState<'a> {
+    /// Includes a leaving node only while it has pods that nothing will evict, since topology rules still count those
+    /// pods.
     pub hosts: Vec<Host<'a>>,
-    /// The other leaving nodes. A waiting pod loses nothing by outlasting them, but a move must reckon with them.
+    /// The other leaving nodes. A waiting pod can wait until they are gone, but a move must count their topology
+    /// domains.
     pub draining: Vec<Host<'a>>,
+    /// The pending pods, and the pods of leaving nodes.
     pub observed: Observed<'a>,
     pub waiting: Vec<PodId>,
-    /// How many more wait, for another turn.
+    /// How many waiting pods are left for a later batch.
     pub deferred: usize,
     pub now: Timestamp,
     pub purpose: Purpose,
     /// A limit on the new nodes of all pools together.
-    pub most_new_nodes: Option<i64>,
+    pub max_new_nodes: Option<i64>,
 }
 
-impl<'a> Census<'a> {
-    pub fn take(snapshot: &'a Snapshot, market: &'a Market, settings: &Settings, now: Timestamp) -> Self {
+impl<'a> ClusterState<'a> {
+    pub fn new(snapshot: &'a Snapshot, market: &'a Market, settings: &Settings, now: Timestamp) -> Self {
         let mut unpaired: HashMap<&str, &NodeClaim> =
             snapshot.claims.iter().filter_map(|claim| Some((claim.provider_id()?, claim))).collect();
         let awaited = settings.timeouts.awaited(&snapshot.claims, now);
@@ -59,12 +66,12 @@ impl<'a> Census<'a> {
                     |it| deadline::of(it, reason, it.leaving_since()),
                 )
             };
-            if reason.and_then(deadline).is_some_and(|deadline| deadline.duration_since(now) <= EVENT) {
+            if reason.and_then(deadline).is_some_and(|deadline| deadline.duration_since(now) <= DEADLINE_LEAD_TIME) {
                 with_deadline.insert(node.name.as_str());
             }
             hosts.push(match claim.filter(|claim| !is_leaving && awaited.contains(claim.name())) {
                 Some(claim) => Host::starting(Some(node), claim, market, now),
-                None => Host::settled(node, claim, is_leaving, now),
+                None => Host::running(node, claim, is_leaving, now),
             });
         }
         for claim in snapshot.claims.iter().filter(|claim| !claim.is_deleting()) {
@@ -79,9 +86,9 @@ impl<'a> Census<'a> {
                 Some(_) => {}
             }
         }
-        let observed = Observed::on(&hosts, snapshot, market);
+        let observed = Observed::new(hosts.iter().filter_map(Host::running_node), snapshot, market);
         hosts.iter_mut().for_each(|host| host.correct_estimate(&observed));
-        // Room for a pod that nothing will evict would stand empty.
+        // Room that is bought for a pod which nothing will evict would stand empty.
         let will_move = |pod: &PodRecord| {
             let leaves = |node| with_deadline.contains(node) || !snapshot.is_pinned(pod, now);
             pod.is_terminating || pod.node.as_deref().is_none_or(leaves)
@@ -100,13 +107,18 @@ impl<'a> Census<'a> {
         let underway = Underway::among(&snapshot.claims, now);
         for host in hosts.iter_mut().filter(|host| !host.is_leaving) {
             host.is_closed |= host.claim.is_some_and(|claim| underway.reserves(claim.name()));
-            host.expects = record::outstanding(host, &underway, now);
+            host.expected_pods = planned_pods::outstanding(host.claim, host.name(), &host.pods, &underway, now);
         }
         let all = waiting.len();
-        if let Some(turn) = settings.turn {
-            waiting = turn.of(snapshot, waiting, now);
+        if let Some(batch_limit) = settings.batch_limit {
+            waiting = batch_limit.select(snapshot, waiting, now);
         }
         let deferred = all - waiting.len();
-        Self { hosts, draining, observed, deferred, waiting, now, purpose: Purpose::Provisioning, most_new_nodes: None }
+        Self { hosts, draining, observed, deferred, waiting, now, purpose: Purpose::Provisioning, max_new_nodes: None }
+    }
+
+    /// The pods on all hosts, including those that are only nominated.
+    pub fn bound_pods(&self) -> impl Iterator<Item = &'a PodRecord> {
+        self.hosts.iter().flat_map(|host| &host.pods).copied()
     }
 }

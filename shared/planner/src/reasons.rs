@@ -1,4 +1,5 @@
-//! Says why a pool has no node for a pod: the test that removed its last instance type, and the nearest miss.
+//! Words the reason why a pool has no node for a pod: the check that removed the last instance type, and the nearest
+//! miss.
 
 use std::collections::BTreeMap;
 
@@ -9,31 +10,33 @@ use joiner_core::requirements::{Incompatibility, Requirement, Requirements};
 use joiner_core::snapshot::NodeRules;
 use joiner_core::{labels, resources};
 
-use super::allowance::Allowance;
-use super::dimensions::fits;
-use super::placement::Scene;
-use super::purchase;
-use super::reach::{NodeFilter, Reach};
-use super::shapes::Shape;
-use super::supply::{Machine, Pool, Site};
-use super::variety::Assortment;
+use crate::context::Context;
+use crate::dimensions::fits;
+use crate::launch_target::LaunchTarget;
+use crate::min_values::MinValuesCover;
+use crate::node_pool::Pool;
+use crate::node_types::{NodeFilter, NodeTypeSet};
+use crate::quotas::Quotas;
+use crate::selection;
+use crate::shapes::Shape;
+use crate::supply::NodeType;
 
 /// An event has room for about this many pools' reasons.
 const MAX_POOLS_IN_SUMMARY: usize = 4;
 
-/// Why a pool can launch no machine that holds the pod, leaving aside the pod's rules on other pods.
-pub(super) fn obstacle(
-    scene: Scene,
-    allowance: &Allowance,
+/// Why a pool can launch no node that fits the pod. Rules on other pods are not checked here.
+pub(crate) fn why_no_node(
+    context: Context,
+    quotas: &Quotas,
     pool: &Pool,
     shape: &Shape,
     filter: &NodeFilter,
 ) -> Option<String> {
-    let inquiry = Inquiry { scene, pool, shape };
-    inquiry.allowed(filter).and_then(|reach| inquiry.launchable(allowance, &reach)).err()
+    let diagnosis = Diagnosis { context, pool, shape };
+    diagnosis.allowed(filter).and_then(|feasible| diagnosis.launchable(quotas, &feasible)).err()
 }
 
-pub(super) fn summary(pools: &BTreeMap<String, String>) -> String {
+pub(crate) fn summary(pools: &BTreeMap<String, String>) -> String {
     let mut parts: Vec<_> =
         pools.iter().take(MAX_POOLS_IN_SUMMARY).map(|(pool, cause)| format!("nodepool {pool}: {cause}")).collect();
     match pools.len() {
@@ -44,38 +47,38 @@ pub(super) fn summary(pools: &BTreeMap<String, String>) -> String {
     parts.join("; ")
 }
 
-struct Inquiry<'a> {
-    scene: Scene<'a>,
+struct Diagnosis<'a> {
+    context: Context<'a>,
     pool: &'a Pool<'a>,
     shape: &'a Shape<'a>,
 }
 
-impl Inquiry<'_> {
-    fn sites(&self) -> impl Iterator<Item = (usize, &Site<'_>)> {
-        self.scene.supply.sites.iter().enumerate().filter(|(_, site)| site.pool.id == self.pool.id)
+impl Diagnosis<'_> {
+    fn targets(&self) -> impl Iterator<Item = (usize, &LaunchTarget<'_>)> {
+        self.context.supply.targets.iter().enumerate().filter(|(_, target)| target.pool.id == self.pool.id)
     }
 
-    fn reach(&self, filter: &NodeFilter) -> Reach {
-        self.sites().map(|(at, site)| (at, filter.types_at(site))).collect()
+    fn feasible(&self, filter: &NodeFilter) -> NodeTypeSet {
+        self.targets().map(|(at, target)| (at, filter.types_at(target))).collect()
     }
 
-    /// The pool's machines whose labels, taints and DaemonSets suit the pod.
-    fn allowed(&self, filter: &NodeFilter) -> Result<Reach, String> {
-        if let Some(why) = self.shape.paused_pools_by.get(self.pool.object.name()) {
+    /// The pool's node types whose labels, taints and DaemonSets suit the pod.
+    fn allowed(&self, filter: &NodeFilter) -> Result<NodeTypeSet, String> {
+        if let Some(why) = self.shape.paused_pools.get(self.pool.object.name()) {
             return Err(why.clone());
         }
         if let Some(taint) = filter.untolerated(self.pool.taints()) {
             return Err(format!("did not tolerate taint {}", taints::display(taint)));
         }
         let mut passed = NodeFilter::default();
-        let mut reach = self.reach(&passed);
-        if reach.is_empty() {
-            return Err(self.why_nothing_is_on_sale().into());
+        let mut feasible = self.feasible(&passed);
+        if feasible.is_empty() {
+            return Err(self.why_nothing_is_available().into());
         }
         for (at, terms) in filter.terms.iter().enumerate() {
             passed.terms.push(terms);
-            let before = std::mem::replace(&mut reach, self.reach(&passed));
-            if reach.is_empty() {
+            let before = std::mem::replace(&mut feasible, self.feasible(&passed));
+            if feasible.is_empty() {
                 let causes: Vec<_> = terms.iter().map(|term| self.why_term_fails(&before, term)).collect();
                 let causes =
                     if causes.is_empty() { "no node affinity term can match".into() } else { causes.join(", or ") };
@@ -84,10 +87,11 @@ impl Inquiry<'_> {
         }
         let mut narrow = |step: &dyn Fn(&mut NodeFilter)| {
             step(&mut passed);
-            self.reach(&passed).is_empty()
+            self.feasible(&passed).is_empty()
         };
-        let daemon =
-            |at: &usize| format!("DaemonSet {}/{}", self.scene.daemons[*at].namespace, self.scene.daemons[*at].name);
+        let daemon = |at: &usize| {
+            format!("DaemonSet {}/{}", self.context.daemons[*at].namespace, self.context.daemons[*at].name)
+        };
         if let Some(at) = filter.with_daemons.iter().find(|at| narrow(&|passed| passed.with_daemons.push(**at))) {
             return Err(format!("its pod affinity needs {}, which does not run on the nodes that suit it", daemon(at)));
         }
@@ -97,45 +101,45 @@ impl Inquiry<'_> {
                 daemon(at)
             ));
         }
-        let reach = self.reach(filter);
-        if reach.is_empty() {
+        let feasible = self.feasible(filter);
+        if feasible.is_empty() {
             return Err(format!(
                 "unsatisfiable topology constraint, key={}: the pool's nodes lack that label",
                 filter.keys.join(",")
             ));
         }
-        Ok(reach)
+        Ok(feasible)
     }
 
-    fn why_nothing_is_on_sale(&self) -> &'static str {
+    fn why_nothing_is_available(&self) -> &'static str {
         let types = self.pool.types();
-        if self.sites().any(|(_, site)| !site.outlet.available.is_disjoint(&types)) {
+        if self.targets().any(|(_, target)| !target.offerings.available.is_disjoint(&types)) {
             "no instance type has enough resources for the DaemonSets alone"
-        } else if self.sites().any(|(_, site)| !site.outlet.sold_out.is_disjoint(&types)) {
+        } else if self.targets().any(|(_, target)| !target.offerings.unavailable.is_disjoint(&types)) {
             "no instance type has the required offering: all that the pool allows are sold out or unavailable"
         } else {
             "its requirements leave no instance type on sale in the zones of its node class"
         }
     }
 
-    fn why_term_fails(&self, reach: &Reach, term: &Requirements) -> String {
-        let mut reach = reach.clone();
+    fn why_term_fails(&self, feasible: &NodeTypeSet, term: &Requirements) -> String {
+        let mut feasible = feasible.clone();
         for (key, wanted) in term.iter() {
-            let narrowed = reach.sites().map(|(at, types)| {
+            let narrowed = feasible.targets().map(|(at, types)| {
                 let mut types = types.clone();
-                self.scene.supply.sites[at].narrow(&mut types, key, wanted);
+                self.context.supply.targets[at].narrow(&mut types, key, wanted);
                 (at, types)
             });
-            let narrowed: Reach = narrowed.collect();
+            let narrowed: NodeTypeSet = narrowed.collect();
             if narrowed.is_empty() {
-                return self.why_requirement_fails(&reach, key, wanted);
+                return self.why_requirement_fails(&feasible, key, wanted);
             }
-            reach = narrowed;
+            feasible = narrowed;
         }
         "no instance type met all requirements".into()
     }
 
-    fn why_requirement_fails(&self, reach: &Reach, key: &str, wanted: &Requirement) -> String {
+    fn why_requirement_fails(&self, feasible: &NodeTypeSet, key: &str, wanted: &Requirement) -> String {
         if [labels::HOSTNAME, NodeRules::NODE_NAME].contains(&key) {
             return format!("it is tied to a node by name ({wanted}), and a new node would have another");
         }
@@ -143,46 +147,49 @@ impl Inquiry<'_> {
             let near = |(known, _): &(&str, _)| {
                 known.rsplit('/').next().eq(&key.rsplit('/').next()) || known.eq_ignore_ascii_case(key)
             };
-            let of_type = self.pool.shelf.types.first().into_iter().flat_map(|each| each.requirements.iter());
+            let of_type = self.pool.catalog.types.first().into_iter().flat_map(|each| each.requirements.iter());
             return match (&cause, self.pool.requirements.iter().chain(of_type).find(near)) {
                 (Incompatibility::UndefinedLabel { .. }, Some((known, _))) => format!("{cause} (typo of {known:?}?)"),
                 _ => cause.to_string(),
             };
         }
-        let sites = reach.sites().map(|(at, types)| (&self.scene.supply.sites[at], types));
-        let offered = Requirement::one_of(sites.flat_map(|(site, types)| {
-            let of_types = self.pool.shelf.by_value(key).filter(|(_, having)| !having.is_disjoint(types));
-            of_types.map(|(value, _)| value).chain(site.label(key))
+        let targets = feasible.targets().map(|(at, types)| (&self.context.supply.targets[at], types));
+        let offered = Requirement::one_of(targets.flat_map(|(target, types)| {
+            let of_types = self.pool.catalog.by_value(key).filter(|(_, having)| !having.is_disjoint(types));
+            of_types.map(|(value, _)| value).chain(target.label(key))
         }));
         let lack = if Offering::KEYS.contains(&key) { "has the required offering" } else { "met all requirements" };
         format!("no instance type {lack}: needs {key} {wanted}, and those left have {offered}")
     }
 
-    fn launchable(&self, allowance: &Allowance, reach: &Reach) -> Result<(), String> {
-        let (supply, size, name) = (self.scene.supply, &self.shape.size, self.pool.object.name());
-        let machines = reach
-            .sites()
-            .flat_map(|(site, types)| types.ones().map(move |instance_type| Machine { site, instance_type }));
-        let mut machines: Vec<_> = machines.collect();
-        let largest =
-            |machines: &[Machine], axis: usize| machines.iter().copied().max_by_key(|each| supply.room(*each)[axis]);
-        // An axis on which no type at all is large enough makes the clearest reason, so those are looked at first.
+    fn launchable(&self, quotas: &Quotas, feasible: &NodeTypeSet) -> Result<(), String> {
+        let (supply, size, name) = (self.context.supply, &self.shape.size, self.pool.object.name());
+        let node_types = feasible
+            .targets()
+            .flat_map(|(target, types)| types.ones().map(move |instance_type| NodeType { target, instance_type }));
+        let mut node_types: Vec<_> = node_types.collect();
+        let largest = |node_types: &[NodeType], axis: usize| {
+            node_types.iter().copied().max_by_key(|each| supply.room(*each)[axis])
+        };
+        // An axis on which no type at all is large enough makes the clearest reason, so such axes are checked first.
         let mut axes: Vec<_> = (0..size.len()).collect();
-        axes.sort_by_key(|axis| largest(&machines, *axis).is_some_and(|each| supply.room(each)[*axis] >= size[*axis]));
+        axes.sort_by_key(|axis| {
+            largest(&node_types, *axis).is_some_and(|each| supply.room(each)[*axis] >= size[*axis])
+        });
         for (passed, axis) in axes.into_iter().enumerate() {
-            let nearest = largest(&machines, axis);
-            machines.retain(|each| supply.room(*each)[axis] >= size[axis]);
-            if let Some(nearest) = nearest.filter(|_| machines.is_empty()) {
+            let nearest = largest(&node_types, axis);
+            node_types.retain(|each| supply.room(*each)[axis] >= size[axis]);
+            if let Some(nearest) = nearest.filter(|_| node_types.is_empty()) {
                 let among = if passed == 0 { "" } else { " with enough of the rest" };
                 return Err(self.shortfall(axis, supply.instance_type(nearest), supply.room(nearest)[axis], among));
             }
         }
-        debug_assert!(machines.iter().all(|each| fits(size, supply.room(*each))));
-        if !machines.iter().any(|each| allowance.covers(supply, *each)) {
-            let cheapest_first = |a: &&Machine, b: &&Machine| supply.cost(**a).total_cmp(&supply.cost(**b));
-            let unreserved = machines.iter().filter(|each| allowance.exceeded_limit(supply, **each).is_some());
+        debug_assert!(node_types.iter().all(|each| fits(size, supply.room(*each))));
+        if !node_types.iter().any(|each| quotas.covers(supply, *each)) {
+            let cheapest_first = |a: &&NodeType, b: &&NodeType| supply.cost(**a).total_cmp(&supply.cost(**b));
+            let unreserved = node_types.iter().filter(|each| quotas.exceeded_limit(supply, **each).is_some());
             return Err(
-                match unreserved.min_by(cheapest_first).and_then(|each| allowance.exceeded_limit(supply, *each)) {
+                match unreserved.min_by(cheapest_first).and_then(|each| quotas.exceeded_limit(supply, *each)) {
                     None => "its capacity reservations are full".into(),
                     Some(resources::NODES) => format!("node limits have been exhausted for nodepool {name:?}"),
                     Some(limit) => format!(
@@ -192,8 +199,10 @@ impl Inquiry<'_> {
                 },
             );
         }
-        if purchase::cheapest(supply, allowance, reach, size).is_none() {
-            let short = reach.sites().map(|(site, _)| Assortment::of(supply, allowance, reach, site, size).lacking);
+        if selection::cheapest(supply, quotas, feasible, size).is_none() {
+            let short = feasible
+                .targets()
+                .map(|(target, _)| MinValuesCover::of(supply, quotas, feasible, target, size).lacking);
             return Err(format!(
                 "minValues requirement is not met for label(s) {}",
                 short.min_by_key(Vec::len).unwrap_or_default().join(", ")
@@ -204,8 +213,8 @@ impl Inquiry<'_> {
 
     fn shortfall(&self, axis: usize, nearest: &InstanceType, room: i64, among: &str) -> String {
         const GIB: f64 = (1_u64 << 30) as f64;
-        let (dimensions, needed) = (self.scene.dimensions, self.shape.size[axis]);
-        // Rounded away from each other, so that a near miss never reads as a fit.
+        let (dimensions, needed) = (self.context.dimensions, self.shape.size[axis]);
+        // The two amounts are rounded away from each other, so that a near miss never reads as a fit.
         let gibibytes = |bytes: i64, round: fn(f64) -> f64| round(bytes as f64 / GIB * 100.0) / 100.0;
         let (needed, room) = match dimensions.resources.get(axis).copied() {
             Some(resources::CPU) => {

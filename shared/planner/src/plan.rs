@@ -1,0 +1,119 @@
+//! The planner's results.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use joiner_core::catalog::CapacityType;
+use joiner_core::resources::Resources;
+use joiner_core::snapshot::{PodId, Snapshot};
+
+use crate::pool_labels::LabelChoice;
+
+/// Where each waiting pod goes, and which nodes to launch.
+#[derive(Clone, Debug, Default)]
+pub struct Plan {
+    pub nodes: Vec<PlannedNode>,
+    pub assignments: Vec<Assignment>,
+    pub unschedulable: Vec<Unschedulable>,
+    pub skipped_pools: Vec<SkippedPool>,
+    /// The placed pods, in an order in which kube-scheduler accepts each on its node.
+    pub binding_order: Vec<PodId>,
+    /// How many waiting pods are left for a later batch.
+    pub deferred: usize,
+}
+
+impl Plan {
+    /// Drops placeholder pods from `unschedulable`. They do not exist yet, so users should not be warned about them.
+    pub fn forget_unplaced_stand_ins(&mut self, snapshot: &Snapshot) {
+        self.unschedulable.iter_mut().for_each(|group| group.pods.retain(|id| !snapshot.pod(*id).is_stand_in()));
+        self.unschedulable.retain(|group| !group.pods.is_empty());
+    }
+
+    /// Dollars an hour for the new nodes.
+    pub fn price(&self) -> f64 {
+        self.nodes.iter().fold(0.0, |total, node| total + node.price)
+    }
+}
+
+/// A node to launch.
+#[derive(Clone, Debug)]
+pub struct PlannedNode {
+    pub pool: String,
+    pub instance_type: String,
+    pub zone: String,
+    pub capacity_type: CapacityType,
+    /// Dollars an hour for the instance.
+    pub price: f64,
+    /// Other instance types that fit the same pods, cheapest first.
+    pub alternatives: Vec<String>,
+    pub pods: Vec<PodId>,
+    pub allocatable: Arc<Resources>,
+    /// What the node's DaemonSet pods request.
+    pub overhead: Resources,
+    pub(crate) options: Arc<ClaimOptions>,
+}
+
+/// What a node's claim allows besides the planned offering.
+#[derive(Debug)]
+pub(crate) struct ClaimOptions {
+    /// The pool's index in the snapshot.
+    pub pool: usize,
+    pub label_choice: LabelChoice,
+    pub zones: Vec<String>,
+    pub capacity_types: Vec<CapacityType>,
+    pub reservation: Option<String>,
+    /// The `minValues` that the listed types do not meet, and how many values they have.
+    pub unmet_min_values: Vec<(String, usize)>,
+    /// The requests of the DaemonSets that run on every offering that the claim allows.
+    pub min_overhead: Resources,
+}
+
+/// Pods that fit on a node which exists or is in flight.
+#[derive(Clone, Debug)]
+pub struct Assignment {
+    pub node: Option<String>,
+    pub claim: Option<String>,
+    pub pods: Vec<PodId>,
+}
+
+impl Assignment {
+    /// The claim's name, or else the node's.
+    pub fn name(&self) -> &str {
+        self.claim.as_deref().or(self.node.as_deref()).unwrap_or_default()
+    }
+}
+
+/// Pods with equal needs that fit nowhere.
+#[derive(Clone, Debug)]
+pub struct Unschedulable {
+    pub pods: Vec<PodId>,
+    pub reason: String,
+    /// Why each NodePool has no node for the pods. Empty if the pods could not run on any node at all.
+    pub pools: BTreeMap<String, String>,
+}
+
+/// A NodePool that can launch nothing.
+#[derive(Clone, Debug)]
+pub struct SkippedPool {
+    pub pool: String,
+    pub reason: String,
+}
+
+/// What each NodePool could do for one pod.
+#[derive(Clone, Debug, Default)]
+pub struct Explanation {
+    /// Why the pod cannot run on any node at all. `pools` is then empty.
+    pub error: Option<String>,
+    /// By NodePool: its cheapest node for the pod, or why it has none.
+    pub pools: BTreeMap<String, Result<Offer, String>>,
+}
+
+/// An offering that a node would be launched from.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Offer {
+    pub instance_type: String,
+    pub zone: String,
+    pub capacity_type: CapacityType,
+    /// Dollars an hour for the instance.
+    pub price: f64,
+}
