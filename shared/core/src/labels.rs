@@ -5,6 +5,8 @@ macro_rules! well_known {
     ($($(#[$doc:meta])* $name:ident = $key:literal;)*) => {
         $($(#[$doc])* pub const $name: &str = $key;)*
 
+        pub(crate) const WELL_KNOWN: &[&str] = &[$($key),*];
+
         /// Whether the label gets its value at launch, so that a pod may ask for it without a NodePool naming it.
         pub fn is_well_known(key: &str) -> bool {
             matches!(key, $($key)|*)

@@ -2,7 +2,12 @@
 
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_with::skip_serializing_none;
+
+use super::object::{UnknownFields, null_as_default};
+use super::schema;
 
 pub const READY: &str = "Ready";
 pub const VALIDATION_SUCCEEDED: &str = "ValidationSucceeded";
@@ -10,7 +15,7 @@ pub const VALIDATION_SUCCEEDED: &str = "ValidationSucceeded";
 // NodePool
 pub const NODE_CLASS_READY: &str = "NodeClassReady";
 pub const NODE_REGISTRATION_HEALTHY: &str = "NodeRegistrationHealthy";
-/// Joiner's own. It is true or absent.
+/// Not one of Karpenter's. It is true or absent.
 pub const LAUNCHES_FAILING: &str = "LaunchesFailing";
 
 // NodeClaim
@@ -38,8 +43,8 @@ pub const AWAITING_RECONCILIATION: &str = "AwaitingReconciliation";
 /// The reason of `Registered` while admission control refuses Joiner's write to the node.
 pub const NODE_UPDATE_REFUSED: &str = "NodeUpdateRefused";
 
-pub(super) const MAX_REASON_BYTES: usize = 1024;
-pub(super) const MAX_MESSAGE_BYTES: usize = 32_768;
+const MAX_REASON_BYTES: usize = 1024;
+const MAX_MESSAGE_BYTES: usize = 32_768;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum ConditionStatus {
@@ -50,28 +55,35 @@ pub enum ConditionStatus {
     Unknown,
 }
 
-part! {
-    /// One observation about an object.
-    Condition {
-        required {
-            /// What is observed.
-            #[serde(rename = "type")]
-            type_: String,
-            /// Whether it holds.
-            #[cfg_attr(test, schemars(with = "String"))]
-            status: ConditionStatus,
-            /// The cause, as one word in camel case.
-            reason: String,
-            /// The cause, for people.
-            message: String,
-        }
-        optional {
-            /// When the status last changed.
-            last_transition_time: Option<Time>,
-            /// The generation of the object that was observed.
-            observed_generation: Option<i64>,
-        }
-    }
+/// One observation about an object.
+#[skip_serializing_none]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[schemars(extend("required" = ["lastTransitionTime", "message", "reason", "status", "type"]))]
+pub struct Condition {
+    /// What is observed.
+    #[serde(rename = "type", default, deserialize_with = "null_as_default")]
+    #[schemars(transform = schema::qualified_name)]
+    pub type_: String,
+    /// Whether it holds.
+    #[serde(default, deserialize_with = "null_as_default")]
+    #[schemars(with = "String", extend("enum" = ["True", "False", "Unknown"]))]
+    pub status: ConditionStatus,
+    /// The cause, as one word in camel case.
+    #[serde(default, deserialize_with = "null_as_default")]
+    #[schemars(!default, length(max = MAX_REASON_BYTES), pattern("^[A-Za-z]([A-Za-z0-9_,:]*[A-Za-z0-9_])?$"))]
+    pub reason: String,
+    /// The cause, for people.
+    #[serde(default, deserialize_with = "null_as_default")]
+    #[schemars(!default, length(max = MAX_MESSAGE_BYTES))]
+    pub message: String,
+    /// When the status last changed.
+    pub last_transition_time: Option<Time>,
+    /// The generation of the object that was observed.
+    #[schemars(range(min = 0))]
+    pub observed_generation: Option<i64>,
+    #[serde(flatten)]
+    pub unknown: UnknownFields,
 }
 
 impl Condition {

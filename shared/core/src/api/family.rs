@@ -11,8 +11,8 @@ pub enum Family {
     Custom,
 }
 
-/// As `spec.amiFamily` spells them. An alias spells them in lower case.
-const NAMES: [(&str, Family); 7] = [
+/// Each family by its name in `spec.amiFamily`.
+pub(super) const FAMILIES: [(&str, Family); 7] = [
     ("AL2", Family::Al2),
     ("AL2023", Family::Al2023),
     ("Bottlerocket", Family::Bottlerocket),
@@ -22,26 +22,30 @@ const NAMES: [(&str, Family); 7] = [
     ("Custom", Family::Custom),
 ];
 
+/// Each alias in `amiSelectorTerms`, such as `al2023`, with the `amiFamily` that it implies.
+pub(super) fn aliases() -> impl Iterator<Item = (String, &'static str)> {
+    FAMILIES.into_iter().filter(|(_, it)| *it != Family::Custom).map(|(name, _)| (name.to_ascii_lowercase(), name))
+}
+
 impl Family {
-    /// For sizing, which also serves classes that validation has not seen.
+    /// Never fails, since nodes are also sized for classes that have not been validated.
     pub fn of(spec: &EC2NodeClassSpec) -> Self {
         spec.resolved_ami_family().map_or(Self::Al2023, |name| Self::named(name).unwrap_or(Self::Custom))
     }
 
     pub fn named(name: &str) -> Option<Self> {
-        NAMES.into_iter().find(|(known, _)| *known == name).map(|(_, family)| family)
+        FAMILIES.into_iter().find(|(known, _)| *known == name).map(|(_, family)| family)
     }
 
     pub fn aliased(alias: &str) -> Option<Self> {
-        let found = NAMES.into_iter().find(|(known, _)| known.to_ascii_lowercase() == alias);
-        found.map(|(_, family)| family).filter(|family| *family != Self::Custom)
+        aliases().find(|(known, _)| known == alias).and_then(|(_, name)| Self::named(name))
     }
 
     pub fn is_windows(self) -> bool {
         matches!(self, Self::Windows { .. })
     }
 
-    /// Each device with its size in GiB, for a class that lists none. The last holds pods' ephemeral storage.
+    /// Each device with its size in GiB, for a class that lists none. Pods' ephemeral storage is on the last.
     pub fn default_disks(self) -> &'static [(&'static str, i32)] {
         match self {
             Self::Al2 | Self::Al2023 => &[("/dev/xvda", 20)],

@@ -2,13 +2,11 @@
 //!
 //! Readers are tolerant, so that an object from a newer release still opens: unknown fields are kept, and
 //! enumerations and durations are plain strings, left for validation to judge.
-
-#[macro_use]
-mod object;
+//!
+//! `deploy/crds` is generated from these types, and their doc comments are its descriptions. A field that is
+//! always written is required there, although the reader lets it be missing.
 
 pub mod condition;
-#[cfg(test)]
-mod crd;
 mod event;
 mod family;
 pub mod finalizers;
@@ -17,9 +15,10 @@ mod kubelet;
 mod names;
 mod node_claim;
 mod node_class;
-mod node_class_status;
 mod node_overlay;
 mod node_pool;
+mod object;
+mod schema;
 pub mod syntax;
 mod validation;
 
@@ -31,7 +30,6 @@ pub use kubelet::{InvalidKubelet, Kubelet};
 pub use names::{FIELD_MANAGER, annotations, tags, taints};
 pub use node_claim::*;
 pub use node_class::*;
-pub use node_class_status::*;
 pub use node_overlay::*;
 pub use node_pool::*;
 pub use object::UnknownFields;

@@ -1,27 +1,33 @@
-use k8s_openapi::Resource;
 use k8s_openapi::api::core::v1::Taint;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use k8s_openapi::{ClusterResourceScope, Resource};
+use kube::KubeSchema;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_with::skip_serializing_none;
 
-use super::{Condition, EC2NodeClass, condition};
+use super::object::{Object, Status, UnknownFields, is_default, null_as_default};
+use super::{Condition, EC2NodeClass, NodeClaimTemplateSpec, condition, schema};
 use crate::requirements::RequirementSpec;
 use crate::resources::Resources;
 
 /// A node's lifetime where `expireAfter` is unset.
 pub const DEFAULT_EXPIRE_AFTER: &str = "720h";
 
-kind! {
-    /// The request for one node, and the record of its instance.
-    NodeClaim {
-        group: "karpenter.sh",
-        plural: "nodeclaims",
-        spec: NodeClaimSpec,
-        status: NodeClaimStatus,
-        ready: &[condition::LAUNCHED, condition::REGISTERED, condition::INITIALIZED],
-    }
+/// The request for one node, and the record of its instance.
+pub type NodeClaim = Object<NodeClaimSpec, NodeClaimStatus>;
+
+impl Resource for NodeClaim {
+    const API_VERSION: &str = "karpenter.sh/v1";
+    const GROUP: &str = "karpenter.sh";
+    const KIND: &str = "NodeClaim";
+    const VERSION: &str = "v1";
+    const URL_PATH_SEGMENT: &str = "nodeclaims";
+    type Scope = ClusterResourceScope;
 }
 
 impl NodeClaim {
-    /// False of a claim that was written by hand.
+    /// A claim that a user wrote by hand has no NodePool as its owner.
     pub fn is_owned_by_pool(&self) -> bool {
         self.metadata.owner_references.iter().flatten().any(|owner| owner.kind == "NodePool")
     }
@@ -45,8 +51,8 @@ impl NodeClaim {
     }
 }
 
-/// The instance in a provider ID of the form `aws:///<zone>/<instance ID>`. It never holds one of EC2's filter
-/// wildcards.
+/// The instance in a provider ID of the form `aws:///<zone>/<instance ID>`. The result is safe in an EC2
+/// filter, since it cannot contain a wildcard.
 pub fn instance_id(provider_id: &str) -> Option<&str> {
     let (_zone, id) = provider_id.strip_prefix("aws:///")?.split_once('/')?;
     let suffix = id.strip_prefix("i-")?;
@@ -58,46 +64,55 @@ pub fn provider_id(zone: &str, instance_id: &str) -> String {
     format!("aws:///{zone}/{instance_id}")
 }
 
-/// A claim's spec is its pool's template and a few fields more.
-macro_rules! claim_spec {
-    ($(#[$meta:meta])* $name:ident { $($more:tt)* }) => {
-        part! {
-            $(#[$meta])*
-            $name {
-                required {
-                    /// The node class that says how to launch the instance.
-                    node_class_ref: NodeClassRef,
-                    /// What the node's labels must satisfy.
-                    requirements: Vec<RequirementSpec>,
-                }
-                optional {
-                    /// Taints that stay on the node.
-                    #[cfg_attr(test, schemars(with = "Vec<super::crd::Taint>"))]
-                    taints: Vec<Taint>,
-                    /// Taints that something else removes as the node starts. Pods need not tolerate them.
-                    #[cfg_attr(test, schemars(with = "Vec<super::crd::Taint>"))]
-                    startup_taints: Vec<Taint>,
-                    /// How long the node lives, or `Never`. Unset means `720h`.
-                    expire_after: Option<String>,
-                    /// The longest that a drain may take before pods are deleted by force. Unset means no limit.
-                    termination_grace_period: Option<String>,
-                    $($more)*
-                }
-            }
-        }
-    };
-}
-
-claim_spec! {
-    NodeClaimTemplateSpec {}
-}
-
-claim_spec! {
-    /// The node that is asked for. It cannot be changed.
-    NodeClaimSpec {
-        /// What the node must have room for.
-        resources: ClaimResources,
-    }
+/// The node that is asked for. It cannot be changed.
+#[skip_serializing_none]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, KubeSchema)]
+#[cfg_attr(test, derive(kube::CustomResource), kube(
+    group = "karpenter.sh", version = "v1", kind = "NodeClaim", root = "NodeClaimCrd",
+    status = NodeClaimStatus, category = "karpenter",
+    doc = "The request for one node, and the record of its instance.",
+    printcolumn(name = "Type", type_ = "string", json_path = r".metadata.labels.node\.kubernetes\.io/instance-type"),
+    printcolumn(name = "Capacity", type_ = "string", json_path = r".metadata.labels.karpenter\.sh/capacity-type"),
+    printcolumn(name = "Zone", type_ = "string", json_path = r".metadata.labels.topology\.kubernetes\.io/zone"),
+    printcolumn(name = "Node", type_ = "string", json_path = ".status.nodeName"),
+    printcolumn(name = "Ready", type_ = "string", json_path = r#".status.conditions[?(@.type=="Ready")].status"#),
+    printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp"),
+    printcolumn(name = "ImageID", type_ = "string", json_path = ".status.imageID", priority = 1),
+    printcolumn(name = "ID", type_ = "string", json_path = ".status.providerID", priority = 1),
+    printcolumn(name = "NodePool", type_ = "string", json_path = r".metadata.labels.karpenter\.sh/nodepool", priority = 1),
+    printcolumn(name = "NodeClass", type_ = "string", json_path = ".spec.nodeClassRef.name", priority = 1),
+    printcolumn(name = "Drifted", type_ = "string", json_path = r#".status.conditions[?(@.type=="Drifted")].status"#, priority = 1),
+))]
+#[serde(rename_all = "camelCase")]
+#[x_kube(validation = ("self == oldSelf", "a NodeClaim's spec cannot be changed"))]
+pub struct NodeClaimSpec {
+    /// The node class that says how to launch the instance.
+    #[serde(default, deserialize_with = "null_as_default")]
+    #[schemars(transform = schema::claim_class_ref)]
+    pub node_class_ref: NodeClassRef,
+    /// What the node's labels must satisfy.
+    #[serde(default, deserialize_with = "null_as_default")]
+    #[schemars(transform = schema::claim_requirements)]
+    pub requirements: Vec<RequirementSpec>,
+    /// Taints that stay on the node.
+    #[serde(default, deserialize_with = "null_as_default", skip_serializing_if = "is_default")]
+    #[schemars(with = "Vec<schema::Taint>")]
+    pub taints: Vec<Taint>,
+    /// Taints that something else removes as the node starts. Pods need not tolerate them.
+    #[serde(default, deserialize_with = "null_as_default", skip_serializing_if = "is_default")]
+    #[schemars(with = "Vec<schema::Taint>")]
+    pub startup_taints: Vec<Taint>,
+    /// How long the node lives, or `Never`. Unset means `720h`.
+    #[schemars(pattern(schema::DURATION_OR_NEVER), extend("default" = DEFAULT_EXPIRE_AFTER))]
+    pub expire_after: Option<String>,
+    /// The longest that a drain may take before pods are deleted by force. Unset means no limit.
+    #[schemars(pattern(schema::DURATION))]
+    pub termination_grace_period: Option<String>,
+    /// What the node must have room for.
+    #[serde(default, deserialize_with = "null_as_default", skip_serializing_if = "is_default")]
+    pub resources: ClaimResources,
+    #[serde(flatten)]
+    pub unknown: UnknownFields,
 }
 
 impl From<NodeClaimTemplateSpec> for NodeClaimSpec {
@@ -115,26 +130,33 @@ impl From<NodeClaimTemplateSpec> for NodeClaimSpec {
     }
 }
 
-part! {
-    ClaimResources {
-        optional {
-            /// The least that the node must hold, by resource.
-            requests: Resources,
-        }
-    }
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ClaimResources {
+    /// The least that the node must hold, by resource.
+    #[serde(default, deserialize_with = "null_as_default", skip_serializing_if = "is_default")]
+    pub requests: Resources,
+    #[serde(flatten)]
+    pub unknown: UnknownFields,
 }
 
-part! {
-    NodeClassRef {
-        required {
-            /// The class's API group, `karpenter.k8s.aws`.
-            group: String,
-            /// The class's kind, `EC2NodeClass`.
-            kind: String,
-            /// The class's name.
-            name: String,
-        }
-    }
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct NodeClassRef {
+    /// The class's API group, `karpenter.k8s.aws`.
+    #[serde(default, deserialize_with = "null_as_default")]
+    #[schemars(length(min = 1))]
+    pub group: String,
+    /// The class's kind, `EC2NodeClass`.
+    #[serde(default, deserialize_with = "null_as_default")]
+    #[schemars(length(min = 1))]
+    pub kind: String,
+    /// The class's name.
+    #[serde(default, deserialize_with = "null_as_default")]
+    #[schemars(length(min = 1))]
+    pub name: String,
+    #[serde(flatten)]
+    pub unknown: UnknownFields,
 }
 
 impl NodeClassRef {
@@ -153,26 +175,43 @@ impl NodeClassRef {
     }
 }
 
-part! {
-    /// What was last observed of the instance and its node.
-    NodeClaimStatus {
-        optional {
-            /// The instance, as `aws:///<zone>/<instance ID>`.
-            #[serde(rename = "providerID")]
-            provider_id: Option<String>,
-            /// The AMI that the instance was launched from.
-            #[serde(rename = "imageID")]
-            image_id: Option<String>,
-            /// The node's capacity, as estimated at launch.
-            capacity: Resources,
-            /// The part of it that pods may use, as estimated at launch.
-            allocatable: Resources,
-            /// The node, once it has registered.
-            node_name: Option<String>,
-            /// When a pod last came or went. `consolidateAfter` counts from here.
-            last_pod_event_time: Option<Time>,
-            /// `Ready` sums up `Launched`, `Registered` and `Initialized`.
-            conditions: Vec<Condition>,
-        }
+/// What was last observed of the instance and its node.
+#[skip_serializing_none]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct NodeClaimStatus {
+    /// The instance, as `aws:///<zone>/<instance ID>`.
+    #[serde(rename = "providerID")]
+    pub provider_id: Option<String>,
+    /// The AMI that the instance was launched from.
+    #[serde(rename = "imageID")]
+    pub image_id: Option<String>,
+    /// The node's capacity, as estimated at launch.
+    #[serde(default, deserialize_with = "null_as_default", skip_serializing_if = "is_default")]
+    pub capacity: Resources,
+    /// The part of it that pods may use, as estimated at launch.
+    #[serde(default, deserialize_with = "null_as_default", skip_serializing_if = "is_default")]
+    pub allocatable: Resources,
+    /// The node, once it has registered.
+    pub node_name: Option<String>,
+    /// When a pod last came or went. `consolidateAfter` counts from here.
+    pub last_pod_event_time: Option<Time>,
+    /// `Ready` sums up `Launched`, `Registered` and `Initialized`.
+    #[serde(default, deserialize_with = "null_as_default", skip_serializing_if = "is_default")]
+    #[schemars(transform = schema::keyed_by_type, transform = schema::reason_optional)]
+    pub conditions: Vec<Condition>,
+    #[serde(flatten)]
+    pub unknown: UnknownFields,
+}
+
+impl Status for NodeClaimStatus {
+    const READY_DEPENDS_ON: &[&str] = &[condition::LAUNCHED, condition::REGISTERED, condition::INITIALIZED];
+
+    fn conditions(&self) -> &[Condition] {
+        &self.conditions
+    }
+
+    fn conditions_mut(&mut self) -> &mut Vec<Condition> {
+        &mut self.conditions
     }
 }

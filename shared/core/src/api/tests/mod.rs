@@ -1,4 +1,5 @@
 mod conditions;
+mod crds;
 mod hashes;
 mod objects;
 mod pools;
