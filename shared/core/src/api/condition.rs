@@ -22,7 +22,6 @@ pub const LAUNCHES_FAILING: &str = "LaunchesFailing";
 pub const LAUNCHED: &str = "Launched";
 pub const REGISTERED: &str = "Registered";
 pub const INITIALIZED: &str = "Initialized";
-pub const CONSISTENT_STATE_FOUND: &str = "ConsistentStateFound";
 pub const CONSOLIDATABLE: &str = "Consolidatable";
 pub const DRIFTED: &str = "Drifted";
 pub const DISRUPTION_REASON: &str = "DisruptionReason";
@@ -152,7 +151,7 @@ pub(super) fn set(conditions: &mut Vec<Condition>, condition: Condition, parts: 
 }
 
 fn summarise(parts: &[&Condition], now: Timestamp) -> Condition {
-    // One false part settles `Ready`. Otherwise it is only as fresh as its stalest part.
+    // One false condition is enough to decide `Ready`. Otherwise `Ready` is only as current as the oldest of them.
     let failed = parts.iter().filter(|part| part.is_false()).filter_map(|part| part.observed_generation).max();
     let generation = failed.or(parts.iter().filter_map(|part| part.observed_generation).min());
     for (status, reason) in

@@ -21,8 +21,8 @@ impl EventType {
     }
 }
 
-/// An event that a decision asks for. A decision repeats it for as long as its cause lasts, and whoever publishes
-/// it drops the repeats.
+/// An event to publish. A controller returns it on every reconcile while its cause lasts, and the publisher drops the
+/// repeats.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Event {
     pub object: ObjectReference,

@@ -63,14 +63,14 @@ fn digest(fields: Value) -> String {
     digest.iter().take(8).fold(0, |hash, byte| hash << 8 | u64::from(*byte)).to_string()
 }
 
-/// JSON with members and items in order, and without null or empty collections.
+/// JSON with fields and items in order, and without null or empty collections.
 fn canonical(value: &Value) -> Option<String> {
     let (open, mut parts, close): (_, Vec<_>, _) = match value {
         Value::Null => return None,
         Value::Array(items) => ('[', items.iter().filter_map(canonical).collect(), ']'),
-        Value::Object(members) => {
-            let member = |(key, value)| Some(format!("{}:{}", json!(key), canonical(value)?));
-            ('{', members.iter().filter_map(member).collect(), '}')
+        Value::Object(fields) => {
+            let field = |(key, value)| Some(format!("{}:{}", json!(key), canonical(value)?));
+            ('{', fields.iter().filter_map(field).collect(), '}')
         }
         scalar => return Some(scalar.to_string()),
     };

@@ -6,8 +6,8 @@ use serde::de::DeserializeOwned;
 
 use super::EC2NodeClassSpec;
 
-/// A typed view of `spec.kubelet`. The API server accepts any value there, so the class keeps the raw map, and a
-/// bad value becomes a condition on the class where it would otherwise make the class unreadable.
+/// A typed view of `spec.kubelet`. The API server accepts any value there, so the class keeps the raw map. A
+/// bad value is then reported in a condition, and does not make the whole class unreadable.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Kubelet {
     pub cluster_dns: Vec<String>,
@@ -25,8 +25,8 @@ pub struct Kubelet {
 }
 
 impl Kubelet {
-    /// The fields that this view holds, which every image family can be given.
-    pub const FIELDS: [&str; 12] = [
+    /// The fields of this view, which every image family can be given.
+    pub(crate) const FIELDS: [&str; 12] = [
         "clusterDNS",
         "maxPods",
         "podsPerCore",

@@ -1,7 +1,7 @@
 //! Karpenter's v1 API: `NodePool`, `NodeClaim` and `EC2NodeClass`, and its alpha `NodeOverlay`.
 //!
 //! Readers are tolerant, so that an object from a newer release still opens: unknown fields are kept, and
-//! enumerations and durations are plain strings, left for validation to judge.
+//! enumerations and durations are plain strings, which validation checks later.
 //!
 //! `deploy/crds` is generated from these types, and their doc comments are its descriptions. A field that is
 //! always written is required there, although the reader lets it be missing.

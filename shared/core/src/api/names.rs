@@ -5,8 +5,6 @@ pub const FIELD_MANAGER: &str = "joiner";
 
 pub mod annotations {
     pub const DO_NOT_DISRUPT: &str = "karpenter.sh/do-not-disrupt";
-    /// The older spelling of [`DO_NOT_DISRUPT`].
-    pub const DO_NOT_EVICT: &str = "karpenter.sh/do-not-evict";
     pub const DO_NOT_REPAIR: &str = "karpenter.sh/do-not-repair";
     pub const DISRUPTION_COST: &str = "karpenter.sh/disruption-cost";
     pub const NODE_POOL_HASH: &str = "karpenter.sh/nodepool-hash";
@@ -67,12 +65,6 @@ pub mod taints {
     /// On a node that is being removed.
     pub fn disrupted() -> Taint {
         Taint { key: DISRUPTED.into(), effect: NO_SCHEDULE.into(), ..Taint::default() }
-    }
-
-    /// What Karpenter wrote in place of [`disrupted`] before v1. Joiner only reads it.
-    pub fn legacy_disruption() -> Taint {
-        let value = Some("disrupting".into());
-        Taint { key: "karpenter.sh/disruption".into(), value, effect: NO_SCHEDULE.into(), ..Taint::default() }
     }
 
     /// A taint is known by its key and effect, whatever its value.

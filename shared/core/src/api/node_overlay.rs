@@ -9,9 +9,9 @@ use super::{Condition, condition, schema};
 use crate::requirements::RequirementSpec;
 use crate::resources::{CPU, EPHEMERAL_STORAGE, MEMORY, PODS, Resources};
 
-pub const MAX_OVERLAY_WEIGHT: i32 = 10_000;
+pub(crate) const MAX_OVERLAY_WEIGHT: i32 = 10_000;
 
-pub const FIXED_RESOURCES: [&str; 4] = [CPU, MEMORY, EPHEMERAL_STORAGE, PODS];
+pub(crate) const FIXED_RESOURCES: [&str; 4] = [CPU, MEMORY, EPHEMERAL_STORAGE, PODS];
 
 /// A correction to the price or the resources of the instance types that it selects.
 pub type NodeOverlay = Object<NodeOverlaySpec, NodeOverlayStatus>;

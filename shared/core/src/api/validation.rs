@@ -8,7 +8,7 @@ use crate::requirements::{Operator, Requirement, RequirementSpec, Requirements};
 use crate::{duration, labels};
 
 pub(super) const MAX_REQUIREMENTS: usize = 100;
-pub(super) const MAX_MIN_VALUES: u32 = 50;
+const MAX_MIN_VALUES: u32 = 50;
 pub(super) const MAX_WEIGHT: i32 = 100;
 
 /// Labels that have only these values, whatever the region offers.
@@ -17,24 +17,24 @@ const CLOSED_LABELS: [(&str, &[&str]); 2] = [
     (labels::INSTANCE_TENANCY, &["default", "dedicated"]),
 ];
 
-/// Everything that is wrong with a pool, each fault with its field.
+/// Everything that is wrong with a pool, each error with its field.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{}", .0.join("; "))]
 pub struct InvalidNodePool(Vec<String>);
 
 #[derive(Default)]
-struct Faults(Vec<String>);
+struct Errors(Vec<String>);
 
 impl NodePool {
-    /// Budgets are left to disruption, so that a mistake in one never keeps pods from getting nodes.
+    /// Budgets are validated only when nodes are disrupted, so that a mistake in one never keeps pods from getting nodes.
     pub fn validate(&self) -> Result<(), InvalidNodePool> {
-        let mut faults = Faults::default();
-        faults.check_pool(self);
-        faults.check_metadata(self);
-        faults.check_requirements(self);
-        faults.check_taints(self);
-        faults.check_durations(self);
-        if faults.0.is_empty() { Ok(()) } else { Err(InvalidNodePool(faults.0)) }
+        let mut errors = Errors::default();
+        errors.check_pool(self);
+        errors.check_metadata(self);
+        errors.check_requirements(self);
+        errors.check_taints(self);
+        errors.check_durations(self);
+        if errors.0.is_empty() { Ok(()) } else { Err(InvalidNodePool(errors.0)) }
     }
 
     /// The template's requirements and labels together, leaving out any requirement that cannot be read.
@@ -49,9 +49,9 @@ impl NodePool {
     }
 }
 
-impl Faults {
-    fn add(&mut self, field: &str, fault: impl std::fmt::Display) {
-        self.0.push(format!("{field}: {fault}"));
+impl Errors {
+    fn add(&mut self, field: &str, error: impl std::fmt::Display) {
+        self.0.push(format!("{field}: {error}"));
     }
 
     fn check_pool(&mut self, pool: &NodePool) {

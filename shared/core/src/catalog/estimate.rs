@@ -1,4 +1,4 @@
-//! A rough price for when no real one can be had. It keeps types in a sensible order; it is no quote.
+//! A rough price for when no real one can be had. It is only good enough to put types in a sensible order.
 
 use super::TypeFacts;
 

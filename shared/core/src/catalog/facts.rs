@@ -62,7 +62,7 @@ pub struct NetworkFacts {
     pub efa_interfaces: u32,
     /// Summed over the cards.
     pub baseline_mbps: u32,
-    /// EC2's own words, such as `Up to 10 Gigabit` or `Moderate`.
+    /// EC2's own description, such as `Up to 10 Gigabit` or `Moderate`.
     pub performance: String,
     pub encrypts_in_transit: bool,
 }

@@ -10,16 +10,16 @@ use crate::api::NodeClaim;
 use crate::duration;
 use crate::records::planned_shapes::planned_shapes;
 
-/// How long a failure stands when no other follows it.
-const LASTS: SignedDuration = SignedDuration::from_mins(3);
-const SHORTEST_QUOTA_PAUSE: SignedDuration = SignedDuration::from_mins(1);
+/// How long a failure is reported when no other follows it.
+const TTL: SignedDuration = SignedDuration::from_mins(3);
+const MIN_QUOTA_PAUSE: SignedDuration = SignedDuration::from_mins(1);
 /// Short, since any instance that ends makes room under the quota.
-const LONGEST_QUOTA_PAUSE: SignedDuration = SignedDuration::from_mins(5);
-/// One that has ended is kept until every invocation that knew it has, or a merge would bring it back.
+const MAX_QUOTA_PAUSE: SignedDuration = SignedDuration::from_mins(5);
+/// An expired failure is kept until every invocation that read it has ended, since a merge could otherwise bring it back.
 const KEPT_AFTER_END: SignedDuration = SignedDuration::from_mins(5);
 const MAX_SHAPES: usize = 200;
 
-/// From the mildest to the gravest.
+/// Ordered from the least to the most severe.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum FailureKind {
     InsufficientCapacity,
@@ -54,11 +54,11 @@ pub struct Diagnosis {
     pub message: String,
 }
 
-/// A run of like failures in one pool.
+/// Consecutive failures of one kind and capacity type in one pool.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct PoolFailure {
     pub pool: String,
-    /// The latest.
+    /// That of the latest failure.
     pub diagnosis: Diagnosis,
     pub count: u32,
     /// The shape keys of the pods that the launches were for.
@@ -69,9 +69,9 @@ pub struct PoolFailure {
 }
 
 impl PoolFailure {
-    /// How long to leave a quota alone: as long again as it has been exceeded.
+    /// The backoff for an exceeded quota, which grows with the time for which it has been exceeded.
     pub(super) fn quota_pause(&self) -> SignedDuration {
-        self.updated.duration_since(self.since).clamp(SHORTEST_QUOTA_PAUSE, LONGEST_QUOTA_PAUSE)
+        self.updated.duration_since(self.since).clamp(MIN_QUOTA_PAUSE, MAX_QUOTA_PAUSE)
     }
 
     pub fn age(&self, now: Timestamp) -> SignedDuration {
@@ -84,12 +84,12 @@ impl PoolFailure {
 pub struct Failures(BTreeMap<String, PoolFailure>);
 
 impl Failures {
-    /// Those that stand.
+    /// The failures that have not expired.
     pub fn all(&self, now: Timestamp) -> impl Iterator<Item = &PoolFailure> {
         self.0.values().filter(move |failure| failure.until > now)
     }
 
-    /// The gravest first.
+    /// The pool's failures, the most severe first.
     pub fn of(&self, pool: &str, now: Timestamp) -> Vec<&PoolFailure> {
         let mut own: Vec<_> = self.all(now).filter(|failure| failure.pool == pool).collect();
         own.sort_by_key(|failure| std::cmp::Reverse(failure.diagnosis.kind));
@@ -107,7 +107,7 @@ impl Failures {
             shapes,
             since,
             updated: now,
-            until: duration::after(now, LASTS),
+            until: duration::after(now, TTL),
         };
         if diagnosis.kind == FailureKind::QuotaExceeded {
             // No launch is tried during the pause, and the alarm must last until the next one.
@@ -125,7 +125,8 @@ impl Failures {
         failure
     }
 
-    /// Ends the failures that a launch disproves. It says nothing of a quota or a zone that it did not need.
+    /// Ends the failures that a successful launch disproves. Quota and zone failures remain, since the launch may
+    /// have used another quota or zone.
     /// Returns whether there were any.
     pub fn note_launch(&mut self, pool: &str, capacity_type: CapacityType, now: Timestamp) -> bool {
         let mut has_ended = false;

@@ -3,7 +3,7 @@
 pub(super) use crate::api::Family;
 
 impl Family {
-    /// The device that holds pods' ephemeral storage. Joiner cannot know a custom image's.
+    /// The device for pods' ephemeral storage. Joiner cannot know a custom image's.
     pub(super) fn ephemeral_device(self) -> Option<&'static str> {
         self.default_disks().last().map(|(device, _)| *device)
     }

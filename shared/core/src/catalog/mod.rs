@@ -1,9 +1,10 @@
-//! What EC2 sells: instance types, their offerings and prices.
+//! What EC2 sells: instance types, their offerings and prices, and the filters that narrow them for a launch.
 
 mod estimate;
 mod facts;
 mod failures;
 mod family;
+pub mod filter;
 mod instance_type;
 mod observed;
 mod offerings;

@@ -18,16 +18,16 @@ const RENEWED_AFTER: SignedDuration = SignedDuration::from_hours(24);
 pub struct ObservedMemory {
     version: FormatVersion,
     /// By instance type, then image ID.
-    seen: BTreeMap<String, BTreeMap<String, Sighting>>,
+    seen: BTreeMap<String, BTreeMap<String, Observation>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-struct Sighting {
+struct Observation {
     capacity: Quantity,
     at: Timestamp,
 }
 
-impl Sighting {
+impl Observation {
     fn is_expired(&self, now: Timestamp) -> bool {
         now.duration_since(self.at) >= KEPT_FOR
     }
@@ -40,36 +40,36 @@ impl Sighting {
 }
 
 impl ObservedMemory {
-    /// Notes a node's memory capacity, and tells whether that changed anything.
+    /// Records a node's memory capacity, and returns whether that changed anything.
     pub fn record(&mut self, instance_type: &str, image_id: &str, capacity: Quantity, now: Timestamp) -> bool {
         // A node that has not reported yet must not rule its type out for two months.
         if capacity <= Quantity::ZERO {
             return false;
         }
-        let sighting = Sighting { capacity, at: now };
+        let observation = Observation { capacity, at: now };
         let images = self.seen.entry(instance_type.into()).or_default();
-        let is_news = images.get(image_id).is_none_or(|known| sighting.replaces(known));
-        if is_news {
-            images.insert(image_id.into(), sighting);
+        let is_new = images.get(image_id).is_none_or(|known| observation.replaces(known));
+        if is_new {
+            images.insert(image_id.into(), observation);
         }
-        is_news
+        is_new
     }
 
     pub fn merge(&mut self, other: &Self) {
         for (instance_type, images) in &other.seen {
-            for (image_id, sighting) in images {
-                self.record(instance_type, image_id, sighting.capacity, sighting.at);
+            for (image_id, observation) in images {
+                self.record(instance_type, image_id, observation.capacity, observation.at);
             }
         }
     }
 
     pub fn prune(&mut self, now: Timestamp) {
-        self.seen.values_mut().for_each(|images| images.retain(|_, sighting| !sighting.is_expired(now)));
+        self.seen.values_mut().for_each(|images| images.retain(|_, observation| !observation.is_expired(now)));
         self.seen.retain(|_, images| !images.is_empty());
     }
 
     pub(super) fn capacity(&self, instance_type: &str, image_id: &str, now: Timestamp) -> Option<Quantity> {
-        let sighting = self.seen.get(instance_type)?.get(image_id)?;
-        (!sighting.is_expired(now)).then_some(sighting.capacity)
+        let observation = self.seen.get(instance_type)?.get(image_id)?;
+        (!observation.is_expired(now)).then_some(observation.capacity)
     }
 }

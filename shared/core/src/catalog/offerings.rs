@@ -12,16 +12,16 @@ use crate::api::{CapacityReservation, EC2NodeClass, EC2NodeClassSpec};
 use crate::catalog::reservations;
 use crate::records::placement_group::PlacementGroup;
 
-/// A reservation is paid for already. Its price only has to keep cheaper types ahead of dearer ones.
+/// A reservation is paid for already. Its price only has to keep cheaper types ahead of more expensive ones.
 const RESERVED_DISCOUNT: f64 = 10_000_000.0;
 
 struct ClassZone {
     name: Arc<str>,
     id: Option<Arc<str>>,
     has_addresses: bool,
-    /// To the class, or to its placement group.
+    /// Whether the zone is unavailable to the class or to its placement group.
     is_closed: bool,
-    /// It keeps its offerings, or its nodes would look to have drifted.
+    /// A shifted zone keeps its offerings, as unavailable ones, so that its nodes do not count as drifted.
     is_shifted: bool,
 }
 
@@ -38,7 +38,7 @@ pub(super) struct Offerings<'a> {
 
 impl<'a> Offerings<'a> {
     pub(super) fn new(catalog: &'a Catalog, class: &'a EC2NodeClass, shortages: &'a Shortages, now: Timestamp) -> Self {
-        // A class that was read from a file has no status, and is taken to reach every zone.
+        // A class that was read from a file has no status, and is assumed to have a subnet in every zone.
         let is_unresolved = class.status.subnets.is_empty() && class.status.conditions.is_empty();
         let group = PlacementGroup::of(class);
         let zones = catalog.zones.iter().filter_map(|zone| {
@@ -69,7 +69,7 @@ impl<'a> Offerings<'a> {
         Self { catalog, class, shortages, now, zones: zones.collect(), group, over_quota }
     }
 
-    /// One for each price in each zone that offers the type and holds a subnet, and one for each reservation there.
+    /// One for each price in each zone that offers the type and has a subnet, and one for each reservation there.
     pub(super) fn of(&self, facts: &TypeFacts) -> Vec<Offering> {
         let Some(offered) = self.catalog.offered.get(&facts.name) else { return Vec::new() };
         let suits = suits(facts, &self.class.spec)
@@ -77,32 +77,37 @@ impl<'a> Offerings<'a> {
         let mut offerings = Vec::new();
         for zone in self.zones.iter().filter(|zone| offered.contains(&*zone.name)) {
             let price = |capacity_type| self.catalog.price(facts, &zone.name, capacity_type);
-            let offering = |capacity_type, price, reservation, in_stock: bool| Offering {
+            let offering = |capacity_type, price, reservation, has_capacity: bool| Offering {
                 capacity_type,
                 zone: zone.name.clone(),
                 zone_id: zone.id.clone(),
                 reservation,
                 price,
-                available: suits && zone.has_addresses && !zone.is_closed && !zone.is_shifted && in_stock,
+                available: suits && zone.has_addresses && !zone.is_closed && !zone.is_shifted && has_capacity,
             };
             for capacity_type in [CapacityType::OnDemand, CapacityType::Spot] {
                 if let Some(price) = price(capacity_type) {
-                    offerings.push(offering(capacity_type, price, None, !self.is_sold_out(facts, zone, capacity_type)));
+                    offerings.push(offering(
+                        capacity_type,
+                        price,
+                        None,
+                        !self.is_unavailable(facts, zone, capacity_type),
+                    ));
                 }
             }
-            for held in &self.class.status.capacity_reservations {
-                if held.instance_type == facts.name && held.availability_zone == *zone.name {
-                    let reservation = self.reservation(held);
-                    let in_stock = reservation.remaining > 0 && !reservations::is_closing(held, self.now);
+            for selected in &self.class.status.capacity_reservations {
+                if selected.instance_type == facts.name && selected.availability_zone == *zone.name {
+                    let reservation = self.reservation(selected);
+                    let has_capacity = reservation.remaining > 0 && !reservations::is_closing(selected, self.now);
                     let price = price(CapacityType::OnDemand).unwrap_or_default() / RESERVED_DISCOUNT;
-                    offerings.push(offering(CapacityType::Reserved, price, Some(reservation), in_stock));
+                    offerings.push(offering(CapacityType::Reserved, price, Some(reservation), has_capacity));
                 }
             }
         }
         offerings
     }
 
-    fn is_sold_out(&self, facts: &TypeFacts, zone: &ClassZone, capacity_type: CapacityType) -> bool {
+    fn is_unavailable(&self, facts: &TypeFacts, zone: &ClassZone, capacity_type: CapacityType) -> bool {
         if self.shortages.is_empty() {
             return false;
         }
@@ -123,15 +128,15 @@ impl<'a> Offerings<'a> {
             .any(|shortage| self.shortages.contains(shortage, self.now))
     }
 
-    fn reservation(&self, held: &CapacityReservation) -> Reservation {
-        let kind = match (reservations::is_block(held), held.interruptible) {
+    fn reservation(&self, selected: &CapacityReservation) -> Reservation {
+        let kind = match (reservations::is_block(selected), selected.interruptible) {
             (true, _) => ReservationKind::CapacityBlock,
             (false, true) => ReservationKind::Interruptible,
             (false, false) => ReservationKind::Default,
         };
-        let is_full = self.shortages.contains(&Shortage::Reservation(held.id.clone()), self.now);
-        let remaining = self.catalog.reservation_counts.get(&held.id).copied().filter(|_| !is_full).unwrap_or(0);
-        Reservation { id: held.id.clone(), kind, remaining }
+        let is_full = self.shortages.contains(&Shortage::Reservation(selected.id.clone()), self.now);
+        let remaining = self.catalog.reservation_counts.get(&selected.id).copied().filter(|_| !is_full).unwrap_or(0);
+        Reservation { id: selected.id.clone(), kind, remaining }
     }
 }
 

@@ -10,7 +10,7 @@ const ZONE: &str = "zone";
 const CAPACITY_TYPE: &str = "capacity_type";
 const PRICE: &str = "usd_per_hour";
 const COLUMNS: [&str; 4] = [INSTANCE_TYPE, ZONE, CAPACITY_TYPE, PRICE];
-/// A region with all its local zones has a third of either.
+/// About three times what a region with all its local zones needs.
 const MAX_ROWS: usize = 250_000;
 const MAX_ZONES: usize = 100;
 
@@ -77,7 +77,7 @@ fn parse(text: &str) -> Result<FilePrices, PriceFileError> {
     let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n");
     let separator = separator(&text);
     let rows = rows(&text, separator)?;
-    // A title, or Excel's `sep=` line, may stand above the header.
+    // A title, or Excel's `sep=` line, may come before the header.
     let above = rows.iter().position(|row| row.fields.iter().any(|field| heading(field) == INSTANCE_TYPE));
     let mut rows = rows.into_iter().skip(above.unwrap_or(0));
     let header = rows.next().ok_or(PriceFileError::NoOfferings)?;
@@ -122,7 +122,7 @@ fn separator(text: &str) -> u8 {
     [b'\t', b';', b','].into_iter().max_by_key(|mark| header.matches(char::from(*mark)).count()).unwrap_or(b',')
 }
 
-/// The rows that hold anything, trimmed and in lower case.
+/// The rows that are not empty, trimmed and in lower case.
 fn rows(text: &str, separator: u8) -> Result<Vec<Row>, PriceFileError> {
     let mut reader =
         csv::ReaderBuilder::new().delimiter(separator).has_headers(false).flexible(true).from_reader(text.as_bytes());

@@ -70,7 +70,7 @@ impl Catalog {
         resolved.collect()
     }
 
-    /// Types that this catalog resolved for the class, with what is in stock now. It costs far less than resolving.
+    /// Updates the offerings of types that were resolved for the class earlier, at far less cost than resolving again.
     pub fn restock(
         &self,
         resolved: &[InstanceType],
@@ -79,11 +79,11 @@ impl Catalog {
         now: Timestamp,
     ) -> Vec<InstanceType> {
         let offerings = Offerings::new(self, class, shortages, now);
-        let restocked = resolved.iter().filter_map(|known| {
+        let updated = resolved.iter().filter_map(|known| {
             let at = self.types.binary_search_by(|facts| facts.name.as_str().cmp(&known.name)).ok()?;
             Some(InstanceType { offerings: offerings.of(&self.types[at]), ..known.clone() })
         });
-        restocked.collect()
+        updated.collect()
     }
 }
 
@@ -97,7 +97,7 @@ fn images(class: &EC2NodeClass) -> impl Iterator<Item = (&Ami, Requirements)> {
 }
 
 fn placement_labels(class: &EC2NodeClass) -> Requirements {
-    // Nothing has looked up the group of a class that was read from a file.
+    // A class that was read from a file has no resolved placement group, only a selector.
     let by_id = || {
         let id = class.spec.placement_group_selector.as_ref()?.id.clone()?;
         Some(PlacementGroup { id, ..PlacementGroup::default() })
@@ -117,7 +117,7 @@ fn placement_labels(class: &EC2NodeClass) -> Requirements {
 fn add_offering_labels(requirements: &mut Requirements, offerings: &[Offering]) {
     for key in Offering::KEYS {
         let values: BTreeSet<&str> = offerings.iter().filter_map(|offering| offering.label(key)).collect();
-        // A list would say that every node has the label, so one that some offerings lack is left to them.
+        // A list would say that every node has the label, so a label that some offerings lack is not listed.
         if !values.is_empty() && offerings.iter().all(|offering| offering.label(key).is_some()) {
             requirements.set(key, Requirement::one_of(values));
         }

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use super::Catalog;
 
 const HOUR: i64 = 3600;
-/// An autoshift has no end. It is believed for this long after it was last seen.
+/// An autoshift has no end. It is assumed to last for this long after it was last seen.
 const AUTOSHIFT_HOURS: i64 = 24;
 
 /// A shift that is applied.
@@ -18,7 +18,7 @@ pub struct ZonalShift {
 }
 
 impl Catalog {
-    /// Takes ARC's answer. Without one, the known shifts stand until they end. Returns whether anything changed.
+    /// Stores ARC's answer. Without one, the known shifts apply until they end. Returns whether anything changed.
     pub fn refresh_shifts(&mut self, answer: Option<&[ZonalShift]>, now: Timestamp) -> bool {
         let before = self.shifts.clone();
         if let Some(shifts) = answer {
@@ -34,7 +34,7 @@ impl Catalog {
         self.shifts != before
     }
 
-    /// By name.
+    /// The names of the zones with a shift.
     pub fn shifted_zones(&self) -> BTreeSet<String> {
         self.zones.iter().filter(|zone| self.shifts.contains_key(&zone.id)).map(|zone| zone.name.clone()).collect()
     }

@@ -17,7 +17,7 @@ pub enum Shortage {
         instance_type: String,
         zone: String,
     },
-    /// An offering within one placement group. Outside the group it may well be in stock.
+    /// An offering within one placement group. Outside the group it may still be available.
     GroupOffering {
         group: String,
         capacity_type: CapacityType,
@@ -63,13 +63,13 @@ impl Shortage {
         }
     }
 
-    fn lasts(&self) -> SignedDuration {
+    fn ttl(&self) -> SignedDuration {
         // A reservation's mark need only last until EC2's own count has caught up.
         SignedDuration::from_mins(if matches!(self, Self::Reservation(_)) { 1 } else { 3 })
     }
 }
 
-/// Shortages, each with the time at which it is forgotten.
+/// Shortages, each with the time at which it expires.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Shortages {
@@ -81,10 +81,10 @@ pub struct Shortages {
 impl Shortages {
     /// Marking again restarts the period.
     pub fn mark(&mut self, shortage: Shortage, now: Timestamp) {
-        self.extend_to(shortage.key(), now.checked_add(shortage.lasts()).unwrap_or(Timestamp::MAX));
+        self.extend_to(shortage.key(), duration::after(now, shortage.ttl()));
     }
 
-    /// Takes in what one launch has shown. Returns whether the failure is news for the claim's pool.
+    /// Records what one failed launch has shown. Returns whether this kind of failure is new for the claim's pool.
     pub fn note_failure(
         &mut self,
         claim: &NodeClaim,
@@ -93,14 +93,14 @@ impl Shortages {
         now: Timestamp,
     ) -> bool {
         let failure = diagnosis.map(|diagnosis| self.failures.note_claim(claim, diagnosis, now));
-        let (is_news, pause) = (failure.is_some_and(|it| it.count == 1), failure.map(|it| it.quota_pause()));
+        let (is_new, pause) = (failure.is_some_and(|it| it.count == 1), failure.map(|it| it.quota_pause()));
         for shortage in shortages {
             match (&shortage, pause) {
                 (Shortage::Quota { .. }, Some(pause)) => self.extend_to(shortage.key(), duration::after(now, pause)),
                 _ => self.mark(shortage, now),
             }
         }
-        is_news
+        is_new
     }
 
     /// The types with a [`Shortage::Quota`].

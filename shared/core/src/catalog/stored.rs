@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{CapacityType, TypeFacts, estimate};
 use crate::api::NodeClaim;
-use crate::labels;
+use crate::{duration, labels};
 
 const REFRESH_EVERY: SignedDuration = SignedDuration::from_hours(12);
 /// Keeps an account that cannot reach a source from asking it every minute.
@@ -32,7 +32,7 @@ pub struct Catalog {
     /// Empty until first read; estimates serve until then.
     on_demand: BTreeMap<String, f64>,
     spot: ZonalPrices,
-    /// Stands in for both kinds of price.
+    /// If set, it replaces both on-demand and spot prices.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) price_file: Option<FilePrices>,
     pub(super) reservation_counts: BTreeMap<String, u32>,
@@ -87,7 +87,7 @@ impl Source {
     }
 }
 
-/// An answer from AWS with nothing in it, which is never believed.
+/// An empty answer from AWS. It is rejected, so that it cannot wipe out the catalog.
 #[derive(Debug, PartialEq, thiserror::Error)]
 #[error("AWS listed no {0}")]
 pub struct EmptyAnswer(&'static str);
@@ -124,7 +124,7 @@ impl Catalog {
         self.price_file.is_none() && self.on_demand.is_empty()
     }
 
-    /// Whether on-demand or spot prices are still stand-ins, since no read of them has succeeded.
+    /// Whether on-demand or spot prices are still estimates, since no read of them has succeeded.
     pub fn has_unread_prices(&self) -> bool {
         self.price_file.is_none() && (self.on_demand.is_empty() || self.spot.is_empty())
     }
@@ -171,7 +171,7 @@ impl Catalog {
         Ok(())
     }
 
-    /// Lays new prices over the old, so that a type missing from one answer keeps its last price.
+    /// Merges new prices into the old, so that a type missing from one answer keeps its last price.
     pub fn refresh_on_demand(&mut self, mut prices: BTreeMap<String, f64>, now: Timestamp) -> Result<(), EmptyAnswer> {
         prices.retain(|_, price| is_price(*price));
         require(!prices.is_empty(), "on-demand prices")?;
@@ -196,7 +196,7 @@ impl Catalog {
     }
 
     fn schedule(&mut self, source: Source, now: Timestamp, wait: SignedDuration) {
-        self.due.insert(source.name().into(), now.checked_add(wait).unwrap_or(Timestamp::MAX));
+        self.due.insert(source.name().into(), duration::after(now, wait));
     }
 
     /// The price of a spot or on-demand instance, if one is sold in the zone.

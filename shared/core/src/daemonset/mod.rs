@@ -1,4 +1,4 @@
-//! The DaemonSet controller's rules, by which Joiner foresees the pods that a new node will get.
+//! The DaemonSet controller's rules, by which Joiner predicts the pods that a new node will get.
 
 mod node_affinity;
 mod semantic;
@@ -17,7 +17,7 @@ pub use tolerations::{add_or_update_daemon_pod_tolerations, add_or_update_tolera
 pub struct Placement {
     /// Whether a pod should be started on the node.
     pub should_run: bool,
-    /// Whether one that is already there may stay.
+    /// Whether a pod that is already on the node may keep running.
     pub should_continue_running: bool,
 }
 

@@ -31,7 +31,7 @@ pub fn selectors_eq(a: &Selector, b: &Selector) -> bool {
     terms(a) == terms(b)
 }
 
-/// One spelling for each meaning, with `null` for whatever counts as absent.
+/// Rewrites the value so that equal meanings are equal JSON, with `null` for whatever counts as absent.
 fn normalise(value: Value, schema: &Value, root: &Value) -> Value {
     let reference = schema["$ref"].as_str().or(schema["anyOf"][0]["$ref"].as_str());
     let type_name = reference.or(schema["title"].as_str()).unwrap_or_default();
@@ -46,14 +46,14 @@ fn normalise(value: Value, schema: &Value, root: &Value) -> Value {
         }
         Value::Array(items) if items.is_empty() => Value::Null,
         Value::Array(items) => items.into_iter().map(|item| normalise(item, &schema["items"], root)).collect(),
-        Value::Object(mut members) => {
+        Value::Object(mut fields) => {
             let entry_schema = schema.get("additionalProperties");
-            for (name, member) in &mut members {
-                *member = normalise(member.take(), entry_schema.unwrap_or(&schema["properties"][name]), root);
+            for (name, field) in &mut fields {
+                *field = normalise(field.take(), entry_schema.unwrap_or(&schema["properties"][name]), root);
             }
-            members.retain(|_, member| entry_schema.is_some() || !member.is_null());
+            fields.retain(|_, field| entry_schema.is_some() || !field.is_null());
             let may_be_absent = entry_schema.is_some() || EMBEDDED.iter().any(|name| type_name.ends_with(name));
-            if members.is_empty() && may_be_absent { Value::Null } else { Value::Object(members) }
+            if fields.is_empty() && may_be_absent { Value::Null } else { Value::Object(fields) }
         }
         other => other,
     }

@@ -69,7 +69,7 @@ fn a_new_pod_is_the_template_on_a_node() {
 }
 
 #[test]
-fn taints_stop_a_start_or_also_a_stay() {
+fn taints_keep_a_pod_from_starting_or_also_from_running() {
     for (key, effect, expected) in [
         ("node.kubernetes.io/unschedulable", "NoSchedule", (true, true)),
         ("node.kubernetes.io/not-ready", "NoSchedule", (false, true)),

@@ -30,7 +30,7 @@ pub fn add_or_update_toleration_in_pod_spec(spec: &mut PodSpec, toleration: &Tol
     true
 }
 
-/// Lets a daemon pod start on, and stay on, a node that is unready, cordoned or under pressure.
+/// Lets a daemon pod start and keep running on a node that is unready, cordoned or under pressure.
 pub fn add_or_update_daemon_pod_tolerations(spec: &mut PodSpec) {
     let on_host_network = (spec.host_network == Some(true)).then_some(ON_HOST_NETWORK);
     for (key, effect) in ALWAYS.into_iter().chain(on_host_network) {

@@ -1,4 +1,4 @@
-//! Durations as Go spells them, which is how Kubernetes objects hold them.
+//! Durations in Go's syntax, which Kubernetes objects use.
 
 use jiff::{SignedDuration, Timestamp};
 
@@ -49,7 +49,7 @@ pub fn parse_or_never(text: &str) -> Result<Option<SignedDuration>, InvalidDurat
     if text == NEVER { Ok(None) } else { parse(text).map(Some) }
 }
 
-/// `start + length`, held at the end of time.
+/// `start + length`, saturating on overflow.
 pub fn after(start: Timestamp, length: SignedDuration) -> Timestamp {
     start.saturating_add(length).unwrap_or(Timestamp::MAX)
 }

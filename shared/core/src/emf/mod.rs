@@ -57,7 +57,7 @@ struct Series {
     samples: Vec<f64>,
 }
 
-/// As much of one metric as a document may hold.
+/// As much of one metric as fits in one document.
 struct Slice<'a> {
     name: &'a str,
     definition: Value,
@@ -80,7 +80,7 @@ impl Metrics {
         self
     }
 
-    /// A member of each document that can be searched for in the log but makes no series.
+    /// A field of each document that can be searched for in the log but makes no series.
     pub fn property(&mut self, name: impl Into<String>, value: impl Into<Value>) -> &mut Self {
         self.properties.insert(name.into(), value.into());
         self
@@ -123,16 +123,16 @@ impl Metrics {
     }
 
     fn document(&self, slices: &[Slice], now: Timestamp) -> String {
-        let mut members = self.properties.clone();
-        members.extend(self.dimensions.iter().map(|(name, value)| (name.clone(), json!(value))));
-        members.extend(slices.iter().map(|slice| (slice.name.to_owned(), slice.samples.clone())));
+        let mut fields = self.properties.clone();
+        fields.extend(self.dimensions.iter().map(|(name, value)| (name.clone(), json!(value))));
+        fields.extend(slices.iter().map(|slice| (slice.name.to_owned(), slice.samples.clone())));
         let directive = json!({
             "Namespace": self.namespace,
             "Dimensions": [self.dimensions.keys().collect::<Vec<_>>()],
             "Metrics": slices.iter().map(|slice| &slice.definition).collect::<Vec<_>>(),
         });
-        members.insert(METADATA.into(), json!({"Timestamp": now.as_millisecond(), "CloudWatchMetrics": [directive]}));
-        Value::Object(members).to_string()
+        fields.insert(METADATA.into(), json!({"Timestamp": now.as_millisecond(), "CloudWatchMetrics": [directive]}));
+        Value::Object(fields).to_string()
     }
 
     fn check(&self) -> Result<(), EmfError> {
@@ -162,7 +162,7 @@ impl<'a> Slice<'a> {
         Self { name, definition: json!({"Name": name, "Unit": unit}), samples }
     }
 
-    /// At least what it adds to a document: the brackets here stand for the commas there.
+    /// An upper bound on the bytes that it adds to a document. The brackets that are counted cover the commas.
     fn bytes(&self) -> usize {
         json!([self.name, self.samples, self.definition]).to_string().len()
     }

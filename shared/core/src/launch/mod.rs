@@ -1,7 +1,6 @@
 //! From a NodeClaim to one instance: what to ask EC2 for, and what its answer means.
 
 mod answer;
-pub mod filter;
 #[cfg(any(test, feature = "testing"))]
 pub mod fixtures;
 mod fleet;

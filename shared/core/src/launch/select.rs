@@ -3,11 +3,11 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use super::filter::{
+use crate::api::EC2NodeClass;
+use crate::catalog::filter::{
     CapacityBlockFilter, CapacityReservationTypeFilter, CompatibleAvailableFilter, ExoticInstanceTypeFilter, Filter,
     Filtered, ReservedOfferingFilter, SpotCeiling, SpotInstanceFilter,
 };
-use crate::api::EC2NodeClass;
 use crate::catalog::{CapacityType, InstanceType, ami_for};
 use crate::requirements::Requirements;
 use crate::resources::Resources;

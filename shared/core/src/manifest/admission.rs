@@ -57,7 +57,7 @@ impl Admitter {
         }
     }
 
-    /// A fault starts with its field, counted from the pod's spec.
+    /// An error begins with the field's path within the pod's spec.
     pub fn admit_pod(&mut self, namespace: &str, labels: Option<&Labels>, spec: &mut PodSpec) -> Result<(), String> {
         if spec.containers.is_empty() {
             return Err("containers: there must be at least one".into());

@@ -5,12 +5,12 @@ use serde_saphyr::options::DuplicateKeyPolicy;
 
 use super::{MAX_FILE_MIB, MAX_NESTING, MAX_VALUES};
 
-/// The documents that hold anything, and a warning if they may not be what their author meant.
+/// The documents that are not empty, and a warning if they may not be what their author meant.
 pub(super) fn parse(text: &str) -> Result<(Vec<Value>, Option<String>), String> {
     if text.len() > MAX_FILE_MIB << 20 {
         return Err(format!("the file is larger than {MAX_FILE_MIB} MiB"));
     }
-    // Joined files each bring their own mark.
+    // Concatenated files may each begin with a byte-order mark.
     let text = text.trim_start_matches('\u{feff}');
     let rejoined = text.contains("\n\u{feff}").then(|| text.replace("\n\u{feff}", "\n"));
     let text = rejoined.as_deref().unwrap_or(text);
@@ -48,7 +48,7 @@ fn yaml(text: &str) -> Result<(Vec<Value>, Option<String>), String> {
     }
 }
 
-/// By its words, since the libraries wrap such an error in others.
+/// Recognised by its message, since the libraries wrap such an error in others.
 fn is_over_a_limit(problem: &str) -> bool {
     ["budget breached", "recursion limit"].iter().any(|words| problem.contains(words))
 }
@@ -60,7 +60,7 @@ fn explained(format: &str, problem: &str, text: &str) -> String {
              expand too far ({problem})"
         );
     }
-    // These come with text that is copied from a page or a chat, and the parser stumbles only later, or obscurely.
+    // These characters come with text copied from a web page, and the parser's own error would not point to them.
     let stray = text.lines().zip(1..).find_map(|(line, number)| match line {
         _ if line.starts_with("```") => Some(format!("; line {number} is a Markdown fence")),
         _ if line.contains('\u{a0}') => Some(format!("; line {number} has a no-break space")),

@@ -1,12 +1,12 @@
 //! From manifests, as `kubectl` writes or takes them, to the snapshot that applying them would bring about.
 //!
-//! Text becomes documents (`documents`) and those become typed objects (`objects`). They are laid over what is in
-//! the cluster (`overlay`) with the API server's defaults (`admission`), and workloads get their pods (`workloads`).
+//! Text becomes documents (`documents`) and those become typed objects (`objects`). They are applied to what is in
+//! the cluster (`apply`) with the API server's defaults (`admission`), and workloads get their pods (`workloads`).
 
 mod admission;
+mod apply;
 mod documents;
 mod objects;
-mod overlay;
 mod pools;
 mod replicas;
 mod templates;
@@ -38,7 +38,7 @@ const MAX_OBJECTS: usize = 160_000;
 const MAX_PODS: usize = 250_000;
 const MAX_VOLUME_CLAIMS: usize = 1_000_000;
 
-/// A fault in the input. It names the file, and the object and field where there are any.
+/// An error in the input. It names the file, and the object and field where there are any.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{place}: {problem}")]
 pub struct ManifestError {
@@ -68,7 +68,7 @@ pub struct Manifests {
 pub struct Base {
     pub snapshot: Snapshot,
     pub admission: Admission,
-    /// They stand in for the snapshot's, which have no names by which a file could replace one.
+    /// Used in place of the snapshot's own, which lack the names by which a file could replace one.
     pub budgets: Vec<PodDisruptionBudget>,
     pub node_overlays: Vec<NodeOverlay>,
 }
@@ -108,9 +108,9 @@ impl Manifests {
         Ok(())
     }
 
-    /// Without a cluster, the manifests stand alone.
+    /// Without a cluster, the manifests are applied to an empty one.
     pub fn apply_to(self, cluster: Option<Base>) -> Result<Applied, ManifestError> {
-        overlay::apply(self, cluster)
+        apply::apply(self, cluster)
     }
 }
 

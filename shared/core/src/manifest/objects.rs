@@ -1,4 +1,4 @@
-//! From untyped documents to the objects that bear on a plan.
+//! From untyped documents to the objects that affect a plan.
 
 use k8s_openapi::Resource;
 use k8s_openapi::api::apps::v1::{DaemonSet, Deployment, ReplicaSet, StatefulSet};
@@ -46,7 +46,7 @@ pub(super) struct Entry {
     pub place: String,
     pub identity: Identity,
     pub object: Object,
-    /// Whether an API server has held it, as with a dump.
+    /// Whether it comes from an API server, as in the output of `kubectl get`.
     pub was_stored: bool,
     pub unknown_fields: Vec<String>,
 }

@@ -1,4 +1,4 @@
-//! Stand-ins for the NodePool and the node classes that the input leaves out.
+//! Defaults for the NodePool and the node classes that the input leaves out.
 
 use serde_json::json;
 

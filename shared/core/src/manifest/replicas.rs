@@ -112,7 +112,7 @@ fn expand(
     let read = |snapshot: &mut Snapshot, pod: &_| snapshot.read_new_pod(pod).map_err(|it| format!("containers: {it}"));
     let sibling = read(snapshot, &workload.pod)?;
     for index in indexes {
-        // Labels of its own make a pod a shape of its own, which is worth it only where something may read them.
+        // Pods with different labels are planned separately, so per-pod labels are set only if something may read them.
         let is_distinct = with_ordinal_labels && workload.label_ordinal(*index);
         let mut pod = if is_distinct { read(snapshot, &workload.pod)? } else { sibling.clone() };
         pod.name = format!("{}-{index}", workload.name).into();

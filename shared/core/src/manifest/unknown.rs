@@ -1,4 +1,4 @@
-//! Fields that no type knows. One may be a slip that kubectl would refuse, or come from a newer cluster, so it gets a
+//! Fields that no type knows. One may be a typo that kubectl would refuse, or come from a newer cluster, so it gets a
 //! note and stops nothing.
 
 use std::collections::HashMap;
@@ -10,7 +10,7 @@ use crate::api::{EC2NodeClassSpec, NodeClaimSpec, NodePoolSpec, UnknownFields};
 
 const MAX_NAMED: usize = 10;
 
-/// As errors spell it: `spec.containers[0].name`.
+/// The path as error messages write it: `spec.containers[0].name`.
 pub(super) fn spelled(path: &Path) -> String {
     match path {
         Path::Root => String::new(),
@@ -21,7 +21,7 @@ pub(super) fn spelled(path: &Path) -> String {
     }
 }
 
-/// Karpenter's kinds keep what they do not know, so reading one passes over nothing in its spec.
+/// Karpenter's kinds keep what they do not know, so serde reports no ignored field in their specs.
 pub(super) fn kept_in(object: &Object) -> Vec<String> {
     let mut kept = Kept::default();
     match object {
@@ -96,7 +96,7 @@ impl Kept {
 }
 
 /// A note for each field of each kind, at the first place that has it. The rarest come first, since a newer cluster
-/// repeats its fields and a slip seldom does.
+/// repeats its fields and a typo is seldom repeated.
 pub(super) fn notes(entries: &[Entry]) -> Vec<String> {
     let mut found: Vec<(&Entry, &str, usize)> = Vec::new();
     let mut positions = HashMap::new();

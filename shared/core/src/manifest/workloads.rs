@@ -77,7 +77,7 @@ impl Workload {
         self.pod.metadata.labels.get_or_insert_default().insert(key.into(), value);
     }
 
-    /// Stands in for the controller's hash or UID, of which a plan needs only that no other workload has it.
+    /// A substitute for the controller's hash or UID. For planning, it only has to differ between workloads.
     fn hash(&self) -> String {
         hex::encode(&Sha256::digest(format!("{}/{}", self.namespace, self.name))[..5])
     }

@@ -15,7 +15,7 @@ use crate::resources::{MEMORY, Resources};
 
 pub use self::verdict::Rejection;
 
-/// A cluster's overlays, judged against its pools.
+/// A cluster's overlays, validated against its pools.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Overlays {
     /// In order of precedence.
@@ -25,7 +25,7 @@ pub struct Overlays {
     rejected: BTreeMap<String, Rejection>,
 }
 
-/// A pool's class, and the places of the rules that select the pool. Pools with equal selections have equal types.
+/// A pool's class, and the indexes of the rules that select the pool. Pools with equal selections have equal types.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Selection {
     pub class: String,
@@ -75,7 +75,7 @@ impl Overlays {
         judged
     }
 
-    /// The places of each two rules that cannot both hold, the later first, and a type on which they differ.
+    /// The indexes of each two rules that conflict, the later first, and a type on which they differ.
     fn contradictions<T: AsRef<[InstanceType]>>(
         &self,
         mut types_of: impl FnMut(&str) -> Option<T>,

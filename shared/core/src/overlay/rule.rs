@@ -8,8 +8,8 @@ use crate::resources::Resources;
 
 /// A free offering keeps this share of its price, so that small types stay ahead of large ones, and reservations
 /// ahead of both.
-const LEAST_SHARE: f64 = 1e-6;
-/// No instance costs as much, and sums of prices stay finite.
+const MIN_SHARE: f64 = 1e-6;
+/// More than any instance costs, and small enough that sums of prices are finite.
 const MAX_AMOUNT: f64 = 1e9;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -107,7 +107,7 @@ impl PriceChange {
             Self::By(amount) => price + amount,
             Self::ByPercent(percent) => price * (100.0 + percent) / 100.0,
         };
-        changed.max(price * LEAST_SHARE)
+        changed.max(price * MIN_SHARE)
     }
 }
 

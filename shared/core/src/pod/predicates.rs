@@ -75,7 +75,7 @@ pub fn is_owned_by_node(pod: &Pod) -> bool {
         || pod.metadata.annotations.as_ref().is_some_and(|all| all.contains_key(MIRROR_ANNOTATION))
 }
 
-/// Whether it is there to serve its node, and so ends with it and needs no room elsewhere.
+/// Whether it exists only to serve its node, so that it needs no room elsewhere when the node is removed.
 pub fn belongs_to_its_node(pod: &Pod) -> bool {
     is_owned_by_daemon_set(pod) || is_owned_by_node(pod) || was_made_for_its_node(pod)
 }
@@ -98,15 +98,9 @@ pub fn has_dra_requirements(pod: &Pod) -> bool {
     })
 }
 
-/// Whether it tolerates the disruption taint in either its present or its older spelling.
-pub fn tolerates_disruption_no_schedule_taint(pod: &Pod) -> bool {
-    let tolerations = pod.spec.as_ref().and_then(|spec| spec.tolerations.as_deref()).unwrap_or_default();
-    tolerates(tolerations, &taints::disrupted()) || tolerates(tolerations, &taints::legacy_disruption())
-}
-
-/// Karpenter's present name for [`tolerates_disruption_no_schedule_taint`].
 pub fn tolerates_disrupted_no_schedule_taint(pod: &Pod) -> bool {
-    tolerates_disruption_no_schedule_taint(pod)
+    let tolerations = pod.spec.as_ref().and_then(|spec| spec.tolerations.as_deref()).unwrap_or_default();
+    tolerates(tolerations, &taints::disrupted())
 }
 
 /// Whether the scheduler has given up on it and a new node could help.
@@ -116,13 +110,13 @@ pub fn is_provisionable(pod: &Pod) -> bool {
 
 /// Whether it will need room elsewhere when its node goes.
 pub fn is_reschedulable(pod: &Pod) -> bool {
-    // A StatefulSet makes the replacement only once the old pod is gone, so the old one stands in for it.
+    // A StatefulSet makes the replacement only once the old pod is gone, so room is planned for the old one.
     (is_active(pod) || (is_owned_by_stateful_set(pod) && is_terminating(pod))) && !belongs_to_its_node(pod)
 }
 
 /// Whether a drain evicts it, leaving protection aside. See [`is_evictable_now`].
 pub fn is_evictable(pod: &Pod) -> bool {
-    is_active(pod) && !tolerates_disruption_no_schedule_taint(pod) && !is_owned_by_node(pod)
+    is_active(pod) && !tolerates_disrupted_no_schedule_taint(pod) && !is_owned_by_node(pod)
 }
 
 pub fn is_evictable_now(pod: &Pod, now: Timestamp) -> bool {
@@ -131,7 +125,7 @@ pub fn is_evictable_now(pod: &Pod, now: Timestamp) -> bool {
 
 /// Whether a drain can expect it to leave. Protected and terminal pods can.
 pub fn is_drainable(pod: &Pod, now: Timestamp) -> bool {
-    !tolerates_disruption_no_schedule_taint(pod) && !is_stuck_terminating(pod, now) && !is_owned_by_node(pod)
+    !tolerates_disrupted_no_schedule_taint(pod) && !is_stuck_terminating(pod, now) && !is_owned_by_node(pod)
 }
 
 /// Whether a drain still waits for it.
@@ -169,7 +163,7 @@ fn has_owner_of_kind(pod: &Pod, kinds: &[&str]) -> bool {
 }
 
 /// Controllers such as Mountpoint for S3's name the node in `matchFields`. A replica that is pinned so, or a pod with
-/// data of its own, is a workload that cannot move, and its node must stay.
+/// data of its own, is a workload that cannot move, so it must keep its node from being removed.
 fn was_made_for_its_node(pod: &Pod) -> bool {
     let Some(spec) = &pod.spec else { return false };
     let names_its_node = |term: &NodeSelectorTerm| {
@@ -197,7 +191,7 @@ fn has_any<T>(list: &Option<Vec<T>>) -> bool {
     list.as_ref().is_some_and(|list| !list.is_empty())
 }
 
-/// When Joiner nominated the pod. `None` if the nomination is not Joiner's, and so stands for a preemption.
+/// When Joiner set the pod's `nominatedNodeName`. `None` if it did not: kube-scheduler sets that field to preempt.
 pub fn nominated_at(pod: &Pod) -> Option<Timestamp> {
     let entries = pod.metadata.managed_fields.iter().flatten();
     let mut ours = entries.filter(|entry| entry.manager.as_deref() == Some(crate::api::FIELD_MANAGER));

@@ -3,15 +3,15 @@
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Pod;
 
-use crate::api::annotations::{DO_NOT_DISRUPT, DO_NOT_EVICT};
+use crate::api::annotations::DO_NOT_DISRUPT;
 use crate::duration;
 
 enum Protection<'a> {
     Absent,
     /// The value is `true`, or a duration that has not begun to run.
-    Open,
+    Indefinite,
     Until(Timestamp),
-    /// Its author meant something by it, so it protects.
+    /// A mistyped value protects, since its author most likely wanted protection.
     Invalid(&'a str),
 }
 
@@ -20,10 +20,10 @@ impl<'a> Protection<'a> {
     fn read(value: Option<&'a str>, start: Option<Timestamp>) -> Self {
         let Some(value) = value else { return Self::Absent };
         match (value.trim().to_ascii_lowercase().parse(), duration::parse(value.trim())) {
-            (Ok(true), _) => Self::Open,
+            (Ok(true), _) => Self::Indefinite,
             (Ok(false), _) => Self::Absent,
             (_, Ok(length)) if !length.is_negative() => {
-                start.map_or(Self::Open, |start| Self::Until(duration::after(start, length)))
+                start.map_or(Self::Indefinite, |start| Self::Until(duration::after(start, length)))
             }
             _ => Self::Invalid(value),
         }
@@ -33,12 +33,12 @@ impl<'a> Protection<'a> {
         match self {
             Self::Absent => false,
             Self::Until(end) => now < *end,
-            Self::Open | Self::Invalid(_) => true,
+            Self::Indefinite | Self::Invalid(_) => true,
         }
     }
 }
 
-/// The same reading of `do-not-disrupt` or `do-not-repair` on a node or claim.
+/// Whether a value of `do-not-disrupt` or `do-not-repair` protects a node or claim now.
 pub fn protects(value: Option<&str>, created: Option<Timestamp>, now: Timestamp) -> bool {
     Protection::read(value, created).is_active(now)
 }
@@ -56,23 +56,17 @@ pub fn is_unowned(pod: &Pod) -> bool {
     pod.metadata.owner_references.as_ref().is_none_or(Vec::is_empty) && annotation(pod, DO_NOT_DISRUPT).is_none()
 }
 
-/// Whether the annotation, in its present or its older spelling, protects with no end.
+/// Whether the annotation protects with no end.
 pub fn has_do_not_disrupt(pod: &Pod) -> bool {
-    let is_endless = |key| Protection::read(annotation(pod, key), Some(Timestamp::MIN)).is_active(Timestamp::MAX);
-    [DO_NOT_DISRUPT, DO_NOT_EVICT].into_iter().any(is_endless)
+    Protection::read(annotation(pod, DO_NOT_DISRUPT), Some(Timestamp::MIN)).is_active(Timestamp::MAX)
 }
 
 /// Whether the annotation is anything but `false` or a duration that has run out since the pod started.
-pub fn is_do_not_disrupt_active(pod: &Pod, now: Timestamp) -> bool {
+pub fn is_protected(pod: &Pod, now: Timestamp) -> bool {
     protection(pod).is_active(now)
 }
 
-/// Whether any form of the annotation protects the pod now.
-pub fn is_protected(pod: &Pod, now: Timestamp) -> bool {
-    has_do_not_disrupt(pod) || is_do_not_disrupt_active(pod, now)
-}
-
-/// When any form of protection runs out, which may be never.
+/// When the protection runs out. `Timestamp::MAX` if it never does.
 pub fn protected_until(pod: &Pod) -> Option<Timestamp> {
     if is_protected(pod, Timestamp::MAX) { Some(Timestamp::MAX) } else { do_not_disrupt_until(pod) }
 }

@@ -23,8 +23,8 @@ pub fn requests(pod: &Pod) -> Result<Resources, ResourceError> {
         let wanted = requested(spec.resources.as_ref())?;
         let granted =
             pod.status.as_ref().and_then(|it| Some((it.resources.as_ref()?, it.allocated_resources.as_ref())));
-        let held = held_during_resize(pod, &wanted, granted.filter(|_| !wanted.is_empty()))?;
-        for (name, quantity) in held.iter().filter(|(name, _)| is_pod_level(name) && wanted.contains(name)) {
+        let effective = requests_during_resize(pod, &wanted, granted.filter(|_| !wanted.is_empty()))?;
+        for (name, quantity) in effective.iter().filter(|(name, _)| is_pod_level(name) && wanted.contains(name)) {
             total.set(name, quantity);
         }
         total += &Resources::from_api(spec.overhead.as_ref())?;
@@ -33,7 +33,7 @@ pub fn requests(pod: &Pod) -> Result<Resources, ResourceError> {
     Ok(total)
 }
 
-/// Fills in missing requests as the API server does for pods, but not for templates. An explicit zero stays.
+/// Fills in missing requests as the API server does for pods, but not for templates. An explicit zero is kept.
 pub fn default_requests_to_limits(spec: &mut PodSpec) {
     let mut requested_by_containers = Vec::new();
     for container in spec.containers.iter_mut().chain(spec.init_containers.iter_mut().flatten()) {
@@ -56,13 +56,13 @@ fn copy_limits(resources: &mut ResourceRequirements, applies: impl Fn(&str) -> b
     }
 }
 
-/// The most that the containers hold at any one time, during start-up or after it.
+/// The most that the containers request at any one time, during start-up or after it.
 fn containers_peak(pod: &Pod, spec: &PodSpec) -> Result<Resources, ResourceError> {
     let mut running = Resources::new();
     let mut peak = Resources::new();
     for container in spec.init_containers.iter().flatten() {
         if container.restart_policy.as_deref() == Some("Always") {
-            running += &held(pod, container)?;
+            running += &container_requests(pod, container)?;
         } else {
             let mut during = requested(container.resources.as_ref())?;
             during += &running;
@@ -70,28 +70,28 @@ fn containers_peak(pod: &Pod, spec: &PodSpec) -> Result<Resources, ResourceError
         }
     }
     for container in &spec.containers {
-        running += &held(pod, container)?;
+        running += &container_requests(pod, container)?;
     }
     peak.raise_to(&running);
     Ok(peak)
 }
 
-fn held(pod: &Pod, container: &Container) -> Result<Resources, ResourceError> {
+fn container_requests(pod: &Pod, container: &Container) -> Result<Resources, ResourceError> {
     let lists = pod.status.iter().flat_map(|status| [&status.container_statuses, &status.init_container_statuses]);
     let status = lists.flatten().flatten().find(|status| status.name == container.name && status.resources.is_some());
     let granted = status.and_then(|it| Some((it.resources.as_ref()?, it.allocated_resources.as_ref())));
-    held_during_resize(pod, &requested(container.resources.as_ref())?, granted)
+    requests_during_resize(pod, &requested(container.resources.as_ref())?, granted)
 }
 
-/// During a resize in place, a container or a whole pod holds the greatest of its old and its new size.
-fn held_during_resize(pod: &Pod, wanted: &Resources, granted: Option<Granted>) -> Result<Resources, ResourceError> {
+/// During a resize in place, a container or a whole pod counts with the greater of its old and its new size.
+fn requests_during_resize(pod: &Pod, wanted: &Resources, granted: Option<Granted>) -> Result<Resources, ResourceError> {
     let Some((in_effect, allocated)) = granted else { return Ok(wanted.clone()) };
-    let mut held = requested(Some(in_effect))?;
-    held.raise_to(&Resources::from_api(allocated)?);
+    let mut effective = requested(Some(in_effect))?;
+    effective.raise_to(&Resources::from_api(allocated)?);
     if !has_condition(pod, "PodResizePending", "Infeasible") {
-        held.raise_to(wanted);
+        effective.raise_to(wanted);
     }
-    Ok(held)
+    Ok(effective)
 }
 
 fn requested(resources: Option<&ResourceRequirements>) -> Result<Resources, ResourceError> {

@@ -1,4 +1,4 @@
-//! What a drain asks of a pod's present state.
+//! A pod's readiness and grace period.
 
 use k8s_openapi::api::core::v1::Pod;
 
@@ -8,8 +8,8 @@ const DEFAULT_GRACE_SECONDS: i64 = 30;
 
 /// A pod that no kubelet has reported on, as in a manifest, counts as ready.
 pub fn is_unready(pod: &Pod) -> bool {
-    let conditions = pod.status.iter().flat_map(|status| status.conditions.iter().flatten());
-    is_pending(pod) || conditions.into_iter().any(|it| it.type_ == "Ready" && it.status != "True")
+    let mut conditions = pod.status.iter().flat_map(|status| status.conditions.iter().flatten());
+    is_pending(pod) || conditions.any(|it| it.type_ == "Ready" && it.status != "True")
 }
 
 pub fn grace_seconds(pod: &Pod) -> u32 {

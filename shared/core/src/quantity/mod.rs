@@ -1,4 +1,4 @@
-//! Kubernetes resource quantities, held exactly.
+//! Kubernetes resource quantities, stored exactly.
 
 use std::borrow::Cow;
 use std::cmp::Ordering;

@@ -11,11 +11,11 @@ use crate::labels;
 pub use requirement::{Requirement, RequirementError};
 pub use spec::{Operator, RequirementSpec};
 
-/// Requirements by label key, all of which must hold. Aliases are stored under the key they stand for.
+/// Requirements by label key, all of which must be met. Aliases are stored under the key they stand for.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Requirements(BTreeMap<String, Requirement>);
 
-/// Why two sets of requirements cannot both hold.
+/// Why two sets of requirements cannot both be met.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Incompatibility {
     #[error("incompatible requirements, key {key}, {key} {wanted} not in {key} {offered}")]

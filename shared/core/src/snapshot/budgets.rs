@@ -31,7 +31,7 @@ impl Budget {
 impl Budgets {
     pub fn add(&mut self, budget: PodDisruptionBudget) {
         let spec = budget.spec.unwrap_or_default();
-        // The API server passes over a budget whose selector is invalid.
+        // The API server ignores a budget whose selector is invalid.
         let Ok(selector) = Selector::read(spec.selector.as_ref()) else { return };
         let percent = |text: &str| Some(IntOrString::String(text.into()));
         let allows_none = [Some(IntOrString::Int(0)), percent("0%")].contains(&spec.max_unavailable)

@@ -105,8 +105,8 @@ impl Needs {
             pod.metadata.namespace.as_deref().unwrap_or("default"),
             pod.metadata.labels.as_ref().unwrap_or(&no_labels),
         );
-        let faults = [needs.read_pod_rules(spec, owner).err(), needs.node.read(spec).err()];
-        needs.unsupported = faults.into_iter().flatten().next().map(|fault| fault.to_string()).or_else(|| {
+        let errors = [needs.read_pod_rules(spec, owner).err(), needs.node.read(spec).err()];
+        needs.unsupported = errors.into_iter().flatten().next().map(|error| error.to_string()).or_else(|| {
             let dynamic = pod::has_dra_requirements(pod).then_some(Self::DYNAMIC_CLAIMS);
             let negative = needs.requests.iter().any(|(_, amount)| amount.is_negative());
             negative.then_some("a resource request is negative").or(dynamic).map(String::from)
@@ -147,7 +147,7 @@ impl Needs {
         !self.spreads.is_empty() || self.pod_terms().next().is_some()
     }
 
-    /// Whether a pod that leaves another node can cost it its place.
+    /// Whether removing a pod from another node can make this pod's placement invalid.
     pub fn depends_on_other_pods(&self) -> bool {
         !self.affinity.is_empty() || self.spreads.iter().any(|spread| spread.required)
     }
@@ -167,7 +167,7 @@ impl Needs {
 impl NodeRules {
     /// The key under which `matchFields` on a node's name is kept. No label can have it.
     pub const NODE_NAME: &str = "metadata.name of the node";
-    /// Nor this one, which stands for a node so new that its local volumes may be yet to come.
+    /// The key that marks a node so new that its local volumes may not exist yet. No label can have it.
     pub const NEW_NODE: &str = "the node is new";
 
     fn read(&mut self, spec: &PodSpec) -> Result<(), RequirementError> {
@@ -190,10 +190,10 @@ impl NodeRules {
     /// As in Kubernetes, an empty or malformed term matches no node and spoils no other term.
     pub fn read_terms(terms: &[NodeSelectorTerm]) -> Result<Vec<Requirements>, RequirementError> {
         let read = || terms.iter().map(read_term);
-        let sound: Vec<_> = read().flatten().filter(|term| !term.is_empty()).collect();
+        let valid: Vec<_> = read().flatten().filter(|term| !term.is_empty()).collect();
         match read().find_map(Result::err) {
-            Some(fault) if sound.is_empty() => Err(fault),
-            _ => Ok(sound),
+            Some(error) if valid.is_empty() => Err(error),
+            _ => Ok(valid),
         }
     }
 
@@ -209,7 +209,7 @@ fn read_term(term: &NodeSelectorTerm) -> Result<Requirements, RequirementError> 
     Requirements::from_specs(&on_labels.chain(on_name).collect::<Vec<_>>())
 }
 
-/// Sidecars hold their ports as long as the main containers do.
+/// Sidecars use their ports as long as the main containers do.
 fn host_ports(spec: &PodSpec) -> Vec<HostPort> {
     let sidecars =
         spec.init_containers.iter().flatten().filter(|each| each.restart_policy.as_deref() == Some("Always"));

@@ -223,7 +223,7 @@ impl Volumes {
         })
     }
 
-    /// Fails where kube-scheduler would place the pod on no node at all. A bound pod stands for its successor.
+    /// Fails where kube-scheduler would place the pod on no node at all. For a bound pod, it describes the replacement.
     pub fn needs(&self, pod: &PodRecord) -> Result<VolumeNeeds, String> {
         let mut needs = VolumeNeeds::new();
         for name in &pod.volume_claims {

@@ -1,4 +1,4 @@
-//! The kubelet settings that change allocatable, from every place in a node class by which they reach the node.
+//! The kubelet settings that change allocatable, wherever a node class sets them.
 //! What cannot be read counts as unset; validation reports it.
 
 use std::collections::{BTreeMap, BTreeSet};

@@ -96,8 +96,8 @@ fn a_reservation_is_nearly_free_while_it_has_room() {
     let mut case = reserved("default", 600);
     case.catalog.refresh_on_demand([("m5.large".into(), 0.096)].into(), at(0)).unwrap();
     assert_eq!(case.price(CapacityType::Reserved, "us-east-1a"), Some(0.096 / 1e7));
-    let held = case.resolve().offerings.into_iter().find_map(|offering| offering.reservation);
-    assert_eq!(held, Some(Reservation { id: "cr-1".into(), kind: ReservationKind::Default, remaining: 2 }));
+    let reservation = case.resolve().offerings.into_iter().find_map(|offering| offering.reservation);
+    assert_eq!(reservation, Some(Reservation { id: "cr-1".into(), kind: ReservationKind::Default, remaining: 2 }));
 
     case.shortages.mark(Shortage::CapacityType(CapacityType::OnDemand), at(0));
     assert!(has_reserved(&case));

@@ -140,8 +140,8 @@ fn the_lowest_memory_seen_wins_until_it_expires() {
     let mut observed = ObservedMemory::default();
     let mut record =
         |mib, days: i64| observed.record("t3.small", "ami-1", Quantity::from_mebibytes(mib), at(days * 1440));
-    let news = [record(1900, 0), record(1900, 0), record(1950, 1), record(0, 1), record(1850, 2), record(1850, 30)];
-    assert_eq!(news, [true, false, false, false, true, true]);
+    let changed = [record(1900, 0), record(1900, 0), record(1950, 1), record(0, 1), record(1850, 2), record(1850, 30)];
+    assert_eq!(changed, [true, false, false, false, true, true]);
     assert_eq!([record(1950, 89), record(1950, 90)], [false, true]);
 
     let mut merged = ObservedMemory::default();

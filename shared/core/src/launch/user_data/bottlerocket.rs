@@ -29,7 +29,7 @@ pub fn render(bootstrap: &Bootstrap, own: &str) -> Result<String, UserDataError>
     toml::to_string(&document).map_err(|error| UserDataError::Toml(error.to_string()))
 }
 
-/// Names the line without quoting it, since user data may hold a registry's password.
+/// Names the line without quoting it, since user data may contain a registry's password.
 fn unreadable(own: &str, error: &toml::de::Error) -> UserDataError {
     let before = error.span().and_then(|span| own.get(..span.start));
     let place = before.map(|before| format!("line {}: ", before.matches('\n').count() + 1));

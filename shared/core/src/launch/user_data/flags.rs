@@ -2,7 +2,7 @@
 //!
 //! Quoting gets a value only as far as the script. `bootstrap.sh` then pastes it into a `sed` command or a systemd
 //! unit, and `Start-EKSBootstrap.ps1` into YAML, JSON or a service's command line, with no escaping. So a value may
-//! hold only characters that mean nothing in any of those. No valid value needs others.
+//! contain only characters that mean nothing in any of those. No valid value needs others.
 
 use std::collections::BTreeMap;
 

@@ -63,7 +63,7 @@ fn is_document(text: &str) -> bool {
     ["MIME-Version", "Content-Type"].iter().any(|name| header.eq_ignore_ascii_case(name))
 }
 
-/// A document's parts, each as it was written. Nested documents are flattened, since nodeadm does not look in them.
+/// A document's parts, each as it was written. Nested documents are flattened, since nodeadm does not read inside them.
 fn split(document: &str) -> Result<Vec<Part>, UserDataError> {
     let message = MessageParser::default().parse(document).ok_or(UserDataError::Mime("it has no headers"))?;
     let mut parts = Vec::new();

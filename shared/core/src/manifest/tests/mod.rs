@@ -1,7 +1,7 @@
 mod admission;
 mod expansion;
-mod namesakes;
 mod reading;
+mod replacing;
 mod unknown;
 
 use serde_json::{Value, json};

@@ -10,13 +10,11 @@ fn started(seconds: i64) -> (&'static str, Value) {
 }
 
 #[test]
-fn a_protected_pod_blocks_disruption_and_holds_up_a_drain() {
-    let older = ("metadata.annotations", json!({"karpenter.sh/do-not-evict": "true"}));
-    for pod in [pod(&[annotated("true")]), pod(&[older])] {
-        assert!(has_do_not_disrupt(&pod) && !is_disruptable(&pod) && !is_disruptable_now(&pod, NOW));
-        assert!(is_evictable(&pod) && !is_evictable_now(&pod, NOW) && is_waiting_eviction(&pod, NOW));
-        assert_eq!(invalid_do_not_disrupt(&pod), None);
-    }
+fn a_protected_pod_blocks_disruption_and_delays_a_drain() {
+    let pod = pod(&[annotated("true")]);
+    assert!(has_do_not_disrupt(&pod) && !is_disruptable(&pod) && !is_disruptable_now(&pod, NOW));
+    assert!(is_evictable(&pod) && !is_evictable_now(&pod, NOW) && is_waiting_eviction(&pod, NOW));
+    assert_eq!(invalid_do_not_disrupt(&pod), None);
 }
 
 #[test]
@@ -44,7 +42,7 @@ fn only_a_clear_false_or_a_duration_that_has_passed_protects_nothing() {
 fn a_duration_protects_from_the_start_until_it_has_elapsed() {
     for (minutes, protected) in [(9, true), (10, false)] {
         let pod = pod(&[annotated("10m"), started(minutes * 60)]);
-        assert_eq!((is_do_not_disrupt_active(&pod, NOW), is_evictable_now(&pod, NOW)), (protected, !protected));
+        assert_eq!((is_protected(&pod, NOW), is_evictable_now(&pod, NOW)), (protected, !protected));
         assert!(!has_do_not_disrupt(&pod));
         assert_eq!(do_not_disrupt_until(&pod), Some(seconds_ago((minutes - 10) * 60)));
     }

@@ -57,7 +57,7 @@ fn pod_level_requests_replace_those_they_cover_and_overhead_is_added() {
 }
 
 #[test]
-fn a_resize_holds_the_greater_size_unless_it_is_infeasible() {
+fn a_resize_counts_the_greater_size_unless_it_is_infeasible() {
     let status = json!([{
         "name": "a", "image": "", "imageID": "", "ready": true, "restartCount": 0,
         "resources": {"requests": {"cpu": "2"}}, "allocatedResources": {"cpu": "2"},
@@ -73,7 +73,7 @@ fn a_resize_holds_the_greater_size_unless_it_is_infeasible() {
 }
 
 #[test]
-fn limits_count_only_once_defaulted_and_an_explicit_zero_stays() {
+fn limits_count_only_once_defaulted_and_an_explicit_zero_is_kept() {
     let resources = json!({"limits": {"cpu": "500m", "memory": "1Gi"}, "requests": {"memory": "0"}});
     let mut pod = pod(&[
         ("spec.containers", json!([{"name": "a", "resources": resources}])),
@@ -101,7 +101,7 @@ fn a_bad_quantity_is_named() {
 }
 
 #[test]
-fn a_resize_of_the_whole_pod_holds_the_greater_size_too() {
+fn a_resize_of_the_whole_pod_counts_the_greater_size_too() {
     for (wanted, reason, expected) in [("1", "", "3"), ("8", "Deferred", "8"), ("8", "Infeasible", "3")] {
         let pod = pod(&[
             ("spec.containers", json!([cpu("a", "100m")])),

@@ -1,17 +1,17 @@
 use super::*;
-use crate::pod::{tolerates, tolerates_disruption_no_schedule_taint};
+use crate::pod::{tolerates, tolerates_disrupted_no_schedule_taint};
 
 #[test]
-fn either_spelling_of_the_disruption_taint_counts() {
+fn the_disrupted_taint_is_tolerated_by_its_key_value_and_effect() {
     for (toleration, expected) in [
         (json!({"key": "karpenter.sh/disrupted"}), true),
         (json!({"key": "karpenter.sh/disrupted", "operator": "Exists", "effect": "NoSchedule"}), true),
-        (json!({"key": "karpenter.sh/disruption", "value": "disrupting"}), true),
+        (json!({"key": "karpenter.sh/disruption", "value": "disrupting"}), false),
         (json!({"key": "karpenter.sh/disrupted", "operator": "Equal", "value": "x"}), false),
-        (json!({"key": "karpenter.sh/disruption", "operator": "Exists", "effect": "NoExecute"}), false),
+        (json!({"key": "karpenter.sh/disrupted", "operator": "Exists", "effect": "NoExecute"}), false),
     ] {
         let pod = pod(&[("spec.tolerations", json!([toleration]))]);
-        assert_eq!(tolerates_disruption_no_schedule_taint(&pod), expected, "{toleration}");
+        assert_eq!(tolerates_disrupted_no_schedule_taint(&pod), expected, "{toleration}");
     }
 }
 

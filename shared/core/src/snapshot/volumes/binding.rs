@@ -18,9 +18,9 @@ pub(super) struct Request {
     size: Quantity,
     modes: Vec<String>,
     is_block: bool,
-    /// One that cannot be read is `Some`, and matches nothing.
+    /// An invalid selector is kept as one that matches nothing.
     selector: Option<Selector>,
-    /// It comes from a manifest, so no provisioner has had a chance at it.
+    /// It comes from a manifest, so no provisioner has seen it yet.
     pub is_new: bool,
 }
 

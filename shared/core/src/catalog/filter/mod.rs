@@ -4,10 +4,9 @@ mod reserved;
 mod spot;
 
 pub use reserved::{CapacityBlockFilter, CapacityReservationTypeFilter, ReservedOfferingFilter};
-pub use spot::SpotCeiling;
-pub use spot::{SpotInstanceFilter, SpotOfferingFilter};
+pub use spot::{SpotCeiling, SpotInstanceFilter, SpotOfferingFilter};
 
-use crate::catalog::{CapacityType, InstanceType};
+use super::{CapacityType, InstanceType};
 use crate::labels;
 use crate::requirements::Requirements;
 use crate::resources::Resources;
@@ -26,18 +25,18 @@ pub struct Filtered {
 }
 
 impl Filtered {
-    pub fn unchanged(kept: Vec<InstanceType>) -> Self {
+    pub(crate) fn unchanged(kept: Vec<InstanceType>) -> Self {
         Self { kept, rejected: Vec::new() }
     }
 
-    /// Keeps the types for which `keep` holds. It may narrow their offerings as it goes.
-    pub fn by(mut types: Vec<InstanceType>, mut keep: impl FnMut(&mut InstanceType) -> bool) -> Self {
+    /// Keeps the types for which `keep` is true. It may narrow their offerings as it goes.
+    pub(crate) fn by(mut types: Vec<InstanceType>, mut keep: impl FnMut(&mut InstanceType) -> bool) -> Self {
         let rejected = types.extract_if(.., |instance_type| !keep(instance_type)).collect();
         Self { kept: types, rejected }
     }
 }
 
-/// Keeps the types that meet the claim, hold its requests and can be bought.
+/// Keeps the types that meet the claim, fit its requests and have an available offering.
 pub struct CompatibleAvailableFilter<'a> {
     pub requirements: &'a Requirements,
     pub requests: &'a Resources,
@@ -57,7 +56,7 @@ impl Filter for CompatibleAvailableFilter<'_> {
     }
 }
 
-/// Leaves bare metal and accelerators to the claims that nothing else suits.
+/// Rejects bare metal and accelerated types, unless nothing else suits the claim.
 pub struct ExoticInstanceTypeFilter<'a> {
     pub requirements: &'a Requirements,
 }

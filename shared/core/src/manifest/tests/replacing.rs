@@ -28,7 +28,7 @@ fn over(cluster: &[Value], files: &[Value]) -> Snapshot {
 }
 
 #[test]
-fn a_budget_replaces_its_namesake_and_no_other() {
+fn a_budget_replaces_the_one_of_its_name_and_no_other() {
     for (live, files, is_pinned) in [
         (1, vec![budget("web", 1)], false),
         (0, vec![budget("web", 1)], false),

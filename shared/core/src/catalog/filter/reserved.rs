@@ -56,7 +56,7 @@ impl Filter for CapacityBlockFilter<'_> {
     }
 }
 
-/// Keeps the roomiest reservation of each type and zone, since a fleet may name each such pool only once.
+/// Keeps the reservation with the most room for each type and zone, since a fleet may name that pair only once.
 pub struct ReservedOfferingFilter<'a> {
     pub requirements: &'a Requirements,
 }
@@ -80,7 +80,7 @@ impl Filter for ReservedOfferingFilter<'_> {
     }
 }
 
-/// None, if the claim does not allow reserved capacity.
+/// Empty if the claim does not allow reserved capacity.
 fn usable_reservations<'a>(
     candidate: &'a InstanceType,
     requirements: &Requirements,

@@ -1,4 +1,4 @@
-//! Laying objects over a snapshot. Each takes the place of its namesake there.
+//! Applies objects to a snapshot. Each replaces the object of the same kind and name.
 
 use std::collections::{BTreeSet, HashMap};
 
@@ -19,7 +19,7 @@ pub(super) fn apply(mut manifests: Manifests, cluster: Option<Base>) -> Result<A
     let is_live = cluster.is_some();
     let mut base = cluster.unwrap_or_default();
     keep_instances(&mut manifests, &base.snapshot);
-    remove_namesakes(&manifests, &mut base);
+    remove_replaced(&manifests, &mut base);
     let Base { mut snapshot, mut admission, budgets, mut node_overlays } = base;
     snapshot.budgets = Budgets::default();
     budgets.into_iter().for_each(|budget| snapshot.budgets.add(budget));
@@ -122,16 +122,16 @@ fn keep_instances(manifests: &mut Manifests, live: &Snapshot) {
     }
 }
 
-/// The other kinds are kept by name, so adding one replaces its namesake.
-fn remove_namesakes(manifests: &Manifests, Base { snapshot, admission, budgets, node_overlays }: &mut Base) {
-    let stays = |kind, namespace: &str, name: &str| {
+/// The other kinds are kept by name, so adding one replaces the one of the same name.
+fn remove_replaced(manifests: &Manifests, Base { snapshot, admission, budgets, node_overlays }: &mut Base) {
+    let is_kept = |kind, namespace: &str, name: &str| {
         !manifests.places.contains_key(&Identity { kind, namespace: namespace.into(), name: name.into() })
     };
     let keeps = |kind, metadata: &ObjectMeta| {
-        stays(kind, metadata.namespace.as_deref().unwrap_or_default(), metadata.name.as_deref().unwrap_or_default())
+        is_kept(kind, metadata.namespace.as_deref().unwrap_or_default(), metadata.name.as_deref().unwrap_or_default())
     };
-    snapshot.pods.retain(|pod| stays("Pod", &pod.namespace, &pod.name));
-    snapshot.nodes.retain(|node| stays("Node", "", &node.name));
+    snapshot.pods.retain(|pod| is_kept("Pod", &pod.namespace, &pod.name));
+    snapshot.nodes.retain(|node| is_kept("Node", "", &node.name));
     snapshot.pools.retain(|pool| keeps("NodePool", &pool.metadata));
     snapshot.claims.retain(|claim| keeps("NodeClaim", &claim.metadata));
     snapshot.daemon_sets.retain(|set| keeps("DaemonSet", &set.metadata));
@@ -194,7 +194,7 @@ fn add_claim(snapshot: &mut Snapshot, admitter: &mut Admitter, id: &Identity, mu
 
 fn add_class(snapshot: &mut Snapshot, mut class: EC2NodeClass) -> Result<(), String> {
     if let Some(at) = snapshot.classes.iter().position(|live| live.name() == class.name()) {
-        // What an unchanged selector found still holds.
+        // An unchanged selector would find the same resources again, so its status is kept.
         let EC2NodeClass { spec, status, .. } = snapshot.classes.remove(at);
         if class.status == Default::default() {
             if spec.subnet_selector_terms == class.spec.subnet_selector_terms {
