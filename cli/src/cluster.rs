@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use anyhow::{Result, anyhow};
-use joiner_cluster::{Cluster, Error, Object, Unreadable};
+use joiner_cluster::{Cluster, Error, Object};
 use joiner_core::catalog::{Catalog, Zone};
 use joiner_core::config::Config;
+use joiner_core::listed::Unreadable;
 use joiner_core::snapshot::Snapshot;
 use joiner_core::{labels, nodeclass};
 

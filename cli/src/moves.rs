@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use joiner_controllers::disruption::{self, Comparison, Decision, Facts, Job, Settings, Stage};
+use joiner_controllers::disruption::{self, Assessment, Comparison, Facts, Settings, Stage, Step};
 use joiner_core::catalog::CapacityType;
 use joiner_core::launch::InstancePlacement;
 use joiner_core::reason::Reason;
@@ -45,8 +45,8 @@ pub(crate) fn assume_claims(input: &mut Input) {
     }
 }
 
-pub(crate) fn decide(input: &Input) -> Decision {
-    disruption::decide(facts(input), &settings(input), input.now)
+pub(crate) fn decide(input: &Input) -> Assessment {
+    disruption::assess(facts(input), &settings(input), input.now)
 }
 
 pub(crate) fn compare(input: &Input) -> Comparison {
@@ -65,7 +65,7 @@ fn settings(input: &Input) -> Settings {
 
 impl Move {
     /// `None` for a job that removes no node.
-    pub(crate) fn of(job: &Job) -> Option<Self> {
+    pub(crate) fn of(job: &Step) -> Option<Self> {
         let replacements = job.replacements.iter().map(|node| Replacement {
             node_pool: node.pool.clone(),
             instance_type: node.instance_type.clone(),

@@ -3,11 +3,11 @@
 use std::io::Write;
 
 use anyhow::{Result, bail};
-use joiner_cluster::{Cluster, Error};
+use joiner_cluster::{Cluster, Error, Versions};
+use joiner_controllers::effect;
 use joiner_core::api::NodePool;
 use joiner_core::keys::PAUSED;
 use joiner_core::snapshot::Controls;
-use serde_json::json;
 
 use crate::cluster::ClusterOptions;
 
@@ -47,6 +47,12 @@ async fn set(cluster: &Cluster, name: Option<&str>, pauses: bool) -> Result<Opti
     };
     let pools: Vec<NodePool> = cluster.pools_or_their_metadata().await?;
     let Some(pool) = pools.iter().find(|pool| pool.name() == name) else { return Ok(None) };
-    cluster.patch(pool, json!({"metadata": {"annotations": {PAUSED: pauses.then_some("true")}}})).await?;
+    let mut changed = pool.clone();
+    if pauses {
+        changed.annotate(PAUSED, "true")
+    } else {
+        changed.remove_annotation(PAUSED)
+    }
+    cluster.write(&effect::Write::annotate(pool, &changed), &mut Versions::default()).await?;
     Ok(Some(Vec::from_iter((!pauses && cluster.is_paused().await?).then(|| "the cluster".into()))))
 }

@@ -5,8 +5,8 @@ use std::io::Write;
 
 use anyhow::{Result, bail, ensure};
 use jiff::Timestamp;
-use joiner_cluster::{Cluster, Error, Heartbeat, ListParams};
-use joiner_controllers::handover::{self, Leftover, Stamp, Undo};
+use joiner_cluster::{Cluster, Error, Heartbeat, ListParams, Versions};
+use joiner_controllers::release::{self, Leftover, Undo};
 use joiner_core::api::NodeClaim;
 use joiner_core::function::Function;
 use joiner_core::keys::CLAIM_UID_TAG;
@@ -77,7 +77,7 @@ pub(crate) fn acting(heartbeats: &BTreeMap<String, Heartbeat>, now: Timestamp) -
         .collect()
 }
 
-/// All that [`handover::leftovers`] looks at, which is much less than a plan needs.
+/// All that [`release::leftovers`] looks at, which is much less than a plan needs.
 pub(crate) async fn read(cluster: &Cluster, notes: &mut Vec<String>) -> Result<Snapshot, Error> {
     let mut snapshot = Snapshot::default();
     cluster.add_unbound_pods(&mut snapshot).await?;
@@ -100,15 +100,14 @@ async fn release(cluster: &Cluster, dry_run: bool) -> Result<Report, Error> {
     // After the objects, so that a taint which Karpenter has just placed is never taken for a stray one.
     let lease = cluster::karpenter_lease(cluster, &mut report.notes).await?;
     let is_karpenter_leading = cluster.is_karpenter_leading(&lease).await?;
-    for Leftover { object, action, undo, .. } in handover::leftovers(&snapshot, is_karpenter_leading) {
-        if let Undo::DeleteClaim(claim, _) = &undo {
-            let uid = claim.metadata.uid.as_deref().unwrap_or_default();
+    for Leftover { object, action, undo, .. } in release::leftovers(&snapshot, is_karpenter_leading) {
+        if let Undo::DeleteClaim { uid, .. } = &undo {
             report.notes.push(format!(
                 "{object} may have an instance, tagged {CLAIM_UID_TAG}={uid}. Karpenter or an active Joiner ends it; \
                  with neither, end it yourself"
             ));
         }
-        let outcome = if dry_run { Ok(()) } else { take(cluster, &snapshot, &undo).await };
+        let outcome = if dry_run { Ok(()) } else { take(cluster, undo).await };
         let error = outcome.err().filter(|error| !error.is_not_found());
         report.changes.push(Change { object, action, error: error.map(|it| format!("{:#}", anyhow::Error::new(it))) });
     }
@@ -120,22 +119,22 @@ async fn release(cluster: &Cluster, dry_run: bool) -> Result<Report, Error> {
     Ok(report)
 }
 
-async fn take(cluster: &Cluster, snapshot: &Snapshot, undo: &Undo) -> Result<(), Error> {
-    match undo {
+async fn take(cluster: &Cluster, undo: Undo) -> Result<(), Error> {
+    let writes = match undo {
         Undo::EditNode(name, edit) => {
-            cluster.edit(name, |node| handover::released_node(node, *edit, Timestamp::now())).await
+            return cluster.edit(&name, |node| release::released_node(node, edit, cluster.now())).await;
         }
+        Undo::ClearNomination(nomination) => return cluster.nominate(&nomination).await.map(drop),
         Undo::EndMove { claim, clears_reason } => {
-            let Some(before) = cluster.get::<NodeClaim>(claim).await? else { return Ok(()) };
-            let after = handover::released_claim(&before, *clears_reason);
-            // The record last, so that a run which is cut short still finds the claim.
-            cluster.update(&cluster.update_status(&before, &after).await?, &after).await.map(drop)
+            cluster.get::<NodeClaim>(&claim).await?.iter().flat_map(|it| release::end_move(it, clears_reason)).collect()
         }
-        Undo::DeleteClaim(claim, permit) => cluster.delete_unchanged(&**claim, *permit).await,
-        Undo::ClearNomination(pod) => cluster.nominate(snapshot.pod(*pod), None).await.map(drop),
-        Undo::Stamp(stamp @ Stamp::Pool(pool)) => cluster.patch(&**pool, stamp.patch()).await.map(drop),
-        Undo::Stamp(stamp @ Stamp::Class(class)) => cluster.patch(&**class, stamp.patch()).await.map(drop),
+        Undo::DeleteClaim { write, .. } | Undo::Stamp(write) => vec![write],
+    };
+    let mut versions = Versions::default();
+    for write in writes {
+        cluster.write(&write, &mut versions).await?;
     }
+    Ok(())
 }
 
 fn print(out: &mut impl Write, report: &Report) -> std::io::Result<()> {

@@ -148,13 +148,13 @@ fn passes(simulation: &mut Model) -> Value {
 fn timed_pass(simulation: &Model) -> Value {
     let timed = |_| {
         let began = Instant::now();
-        (simulation.decide(), began.elapsed().as_secs_f64())
+        (simulation.assess(), began.elapsed().as_secs_f64())
     };
     let mut runs: Vec<_> = (0..TIMED_PASSES).map(timed).collect();
     runs.sort_by(|a, b| a.1.total_cmp(&b.1));
     let (decision, seconds) = &runs[TIMED_PASSES / 2];
     let mut outcome = summary(simulation);
     outcome["seconds"] = json!(seconds);
-    outcome["nodesMoved"] = decision.jobs.iter().map(|job| job.nodes.len()).sum::<usize>().into();
+    outcome["nodesMoved"] = decision.steps.iter().map(|job| job.nodes.len()).sum::<usize>().into();
     outcome
 }

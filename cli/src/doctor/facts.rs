@@ -3,12 +3,13 @@
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
 
-use joiner_cluster::{Cluster, Error, Heartbeat, ListParams, Listed, Object};
-use joiner_controllers::handover::Preview;
+use joiner_cluster::{Cluster, Error, Heartbeat, ListParams, Object};
 use joiner_controllers::install::KARPENTER_SELECTOR;
 use joiner_core::api::{EC2NodeClass, NodePool};
 use joiner_core::catalog::Catalog;
 use joiner_core::config::Config;
+use joiner_core::listed::Listed;
+use joiner_core::records::preview::Preview;
 use joiner_core::snapshot::Snapshot;
 use k8s_openapi::api::apps::v1::Deployment;
 use k8s_openapi::api::core::v1::Secret;

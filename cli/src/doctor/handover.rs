@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
-use joiner_controllers::handover::{self, Leftover};
+use joiner_controllers::release::{self, Leftover};
 use joiner_core::metrics::is_late;
 use k8s_openapi::api::apps::v1::Deployment;
 
@@ -68,7 +68,7 @@ pub(super) fn check_holds(facts: &Facts, now: Timestamp) -> Read<Vec<Finding>> {
         })
     } else {
         let mut objects: Vec<_> =
-            handover::leftovers(snapshot, is_leading).into_iter().map(|Leftover { object, .. }| object).collect();
+            release::leftovers(snapshot, is_leading).into_iter().map(|Leftover { object, .. }| object).collect();
         objects.dedup();
         let first = if is_active { format!("{OBSERVE}, then ") } else { String::new() };
         listed(objects).map(|names| {

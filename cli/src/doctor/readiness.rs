@@ -1,11 +1,11 @@
 //! Whether the node classes and NodePools can launch nodes.
 
 use jiff::Timestamp;
-use joiner_cluster::Unreadable;
 use joiner_controllers::backoff;
 use joiner_core::api::condition::{LAUNCHES_FAILING, NODE_REGISTRATION_HEALTHY, READY};
 use joiner_core::api::{Condition, EC2NodeClass, NodePool};
 use joiner_core::catalog::FailureKind;
+use joiner_core::listed::Unreadable;
 use joiner_core::manifest::{unknown_class_fields, unknown_pool_fields};
 use joiner_core::nodeclass;
 

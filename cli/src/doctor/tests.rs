@@ -5,10 +5,11 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use flate2::write::GzEncoder;
 use jiff::SignedDuration;
-use joiner_cluster::{Heartbeat, Listed};
+use joiner_cluster::Heartbeat;
 use joiner_core::catalog::Catalog;
 use joiner_core::config::Config;
 use joiner_core::function::Function;
+use joiner_core::listed::Listed;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 

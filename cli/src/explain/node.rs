@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use joiner_controllers::disruption::{self, Cause, Decision};
+use joiner_controllers::disruption::{self, Assessment, Cause};
 use joiner_core::reason::Reason;
 use serde::Serialize;
 
@@ -43,11 +43,11 @@ pub(super) fn explain(input: &mut Input, node: String, format: Format, out: &mut
 }
 
 impl<'a> Report<'a> {
-    fn new(input: &'a Input, node: &'a str, decision: &Decision) -> Self {
-        let job = decision.jobs.iter().find(|job| job.nodes.iter().any(|name| name == node));
+    fn new(input: &'a Input, node: &'a str, decision: &Assessment) -> Self {
+        let job = decision.steps.iter().find(|job| job.nodes.iter().any(|name| name == node));
         let unclaimed = input.snapshot.nodes.iter().find(|it| it.name == node).and_then(disruption::unclaimed);
         let move_ = job.and_then(Move::of);
-        let stay = decision.stays.get(node).or(unclaimed.as_ref().filter(|_| job.is_none()));
+        let stay = decision.blocked.get(node).or(unclaimed.as_ref().filter(|_| job.is_none()));
         let message = match (&move_, stay, job) {
             (Some(each), _, _) => describe(each),
             (None, Some(stay), _) => stay.message.clone(),

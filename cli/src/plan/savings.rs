@@ -39,10 +39,10 @@ impl Savings {
             input.notes.push(format!("{} node(s) have no known price, and count as free", comparison.unpriced_nodes));
         }
         Self {
-            moves: decision.jobs.iter().filter_map(Move::of).collect(),
+            moves: decision.steps.iter().filter_map(Move::of).collect(),
             today: Fleet { nodes: comparison.nodes, price_per_hour: rounded(comparison.price) },
             fresh_plan: Fleet { nodes: comparison.fresh_nodes, price_per_hour: rounded(comparison.fresh_price) },
-            yields_to_pending_pods: decision.stays.values().any(|stay| stay.cause == Cause::PendingPods),
+            yields_to_pending_pods: decision.blocked.values().any(|stay| stay.cause == Cause::PendingPods),
         }
     }
 

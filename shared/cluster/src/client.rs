@@ -88,3 +88,8 @@ pub(crate) fn describe(request: &HttpRequest) -> String {
 pub(crate) fn collection<K: Resource<DynamicType = ()>>(namespace: Option<&str>) -> Request {
     Request::new(K::url_path(&(), namespace))
 }
+
+/// A kind of Kubernetes object.
+pub trait Object: kube::Resource<DynamicType = ()> + Clone + serde::Serialize + serde::de::DeserializeOwned {}
+
+impl<K: kube::Resource<DynamicType = ()> + Clone + serde::Serialize + serde::de::DeserializeOwned> Object for K {}

@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 
 use joiner_core::config::Config;
 use k8s_openapi::api::core::v1::ConfigMap;
-use kube::api::ObjectMeta;
 
 use crate::{Cluster, Result};
 
@@ -22,11 +21,7 @@ impl Cluster {
         let written = match self.get_in::<ConfigMap>(Some(&self.namespace), CONFIG_MAP).await? {
             Some(stored) if stored.data == data => return Ok(()),
             Some(stored) => self.update(&stored, &ConfigMap { data, ..stored.clone() }).await,
-            None => {
-                let (name, namespace) = (Some(CONFIG_MAP.to_owned()), Some(self.namespace.clone()));
-                let metadata = ObjectMeta { name, namespace, ..Default::default() };
-                self.create(&ConfigMap { metadata, data, ..Default::default() }).await
-            }
+            None => self.create(&ConfigMap { data, ..self.new_config_map(CONFIG_MAP) }).await,
         };
         match written {
             Err(error) if error.is_conflict() => Ok(()),

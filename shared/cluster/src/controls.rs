@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use joiner_core::api::{NodeClaim, NodePool};
+use joiner_core::listed::Listed;
 use joiner_core::snapshot::{Controls, Snapshot, WorkloadId};
 use k8s_openapi::api::apps::v1::{Deployment, StatefulSet};
 use k8s_openapi::api::core::v1::ConfigMap;
@@ -11,7 +12,7 @@ use kube::api::{DeleteParams, GetParams, ListParams, ObjectMeta};
 use serde::Deserialize;
 
 use crate::client::collection;
-use crate::{Cluster, Listed, Object, Result};
+use crate::{Cluster, Object, Result};
 
 /// While it exists, no pod is evicted by choice.
 pub const PAUSE_CONFIG_MAP: &str = "joiner-pause";
@@ -29,11 +30,7 @@ impl Cluster {
     }
 
     pub async fn pause(&self) -> Result<()> {
-        let (name, namespace) = (Some(PAUSE_CONFIG_MAP.to_owned()), Some(self.namespace.clone()));
-        match self
-            .create(&ConfigMap { metadata: ObjectMeta { name, namespace, ..Default::default() }, ..Default::default() })
-            .await
-        {
+        match self.create(&self.new_config_map(PAUSE_CONFIG_MAP)).await {
             Err(error) if !error.is_conflict() => Err(error),
             _ => Ok(()),
         }

@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-pub type Result<T> = std::result::Result<T, Error>;
+pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// Why a call to the cluster failed. `call` is the request's method and path.
 #[derive(Debug, thiserror::Error)]

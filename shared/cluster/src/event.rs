@@ -8,7 +8,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::api::ObjectMeta;
 use sha2::{Digest, Sha256};
 
-use crate::{Cluster, Result, Unreadable};
+use crate::{Cluster, Result};
 
 const COMPONENT: &str = "joiner";
 const REPEAT_AFTER: SignedDuration = SignedDuration::from_mins(5);
@@ -17,7 +17,7 @@ const AT_ONCE: usize = 8;
 
 impl Cluster {
     /// Publishes an event. A failure is only logged: nothing depends on events.
-    pub async fn notify(&self, event: &Event) {
+    async fn notify(&self, event: &Event) {
         if let Err(error) = self.publish(stored(event, self.now())).await {
             tracing::warn!(%error, reason = event.reason, object = event.object.name, "cannot publish event");
         }
@@ -25,7 +25,7 @@ impl Cluster {
 
     /// Publishes up to a hundred warnings and a hundred other events. With more, each minute takes another hundred,
     /// so lasting causes all get a turn.
-    pub async fn notify_all(&self, events: &[Event]) {
+    pub async fn publish_events(&self, events: &[Event]) {
         let (warnings, others): (Vec<_>, Vec<_>) = events.iter().partition(|it| it.type_ == EventType::Warning);
         let now = self.now();
         let due = turn(&warnings, now).iter().chain(turn(&others, now));
@@ -46,18 +46,6 @@ impl Cluster {
         match self.update(&earlier, &repeat).await {
             Err(error) if !error.is_conflict() => Err(error),
             _ => Ok(()),
-        }
-    }
-}
-
-impl Unreadable {
-    pub fn event(&self) -> Event {
-        let cause: String = self.cause.chars().take(200).collect();
-        Event {
-            object: self.reference.clone(),
-            type_: EventType::Warning,
-            reason: "Unreadable".to_owned(),
-            message: format!("Joiner cannot read this object: {cause}"),
         }
     }
 }

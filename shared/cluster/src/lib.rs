@@ -5,6 +5,7 @@ mod client;
 mod clock;
 mod config;
 mod controls;
+mod effects;
 mod error;
 mod event;
 mod evict;
@@ -25,23 +26,20 @@ mod transport;
 mod watch;
 mod write;
 
-pub use client::Cluster;
+pub use client::{Cluster, Object};
 pub use clock::Clock;
 pub use controls::PAUSE_CONFIG_MAP;
+pub use effects::Versions;
 pub use error::{Error, Result};
 pub use evict::{Evictor, Removed};
 pub use heartbeat::Heartbeat;
 pub use kube::api::ListParams;
 pub use lease::HeldLease;
 pub use memory::Memory;
-pub use read::{Listed, UNBOUND_PODS, Unreadable};
+pub use read::UNBOUND_PODS;
 pub use store::{Decoded, Stored};
 pub use watch::{Change, Position};
-
-/// A kind of Kubernetes object.
-pub trait Object: kube::Resource<DynamicType = ()> + Clone + serde::Serialize + serde::de::DeserializeOwned {}
-
-impl<K: kube::Resource<DynamicType = ()> + Clone + serde::Serialize + serde::de::DeserializeOwned> Object for K {}
+pub use write::retry_on_conflict;
 
 #[cfg(test)]
 mod tests;

@@ -1,12 +1,13 @@
 //! The records that a planner keeps of the kinds that grow with the cluster.
 
 use jiff::{SignedDuration, Timestamp};
+use joiner_core::listed::Unreadable;
 use joiner_core::pod;
 use joiner_core::snapshot::{NodeRecord, PodReader, PodRecord, Snapshot, Volumes};
 use k8s_openapi::api::core::v1::{Node, Pod};
 
 use crate::mirror::{Check, Entry, Made, Mirror};
-use crate::{Cluster, Result, Unreadable};
+use crate::{Cluster, Result};
 
 const UNBOUND_PODS: &str = "spec.nodeName=,status.phase!=Succeeded,status.phase!=Failed";
 /// How far back the API server tries to keep the changes that a watch can replay.

@@ -9,10 +9,11 @@ mod follow;
 
 use std::collections::BTreeMap;
 
+use joiner_core::listed::Unreadable;
 use joiner_core::resources::ResourceError;
 use serde_json::Value;
 
-use crate::{Object, Unreadable};
+use crate::Object;
 
 pub(crate) use self::follow::Check;
 
@@ -60,7 +61,8 @@ impl<R> Mirror<R> {
     }
 
     fn store<K: Object>(&mut self, object: &K, make: &mut impl FnMut(&K) -> Made<R>) {
-        let unreadable = |cause| Unreadable::new::<K>(serde_json::to_value(object).unwrap_or_default(), cause);
+        let unreadable =
+            |cause| crate::read::unreadable_object::<K>(serde_json::to_value(object).unwrap_or_default(), cause);
         let key = key(object.meta().namespace.as_deref(), object.meta().name.as_deref());
         self.entries.insert(key, make(object).map_err(|cause| unreadable(cause).into()));
     }
@@ -74,7 +76,7 @@ impl<R> Mirror<R> {
         self.version = version_of(&json);
         match K::deserialize(&json) {
             Ok(object) => self.store(&object, make),
-            Err(cause) => self.store_unreadable(Unreadable::new::<K>(json, cause)),
+            Err(cause) => self.store_unreadable(crate::read::unreadable_object::<K>(json, cause)),
         }
     }
 

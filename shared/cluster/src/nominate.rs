@@ -1,7 +1,8 @@
 //! Setting and clearing a pod's `nominatedNodeName`.
 
 use http::header::{CONTENT_TYPE, HeaderValue};
-use joiner_core::snapshot::{PodRecord, Snapshot};
+use joiner_controllers::effect::Nomination;
+use joiner_core::snapshot::Snapshot;
 use k8s_openapi::api::core::v1::Pod;
 use kube::api::{ListParams, Patch};
 use serde_json::json;
@@ -31,15 +32,16 @@ impl Cluster {
     /// Writes only if the pod is still unbound and nominated as it was read, and tells whether it was.
     ///
     /// A resource version would not do as the precondition, since the scheduler rewrites a pending pod at every try.
-    pub async fn nominate(&self, pod: &PodRecord, node: Option<&str>) -> Result<bool> {
+    pub async fn nominate(&self, Nomination { pod, before, after }: &Nomination) -> Result<bool> {
         let patch = Patch::Merge(json!([
             {"op": "test", "path": "/metadata/uid", "value": pod.uid},
             {"op": "test", "path": "/spec/nodeName", "value": null},
-            {"op": "test", "path": FIELD, "value": pod.nominated_node},
-            {"op": "add", "path": FIELD, "value": node.unwrap_or_default()},
+            {"op": "test", "path": FIELD, "value": before},
+            {"op": "add", "path": FIELD, "value": after.as_deref().unwrap_or_default()},
         ]));
-        let pods = collection::<Pod>(Some(&pod.namespace));
-        let mut request = pods.patch_subresource("status", &pod.name, &patch_params(), &patch)?;
+        let pods = collection::<Pod>(pod.namespace.as_deref());
+        let mut request =
+            pods.patch_subresource("status", pod.name.as_deref().unwrap_or_default(), &patch_params(), &patch)?;
         request.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/json-patch+json"));
         match self.call_for_text(request).await {
             Err(Error::Refused { code: 404 | TEST_FAILED, .. }) => Ok(false),

@@ -1,8 +1,9 @@
 //! Reading NodeOverlays, whose CRD a cluster may lack.
 
 use joiner_core::api::NodeOverlay;
+use joiner_core::listed::Listed;
 
-use crate::{Cluster, Listed, Result};
+use crate::{Cluster, Result};
 
 impl Cluster {
     pub async fn overlays(&self) -> Result<Listed<NodeOverlay>> {

@@ -1,5 +1,6 @@
 //! Reads. No stale cache serves any but `cached_pods_on`.
 
+use joiner_core::listed::{Listed, Unreadable};
 use k8s_openapi::api::core::v1::{Node, ObjectReference, Pod};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ListMeta;
 use kube::api::{GetParams, ListParams, ObjectList, VersionMatch};
@@ -13,21 +14,6 @@ use crate::{Cluster, Object, Position, Result};
 pub(crate) const PAGE_SIZE: u32 = 500;
 /// A field selector.
 pub const UNBOUND_PODS: &str = "spec.nodeName=";
-
-/// Every object of a kind. One that could not be read still exists, so it is never simply left out.
-#[derive(Debug)]
-pub struct Listed<K> {
-    pub items: Vec<K>,
-    pub unreadable: Vec<Unreadable>,
-}
-
-/// An object that the API server holds but that does not fit Joiner's type for it.
-#[derive(Debug, Clone)]
-pub struct Unreadable {
-    pub reference: ObjectReference,
-    pub cause: String,
-    pub json: Value,
-}
 
 #[derive(Deserialize)]
 struct Page<'a> {
@@ -130,27 +116,28 @@ fn read_page<K: Object>(text: &str, visitor: &mut impl FnMut(K), unreadable: &mu
         match serde_json::from_str(item.get()) {
             Ok(object) => visitor(object),
             Err(cause) => {
-                unreadable.push(Unreadable::new::<K>(serde_json::from_str(item.get()).unwrap_or_default(), cause));
+                unreadable.push(crate::read::unreadable_object::<K>(
+                    serde_json::from_str(item.get()).unwrap_or_default(),
+                    cause,
+                ));
             }
         }
     }
     Ok(page.metadata)
 }
 
-impl Unreadable {
-    pub(crate) fn new<K: Object>(json: Value, cause: impl std::fmt::Display) -> Self {
-        let field = |name| json["metadata"][name].as_str().map(str::to_owned);
-        let reference = ObjectReference {
-            api_version: Some(K::api_version(&()).into_owned()),
-            kind: Some(K::kind(&()).into_owned()),
-            namespace: field("namespace"),
-            name: field("name"),
-            uid: field("uid"),
-            ..Default::default()
-        };
-        tracing::warn!(kind = reference.kind, name = reference.name, %cause, "cannot read object");
-        Self { reference, cause: cause.to_string(), json }
-    }
+pub(crate) fn unreadable_object<K: Object>(json: Value, cause: impl std::fmt::Display) -> Unreadable {
+    let field = |name| json["metadata"][name].as_str().map(str::to_owned);
+    let reference = ObjectReference {
+        api_version: Some(K::api_version(&()).into_owned()),
+        kind: Some(K::kind(&()).into_owned()),
+        namespace: field("namespace"),
+        name: field("name"),
+        uid: field("uid"),
+        ..Default::default()
+    };
+    tracing::warn!(kind = reference.kind, name = reference.name, %cause, "cannot read object");
+    Unreadable { reference, cause: cause.to_string(), json }
 }
 
 #[cfg(test)]

@@ -1,18 +1,17 @@
 //! Reading the whole cluster for the planner.
 
-mod unreadable;
-
 use std::collections::{BTreeSet, HashSet};
 
 use futures::{StreamExt, TryStreamExt, stream};
 use joiner_core::api::{EC2NodeClass, NodeClaim, NodePool};
+use joiner_core::listed::Unreadable;
 use joiner_core::manifest::Templates;
 use joiner_core::snapshot::Snapshot;
 use k8s_openapi::api::apps::v1::ReplicaSet;
 use k8s_openapi::api::core::v1::Pod;
 use kube::api::ListParams;
 
-use crate::{Cluster, Error, Memory, Result, Unreadable};
+use crate::{Cluster, Error, Memory, Result};
 
 const READS_AT_ONCE: usize = 16;
 
@@ -46,7 +45,7 @@ impl Cluster {
         let lists = stream::iter(nodes).map(|node| async move {
             let (mut pods, select) = (Vec::new(), ListParams::default().fields(&format!("spec.nodeName={node}")));
             let unreadable = self.visit(select, |pod: Pod| pods.push(pod)).await?;
-            Result::Ok((node, pods, unreadable))
+            Result::<_>::Ok((node, pods, unreadable))
         });
         let lists: Vec<_> = lists.buffered(READS_AT_ONCE).try_collect().await?;
         // The snapshot may still have one of them as unbound.
@@ -102,7 +101,7 @@ impl Cluster {
                 templates => templates?.apply_to(&mut snapshot),
             }
         }
-        unreadable::allow_for(&mut snapshot, &mut unreadable);
+        joiner_core::snapshot::allow_for_unreadable(&mut snapshot, &mut unreadable);
         Ok((snapshot, unreadable))
     }
 
@@ -122,6 +121,3 @@ impl Cluster {
         Ok(templates)
     }
 }
-
-#[cfg(test)]
-mod tests;

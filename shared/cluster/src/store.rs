@@ -2,14 +2,13 @@
 
 use std::io::{BufWriter, Read};
 use std::sync::{Arc, Mutex, PoisonError};
-use std::time::Duration;
 
 use flate2::Compression;
 use flate2::read::GzDecoder;
 use flate2::write::GzEncoder;
-use joiner_controllers::handover::Preview;
 use joiner_core::catalog::{Catalog, ObservedMemory, Shortages};
 use joiner_core::nodeclass::Ledger;
+use joiner_core::records::preview::Preview;
 use joiner_core::snapshot::History;
 use k8s_openapi::ByteString;
 use k8s_openapi::api::core::v1::ConfigMap;
@@ -17,6 +16,7 @@ use kube::api::ObjectMeta;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use crate::write::retry_on_conflict;
 use crate::{Cluster, Error, Result};
 
 /// A later format takes another key, so that each release finds either its own or none.
@@ -24,7 +24,6 @@ const KEY: &str = "v1.json.gz";
 /// The API server's limit for a ConfigMap.
 const MAX_STORED_BYTES: usize = 1 << 20;
 const MAX_EXPANDED_BYTES: u64 = 64 << 20;
-const MAX_WRITES: u32 = 10;
 
 /// A value with a ConfigMap of its own.
 pub trait Stored: Serialize + DeserializeOwned {
@@ -86,50 +85,30 @@ impl Cluster {
         Ok(self.config_map::<T>().await?.and_then(|config_map| last.of(&config_map)))
     }
 
-    pub async fn save<T: Stored>(&self, value: &T) -> Result<()> {
-        self.store::<T, _>(|_| Ok((encode(value)?, ()))).await
-    }
-
-    /// Changes the stored value and returns the result. `change` runs again if another writer came first.
-    pub async fn amend<T: Stored + Default>(&self, mut change: impl FnMut(&mut T)) -> Result<T> {
-        self.store::<T, _>(|existing| {
-            let mut value = existing.and_then(decode).unwrap_or_default();
+    /// Changes the stored value. `change` runs again if another writer came first.
+    pub async fn amend<T: Stored + Default>(&self, change: impl Fn(&mut T)) -> Result<T> {
+        retry_on_conflict(Error::is_conflict, async |_| {
+            let existing = self.config_map::<T>().await?;
+            let mut value = existing.as_ref().and_then(decode).unwrap_or_default();
             change(&mut value);
-            Ok((encode(&value)?, value))
+            let mut wanted = existing.clone().unwrap_or_else(|| self.new_config_map(T::CONFIG_MAP));
+            wanted.binary_data.get_or_insert_default().insert(KEY.to_owned(), ByteString(encode(&value)?));
+            match &existing {
+                Some(existing) => self.update(existing, &wanted).await?,
+                None => self.create(&wanted).await?,
+            };
+            Ok(value)
         })
         .await
     }
 
-    async fn config_map<T: Stored>(&self) -> Result<Option<ConfigMap>> {
-        self.get_in(Some(&self.namespace), T::CONFIG_MAP).await
+    pub(crate) fn new_config_map(&self, name: &str) -> ConfigMap {
+        let (name, namespace) = (Some(name.to_owned()), Some(self.namespace.clone()));
+        ConfigMap { metadata: ObjectMeta { name, namespace, ..Default::default() }, ..Default::default() }
     }
 
-    async fn store<T: Stored, R>(&self, mut next: impl FnMut(Option<&ConfigMap>) -> Result<(Vec<u8>, R)>) -> Result<R> {
-        let mut writes = 0;
-        loop {
-            let existing = self.config_map::<T>().await?;
-            let (bytes, result) = next(existing.as_ref())?;
-            let mut wanted = existing.clone().unwrap_or_else(|| ConfigMap {
-                metadata: ObjectMeta {
-                    name: Some(T::CONFIG_MAP.to_owned()),
-                    namespace: Some(self.namespace.clone()),
-                    ..Default::default()
-                },
-                ..Default::default()
-            });
-            wanted.binary_data.get_or_insert_default().insert(KEY.to_owned(), ByteString(bytes));
-            let written = match &existing {
-                Some(existing) => self.update(existing, &wanted).await,
-                None => self.create(&wanted).await,
-            };
-            writes += 1;
-            match written {
-                Err(error) if error.is_conflict() && writes < MAX_WRITES => {
-                    tokio::time::sleep(Duration::from_millis(10) * writes).await;
-                }
-                written => return written.map(|_| result),
-            }
-        }
+    async fn config_map<T: Stored>(&self) -> Result<Option<ConfigMap>> {
+        self.get_in(Some(&self.namespace), T::CONFIG_MAP).await
     }
 }
 

@@ -1,148 +1,108 @@
-//! Writes are merge patches of just what changed, so fields that Joiner does not know survive.
+//! Writes. An update is a merge patch of just what changed.
 
+use std::time::Duration;
+
+use joiner_controllers::effect::{self, Precondition};
 use joiner_controllers::gate::Permit;
 use joiner_core::api::FIELD_MANAGER;
-use kube::ResourceExt;
-use kube::api::{DeleteParams, Patch, PatchParams, PostParams, Preconditions};
-use serde_json::{Map, Value, json};
+use joiner_core::patch::{self, Part};
+use kube::Resource;
+use kube::api::{ApiResource, DeleteParams, DynamicObject, ObjectMeta, Patch, PatchParams, PostParams, Preconditions};
+use kube::core::Request;
+use serde_json::{Value, json};
 
-use crate::client::collection;
-use crate::{Cluster, Object, Result};
+use crate::client::{Cluster, Object, collection};
+use crate::error::{Error, Result};
 
-const MAX_CONFLICTS: usize = 3;
+const MAX_TRIES: u32 = 10;
+
+/// Repeats a read and a conditional write for as long as another writer comes first. `attempt` is told whether it is
+/// a repeat.
+pub async fn retry_on_conflict<T, E>(
+    is_conflict: impl Fn(&E) -> bool,
+    mut attempt: impl AsyncFnMut(bool) -> Result<T, E>,
+) -> Result<T, E> {
+    for tries in 1..MAX_TRIES {
+        match attempt(tries > 1).await {
+            Err(error) if is_conflict(&error) => tokio::time::sleep(Duration::from_millis(10) * (tries - 1)).await,
+            outcome => return outcome,
+        }
+    }
+    attempt(true).await
+}
+
+/// An object to write, and the version that it must still have.
+pub(crate) struct Target<'a> {
+    resource: ApiResource,
+    metadata: &'a ObjectMeta,
+    pub(crate) resource_version: Option<String>,
+}
+
+impl<'a> Target<'a> {
+    pub(crate) fn of(object: &'a effect::Object, precondition: Precondition) -> Self {
+        let version = object.metadata().resource_version.clone().filter(|_| precondition == Precondition::Unchanged);
+        Self { resource: object.resource(), metadata: object.metadata(), resource_version: version }
+    }
+
+    fn unchanged<K: Object>(object: &'a K) -> Self {
+        let (resource, metadata) = (ApiResource::erase::<K>(&()), object.meta());
+        Self { resource, metadata, resource_version: metadata.resource_version.clone() }
+    }
+
+    fn request(&self) -> (Request, &str) {
+        let path = DynamicObject::url_path(&self.resource, self.metadata.namespace.as_deref());
+        (Request::new(path), self.metadata.name.as_deref().unwrap_or_default())
+    }
+}
 
 impl Cluster {
-    pub async fn create<K: Object>(&self, object: &K) -> Result<K> {
+    pub(crate) async fn create<K: Object>(&self, object: &K) -> Result<K> {
         let params = PostParams { field_manager: Some(FIELD_MANAGER.to_owned()), ..Default::default() };
-        self.call(home(object).create(&params, serde_json::to_vec(object)?)?).await
+        self.call(collection::<K>(object.meta().namespace.as_deref()).create(&params, serde_json::to_vec(object)?)?)
+            .await
     }
 
-    /// Deletes this very object, never a later one of the same name. One that is already gone is a success.
-    pub async fn delete<K: Object>(&self, object: &K, _: Permit) -> Result<()> {
-        match self.delete_if(object, Preconditions { uid: object.uid(), resource_version: None }).await {
-            Err(error) if error.is_conflict() => Ok(()),
-            outcome => outcome,
+    /// Without a version to match, an object that is gone or has been replaced counts as deleted.
+    pub(crate) async fn delete(&self, target: &Target<'_>, _: Permit) -> Result<()> {
+        let (uid, resource_version) = (target.metadata.uid.clone(), target.resource_version.clone());
+        let params = DeleteParams::default().preconditions(Preconditions { uid, resource_version });
+        let (request, name) = target.request();
+        match self.call_for_text(request.delete(name, &params)?).await {
+            Err(error) if error.is_outdated() && target.resource_version.is_none() => Ok(()),
+            outcome => outcome.map(drop),
         }
     }
 
-    /// Deletes the object only as it was read: a conflict means that the reason for deleting it may have passed.
-    pub async fn delete_unchanged<K: Object>(&self, object: &K, _: Permit) -> Result<()> {
-        self.delete_if(object, Preconditions { uid: object.uid(), resource_version: object.resource_version() }).await
-    }
-
-    /// Like [`Self::delete_unchanged`], but an object that is gone is an error, so only one caller ever succeeds.
-    pub async fn delete_once<K: Object>(&self, object: &K, _: Permit) -> Result<()> {
-        let preconditions = Preconditions { uid: object.uid(), resource_version: object.resource_version() };
-        let params = DeleteParams::default().preconditions(preconditions);
-        self.call_for_text(home(object).delete(&object.name_any(), &params)?).await.map(drop)
-    }
-
-    async fn delete_if<K: Object>(&self, object: &K, preconditions: Preconditions) -> Result<()> {
-        let params = DeleteParams::default().preconditions(preconditions);
-        match self.call_for_text(home(object).delete(&object.name_any(), &params)?).await {
-            Err(error) if !error.is_not_found() => Err(error),
-            _ => Ok(()),
+    /// Sends a merge patch, and returns the object as JSON.
+    pub(crate) async fn patch(&self, target: &Target<'_>, part: Part, mut patch: Value) -> Result<String> {
+        // A UID cannot change, so naming it keeps the patch off a later object of the same name.
+        for (field, value) in [("uid", &target.metadata.uid), ("resourceVersion", &target.resource_version)] {
+            value.iter().for_each(|value| patch["metadata"][field] = json!(value));
         }
+        let ((request, name), patch) = (target.request(), Patch::Merge(patch));
+        let request = match part {
+            Part::Main => request.patch(name, &patch_params(), &patch)?,
+            Part::Status => request.patch_subresource("status", name, &patch_params(), &patch)?,
+        };
+        self.call_for_text(request).await
     }
 
     /// Writes what differs outside the status, provided that the stored object is still `before`.
-    pub async fn update<K: Object>(&self, before: &K, after: &K) -> Result<K> {
-        match conditional_patch(before, after, |field| field != "status")? {
-            Some(patch) => self.patch(before, patch).await,
-            None => Ok(before.clone()),
-        }
+    pub(crate) async fn update<K: Object>(&self, before: &K, after: &K) -> Result<K> {
+        let Some(patch) = patch::between(before, after, Part::Main) else { return Ok(before.clone()) };
+        Ok(serde_json::from_str(&self.patch(&Target::unchanged(before), Part::Main, patch).await?)?)
     }
 
     /// Changes a cluster-scoped object as it is stored now. One that is gone is a success.
     pub async fn edit<K: Object>(&self, name: &str, edited: impl Fn(&K) -> K) -> Result<()> {
-        let mut conflicts = 0;
-        while let Some(object) = self.get(name).await? {
-            match self.update(&object, &edited(&object)).await {
-                Err(error) if error.is_conflict() && conflicts < MAX_CONFLICTS => conflicts += 1,
-                outcome => return outcome.map(drop),
-            }
-        }
-        Ok(())
+        retry_on_conflict(Error::is_conflict, async |_| match self.get(name).await? {
+            Some(object) => self.update(&object, &edited(&object)).await.map(drop),
+            None => Ok(()),
+        })
+        .await
     }
-
-    /// Like [`Self::update`], and clears the object's `managedFields`. The API server then stops tracking them, which
-    /// spares it work at every later write and list. Only for an object that nobody applies on the server side.
-    pub async fn update_untracked<K: Object>(&self, before: &K, after: &K) -> Result<K> {
-        let Some(mut patch) = conditional_patch(before, after, |field| field != "status")? else {
-            return Ok(before.clone());
-        };
-        // An empty list would leave them as they are.
-        patch["metadata"]["managedFields"] = json!([{}]);
-        self.patch(before, patch).await
-    }
-
-    /// Writes what differs in the status, provided that the stored object is still `before`.
-    pub async fn update_status<K: Object>(&self, before: &K, after: &K) -> Result<K> {
-        match conditional_patch(before, after, |field| field == "status")? {
-            Some(patch) => self.patch_status(before, patch).await,
-            None => Ok(before.clone()),
-        }
-    }
-
-    /// Sends a merge patch. A `metadata.resourceVersion` in it is a precondition.
-    pub async fn patch<K: Object>(&self, object: &K, patch: Value) -> Result<K> {
-        self.call(home(object).patch(&object.name_any(), &patch_params(), &pinned(object, patch))?).await
-    }
-
-    pub async fn patch_status<K: Object>(&self, object: &K, patch: Value) -> Result<K> {
-        let patch = pinned(object, patch);
-        self.call(home(object).patch_subresource("status", &object.name_any(), &patch_params(), &patch)?).await
-    }
-}
-
-fn home<K: Object>(object: &K) -> kube::core::Request {
-    collection::<K>(object.meta().namespace.as_deref())
 }
 
 pub(crate) fn patch_params() -> PatchParams {
     PatchParams { field_manager: Some(FIELD_MANAGER.to_owned()), ..Default::default() }
 }
-
-/// A UID cannot change, so naming it keeps the patch off a later object of the same name.
-fn pinned<K: Object>(object: &K, mut patch: Value) -> Patch<Value> {
-    if let (Some(uid), Some(fields)) = (object.uid(), patch.as_object_mut())
-        && let Value::Object(metadata) = fields.entry("metadata").or_insert_with(|| json!({}))
-    {
-        metadata.insert("uid".to_owned(), uid.into());
-    }
-    Patch::Merge(patch)
-}
-
-fn conditional_patch<K: Object>(before: &K, after: &K, wanted: impl Fn(&str) -> bool) -> Result<Option<Value>> {
-    let mut after = after.clone();
-    // These are the server's. `after` may have been derived from an earlier version of the object.
-    after.meta_mut().resource_version.clone_from(&before.meta().resource_version);
-    after.meta_mut().managed_fields.clone_from(&before.meta().managed_fields);
-    let mut changes = difference(&fields_of(before)?, &fields_of(&after)?);
-    changes.retain(|field, _| wanted(field));
-    if changes.is_empty() {
-        return Ok(None);
-    }
-    let mut patch = Value::Object(changes);
-    patch["metadata"]["resourceVersion"] = before.resource_version().into();
-    Ok(Some(patch))
-}
-
-fn fields_of<K: Object>(object: &K) -> Result<Map<String, Value>> {
-    Ok(serde_json::from_value(serde_json::to_value(object)?)?)
-}
-
-/// The RFC 7386 patch from one object to another. A map that went away loses only the keys that were known.
-fn difference(before: &Map<String, Value>, after: &Map<String, Value>) -> Map<String, Value> {
-    let added = after.keys().filter(|key| !before.contains_key(*key));
-    let change = |key: &String| match (before.get(key), after.get(key)) {
-        (old, new) if old == new => None,
-        (Some(Value::Object(old)), Some(Value::Object(new))) => Some(difference(old, new).into()),
-        (Some(Value::Object(old)), None) => (!old.is_empty()).then(|| difference(old, &Map::new()).into()),
-        (_, new) => Some(new.cloned().unwrap_or_default()),
-    };
-    before.keys().chain(added).filter_map(|key| Some((key.clone(), change(key)?))).collect()
-}
-
-#[cfg(test)]
-mod tests;

@@ -4,17 +4,20 @@
 pub mod backoff;
 pub mod disruption;
 pub mod drain;
+pub mod effect;
 #[cfg(test)]
 mod fuzz;
 pub mod garbage;
 pub mod gate;
-pub mod handover;
+pub mod housekeeping;
 pub mod install;
 pub mod interruption;
 pub mod lifecycle;
-pub mod node_pool;
+pub mod node_edit;
 pub mod provisioner;
+pub mod release;
 #[cfg(any(test, feature = "testing"))]
 pub mod simulation;
 pub mod steering;
+pub mod supply;
 pub mod wake;

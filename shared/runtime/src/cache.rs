@@ -3,21 +3,22 @@
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
+use jiff::Timestamp;
 use joiner_cluster::{Decoded, Memory};
+use joiner_controllers::disruption::Placements;
+use joiner_controllers::supply;
 use joiner_core::catalog::Catalog;
 use tokio::sync::Mutex;
 
-use crate::functions::Placements;
-use crate::invocation::news::Said;
-use crate::supply::Resolved;
+use crate::recent::RecentLines;
 
 #[derive(Default)]
 pub(crate) struct Cache {
     pub objects: Mutex<Memory>,
     pub placements: Mutex<Placements>,
     pub catalog: Decoded<Catalog>,
-    pub supply: Rc<Resolved>,
-    pub logged: RefCell<Said>,
-    /// When, in Unix milliseconds, the last delayed wake-up that this process sent to its own queue falls due.
-    pub next_wake_up: Cell<i64>,
+    pub supply: Rc<supply::Cache>,
+    pub logged: RefCell<RecentLines>,
+    /// When the last delayed wake-up that this process sent to its own queue falls due.
+    pub next_wake_up: Cell<Timestamp>,
 }

@@ -5,9 +5,10 @@ use std::time::Duration;
 use anyhow::Result;
 use jiff::Timestamp;
 use joiner_cluster::{Cluster, Heartbeat};
+use joiner_core::config::Mode;
 use tokio::time::{Instant, timeout_at};
 
-use crate::{Function, Mode};
+use crate::Function;
 
 const LONGEST_WRITE: Duration = Duration::from_secs(2);
 

@@ -1,5 +1,6 @@
 //! Runs a [`Process`] on AWS Lambda.
 
+mod logging;
 mod sign_in;
 
 use std::cell::Cell;
@@ -7,15 +8,13 @@ use std::io::Write;
 use std::rc::Rc;
 use std::time::SystemTime;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Result, anyhow};
 use joiner_cloud::Aws;
 use joiner_cluster::{Clock, Cluster};
 use lambda_runtime::{Diagnostic, LambdaEvent, service_fn};
 use serde_json::Value;
-use tracing::level_filters::LevelFilter;
-use tracing_subscriber::filter::Targets;
-use tracing_subscriber::prelude::*;
 
+pub use self::logging::start_logging;
 use self::sign_in::SignIn;
 use crate::process::{Connection, Process};
 use crate::{Function, Settings};
@@ -56,16 +55,4 @@ async fn connect(settings: &Settings, kept: &Cell<Option<SignIn>>) -> Result<Con
     let cluster =
         Cluster::connect(&details.endpoint, &details.certificate_authority, &token.value, &settings.namespace)?;
     Ok(Connection { cluster, cloud: Rc::new(cloud), details })
-}
-
-pub fn start_logging() -> Result<()> {
-    let level = std::env::var("LOG_LEVEL").map_or(Ok(LevelFilter::INFO), |level| level.trim().parse());
-    let level = level.context("LOG_LEVEL is not valid")?;
-    // Libraries stay at warnings: at debug level they print whole requests. The runtime's span holds the request ID.
-    let targets = Targets::new()
-        .with_default(level.min(LevelFilter::WARN))
-        .with_target("lambda_runtime", level.min(LevelFilter::INFO))
-        .with_target("joiner", level);
-    let json = tracing_subscriber::fmt::layer().json().flatten_event(true).with_span_list(false).with_target(false);
-    Ok(tracing_subscriber::registry().with(json).with(targets).try_init()?)
 }

@@ -23,7 +23,11 @@ impl Tally {
 
     pub(crate) fn report(&self, function: Function, error: &anyhow::Error) {
         tracing::error!("{error:#}");
-        self.first_error.get_or_init(|| format!("{error:#}"));
+        self.count_error(function, &format!("{error:#}"));
+    }
+
+    pub(crate) fn count_error(&self, function: Function, message: &str) {
+        self.first_error.get_or_init(|| message.to_owned());
         self.values().count(metrics::ERRORS, Some(function.name()), 1);
     }
 

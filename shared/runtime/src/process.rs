@@ -13,8 +13,10 @@ use serde_json::Value;
 use tokio::time::{Instant, timeout_at};
 
 use crate::cache::Cache;
+use crate::executor::Executor;
+use crate::invocation::Invocation;
 use crate::trigger::Trigger;
-use crate::{Function, Invocation, Settings, functions, heartbeat, metrics};
+use crate::{Function, Settings, functions, heartbeat, metrics};
 
 /// Work should stop this long before Lambda's deadline, which leaves time to hand over the rest.
 const STOP_MARGIN: Duration = Duration::from_secs(5);
@@ -80,7 +82,9 @@ impl Process {
                 metrics: metrics.clone(),
                 cache: self.cache.clone(),
             };
-            match functions::handle(&invocation).await {
+            let executor = Executor::new(&invocation);
+            let outcome = functions::handle(&invocation, &executor).await;
+            match outcome.and(executor.finish().await) {
                 // A failed message stays hidden for minutes. One that was replaced by an earlier retry is done.
                 Err(error) if invocation.retry_soon().await && !invocation.is_sweep => invocation.report(&error),
                 outcome => outcome?,

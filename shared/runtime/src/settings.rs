@@ -2,17 +2,10 @@
 
 use anyhow::{Context, Result, bail, ensure};
 use jiff::SignedDuration;
-use joiner_core::config::Config;
+use joiner_core::config::{Config, Mode};
 use joiner_core::function::Function;
 use joiner_core::launch::ClusterDetails;
 use joiner_core::nodeclass::ClassSettings;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Mode {
-    /// Write nothing but Joiner's own ConfigMaps and lease.
-    Observe,
-    Active,
-}
 
 #[derive(Clone, Debug)]
 pub struct Settings {

@@ -5,7 +5,7 @@ use joiner_controllers::wake::Chain;
 use joiner_core::function::Function;
 use serde_json::Value;
 
-use crate::Message;
+use crate::message::Message;
 
 /// No event is refused: one that is not a batch of messages means "look at the cluster".
 pub(crate) enum Trigger {

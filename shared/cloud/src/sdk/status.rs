@@ -5,7 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use aws_sdk_ec2::primitives::DateTime;
 use aws_sdk_ec2::types::{self as ec2, Filter, StatusType};
 use jiff::Timestamp;
-use joiner_controllers::interruption::{InstanceStatus, ScheduledEvent};
+use joiner_controllers::interruption::InstanceStatus;
+use joiner_core::records::maintenance::ScheduledEvent;
 
 use crate::Result;
 use crate::sdk::error::failed;

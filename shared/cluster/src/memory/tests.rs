@@ -25,7 +25,8 @@ async fn finished_pods_stay_out_of_a_snapshot_even_if_unreadable() {
 
 #[test]
 fn an_unreadable_pod_is_unbound_exactly_where_the_api_server_would_list_it() {
-    let listed = |phase, spec| is_unbound(&Err(Unreadable::new::<Pod>(pod("a", phase, spec), "bad").into()));
+    let listed =
+        |phase, spec| is_unbound(&Err(crate::read::unreadable_object::<Pod>(pod("a", phase, spec), "bad").into()));
     assert!(listed("Pending", json!({})));
     assert!(!listed("Pending", json!({"nodeName": "n"})));
     assert!(!listed("Failed", json!({})));

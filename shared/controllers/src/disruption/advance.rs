@@ -4,8 +4,9 @@ use jiff::{SignedDuration, Timestamp};
 use joiner_core::api::annotations::TERMINATION_TIMESTAMP;
 use joiner_core::api::condition::{DRIFTED, READY};
 use joiner_core::api::{EventType, NodeClaim, taints};
+use joiner_core::records::Record;
 use joiner_core::records::moves::MoveRecord;
-use joiner_core::{deadline, duration, keys};
+use joiner_core::{deadline, duration, keys, metrics};
 use joiner_planner::{Market, Plan, Question};
 
 use super::begin::{Destinations, WAIT_AFTER_TAINT, wait_before_taint};
@@ -14,8 +15,10 @@ use super::moves::{self, Move, candidates_of};
 use super::pass::{Pass, lack_of_room};
 use super::report::REMOVAL_BLOCKED;
 use super::rollback::{self, Undo, roll_back};
-use super::{Action, Cause, NodeEdit, Reason, Stage, due, eligibility, rounds, upkeep};
+use super::{Cause, Reason, Stage, due, eligibility, rounds, upkeep};
+use crate::effect::{Effect, Write};
 use crate::gate::Permit;
+use crate::node_edit::NodeEdit;
 
 /// Lifecycle sends a wake-up when a replacement is initialised, so this only notices one that was given up.
 const POLL: SignedDuration = SignedDuration::from_secs(15);
@@ -221,32 +224,32 @@ fn crowding<'a>(pass: &mut Pass<'a>, each: &Move<'a>, plan: &Plan) -> Option<Und
 
 fn taint<'a>(pass: &mut Pass<'a>, (each, permits): &Cleared<'a>) {
     pass.requeue_after(WAIT_AFTER_TAINT);
-    let job = pass.job(Stage::Taint, each.record.reason, &each.candidates);
-    job.saving = each.record.saving;
+    let step = pass.step(Stage::Taint, each.record.reason, &each.candidates);
+    step.saving = each.record.saving;
     let edits = each.candidates.iter().zip(permits).filter(|(candidate, _)| !candidate.is_tainted());
-    job.actions.extend(
-        edits.map(|(candidate, permit)| Action::EditNode(candidate.node_name().into(), NodeEdit::Taint(*permit))),
-    );
+    step.effects.extend(edits.map(|(candidate, permit)| {
+        Effect::edit_node(candidate.node_name(), NodeEdit::Taint(*permit), each.record.reason.as_str())
+    }));
 }
 
 fn commit<'a>(pass: &mut Pass<'a>, moves: &[Cleared<'a>], plan: &Plan) {
     let (now, destinations) = (pass.now, Destinations::of(plan, &[]));
     let wave: Vec<_> = moves.iter().flat_map(|(each, _)| &each.candidates).copied().collect();
     let mut deferred = rounds::first(pass, &wave, plan).into_iter();
-    wave.iter().for_each(|candidate| pass.workloads.note_drain(candidate, &mut pass.decision.history));
+    wave.iter().for_each(|candidate| pass.workloads.note_drain(candidate, &mut pass.assessment.history));
     for (Move { record, candidates, replacements, .. }, permits) in moves {
-        let job = pass.job(Stage::Commit, record.reason, candidates);
-        job.saving = record.saving;
+        let step = pass.step(Stage::Commit, record.reason, candidates);
+        step.saving = record.saving;
         // Before the first eviction, or a successor would be pending and could preempt another pod.
         let held = replacements.iter().filter_map(|it| it.node).filter(|node| node.is_held());
-        job.actions.extend(held.map(|node| Action::EditNode(node.name.clone(), NodeEdit::Open)));
+        step.effects.extend(held.map(|node| Effect::edit_node(&node.name, NodeEdit::Open, record.reason.as_str())));
         for (candidate, permit) in candidates.iter().zip(permits) {
             let (assignments, deferred) = (destinations.assignments_of(candidate), deferred.next());
             let record = MoveRecord { assignments, deferred, ..(*record).clone() };
-            job.interruptions.extend(due::interruption(candidate, record.reason, now));
-            job.actions.push(hand_to_drain(candidate, record.reason, *permit, now, |claim| record.write_to(claim)));
+            step.interruptions.extend(due::interruption(candidate, record.reason, now));
+            step.effects.extend(hand_to_drain(candidate, record.reason, *permit, now, |claim| record.write_to(claim)));
             let message = format!("Disrupting Node: {}", record.reason.as_str());
-            job.events.extend(candidate.events(EventType::Normal, "DisruptionTerminating", &message));
+            step.events.extend(candidate.events(EventType::Normal, "DisruptionTerminating", &message));
         }
     }
 }
@@ -258,8 +261,8 @@ pub(super) fn hand_to_drain(
     permit: Permit,
     now: Timestamp,
     change: impl FnOnce(&mut NodeClaim),
-) -> Action {
-    let (before, mut after) = (candidate.stored.clone().into(), Box::new(candidate.claim.clone().into_owned()));
+) -> Vec<Effect> {
+    let (before, mut after) = (candidate.stored, candidate.claim.clone().into_owned());
     let kind = due::interruption(candidate, reason, now).map(|kind| kind.as_str().to_owned());
     after.annotate(keys::DEPARTURE_REASON, kind.unwrap_or_else(|| reason.as_str().to_ascii_lowercase()));
     after.remove_condition(REMOVAL_BLOCKED);
@@ -271,10 +274,17 @@ pub(super) fn hand_to_drain(
         after.annotate(TERMINATION_TIMESTAMP, format!("{deadline:.0}"));
     }
     change(&mut after);
-    if candidate.has_pods_to_move() || candidate.stored.is_deleting() {
+    let is_drained_first = candidate.has_pods_to_move() || before.is_deleting();
+    if is_drained_first {
         after.annotate(keys::DRAINING_SINCE, now.to_string());
-        Action::DrainClaim { before, after, permit }
-    } else {
-        Action::RetireClaim { before, after, permit }
     }
+    let mut effects = Effect::update_claim(before, &after, reason.as_str());
+    effects.extend(
+        (!is_drained_first).then(|| Effect::new("delete the claim", reason.as_str(), Write::delete(before, permit))),
+    );
+    effects
+        .last_mut()
+        .into_iter()
+        .for_each(|last| last.on_success.count(metrics::NODECLAIMS_DISRUPTED, before.pool_name(), 1));
+    effects
 }

@@ -2,8 +2,9 @@
 
 use jiff::{SignedDuration, Timestamp};
 use joiner_core::api::NodeClaim;
+use joiner_core::records::Record;
+use joiner_core::records::failed_move::FailedMove;
 use joiner_core::{duration, keys};
-use serde::{Deserialize, Serialize};
 
 use super::fleet::Candidate;
 use super::{Blocked, Cause};
@@ -15,16 +16,6 @@ const LONGEST: SignedDuration = SignedDuration::from_hours(1);
 /// Failures this far apart are not counted together.
 const FORGOTTEN_AFTER: SignedDuration = SignedDuration::from_hours(6);
 
-#[derive(Default, Serialize, Deserialize)]
-#[serde(default)]
-struct Backoff {
-    failures: u32,
-    until: Timestamp,
-    /// Those of the pool and its class. An edit to either may be the cure, and ends the wait.
-    generations: [Option<i64>; 2],
-    cause: String,
-}
-
 fn generations(candidate: &Candidate) -> [Option<i64>; 2] {
     candidate
         .pool
@@ -32,8 +23,8 @@ fn generations(candidate: &Candidate) -> [Option<i64>; 2] {
         .unwrap_or_default()
 }
 
-fn read(candidate: &Candidate, now: Timestamp) -> Option<Backoff> {
-    let backoff: Backoff = serde_json::from_str(candidate.claim.annotation(keys::MOVE_FAILED)?).ok()?;
+fn read(candidate: &Candidate, now: Timestamp) -> Option<FailedMove> {
+    let backoff = FailedMove::read(&*candidate.claim)?;
     (backoff.generations == generations(candidate) && now.duration_since(backoff.until) < FORGOTTEN_AFTER)
         .then_some(backoff)
 }
@@ -49,7 +40,7 @@ pub(super) fn forget_if_lapsed(candidate: &mut Candidate, now: Timestamp) {
 }
 
 pub(super) fn obstacle(candidate: &Candidate, now: Timestamp) -> Option<Blocked> {
-    let Backoff { until, cause, .. } = read(candidate, now).filter(|backoff| now < backoff.until)?;
+    let FailedMove { until, cause, .. } = read(candidate, now).filter(|backoff| now < backoff.until)?;
     Some(Cause::Backoff.because(format!("Its last move was undone, and none is tried before {until:.0}: {cause}")))
 }
 
@@ -63,11 +54,11 @@ pub(super) fn note_failure(
     let earlier = read(candidate, now).map_or(0, |backoff| backoff.failures);
     let first = if had_replacements { AFTER_A_LAUNCH } else { AFTER_A_TAINT };
     let until = duration::after(now, first.saturating_mul(1 << earlier.min(16)).min(LONGEST));
-    let backoff = Backoff {
+    let backoff = FailedMove {
         failures: earlier.saturating_add(1),
         until,
         generations: generations(candidate),
         cause: cause.into(),
     };
-    claim.annotate(keys::MOVE_FAILED, serde_json::json!(backoff).to_string());
+    backoff.write_to(claim);
 }

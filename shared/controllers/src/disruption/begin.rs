@@ -1,21 +1,25 @@
 //! The beginning of a move: its record, and then the replacements.
 
+use joiner_core::records::Record;
 use std::collections::{BTreeMap, HashMap};
 
 use jiff::{SignedDuration, Timestamp};
 use joiner_core::api::condition::DISRUPTION_REASON;
 use joiner_core::api::{ConditionStatus, EventType, NodeClaim};
-use joiner_core::duration;
 use joiner_core::records::moves::MoveRecord;
 use joiner_core::records::planned_shapes::{Counts, hold_empty};
 use joiner_core::snapshot::PodId;
+use joiner_core::{duration, metrics};
 use joiner_planner::Plan;
+use serde_json::json;
 use sha2::{Digest, Sha256};
 
 use super::fleet::Candidate;
 use super::pass::Pass;
-use super::{Action, Blocked, NodeEdit, Reason, Stage, due, eligibility};
+use super::{Blocked, Reason, Stage, due, eligibility};
+use crate::effect::{Effect, Write};
 use crate::gate::Permit;
+use crate::node_edit::NodeEdit;
 
 const TIME_FOR_REPLACEMENTS: SignedDuration = SignedDuration::from_mins(10);
 /// kube-scheduler needs a moment to see a taint, so the pods are read for the last time this long after it.
@@ -71,7 +75,7 @@ pub(super) fn planned<'a>(pass: &mut Pass<'a>, reason: Reason, candidates: &[&'a
         hold_empty(claim);
     }
     start(pass, candidates, record, replacements.clone(), &Destinations::of(&plan, &replacements), permits[0]);
-    pass.decision.jobs.last_mut().into_iter().for_each(|job| job.replacements.clone_from(&plan.nodes));
+    pass.assessment.steps.last_mut().into_iter().for_each(|step| step.replacements.clone_from(&plan.nodes));
 }
 
 /// Replaces a static pool's node. Its pods' room is checked once the new node is there.
@@ -134,7 +138,6 @@ fn admit<'a>(
 fn new_record(now: Timestamp, reason: Reason, candidates: &[&Candidate], new_price: f64) -> MoveRecord {
     let seed = format!("{now}/{}", candidates.iter().map(|candidate| candidate.name()).collect::<Vec<_>>().join("/"));
     MoveRecord {
-        version: joiner_core::records::moves::VERSION,
         id: hex::encode(&Sha256::digest(seed)[..4]),
         reason,
         began: now,
@@ -162,19 +165,20 @@ fn start<'a>(
     record.replacements = replacements.iter().map(|claim| claim.name().into()).collect();
     let taints_now = replacements.is_empty() && wait_before_taint(reason).is_zero();
     pass.requeue_after(wait_before_taint(reason).max(WAIT_AFTER_TAINT));
-    let job = pass.job(Stage::Begin, reason, candidates);
-    job.saving = record.saving;
+    let step = pass.step(Stage::Begin, reason, candidates);
+    step.saving = record.saving;
     for candidate in candidates {
-        job.actions.push(candidate.update(|claim| {
+        step.effects.extend(candidate.update(reason.as_str(), |claim| {
             MoveRecord { assignments: destinations.assignments_of(candidate), ..record.clone() }.write_to(claim);
             claim.set_condition(DISRUPTION_REASON, ConditionStatus::True, reason.as_str(), "", now);
         }));
-        job.events.extend(announce(candidate, &record));
+        step.events.extend(announce(candidate, &record));
     }
     let to_taint = candidates.iter().filter(|_| taints_now);
-    job.actions
-        .extend(to_taint.map(|candidate| Action::EditNode(candidate.node_name().into(), NodeEdit::Taint(permit))));
-    job.actions.extend(replacements.into_iter().map(|claim| Action::CreateClaim(claim.into())));
+    step.effects.extend(
+        to_taint.map(|candidate| Effect::edit_node(candidate.node_name(), NodeEdit::Taint(permit), reason.as_str())),
+    );
+    step.effects.extend(replacements.into_iter().map(|claim| create(claim, reason)));
 }
 
 fn announce(candidate: &Candidate, record: &MoveRecord) -> impl Iterator<Item = joiner_core::api::Event> {
@@ -187,4 +191,12 @@ fn announce(candidate: &Candidate, record: &MoveRecord) -> impl Iterator<Item = 
         None => ("ConsolidationCandidate", format!("{what}, which saves ${:.4} an hour", record.saving)),
     };
     candidate.events(EventType::Normal, event, &message)
+}
+
+pub(super) fn create(claim: NodeClaim, reason: Reason) -> Effect {
+    let (name, pool) = (claim.metadata.name.clone(), claim.pool_name().map(str::to_owned));
+    Effect::new("create the claim", reason.as_str(), Write::CreateClaim(claim.into())).then(|reports| {
+        reports.info("created nodeclaim", json!({"nodeclaim": name, "nodepool": pool}));
+        reports.count(metrics::NODECLAIMS_CREATED, pool.as_deref(), 1);
+    })
 }

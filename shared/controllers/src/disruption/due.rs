@@ -3,13 +3,15 @@
 use jiff::{SignedDuration, Timestamp};
 use joiner_core::api::DEFAULT_EXPIRE_AFTER;
 use joiner_core::api::condition::DRIFTED;
+use joiner_core::records::failed_check::FailedCheck;
 use joiner_core::records::interruption::Kind;
+use joiner_core::records::maintenance::{Maintenance, Scheduled};
 use joiner_core::{duration, keys};
 
 use super::Reason;
 use super::fleet::Candidate;
 use super::pass::Pass;
-use crate::interruption::{FailedCheck, Maintenance, Policy, Scheduled};
+use crate::interruption::Policy;
 
 /// What one group of nodes is given to be replaced in, where more face maintenance than may go together.
 const TIME_FOR_A_ROUND: SignedDuration = SignedDuration::from_mins(15);

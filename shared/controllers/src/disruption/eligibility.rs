@@ -12,7 +12,7 @@ use super::pass::Pass;
 use super::policy::Consolidation;
 use super::{Blocked, Cause, Reason, backoff, due, upkeep};
 use crate::garbage;
-use crate::gate::{self, Permit, Step};
+use crate::gate::{self, Permit};
 
 /// How long a node that has just opened is left for the pods that it was launched for.
 const NOMINATION: SignedDuration = SignedDuration::from_secs(20);
@@ -71,7 +71,7 @@ pub(super) fn ask<'a>(
     no_room: Option<&Blocked>,
     is_at_limit: bool,
 ) -> Result<Permit, Blocked> {
-    gate::check(reason, Step::Start(gate::Start { is_at_limit, ..request(pass, candidate, reason, no_room) }))
+    gate::check(reason, gate::Step::Start(gate::Start { is_at_limit, ..request(pass, candidate, reason, no_room) }))
 }
 
 /// The same for a node that its pool lets end before its replacement starts.
@@ -83,7 +83,7 @@ pub(super) fn ask_to_end_first<'a>(
 ) -> Result<Permit, Blocked> {
     gate::check(
         reason,
-        Step::Start(gate::Start { is_at_limit, is_forced: true, ..request(pass, candidate, reason, None) }),
+        gate::Step::Start(gate::Start { is_at_limit, is_forced: true, ..request(pass, candidate, reason, None) }),
     )
 }
 

@@ -9,13 +9,15 @@ use joiner_core::api::annotations::DO_NOT_DISRUPT;
 use joiner_core::api::{Event, EventType, NodeClaim, taints};
 use joiner_core::catalog::CapacityType;
 use joiner_core::leaving::Leaving;
+use joiner_core::machine::Machines;
 use joiner_core::reason::{Pace, Protection};
 use joiner_core::records::moves::{MoveRecord, began_after_deletion};
 use joiner_core::snapshot::{NodeRecord, PodId, PodRecord, Snapshot};
 use joiner_core::{keys, labels};
 
 use super::policy::{Pool, Pools};
-use super::{Action, Blocked, Cause, Facts, Reason};
+use super::{Blocked, Cause, Facts, Reason};
+use crate::effect::Effect;
 use crate::gate::PodObstacles;
 
 pub(super) struct Candidate<'a> {
@@ -37,18 +39,14 @@ pub(super) struct Candidate<'a> {
 
 pub(super) fn survey<'a>(facts: Facts<'a>, pools: &'a Pools<'a>, now: Timestamp) -> Vec<Candidate<'a>> {
     let snapshot = facts.snapshot;
-    let mut nodes: HashMap<&str, Vec<&NodeRecord>> = HashMap::new();
-    for node in &snapshot.nodes {
-        node.provider_id.iter().for_each(|id| nodes.entry(id).or_default().push(node));
-    }
+    let machines = Machines::pair(&snapshot.claims, &snapshot.nodes);
     let mut pods: HashMap<&str, Vec<_>> = HashMap::new();
     for (id, pod) in snapshot.pods().filter(|(_, pod)| !pod.is_terminal) {
         pod.node.iter().for_each(|node| pods.entry(node).or_default().push((id, pod)));
     }
     let mut blockers = Blockers { snapshot, now, refusals: HashMap::new() };
     let candidate = |claim: &'a NodeClaim| {
-        // Of nodes that share an instance, nobody can tell which is the claim's.
-        let node = claim.provider_id().and_then(|id| nodes.get(id)).filter(|all| all.len() == 1).map(|all| all[0]);
+        let node = machines.node_of(claim);
         let pods = node.and_then(|node| pods.remove(node.name.as_str())).unwrap_or_default();
         let pool = claim.pool_name().and_then(|name| pools.get(name));
         let overhead = pool.and_then(|pool| joiner_planner::overhead_price(pool.object).ok()).unwrap_or_default();
@@ -186,10 +184,10 @@ impl<'a> Candidate<'a> {
     }
 
     /// Writes this look's upkeep and the change.
-    pub fn update(&self, change: impl FnOnce(&mut NodeClaim)) -> Action {
+    pub fn update(&self, reason: &'static str, change: impl FnOnce(&mut NodeClaim)) -> Vec<Effect> {
         let mut after = self.claim.clone().into_owned();
         change(&mut after);
-        Action::UpdateClaim { before: self.stored.clone().into(), after: after.into() }
+        Effect::update_claim(self.stored, &after, reason)
     }
 
     /// For its node and its claim.

@@ -6,19 +6,20 @@
 
 mod advance;
 mod allowances;
+mod assessment;
 mod backoff;
 mod begin;
 mod consolidate;
-mod decision;
 mod drift;
 mod due;
 mod eligibility;
 mod fleet;
 mod fresh;
+pub(crate) mod hashes;
 mod keepers;
 mod moves;
-mod node_edit;
 mod pass;
+mod placements;
 mod policy;
 mod ranking;
 mod replace;
@@ -31,6 +32,7 @@ mod upkeep;
 mod workloads;
 mod worth;
 
+use crate::supply::Supply;
 use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
@@ -42,11 +44,10 @@ use joiner_planner::Market;
 
 use self::pass::Pass;
 
-pub use self::decision::{Action, Decision, Job, Stage};
-pub(crate) use self::drift::{POOL_DRIFT, RECHECKED_DRIFTS};
+pub use self::assessment::{Assessment, Stage, Step, store_history};
 pub use self::fresh::{Comparison, assume_claims, compare_with_fresh_plan};
 pub use self::moves::nodes_in_moves;
-pub use self::node_edit::NodeEdit;
+pub use self::placements::Placements;
 pub use self::policy::needs_pod_history;
 pub use self::report::{REMOVAL_BLOCKED, unclaimed};
 pub use crate::gate::{Blocked, Cause};
@@ -69,6 +70,17 @@ impl Settings {
     pub fn of(config: &Config) -> Self {
         Self { plan: joiner_planner::Settings::of(config), gates: config.gates, ..Self::default() }
     }
+
+    /// For the function, which has the whole catalog and a limit on its time.
+    pub fn with_supply(config: &Config, supply: &Supply) -> Self {
+        Self {
+            plan: joiner_planner::Settings::of(config).in_turns(),
+            lacks_prices: supply.has_unread_prices() && !config.isolated_vpc,
+            has_whole_catalog: true,
+            shifted_zones: supply.shifted_zones(),
+            ..Self::of(config)
+        }
+    }
 }
 
 /// What was read.
@@ -83,7 +95,7 @@ pub struct Facts<'a> {
 
 /// The same input gives the same decision. Effort is counted in steps, and where it does not reach every node, the
 /// minute chooses which are tried.
-pub fn decide(facts: Facts, settings: &Settings, now: Timestamp) -> Decision {
+pub fn assess(facts: Facts, settings: &Settings, now: Timestamp) -> Assessment {
     let pools = policy::pools(facts, now);
     let mut candidates = fleet::survey(facts, &pools, now);
     candidates.iter_mut().for_each(|candidate| upkeep::update(candidate, facts, settings, now));

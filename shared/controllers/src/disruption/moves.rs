@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use joiner_core::api::condition::DRIFTED;
 use joiner_core::api::taints;
+use joiner_core::records::failed_check::FailedCheck;
 use joiner_core::records::moves::{MoveRecord, began_after_deletion, is_moving};
 use joiner_core::snapshot::Snapshot;
 
@@ -11,7 +12,6 @@ use super::fleet::Candidate;
 use super::pass::Pass;
 use super::{Reason, due, eligibility, static_pools};
 use crate::gate::budget;
-use crate::interruption::FailedCheck;
 
 pub(super) struct Move<'a> {
     pub record: &'a MoveRecord,

@@ -15,7 +15,7 @@ use super::fleet::Candidate;
 use super::policy::Pools;
 use super::trouble::Trouble;
 use super::workloads::Workloads;
-use super::{Blocked, Cause, Decision, Facts, Job, Reason, Settings, Stage, due};
+use super::{Assessment, Blocked, Cause, Facts, Reason, Settings, Stage, Step, due};
 
 /// The steps that one look may spend on trial plans. A step is about one look at one bound pod.
 const EFFORT: usize = 8_000_000;
@@ -52,7 +52,7 @@ pub(super) struct Pass<'a> {
     pub pending: Plan,
     /// Whether some pods need nodes that have yet to be planned, so that nobody knows what room is free.
     pub yields_to_provisioner: bool,
-    pub decision: Decision,
+    pub assessment: Assessment,
     effort: usize,
     /// The claims that a job of this look writes.
     taken: HashSet<&'a str>,
@@ -113,7 +113,7 @@ impl<'a> Pass<'a> {
             open,
             yields_to_provisioner,
             pending,
-            decision: Decision { history, ..Decision::default() },
+            assessment: Assessment { history, ..Assessment::default() },
             effort: EFFORT,
             taken: HashSet::new(),
         }
@@ -193,9 +193,9 @@ impl<'a> Pass<'a> {
     }
 
     /// Adds a job for the caller to fill.
-    pub fn job(&mut self, stage: Stage, reason: Reason, candidates: &[&'a Candidate<'a>]) -> &mut Job {
+    pub fn step(&mut self, stage: Stage, reason: Reason, candidates: &[&'a Candidate<'a>]) -> &mut Step {
         self.leave_alone(candidates);
-        let job = Job {
+        let step = Step {
             stage,
             reason,
             nodes: candidates.iter().map(|candidate| candidate.node_name().into()).collect(),
@@ -203,28 +203,28 @@ impl<'a> Pass<'a> {
             saving: 0.0,
             replacements: Vec::new(),
             interruptions: Vec::new(),
-            actions: Vec::new(),
+            effects: Vec::new(),
             events: Vec::new(),
         };
-        self.decision.jobs.push_mut(job)
+        self.assessment.steps.push_mut(step)
     }
 
     /// The first cause that is found stands, but what holds up a node that must go outweighs what keeps it for its price.
     pub fn keep(&mut self, candidate: &Candidate, blocked: Blocked) {
         let stands = |known: &Blocked| must_go(known) || !must_go(&blocked);
-        if let Some(node) = candidate.node.filter(|node| !self.decision.stays.get(&node.name).is_some_and(stands)) {
-            self.decision.stays.insert(node.name.clone(), blocked);
+        if let Some(node) = candidate.node.filter(|node| !self.assessment.blocked.get(&node.name).is_some_and(stands)) {
+            self.assessment.blocked.insert(node.name.clone(), blocked);
         }
     }
 
     pub fn remind(&mut self, event: Event) {
-        if !self.decision.reminders.contains(&event) {
-            self.decision.reminders.push(event);
+        if !self.assessment.reminders.contains(&event) {
+            self.assessment.reminders.push(event);
         }
     }
 
     pub fn requeue_at(&mut self, time: Timestamp) {
-        self.decision.requeue_at = Some(self.decision.requeue_at.map_or(time, |other| other.min(time)));
+        self.assessment.requeue_at = Some(self.assessment.requeue_at.map_or(time, |other| other.min(time)));
     }
 
     pub fn requeue_after(&mut self, wait: SignedDuration) {

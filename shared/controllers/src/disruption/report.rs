@@ -1,5 +1,6 @@
 //! The end of a pass: the conditions, events and counts that say what stays, and what is to be remembered.
 
+use joiner_core::records::Record;
 use std::borrow::Cow;
 use std::collections::HashSet;
 
@@ -10,12 +11,14 @@ use joiner_core::api::{ConditionStatus, Event, EventType, NodeClaim};
 use joiner_core::records::moves::{Deferred, MoveRecord};
 use joiner_core::snapshot::{History, NodeRecord};
 use joiner_core::{labels, pod};
+use serde_json::json;
 
 use super::fleet::Candidate;
 use super::pass::{Pass, must_go};
-use super::{Blocked, Cause, Decision, Reason, drift};
+use super::{Assessment, Blocked, Cause, Reason, drift, hashes};
+use crate::effect::{Effect, Job};
+use crate::garbage;
 use crate::gate::budget::{self, Limits};
-use crate::{garbage, handover};
 
 /// True of a claim whose node must go and cannot. Its reason is the [`Cause`].
 pub const REMOVAL_BLOCKED: &str = "RemovalBlocked";
@@ -42,21 +45,20 @@ fn name(cause: Cause) -> String {
     format!("{cause:?}")
 }
 
-pub(super) fn finish(mut pass: Pass) -> Decision {
+pub(super) fn finish(mut pass: Pass) -> Assessment {
     let (snapshot, now) = (pass.facts.snapshot, pass.now);
-    if pass.decision.stays.values().any(|blocked| blocked.cause == Cause::PendingPods) {
+    if pass.assessment.blocked.values().any(|blocked| blocked.cause == Cause::PendingPods) {
         pass.requeue_after(AFTER_PROVISIONING);
     }
-    if let Some(latest) = pass.decision.history.evicted.values().map(|it| it.at).max() {
+    if let Some(latest) = pass.assessment.history.evicted.values().map(|it| it.at).max() {
         pass.poll_since(latest, SOON);
     }
     // Their parents are stamped once the claims' new hashes are stored.
     let is_restamped =
-        |it: &Candidate| matches!(it.claim, Cow::Owned(_)) && handover::has_foreign_hash(it.stored, snapshot);
+        |it: &Candidate| matches!(it.claim, Cow::Owned(_)) && hashes::has_foreign_hash(it.stored, snapshot);
     if pass.candidates.iter().any(is_restamped) {
         pass.requeue_after(SOON);
     }
-    pass.decision.stamps = handover::stamps(snapshot);
     for pool in pass.pools.values() {
         let fault = Limits::of(pool.object, 0, now).err();
         let fault = fault
@@ -65,29 +67,34 @@ pub(super) fn finish(mut pass: Pass) -> Decision {
         let paused = paused.then(|| {
             Event::normal(pool.object, "DisruptionPaused", "No pod is evicted by choice until `joiner resume`")
         });
-        pass.decision.reminders.extend(pool.warnings.iter().cloned().chain(fault).chain(paused));
+        pass.assessment.reminders.extend(pool.warnings.iter().cloned().chain(fault).chain(paused));
     }
     pass.candidates.iter().for_each(|candidate| report_on(&mut pass, candidate));
-    let mut history = std::mem::take(&mut pass.decision.history);
+    let stamp = |it: hashes::Stamp| {
+        Job::new(json!({"object": it.object}), [Effect::new("store the hash", "its spec has changed", it.write)])
+            .routine()
+    };
+    pass.assessment.upkeep.extend(hashes::stamps(snapshot).into_iter().map(stamp));
+    let mut history = std::mem::take(&mut pass.assessment.history);
     remember(&pass, &mut history);
-    Decision { history, ..pass.decision }
+    Assessment { history, ..pass.assessment }
 }
 
 fn report_on(pass: &mut Pass, candidate: &Candidate) {
     let drift = drift::known_reason(&candidate.claim).filter(|_| drift::known_reason(candidate.stored).is_none());
-    pass.decision.new_drifts.extend(drift.map(|reason| (candidate.name().into(), reason.into())));
-    pass.decision.reminders.extend(invalid_annotations(candidate));
+    pass.assessment.new_drifts.extend(drift.map(|reason| (candidate.name().into(), reason.into())));
+    pass.assessment.reminders.extend(invalid_annotations(candidate));
     if pass.is_taken(candidate) {
-        pass.decision.stays.remove(candidate.node_name());
+        pass.assessment.blocked.remove(candidate.node_name());
         return;
     }
-    let (now, deferred, decision) = (pass.now, pass.deferred.remove(candidate.name()), &mut pass.decision);
-    let blocked = decision.stays.get(candidate.node_name());
+    let (now, deferred, assessment) = (pass.now, pass.deferred.remove(candidate.name()), &mut pass.assessment);
+    let blocked = assessment.blocked.get(candidate.node_name());
     let mut claim = Cow::Borrowed(&*candidate.claim);
     if let Some(leaving) =
         candidate.leaving.filter(|_| deferred.is_some() && deferred != Deferred::of(candidate.stored))
     {
-        let record = candidate.record.clone().filter(|it| it.version == joiner_core::records::moves::VERSION);
+        let record = MoveRecord::read(candidate.stored);
         MoveRecord { deferred, ..record.unwrap_or_else(|| MoveRecord::for_drain(candidate.stored, leaving.reason)) }
             .write_to(claim.to_mut());
     }
@@ -100,14 +107,16 @@ fn report_on(pass: &mut Pass, candidate: &Candidate) {
     let wait = claim.condition(REMOVAL_BLOCKED);
     let is_overdue =
         wait.is_some_and(|it| it.since().is_some_and(|since| now.duration_since(since) > patience(&it.reason)));
-    decision.blocked += usize::from(wait.is_some() || drain.is_some());
-    decision.blocked_too_long += usize::from(is_overdue || drain.is_some());
+    assessment.stuck += usize::from(wait.is_some() || drain.is_some());
+    assessment.stuck_too_long += usize::from(is_overdue || drain.is_some());
     if matches!(claim, Cow::Owned(_)) || matches!(candidate.claim, Cow::Owned(_)) {
-        decision.upkeep.push(candidate.update(|after| *after = claim.into_owned()));
+        let effects = candidate.update("its conditions or records have changed", |after| *after = claim.into_owned());
+        let job = Job::new(json!({"nodeclaim": candidate.name(), "reason": drift}), effects);
+        assessment.upkeep.push(if drift.is_some() { job.called("mark nodeclaim as drifted") } else { job.routine() });
     }
     let Some((node, blocked)) = candidate.node.zip(blocked) else { return };
     let type_ = if blocked.cause == Cause::Breaker || is_overdue { EventType::Warning } else { EventType::Normal };
-    decision
+    assessment
         .reminders
         .extend(event(blocked).map(|it| Event::new(node.reference(), type_, it, blocked.message.clone())));
 }

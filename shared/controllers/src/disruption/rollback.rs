@@ -5,14 +5,18 @@ use joiner_core::api::condition::DISRUPTION_REASON;
 use joiner_core::api::{Event, EventType};
 use joiner_core::keys;
 use joiner_core::leaving::is_closed_for_drain;
+use joiner_core::records::Record;
 use joiner_core::records::moves::{MoveRecord, forget_move};
 use joiner_planner::Plan;
+use serde_json::json;
 
 use super::fleet::Candidate;
 use super::moves::{self, Move};
 use super::pass::Pass;
-use super::{Action, Blocked, Cause, NodeEdit, Reason, Stage, backoff, due, eligibility, upkeep};
-use crate::gate::{self, Ending, Step};
+use super::{Blocked, Cause, Reason, Stage, backoff, due, eligibility, upkeep};
+use crate::effect::{Effect, Job, Write};
+use crate::gate::{self, Ending};
+use crate::node_edit::NodeEdit;
 
 const LONGEST_STALL: SignedDuration = SignedDuration::from_mins(20);
 const AFTER_A_ROLLBACK: SignedDuration = SignedDuration::from_secs(15);
@@ -43,15 +47,19 @@ pub(super) fn remove_stray_taints(pass: &mut Pass) {
         let is_stray = candidate.is_tainted() && candidate.claim.annotation(keys::DEPARTURE_REASON).is_none();
         let is_closed = candidate.node.is_some_and(|node| is_closed_for_drain(&node.labels));
         if is_stray {
-            let edit = Action::EditNode(
-                candidate.node_name().into(),
+            let edit = Effect::edit_node(
+                candidate.node_name(),
                 if is_closed { NodeEdit::Reopen } else { NodeEdit::Untaint },
+                "it is in no move",
             );
-            pass.job(Stage::Tidy, Reason::default(), &[candidate]).actions.push(edit);
+            pass.step(Stage::Tidy, Reason::default(), &[candidate]).effects.push(edit);
         }
     }
     let kept_free = pass.facts.snapshot.nodes.iter().filter(|node| node.has_taint(keys::KEPT_FREE_TAINT));
-    pass.decision.upkeep.extend(kept_free.map(|node| Action::EditNode(node.name.clone(), NodeEdit::StopKeepingFree)));
+    let untaint = |name: &str| {
+        Job::new(json!({"node": name}), [Effect::edit_node(name, NodeEdit::StopKeepingFree, "Joiner does not use it")])
+    };
+    pass.assessment.upkeep.extend(kept_free.map(|node| untaint(&node.name).routine()));
 }
 
 /// Stops the drains whose reason has gone, or that the gate would now refuse for a cause that will not pass by itself.
@@ -107,41 +115,43 @@ pub(super) fn roll_back<'a>(pass: &mut Pass<'a>, each: &Move<'a>, undo: Undo) {
     let discard = |it: &&'a Candidate<'a>| {
         let is_open = upkeep::initialized_at(it).is_some() && !it.node.is_some_and(|node| node.is_held());
         let may_run_pods = it.has_pods_to_move() || is_open || each.is_partly_drained;
-        Some((*it, gate::check(Reason::Unused, Step::End(Ending { may_run_pods, is_ours: true })).ok()?))
+        Some((*it, gate::check(Reason::Unused, gate::Step::End(Ending { may_run_pods, is_ours: true })).ok()?))
     };
     let (unused, permits): (Vec<_>, Vec<_>) = each.replacements.iter().filter_map(discard).unzip();
     pass.adopt(&unused, &Plan::default());
     pass.leave_alone(&unused);
     pass.requeue_after(AFTER_A_ROLLBACK);
 
-    let job = pass.job(Stage::RollBack, record.reason, &each.candidates);
-    let mut clearings = Vec::from_iter(each.candidates.iter().map(|candidate| {
-        candidate.update(|claim| {
-            forget_move(claim);
-            claim.remove_condition(DISRUPTION_REASON);
-            if undo.is_failure {
-                backoff::note_failure(candidate, claim, has_replacements, cause, now);
-            }
-        })
-    }));
+    let step = pass.step(Stage::RollBack, record.reason, &each.candidates);
+    let reason = record.reason.as_str();
     // Only the record names the replacements, so it outlasts them, in a form that can never be committed.
-    if let Some(Action::UpdateClaim { before, .. }) = clearings.first_mut().filter(|_| !unused.is_empty()) {
-        let mut spoilt = before.clone();
-        MoveRecord { claims: 0, ..record.clone() }.write_to(&mut spoilt);
-        job.actions.push(Action::UpdateClaim { before: std::mem::replace(before, spoilt.clone()), after: spoilt });
+    let mut first = each.candidates[0].stored.clone();
+    if !unused.is_empty() {
+        MoveRecord { claims: 0, ..record.clone() }.write_to(&mut first);
+        step.effects.extend(Effect::update_claim(each.candidates[0].stored, &first, reason));
     }
-    job.actions
-        .extend(unused.iter().zip(permits).map(|(it, permit)| Action::DiscardClaim(it.stored.clone().into(), permit)));
-    job.actions.append(&mut clearings);
+    let delete = |(it, permit): (&&Candidate, _)| {
+        Effect::new("delete the replacement", reason, Write::delete(it.stored, permit))
+    };
+    step.effects.extend(unused.iter().zip(permits).map(delete));
+    for (at, candidate) in each.candidates.iter().enumerate() {
+        let mut cleared = candidate.claim.clone().into_owned();
+        forget_move(&mut cleared);
+        cleared.remove_condition(DISRUPTION_REASON);
+        if undo.is_failure {
+            backoff::note_failure(candidate, &mut cleared, has_replacements, cause, now);
+        }
+        step.effects.extend(Effect::update_claim(if at == 0 { &first } else { candidate.stored }, &cleared, reason));
+    }
     for candidate in each.candidates.iter().filter(|candidate| candidate.is_tainted()) {
         let edit = if candidate.is_leaving() { NodeEdit::Reopen } else { NodeEdit::Untaint };
-        job.actions.push(Action::EditNode(candidate.node_name().into(), edit));
+        step.effects.push(Effect::edit_node(candidate.node_name(), edit, reason));
     }
 
     let type_ = if has_replacements { EventType::Warning } else { EventType::Normal };
     let message = format!("The move ({}) is undone and its nodes stay: {cause}", record.reason.as_str());
-    job.events
+    step.events
         .extend(each.candidates.iter().flat_map(|candidate| candidate.events(type_, "DisruptionRolledBack", &message)));
     let pool = each.candidates[0].pool.filter(|_| has_replacements);
-    job.events.extend(pool.map(|pool| Event::warning(pool.object, "DisruptionRolledBack", &message)));
+    step.events.extend(pool.map(|pool| Event::warning(pool.object, "DisruptionRolledBack", &message)));
 }

@@ -41,7 +41,7 @@ pub(super) fn advance_all(pass: &mut Pass) {
             if !deferred.is_empty() {
                 pass.poll_since(began, SOON);
             }
-            pass.decision.paces_drains |=
+            pass.assessment.paces_drains |=
                 !deferred.is_empty() || Deferred::of(candidate.stored).is_none_or(|it| !it.is_empty());
             pass.deferred.insert(candidate.name(), deferred);
         }
@@ -52,7 +52,7 @@ pub(super) fn advance_all(pass: &mut Pass) {
 pub(super) fn first<'a>(pass: &mut Pass<'a>, wave: &[&'a Candidate<'a>], plan: &Plan) -> Vec<Deferred> {
     let deferred = next_round(pass, wave, plan, None);
     if deferred.iter().any(|it| !it.is_empty()) {
-        pass.decision.paces_drains = true;
+        pass.assessment.paces_drains = true;
         pass.requeue_after(SOON);
     }
     deferred

@@ -1,16 +1,16 @@
 //! Keeps each static pool at its `replicas`.
 
-use std::collections::HashSet;
-
 use joiner_core::api::condition::REGISTERED;
 use joiner_core::api::{Event, NodeClaim};
 use joiner_core::labels;
+use joiner_core::machine::Machines;
 use joiner_core::resources::NODES;
 
 use super::fleet::Candidate;
 use super::pass::Pass;
 use super::policy::Pool;
-use super::{Action, Blocked, Cause, Reason, Stage, advance, begin, eligibility};
+use super::{Blocked, Cause, Reason, Stage, advance, begin, eligibility};
+use crate::effect::Write;
 use crate::{gate, provisioner};
 
 /// The rest follow in later looks, which bounds what a mistyped number buys before anybody can see it.
@@ -77,11 +77,12 @@ fn counted<'a>(pass: &Pass<'a>, pool: &Pool) -> Vec<&'a Candidate<'a>> {
 /// The pool's nodes that run on without their claims.
 fn unclaimed(pass: &Pass, pool: &Pool) -> usize {
     let snapshot = pass.facts.snapshot;
-    let claimed: HashSet<_> = snapshot.claims.iter().filter_map(NodeClaim::provider_id).collect();
+    let machines = Machines::pair(&snapshot.claims, &snapshot.nodes);
     let own =
         snapshot.nodes.iter().filter(|node| node.labels.get(labels::NODE_POOL).is_some_and(|it| it == pool.name()));
     own.filter(|node| {
-        node.provider_id.as_deref().is_some_and(|id| !claimed.contains(id)) && !snapshot.is_leaving(None, Some(node))
+        node.provider_id.as_deref().and_then(|id| machines.get(id)).is_some_and(|it| it.claims.is_empty())
+            && !snapshot.is_leaving(None, Some(node))
     })
     .count()
 }
@@ -92,8 +93,8 @@ fn headroom(pass: &Pass, pool: &Pool) -> usize {
     if !limits.contains(NODES) {
         return usize::MAX;
     }
-    let added = pass.decision.jobs.iter().flat_map(|job| &job.actions).filter_map(|action| match action {
-        Action::CreateClaim(claim) => Some(&**claim),
+    let added = pass.assessment.steps.iter().flat_map(|step| &step.effects).filter_map(|effect| match &effect.write {
+        Write::CreateClaim(claim) => Some(&**claim),
         _ => None,
     });
     let claims = pass.facts.snapshot.claims.iter().chain(added).filter(|claim| claim.pool_name() == Some(pool.name()));
@@ -103,8 +104,8 @@ fn headroom(pass: &Pass, pool: &Pool) -> usize {
 fn grow(pass: &mut Pass, pool: &Pool, missing: usize) {
     let count = missing.min(headroom(pass, pool)).min(MAX_ADDED);
     if count > 0 && pool.fault.is_none() && pool.pause.is_none() {
-        let create = Action::CreateClaim(joiner_planner::from_template(pool.object).into());
-        pass.job(Stage::Add, Reason::Replicas, &[]).actions = vec![create; count];
+        let create = begin::create(joiner_planner::from_template(pool.object), Reason::Replicas);
+        pass.step(Stage::Add, Reason::Replicas, &[]).effects = vec![create; count];
     }
 }
 
@@ -133,8 +134,8 @@ fn shrink<'a>(pass: &mut Pass<'a>, mut candidates: Vec<&'a Candidate<'a>>, repli
         let Some(rest) = surplus.checked_sub(1) else { break };
         surplus = rest;
         if let Ok(permit) = gate::check_unregistered(candidate.stored) {
-            let action = advance::hand_to_drain(candidate, Reason::Replicas, permit, pass.now, |_| {});
-            pass.job(Stage::Remove, Reason::Replicas, &[candidate]).actions.push(action);
+            let effects = advance::hand_to_drain(candidate, Reason::Replicas, permit, pass.now, |_| {});
+            pass.step(Stage::Remove, Reason::Replicas, &[candidate]).effects = effects;
         } else if eligibility::may_begin(pass, candidate, Reason::Replicas) {
             begin::without_room(
                 pass,

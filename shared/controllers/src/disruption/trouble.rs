@@ -4,10 +4,10 @@ use std::collections::{BTreeMap, HashMap};
 
 use jiff::Timestamp;
 use joiner_core::labels;
+use joiner_core::records::failed_check::FailedCheck;
 
 use super::fleet::Candidate;
 use super::upkeep;
-use crate::interruption::FailedCheck;
 
 const POOL_PERCENT: usize = 20;
 const FEWEST_IN_A_ZONE: usize = 3;

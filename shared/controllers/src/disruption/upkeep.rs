@@ -10,8 +10,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{OwnerReference, Time};
 use sha2::{Digest, Sha256};
 
 use super::fleet::Candidate;
-use super::{Facts, Settings, backoff, drift};
-use crate::handover;
+use super::{Facts, Settings, backoff, drift, hashes};
 
 /// A node is first looked at within this long of its initialisation.
 const FIRST_LOOK: SignedDuration = SignedDuration::from_secs(90);
@@ -20,8 +19,8 @@ pub(super) fn update(candidate: &mut Candidate, facts: Facts, settings: &Setting
     if (candidate.is_leaving() && !candidate.is_reversible()) || candidate.stored.provider_id().is_none() {
         return;
     }
-    if handover::has_foreign_hash(&candidate.claim, facts.snapshot) {
-        handover::restamp(candidate.claim.to_mut(), facts.snapshot);
+    if hashes::has_foreign_hash(&candidate.claim, facts.snapshot) {
+        hashes::restamp(candidate.claim.to_mut(), facts.snapshot);
     }
     let drift = drift::reason(candidate, facts, settings, now);
     set(candidate, DRIFTED, drift.as_deref(), now);

@@ -1,12 +1,12 @@
 //! Pairs the Nodes and NodeClaims that are leaving.
 
-use std::collections::BTreeMap;
-
 use jiff::Timestamp;
 use joiner_core::api::condition::REGISTERED;
 use joiner_core::api::finalizers::has_termination;
-use joiner_core::api::{self, Event, NodeClaim, NodePool};
+use joiner_core::api::{self, NodeClaim, NodePool};
 use joiner_core::leaving::{Leaving, NodeState};
+use joiner_core::listed::Unreadable;
+use joiner_core::machine::{Machine, Machines};
 use joiner_core::node::provider_id;
 use joiner_core::reason::Reason;
 use joiner_core::{deadline, labels};
@@ -21,50 +21,37 @@ pub struct Departure<'a> {
     pub leaving: Leaving,
 }
 
-/// Takes complete lists, with the pools read last. The earliest deadline comes first.
-pub fn departures<'a>(claims: &'a [NodeClaim], nodes: &'a [Node], pools: &[NodePool]) -> Vec<Departure<'a>> {
+/// Takes complete lists, with the pools read last. The earliest deadline comes first. A machine whose node or claim
+/// cannot be read is left out, since that would look gone.
+pub fn departures<'a>(
+    claims: &'a [NodeClaim],
+    nodes: &'a [Node],
+    unreadable: &'a [Unreadable],
+    pools: &[NodePool],
+) -> Vec<Departure<'a>> {
     let mut found = Vec::new();
     let mut add = |claim: Option<&'a NodeClaim>, nodes: Vec<&'a Node>| {
         let node = nodes.iter().find(|node| is_node_leaving(node)).or(nodes.first());
         let leaving = Leaving::of(claim, &node.map(|node| NodeState::from(*node)).unwrap_or_default(), pools);
         found.extend(leaving.map(|leaving| Departure { claim, nodes, leaving }));
     };
-    let mut instances: BTreeMap<&str, (Vec<&NodeClaim>, Vec<&Node>)> = BTreeMap::new();
-    for claim in claims {
-        match claim.provider_id() {
-            Some(id) => instances.entry(id).or_default().0.push(claim),
-            None if is_claim_leaving(claim) => add(Some(claim), Vec::new()),
-            None => {}
-        }
-    }
-    for node in nodes {
-        match provider_id(node) {
-            Some(id) => instances.entry(id).or_default().1.push(node),
-            None if is_node_leaving(node) => add(None, vec![node]),
-            None => {}
-        }
-    }
-    for (claims, nodes) in instances.into_values().filter(|(claims, _)| claims.iter().all(|it| it.is_managed())) {
+    claims
+        .iter()
+        .filter(|it| it.provider_id().is_none() && is_claim_leaving(it))
+        .for_each(|it| add(Some(it), Vec::new()));
+    nodes.iter().filter(|it| provider_id(it).is_none() && is_node_leaving(it)).for_each(|it| add(None, vec![it]));
+    let machines = Machines::pair(claims, nodes).with_unreadable(unreadable);
+    for machine in machines.iter().filter(|it| !it.is_in_doubt && it.claims.iter().all(|claim| claim.is_managed())) {
+        let Machine { claims, nodes, .. } = machine;
         let mut leaving = claims.iter().copied().filter(|claim| is_claim_leaving(claim));
         if nodes.is_empty() {
             leaving.for_each(|claim| add(Some(claim), Vec::new()));
         } else if leaving.next().is_some() || nodes.iter().any(|node| is_node_leaving(node)) {
-            // Several claims count as none.
-            add(claims.first().copied().filter(|_| claims.len() == 1), nodes);
+            add(machine.claim(), nodes.clone());
         }
     }
     found.sort_by_cached_key(|departure| departure.deadline().unwrap_or(Timestamp::MAX));
     found
-}
-
-/// Warnings for an instance's nodes and its claim that EC2 did not end it.
-pub fn termination_failed(claim: Option<&NodeClaim>, nodes: &[&Node], error: &str) -> Vec<Event> {
-    const REASON: &str = "FailedTermination";
-    // This ending differs at every call, and would make each repeat a new event.
-    let error = error.split_once(" Encoded authorization failure message").map_or(error, |(start, _)| start);
-    let message = format!("Failed to end the instance, {error}");
-    let on_nodes = nodes.iter().map(|node| Event::warning(*node, REASON, &message));
-    on_nodes.chain(claim.map(|claim| Event::warning(claim, REASON, &message))).collect()
 }
 
 impl Departure<'_> {

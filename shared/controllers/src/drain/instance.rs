@@ -1,9 +1,11 @@
 //! Ending the instance, and knowing that it has ended.
 
+use crate::effect::{Effect, Write};
 use jiff::SignedDuration;
 use joiner_core::api::Event;
 use joiner_core::api::condition::{INSTANCE_TERMINATING, LAUNCHED};
 use joiner_core::launch::{Instance, InstanceState, VISIBLE_WITHIN};
+use serde_json::json;
 
 use super::{Facts, Pass};
 use crate::garbage;
@@ -52,13 +54,22 @@ pub(super) fn end(pass: &mut Pass, facts: &Facts, is_drained: bool) -> bool {
     }
     match (listed, verdict) {
         (Some(instance), Ok(permit)) => {
-            pass.decision.terminate = (!instance.is_ending()).then(|| (instance.id.clone(), permit));
+            if !instance.is_ending() {
+                let write = Write::Terminate { instance_id: instance.id.clone(), permit };
+                let terminate = Effect { time_limit: None, ..pass.effect("terminate the instance", write) };
+                let terminate = terminate.then(|it| it.info("terminating instance", json!({"instance": instance.id})));
+                pass.last_effects.push(terminate.or_warn(
+                    pass.objects(),
+                    "FailedTermination",
+                    "Failed to end the instance, ",
+                ));
+            }
             pass.reach(INSTANCE_TERMINATING);
         }
         (Some(instance), Err(blocked)) => {
             let message = format!("Instance {} is left running: {}", instance.id, blocked.message);
             let events = pass.departure.nodes.iter().map(|node| Event::warning(*node, "InstanceKept", &message));
-            pass.decision.events.extend(events);
+            pass.job.on_success.events.extend(events);
             return true;
         }
         (None, _) => {}

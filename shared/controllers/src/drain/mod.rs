@@ -3,33 +3,37 @@
 //! Every look starts from the top and stops at the first step that must wait, so nothing is remembered between looks.
 
 mod announce;
-mod decision;
 mod departure;
 mod eviction;
 mod instance;
+mod pass;
 mod pods;
 mod replacements;
 mod surge;
 mod volumes;
 
-use decision::Pass;
 use jiff::{SignedDuration, Timestamp};
 use joiner_core::api::condition::{DRAINED, INSTANCE_TERMINATING};
 use joiner_core::api::{NodePool, finalizers, taints};
+use joiner_core::function::Function;
 use joiner_core::node::is_ready;
 use joiner_core::reason::Reason;
 use joiner_core::records::surge::has_successor;
 use joiner_core::snapshot::Controls;
-use joiner_core::{duration, keys, labels, leaving, pod};
+use joiner_core::{duration, keys, labels, leaving, metrics, pod};
 use k8s_openapi::api::core::v1::{Node, Pod};
+use kube_core::{Resource, ResourceExt};
+use pass::Pass;
+use serde_json::Value;
 
+use crate::effect::{Job, OnFailure, Write};
 use crate::garbage;
 use crate::gate::{self, Cause, Permit, Step};
+use crate::node_edit::{close, reopen};
 
-pub use decision::{Action, Decision, Removal};
-pub use departure::{Departure, departures, termination_failed};
+pub use departure::{Departure, departures};
 pub use instance::Sighting;
-pub use replacements::{Replacements, Starting, needs_room};
+pub use replacements::{Starting, changed_replacements, needs_room};
 pub use surge::{Inquiry, Surges};
 pub use volumes::Volumes;
 
@@ -68,7 +72,7 @@ impl Pods {
 }
 
 /// The next steps for one departure. Take `now` before reading its pods, so that they are no older than it.
-pub fn decide(departure: &Departure, facts: &Facts, now: Timestamp) -> Decision {
+pub fn decide(departure: &Departure, facts: &Facts, now: Timestamp) -> Job {
     let mut pass = Pass::new(departure, now);
     let is_dead = instance::is_gone(&pass, facts.instance) && !departure.nodes.iter().any(|node| is_ready(node));
     let is_crd_deleting = facts.controls.map(|controls| controls.is_crd_deleting);
@@ -97,13 +101,15 @@ pub fn decide(departure: &Departure, facts: &Facts, now: Timestamp) -> Decision 
     let is_reversible =
         is_in_move && !is_dead && departure.needs_pods() && facts.pods.is_none_or(Pods::have_any_to_move);
     if is_in_move && !is_reversible {
-        pass.act(Action::AnnotateClaim { key: keys::PODS_EVICTED, value: "true".into() });
+        pass.annotate_claim("note that the pods are evicted", keys::PODS_EVICTED, "true".into());
     }
-    if departure.claim.is_some_and(|claim| !claim.is_deleting()) && !is_reversible {
+    if let Some(claim) = departure.claim.filter(|claim| !claim.is_deleting() && !is_reversible) {
         if !is_dead {
             close_nodes(&mut pass, permit);
         }
-        pass.act(Action::DeleteClaim(permit));
+        // Only as it was read, since its move may have been undone.
+        let delete = pass.effect("delete the claim", Write::delete(claim, permit));
+        pass.job.effects.push(delete.then(|it| it.wake(Function::Provisioner)));
         pass.poll();
         return pass.finish();
     }
@@ -126,7 +132,9 @@ pub fn decide(departure: &Departure, facts: &Facts, now: Timestamp) -> Decision 
 
 /// Lets a claim go and leaves its node running, for a restored claim to find.
 fn detach(pass: &mut Pass) {
-    let Some(claim) = pass.departure.claim.filter(|claim| claim.is_deleting()) else { return };
+    if !pass.departure.claim.is_some_and(|claim| claim.is_deleting()) {
+        return;
+    }
     for &before in &pass.departure.nodes {
         let mut after = before.clone();
         reopen(&mut after);
@@ -136,44 +144,17 @@ fn detach(pass: &mut Pass) {
             after.metadata.owner_references.iter_mut().for_each(|all| all.retain(|owner| owner.kind != "NodeClaim"));
         }
         if after != *before {
-            pass.act(Action::DetachNode { before: before.clone().into(), after: after.into() });
+            let detach = pass.effect("free the node from its claim", Write::update(before, &after));
+            pass.job
+                .effects
+                .push(detach.then(|it| it.warn("keeping a node whose claim is being deleted", Value::Null)));
         }
-        pass.decision.events.push(garbage::held_event(before, "Its NodeClaim was deleted with its CRD or its owner"));
+        pass.job
+            .on_success
+            .events
+            .push(garbage::held_event(before, "Its NodeClaim was deleted with its CRD or its owner"));
     }
-    if finalizers::has_termination(claim) {
-        pass.act(Action::ReleaseClaim);
-    }
-}
-
-/// When to try again after a failure.
-pub fn retry_at(departure: &Departure, now: Timestamp) -> Option<Timestamp> {
-    let mut pass = Pass::new(departure, now);
-    pass.poll();
-    pass.decision.requeue_at
-}
-
-/// Keeps new pods and load balancers away. Returns whether pods were kept away already.
-pub(crate) fn close(node: &mut Node, _: Permit) -> bool {
-    let labels = node.metadata.labels.get_or_insert_default();
-    labels.entry(labels::EXCLUDE_FROM_LOAD_BALANCERS.into()).or_insert_with(|| "karpenter".into());
-    let (taint, present) = (taints::disrupted(), node.spec.get_or_insert_default().taints.get_or_insert_default());
-    let was_tainted = present.iter().any(|other| taints::same(other, &taint));
-    if !was_tainted {
-        present.retain(|other| other.key != taint.key);
-        present.push(taint);
-    }
-    was_tainted
-}
-
-/// Undoes [`close`].
-pub(crate) fn reopen(node: &mut Node) {
-    if let Some(labels) = node.metadata.labels.as_mut().filter(|labels| leaving::is_closed_for_drain(labels)) {
-        labels.remove(labels::EXCLUDE_FROM_LOAD_BALANCERS);
-    }
-    if let Some(spec) = &mut node.spec {
-        spec.taints.iter_mut().for_each(|all| all.retain(|taint| taint.key != taints::DISRUPTED));
-        spec.taints.take_if(|all| all.is_empty());
-    }
+    release_claim(pass);
 }
 
 /// Returns whether all were closed already.
@@ -190,7 +171,13 @@ fn close_nodes(pass: &mut Pass, permit: Permit) -> bool {
             // A spot warning does not wait for a webhook that refuses the taint.
             let is_optional = pass.departure.leaving.reason == Reason::Interrupted && pass.deadline.is_some();
             let is_optional = is_optional && finalizers::has_termination(before);
-            pass.act(Action::CloseNode { before: before.clone().into(), after: after.into(), is_optional });
+            let close = pass.effect("taint the node", Write::update(before, &after)).then(|reports| {
+                reports.info("tainted node", Value::Null);
+                reports.wake(Function::Provisioner);
+            });
+            let close = close.on_failure(if is_optional { OnFailure::SkipUnlessOutdated } else { OnFailure::Stop });
+            pass.job.effects.push(close.or_warn(pass.objects(), "FailedTainting", "Cannot taint the node: "));
+            pass.has_written_a_node = true;
         }
     }
     was_closed
@@ -198,7 +185,10 @@ fn close_nodes(pass: &mut Pass, permit: Permit) -> bool {
 
 fn delete_nodes(pass: &mut Pass, permit: Permit) {
     for &node in pass.departure.nodes.iter().filter(|node| node.metadata.deletion_timestamp.is_none()) {
-        pass.act(Action::DeleteNode(node.clone().into(), permit));
+        // The pods of a node that EC2 is about to take must not wait for a policy that refuses this.
+        let delete = pass.effect("delete the node", Write::delete_by_uid(node, permit)).on_failure(OnFailure::Skip);
+        pass.job.effects.push(delete.or_warn([node.object_ref(&())], "FailedTermination", "Cannot delete the Node: "));
+        pass.has_written_a_node = true;
     }
 }
 
@@ -230,17 +220,40 @@ fn drain(pass: &mut Pass, facts: &Facts, was_closed: bool) -> bool {
 /// Lets the Nodes go, and then the claim.
 fn release(pass: &mut Pass) {
     // Their versions, as read, are outdated by now.
-    if pass.has_written_a_node() {
+    if pass.has_written_a_node {
         return pass.poll();
     }
     for &node in pass.departure.nodes.iter().filter(|node| finalizers::has_termination(**node)) {
+        // The API server can answer two racing removals of a last finalizer with success, but accepts this write
+        // once. So the node is counted here.
         let mut marked = node.clone();
-        marked.metadata.annotations.get_or_insert_default().insert(keys::FINALIZED.into(), "true".into());
-        pass.act(Action::ReleaseNode { before: node.clone().into(), marked: marked.into() });
+        if marked.annotations_mut().insert(keys::FINALIZED.into(), "true".into()).is_none() {
+            let mut count = pass.effect("count the node's termination", Write::update(node, &marked));
+            let pool = node.labels().get(labels::NODE_POOL).map(String::as_str);
+            for (metric, start) in [
+                (metrics::NODE_TERMINATION_DURATION, &node.metadata.deletion_timestamp),
+                (metrics::NODE_LIFETIME, &node.metadata.creation_timestamp),
+            ] {
+                start
+                    .iter()
+                    .for_each(|it| count.on_success.measure(metric, pool, pass.now.duration_since(it.0).as_secs_f64()));
+            }
+            pass.last_effects.push(count);
+        }
+        let mut released = marked.clone();
+        finalizers::remove_termination(&mut released);
+        let release = pass.effect("remove the node's finalizer", Write::update(&marked, &released));
+        pass.last_effects.push(release.then(|it| it.info("deleted node", Value::Null)));
     }
-    if pass.departure.claim.is_some_and(finalizers::has_termination) {
-        pass.act(Action::ReleaseClaim);
-    }
+    release_claim(pass);
+}
+
+fn release_claim(pass: &mut Pass) {
+    let Some(claim) = pass.departure.claim.filter(|claim| finalizers::has_termination(*claim)) else { return };
+    let mut released = claim.clone();
+    finalizers::remove_termination(&mut released);
+    let release = pass.effect("remove the claim's finalizer", Write::update(claim, &released));
+    pass.last_effects.push(release.then(|it| it.info("deleted nodeclaim", Value::Null)));
 }
 
 impl Departure<'_> {

@@ -11,7 +11,8 @@ use k8s_openapi::api::core::v1::Pod;
 use kube_core::Resource;
 
 use super::eviction::Evictions;
-use super::{Action, Facts, Pass, Pods, Removal, is_ready, some_of, volumes};
+use super::{Facts, Pass, Pods, is_ready, some_of, volumes};
+use crate::effect::{Effect, Removal, Write};
 use crate::gate::{Cause, Permit};
 
 /// The provisioner and lifecycle send a wake-up when a wait for room may be over, so this only makes up for a lost one.
@@ -99,7 +100,10 @@ pub(super) fn remove(pass: &mut Pass, facts: &Facts, was_closed: bool) -> Option
     if !removals.is_empty() {
         // The deletions come first, since their time is running out.
         removals.sort_by_key(|removal| removal.grace_seconds.is_none());
-        pass.act(Action::RemovePods(removals));
+        let nodes = pass.departure.nodes.iter().map(|node| node.object_ref(&()));
+        // Each pod has a time limit of its own.
+        let remove = Effect { time_limit: None, ..pass.effect("evict pods", Write::RemovePods(removals)) };
+        pass.job.effects.push(remove.or_warn(nodes, "FailedDraining", "Failed to drain node, "));
     }
     if !waits_only_for_room {
         pass.poll();

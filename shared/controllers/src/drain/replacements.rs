@@ -5,100 +5,68 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 
 use joiner_core::api::NodeClaim;
 use joiner_core::api::condition::{DRAINED, INITIALIZED};
-use joiner_core::keys;
 use joiner_core::reason::Room;
+use joiner_core::records::Record;
+use joiner_core::records::replacements::Replacements;
 use joiner_core::snapshot::{PodReader, Snapshot};
 use joiner_planner::Plan;
 use k8s_openapi::api::core::v1::Pod;
-use serde::{Deserialize, Serialize};
 
 use super::departure::is_claim_leaving;
-
-const VERSION: u32 = 1;
-
-/// What a leaving claim's pods wait for. Empty, it says that they need not wait.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Replacements {
-    version: u32,
-    /// For each starting claim, how many pods of each key it is to take.
-    claims: BTreeMap<String, BTreeMap<String, usize>>,
-    /// How many pods of each key no node can be found or launched for.
-    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
-    unplaced: BTreeMap<String, usize>,
-}
 
 /// Whether the claim's node is leaving and may still have pods.
 pub fn needs_room(claim: &NodeClaim) -> bool {
     is_claim_leaving(claim) && !claim.is_true(DRAINED)
 }
 
-impl Replacements {
-    /// The records that a plan changes. `claim_names` follows [`Plan::nodes`], with `None` where no claim was created;
-    /// a leaving claim with pods on such a node keeps the record that it has.
-    pub fn changed_by<'a>(
-        plan: &Plan,
-        snapshot: &'a Snapshot,
-        claim_names: &[Option<String>],
-    ) -> Vec<(&'a NodeClaim, Self)> {
-        let nodes: HashMap<_, _> = snapshot.nodes.iter().map(|node| (node.name.as_str(), node)).collect();
-        let leaving = snapshot.claims.iter().filter(|claim| needs_room(claim)).filter_map(|claim| {
-            let name = claim.status.node_name.as_deref()?;
-            let leaving = snapshot.leaving(Some(claim), nodes.get(name).copied())?;
-            leaving.is_started.then_some((name, (claim, leaving.reason)))
-        });
-        let leaving: BTreeMap<_, _> = leaving.collect();
-        let empty = || Self { version: VERSION, ..Self::default() };
-        let mut records: HashMap<&str, Self> = leaving.keys().map(|node| (*node, empty())).collect();
-        let unschedulable: HashSet<_> = plan.unschedulable.iter().flat_map(|group| &group.pods).collect();
-        let placed = plan.assignments.iter().flat_map(|it| &it.pods).chain(plan.nodes.iter().flat_map(|it| &it.pods));
-        let placed: HashSet<_> = placed.collect();
-        for (id, pod) in snapshot.pods().filter(|(_, pod)| pod.is_reschedulable && !pod.is_terminating) {
-            let Some((node, (_, reason))) = pod.node.as_deref().and_then(|it| leaving.get_key_value(it)) else {
-                continue;
-            };
-            // A plan leaves out a pod that cannot be evicted yet. It has no room on the day that changes.
-            let is_left_out =
-                reason.rule().is_by_choice && reason.rule().room != Room::NotNeeded && !placed.contains(&id);
-            if let Some(record) = records.get_mut(node).filter(|_| is_left_out || unschedulable.contains(&id)) {
-                *record.unplaced.entry(pod.stand_in_key()).or_default() += 1;
-            }
+/// The records that a plan changes. `claim_names` follows [`Plan::nodes`], with `None` where no claim was created;
+/// a leaving claim with pods on such a node keeps the record that it has.
+pub fn changed_replacements<'a>(
+    plan: &Plan,
+    snapshot: &'a Snapshot,
+    claim_names: &[Option<String>],
+) -> Vec<(&'a NodeClaim, Replacements)> {
+    let nodes: HashMap<_, _> = snapshot.nodes.iter().map(|node| (node.name.as_str(), node)).collect();
+    let leaving = snapshot.claims.iter().filter(|claim| needs_room(claim)).filter_map(|claim| {
+        let name = claim.status.node_name.as_deref()?;
+        let leaving = snapshot.leaving(Some(claim), nodes.get(name).copied())?;
+        leaving.is_started.then_some((name, (claim, leaving.reason)))
+    });
+    let leaving: BTreeMap<_, _> = leaving.collect();
+    let mut records: HashMap<&str, Replacements> =
+        leaving.keys().map(|node| (*node, Replacements::default())).collect();
+    let unschedulable: HashSet<_> = plan.unschedulable.iter().flat_map(|group| &group.pods).collect();
+    let placed = plan.assignments.iter().flat_map(|it| &it.pods).chain(plan.nodes.iter().flat_map(|it| &it.pods));
+    let placed: HashSet<_> = placed.collect();
+    for (id, pod) in snapshot.pods().filter(|(_, pod)| pod.is_reschedulable && !pod.is_terminating) {
+        let Some((node, (_, reason))) = pod.node.as_deref().and_then(|it| leaving.get_key_value(it)) else {
+            continue;
+        };
+        // A plan leaves out a pod that cannot be evicted yet. It has no room on the day that changes.
+        let is_left_out = reason.rule().is_by_choice && reason.rule().room != Room::NotNeeded && !placed.contains(&id);
+        if let Some(record) = records.get_mut(node).filter(|_| is_left_out || unschedulable.contains(&id)) {
+            *record.unplaced.entry(pod.stand_in_key()).or_default() += 1;
         }
-        let starting = Starting::among(&snapshot.claims);
-        let new = plan.nodes.iter().zip(claim_names).map(|(node, name)| (&node.pods, name.as_deref()));
-        let assignments =
-            plan.assignments.iter().filter_map(|assignment| Some((&assignment.pods, assignment.claim.as_deref()?)));
-        let assignments =
-            assignments.filter(|(_, claim)| starting.is_awaited(claim)).map(|(pods, claim)| (pods, Some(claim)));
-        for (pods, claim) in new.chain(assignments) {
-            for pod in pods.iter().map(|id| snapshot.pod(*id)).filter(|pod| !pod.is_terminating) {
-                let Some(node) = pod.node.as_deref() else { continue };
-                match (records.get_mut(node), claim) {
-                    (Some(record), Some(claim)) => {
-                        *record.claims.entry(claim.into()).or_default().entry(pod.stand_in_key()).or_default() += 1;
-                    }
-                    _ => drop(records.remove(node)),
+    }
+    let starting = Starting::among(&snapshot.claims);
+    let new = plan.nodes.iter().zip(claim_names).map(|(node, name)| (&node.pods, name.as_deref()));
+    let assignments =
+        plan.assignments.iter().filter_map(|assignment| Some((&assignment.pods, assignment.claim.as_deref()?)));
+    let assignments =
+        assignments.filter(|(_, claim)| starting.is_awaited(claim)).map(|(pods, claim)| (pods, Some(claim)));
+    for (pods, claim) in new.chain(assignments) {
+        for pod in pods.iter().map(|id| snapshot.pod(*id)).filter(|pod| !pod.is_terminating) {
+            let Some(node) = pod.node.as_deref() else { continue };
+            match (records.get_mut(node), claim) {
+                (Some(record), Some(claim)) => {
+                    *record.claims.entry(claim.into()).or_default().entry(pod.stand_in_key()).or_default() += 1;
                 }
+                _ => drop(records.remove(node)),
             }
         }
-        let records = leaving.iter().filter_map(|(node, (claim, _))| Some((*claim, records.remove(node)?)));
-        records.filter(|(claim, record)| Self::read(claim).as_ref() != Some(record)).collect()
     }
-
-    /// The merge patch that stores it on a claim.
-    pub fn to_patch(&self) -> serde_json::Value {
-        serde_json::json!({"metadata": {"annotations": {keys::REPLACEMENTS: serde_json::json!(self).to_string()}}})
-    }
-
-    /// The claims that leaving pods wait for.
-    pub fn claim_names(&self) -> impl Iterator<Item = &str> {
-        self.claims.keys().map(String::as_str)
-    }
-
-    /// One that cannot be read counts as none, and the provisioner writes it again.
-    pub fn read(claim: &NodeClaim) -> Option<Self> {
-        serde_json::from_str(claim.annotation(keys::REPLACEMENTS)?).ok()
-    }
+    let records = leaving.iter().filter_map(|(node, (claim, _))| Some((*claim, records.remove(node)?)));
+    records.filter(|(claim, record)| Replacements::read(*claim).as_ref() != Some(record)).collect()
 }
 
 /// Tells which claims are still to be waited for.

@@ -9,15 +9,18 @@
 use std::collections::{HashMap, HashSet};
 
 use jiff::SignedDuration;
-use joiner_core::records::surge::{Handover, handover, has_successor};
+use joiner_core::records::Record;
+use joiner_core::records::surge::{Surge, has_successor};
 use joiner_core::{duration, keys, pod};
 use k8s_openapi::api::apps::v1::{Deployment, ReplicaSet};
 use k8s_openapi::api::core::v1::Pod;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference};
 use kube_core::{Resource, ResourceExt};
+use serde_json::json;
 
-use super::decision::Pass;
-use super::{Action, Departure};
+use super::Departure;
+use super::pass::Pass;
+use crate::effect::{OnFailure, Write};
 
 const TEMPLATE_HASH: &str = "pod-template-hash";
 const LONGEST_WAIT: SignedDuration = SignedDuration::from_mins(5);
@@ -59,7 +62,7 @@ impl Departure<'_> {
 
 impl Surges {
     pub fn inquiry(pod: &Pod) -> Option<Inquiry> {
-        match handover(pod) {
+        match Surge::read(pod) {
             _ if !pod::is_evictable(pod) => None,
             Some(handover) => {
                 let is_plain = handover.template_hash.bytes().all(|byte| byte.is_ascii_alphanumeric());
@@ -101,7 +104,7 @@ pub(super) fn keeps(pass: &mut Pass, surges: Option<&Surges>, pod: &Pod) -> bool
     // A label that cannot be removed, say for a webhook, must not hold the drain for ever.
     let may_begin = pass.departure.began().is_some_and(|began| pass.now < duration::after(began, LAST_BEGINNING));
     let is_within_wait = |since| pass.now < duration::after(since, LONGEST_WAIT);
-    match (handover(pod), replica_set_of(pod), surges) {
+    match (Surge::read(pod), replica_set_of(pod), surges) {
         (Some(handover), _, _) => {
             is_within_wait(handover.at)
                 && surges.is_none_or(|it| !it.with_ready_pod.contains(&handover.replica_set_uid))
@@ -111,9 +114,11 @@ pub(super) fn keeps(pass: &mut Pass, surges: Option<&Surges>, pod: &Pod) -> bool
             let mut after = pod.clone();
             after.owner_references_mut().push(surges.single[&owner.uid].clone());
             let template_hash = after.labels_mut().remove(TEMPLATE_HASH).unwrap_or_default();
-            let handover = Handover { at: pass.now, replica_set_uid: owner.uid.clone(), template_hash };
-            after.annotations_mut().insert(keys::SUCCEEDED.into(), serde_json::json!(handover).to_string());
-            pass.act(Action::HandOver { before: pod.clone().into(), after: after.into() });
+            Surge { at: pass.now, replica_set_uid: owner.uid.clone(), template_hash }.write_to(&mut after);
+            let surge = pass.effect("start a pod's successor", Write::update(pod, &after)).on_failure(OnFailure::Skip);
+            pass.job
+                .effects
+                .push(surge.then(|it| it.info("started a pod's successor", json!({"pod": pod.metadata.name}))));
             true
         }
         _ => false,

@@ -59,7 +59,10 @@ pub(super) fn wait(pass: &mut Pass, facts: &Facts) -> bool {
         return true;
     }
     pass.wait_for(VOLUMES_DETACHED, AWAITING, &message);
-    pass.decision.reminders.extend(pass.departure.nodes.iter().map(|node| Event::normal(*node, AWAITING, &message)));
+    pass.job
+        .on_success
+        .reminders
+        .extend(pass.departure.nodes.iter().map(|node| Event::normal(*node, AWAITING, &message)));
     pass.poll();
     pass.since(DRAINED).into_iter().for_each(|drained| pass.poll_around(drained, SignedDuration::ZERO));
     false

@@ -19,7 +19,7 @@ use super::*;
 use crate::drain::{self, Sighting, Starting};
 use crate::provisioner::{self, Line};
 use crate::wake::{Arrivals, Interest, StandIns};
-use crate::{backoff, disruption, garbage, handover, interruption, lifecycle, node_pool, steering};
+use crate::{backoff, disruption, garbage, interruption, lifecycle, release, steering};
 
 static CLUSTER: LazyLock<Value> = LazyLock::new(|| serde_saphyr::from_str(include_str!("cluster.yaml")).unwrap());
 static CATALOG: LazyLock<Catalog> = LazyLock::new(|| {
@@ -56,13 +56,13 @@ fn decide_everything(cluster: &Value) -> (Snapshot, Plan) {
     follow_nodes(&snapshot, &nodes, pods);
     let mut settings = disruption::Settings::default();
     (settings.gates.node_repair, settings.gates.static_capacity) = (true, true);
-    disruption::decide(
+    disruption::assess(
         disruption::Facts { snapshot: &snapshot, market: &market, placements: &[].into() },
         &settings,
         NOW,
     );
     steering::decide(&snapshot, NOW);
-    handover::leftovers(&snapshot, false);
+    release::leftovers(&snapshot, false);
     let plan = joiner_planner::plan(&snapshot, &market, &Default::default(), NOW);
     plan.nodes.iter().for_each(|node| _ = node.to_claim(&snapshot));
     backoff::review_landing(&snapshot, &plan, &Default::default(), NOW);
@@ -83,7 +83,10 @@ fn watch(snapshot: &Snapshot, nodes: &[Node], pods: &[Pod]) {
 fn launch_all(snapshot: &Snapshot, instance_types: &[InstanceType]) {
     let class = snapshot.classes.first();
     class.map(nodeclass::validate);
-    snapshot.pools.iter().for_each(|pool| _ = node_pool::assess_pool(pool, class, instance_types, NOW));
+    snapshot
+        .pools
+        .iter()
+        .for_each(|pool| _ = crate::housekeeping::readiness::assess_pool(pool, class, instance_types, NOW));
     let around = Surroundings {
         cluster: &ClusterDetails::typical(),
         class,
@@ -103,18 +106,22 @@ fn launch_all(snapshot: &Snapshot, instance_types: &[InstanceType]) {
 
 fn follow_nodes(snapshot: &Snapshot, nodes: &[Node], pods: Vec<Pod>) {
     let (claims, timeouts) = (&snapshot.claims, Timeouts::default());
-    let progress = lifecycle::LaunchProgress::of(claims);
-    let facts =
-        lifecycle::Facts { nodes: &Vec::from_iter(nodes), instances: Some(&[]), cluster_name: "c", steers: true };
-    for claim in claims {
-        lifecycle::decide(claim, &facts, &progress.timeouts_for(claim, &timeouts), NOW);
-        lifecycle::decide_awaiting(claim, &facts, Some(&Default::default()), &timeouts, NOW);
-        interruption::decide(claim, &[], Some(&Default::default()), NOW);
-    }
-    for mut pool in snapshot.pools.clone() {
-        lifecycle::pool_usage(&pool, claims, nodes);
-        backoff::review_joining(&mut pool, claims, &timeouts, NOW);
-        backoff::events(&pool, NOW).count();
+    let view = lifecycle::View {
+        now: NOW,
+        steers: true,
+        reviews_daemon_sets: true,
+        claims: claims.clone(),
+        nodes: nodes.to_vec(),
+        instances: claims.iter().map(|claim| (claim.name().into(), Vec::new())).collect(),
+        daemon_sets: snapshot.daemon_sets.clone(),
+        ..Default::default()
+    };
+    view.nodes_needing_pods();
+    lifecycle::reconcile(&view);
+    claims.iter().for_each(|claim| _ = interruption::assess(claim, &[], Some(&Default::default()), NOW));
+    for pool in &snapshot.pools {
+        lifecycle::pool_job(pool, &view, &view.machines(), &[], NOW);
+        backoff::events(pool, NOW).count();
     }
     metrics::pool_totals(&snapshot.pools, claims, |_| None);
     let facts = drain::Facts {
@@ -127,7 +134,7 @@ fn follow_nodes(snapshot: &Snapshot, nodes: &[Node], pods: Vec<Pod>) {
         controls: Some(Default::default()),
         cluster_name: "c",
     };
-    drain::departures(claims, nodes, &snapshot.pools)
+    drain::departures(claims, nodes, &[], &snapshot.pools)
         .iter()
         .for_each(|departure| _ = drain::decide(departure, &facts, NOW));
     let facts = garbage::Facts { cluster_name: "c", instances: &[], nodes, claims, looked_up: &[].into() };

@@ -64,7 +64,7 @@ proptest! {
             let (instances, findings): (Vec<_>, Vec<_>) = event.findings.iter().cloned().unzip();
             prop_assert!(instances.iter().all(|instance| !instance.is_empty()));
             event.is_recent(NOW);
-            interruption::decide(&Default::default(), &findings, Some(&Default::default()), NOW);
+            interruption::assess(&Default::default(), &findings, Some(&Default::default()), NOW);
         }
     }
 
@@ -95,7 +95,7 @@ proptest! {
         let budget: Budget = object(json!({"nodes": "1", "schedule": schedule, "duration": length}), "");
         world.snapshot.pools[0].spec.disruption.budgets = Some(vec![budget]);
         let facts = disruption::Facts { snapshot: &world.snapshot, market: &world.market(), placements: &[].into() };
-        let reminders = disruption::decide(facts, &Default::default(), NOW).reminders;
+        let reminders = disruption::assess(facts, &Default::default(), NOW).reminders;
         prop_assert!(reminders.iter().all(|event| event.message.contains("budgets[0]")), "{reminders:?}");
     }
 

@@ -12,20 +12,17 @@ const A_FEW: usize = 3;
 
 /// More machines without a claim than leaks would explain.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Excess {
-    pub unclaimed: usize,
-    pub total: usize,
-}
+pub(super) struct Excess;
 
 impl Excess {
     /// A launch can leak an instance, so a few of those are no sign of lost claims.
     pub(super) fn of_instances(unclaimed: usize, total: usize) -> Option<Self> {
-        (unclaimed > A_FEW && unclaimed * 5 > total).then_some(Self { unclaimed, total })
+        (unclaimed > A_FEW && unclaimed * 5 > total).then_some(Self)
     }
 
     /// A node that has registered had a claim once, so hardly any is a leak.
     pub(super) fn of_nodes(unclaimed: usize, total: usize) -> Option<Self> {
-        (unclaimed > A_FEW || (unclaimed > 1 && unclaimed * 5 > total)).then_some(Self { unclaimed, total })
+        (unclaimed > A_FEW || (unclaimed > 1 && unclaimed * 5 > total)).then_some(Self)
     }
 }
 

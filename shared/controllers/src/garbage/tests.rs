@@ -1,10 +1,11 @@
-use joiner_core::api::{NodeClassRef, annotations};
-use joiner_core::keys;
+use joiner_core::api::{NodeClassRef, annotations, finalizers};
 use joiner_core::launch::InstanceState;
+use joiner_core::{keys, labels};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use serde_json::json;
 
 use super::*;
+use crate::effect::{Job, Object, Write};
 
 const NOW: Timestamp = Timestamp::constant(1_800_000_000, 0);
 
@@ -75,7 +76,7 @@ impl World {
         Self { nodes: vec![], ..self }
     }
 
-    fn decide(&self) -> Decision<'_> {
+    fn decide(&self) -> Decision {
         let Self { instances, nodes, claims, looked_up } = self;
         decide(&Facts { cluster_name: "prod", instances, nodes, claims, looked_up }, SignedDuration::from_mins(5), NOW)
     }
@@ -84,38 +85,53 @@ impl World {
     fn marked(mut self) -> Self {
         let Self { instances, nodes, claims, looked_up } = &self;
         let facts = Facts { cluster_name: "prod", instances, nodes, claims, looked_up };
-        let marks =
-            decide(&facts, SignedDuration::from_mins(5), ago(3000)).actions.into_iter().filter_map(
-                |action| match action {
-                    Action::Mark { marked, .. } => Some(*marked),
-                    _ => None,
-                },
-            );
-        for marked in Vec::from_iter(marks) {
+        let jobs = decide(&facts, SignedDuration::from_mins(5), ago(3000)).jobs;
+        for marked in jobs.iter().filter_map(marked_node) {
             let at = self.nodes.iter().position(|node| node.name_any() == marked.name_any()).unwrap();
-            self.nodes[at] = marked;
+            self.nodes[at] = marked.clone();
         }
         self
     }
 
     fn actions(&self) -> Vec<String> {
-        let describe = |action: &Action| match action {
-            Action::Terminate { instance, .. } => format!("end {instance}"),
-            Action::Mark { marked, .. } => match marked.annotations().get("joiner/unclaimed").map(String::as_str) {
-                Some("held") => format!("hold {}", marked.name_any()),
-                Some(_) => format!("note {}", marked.name_any()),
-                None => format!("forget {}", marked.name_any()),
-            },
-            Action::Claim(claim) => format!("create {}", claim.name()),
-            Action::DeleteClaim { claim, .. } => format!("delete {}", claim.name()),
-        };
-        self.decide().actions.iter().map(describe).collect()
+        self.decide().jobs.iter().map(describe).collect()
+    }
+
+    fn level(&self, metric: metrics::Metric) -> f64 {
+        self.decide().reports.metrics.iter().find(|sample| sample.metric == metric).unwrap().value
+    }
+
+    fn is_halted(&self) -> bool {
+        self.level(metrics::COLLECTION_HALTED) == 1.0
+    }
+
+    fn is_clean(&self) -> bool {
+        let Decision { jobs, reports } = self.decide();
+        jobs.is_empty() && reports.events.is_empty() && reports.metrics.iter().all(|sample| sample.value == 0.0)
+    }
+}
+
+fn marked_node(job: &Job) -> Option<&Node> {
+    if let Write::Update { after: Object::Node(node), .. } = &job.effects[0].write { Some(node) } else { None }
+}
+
+fn describe(job: &Job) -> String {
+    if let Some(node) = marked_node(job) {
+        let verb =
+            node.annotations().get(keys::UNCLAIMED).map_or("forget", |it| if it == "held" { "hold" } else { "note" });
+        return format!("{verb} {}", node.name_any());
+    }
+    match (&job.effects[0].write, &job.effects.last().unwrap().write) {
+        (Write::Terminate { instance_id, .. }, _) => format!("end {instance_id}"),
+        (Write::CreateClaim(claim), _) => format!("create {}", claim.name()),
+        (_, Write::Delete { object: Object::NodeClaim(claim), .. }) => format!("delete {}", claim.name()),
+        other => panic!("{other:?}"),
     }
 }
 
 #[test]
 fn a_healthy_cluster_has_no_garbage() {
-    assert_eq!(World::new(5, 0).decide(), Decision::default());
+    assert!(World::new(5, 0).is_clean());
 }
 
 #[test]
@@ -126,7 +142,7 @@ fn an_instance_that_karpenter_did_not_record_is_spared_until_its_claim_is_adopte
     (claim.status, claim.metadata.creation_timestamp) = (Default::default(), Some(Time(ago(3601))));
     claim.labels_mut().insert(labels::NODE_POOL.into(), "general".into());
     claim.annotate(annotations::NODE_POOL_HASH_VERSION, "v3");
-    assert_eq!(world.decide(), Decision::default());
+    assert!(world.is_clean());
 
     world.claims[0].annotate(keys::LAUNCH, "{}");
     assert_eq!(world.actions(), ["end i-0"]);
@@ -146,18 +162,18 @@ fn an_instance_that_lacks_a_tag_or_is_another_clusters_is_not_ours() {
     for key in [tags::EKS_CLUSTER_NAME, tags::NODE_POOL, tags::NODE_CLASS] {
         let mut world = World::new(1, 1).without_nodes();
         world.instances[0].tags.remove(key);
-        assert_eq!(world.decide(), Decision::default());
+        assert!(world.is_clean());
     }
     let mut world = World::new(1, 1).without_nodes();
     world.instances[0].tags.insert(tags::EKS_CLUSTER_NAME.into(), "prod-2".into());
-    assert_eq!(world.decide(), Decision::default());
+    assert!(world.is_clean());
 }
 
 #[test]
 fn a_launch_in_flight_is_spared_but_not_by_a_later_claim_of_the_same_name() {
     let mut world = World::new(1, 0).without_nodes();
     world.claims[0].status = Default::default();
-    assert_eq!(world.decide(), Decision::default());
+    assert!(world.is_clean());
     world.claims[0].metadata.uid = Some("later".into());
     assert_eq!(world.actions(), ["end i-0"]);
 }
@@ -170,16 +186,16 @@ fn a_node_gets_a_claim_to_be_replaced_by_once_its_own_has_had_time_to_be_restore
         assert_eq!(world.actions(), ["note node-0"]);
         let mut world = world.marked();
         let decision = world.decide();
-        let [Action::Claim(claim)] = &decision.actions[..] else { panic!("{decision:?}") };
+        let Write::CreateClaim(claim) = &decision.jobs[0].effects[0].write else { panic!("{decision:?}") };
         assert!(
             crate::provisioner::awaits_adoption(claim) && crate::provisioner::may_be_for(&world.instances[0], claim)
         );
         assert_eq!(
-            (claim.name(), claim.pool_name(), &*decision.events[0].reason),
+            (claim.name(), claim.pool_name(), &*decision.jobs[0].on_success.events[0].reason),
             ("claim-0", Some("general"), "LeakedInstance")
         );
         world.claims.push((**claim).clone());
-        assert_eq!(world.decide(), Decision::default());
+        assert!(world.is_clean());
     }
 }
 
@@ -196,7 +212,7 @@ fn the_breaker_opens_for_more_than_three_nodes_or_a_fifth_of_them() {
         [(1, 1, false), (3, 3, true), (9, 2, true), (10, 2, false), (100, 3, false), (1000, 200, true)]
     {
         let world = World::new(size, lost).marked();
-        assert_eq!((world.decide().halted.is_some(), world.decide().leaked), (halts, lost));
+        assert_eq!((world.is_halted(), world.level(metrics::LEAKED_INSTANCES)), (halts, lost as f64));
         assert_eq!(world.actions().len(), if halts { 0 } else { lost });
     }
 }
@@ -214,7 +230,7 @@ fn a_held_node_stays_held_however_few_are_left_until_it_is_released_or_restored(
     world.claims.extend_from_slice(&whole.claims[2..25]);
     assert!(world.actions().iter().all(|it| it.starts_with("forget")) && world.actions().len() == 23);
     let mut world = world.marked();
-    assert!(world.decide().halted.is_some() && world.actions().is_empty());
+    assert!(world.is_halted() && world.actions().is_empty());
     world.nodes[0].annotations_mut().insert(keys::COLLECT.into(), "True".into());
     assert_eq!(world.actions(), ["create claim-0"]);
 }
@@ -224,18 +240,18 @@ fn young_instances_count_towards_the_breaker_and_it_stops_both_directions() {
     let mut world = World::new(6, 5).without_nodes();
     world.instances[1..].iter_mut().for_each(|instance| instance.launched_at = Some(NOW));
     world.instances[5].state = InstanceState::Terminated;
-    assert_eq!(world.decide().actions, []);
+    assert_eq!(world.decide().jobs, []);
 }
 
 #[test]
 fn a_claim_goes_when_its_instance_has_ended_and_its_node_is_not_ready() {
     let mut world = World::new(1, 0);
     world.instances[0].state = InstanceState::ShuttingDown;
-    assert_eq!(world.decide().actions, []);
+    assert_eq!(world.decide().jobs, []);
     world.nodes[0] = node(0, "Unknown", NOW);
     assert_eq!(world.actions(), ["delete claim-0"]);
     world.instances[0].state = InstanceState::Stopped;
-    assert_eq!(world.decide().actions, []);
+    assert_eq!(world.decide().jobs, []);
 }
 
 #[test]
@@ -246,13 +262,13 @@ fn an_unlisted_instance_is_not_gone_while_it_is_new_or_found_by_its_id() {
     assert_eq!(world.actions(), ["delete claim-0"]);
 
     world.looked_up.insert(instance.id.clone(), instance);
-    assert_eq!(world.decide().actions, []);
+    assert_eq!(world.decide().jobs, []);
 
     world.looked_up.clear();
     world.claims[0].status.conditions.clear();
     world.claims[0].set_true(LAUNCHED, ago(60));
     world.claims[0].set_true(REGISTERED, ago(10));
-    assert_eq!(world.decide().actions, []);
+    assert_eq!(world.decide().jobs, []);
 }
 
 #[test]
@@ -265,10 +281,15 @@ fn an_unreadable_object_spares_its_own_machine_and_no_other() {
         json!({"metadata": {"name": "node-3"}, "spec": {"providerID": "aws:///a/i-3"}}),
         Default::default(),
     ];
+    let unreadable = unreadable.map(|json| joiner_core::listed::Unreadable {
+        reference: Default::default(),
+        cause: String::new(),
+        json,
+    });
     world.instances[3].state = InstanceState::Terminated;
     set_aside(unreadable.iter(), &mut world.instances, &mut world.nodes, &mut world.claims);
     let World { instances, nodes, claims, looked_up } = &world;
     let facts = Facts { cluster_name: "prod", instances, nodes, claims, looked_up };
-    let actions = decide(&facts, SignedDuration::from_mins(5), NOW).actions;
-    assert!(matches!(&actions[..], [Action::Mark { node, .. }] if node.name_any() == "node-2"), "{actions:?}");
+    let jobs = decide(&facts, SignedDuration::from_mins(5), NOW).jobs;
+    assert!(matches!(&jobs[..], [job] if marked_node(job).unwrap().name_any() == "node-2"), "{jobs:?}");
 }

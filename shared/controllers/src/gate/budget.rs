@@ -3,6 +3,7 @@
 use croner::parser::{CronParser, Seconds, Year};
 use jiff::Timestamp;
 use joiner_core::api::{Budget, NodePool};
+use joiner_core::records;
 use joiner_core::{duration, keys};
 
 use super::{Pace, Reason};
@@ -58,8 +59,7 @@ pub(crate) fn is_closed(pool: &NodePool, reason: Reason, now: Timestamp) -> bool
 
 /// Budgets have no reason for expiry. A pool can choose those of drift, which also replaces a node that works.
 pub(crate) fn counts_as(pool: &NodePool, reason: Reason) -> Reason {
-    let is_chosen =
-        pool.annotation(keys::EXPIRY_RESPECTS_BUDGETS).is_some_and(|it| it.trim().eq_ignore_ascii_case("true"));
+    let is_chosen = records::is_set(pool, keys::EXPIRY_RESPECTS_BUDGETS);
     if reason == Reason::Expired && is_chosen { Reason::Drifted } else { reason }
 }
 

@@ -2,6 +2,7 @@
 
 use joiner_core::api::{NodeClaim, NodePool};
 use joiner_core::keys;
+use joiner_core::records;
 use k8s_openapi::api::rbac::v1::{ClusterRoleBinding, Subject};
 
 pub const SURGE_BINDING: &str = "joiner:surge";
@@ -26,9 +27,8 @@ impl OptionalRights {
 
 /// Whether a pool has opted in to surges, or a drain that began while one had is still going on.
 pub fn needs_surge(pools: &[NodePool], claims: &[NodeClaim]) -> bool {
-    let of_pools = pools.iter().filter_map(|pool| pool.annotation(keys::SURGE_SINGLE_REPLICAS));
-    let of_claims = claims.iter().filter_map(|claim| claim.annotation(keys::SURGE_SINGLE_REPLICAS));
-    of_pools.chain(of_claims).any(|value| value.trim().eq_ignore_ascii_case("true"))
+    let key = keys::SURGE_SINGLE_REPLICAS;
+    pools.iter().any(|pool| records::is_set(pool, key)) || claims.iter().any(|claim| records::is_set(claim, key))
 }
 
 pub fn surge_binding(stored: &ClusterRoleBinding, is_needed: bool) -> ClusterRoleBinding {

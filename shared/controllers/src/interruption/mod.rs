@@ -1,23 +1,25 @@
 //! What EC2 is about to do to a node, and what Joiner does about it.
 
-mod decision;
-mod failed_check;
-mod maintenance;
+mod assessment;
+mod batch;
+mod jobs;
 mod message;
 mod policy;
 mod status;
 mod unclaimed;
 
-pub use decision::{Decision, Departure, decide};
-pub use failed_check::FailedCheck;
-pub(crate) use maintenance::{Maintenance, Scheduled};
+pub use assessment::{Assessment, Departure, assess};
+pub use batch::{Batch, named_by};
+pub use jobs::{Case, mark_unavailable, sweep_cases};
 pub use message::{Malformed, Notification, parse, redelivery_delay};
 pub use policy::Policy;
-pub use status::{InstanceStatus, ScheduledEvent, Survey, is_reserved};
-pub use unclaimed::{Unclaimed, decide_unclaimed};
+pub use status::{InstanceStatus, Survey, is_reserved};
+pub use unclaimed::{Unclaimed, assess_unclaimed};
 
 use jiff::Timestamp;
+use joiner_core::records::failed_check::FailedCheck;
 use joiner_core::records::interruption::Kind;
+use joiner_core::records::maintenance::ScheduledEvent;
 
 /// One thing that is learnt about an instance.
 #[derive(Clone, Debug, PartialEq)]

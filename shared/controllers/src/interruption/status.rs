@@ -6,9 +6,11 @@ use jiff::{SignedDuration, Timestamp};
 use joiner_core::api::{CapacityReservation, NodeClaim};
 use joiner_core::catalog::CapacityType;
 use joiner_core::catalog::reservations::{is_block, is_closing};
+use joiner_core::records::failed_check::FailedCheck;
+use joiner_core::records::maintenance::ScheduledEvent;
 use joiner_core::{duration, labels};
 
-use super::{FailedCheck, Finding, Kind};
+use super::{Finding, Kind};
 
 /// EC2 starts to terminate a capacity block's instances this long before its end.
 const BLOCK_RECLAIMED_EARLY: SignedDuration = SignedDuration::from_mins(30);
@@ -18,26 +20,6 @@ pub struct InstanceStatus {
     pub instance_failed_since: Option<Timestamp>,
     pub system_failed_since: Option<Timestamp>,
     pub events: Vec<ScheduledEvent>,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct ScheduledEvent {
-    pub code: String,
-    pub description: String,
-    pub not_before: Option<Timestamp>,
-}
-
-impl ScheduledEvent {
-    /// Whether the instance comes back on its host, with its local disks.
-    pub(super) fn is_reboot(&self) -> bool {
-        matches!(self.code.as_str(), "instance-reboot" | "system-reboot" | "system-maintenance")
-    }
-
-    /// EC2 goes on listing such an event for up to a week, and marks it only in its description.
-    pub(super) fn is_over(&self) -> bool {
-        let description = self.description.trim_start().to_ascii_lowercase();
-        ["[completed]", "[canceled]", "[cancelled]"].iter().any(|mark| description.starts_with(mark))
-    }
 }
 
 /// EC2's answers to one sweep. A question that failed leaves its part at the default, from which nothing follows.

@@ -7,7 +7,7 @@ use joiner_core::labels;
 use k8s_openapi::api::core::v1::Node;
 use kube_core::{Resource, ResourceExt};
 
-use super::{Departure, Finding, decide};
+use super::{Departure, Finding, assess};
 use crate::gate::Permit;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -21,22 +21,22 @@ pub struct Unclaimed {
 }
 
 /// Only a deadline overrides the garbage collector's breaker: holding that node would save none of its pods.
-pub fn decide_unclaimed(node: &Node, findings: &[Finding], now: Timestamp) -> Option<Unclaimed> {
+pub fn assess_unclaimed(node: &Node, findings: &[Finding], now: Timestamp) -> Option<Unclaimed> {
     if !node.labels().contains_key(labels::NODE_CLASS) {
         return None;
     }
     let warnings: Vec<_> = findings.iter().filter(|finding| finding.has_deadline()).cloned().collect();
     // The Node has its claim's labels, and takes the annotations that the claim would.
     let stand_in = NodeClaim { metadata: node.metadata.clone(), ..NodeClaim::default() };
-    let decision = (!warnings.is_empty()).then(|| decide(&stand_in, &warnings, None, now))?;
-    let departure = decision.departure?;
+    let assessment = (!warnings.is_empty()).then(|| assess(&stand_in, &warnings, None, now))?;
+    let departure = assessment.departure?;
 
-    let mut node = decision.node(&Node { metadata: decision.claim.metadata.clone(), ..node.clone() });
+    let mut node = assessment.node(&Node { metadata: assessment.claim.metadata.clone(), ..node.clone() });
     // Without it the Node would vanish when deleted, with its pods still running.
-    if decision.deletes_claim().is_some() {
+    if assessment.deletes_claim().is_some() {
         finalizers::add_termination(&mut node);
     }
     let on_node = |event| Event { object: node.object_ref(&()), ..event };
-    let events = decision.events(None).into_iter().map(on_node).collect();
-    Some(Unclaimed { node, permit: decision.deletes_claim(), departure, shortages: decision.shortages, events })
+    let events = assessment.events(None).into_iter().map(on_node).collect();
+    Some(Unclaimed { node, permit: assessment.deletes_claim(), departure, shortages: assessment.shortages, events })
 }

@@ -4,6 +4,7 @@
 //! That wait has an end, or one broken DaemonSet would stop every node. The claim then notes the DaemonSets that its node
 //! lacks, and if their pods come to find no room, it drifts.
 
+use joiner_core::records::Record;
 use std::collections::BTreeSet;
 
 use jiff::{SignedDuration, Timestamp};
@@ -13,13 +14,14 @@ use joiner_core::api::taints::DISRUPTED;
 use joiner_core::daemonset::node_should_run_daemon_pod;
 use joiner_core::node::is_temporary_taint;
 use joiner_core::records::hold;
+use joiner_core::records::replacements::Replacements;
 use joiner_core::resources::Resources;
 use joiner_core::{deadline, keys, labels, pod};
 use k8s_openapi::api::apps::v1::DaemonSet;
 use k8s_openapi::api::core::v1::{Node, Pod};
 use kube_core::ResourceExt;
 
-use super::{Action, NodeFacts, Pass, reason};
+use super::{NodeFacts, Pass, reason};
 use crate::drain;
 
 const NOT_BOUND: &str = "DaemonSetPodNotBound";
@@ -47,7 +49,7 @@ pub fn urgent_claims(claims: &[NodeClaim], now: Timestamp) -> BTreeSet<String> {
     let is_pressed =
         |claim: &&NodeClaim| deadline::annotated(claim).is_some_and(|at| at.duration_since(now) < NEAR_DEADLINE);
     let pressed = claims.iter().filter(|claim| drain::needs_room(claim)).filter(is_pressed);
-    let records: Vec<_> = pressed.filter_map(drain::Replacements::read).collect();
+    let records: Vec<_> = pressed.filter_map(Replacements::read).collect();
     records.iter().flat_map(|record| record.claim_names()).map(str::to_owned).collect()
 }
 
@@ -76,7 +78,7 @@ pub(super) fn admit(pass: &mut Pass, node: &Node, facts: &NodeFacts) {
         pass.update_node(hold::by_cordon(node), reason::INITIALIZING);
         pass.poll_pods();
     } else if hold::has_own_cordon(node) {
-        pass.step(Action::HoldByTaint(node.name_any()), reason::INITIALIZING);
+        pass.hold_by_taint(node);
     }
 }
 
@@ -103,7 +105,7 @@ pub(super) fn await_pods(pass: &mut Pass, node: &Node, facts: &NodeFacts) -> boo
         }
         pass.warn(NOT_BOUND, format!("No pod of the DaemonSet {name} was seen on the node within {limit:#}"));
     }
-    set_annotation(pass, keys::MISSING_DAEMON_SETS, names(lacking));
+    pass.annotate(keys::MISSING_DAEMON_SETS, names(lacking), reason::DAEMON_SETS);
     false
 }
 
@@ -125,8 +127,8 @@ pub(super) fn review(pass: &mut Pass, facts: &NodeFacts) {
         let message = format!("Other pods have taken the room of the DaemonSet {name}, so the node is to be replaced");
         pass.warn("DaemonSetPodUnschedulable", message);
     }
-    set_annotation(pass, keys::DAEMON_SET_WITHOUT_ROOM, crowded_out.unwrap_or_default());
-    set_annotation(pass, keys::MISSING_DAEMON_SETS, names(lacking));
+    pass.annotate(keys::DAEMON_SET_WITHOUT_ROOM, crowded_out.unwrap_or_default(), reason::DAEMON_SETS);
+    pass.annotate(keys::MISSING_DAEMON_SETS, names(lacking), reason::DAEMON_SETS);
 }
 
 /// Whether the pod is this node's, and would fit but for the workload pods. Otherwise a new node would not help.
@@ -151,17 +153,6 @@ fn target_node(daemon: &Pod) -> Option<&str> {
     let affinity = daemon.spec.as_ref()?.affinity.as_ref()?.node_affinity.as_ref()?;
     let term = affinity.required_during_scheduling_ignored_during_execution.as_ref()?.node_selector_terms.first()?;
     Some(term.match_fields.as_ref()?.first()?.values.as_ref()?.first()?)
-}
-
-/// An empty value removes it.
-fn set_annotation(pass: &mut Pass, key: &'static str, value: String) {
-    if pass.claim.annotation(key).unwrap_or_default() != value {
-        let action = match value.is_empty() {
-            true => Action::RemoveAnnotation(key),
-            false => Action::AnnotateClaim([(key.to_owned(), value)].into()),
-        };
-        pass.step(action, reason::DAEMON_SETS);
-    }
 }
 
 fn owns(daemon_set: &DaemonSet, pod: &Pod) -> bool {

@@ -10,7 +10,7 @@ use k8s_openapi::api::core::v1::Node;
 use k8s_openapi::api::resource::v1::{DeviceClass, ResourceSlice};
 use kube_core::ResourceExt;
 
-use super::{Action, Pass, reason};
+use super::{Pass, reason};
 
 /// With a DeviceClass's name, an extended resource that every class serves.
 const IMPLICIT_PREFIX: &str = "deviceclass.resource.kubernetes.io/";
@@ -44,7 +44,7 @@ fn may_select(class: &DeviceClass, driver: &str) -> bool {
 /// Tells the planner of them, which would otherwise take the node for one without devices.
 pub(super) fn record(pass: &mut Pass, node: &Node) {
     let names = unregistered_resources(&pass.claim, node).collect::<Vec<_>>().join(",");
-    if !names.is_empty() && pass.claim.annotation(keys::DRA_RESOURCES) != Some(&names) {
-        pass.step(Action::AnnotateClaim([(keys::DRA_RESOURCES.to_owned(), names)].into()), reason::INITIALIZING);
+    if !names.is_empty() {
+        pass.annotate(keys::DRA_RESOURCES, names, reason::INITIALIZING);
     }
 }

@@ -3,11 +3,14 @@
 use jiff::Timestamp;
 use joiner_core::api::NodeClaim;
 use joiner_core::api::condition::{INSTANCE_TERMINATING, LAUNCHED, REGISTERED};
-use joiner_core::api::finalizers::has_termination;
+use joiner_core::api::finalizers::{self, has_termination};
 use joiner_core::launch::{self, Instance, InstanceState, VISIBLE_WITHIN};
 use joiner_core::{duration, labels};
+use serde_json::{Value, json};
 
-use super::{Action, Pass, is_marked, reason};
+use super::{Pass, is_marked, reason};
+use crate::effect::Write;
+use crate::gate;
 
 pub(super) fn is_due(claim: &NodeClaim) -> bool {
     claim.is_deleting() && has_termination(claim) && !claim.is_true(REGISTERED)
@@ -24,9 +27,11 @@ pub(super) fn finalize(pass: &mut Pass, instances: Option<&[Instance]>) {
     let ours: Vec<_> = instances.iter().filter(|instance| known_id.is_none_or(|id| id == instance.id)).collect();
 
     if ours.iter().any(|instance| instance.state != InstanceState::Terminated) {
-        let running: Vec<_> = ours.iter().filter(|one| !one.is_ending()).map(|one| one.id.clone()).collect();
-        if !running.is_empty() {
-            pass.step(Action::TerminateInstances(running), reason::NEVER_REGISTERED);
+        for running in ours.iter().filter(|instance| !instance.is_ending()) {
+            let Ok(permit) = gate::check_unregistered(&pass.claim) else { return };
+            let write = Write::Terminate { instance_id: running.id.clone(), permit };
+            let reports = pass.write("terminate the instance", reason::NEVER_REGISTERED, write);
+            reports.info("terminating instance", json!({"instance": running.id, "reason": reason::NEVER_REGISTERED}));
         }
         pass.reach(INSTANCE_TERMINATING, reason::NEVER_REGISTERED);
         return pass.poll_ec2();
@@ -35,7 +40,8 @@ pub(super) fn finalize(pass: &mut Pass, instances: Option<&[Instance]>) {
     if ours.is_empty() && may_appear_until(&pass.claim).is_some_and(|until| pass.now < until) {
         return pass.poll_ec2();
     }
-    pass.step(Action::RemoveFinalizer, reason::FINALIZED);
+    let reports = pass.update_claim("remove the finalizer", reason::FINALIZED, finalizers::remove_termination);
+    reports.info("finalized nodeclaim", Value::Null);
 }
 
 fn may_appear_until(claim: &NodeClaim) -> Option<Timestamp> {

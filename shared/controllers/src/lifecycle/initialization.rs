@@ -9,7 +9,7 @@ use joiner_core::{duration, labels};
 use k8s_openapi::api::core::v1::{Node, Taint};
 use kube_core::ResourceExt;
 
-use super::{Action, NodeFacts, Pass, Timeouts, daemons, devices, reason};
+use super::{NodeFacts, Pass, Timeouts, daemons, devices, reason};
 use crate::steering::VOLUME_LIMIT_WAIT;
 
 const NO_VOLUME_LIMIT: &str = "VolumeLimitUnknown";
@@ -101,7 +101,7 @@ fn awaits_pods_or_limit(pass: &mut Pass, node: &Node, facts: &NodeFacts) -> bool
         && hold::lasts_past(node, pass.now)
         && pass.hold_while(node.clone(), NO_VOLUME_LIMIT, message, VOLUME_LIMIT_WAIT);
     if waits && hold::has_own_cordon(node) {
-        pass.step(Action::HoldByTaint(node.name_any()), reason::INITIALIZING);
+        pass.hold_by_taint(node);
     }
     waits
 }

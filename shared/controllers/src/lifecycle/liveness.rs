@@ -1,11 +1,13 @@
 //! Gives up on a claim whose node has not come in time.
 
 use joiner_core::api::condition::{AWAITING_RECONCILIATION, LAUNCHED, REGISTERED};
-use joiner_core::duration;
 use joiner_core::timeouts::{Timeouts, start_of};
+use joiner_core::{duration, metrics};
+use serde_json::json;
 
-use super::{Action, Outcome, Pass, reason};
-use crate::provisioner;
+use super::{Pass, Registration, reason};
+use crate::effect::Write;
+use crate::{gate, provisioner};
 
 /// Gives up on an unregistered claim once its time is over.
 pub(super) fn check(pass: &mut Pass, timeouts: &Timeouts) {
@@ -33,7 +35,10 @@ pub(super) fn check(pass: &mut Pass, timeouts: &Timeouts) {
         let cause = stalled.map_or("LaunchFailed", |condition| &condition.reason);
         (reason::LAUNCH_TIMEOUT, "LaunchTimeout", cause, format!("No instance launched within {timeout:#}{detail}"))
     };
-    pass.decision.outcome = Some(Outcome::Failed { reason: cause.to_owned(), message: message.clone() });
+    pass.progress.outcome = Some(Registration::Failed { reason: cause.to_owned(), message: message.clone() });
     pass.warn(event, message);
-    pass.step(Action::DeleteClaim, why);
+    let (claim, Ok(permit)) = (pass.claim.clone(), gate::check_unregistered(&pass.claim)) else { return };
+    let reports = pass.write("delete the claim", why, Write::delete(&claim, permit));
+    reports.warn("deleted nodeclaim", json!({"reason": why}));
+    reports.count(metrics::NODECLAIMS_DISRUPTED, claim.pool_name(), 1);
 }

@@ -4,7 +4,6 @@
 //! drain may.
 
 mod daemons;
-mod decision;
 mod devices;
 mod finalization;
 mod health;
@@ -12,34 +11,37 @@ mod initialization;
 mod liveness;
 mod node_facts;
 mod partition;
+mod pass;
+mod pools;
 mod progress;
 mod refusal;
 mod registration;
+mod round;
 mod tagging;
 mod usage;
+mod view;
 
-use decision::Pass;
+pub use self::health::Registration;
+pub use self::node_facts::{has_ebs_limit, runs_ebs_driver};
+pub use self::pools::{pool_job, surge_binding_job};
+pub use self::refusal::{node_update_refused, refusal_events};
+pub use self::round::{Round, reconcile};
+pub use self::view::{NodePods, View};
 use jiff::Timestamp;
 use joiner_core::api::condition::{INITIALIZED, REGISTERED};
 use joiner_core::api::{NodeClaim, finalizers};
 use joiner_core::launch::Instance;
-use joiner_core::node::provider_id;
 use joiner_core::timeouts::Timeouts;
 use k8s_openapi::api::core::v1::Node;
+use pass::Pass;
 
-pub use daemons::{failing_daemon_sets, missing_daemon_sets, urgent_claims};
-pub use decision::{Action, Decision, Step, reason};
-pub use devices::{dra_resources, unregistered_resources};
-pub use health::{Outcome, record_outcome};
-pub use node_facts::{NodeFacts, has_ebs_limit, needs_pods, runs_ebs_driver};
-pub use progress::LaunchProgress;
-pub use refusal::{node_update_refused, refusal_events};
-pub use usage::pool_usage;
+use self::node_facts::NodeFacts;
+use self::pass::{Progress, reason};
 
 /// What was read about a claim's surroundings.
 #[derive(Clone, Copy, Debug)]
-pub struct Facts<'a> {
-    /// Every node with the claim's provider ID, from a read that succeeded. Other nodes are ignored.
+pub(crate) struct Facts<'a> {
+    /// Every node with the claim's provider ID, from a read that succeeded.
     pub nodes: &'a [&'a Node],
     /// What EC2 lists under the claim's instance ID or, if it has none, under its launch tags. `None` stands for a
     /// read that failed or was not made.
@@ -54,21 +56,17 @@ pub fn needs_instances(claim: &NodeClaim) -> bool {
     claim.is_managed() && (finalization::is_due(claim) || partition::is_due(claim) || tagging::is_due(claim))
 }
 
-/// The next steps for one claim. Take `now` before reading the facts, so that they are no older than it.
-pub fn decide(claim: &NodeClaim, facts: &Facts, timeouts: &Timeouts, now: Timestamp) -> Decision {
-    decide_awaiting(claim, facts, None, timeouts, now)
-}
-
-/// As [`decide`], with what the claim's node may have to wait for.
-pub fn decide_awaiting(
+/// Take `now` before reading the facts, so that they are no older than it.
+pub(crate) fn decide(
     claim: &NodeClaim,
     facts: &Facts,
     node_facts: Option<&NodeFacts>,
     timeouts: &Timeouts,
     now: Timestamp,
-) -> Decision {
-    if !claim.is_managed() {
-        return Decision::default();
+) -> Progress {
+    let is_settled = claim.is_true(INITIALIZED) && claim.is_true(REGISTERED) && finalizers::has_termination(claim);
+    if !claim.is_managed() || (is_settled && node_facts.is_none() && !tagging::is_due(claim)) {
+        return Progress::default();
     }
     let unknown = NodeFacts::default();
     let node_facts = node_facts.unwrap_or(&unknown);
@@ -77,10 +75,10 @@ pub fn decide_awaiting(
         if finalization::is_due(claim) {
             finalization::finalize(&mut pass, facts.instances);
         }
-        return pass.decision;
+        return pass.progress;
     }
     if !finalizers::has_termination(claim) {
-        pass.step(Action::AddFinalizer, reason::ADOPTED);
+        pass.update_claim("add the finalizer", reason::ADOPTED, finalizers::add_termination);
     }
     if claim.provider_id().is_some() && !claim.is_true(REGISTERED) && partition::settle(&mut pass, facts) {
         registration::register(&mut pass, node_facts, facts.steers);
@@ -96,7 +94,7 @@ pub fn decide_awaiting(
     if tagging::is_due(&pass.claim) {
         tagging::tag(&mut pass, facts);
     }
-    pass.decision
+    pass.progress
 }
 
 /// Whether one of the labels that mark a node's progress is set.

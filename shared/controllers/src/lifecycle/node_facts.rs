@@ -9,7 +9,8 @@ use k8s_openapi::api::apps::v1::DaemonSet;
 use k8s_openapi::api::core::v1::{Node, Pod};
 use k8s_openapi::api::storage::v1::CSINode;
 
-use super::{Decision, daemons, reason};
+use super::pass::Progress;
+use super::{daemons, reason};
 
 #[derive(Clone, Debug, Default)]
 pub struct NodeFacts<'a> {
@@ -35,8 +36,8 @@ impl NodeFacts<'_> {
 }
 
 /// Whether a starting node's pods bear on its decision, given the one that was made without them.
-pub fn needs_pods(decision: &Decision, node: &Node, daemon_sets: &[DaemonSet]) -> bool {
-    decision.steps.iter().any(|step| [reason::REGISTERED, reason::INITIALIZED].contains(&step.reason))
+pub fn needs_pods(progress: &Progress, node: &Node, daemon_sets: &[DaemonSet]) -> bool {
+    progress.has_effect_for(&[reason::REGISTERED, reason::INITIALIZED])
         || hold::has_own_cordon(node)
         || daemons::needs_cordon(node, &[], daemon_sets)
 }

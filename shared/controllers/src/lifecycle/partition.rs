@@ -4,7 +4,7 @@ use joiner_core::api::condition::REGISTERED;
 use joiner_core::api::{ConditionStatus, NodeClaim};
 use joiner_core::labels::PLACEMENT_GROUP_PARTITION;
 
-use super::{Action, Facts, Pass, reason};
+use super::{Facts, Pass, reason};
 
 /// A launch that leaves the choice to EC2 leaves the label empty.
 pub(super) fn is_due(claim: &NodeClaim) -> bool {
@@ -25,7 +25,8 @@ pub(super) fn settle(pass: &mut Pass, facts: &Facts) -> bool {
         return false;
     };
     let label = (PLACEMENT_GROUP_PARTITION.to_owned(), partition.to_string());
-    pass.claim.metadata.labels.get_or_insert_default().extend([label.clone()]);
-    pass.step(Action::LabelClaim([label].into()), reason::REGISTERING);
+    pass.update_claim("label the claim", reason::REGISTERING, |claim| {
+        claim.metadata.labels.get_or_insert_default().extend([label])
+    });
     true
 }

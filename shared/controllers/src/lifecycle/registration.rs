@@ -10,7 +10,7 @@ use k8s_openapi::api::core::v1::Node;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube_core::{Resource, ResourceExt};
 
-use super::{NodeFacts, Outcome, Pass, is_marked, reason};
+use super::{NodeFacts, Pass, Registration, is_marked, reason};
 
 pub(super) fn register(pass: &mut Pass, facts: &NodeFacts, steers: bool) {
     let node = match pass.nodes.as_slice() {
@@ -42,7 +42,7 @@ pub(super) fn register(pass: &mut Pass, facts: &NodeFacts, steers: bool) {
     }
     pass.claim.status.node_name = node.metadata.name;
     pass.reach(REGISTERED, reason::REGISTERED);
-    pass.decision.outcome = Some(Outcome::Registered);
+    pass.progress.outcome = Some(Registration::Registered);
 }
 
 /// Without the taint, a ready node may be getting pods at this moment. With it, only of those that tolerate everything.

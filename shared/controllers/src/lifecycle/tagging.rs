@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use joiner_core::api::annotations::{CLUSTER_NAME_TAGGED, TAGGED};
 use joiner_core::api::{NodeClaim, tags};
 
-use super::{Action, Facts, Pass, reason};
+use super::{Facts, Pass, reason};
+use crate::effect::Write;
 
 const DONE: [&str; 2] = [TAGGED, CLUSTER_NAME_TAGGED];
 
@@ -31,7 +32,9 @@ pub(super) fn tag(pass: &mut Pass, facts: &Facts) {
     let missing = wanted.into_iter().filter(|(key, _)| !instance.tags.contains_key(*key));
     let tags: BTreeMap<_, _> = missing.map(|(key, value)| (key.into(), value.into())).collect();
     if !tags.is_empty() {
-        pass.step(Action::TagInstance { instance_id: instance.id.clone(), tags }, reason::TAGGING);
+        pass.write("tag the instance", reason::TAGGING, Write::TagInstance { instance_id: instance.id.clone(), tags });
     }
-    pass.step(Action::AnnotateClaim(DONE.map(|key| (key.into(), "true".into())).into()), reason::TAGGING);
+    pass.update_claim("annotate the claim", reason::TAGGING, |claim| {
+        DONE.iter().for_each(|key| claim.annotate(key, "true"))
+    });
 }

@@ -1,25 +1,20 @@
 //! What a pool's nodes add up to.
 
-use std::collections::HashMap;
-
 use joiner_core::api::condition::INITIALIZED;
 use joiner_core::api::{NodeClaim, NodePool, NodePoolStatus};
 use joiner_core::leaving::{Leaving, NodeState};
+use joiner_core::machine::Machines;
 use joiner_core::quantity::Quantity;
 use joiner_core::resources::{CPU, EPHEMERAL_STORAGE, MEMORY, NODES, PODS, Resources};
 use k8s_openapi::api::core::v1::Node;
 
-use super::provider_id;
-
 /// The pool's status with `resources` and `nodes` summed over its launched claims that are not being removed.
-pub fn pool_usage(pool: &NodePool, claims: &[NodeClaim], nodes: &[Node]) -> NodePoolStatus {
-    let nodes: HashMap<_, _> = nodes.iter().filter_map(|node| Some((provider_id(node)?, node))).collect();
+pub fn pool_usage(pool: &NodePool, claims: &[NodeClaim], machines: &Machines<Node>) -> NodePoolStatus {
     let mut resources: Resources =
         [CPU, MEMORY, PODS, EPHEMERAL_STORAGE].map(|name| (name, Quantity::ZERO)).into_iter().collect();
     let mut count = 0;
-    for claim in claims.iter().filter(|claim| claim.pool_name() == Some(pool.name())) {
-        let Some(id) = claim.provider_id() else { continue };
-        let node = nodes.get(id).copied();
+    for claim in claims.iter().filter(|claim| claim.pool_name() == Some(pool.name()) && claim.provider_id().is_some()) {
+        let node = machines.node_of(claim);
         let leaving =
             Leaving::of(Some(claim), &node.map(NodeState::from).unwrap_or_default(), std::slice::from_ref(pool));
         if !leaving.is_some_and(|it| it.is_started) {

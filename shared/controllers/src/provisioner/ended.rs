@@ -1,8 +1,10 @@
 //! Instances that EC2 ends before they run, as when it may not use a volume's KMS key. `CreateFleet` reports success.
 
+use crate::effect::{Effect, Job, Store};
 use jiff::{SignedDuration, Timestamp};
 use joiner_core::api::{NodePool, tags};
 use joiner_core::catalog::{CapacityType, Diagnosis, FailureKind, Shortage, Shortages};
+use joiner_core::function::Function;
 use joiner_core::launch::Instance;
 use joiner_core::launch::explain;
 
@@ -55,6 +57,17 @@ impl EndedInstance {
         let error = format!("EC2 ended the instance at once: {}", latest.reason);
         let message = explain(advised_as, &error, capacity_type, &latest.instance.instance_type);
         shortages.failures.note(pool.name(), &Diagnosis { kind, capacity_type, message }, now).count == 1
+    }
+
+    pub fn job(all: &[Self], pools: &[&NodePool], known: &Shortages, now: Timestamp) -> Job {
+        let (mut noted, mut job) = (known.clone(), Job::default());
+        for pool in pools {
+            Self::note(all, pool, &mut noted, now).then(|| job.on_success.wake(Function::Housekeeping));
+        }
+        job.effects.extend(
+            (noted != *known).then(|| Effect::store("store why instances have ended", Store::Shortages(noted))),
+        );
+        job
     }
 
     fn capacity_type(&self) -> CapacityType {

@@ -1,14 +1,22 @@
 //! Turns pending pods into NodeClaims, and NodeClaims into instances.
 
 mod adoption;
+mod demand;
+pub mod dry_runs;
 mod ended;
 mod events;
 mod fence;
+mod launch;
 mod line;
+mod planning;
 
-pub(crate) use adoption::may_be_for;
-pub use adoption::{Adoption, adopt, awaits_adoption};
+pub use adoption::{adoption_jobs, needs_adoption};
+pub(crate) use adoption::{awaits_adoption, may_be_for};
+pub use demand::Demand;
 pub use ended::EndedInstance;
-pub use events::WaitingPods;
-pub use fence::{fence, is_late};
+pub use fence::fence;
+#[cfg(test)]
+pub(crate) use fence::is_late;
+pub use launch::{Answer, Call, Launch, Launches, MAX_THROTTLED};
 pub use line::{Line, Turns};
+pub use planning::{Draft, Planned};

@@ -1,36 +1,43 @@
 //! The API server's side of a decision.
 
 use joiner_core::api::NodeClaim;
+use joiner_core::patch::Part;
 use joiner_core::snapshot::NodeRecord;
 use k8s_openapi::api::core::v1::Node;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
 use super::Model;
-use crate::disruption::{Action, Decision};
+use crate::disruption::Assessment;
+use crate::effect::{Effect, Object, Write};
 
 impl Model {
-    pub(super) fn carry_out(&mut self, decision: &Decision) {
-        self.snapshot.history.clone_from(&decision.history);
-        decision.jobs.iter().flat_map(|job| &job.actions).chain(&decision.upkeep).for_each(|action| self.take(action));
+    pub(super) fn carry_out(&mut self, assessment: &Assessment) {
+        self.snapshot.history.clone_from(&assessment.history);
+        let upkeep = assessment.upkeep.iter().flat_map(|job| &job.effects);
+        assessment.steps.iter().flat_map(|step| &step.effects).chain(upkeep).for_each(|effect| self.take(effect));
     }
 
     /// Panics where the API server would answer with a conflict.
-    pub fn take(&mut self, action: &Action) {
+    pub fn take(&mut self, effect: &Effect) {
         let now = self.now;
-        match action {
-            Action::UpdateClaim { before, after }
-            | Action::DrainClaim { before, after, .. }
-            | Action::RetireClaim { before, after, .. } => {
+        match &effect.write {
+            Write::Update { before: Object::NodeClaim(before), after: Object::NodeClaim(after), part, .. } => {
                 let stored = self.claim(before.name());
-                assert_eq!(*stored, **before, "one look wrote a claim twice");
-                stored.clone_from(after);
-                if matches!(action, Action::RetireClaim { .. }) {
-                    stored.metadata.deletion_timestamp = Some(Time(now));
+                if *part == Part::Status {
+                    assert_eq!(stored.status, before.status, "one pass wrote a claim twice");
+                    stored.status.clone_from(&after.status);
+                } else {
+                    assert_eq!(stored.metadata, before.metadata, "one pass wrote a claim twice");
+                    stored.metadata.clone_from(&after.metadata);
                 }
             }
-            Action::DiscardClaim(claim, _) => self.claim(claim.name()).metadata.deletion_timestamp = Some(Time(now)),
-            Action::CreateClaim(claim) => self.launch((**claim).clone()),
-            Action::EditNode(name, edit) => self.edit_node(name, |node| *node = edit.applied_to(node, now)),
+            Write::Delete { object: Object::NodeClaim(claim), .. } => {
+                self.claim(claim.name()).metadata.deletion_timestamp = Some(Time(now));
+            }
+            Write::CreateClaim(claim) => self.launch((**claim).clone()),
+            Write::EditNode(name, edit) => self.edit_node(name, |node| *node = edit.applied_to(node, now)),
+            // The hashes of pools and classes matter only to Karpenter.
+            _ => {}
         }
     }
 

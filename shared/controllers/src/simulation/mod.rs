@@ -16,7 +16,7 @@ use joiner_core::snapshot::Snapshot;
 use joiner_planner::Market;
 use k8s_openapi::api::core::v1::Node;
 
-use crate::disruption::{self, Decision, Facts, Settings, Stage};
+use crate::disruption::{self, Assessment, Facts, Settings, Stage};
 
 pub use self::workloads::Successors;
 
@@ -87,8 +87,8 @@ impl Model {
         Facts { snapshot: &self.snapshot, market: &self.market, placements: &self.placements }
     }
 
-    pub fn decide(&self) -> Decision {
-        disruption::decide(self.facts(), &self.settings, self.now)
+    pub fn assess(&self) -> Assessment {
+        disruption::assess(self.facts(), &self.settings, self.now)
     }
 
     /// Dollars an hour for every instance that has not ended.
@@ -106,33 +106,33 @@ impl Model {
     }
 
     /// Returns the decision, if the tick had a look.
-    pub fn tick(&mut self) -> Option<Decision> {
+    pub fn tick(&mut self) -> Option<Assessment> {
         self.tick_without_looking();
         let is_sweep = self.now >= self.next_sweep;
         if !is_sweep && self.now < self.next_look {
             return None;
         }
-        let decision = self.look();
+        let assessment = self.look();
         let is_busy =
             self.snapshot.claims.iter().any(|claim| self.snapshot.is_leaving(Some(claim), None) || !claim.is_ready())
-                || decision.requeue_at.is_some_and(|time| time < self.now + SWEEP);
+                || assessment.requeue_at.is_some_and(|time| time < self.now + SWEEP);
         self.idle_sweeps =
-            if is_busy || !decision.jobs.is_empty() { 0 } else { self.idle_sweeps + usize::from(is_sweep) };
+            if is_busy || !assessment.steps.is_empty() { 0 } else { self.idle_sweeps + usize::from(is_sweep) };
         if is_sweep {
             self.next_sweep = self.now + SWEEP;
         }
-        Some(decision)
+        Some(assessment)
     }
 
     /// Decides and acts.
-    pub fn look(&mut self) -> Decision {
-        let decision = self.decide();
-        self.carry_out(&decision);
-        let count = |stage| decision.jobs.iter().filter(|job| job.stage == stage).count();
+    pub fn look(&mut self) -> Assessment {
+        let assessment = self.assess();
+        self.carry_out(&assessment);
+        let count = |stage| assessment.steps.iter().filter(|step| step.stage == stage).count();
         self.totals.moves += count(Stage::Commit);
         self.totals.rollbacks += count(Stage::RollBack);
-        self.next_look = decision.requeue_at.unwrap_or(Timestamp::MAX);
-        decision
+        self.next_look = assessment.requeue_at.unwrap_or(Timestamp::MAX);
+        assessment
     }
 
     /// Runs until the cluster is at rest, and tells whether it came to rest in time.

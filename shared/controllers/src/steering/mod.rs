@@ -8,6 +8,9 @@
 //! each would find its own zone too full. Nothing reserves their room, so their nodes open last, when the other pods
 //! have theirs, and together, so that they fill evenly.
 
+mod effects;
+
+pub use self::effects::{conclude, nominate, open};
 use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
@@ -15,6 +18,7 @@ use jiff::{SignedDuration, Timestamp};
 use joiner_core::api::NodeClaim;
 use joiner_core::api::condition::INITIALIZED;
 use joiner_core::duration;
+use joiner_core::machine::Machines;
 use joiner_core::records::hold;
 use joiner_core::records::moves::Underway;
 use joiner_core::snapshot::{NodeRecord, PodId, PodRecord, Snapshot, Volumes};
@@ -144,10 +148,9 @@ fn created(claim: &NodeClaim) -> Timestamp {
 
 /// The held nodes that are staying, each with its claim.
 fn held(snapshot: &Snapshot) -> impl Iterator<Item = (&NodeRecord, Option<&NodeClaim>)> {
-    let claims: HashMap<&str, &NodeClaim> =
-        snapshot.claims.iter().filter_map(|claim| Some((claim.provider_id()?, claim))).collect();
+    let machines = Machines::pair(&snapshot.claims, &snapshot.nodes);
     let nodes = snapshot.nodes.iter().filter(|node| !node.is_deleting && node.held_until().is_some());
-    let paired = nodes.map(move |node| (node, node.provider_id.as_deref().and_then(|id| claims.get(id).copied())));
+    let paired = nodes.map(move |node| (node, machines.claim_of(node)));
     paired.filter(|(_, claim)| !claim.is_some_and(NodeClaim::is_deleting))
 }
 

@@ -59,6 +59,13 @@ pub struct Gates {
     pub static_capacity: bool,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Mode {
+    /// Write nothing but Joiner's own ConfigMaps and lease.
+    Observe,
+    Active,
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{name} must be {wanted}, not {text:?}")]
 pub struct InvalidSetting {

@@ -73,25 +73,25 @@ pub struct Reads {
     pub others: bool,
 }
 
-/// One look at the classes.
-#[derive(Clone, Copy, Debug)]
-pub struct Occasion<'a> {
-    pub settings: &'a ClassSettings,
-    pub kubernetes: &'a str,
+/// When the classes are reconciled, and under which settings.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Occasion {
+    pub settings: ClassSettings,
+    pub kubernetes: String,
     pub is_sweep: bool,
     pub now: Timestamp,
 }
 
 impl Ledger {
     /// What is missing or out of date is read at once. What was found is read again only by a sweep.
-    pub fn reads_due(&self, class: &EC2NodeClass, occasion: Occasion) -> Reads {
-        let Occasion { settings, kubernetes, is_sweep, now } = occasion;
+    pub fn reads_due(&self, class: &EC2NodeClass, occasion: &Occasion) -> Reads {
+        let Occasion { settings, ref kubernetes, is_sweep, now } = *occasion;
         let is_found = |condition| super::holds(class, condition);
         let is_old = |read: Option<Timestamp>, interval| {
             is_sweep && (interval <= SWEEP || read.is_none_or(|read| now.duration_since(read) + SLACK >= interval))
         };
         let entry = self.entry(class);
-        let images_read = entry.filter(|entry| entry.kubernetes == kubernetes).and_then(|entry| entry.images_read);
+        let images_read = entry.filter(|entry| entry.kubernetes == *kubernetes).and_then(|entry| entry.images_read);
         let others =
             [SECURITY_GROUPS_READY, CAPACITY_RESERVATIONS_READY, INSTANCE_PROFILE_READY, PLACEMENT_GROUP_READY];
         let lacks_group = class.spec.placement_group_selector.is_some() && PlacementGroup::of(class).is_none();
@@ -103,13 +103,13 @@ impl Ledger {
     }
 
     /// What each sweep reads anyway is left out, so that by default no sweep writes the ledger.
-    pub fn note_reads(&mut self, class: &EC2NodeClass, reads: Reads, occasion: Occasion) {
+    pub fn note_reads(&mut self, class: &EC2NodeClass, reads: Reads, occasion: &Occasion) {
         if reads.subnets && occasion.settings.subnet_refresh > SWEEP {
             self.entry_mut(class).subnets_read = Some(occasion.now);
         }
         if reads.images && occasion.settings.image_refresh > SWEEP {
             let entry = self.entry_mut(class);
-            (entry.images_read, entry.kubernetes) = (Some(occasion.now), occasion.kubernetes.into());
+            (entry.images_read, entry.kubernetes) = (Some(occasion.now), occasion.kubernetes.clone());
         }
     }
 

@@ -2,31 +2,19 @@
 //!
 //! The whole spec is kept, since its parts must agree: the old image would not boot from another family's user data.
 
-use serde::{Deserialize, Serialize};
-
 use super::dry_run::DEPENDENCIES;
 use crate::api::condition::{AMIS_READY, READY};
-use crate::api::{Condition, EC2NodeClass, EC2NodeClassSpec, EC2NodeClassStatus, Event};
+use crate::api::{Condition, EC2NodeClass, EC2NodeClassStatus, Event};
 use crate::keys;
+use crate::records::Record;
 use crate::records::placement_group::PlacementGroup;
-
-#[derive(Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Revision {
-    /// Tells a copy of the annotation, on a class that was made from another's YAML.
-    uid: Option<String>,
-    generation: Option<i64>,
-    spec: EC2NodeClassSpec,
-    /// Without conditions.
-    status: EC2NodeClassStatus,
-    placement_group: Option<PlacementGroup>,
-}
+use crate::records::revision::Revision;
 
 impl Revision {
     /// The one that stands in for a spec which has been found not to work.
     fn standing_in_for(class: &EC2NodeClass) -> Option<Self> {
         failure(class)?;
-        let stored: Self = serde_json::from_str(class.annotation(keys::LAST_RESOLVED)?).ok()?;
+        let stored = Self::read(class)?;
         // A pinned alias may have no image for the version that the cluster was just upgraded to. Whatever else an
         // unchanged spec no longer finds has been taken away in AWS, and must not be used.
         let unmet = DEPENDENCIES.into_iter().filter(|it| class.condition(it).is_some_and(Condition::is_false));
@@ -65,7 +53,7 @@ pub(super) fn record(class: &mut EC2NodeClass) -> Option<Event> {
             status: EC2NodeClassStatus { conditions: Vec::new(), ..class.status.clone() },
             placement_group: PlacementGroup::of(class),
         };
-        class.annotate(keys::LAST_RESOLVED, serde_json::json!(revision).to_string());
+        revision.write_to(class);
     } else if let Some(Revision { generation, .. }) = Revision::standing_in_for(class) {
         let generation = generation.unwrap_or_default();
         let message =

@@ -248,20 +248,20 @@ fn a_placement_group_is_recorded_while_the_selector_names_it() {
 
 #[test]
 fn what_was_found_is_read_again_by_sweeps_at_its_interval() {
-    let settings = &ClassSettings { image_refresh: SignedDuration::from_mins(10), ..ClassSettings::default() };
-    let sweep = |minute| Occasion { settings, kubernetes: "1.34", is_sweep: true, now: at(minute) };
+    let settings = ClassSettings { image_refresh: SignedDuration::from_mins(10), ..ClassSettings::default() };
+    let sweep = |minute| Occasion { settings, kubernetes: "1.34".into(), is_sweep: true, now: at(minute) };
     let (mut class, mut ledger) = (ready(), Ledger::default());
-    ledger.note_reads(&class, Reads::ALL, Occasion { settings: &ClassSettings::default(), ..sweep(0) });
-    ledger.note_reads(&class, Reads::answered_in(&failures("InternalError")), sweep(0));
+    ledger.note_reads(&class, Reads::ALL, &Occasion { settings: ClassSettings::default(), ..sweep(0) });
+    ledger.note_reads(&class, Reads::answered_in(&failures("InternalError")), &sweep(0));
     assert_eq!(ledger, Ledger::default());
 
-    ledger.note_reads(&class, Reads::answered_in(&found()), sweep(0));
-    assert_eq!(ledger.reads_due(&class, sweep(9)), Reads { images: false, ..Reads::ALL });
-    assert_eq!(ledger.reads_due(&class, sweep(10)), Reads::ALL);
-    assert_eq!(ledger.reads_due(&class, Occasion { kubernetes: "1.35", ..sweep(1) }), Reads::ALL);
+    ledger.note_reads(&class, Reads::answered_in(&found()), &sweep(0));
+    assert_eq!(ledger.reads_due(&class, &sweep(9)), Reads { images: false, ..Reads::ALL });
+    assert_eq!(ledger.reads_due(&class, &sweep(10)), Reads::ALL);
+    assert_eq!(ledger.reads_due(&class, &Occasion { kubernetes: "1.35".into(), ..sweep(1) }), Reads::ALL);
     let woken = Occasion { is_sweep: false, ..sweep(20) };
-    assert_eq!(ledger.reads_due(&class, woken), Reads { subnets: false, images: false, others: false });
+    assert_eq!(ledger.reads_due(&class, &woken), Reads { subnets: false, images: false, others: false });
     assert_eq!(after(&class, Findings::default(), 20).0, class);
     class.metadata.generation = Some(2);
-    assert_eq!(ledger.reads_due(&class, woken), Reads::ALL);
+    assert_eq!(ledger.reads_due(&class, &woken), Reads::ALL);
 }

@@ -1,5 +1,6 @@
 //! The record of a move, which each of its claims bears from its beginning.
 
+use crate::records::{self, Record};
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use jiff::{SignedDuration, Timestamp};
@@ -12,7 +13,6 @@ use crate::keys;
 use crate::reason::Reason;
 use crate::records::planned_shapes::Counts;
 
-pub const VERSION: u32 = 1;
 /// Successors are expected until this long after the drain's end,
 const LANDING_TIME: SignedDuration = SignedDuration::from_secs(10);
 /// and no longer than this after its start.
@@ -21,7 +21,6 @@ const LONGEST_EXPECTED: SignedDuration = SignedDuration::from_mins(15);
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct MoveRecord {
-    pub version: u32,
     pub id: String,
     pub reason: Reason,
     pub began: Timestamp,
@@ -66,29 +65,26 @@ impl Deferred {
     }
 }
 
+impl Record for MoveRecord {
+    const KEY: &str = keys::MOVE;
+}
+
 impl MoveRecord {
     /// One that cannot be read, or is a later release's, comes back as a move that can only be undone.
     pub fn of(claim: &NodeClaim) -> Option<Self> {
-        let read = serde_json::from_str(claim.annotation(keys::MOVE)?).ok();
-        Some(read.filter(|record: &Self| record.version == VERSION).unwrap_or_default())
+        Self::try_read(claim).map(Result::unwrap_or_default)
     }
 
     /// For a drain that began with no move.
     pub fn for_drain(claim: &NodeClaim, reason: Reason) -> Self {
-        Self { version: VERSION, id: claim.name().into(), reason, claims: 1, needs_room: true, ..Self::default() }
-    }
-
-    pub fn write_to(&self, claim: &mut NodeClaim) {
-        claim.annotate(keys::MOVE, serde_json::json!(self).to_string());
+        Self { id: claim.name().into(), reason, claims: 1, needs_room: true, ..Self::default() }
     }
 }
 
 /// Whether its pods go without room, by a user's word or because the gate let its move begin without.
 pub fn is_forced(claim: &NodeClaim) -> bool {
     let ends_first = |record: MoveRecord| record.claims > 0 && !record.needs_room && record.replacements.is_empty();
-    let is_annotated =
-        claim.annotation(keys::FORCE_DELETE).is_some_and(|value| value.trim().eq_ignore_ascii_case("true"));
-    (claim.is_deleting() && is_annotated) || MoveRecord::of(claim).is_some_and(ends_first)
+    (claim.is_deleting() && records::is_set(claim, keys::FORCE_DELETE)) || MoveRecord::of(claim).is_some_and(ends_first)
 }
 
 /// Removes all that a move has written in the claim's annotations, and the drain's condition.

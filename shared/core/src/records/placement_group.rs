@@ -1,5 +1,6 @@
 //! The placement group that a class's selector found.
 
+use crate::records::Record;
 use serde::{Deserialize, Serialize};
 
 use crate::api::EC2NodeClass;
@@ -16,17 +17,21 @@ pub struct PlacementGroup {
     pub partitions: u8,
 }
 
+impl Record for PlacementGroup {
+    const KEY: &str = keys::PLACEMENT_GROUP;
+}
+
 impl PlacementGroup {
     /// The group that was last found, if the selector still names it.
     pub fn of(class: &EC2NodeClass) -> Option<Self> {
         let selector = class.spec.placement_group_selector.as_ref()?;
-        let group: Self = serde_json::from_str(class.annotation(keys::PLACEMENT_GROUP)?).ok()?;
+        let group = Self::read(class)?;
         (selector.id.as_ref() == Some(&group.id) || selector.name.as_ref() == Some(&group.name)).then_some(group)
     }
 
     pub fn record(group: Option<&Self>, class: &mut EC2NodeClass) {
         match group {
-            Some(group) => class.annotate(keys::PLACEMENT_GROUP, serde_json::json!(group).to_string()),
+            Some(group) => group.write_to(class),
             None => class.remove_annotation(keys::PLACEMENT_GROUP),
         }
     }

@@ -8,7 +8,6 @@ use serde::{Deserialize, Serialize};
 use crate::api::NodePool;
 use crate::{duration, keys};
 
-const VERSION: u32 = 1;
 const FIRST_PAUSE: SignedDuration = SignedDuration::from_secs(30);
 const GROWTH: i32 = 4;
 /// A node that is ordered this long after a pause has ended begins a new streak.
@@ -20,7 +19,6 @@ const LONGEST_CAUSE: usize = 300;
 #[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct PoolBackoff {
-    version: u32,
     /// Those of the pool and its class. An edit to either may be the cure, and ends every streak.
     generations: [Option<i64>; 2],
     /// By shape key.
@@ -41,9 +39,9 @@ impl PoolBackoff {
     /// One that cannot be read starts afresh.
     pub fn of(pool: &NodePool, trouble: Trouble) -> Self {
         let generations = [pool.metadata.generation, pool.status.node_class_observed_generation];
-        let stored = pool.annotation(trouble.annotation()).and_then(|text| serde_json::from_str(text).ok());
-        let valid = stored.filter(|it: &Self| (it.version, it.generations) == (VERSION, generations));
-        valid.unwrap_or(Self { version: VERSION, generations, streaks: BTreeMap::new() })
+        let stored = pool.annotation(trouble.annotation()).and_then(|text| super::decode(text).ok());
+        let valid = stored.filter(|it: &Self| it.generations == generations);
+        valid.unwrap_or(Self { generations, streaks: BTreeMap::new() })
     }
 
     /// Enters the failure of a node that was ordered at `ordered`. A repeat changes nothing.
@@ -74,7 +72,7 @@ impl PoolBackoff {
         if self.streaks.is_empty() {
             pool.remove_annotation(trouble.annotation());
         } else {
-            pool.annotate(trouble.annotation(), serde_json::json!(self).to_string());
+            pool.annotate(trouble.annotation(), super::encode(self));
         }
     }
 }

@@ -2,24 +2,24 @@
 
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Pod;
-use kube_core::ResourceExt;
 use serde::{Deserialize, Serialize};
 
 use crate::keys;
+use crate::records::Record;
 
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub struct Handover {
+pub struct Surge {
     pub at: Timestamp,
     pub replica_set_uid: String,
     pub template_hash: String,
 }
 
-/// Whether another pod has been made in this one's place.
-pub fn has_successor(pod: &Pod) -> bool {
-    handover(pod).is_some()
+impl Record for Surge {
+    const KEY: &str = keys::SUCCEEDED;
 }
 
-pub fn handover(pod: &Pod) -> Option<Handover> {
-    serde_json::from_str(pod.annotations().get(keys::SUCCEEDED)?).ok()
+/// Whether another pod has been made in this one's place.
+pub fn has_successor(pod: &Pod) -> bool {
+    Surge::read(pod).is_some()
 }

@@ -8,6 +8,7 @@ mod node;
 mod pod;
 mod selector;
 mod unhealthy_condition;
+mod unreadable;
 mod volumes;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -28,6 +29,7 @@ pub use node::NodeRecord;
 pub use pod::{Owner, PodReader, PodRecord, WorkloadId};
 pub use selector::Selector;
 pub use unhealthy_condition::UnhealthyCondition;
+pub use unreadable::allow_for_unreadable;
 pub use volumes::Volumes;
 pub use volumes::{Attachment, VolumeNeeds};
 

@@ -10,17 +10,18 @@ mod watcher;
 
 use anyhow::Result;
 
-pub(crate) use self::disruption::Placements;
-use crate::{Function, Invocation};
+use crate::Function;
+use crate::executor::Executor;
+use crate::invocation::Invocation;
 
-pub(crate) async fn handle(invocation: &Invocation) -> Result<()> {
+pub(crate) async fn handle(invocation: &Invocation, executor: &Executor<'_>) -> Result<()> {
     match invocation.function {
-        Function::Disruption => Box::pin(disruption::handle(invocation)).await,
-        Function::Housekeeping => Box::pin(housekeeping::handle(invocation)).await,
-        Function::Interruption => Box::pin(interruption::handle(invocation)).await,
-        Function::Lifecycle => Box::pin(lifecycle::handle(invocation)).await,
-        Function::Provisioner => Box::pin(provisioner::handle(invocation)).await,
-        Function::Termination => Box::pin(termination::handle(invocation)).await,
+        Function::Disruption => Box::pin(disruption::handle(invocation, executor)).await,
+        Function::Housekeeping => Box::pin(housekeeping::handle(invocation, executor)).await,
+        Function::Interruption => Box::pin(interruption::handle(invocation, executor)).await,
+        Function::Lifecycle => Box::pin(lifecycle::handle(invocation, executor)).await,
+        Function::Provisioner => Box::pin(provisioner::handle(invocation, executor)).await,
+        Function::Termination => Box::pin(termination::handle(invocation, executor)).await,
         Function::Watcher => Box::pin(watcher::handle(invocation)).await,
     }
 }

@@ -30,7 +30,7 @@ fn a_failed_look_fails_each_message_and_a_good_one_none() {
 #[test]
 fn a_failed_sweep_names_its_cause() {
     let error = Trigger::Sweep.answer(Err(anyhow!("down").context("listing pods"))).unwrap_err();
-    assert_eq!(error.to_string(), "listing pods: down");
+    assert_eq!(format!("{error:#}"), "listing pods: down");
 }
 
 #[test]

@@ -91,7 +91,7 @@ fn an_odd_annotation_protects_and_is_reported() {
         assert_eq!(scene.cause("a"), Cause::Protected);
         assert!(
             scene
-                .decide()
+                .assess()
                 .reminders
                 .iter()
                 .any(|it| it.reason == "InvalidDoNotDisruptAnnotation" && it.message.contains("1d"))

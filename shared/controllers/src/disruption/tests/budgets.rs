@@ -60,9 +60,9 @@ fn a_budget_that_cannot_be_read_allows_nothing_and_says_why() {
     for budget in
         ["{nodes: '1', schedule: 'at nine', duration: 1h}", "{nodes: '1', schedule: '0 0 30 2 *', duration: 1h}"]
     {
-        let decision = empty_nodes(2, &format!("{{nodes: '2'}}, {budget}")).decide();
-        assert!(decision.jobs.is_empty());
-        assert!(decision.reminders.iter().any(|it| it.message.contains("budgets[1]")), "{:?}", decision.reminders);
+        let assessment = empty_nodes(2, &format!("{{nodes: '2'}}, {budget}")).assess();
+        assert!(assessment.steps.is_empty());
+        assert!(assessment.reminders.iter().any(|it| it.message.contains("budgets[1]")), "{:?}", assessment.reminders);
     }
 }
 

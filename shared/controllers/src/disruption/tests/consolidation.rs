@@ -112,7 +112,7 @@ fn balanced_asks_for_a_saving_in_step_with_the_pods_disturbed() {
     let scene = scene.pods(3, "a", "");
     assert_eq!(scene.begins(), ["Underutilized a > c6a.large"]);
     let scene = scene.node("b", "c6a.8xlarge").pods(1, "b", "requests: {cpu: 31500m}");
-    assert!(scene.decide().stays["a"].message.contains("Balanced"), "{:?}", scene.decide().stays);
+    assert!(scene.assess().blocked["a"].message.contains("Balanced"), "{:?}", scene.assess().blocked);
 }
 
 #[test]
@@ -122,8 +122,8 @@ fn a_pool_sets_the_least_saving_that_is_worth_a_move() {
     };
     assert_eq!(["49%", "51 %", "0.07", "$0.08"].map(|value| moves("min-saving", value)), [true, false, true, false]);
     assert_eq!(["0.07", "0.08"].map(|value| moves("min-saving-per-pod", value)), [true, false]);
-    let decision = oversized("metadata: {annotations: {joiner/min-saving: lots}}").decide();
-    assert_eq!((decision.jobs.len(), decision.reminders[0].reason.as_str()), (1, "InvalidAnnotation"));
+    let assessment = oversized("metadata: {annotations: {joiner/min-saving: lots}}").assess();
+    assert_eq!((assessment.steps.len(), assessment.reminders[0].reason.as_str()), (1, "InvalidAnnotation"));
 }
 
 #[test]
@@ -147,7 +147,7 @@ fn a_node_that_is_settling_takes_no_pods() {
 fn spot_is_replaced_by_spot_only_behind_the_gate_and_with_fifteen_cheaper_types() {
     assert_eq!(spot_node(14).cause("a"), Cause::NoSaving);
     let mut scene = spot_node(20);
-    assert_eq!(scene.decide().jobs[0].replacements[0].alternatives.len(), 14);
+    assert_eq!(scene.assess().steps[0].replacements[0].alternatives.len(), 14);
     scene.settings.gates.spot_to_spot = false;
     assert_eq!(scene.cause("a"), Cause::Policy);
 }
@@ -157,8 +157,10 @@ fn a_replacement_can_launch_as_nothing_dearer_than_the_node_that_it_replaces() {
     let rows = "c6a.xlarge,us-east-1a,on-demand,0.1 c6a.large,us-east-1a,spot,0.03 c6a.large,us-east-1b,spot,0.2 \
                 c6a.large,us-east-1a,on-demand,0.15 m6a.large,us-east-1a,spot,0.04 m6a.large,us-east-1b,spot,0.3";
     let types = types(rows.split(' ').map(Into::into));
-    let decision = Scene::selling(types.clone(), "").node("a", "c6a.xlarge").pods(1, "a", "").decide();
-    let Some(Action::CreateClaim(claim)) = decision.jobs[0].actions.last() else { panic!("{decision:?}") };
+    let assessment = Scene::selling(types.clone(), "").node("a", "c6a.xlarge").pods(1, "a", "").assess();
+    let Some(crate::effect::Write::CreateClaim(claim)) = assessment.steps[0].effects.last().map(|it| &it.write) else {
+        panic!("{assessment:?}")
+    };
     let allowed = joiner_core::requirements::Requirements::from_specs(&claim.spec.requirements).unwrap();
     let offerings = types.iter().filter(|it| it.is_compatible(&allowed)).flat_map(|it| it.usable_offerings(&allowed));
     assert!(offerings.map(|it| it.price).reduce(f64::max).unwrap() < 0.1);

@@ -106,8 +106,8 @@ fn a_claim_of_karpenters_has_not_drifted_until_its_pool_changes() {
 #[test]
 fn drift_is_news_until_its_condition_is_stored() {
     let scene = frozen().drifted();
-    assert_eq!(scene.decide().new_drifts, [("a".into(), "NodePoolDrifted".into())].into());
-    assert!(scene.looked().decide().new_drifts.is_empty());
+    assert_eq!(scene.assess().new_drifts, [("a".into(), "NodePoolDrifted".into())].into());
+    assert!(scene.looked().assess().new_drifts.is_empty());
 }
 
 #[test]

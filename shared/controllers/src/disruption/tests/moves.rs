@@ -71,8 +71,8 @@ fn an_image_that_never_joins_costs_no_old_node() {
     let mut scene = scene.edit_class("status: {amis: [{id: ami-2, requirements: []}]}");
     scene.is_image_broken = true;
     scene = scene.looked().after(600);
-    let decision = scene.look();
-    assert!(decision.jobs[0].events[0].message.contains("was not ready in time"));
+    let assessment = scene.look();
+    assert!(assessment.steps[0].events[0].message.contains("was not ready in time"));
     assert!(scene.tainted().is_empty() && !scene.leaving()[0].starts_with('n'), "the replacement is deleted");
     (0..1440).for_each(|_| _ = scene.tick());
     assert_eq!((scene.snapshot.nodes.len(), scene.totals.evictions), (3, 0));
@@ -86,8 +86,8 @@ fn a_move_that_is_cut_short_after_any_write_is_finished_or_undone() {
             start().looked().after(5).patch_node("n0", PROTECTED)
         }];
     for (stage, scene) in stages.into_iter().enumerate() {
-        let actions = scene().decide().jobs.remove(0).actions;
-        assert_eq!(actions.len(), [2, 1, 1, 3][stage]);
+        let actions = scene().assess().steps.remove(0).effects;
+        assert_eq!(actions.len(), [3, 1, 1, 4][stage]);
         for done in 0..actions.len() {
             let mut scene = scene();
             actions[..done].iter().for_each(|action| scene.take(action));
@@ -173,7 +173,7 @@ fn a_replacement_that_has_pods_outlives_the_rollback() {
 #[test]
 fn the_wait_counts_from_the_taint() {
     let mut scene = Scene::new("").node("a", "c6a.large");
-    let actions = scene.decide().jobs.remove(0).actions;
+    let actions = scene.assess().steps.remove(0).effects;
     scene = scene.after(30);
     actions.iter().for_each(|action| scene.take(action));
     scene = scene.looked();
@@ -185,7 +185,7 @@ fn the_wait_counts_from_the_taint() {
 fn a_rollback_that_is_cut_short_anywhere_is_finished_with_its_replacement() {
     for taken in 1..=2 {
         let mut scene = replacing().after(5).pods(1, "a", PROTECTED);
-        let actions = scene.decide().jobs.remove(0).actions;
+        let actions = scene.assess().steps.remove(0).effects;
         actions[..taken].iter().for_each(|action| scene.take(action));
         // The cause passes, so nothing but what is stored can finish the rollback.
         scene.snapshot.pods.pop();

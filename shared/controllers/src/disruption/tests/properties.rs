@@ -43,11 +43,14 @@ fn changes() -> impl Strategy<Value = Vec<Change>> {
 
 /// One tick, checked against the budget as Karpenter defines it.
 fn tick(scene: &mut Scene, percent: usize) {
-    let Some(decision) = scene.tick() else { return };
+    let Some(assessment) = scene.tick() else { return };
     let counts = |claim: &&NodeClaim| claim.is_true(INITIALIZED) && !claim.is_true(INSTANCE_TERMINATING);
     let total: Vec<_> = scene.snapshot.claims.iter().filter(counts).collect();
     let disrupted = total.iter().filter(|claim| claim.leaving_since().is_some() || is_moving(claim)).count();
-    assert!(begun(&decision).is_empty() || disrupted <= (total.len() * percent).div_ceil(100), "a budget is exceeded");
+    assert!(
+        begun(&assessment).is_empty() || disrupted <= (total.len() * percent).div_ceil(100),
+        "a budget is exceeded"
+    );
     let mut protected = scene.snapshot.pods.iter().filter(|pod| pod.is_protected(scene.now));
     assert!(protected.all(|pod| pod.node.as_deref().is_none_or(|node| !scene.leaving().contains(&node))));
 }

@@ -47,7 +47,7 @@ fn only_pods_that_are_still_ready_block_it_and_all_get_room() {
     assert_eq!(broken("").pod_budget(0, "").cause("n0"), Cause::PodDisruptionBudget);
     let mut scene = broken("").pod_budget(0, "spec: {maxUnavailable: 0}, status: {currentHealthy: 0}");
     scene.snapshot.pods[..3].iter_mut().for_each(|pod| pod.is_unready = true);
-    assert_eq!(scene.decide().jobs[0].replacements[0].pods.len(), 3);
+    assert_eq!(scene.assess().steps[0].replacements[0].pods.len(), 3);
 }
 
 #[test]

@@ -56,7 +56,7 @@ impl Scene {
     fn replace_all(&mut self) -> usize {
         let (end, mut peak) = (self.now + HOUR * 3, 0);
         while self.old_nodes() > 0 {
-            assert!(self.now < end, "{:?}", self.decide().stays);
+            assert!(self.now < end, "{:?}", self.assess().blocked);
             self.tick();
             let is_ending = |name: &&str| {
                 self.snapshot.claims.iter().any(|it| it.name() == *name && it.is_true("InstanceTerminating"))
@@ -95,7 +95,7 @@ fn a_zone_that_fails_its_checks_loses_no_node_stops_drift_and_raises_the_alarm()
         let scene = scene.drifted().run(600);
         assert_eq!((scene.totals.evictions, scene.snapshot.claims.len()), (0, 30));
         assert_eq!([scene.cause("n0"), scene.cause("n29")], [Cause::Breaker; 2]);
-        assert_eq!(scene.decide().blocked_too_long, 30);
+        assert_eq!(scene.assess().stuck_too_long, 30);
     }
 }
 
@@ -106,7 +106,7 @@ fn nodes_that_expire_together_wait_for_capacity_and_then_go_at_the_pools_pace() 
     let mut scene = scene.run(3700);
     assert_eq!((scene.old_nodes(), scene.tainted().len(), scene.cause("n0")), (30, 0, Cause::NoRoom));
     assert_eq!(scene.claim("n0").condition(REMOVAL_BLOCKED).unwrap().reason, "NoRoom");
-    assert_eq!((scene.decide().blocked, scene.decide().blocked_too_long), (30, 30));
+    assert_eq!((scene.assess().stuck, scene.assess().stuck_too_long), (30, 30));
     scene.market = market;
     assert_eq!((scene.replace_all(), scene.totals.provisioned), (3, 0));
 }

@@ -33,15 +33,17 @@ impl DerefMut for Scene {
 }
 
 /// Each move that begins, and each plain removal, as `Reason nodes > new types`.
-pub(super) fn begun(decision: &Decision) -> Vec<String> {
-    let describe = |job: &Job| {
+pub(super) fn begun(assessment: &Assessment) -> Vec<String> {
+    let describe = |step: &Step| {
         let (mut nodes, mut types) =
-            (job.nodes.clone(), Vec::from_iter(job.replacements.iter().map(|it| &*it.instance_type)));
+            (step.nodes.clone(), Vec::from_iter(step.replacements.iter().map(|it| &*it.instance_type)));
         nodes.sort();
         types.sort_unstable();
-        format!("{} {} > {}", job.reason.as_str(), nodes.join(" "), types.join(" ")).trim_end_matches(['>', ' ']).into()
+        format!("{} {} > {}", step.reason.as_str(), nodes.join(" "), types.join(" "))
+            .trim_end_matches(['>', ' '])
+            .into()
     };
-    decision.jobs.iter().filter(|job| matches!(job.stage, Stage::Begin | Stage::Remove)).map(describe).collect()
+    assessment.steps.iter().filter(|step| matches!(step.stage, Stage::Begin | Stage::Remove)).map(describe).collect()
 }
 
 impl Scene {
@@ -180,13 +182,13 @@ impl Scene {
     }
 
     pub fn begins(&self) -> Vec<String> {
-        begun(&self.decide())
+        begun(&self.assess())
     }
 
     #[track_caller]
     pub fn cause(&self, node: &str) -> Cause {
-        let decision = self.decide();
-        decision.stays.get(node).unwrap_or_else(|| panic!("{node} does not stay: {:?}", begun(&decision))).cause
+        let assessment = self.assess();
+        assessment.blocked.get(node).unwrap_or_else(|| panic!("{node} does not stay: {:?}", begun(&assessment))).cause
     }
 
     pub fn types(&self) -> Vec<&str> {

@@ -10,8 +10,8 @@ fn fixed(fields: &str) -> Scene {
 fn a_static_pool_keeps_its_replicas_though_they_are_empty() {
     assert_eq!(fixed("").types(), ["c6a.large"; 3]);
     assert_eq!(fixed("spec: {limits: {nodes: 2}}").types().len(), 2);
-    let decision = Scene::new("spec: {replicas: 3}").decide();
-    assert_eq!((decision.jobs.len(), decision.reminders[0].reason.as_str()), (0, "StaticCapacityDisabled"));
+    let assessment = Scene::new("spec: {replicas: 3}").assess();
+    assert_eq!((assessment.steps.len(), assessment.reminders[0].reason.as_str()), (0, "StaticCapacityDisabled"));
 }
 
 #[test]
@@ -59,11 +59,11 @@ fn it_shrinks_at_its_pace_whatever_the_room() {
 fn its_nodes_count_while_their_claims_are_lost_or_being_restored() {
     let mut scene = fixed("");
     let mut claims = std::mem::take(&mut scene.snapshot.claims);
-    assert!(scene.decide().jobs.is_empty());
+    assert!(scene.assess().steps.is_empty());
     for claim in &mut claims {
         claim.status = Default::default();
         claim.annotate(joiner_core::api::annotations::TAGGED, "true");
     }
     scene.snapshot.claims = claims;
-    assert!(scene.edit_pool("spec: {replicas: 1}").decide().jobs.is_empty());
+    assert!(scene.edit_pool("spec: {replicas: 1}").assess().steps.is_empty());
 }

@@ -30,9 +30,9 @@ fn a_workload_that_has_not_recovered_stops_the_next_move_and_is_named() {
     for successors in [Successors::Refused, Successors::NeverReady] {
         let scene = eight("", successors).run(7200);
         assert_eq!((ready(&scene), scene.cause("n7")), (7, Cause::Recovering));
-        let decision = scene.decide();
-        assert!(decision.reminders.iter().any(|it| it.message.contains("default/ReplicaSet/web has not recovered")));
-        assert_eq!(decision.blocked_too_long, 7);
+        let assessment = scene.assess();
+        assert!(assessment.reminders.iter().any(|it| it.message.contains("default/ReplicaSet/web has not recovered")));
+        assert_eq!(assessment.stuck_too_long, 7);
 
         let mut scene = wanting(scene, 7);
         scene.successors = Successors::Ready;
@@ -71,7 +71,7 @@ fn once_two_workloads_have_not_come_back_no_other_loses_its_only_pod() {
             assert_eq!((ready(&scene), scene.totals.evictions), (8, 8));
         } else {
             assert_eq!((ready(&scene), scene.cause("n7")), (6, Cause::Recovering));
-            assert!(scene.decide().blocked_too_long >= 6);
+            assert!(scene.assess().stuck_too_long >= 6);
         }
     }
 }
@@ -179,14 +179,14 @@ fn pods_that_could_take_each_others_room_go_in_rounds_the_largest_first() {
         }
         rounds
     };
-    let job = "metadata: {ownerReferences: [{apiVersion: batch/v1, kind: Job, name: job, uid: job}]}";
+    let step = "metadata: {ownerReferences: [{apiVersion: batch/v1, kind: Job, name: job, uid: job}]}";
     let scene = |types: &str| {
         let only = format!(
             "spec: {{template: {{spec: {{requirements: [{{key: node.kubernetes.io/instance-type, operator: In, values: [{types}]}}]}}}}}}"
         );
         let scene = Scene::new(NO_CONSOLIDATION).node("a", "c6a.2xlarge").edit_pool(&only);
-        let scene = scene.with(|world| world.bound("low", 3, "a", &format!("{job}, requests: {{cpu: 600m}}")));
-        scene.with(|world| world.bound("big", 3, "a", &format!("{job}, requests: {{cpu: 1300m}}")))
+        let scene = scene.with(|world| world.bound("low", 3, "a", &format!("{step}, requests: {{cpu: 600m}}")));
+        scene.with(|world| world.bound("big", 3, "a", &format!("{step}, requests: {{cpu: 1300m}}")))
     };
     assert_eq!(evicted_in_turn(scene("c6a.large")), ["big big big", "low low low"]);
     assert_eq!(evicted_in_turn(scene("c6a.4xlarge")), ["low low low big big big"]);

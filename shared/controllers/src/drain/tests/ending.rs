@@ -23,27 +23,27 @@ fn with_attachment() -> Scene {
 #[test]
 fn an_empty_node_is_closed_drained_after_five_seconds_ended_and_released() {
     let mut scene = Scene::new();
-    scene.look(0);
+    scene.pass(0);
     assert_eq!(scene.nodes[0].spec.as_ref().unwrap().taints, Some(vec![taints::disrupted()]));
     assert_eq!(scene.nodes[0].metadata.labels.as_ref().unwrap()[labels::EXCLUDE_FROM_LOAD_BALANCERS], "karpenter");
-    assert_eq!(scene.look(4), Decision { requeue_at: Some(at(5)), ..Decision::default() });
-    assert_eq!(scene.look(5).terminate.unwrap().0, "i-1");
+    assert_eq!(scene.pass(4).only_waits_until(), Some(at(5)));
+    assert_eq!(scene.pass(5).terminates().unwrap(), "i-1");
     assert!([DRAINED, VOLUMES_DETACHED, INSTANCE_TERMINATING].iter().all(|it| scene.claims[0].is_true(it)));
     scene.state(InstanceState::ShuttingDown);
-    assert_eq!(scene.look(10), Decision { requeue_at: Some(at(15)), ..Decision::default() });
+    assert_eq!(scene.pass(10).only_waits_until(), Some(at(15)));
     scene.state(InstanceState::Terminated);
-    assert!(matches!(scene.look(15).actions[..], [Action::ReleaseNode { .. }, Action::ReleaseClaim]));
+    assert_eq!(scene.pass(15).actions(), RELEASE_BOTH);
 }
 
 #[test]
 fn deleting_either_object_deletes_the_other() {
     let mut scene = Scene::new();
     scene.claims[0].metadata.deletion_timestamp = None;
-    assert!(matches!(scene.look(0).actions[..], [Action::CloseNode { .. }, Action::DeleteClaim(_)]));
+    assert!(matches!(scene.pass(0).actions()[..], [TAINT, DELETE_CLAIM]));
 
     let mut scene = Scene::new();
     (scene.nodes[0].metadata.deletion_timestamp, scene.nodes[0].metadata.finalizers) = (None, None);
-    assert!(matches!(scene.look(0).actions[..], [Action::CloseNode { .. }, Action::DeleteNode(..), _]));
+    assert!(matches!(scene.pass(0).actions()[..], [TAINT, DELETE_NODE, _]));
     assert!(finalizers::has_termination(&scene.nodes[0]));
 }
 
@@ -56,7 +56,7 @@ fn only_an_unready_node_whose_instance_is_gone_skips_the_drain() {
         scene.nodes[0].status.take_if(|_| !is_ready);
         scene
     };
-    assert!(matches!(scene(Terminated, false).look(0).actions[..], [Action::ReleaseNode { .. }, Action::ReleaseClaim]));
+    assert_eq!(scene(Terminated, false).pass(0).actions(), RELEASE_BOTH);
     for (state, is_ready) in [(Terminated, true), (ShuttingDown, false), (Stopped, false)] {
         assert_eq!(scene(state, is_ready).removes(0), ["evict web"]);
     }
@@ -67,8 +67,8 @@ fn an_instance_is_not_gone_while_ec2_is_silent_or_may_not_know_it_yet() {
     let is_released = |answer, now| {
         let mut scene = Scene::new();
         (scene.instance, scene.nodes[0].status) = (answer, None);
-        scene.look(0);
-        scene.look(now).actions.contains(&Action::ReleaseClaim)
+        scene.pass(0);
+        scene.pass(now).actions().contains(&RELEASE_CLAIM)
     };
     assert!(!is_released(None, 1000));
     assert!(!is_released(Some(None), 100));
@@ -82,7 +82,7 @@ fn a_failed_or_partial_read_is_not_an_empty_node() {
         [(None, Some(Volumes::default())), (Some(partial), Some(Volumes::default())), (Some(Pods::default()), None)]
     {
         let mut scene = Scene { pods, volumes, ..Scene::new() };
-        assert_eq!([0, 5, 1000].map(|now| scene.look(now).terminate), [None, None, None]);
+        assert_eq!([0, 5, 1000].map(|now| scene.pass(now).terminates()), [None, None, None]);
     }
 }
 
@@ -92,40 +92,40 @@ fn a_node_without_a_claim_takes_its_instance_along_only_if_the_tags_are_ours() {
         let mut scene = Scene { claims: Vec::new(), ..Scene::new() };
         let tags = [(tags::EKS_CLUSTER_NAME, cluster), (tags::NODE_POOL, "p"), (tags::NODE_CLASS, "c")];
         scene.instance.as_mut().unwrap().as_mut().unwrap().tags = tags.map(|(k, v)| (k.into(), v.into())).into();
-        assert_eq!(scene.look(100).terminate, None);
-        let decision = scene.look(101);
-        assert_eq!(decision.terminate.is_some(), is_ended);
-        assert_eq!(matches!(decision.actions[..], [Action::ReleaseNode { .. }]), !is_ended);
+        assert_eq!(scene.pass(100).terminates(), None);
+        let decision = scene.pass(101);
+        assert_eq!(decision.terminates().is_some(), is_ended);
+        assert_eq!(decision.actions() == RELEASE_NODE, !is_ended);
     }
 }
 
 #[test]
 fn a_claim_whose_node_has_vanished_ends_its_instance() {
-    assert!(Scene { nodes: Vec::new(), ..Scene::new() }.look(0).terminate.is_some());
+    assert!(Scene { nodes: Vec::new(), ..Scene::new() }.pass(0).terminates().is_some());
 }
 
 #[test]
 fn several_claims_count_as_none_and_another_providers_node_is_left_alone() {
     let Scene { mut claims, nodes, .. } = Scene::new();
-    assert!(departures(&[claims[0].clone(), claims[0].clone()], &nodes, &[])[0].claim.is_none());
+    assert!(departures(&[claims[0].clone(), claims[0].clone()], &nodes, &[], &[])[0].claim.is_none());
     claims[0].spec.node_class_ref.group = "eks.amazonaws.com".into();
-    assert!(departures(&claims, &nodes, &[]).is_empty());
+    assert!(departures(&claims, &nodes, &[], &[]).is_empty());
 }
 
 #[test]
 fn an_attachment_keeps_the_instance_until_the_deadline() {
     let mut scene = with_attachment().deadline(60);
-    assert_eq!([0, 5, 60].map(|now| scene.look(now).terminate), [None, None, None]);
+    assert_eq!([0, 5, 60].map(|now| scene.pass(now).terminates()), [None, None, None]);
     assert_eq!(scene.claims[0].condition(VOLUMES_DETACHED).unwrap().reason, "AwaitingVolumeDetachment");
-    assert!(scene.look(61).terminate.is_some());
+    assert!(scene.pass(61).terminates().is_some());
     assert!(scene.claims[0].condition(VOLUMES_DETACHED).unwrap().is_false());
 }
 
 #[test]
 fn the_attachment_of_a_pod_that_tolerates_the_taint_does_not_block() {
     let mut scene = with_attachment().pod("agent", [tolerant(), uses_volume()]);
-    scene.look(0);
-    assert!(scene.look(5).terminate.is_some());
+    scene.pass(0);
+    assert!(scene.pass(5).terminates().is_some());
 }
 
 #[test]
@@ -149,9 +149,11 @@ fn a_storage_driver_that_is_still_needed_runs_until_the_deadline_itself() {
 
 #[test]
 fn a_refused_termination_is_told_to_node_and_claim_in_words_that_repeat() {
-    let Scene { claims, nodes, .. } = Scene::new();
+    let mut scene = Scene::new();
+    let terminate =
+        [0, 1, 6].map(|now| scene.pass(now)).into_iter().find(|job| job.terminates().is_some()).unwrap().effects.pop();
     let error = "UnauthorizedOperation: Not allowed. Encoded authorization failure message: x7Qz";
-    let events = termination_failed(claims.first(), &[&nodes[0]], error);
+    let events = Vec::from_iter(terminate.unwrap().warning.unwrap().events(error));
     assert_eq!(Vec::from_iter(events.iter().filter_map(|it| it.object.name.as_deref())), ["node", "claim"]);
     assert!(events.iter().all(|it| it.message.ends_with("UnauthorizedOperation: Not allowed.")));
 }

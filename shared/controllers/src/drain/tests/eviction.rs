@@ -36,38 +36,41 @@ fn finished_mirror_and_tolerating_pods_neither_go_nor_hold_up_the_drain() {
     let done = json!({"status": {"phase": "Succeeded"}});
     let mut scene = Scene::new().pod("a", [done]).pod("b", [owner("v1", "Node")]).pod("c", [tolerant()]);
     assert!(scene.removes(0).is_empty());
-    assert!(scene.look(5).terminate.is_some());
+    assert!(scene.pass(5).terminates().is_some());
 }
 
 #[test]
 fn a_refused_pod_without_a_deadline_keeps_the_instance_and_is_tried_ever_less_often() {
     let mut scene = Scene::new().pod("web", []);
     for (now, next) in [(0, 1), (100, 110), (36_000, 39_600)] {
-        let decision = scene.look(now);
+        let decision = scene.pass(now);
         assert_eq!(removals(&decision), ["evict web"]);
-        assert_eq!((decision.terminate, decision.requeue_at), (None, Some(at(next))));
+        assert_eq!((decision.terminates(), decision.on_success.poll_at), (None, Some(at(next))));
     }
 }
 
 #[test]
 fn a_wait_is_announced_once_and_names_its_cause() {
     let mut scene = Scene::new().pod("job", [protected("true")]).pod("agent", [daemon()]);
-    let (first, second) = (scene.look(0), scene.look(1));
-    assert!(first.events[0].message.contains("protected by do-not-disrupt: default/job"));
-    assert_eq!((second.actions, second.events, second.reminders), (vec![], vec![], first.events));
+    let (first, second) = (scene.pass(0), scene.pass(1));
+    assert!(first.on_success.events[0].message.contains("protected by do-not-disrupt: default/job"));
+    assert_eq!(
+        (second.effects, second.on_success.events, second.on_success.reminders),
+        (vec![], vec![], first.on_success.events)
+    );
 }
 
 #[test]
 fn timed_protection_ends() {
     let mut scene = Scene::new().pod("job", [protected("1h")]);
-    assert_eq!(scene.look(3590).requeue_at, Some(at(3600)));
+    assert_eq!(scene.pass(3590).on_success.poll_at, Some(at(3600)));
     assert_eq!(scene.removes(3600), ["evict job"]);
 }
 
 #[test]
 fn a_protected_pod_is_deleted_at_the_deadline_less_its_grace_period() {
     let mut scene = Scene::new().deadline(300).pod("job", [protected("true"), grace(60)]);
-    assert_eq!(scene.look(238).requeue_at, Some(at(240)));
+    assert_eq!(scene.pass(238).on_success.poll_at, Some(at(240)));
     assert!(scene.removes(240).is_empty());
     assert_eq!(scene.removes(241), ["delete job in 59"]);
 }

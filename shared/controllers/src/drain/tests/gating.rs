@@ -5,6 +5,7 @@ use joiner_core::snapshot::PodReader;
 use serde_json::json;
 
 use super::*;
+use crate::effect::Effect;
 
 const DAY: i64 = 86_400;
 const BY_CHOICE: [&str; 6] = ["underutilized", "drifted", "expired", "system_status", "noclaim", "pooldeleted"];
@@ -65,12 +66,12 @@ fn protected() -> Value {
 #[test]
 fn a_moves_claim_and_node_are_deleted_only_once_its_pods_have_gone() {
     let mut scene = draining("drifted");
-    let first = scene.look(0);
-    assert!(matches!(first.actions[..], [Action::CloseNode { .. }, Action::RemovePods(_), Action::SetClaimStatus(_)]));
+    let first = scene.pass(0);
+    assert!(matches!(first.actions()[..], [TAINT, "evict pods", STATUS]));
     let mut scene = Scene { pods: None, ..scene };
-    assert!(!scene.look(1).actions.iter().any(|action| matches!(action, Action::DeleteClaim(_))));
+    assert!(!scene.pass(1).actions().contains(&DELETE_CLAIM));
     let mut scene = scene.only_pod([terminating(30, 30)]);
-    assert!(matches!(scene.look(2).actions[..], [Action::AnnotateClaim { .. }, Action::DeleteClaim(_)]));
+    assert!(matches!(scene.pass(2).actions()[..], ["note that the pods are evicted", DELETE_CLAIM]));
 }
 
 #[test]
@@ -167,7 +168,7 @@ fn the_node_of_a_deleted_pool_is_left_to_a_move_however_kubernetes_cascades() {
     foreground.pools[0].metadata.deletion_timestamp = from(json!(at(0)));
     foreground.claims[0].metadata.finalizers.get_or_insert_default().push("foregroundDeletion".into());
     for mut scene in [background, made_again, foreground] {
-        assert_eq!(scene.look(DAY), Decision::default());
+        assert_eq!(scene.pass(DAY).only_waits_until(), None);
         let mut scene = scene
             .annotate(keys::DEPARTURE_REASON, "pooldeleted".into())
             .annotate(keys::DRAINING_SINCE, at(DAY).to_string())
@@ -184,8 +185,8 @@ fn a_claim_that_goes_with_its_crd_leaves_its_node_running_and_held() {
     for scene in [running(), draining("drifted"), Scene { pools: Vec::new(), ..running() }] {
         let controls = Some(Controls { is_crd_deleting: true, ..Controls::default() });
         let mut scene = Scene { controls, ..scene }.claim_deleted();
-        let decision = scene.look(0);
-        assert!(matches!(decision.actions[..], [Action::DetachNode { .. }, Action::ReleaseClaim]), "{decision:?}");
+        let decision = scene.pass(0);
+        assert!(matches!(decision.actions()[..], [DETACH, RELEASE_CLAIM]), "{decision:?}");
         let node = joiner_core::snapshot::NodeRecord::try_from(&scene.nodes[0]).unwrap();
         assert!(node.owners.is_empty() && node.taints.is_empty() && garbage::is_held_by_breaker(&node));
     }
@@ -194,11 +195,11 @@ fn a_claim_that_goes_with_its_crd_leaves_its_node_running_and_held() {
 #[test]
 fn a_node_that_kubernetes_deleted_with_its_claim_runs_on_with_or_without_a_restored_one() {
     let mut lost = Scene { claims: Vec::new(), ..running() }.node_deleted();
-    assert_eq!(lost.look(DAY), Decision::default());
+    assert_eq!(lost.pass(DAY).only_waits_until(), None);
 
     let mut restored = running().node_deleted();
     restored.claims[0].metadata.uid = Some("restored".into());
-    assert!(departures(&restored.claims, &restored.nodes, &restored.pools).is_empty());
+    assert!(departures(&restored.claims, &restored.nodes, &[], &restored.pools).is_empty());
     assert_eq!(restored.claim_deleted().removes(0), ["evict web"]);
 }
 
@@ -206,13 +207,14 @@ fn a_node_that_kubernetes_deleted_with_its_claim_runs_on_with_or_without_a_resto
 fn a_claim_that_is_restored_under_a_pool_that_is_no_more_takes_no_node_along() {
     let mut scene = Scene { pools: Vec::new(), ..running() }.claim_deleted();
     scene.claims[0].metadata.creation_timestamp = from(json!(at(-1)));
-    assert!(matches!(scene.look(0).actions[..], [Action::DetachNode { .. }, Action::ReleaseClaim]));
+    assert!(matches!(scene.pass(0).actions()[..], [DETACH, RELEASE_CLAIM]));
 }
 
 #[test]
 fn only_a_warned_node_is_drained_without_its_taint_and_then_spares_successors() {
-    let is_optional =
-        |mut scene: Scene| matches!(scene.look(0).actions[0], Action::CloseNode { is_optional: true, .. });
+    let is_optional = |mut scene: Scene| {
+        matches!(scene.pass(0).effects[0], Effect { action: TAINT, on_failure: OnFailure::SkipUnlessOutdated, .. })
+    };
     let warned = || running().claim_deleted().annotate(keys::DEPARTURE_REASON, "spot_interrupted".into()).deadline(110);
     assert!(is_optional(warned()) && !is_optional(running().claim_deleted()) && !is_optional(draining("drifted")));
     assert_eq!(warned().pod("new", [json!({"metadata": {"creationTimestamp": at(5)}})]).removes(6), ["evict web"]);
@@ -229,7 +231,7 @@ fn a_stored_drain_that_has_no_rounds_yet_waits_for_them() {
 #[test]
 fn the_drains_own_deletion_cuts_no_pods_grace_period_short() {
     let mut scene = draining("underutilized").grace_period().only_pod([terminating(DAY, DAY)]);
-    scene.look(0);
+    scene.pass(0);
     assert!(scene.claim_deleted().node_deleted().removes(7200).is_empty());
 }
 

@@ -31,9 +31,9 @@ fn the_wait_leaves_time_to_evict_before_the_deadline() {
 
 #[test]
 fn a_node_whose_pods_all_wait_is_looked_at_less_often_but_in_time() {
-    assert_eq!(waiting(2).look(0).requeue_at, Some(at(1)));
-    assert_eq!(waiting(3).look(0).requeue_at, Some(at(5)));
-    assert_eq!(waiting(3).deadline(110).look(68).requeue_at, Some(at(70)));
+    assert_eq!(waiting(2).pass(0).on_success.poll_at, Some(at(1)));
+    assert_eq!(waiting(3).pass(0).on_success.poll_at, Some(at(5)));
+    assert_eq!(waiting(3).deadline(110).pass(68).on_success.poll_at, Some(at(70)));
 }
 
 #[test]

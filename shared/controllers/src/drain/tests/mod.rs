@@ -5,10 +5,12 @@ mod holding;
 mod planning;
 mod surging;
 
+use crate::effect::{Object, Reports};
 use joiner_core::api::annotations::TERMINATION_TIMESTAMP;
 use joiner_core::api::{NodeClaim, condition, tags};
 use joiner_core::keys;
 use joiner_core::launch::{Instance, InstanceState};
+use joiner_core::patch::Part;
 use keys::REPLACEMENTS;
 use serde_json::{Value, json};
 
@@ -41,9 +43,38 @@ fn terminating(until: i64, grace: i64) -> Value {
     json!({"metadata": {"deletionTimestamp": at(until), "deletionGracePeriodSeconds": grace}})
 }
 
-fn removals(decision: &Decision) -> Vec<String> {
-    let all = decision.actions.iter().flat_map(|action| match action {
-        Action::RemovePods(removals) => removals.as_slice(),
+const TAINT: &str = "taint the node";
+const DETACH: &str = "free the node from its claim";
+const DELETE_NODE: &str = "delete the node";
+const DELETE_CLAIM: &str = "delete the claim";
+const STATUS: &str = "set the claim's status";
+const RELEASE_NODE: [&str; 2] = ["count the node's termination", "remove the node's finalizer"];
+const RELEASE_CLAIM: &str = "remove the claim's finalizer";
+const RELEASE_BOTH: [&str; 3] = [RELEASE_NODE[0], RELEASE_NODE[1], RELEASE_CLAIM];
+
+impl Job {
+    fn actions(&self) -> Vec<&'static str> {
+        self.effects.iter().map(|effect| effect.action).collect()
+    }
+
+    fn terminates(&self) -> Option<String> {
+        let Write::Terminate { instance_id, .. } = &self.effects.last()?.write else { return None };
+        Some(instance_id.clone())
+    }
+
+    /// The time of the next pass, where there is nothing to do or say until then.
+    fn only_waits_until(&self) -> Option<Timestamp> {
+        assert_eq!(
+            (&self.effects, &self.on_success),
+            (&vec![], &Reports { poll_at: self.on_success.poll_at, ..Reports::default() })
+        );
+        self.on_success.poll_at
+    }
+}
+
+fn removals(decision: &Job) -> Vec<String> {
+    let all = decision.effects.iter().flat_map(|effect| match &effect.write {
+        Write::RemovePods(removals) => removals.as_slice(),
         _ => &[],
     });
     all.map(|removal| match (removal.pod.name.as_ref().unwrap(), removal.grace_seconds) {
@@ -131,7 +162,7 @@ impl Scene {
     }
 
     /// Decides, and stores the updates of the node and the claim.
-    fn look(&mut self, seconds: i64) -> Decision {
+    fn pass(&mut self, seconds: i64) -> Job {
         let instance = self.instance.as_ref().map(|it| it.as_ref().map_or(Sighting::Absent, Sighting::Listed));
         let facts = Facts {
             pods: self.pods.as_ref(),
@@ -143,13 +174,19 @@ impl Scene {
             controls: self.controls,
             cluster_name: "ours",
         };
-        let decision = decide(&departures(&self.claims, &self.nodes, &self.pools)[0], &facts, at(seconds));
-        for action in decision.actions.clone() {
-            match action {
-                Action::CloseNode { after, .. } | Action::DetachNode { after, .. } => self.nodes[0] = *after,
-                Action::SetClaimStatus(status) => self.claims[0].status = *status,
-                Action::AnnotateClaim { key, value } => {
-                    self.claims[0].metadata.annotations.get_or_insert_default().insert(key.into(), value);
+        let decision = decide(&departures(&self.claims, &self.nodes, &[], &self.pools)[0], &facts, at(seconds));
+        for effect in decision
+            .effects
+            .iter()
+            .filter(|effect| !effect.action.contains("finalizer") && !effect.action.starts_with("count"))
+        {
+            match effect.write.clone() {
+                Write::Update { after: Object::Node(after), .. } => self.nodes[0] = *after,
+                Write::Update { after: Object::NodeClaim(after), part: Part::Status, .. } => {
+                    self.claims[0].status = after.status
+                }
+                Write::Update { after: Object::NodeClaim(after), .. } => {
+                    self.claims[0].annotations_mut().extend(after.annotations().clone())
                 }
                 _ => {}
             }
@@ -158,6 +195,6 @@ impl Scene {
     }
 
     fn removes(&mut self, seconds: i64) -> Vec<String> {
-        removals(&self.look(seconds))
+        removals(&self.pass(seconds))
     }
 }

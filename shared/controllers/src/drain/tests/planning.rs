@@ -2,11 +2,10 @@
 
 use joiner_core::api::condition::{INITIALIZED, REGISTERED};
 use joiner_core::api::{NodeClaim, NodeClassRef};
+use joiner_core::records::Record;
 use joiner_core::testing::{NOW, object};
 use joiner_planner::testing::World;
 use serde_json::json;
-
-use crate::drain::Replacements;
 
 const PROTECTED: &str = "metadata: {annotations: {karpenter.sh/do-not-disrupt: 'true'}}";
 
@@ -31,7 +30,7 @@ fn with_budgets(mut world: World, budgets: &[&str]) -> World {
 
 /// The claims named by the record that the plan would write, if it would write one.
 fn awaited(world: &World, claim_names: &[Option<String>]) -> Option<Vec<String>> {
-    let (_, record) = Replacements::changed_by(&world.plan(), &world.snapshot, claim_names).pop()?;
+    let (_, record) = crate::drain::changed_replacements(&world.plan(), &world.snapshot, claim_names).pop()?;
     Some(record.claim_names().map(Into::into).collect())
 }
 
@@ -51,11 +50,15 @@ fn pods_that_nothing_can_evict_get_room_only_under_a_deadline() {
 fn a_replacement_is_launched_once_and_recorded_once() {
     let world = leaving("").bound("web", 3, "old", "");
     assert_eq!(awaited(&world, &[None]), None);
-    let (_, record) = Replacements::changed_by(&world.plan(), &world.snapshot, &[Some("claim-1".into())]).remove(0);
+    let (_, record) =
+        crate::drain::changed_replacements(&world.plan(), &world.snapshot, &[Some("claim-1".into())]).remove(0);
     let mut world = world.launched(&[]);
     assert_eq!(awaited(&world, &[]).unwrap(), ["claim-1"]);
-    world.snapshot.claims[0].metadata.annotations =
-        Some(object(record.to_patch()["metadata"]["annotations"].take(), ""));
+    world.snapshot.claims[0].metadata.annotations = {
+        let mut claim = NodeClaim::default();
+        record.write_to(&mut claim);
+        Some(object(json!(claim.metadata.annotations), ""))
+    };
     assert_eq!((awaited(&world, &[]), world.buys()), (None, vec![]));
 
     world.snapshot.pods.iter_mut().for_each(|pod| (pod.is_terminating, pod.is_reschedulable) = (true, false));

@@ -24,9 +24,9 @@ fn only_pod(mut spec: Value) -> Scene {
 
 fn handed_over() -> Scene {
     let mut scene = only_pod(json!({}));
-    let decision = scene.look(0);
-    let after = decision.actions.iter().find_map(|action| match action {
-        Action::HandOver { after, .. } => Some((**after).clone()),
+    let decision = scene.pass(0);
+    let after = decision.effects.iter().find_map(|effect| match &effect.write {
+        Write::Update { after: Object::Pod(after), .. } => Some((**after).clone()),
         _ => None,
     });
     assert!(removals(&decision).is_empty());

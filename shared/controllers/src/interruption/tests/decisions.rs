@@ -44,8 +44,8 @@ fn listed(description: &str, start: i64) -> Finding {
     Finding::Schedule(vec![ScheduledEvent { code, description: description.into(), not_before: Some(at(start)) }])
 }
 
-fn decided(claim: &NodeClaim, findings: &[Finding], now: i64) -> Decision {
-    decide(claim, findings, Some(&Policy::default()), at(now))
+fn decided(claim: &NodeClaim, findings: &[Finding], now: i64) -> Assessment {
+    assess(claim, findings, Some(&Policy::default()), at(now))
 }
 
 fn news(kind: Kind, deadline: Option<i64>) -> Option<Departure> {
@@ -55,12 +55,12 @@ fn news(kind: Kind, deadline: Option<i64>) -> Option<Departure> {
 #[test]
 fn a_spot_warning_taints_sets_the_deadline_and_marks_the_pool() {
     let findings = [threat(Kind::InstanceTerminated, None), threat(Kind::SpotInterrupted, Some(110))];
-    let decision = decided(&claim(), &findings, 1);
-    assert_eq!(decision.departure, news(Kind::SpotInterrupted, Some(110)));
-    assert_eq!(decision.claim.annotation(annotations::TERMINATION_TIMESTAMP), Some("2026-03-04T10:01:50Z"));
+    let assessment = decided(&claim(), &findings, 1);
+    assert_eq!(assessment.departure, news(Kind::SpotInterrupted, Some(110)));
+    assert_eq!(assessment.claim.annotation(annotations::TERMINATION_TIMESTAMP), Some("2026-03-04T10:01:50Z"));
     let (instance_type, zone) = ("c6a.large".into(), "us-east-1a".into());
-    assert_eq!(decision.shortages, [Shortage::Offering { capacity_type: CapacityType::Spot, instance_type, zone }]);
-    let node = decision.node(&decision.node(&Node::default()));
+    assert_eq!(assessment.shortages, [Shortage::Offering { capacity_type: CapacityType::Spot, instance_type, zone }]);
+    let node = assessment.node(&assessment.node(&Node::default()));
     assert_eq!(node.spec.unwrap().taints.unwrap(), [taints::disrupted()]);
     assert!(node.metadata.labels.unwrap().contains_key(labels::EXCLUDE_FROM_LOAD_BALANCERS));
 }
@@ -89,10 +89,10 @@ fn a_leaving_node_changes_only_for_a_sooner_deadline() {
 fn a_rebalance_recommendation_drains_only_a_pool_that_chose_it() {
     for (value, drains, warnings) in [(" True", true, 0), ("false", false, 0), ("yes", false, 1)] {
         let (policy, events) = Policy::of(&pool(keys::DRAIN_ON_REBALANCE, value));
-        let decision = decide(&claim(), &[threat(Kind::RebalanceRecommendation, None)], Some(&policy), at(0));
-        assert_eq!((decision.deletes_claim().is_some(), !decision.shortages.is_empty()), (drains, drains));
+        let assessment = assess(&claim(), &[threat(Kind::RebalanceRecommendation, None)], Some(&policy), at(0));
+        assert_eq!((assessment.deletes_claim().is_some(), !assessment.shortages.is_empty()), (drains, drains));
         assert_eq!(events.len(), warnings);
-        assert_eq!(decision.events(None)[0].reason, "SpotRebalanceRecommendation");
+        assert_eq!(assessment.events(None)[0].reason, "SpotRebalanceRecommendation");
     }
 }
 
@@ -104,7 +104,7 @@ fn maintenance_is_announced_and_left_to_a_move_until_its_last_minutes() {
         assert_eq!(decided(&first.claim, &[], WEEK - 601).departure, None);
         assert_eq!(decided(&first.claim, &[], WEEK - 600).departure, news(kind, Some(WEEK)));
         assert_eq!(decided(&first.claim, &[], WEEK + 1).departure, None, "it has outlived the date");
-        assert_eq!(decide(&first.claim, &[], None, at(WEEK - 1)).departure, None);
+        assert_eq!(assess(&first.claim, &[], None, at(WEEK - 1)).departure, None);
     }
 }
 
@@ -185,12 +185,12 @@ fn a_capacity_block_is_drained_in_the_ten_minutes_before_ec2_reclaims_it() {
 #[test]
 fn a_node_that_left_its_reservation_is_relabelled_once_and_stays() {
     let survey = Survey { unreserved: [ID.into()].into(), ..Survey::default() };
-    let decision = decided(&claim(), &survey.findings(&claim(), at(0)), 0);
-    let node = decision.node(&Node { metadata: claim().metadata, ..Node::default() });
-    assert_eq!(decision.claim.label(labels::CAPACITY_TYPE), Some("on-demand"));
-    assert_eq!(decision.claim.label(labels::CAPACITY_RESERVATION_ID), None);
-    assert_eq!((node.metadata.labels, node.spec), (decision.claim.metadata.labels.clone(), None));
-    assert_eq!(survey.findings(&decision.claim, at(60)), []);
+    let assessment = decided(&claim(), &survey.findings(&claim(), at(0)), 0);
+    let node = assessment.node(&Node { metadata: claim().metadata, ..Node::default() });
+    assert_eq!(assessment.claim.label(labels::CAPACITY_TYPE), Some("on-demand"));
+    assert_eq!(assessment.claim.label(labels::CAPACITY_RESERVATION_ID), None);
+    assert_eq!((node.metadata.labels, node.spec), (assessment.claim.metadata.labels.clone(), None));
+    assert_eq!(survey.findings(&assessment.claim, at(60)), []);
 }
 
 #[test]
@@ -216,11 +216,11 @@ fn a_warning_drains_a_managed_node_without_a_claim_and_counts_once() {
     let warning = [threat(Kind::SpotInterrupted, Some(110))];
     for (metadata, finalizers) in [(claim().metadata, 1), (deleting(claim()).metadata, 0)] {
         let mut node = Node { metadata, ..Node::default() };
-        assert_eq!(decide_unclaimed(&node, &warning, at(1)), None);
+        assert_eq!(assess_unclaimed(&node, &warning, at(1)), None);
         node.metadata.labels.as_mut().unwrap().insert(labels::NODE_CLASS.into(), "c".into());
-        assert_eq!(decide_unclaimed(&node, &[threat(Kind::RebalanceRecommendation, None)], at(1)), None);
+        assert_eq!(assess_unclaimed(&node, &[threat(Kind::RebalanceRecommendation, None)], at(1)), None);
 
-        let first = decide_unclaimed(&node, &warning, at(1)).unwrap();
+        let first = assess_unclaimed(&node, &warning, at(1)).unwrap();
         let written = first.node.metadata.annotations.as_ref().unwrap();
         assert_eq!(
             (joiner_core::deadline::written_in(written), &*written[keys::DEPARTURE_REASON]),
@@ -228,7 +228,7 @@ fn a_warning_drains_a_managed_node_without_a_claim_and_counts_once() {
         );
         assert_eq!((Some(first.departure), first.shortages.len()), (news(Kind::SpotInterrupted, Some(110)), 1));
         assert_eq!(first.node.metadata.finalizers.iter().flatten().count(), finalizers);
-        let again = decide_unclaimed(&first.node, &warning, at(2)).unwrap();
+        let again = assess_unclaimed(&first.node, &warning, at(2)).unwrap();
         assert_eq!((again.node, again.departure.is_news), (first.node, false));
     }
 }

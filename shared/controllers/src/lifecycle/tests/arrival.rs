@@ -25,7 +25,7 @@ fn registration_hands_the_node_what_the_claim_has() {
     assert_eq!(taints, ["present=own:NoSchedule", "dedicated:NoSchedule"]);
     assert!(world.claim.is_true(REGISTERED));
     assert_eq!(world.claim.status.node_name.as_deref(), Some("node-1"));
-    assert_eq!((decision.outcome, decision.events), (Some(Outcome::Registered), vec![]));
+    assert_eq!((decision.outcome, decision.job.on_success.events), (Some(Registration::Registered), vec![]));
 }
 
 #[test]
@@ -80,12 +80,12 @@ fn a_pass_cut_short_at_any_step_ends_the_same() {
     let mut whole = start();
     let decision = whole.run(30);
     assert_eq!(reasons(&decision), ["adopted", "registering", "registered", "initialized", "tagging", "tagging"]);
-    assert_eq!(whole.decide(31), Decision::default());
+    assert_eq!(whole.decide(31), Progress::default());
 
-    for taken in 0..decision.steps.len() {
+    for taken in 0..decision.job.effects.len() {
         let mut world = start();
-        decision.steps[..taken].iter().for_each(|step| world.apply(&step.action, 30));
-        assert_eq!(world.run(30).events, []);
+        decision.job.effects[..taken].iter().for_each(|step| world.apply(step, 30));
+        assert_eq!(world.run(30).job.on_success.events, []);
         assert_eq!((&world.claim, &world.nodes, &world.instances), (&whole.claim, &whole.nodes, &whole.instances));
     }
 }
@@ -115,23 +115,23 @@ fn initialization_names_each_obstacle_in_turn() {
     assert!(!Timeouts::default().counts_as_on_its_way(&world.claim, at(50)));
 
     world.nodes[0].status = None;
-    assert_eq!(world.decide(60), Decision::default(), "a node that turns unready stays initialized");
+    assert_eq!(world.decide(60), Progress::default(), "a node that turns unready stays initialized");
 }
 
 #[test]
 fn a_node_that_does_not_initialize_is_reported_and_written_off_but_never_deleted() {
     let mut world = World::joined();
     let deadline = 30 + 15 * MINUTE;
-    assert_eq!(world.run(30).requeue_at, Some(at(deadline)));
+    assert_eq!(world.run(30).job.on_success.requeue_at, Some(at(deadline)));
     assert!(
-        world.decide(deadline - 1).events.is_empty()
+        world.decide(deadline - 1).job.on_success.events.is_empty()
             && Timeouts::default().counts_as_on_its_way(&world.claim, at(deadline - 1))
     );
 
     for late in [deadline, deadline * 1000] {
         let decision = world.decide(late);
         assert_eq!((events(&decision), reasons(&decision)), (vec!["InitializationTimeout"], vec![]));
-        assert!(decision.events[0].message.ends_with("node node-1 is not Ready"));
+        assert!(decision.job.on_success.events[0].message.ends_with("node node-1 is not Ready"));
         assert!(!Timeouts::default().counts_as_on_its_way(&world.claim, at(late)));
     }
     world.turn_ready();
@@ -162,7 +162,7 @@ fn tagging_adds_only_what_the_instance_lacks() {
 fn tagging_waits_for_a_sight_of_the_instance() {
     for (instances, requeue_at) in [(None, 35), (Some(vec![]), 30 + 15 * MINUTE)] {
         let mut world = World { instances, ..World::joined() };
-        assert_eq!(world.run(30).requeue_at, Some(at(requeue_at)));
+        assert_eq!(world.run(30).job.on_success.requeue_at, Some(at(requeue_at)));
         assert!(needs_instances(&world.claim));
     }
 }
@@ -171,7 +171,7 @@ fn tagging_waits_for_a_sight_of_the_instance() {
 fn another_providers_claim_is_left_alone() {
     let mut world = World::joined();
     world.claim.spec.node_class_ref.group = "eks.amazonaws.com".into();
-    assert_eq!(world.decide(60 * MINUTE), Decision::default());
+    assert_eq!(world.decide(60 * MINUTE), Progress::default());
 }
 
 #[test]
@@ -189,7 +189,7 @@ fn a_node_waits_unregistered_until_its_partition_is_known() {
     let mut world = World::joined();
     world.claim.labels_mut().insert(labels::PLACEMENT_GROUP_PARTITION.into(), String::new());
     assert!(needs_instances(&world.claim));
-    assert_eq!(world.run(30).requeue_at, Some(at(35)));
+    assert_eq!(world.run(30).job.on_success.requeue_at, Some(at(35)));
     assert_eq!(world.claim.condition(REGISTERED).unwrap().reason, "RegistrationHookPending");
     assert!(!is_marked(&world.nodes[0], labels::REGISTERED));
 

@@ -1,6 +1,7 @@
 use joiner_core::keys;
 
 use super::*;
+use crate::lifecycle::daemons::{failing_daemon_sets, missing_daemon_sets, urgent_claims};
 
 fn agent_pod(cpu: &str) -> Pod {
     pod_of("DaemonSet", "agent", cpu)
@@ -19,13 +20,13 @@ fn wait(mut world: World) -> i64 {
 #[test]
 fn a_node_is_initialised_once_its_daemon_is_bound() {
     let mut world = World::held();
-    assert_eq!(world.run(MINUTE).requeue_at, Some(at(MINUTE)));
+    assert_eq!(world.run(MINUTE).job.on_success.poll_at, Some(at(MINUTE)));
     assert_eq!(world.cause(INITIALIZED), "DaemonSetPodNotBound");
     assert!(!is_marked(&world.nodes[0], joiner_core::labels::INITIALIZED));
 
     world.bind(agent_pod("1"));
     let done = world.run(MINUTE + 1);
-    assert!(world.claim.is_true(INITIALIZED) && done.events.is_empty());
+    assert!(world.claim.is_true(INITIALIZED) && done.job.on_success.events.is_empty());
     assert_eq!(missing_daemon_sets(&world.claim).count(), 0);
 }
 
@@ -93,7 +94,7 @@ fn with_late_daemon(cpu: &str, target: &str) -> World {
 fn a_claim_is_marked_for_as_long_as_its_late_daemon_has_no_room() {
     let mut world = with_late_daemon("1", "node-1");
     assert_eq!(world.claim.annotation(keys::DAEMON_SET_WITHOUT_ROOM), Some("ops/agent"));
-    assert_eq!(world.run(4 * MINUTE).steps, []);
+    assert_eq!(world.run(4 * MINUTE).job.effects, []);
     let failing = |seconds| failing_daemon_sets(std::slice::from_ref(&world.claim), at(seconds)).len();
     assert_eq!([119, 120].map(failing), [0, 1]);
 

@@ -3,6 +3,7 @@ use joiner_core::quantity::Quantity;
 use joiner_core::resources::Resources;
 
 use super::*;
+use crate::lifecycle::devices::dra_resources;
 
 const GPU: &str = "nvidia.com/gpu";
 
@@ -33,6 +34,6 @@ fn a_resource_that_a_dra_driver_publishes_initialises_the_node_and_counts_for_it
 fn another_nodes_or_drivers_devices_do_not() {
     for world in [published("node-2", "gpu.nvidia.com"), published("node-1", "net.example.com")] {
         assert_eq!(world.cause(INITIALIZED), "ResourceNotRegistered");
-        assert_eq!(world.decide(11).requeue_at, Some(at(16)));
+        assert_eq!(world.decide(11).job.on_success.requeue_at, Some(at(16)));
     }
 }

@@ -1,6 +1,8 @@
 use joiner_core::snapshot::Snapshot;
 
 use super::*;
+use crate::lifecycle::daemons::missing_daemon_sets;
+use crate::lifecycle::node_facts::needs_pods;
 
 #[test]
 fn a_node_is_cordoned_only_while_a_daemon_that_needs_it_is_being_bound() {
@@ -83,13 +85,15 @@ fn a_refused_node_is_reported_on_its_claim_and_pods_and_is_never_given_up() {
         pending.add_pod(&pod_of("ReplicaSet", owner, "1")).unwrap();
     }
     world.claim.annotate("joiner/planned-shapes", format!("{}=1", pending.pods[0].shape_key()));
-    let refusal = node_update_refused(&world.claim, "node-1", ANSWER, at(1));
-    refusal.steps.iter().for_each(|step| world.apply(&step.action, 1));
-    let events = [refusal.events, refusal_events(&[(&world.claim, ANSWER)], &pending.pods)].concat();
+    let claim = world.claim.clone();
+    let refused = [refusal::Refusal { claim: &claim, node: "node-1", answer: ANSWER }];
+    let refusal = node_update_refused(&refused[0], at(1));
+    refusal.effects.iter().for_each(|step| world.apply(step, 1));
+    let events = [refusal.on_success.events, refusal_events(&refused, &pending.pods)].concat();
     assert_eq!(Vec::from_iter(events.iter().map(|it| it.message.contains(ANSWER))), [true, true]);
 
     let later = 60 * MINUTE;
-    assert!(world.decide(later).steps.iter().all(|step| step.action != Action::DeleteClaim));
+    assert!(world.decide(later).job.effects.iter().all(|step| !matches!(step.write, Write::Delete { .. })));
     assert!(Timeouts::default().counts_as_on_its_way(&world.claim, at(later)));
     assert!(Timeouts::default().failure_to_join(&world.claim, at(later)).unwrap().contains(ANSWER));
 }

@@ -6,6 +6,8 @@ mod holding;
 mod pool;
 mod progress;
 
+use crate::effect::{Effect, Job, Object, Write};
+use joiner_core::patch::Part;
 use std::collections::BTreeMap;
 
 use jiff::SignedDuration;
@@ -44,12 +46,16 @@ fn instance(id: &str, state: InstanceState) -> Instance {
     Instance { id: id.into(), state, instance_type, zone, image_id, launched_at, tags, placement: Default::default() }
 }
 
-fn reasons(decision: &Decision) -> Vec<&str> {
-    decision.steps.iter().map(|step| step.reason).collect()
+fn waiting_until(seconds: i64) -> Progress {
+    Progress { job: Job::default().then(|it| it.requeue(at(seconds))), outcome: None }
 }
 
-fn events(decision: &Decision) -> Vec<&str> {
-    decision.events.iter().map(|event| event.reason.as_str()).collect()
+fn reasons(decision: &Progress) -> Vec<&str> {
+    decision.job.effects.iter().map(|step| &*step.reason).collect()
+}
+
+fn events(decision: &Progress) -> Vec<&str> {
+    decision.job.on_success.events.iter().map(|event| event.reason.as_str()).collect()
 }
 
 fn daemon_set(name: &str, mut template: Value) -> DaemonSet {
@@ -168,33 +174,33 @@ impl World {
         &self.claim.condition(condition).unwrap().reason
     }
 
-    fn decide(&self, seconds: i64) -> Decision {
-        let nodes: Vec<_> = self.nodes.iter().collect();
+    fn decide(&self, seconds: i64) -> Progress {
+        let machines = joiner_core::machine::Machines::pair(std::slice::from_ref(&self.claim), &self.nodes);
+        let nodes = machines.of_claim(&self.claim).map(|it| it.nodes.clone()).unwrap_or_default();
         let facts = Facts { nodes: &nodes, instances: self.instances.as_deref(), cluster_name: "prod", steers: true };
-        decide_awaiting(&self.claim, &facts, Some(&self.facts), &Timeouts::default(), at(seconds))
+        decide(&self.claim, &facts, Some(&self.facts), &Timeouts::default(), at(seconds))
     }
 
-    fn run(&mut self, seconds: i64) -> Decision {
+    fn run(&mut self, seconds: i64) -> Progress {
         let decision = self.decide(seconds);
-        decision.steps.iter().for_each(|step| self.apply(&step.action, seconds));
+        decision.job.effects.iter().for_each(|step| self.apply(step, seconds));
         decision
     }
 
-    fn apply(&mut self, action: &Action, seconds: i64) {
-        match action.clone() {
-            Action::UpdateNode { before, after } => *self.nodes.iter_mut().find(|it| **it == *before).unwrap() = *after,
-            Action::HoldByTaint(_) => self.nodes[0] = hold::by_taint(&self.nodes[0]),
-            Action::RemoveAnnotation(key) => self.claim.remove_annotation(key),
-            Action::SetClaimStatus(status) => self.claim.status = *status,
-            Action::AnnotateClaim(annotations) => self.claim.annotations_mut().extend(annotations),
-            Action::LabelClaim(labels) => self.claim.labels_mut().extend(labels),
-            Action::AddFinalizer => self.claim.finalizers_mut().push(finalizers::TERMINATION.into()),
-            Action::RemoveFinalizer => self.claim.finalizers_mut().clear(),
-            Action::DeleteClaim => self.delete(seconds),
-            Action::TagInstance { instance_id, tags } => self.instance(&instance_id).tags.extend(tags),
-            Action::TerminateInstances(ids) => {
-                ids.iter().for_each(|id| self.instance(id).state = InstanceState::ShuttingDown);
+    fn apply(&mut self, effect: &Effect, seconds: i64) {
+        match effect.write.clone() {
+            Write::Update { before: Object::Node(before), after: Object::Node(after), .. } => {
+                *self.nodes.iter_mut().find(|it| **it == *before).unwrap() = *after;
             }
+            Write::Update { after: Object::NodeClaim(after), part: Part::Status, .. } => {
+                self.claim.status = after.status
+            }
+            Write::Update { after: Object::NodeClaim(after), .. } => self.claim.metadata = after.metadata,
+            Write::EditNode(_, edit) => self.nodes[0] = edit.applied_to(&self.nodes[0], at(seconds)),
+            Write::Delete { .. } => self.delete(seconds),
+            Write::TagInstance { instance_id, tags } => self.instance(&instance_id).tags.extend(tags),
+            Write::Terminate { instance_id, .. } => self.instance(&instance_id).state = InstanceState::ShuttingDown,
+            other => panic!("lifecycle has no use for {other:?}"),
         }
     }
 

@@ -1,7 +1,10 @@
 use joiner_core::api::NodePool;
 use joiner_core::api::condition::NODE_REGISTRATION_HEALTHY;
+use joiner_core::machine::Machines;
 
 use super::*;
+use crate::lifecycle::health::record_outcome;
+use crate::lifecycle::usage::pool_usage;
 
 fn pool() -> NodePool {
     read(json!({"metadata": {"name": "general", "uid": "pool-1", "generation": 1}}))
@@ -11,8 +14,8 @@ fn pool() -> NodePool {
 fn record(pool: &mut NodePool, uid: &str, registered: bool) -> Option<bool> {
     let mut claim = World::launched().claim;
     claim.metadata.uid = Some(uid.into());
-    let failed = Outcome::Failed { reason: "RegistrationFailed".into(), message: "late".into() };
-    record_outcome(pool, &claim, if registered { &Outcome::Registered } else { &failed }, at(0));
+    let failed = Registration::Failed { reason: "RegistrationFailed".into(), message: "late".into() };
+    record_outcome(pool, &claim, if registered { &Registration::Registered } else { &failed }, at(0));
     pool.condition(NODE_REGISTRATION_HEALTHY).map(|health| health.is_true())
 }
 
@@ -60,7 +63,7 @@ fn a_claim_of_an_earlier_pool_does_not_count() {
 
 #[test]
 fn an_empty_pool_reports_zeros() {
-    let status = pool_usage(&pool(), &[World::unlaunched().claim], &[]);
+    let status = pool_usage(&pool(), &[World::unlaunched().claim], &Machines::pair(&[], &[]));
     let zeros = json!({"cpu": "0", "memory": "0", "pods": "0", "ephemeral-storage": "0", "nodes": "0"});
     assert_eq!(json!(status), json!({"resources": zeros, "nodes": 0}));
 }
@@ -76,7 +79,8 @@ fn usage_takes_what_nodes_report_and_estimates_the_rest() {
     leaving.metadata.deletion_timestamp = Some(Time(at(0)));
     foreign.labels_mut().clear();
 
-    let status = pool_usage(&pool(), &[world.claim, booting, leaving, foreign], &world.nodes);
+    let claims = [world.claim, booting, leaving, foreign];
+    let status = pool_usage(&pool(), &claims, &Machines::pair(&claims, &world.nodes));
     assert_eq!(["cpu", "nvidia.com/gpu", "nodes"].map(|name| status.resources.get(name).units()), [7, 2, 2]);
     assert_eq!(status.nodes, Some(2));
 }

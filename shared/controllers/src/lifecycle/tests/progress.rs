@@ -1,6 +1,7 @@
 use joiner_core::api::ConditionStatus;
 
 use super::*;
+use crate::lifecycle::progress::LaunchProgress;
 
 /// When a claim made at 0 is given up, if another was made and launched at these times.
 fn deadline(failure: Option<&str>, made: i64, launched: i64) -> Option<Timestamp> {
@@ -12,7 +13,7 @@ fn deadline(failure: Option<&str>, made: i64, launched: i64) -> Option<Timestamp
     other.set_true(LAUNCHED, at(launched));
     let timeouts = LaunchProgress::of(&[other, claim.clone()]).timeouts_for(&claim, &Timeouts::default());
     let facts = Facts { nodes: &[], instances: None, cluster_name: "prod", steers: true };
-    decide(&claim, &facts, &timeouts, at(1)).requeue_at
+    decide(&claim, &facts, None, &timeouts, at(1)).job.on_success.requeue_at
 }
 
 #[test]

@@ -4,6 +4,10 @@
 //! Karpenter remembers a launch only in memory until the claim has it, and tags the instance with its claim much later.
 //! So an instance that it did not record is known only by its pool, its class, its age and what it is.
 
+mod jobs;
+
+pub use self::jobs::{adoption_jobs, needs_adoption};
+use joiner_core::records::Record;
 use std::collections::HashSet;
 
 use jiff::{SignedDuration, Timestamp};

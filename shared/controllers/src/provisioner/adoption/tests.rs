@@ -103,8 +103,8 @@ fn the_claim_says_how_its_instance_was_bought() {
 fn its_timeouts_count_from_the_adoption() {
     let is_given_up = |claim: &NodeClaim, seconds: i64| {
         let facts = lifecycle::Facts { nodes: &[], instances: None, cluster_name: "prod", steers: true };
-        let decision = lifecycle::decide(claim, &facts, &Default::default(), ago(-seconds));
-        decision.steps.iter().any(|step| step.action == lifecycle::Action::DeleteClaim)
+        let decision = lifecycle::decide(claim, &facts, None, &Default::default(), ago(-seconds));
+        decision.job.effects.iter().any(|step| matches!(step.write, crate::effect::Write::Delete { .. }))
     };
     let claims = [claim("a", &["small"]), claim("b", &["small"])];
     let all = adopted(&claims, &[instance("i-1", "small")]);

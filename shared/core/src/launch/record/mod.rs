@@ -10,9 +10,9 @@ use serde::{Deserialize, Serialize};
 
 use super::{Failure, FleetRequest};
 use crate::api::{NodeClaim, annotations};
-use crate::keys::{self, LAUNCH};
+use crate::keys;
+use crate::records::Record;
 
-const VERSION: u32 = 1;
 /// How long an order is left to its sender, and how long a failed launch rests.
 pub const RETRY_DELAY: SignedDuration = SignedDuration::from_secs(10);
 /// Of that rest, after lasting refusals.
@@ -45,7 +45,6 @@ impl Order {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct LaunchRecord {
-    version: u32,
     uid: String,
     attempt: u32,
     /// When the order was last sent or, without one, when the last attempt failed.
@@ -58,20 +57,22 @@ pub struct LaunchRecord {
     refusals: u32,
 }
 
+impl Record for LaunchRecord {
+    const KEY: &str = keys::LAUNCH;
+}
+
 impl LaunchRecord {
     /// The claim's record, or that of a first attempt. One that cannot be read may stand for an instance.
     pub fn of(claim: &NodeClaim) -> Result<Self, Failure> {
         let uid = claim.metadata.uid.clone().unwrap_or_default();
-        let first = Self { version: VERSION, uid, attempt: 1, at: None, order: None, refusals: 0 };
-        let Some(text) = claim.annotation(keys::LAUNCH) else { return Ok(first) };
-        let unreadable =
-            |cause: String| Failure::new("LaunchRecordUnreadable", &format!("annotation {LAUNCH}: {cause}"));
-        match serde_json::from_str::<Self>(text).map_err(|error| unreadable(error.to_string()))? {
-            // It was copied from another claim.
-            stored if stored.uid != first.uid => Ok(first),
-            stored if stored.version > VERSION => Err(unreadable(format!("version {} is too new", stored.version))),
-            stored => Ok(stored),
-        }
+        let first = Self { uid, attempt: 1, at: None, order: None, refusals: 0 };
+        let unreadable = |cause| Failure::new("LaunchRecordUnreadable", &format!("annotation {}: {cause}", Self::KEY));
+        // One with another UID was copied from another claim.
+        Ok(Self::try_read(claim)
+            .transpose()
+            .map_err(unreadable)?
+            .filter(|stored| stored.uid == first.uid)
+            .unwrap_or(first))
     }
 
     pub fn attempt(&self) -> u32 {
@@ -110,11 +111,6 @@ impl LaunchRecord {
 
     pub fn refusals(&self) -> u32 {
         self.refusals
-    }
-
-    pub fn write_to(&self, claim: &mut NodeClaim) {
-        let text = serde_json::json!(self).to_string();
-        claim.metadata.annotations.get_or_insert_default().insert(keys::LAUNCH.into(), text);
     }
 
     /// Only for a claim whose provider ID is stored.

@@ -1,99 +1,64 @@
 //! Removes and replaces nodes by moves: for their price, for drift, expiry, repair or maintenance, or for their pool.
 
-mod act;
-mod look;
-mod observe;
-mod placements;
+mod view;
 
 use std::time::Duration;
 
 use anyhow::Result;
-use joiner_controllers::disruption::Decision;
-use joiner_core::metrics;
+use joiner_controllers::disruption::{self, Step};
+use joiner_controllers::effect::Decision;
+use joiner_core::function::Function;
 use tokio::time::timeout_at;
 
-use crate::functions::disruption::look::Purpose;
-use crate::{Function, Invocation, Supply};
-
-pub(crate) use self::placements::Placements;
+use self::view::{Purpose, assess};
+use crate::executor::{Executor, Limits};
+use crate::invocation::Invocation;
+use crate::supply;
 
 const SOON: Duration = Duration::from_secs(2);
-const SHORTEST_PAUSE: Duration = Duration::from_secs(1);
+const LIMITS: Limits = Limits { jobs_at_once: 16, time_for_a_job: Duration::from_secs(10), retry_after: Some(SOON) };
 
-pub(crate) async fn handle(invocation: &Invocation) -> Result<()> {
-    let (may_act, supply) = tokio::try_join!(invocation.may_act(), Supply::read(invocation))?;
-    let Some(mut supply) = supply else {
-        tracing::info!("waiting for housekeeping to fill the catalog");
-        return Ok(());
-    };
-    if !may_act {
-        return observe::report(invocation, &mut supply).await;
+pub(crate) async fn handle(invocation: &Invocation, executor: &Executor<'_>) -> Result<()> {
+    let (is_observing, supply) = tokio::try_join!(executor.is_observing(), supply::read(invocation))?;
+    let Some(mut supply) = supply else { return Ok(()) };
+    if is_observing {
+        let preview = supply::apply_preview(invocation, &mut supply).await?;
+        let (assessment, _) = assess(invocation, executor, &mut supply, Purpose::Observe).await?;
+        let jobs = assessment.steps.iter().map(Step::to_job).chain(preview.map(|it| assessment.update_preview(&it)));
+        return executor
+            .execute(&Decision::of(jobs.chain(assessment.upkeep.clone())), Limits::default())
+            .await
+            .map(drop);
     }
-    // Most looks find nothing to do, and those must not keep the lease from the provisioner.
-    let (survey, history) = look::decide(invocation, &mut supply, Purpose::Survey).await?;
-    if invocation.is_sweep() {
-        invocation.measure(metrics::BLOCKED_NODES, None, survey.blocked as f64);
-        invocation.measure(metrics::NODES_BLOCKED_TOO_LONG, None, survey.blocked_too_long as f64);
-    }
-    if survey.jobs.is_empty() {
-        look::remember(&invocation.cluster, &history, &survey.history).await?;
-        return conclude(invocation, survey, act::Outcome::default()).await;
-    }
-    let Some(mut lease) = invocation.take_lease().await? else {
-        return invocation.wake_after(Function::Disruption, SOON).await;
-    };
-    let decided = async {
-        let (decision, history) = look::decide(invocation, &mut supply, Purpose::Act).await?;
-        look::remember(&invocation.cluster, &history, &decision.history).await.map(|()| decision)
-    };
-    let decision = match decided.await {
-        Ok(decision) => decision,
-        Err(error) => {
-            lease.release().await;
-            return Err(error);
-        }
-    };
-    let outcome = act::do_jobs(invocation, &mut lease, &decision).await;
-    // A write that got no clear answer may yet land. The lease then runs out by itself, so nobody plans meanwhile.
-    if !outcome.is_in_doubt {
-        lease.release().await;
-    }
-    conclude(invocation, decision, outcome).await
-}
 
-async fn conclude(invocation: &Invocation, decision: Decision, outcome: act::Outcome) -> Result<()> {
-    for function in outcome.to_wake {
-        if let Err(error) = invocation.wake(function).await {
-            invocation.report(&error);
-        }
+    // Most passes find nothing to do, and those must not keep the lease from the provisioner.
+    let (mut assessment, history) = assess(invocation, executor, &mut supply, Purpose::Survey).await?;
+    invocation.is_sweep.then(|| executor.report(&assessment.levels()));
+    if assessment.steps.is_empty() {
+        executor.require(&disruption::store_history(&history, &assessment.history)).await?;
+    } else {
+        let Some(lease) = executor.take_lease().await? else {
+            executor.wake_after(Function::Disruption, SOON);
+            return Ok(());
+        };
+        let again = async {
+            let (assessment, history) = assess(invocation, executor, &mut supply, Purpose::Act).await?;
+            executor.require(&disruption::store_history(&history, &assessment.history)).await.map(|()| assessment)
+        };
+        assessment = match again.await {
+            Ok(assessment) => assessment,
+            Err(error) => {
+                lease.release().await;
+                return Err(error);
+            }
+        };
+        executor.run_and_release(lease, &Vec::from_iter(assessment.steps.iter().map(Step::to_job)), LIMITS).await;
     }
-    if let Some(wait) = decision
-        .requeue_at
-        .map(|time| invocation.time_until(time))
-        .into_iter()
-        .chain(outcome.is_unfinished.then_some(SOON))
-        .min()
-    {
-        let wait = wait.max(SHORTEST_PAUSE);
-        // The waits between a drain's rounds grow, and so end by themselves.
-        if decision.paces_drains {
-            invocation.requeue_after(wait).await?
-        } else {
-            invocation.wake_after(Function::Disruption, wait).await?
-        }
-    }
-    let _unsent = timeout_at(invocation.deadline, async {
-        act::keep_up(invocation, &decision.upkeep).await;
-        // The provisioner buys a node for the pods of a later round if their room has been taken.
-        for function in [Function::Termination, Function::Provisioner].into_iter().filter(|_| decision.paces_drains) {
-            invocation.wake(function).await.unwrap_or_else(|error| invocation.report(&error));
-        }
-        invocation.cluster.notify_all(&outcome.events).await;
-        act::stamp(invocation, &decision.stamps).await;
-        if invocation.is_sweep() {
-            invocation.cluster.notify_all(&decision.reminders).await;
-        }
-    })
-    .await;
+    executor.report(&assessment.after_steps());
+    executor.flush().await;
+
+    let upkeep = Decision::of(std::mem::take(&mut assessment.upkeep));
+    let _unfinished = timeout_at(invocation.deadline, executor.execute(&upkeep, Limits::default())).await;
+    executor.report(&assessment.after_upkeep());
     Ok(())
 }

@@ -1,26 +1,26 @@
 //! Keeps the catalog fresh and the status of node classes and NodePools true, and collects garbage.
 
 mod catalog;
-mod fleet;
-mod garbage;
-mod node_classes;
-mod node_overlays;
-mod node_pools;
-mod preview;
-mod silence;
-mod zonal_shifts;
+mod classes;
+mod removal;
+mod sweep;
 
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use joiner_controllers::housekeeping::pools::{self, View};
 use joiner_core::api::EC2NodeClass;
-use joiner_core::catalog::Catalog;
+use joiner_core::catalog::{Catalog, Shortages};
 use joiner_core::metrics;
 use joiner_core::nodeclass::{self, Ledger};
 
-use crate::{Function, Invocation};
+use crate::executor::{Executor, Limits};
+use crate::invocation::Invocation;
 
-pub(crate) async fn handle(invocation: &Invocation) -> Result<()> {
+const LIMITS: Limits =
+    Limits { jobs_at_once: 4, time_for_a_job: Duration::ZERO, retry_after: Some(Duration::from_secs(1)) };
+
+pub(crate) async fn handle(invocation: &Invocation, executor: &Executor<'_>) -> Result<()> {
     let stored = invocation
         .cluster
         .load_shared(&invocation.cache.catalog)
@@ -29,75 +29,68 @@ pub(crate) async fn handle(invocation: &Invocation) -> Result<()> {
         .unwrap_or_default();
     // Side by side, so that a slow price list never keeps a new class from turning ready.
     let (refreshed, classes, ()) = futures::join!(
-        catalog::refresh(invocation, &stored),
-        update_statuses(invocation, &stored),
-        survey(invocation, &stored)
+        catalog::refresh(invocation, executor, &stored),
+        update_statuses(invocation, executor, &stored),
+        sweep::run(invocation, executor, &stored)
     );
     refreshed?;
-    catalog::count_reservations(invocation, &stored, &classes?).await
-}
-
-/// The work that only a sweep does. A failure waits for the next.
-async fn survey(invocation: &Invocation, catalog: &Catalog) {
-    if !invocation.is_sweep() {
-        return;
-    }
-    let counted = silence::measure(invocation).await.context("reading the heartbeats");
-    let published =
-        invocation.cluster.publish_config(&invocation.settings.config).await.context("storing the settings");
-    let shifted = zonal_shifts::refresh(invocation, catalog).await;
-    let measured = fleet::measure(invocation, catalog).await.context("measuring the pools");
-    let collected = garbage::collect(invocation).await.context("skipped garbage collection");
-    let results = [counted, published, shifted, measured, collected];
-    results.into_iter().filter_map(Result::err).for_each(|error| invocation.report(&error));
-}
-
-/// What a round of status writes leaves for others to do.
-#[derive(Default)]
-struct Outcome {
-    /// Pods that had nowhere to go may have now.
-    wakes_provisioner: bool,
-    /// An object changed between the read and the write.
-    needs_another_look: bool,
-    /// Another invocation may have judged these since they were read, and their pools with them.
-    outdated_classes: Vec<String>,
-}
-
-impl Outcome {
-    /// One object's failure stops no other.
-    fn note_failure(&mut self, invocation: &Invocation, error: joiner_cluster::Error, kind: &str, name: &str) {
-        if error.is_conflict() {
-            self.needs_another_look = true;
-        } else if !error.is_not_found() {
-            invocation.report(&anyhow::Error::new(error).context(format!("writing the status of {kind} {name}")));
-        }
-    }
+    catalog::count_reservations(invocation, executor, &stored, &classes?).await
 }
 
 /// Returns the classes as they are now in effect.
-async fn update_statuses(invocation: &Invocation, catalog: &Catalog) -> Result<Vec<EC2NodeClass>> {
-    let listed = invocation.cluster.list::<EC2NodeClass>().await.context("listing node classes")?;
-    if !invocation.may_act().await? {
-        return preview::run(invocation, listed.items).await;
+async fn update_statuses(
+    invocation: &Invocation,
+    executor: &Executor<'_>,
+    catalog: &Catalog,
+) -> Result<Vec<EC2NodeClass>> {
+    let cluster = &invocation.cluster;
+    let listed = cluster.list::<EC2NodeClass>().await.context("listing node classes")?;
+    if executor.is_observing().await? {
+        return classes::preview(invocation, executor, listed.items).await;
     }
-    let mut outcome = Outcome::default();
-    let ledger: Ledger = invocation.cluster.load().await.context("reading the classes' ledger")?.unwrap_or_default();
-    let classes = node_classes::update(invocation, listed, &ledger, &mut outcome).await;
-    if invocation.is_sweep() {
-        let unresolved = classes.iter().filter(|class| nodeclass::uses_last_resolved(class));
-        invocation.count(metrics::UNRESOLVED_CLASSES, None, unresolved.count());
+    let ledger: Ledger = cluster.load().await.context("reading the classes' ledger")?.unwrap_or_default();
+    let (classes, outdated) = classes::update(invocation, executor, listed, &ledger, LIMITS).await;
+    if invocation.is_sweep {
+        invocation.count(
+            metrics::UNRESOLVED_CLASSES,
+            None,
+            classes.iter().filter(|it| nodeclass::uses_last_resolved(it)).count(),
+        );
     }
     let in_effect: Vec<_> = classes.iter().cloned().map(nodeclass::in_effect).collect();
-    let pools = node_pools::update(invocation, catalog, &in_effect, &mut outcome).await;
-    if let Err(error) = node_overlays::update(invocation, catalog, &in_effect, &mut outcome).await {
-        invocation.report(&error);
+    let pools = update_pools(invocation, executor, catalog, &in_effect, &outdated).await;
+    executor.publish().await;
+
+    // No pod waits for these, and a failure waits for the next sweep.
+    invocation.optional(removal::finalize(invocation, executor, &classes).await.context("finalizing node classes"));
+    if invocation.is_sweep && ledger.is_tidying_due(invocation.now()) {
+        invocation.optional(
+            removal::tidy(invocation, executor, &ledger).await.context("removing unused templates and profiles"),
+        );
     }
-    if outcome.wakes_provisioner {
-        invocation.wake(Function::Provisioner).await?;
-    }
-    if outcome.needs_another_look {
-        invocation.wake_after(Function::Housekeeping, Duration::from_secs(1)).await?;
-    }
-    node_classes::clear_away(invocation, &classes, &ledger).await;
     pools.map(|()| in_effect)
+}
+
+async fn update_pools(
+    invocation: &Invocation,
+    executor: &Executor<'_>,
+    catalog: &Catalog,
+    classes: &[EC2NodeClass],
+    outdated_classes: &[String],
+) -> Result<()> {
+    let (cluster, config) = (&invocation.cluster, &invocation.settings.config);
+    let pools = &cluster.list().await.context("listing NodePools")?;
+    let shortages = invocation.optional(cluster.load::<Shortages>().await.context("reading why launches fail"));
+    let failures = shortages.map(|stored| stored.unwrap_or_default().failures);
+    let view =
+        View { catalog, classes, outdated_classes, pools, failures: failures.as_ref(), is_sweep: invocation.is_sweep };
+    executor.execute(&pools::reconcile(&view, invocation.now()), LIMITS).await?;
+
+    if config.node_overlay
+        && !catalog.is_empty()
+        && let Some(overlays) = invocation.optional(cluster.overlays().await.context("listing NodeOverlays"))
+    {
+        executor.execute(&pools::reconcile_overlays(&view, &overlays, config, invocation.now()), LIMITS).await?;
+    }
+    Ok(())
 }

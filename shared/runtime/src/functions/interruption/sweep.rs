@@ -1,41 +1,29 @@
 //! What no message tells: failed status checks, maintenance that has come due, and reservations that end.
 
+use std::time::Duration;
+
 use anyhow::{Context, Result};
-use joiner_controllers::interruption::{Survey, is_reserved};
+use joiner_controllers::effect::Reports;
+use joiner_controllers::interruption::{self, Policy, Survey, is_reserved};
 use joiner_core::api::NodeClaim;
 use joiner_core::nodeclass::Query;
-use tokio::time::{Duration, timeout};
+use tokio::time::timeout;
 
-use crate::Invocation;
-use crate::functions::interruption::act::{self, Case};
-use crate::functions::interruption::policies::Policies;
+use super::cases;
+use crate::executor::Executor;
+use crate::invocation::Invocation;
 
 /// Leaves time to act on the other answers, and on what the claims remember.
 const TIME_FOR_EC2: Duration = Duration::from_secs(8);
 
-pub(crate) async fn handle(invocation: &Invocation) -> Result<()> {
-    let may_act = invocation.may_act().await?;
+pub(super) async fn handle(invocation: &Invocation, executor: &Executor<'_>) -> Result<()> {
     let mut claims = invocation.cluster.list::<NodeClaim>().await.context("listing NodeClaims")?.items;
     claims.retain(|claim| claim.is_managed() && claim.instance_id().is_some());
-    let (policies, survey) = futures::join!(Policies::read(invocation), survey(invocation, &claims));
-    let policies = policies.inspect_err(|error| invocation.report(error)).ok();
-
-    let now = invocation.now();
-    let case = |claim| {
-        let policy = policies.as_ref().map(|policies| policies.of(claim));
-        Case { claim, findings: survey.findings(claim, now), policy, sent_at: None }
-    };
-    let mut cases: Vec<_> =
-        claims.iter().map(case).filter(|case| !case.decide(case.claim, invocation.now()).is_idle(case.claim)).collect();
-    if !may_act {
-        act::preview(invocation, &cases);
-        return Ok(());
-    }
-    cases.sort_by_cached_key(|case| case.decide(case.claim, invocation.now()).departure.is_none());
-    let mut events = act::carry_out(invocation, &cases).await.events;
-    events.extend(policies.into_iter().flat_map(|policies| policies.warnings));
-    invocation.cluster.notify_all(&events).await;
-    Ok(())
+    let (pools, survey) = futures::join!(cases::read_pools(invocation), survey(invocation, &claims));
+    let cases = interruption::sweep_cases(&claims, &survey, pools.as_deref(), invocation.now());
+    cases::record(invocation, executor, &cases).await;
+    let events = pools.iter().flatten().flat_map(|pool| Policy::of(pool).1).collect();
+    executor.report_if_active(&Reports { events, ..Reports::default() }).await
 }
 
 async fn survey(invocation: &Invocation, claims: &[NodeClaim]) -> Survey {
@@ -59,5 +47,5 @@ async fn ask<T>(
     question: impl Future<Output = joiner_cloud::Result<T>>,
 ) -> Option<T> {
     let answer = timeout(TIME_FOR_EC2, question).await.context(what).and_then(|answer| answer.context(what));
-    answer.inspect_err(|error| invocation.report(error)).ok()
+    invocation.optional(answer)
 }

@@ -1,97 +1,113 @@
-//! The claims, their nodes and, where it matters, their instances.
+//! Reads the claims, their nodes and, where it matters, their instances and pods.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use joiner_cluster::Unreadable;
-use joiner_controllers::lifecycle::{self, Action, Decision};
-use joiner_core::api::{Event, NodeClaim};
+use futures::{StreamExt, stream};
+use joiner_cluster::{Cluster, ListParams, Object, UNBOUND_PODS};
+use joiner_controllers::lifecycle::{self, NodePods, View};
+use joiner_core::api::NodeClaim;
 use joiner_core::launch::Instance;
-use joiner_core::quantity::Quantity;
-use joiner_core::{labels, resources};
-use k8s_openapi::api::core::v1::Node;
-use tokio::time::timeout;
+use k8s_openapi::api::storage::v1::CSINode;
+use tokio::time::{sleep, timeout};
 
-use crate::Invocation;
+use crate::invocation::Invocation;
 
 const TIME_FOR_EC2: Duration = Duration::from_secs(10);
+const NODES_AT_ONCE: usize = 8;
+const TIME_FOR_A_READ: Duration = Duration::from_secs(3);
+/// Every DaemonSet pod has it.
+const DAEMON_LABEL: &str = "pod-template-generation";
 
-pub(crate) struct View {
-    pub(crate) claims: Vec<NodeClaim>,
-    pub(crate) nodes: Vec<Node>,
-    pub(crate) unreadable: Vec<Unreadable>,
-    /// By claim name. A claim is missing if EC2 was not asked, or did not answer.
-    instances: HashMap<String, Vec<Instance>>,
+pub(super) async fn read(invocation: &Invocation) -> Result<View> {
+    let (cluster, settings) = (&invocation.cluster, &invocation.settings);
+    let now = invocation.now();
+    let claims = cluster.list::<NodeClaim>().await.context("listing NodeClaims")?;
+    let mut view = View {
+        now,
+        cluster_name: settings.cluster_name.clone(),
+        steers: settings.steers,
+        timeouts: settings.config.timeouts,
+        reviews_daemon_sets: invocation.is_sweep,
+        instances: read_instances(invocation, &claims.items).await,
+        claims: claims.items,
+        unreadable: claims.unreadable,
+        ..View::default()
+    };
+    // After EC2, so that a claim is never given up for want of a node that came while EC2 was slow. A held node may
+    // have outlived the last claim.
+    if !view.claims.is_empty() || invocation.is_sweep {
+        let nodes = cluster.list_nodes().await.context("listing nodes")?;
+        view.nodes = nodes.items;
+        view.unreadable.extend(nodes.unreadable);
+    }
+    // What cannot be read from here on holds up no node.
+    if invocation
+        .optional(read_daemons(cluster, &mut view).await.context("listing DaemonSets and their pods"))
+        .is_none()
+    {
+        view.reviews_daemon_sets = false;
+    }
+    invocation.optional(read_devices(cluster, &mut view).await.context("listing DRA devices"));
+    view.node_pods = read_pods(cluster, &view).await;
+    Ok(view)
 }
 
-impl View {
-    pub(crate) async fn read(invocation: &Invocation) -> Result<Self> {
-        let claims = invocation.cluster.list::<NodeClaim>().await.context("listing NodeClaims")?;
-        let (claims, mut unreadable) = (claims.items, claims.unreadable);
-        let instances = read_instances(invocation, &claims).await;
-        // Last, so that a claim is never given up for want of a node that came while EC2 was slow.
-        let mut nodes = Vec::new();
-        // A held node may have outlived the last claim.
-        if !claims.is_empty() || invocation.is_sweep() {
-            let listed = invocation.cluster.list_nodes().await.context("listing nodes")?;
-            nodes = listed.items;
-            unreadable.extend(listed.unreadable);
+async fn read_daemons(cluster: &Cluster, view: &mut View) -> Result<()> {
+    if view.needs_daemon_sets() {
+        view.daemon_sets = list(cluster, ListParams::default()).await?;
+        if view.needs_pending_daemon_pods() {
+            view.pending_daemon_pods =
+                list(cluster, ListParams::default().fields(UNBOUND_PODS).labels(DAEMON_LABEL)).await?;
         }
-        Ok(Self { claims, nodes, unreadable, instances })
     }
-
-    /// Leaves out a claim whose node cannot be read, which would otherwise look like a node that never came.
-    pub(crate) fn claims_with_nodes(&self) -> impl Iterator<Item = (&NodeClaim, Vec<&Node>)> {
-        let mut nodes: HashMap<&str, Option<Vec<&Node>>> = HashMap::new();
-        for node in &self.nodes {
-            if let Some(id) = node.spec.as_ref().and_then(|spec| spec.provider_id.as_deref()) {
-                nodes.entry(id).or_default().get_or_insert_default().push(node);
-            }
-        }
-        let in_doubt = self.unreadable.iter().filter_map(|node| node.json["spec"]["providerID"].as_str());
-        nodes.extend(in_doubt.map(|id| (id, None)));
-        self.claims.iter().filter_map(move |claim| match claim.provider_id().and_then(|id| nodes.get(id)) {
-            Some(known) => Some((claim, known.clone()?)),
-            None => Some((claim, Vec::new())),
-        })
-    }
-
-    /// The nodes as these decisions have left them.
-    pub(crate) fn nodes_after<'a>(
-        &'a self,
-        decisions: impl Iterator<Item = &'a Decision>,
-    ) -> impl Iterator<Item = &'a Node> {
-        let written = decisions.flat_map(|decision| &decision.steps).filter_map(|step| match &step.action {
-            Action::UpdateNode { after, .. } => Some((&after.metadata.name, &**after)),
-            _ => None,
-        });
-        let written: HashMap<_, _> = written.collect();
-        self.nodes.iter().map(move |node| written.get(&node.metadata.name).copied().unwrap_or(node))
-    }
-
-    pub(crate) fn instances(&self, claim: &NodeClaim) -> Option<&[Instance]> {
-        self.instances.get(claim.name()).map(Vec::as_slice)
-    }
-
-    pub(crate) fn events(&self) -> impl Iterator<Item = Event> {
-        self.unreadable.iter().map(Unreadable::event)
-    }
+    Ok(())
 }
 
-/// The claim's instance type and image, and the memory that its node reports.
-pub(crate) fn memory_sighting<'a>(claim: &'a NodeClaim, nodes: &[&Node]) -> Option<(&'a str, &'a str, Quantity)> {
-    let [node] = nodes else { return None };
-    let memory = node.status.as_ref()?.capacity.as_ref()?.get(resources::MEMORY)?.try_into().ok()?;
-    Some((claim.label(labels::INSTANCE_TYPE)?, claim.status.image_id.as_deref()?, memory))
+async fn read_devices(cluster: &Cluster, view: &mut View) -> Result<()> {
+    if view.needs_devices() {
+        view.device_classes = list(cluster, ListParams::default()).await?;
+    }
+    if !view.device_classes.is_empty() {
+        view.slices = list(cluster, ListParams::default()).await?;
+    }
+    Ok(())
+}
+
+async fn read_pods(cluster: &Cluster, view: &View) -> BTreeMap<String, NodePods> {
+    let needs_limits = view.needs_volume_limits();
+    let read = async |node: &str| {
+        let pods = cluster.cached_pods_on(node).await?;
+        let lacks_volume_limit = needs_limits
+            && lifecycle::runs_ebs_driver(&pods)
+            && !cluster.get::<CSINode>(node).await?.as_ref().is_some_and(lifecycle::has_ebs_limit);
+        joiner_cluster::Result::<_>::Ok(NodePods { pods, lacks_volume_limit })
+    };
+    let reads = stream::iter(view.nodes_needing_pods()).map(async |node: String| {
+        let pods =
+            read(&node).await.inspect_err(|error| tracing::warn!(node, %error, "could not read the node's pods"));
+        Some((node, pods.ok()?))
+    });
+    let reads = reads.buffer_unordered(NODES_AT_ONCE).take_until(sleep(TIME_FOR_A_READ));
+    reads.collect::<Vec<_>>().await.into_iter().flatten().collect()
+}
+
+/// Empty where the cluster does not serve the kind.
+async fn list<K: Object>(cluster: &Cluster, select: ListParams) -> Result<Vec<K>> {
+    let mut items = Vec::new();
+    match timeout(TIME_FOR_A_READ, cluster.visit(select, |item| items.push(item))).await.context("no answer in time")? {
+        Err(error) if !error.is_not_found() => Err(error.into()),
+        _ => Ok(items),
+    }
 }
 
 /// A failure is reported and leaves its claims out, so that registration goes on without EC2.
-async fn read_instances(invocation: &Invocation, claims: &[NodeClaim]) -> HashMap<String, Vec<Instance>> {
+async fn read_instances(invocation: &Invocation, claims: &[NodeClaim]) -> BTreeMap<String, Vec<Instance>> {
     let cloud = &invocation.cloud;
     let wanted = claims.iter().filter(|claim| lifecycle::needs_instances(claim));
     let (with_id, without_id): (Vec<_>, Vec<_>) = wanted.partition(|claim| claim.instance_id().is_some());
-    let mut instances = HashMap::new();
+    let mut instances = BTreeMap::new();
 
     let uid = |claim: &NodeClaim| claim.metadata.uid.clone().unwrap_or_default();
     let uids: Vec<_> = without_id.iter().map(|claim| uid(claim)).collect();

@@ -1,166 +1,92 @@
-//! Launches an instance for each claim that has none. It needs no lease: the record on each claim keeps any number
-//! of copies of this function to one instance between them.
+//! Makes the calls that each claim's launch asks for.
 
-mod attempt;
-mod claim;
-mod supply;
-mod turns;
-
-use std::collections::{BTreeMap, BTreeSet};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::cell::RefCell;
+use std::mem::take;
 use std::time::Duration;
 
+use anyhow::Context;
 use futures::{StreamExt, stream};
-use joiner_cloud::Cloud;
-use joiner_cluster::Cluster;
-use joiner_controllers::provisioner::{Line, Turns};
-use joiner_core::api::{EC2NodeClass, NodeClaim};
-use joiner_core::catalog::{Diagnosis, Shortages};
-use joiner_core::config::Config;
-use joiner_core::launch::{ClusterDetails, RETRY_DELAY};
-use joiner_core::overlay::Overlays;
-use tokio::time::{Instant, timeout_at};
-use tracing::Instrument;
+use joiner_cluster::HeldLease;
+use joiner_controllers::effect::WriteError;
+use joiner_controllers::provisioner::{Answer, Call, Launch, Launches, Line};
+use joiner_controllers::supply::Supply;
+use joiner_core::api::NodeClaim;
+use joiner_core::function::Function;
+use joiner_core::launch::FreeAddresses;
+use tokio::time::{sleep, timeout_at};
 
-use self::supply::Supply;
-use self::turns::Turnstile;
-use crate::Types;
+use crate::executor::{Executor, renewing};
+use crate::invocation::Invocation;
 
 /// EC2 sustains five launches a second. Each takes about two, and as long again in writes when the cluster is busy.
 const CLAIMS_AT_ONCE: usize = 20;
 /// No attempt starts with less time than this left.
 const TIME_FOR_AN_ATTEMPT: Duration = Duration::from_secs(8);
-/// Attempts and re-reads for one claim in one invocation.
-const MAX_STEPS: usize = 20;
 
-pub(crate) struct Inputs<'a> {
-    pub details: &'a ClusterDetails,
-    pub classes: &'a [EC2NodeClass],
-    pub types: &'a Types,
-    pub config: &'a Config,
-    pub overlays: Overlays,
-    pub shortages: Shortages,
-}
-
-#[derive(Debug, Default)]
-pub(crate) struct Report {
-    pub launched: Vec<Launched>,
-    /// These claims are deleted, so their pods need a new plan.
-    pub given_up: Vec<GivenUp>,
-    /// Some claim is worth another try after this long.
-    pub retry_after: Option<Duration>,
-    pub shortages: u32,
-    /// The pool of each attempt that failed.
-    pub failures: Vec<Option<String>>,
-    /// By claim, why EC2 gave it no instance.
-    pub diagnoses: BTreeMap<String, Diagnosis>,
-    /// A pool's launches have begun or ceased to fail.
-    pub has_news_for_pools: bool,
-}
-
-#[derive(Debug)]
-pub(crate) struct Launched {
-    pub node_pool: String,
-}
-
-#[derive(Debug)]
-pub(crate) struct GivenUp {
-    pub node_pool: String,
-}
-
-pub(crate) async fn launch_claims(
-    cluster: &Cluster,
-    cloud: &dyn Cloud,
-    inputs: Inputs<'_>,
-    line: Line,
-    deadline: Instant,
-) -> Report {
-    let launcher = Launcher {
-        cluster,
-        cloud,
-        supply: Supply::new(cluster, cloud, inputs),
-        replacements: line.replacements.iter().map(|claim| claim.name().to_owned()).collect(),
-        for_replacements: Turnstile::new(Turns::for_replacements()),
-        for_others: Turnstile::new(Turns::for_others()),
-        throttled_since: Mutex::default(),
-        report: Mutex::default(),
-    };
-    let claims = [line.replacements, line.others, line.backlog].into_iter().flatten().filter(awaits_launch);
-    let all = stream::iter(claims).for_each_concurrent(CLAIMS_AT_ONCE, |claim| {
-        let span = tracing::info_span!("launch", claim = claim.name());
-        launcher.launch(claim, deadline).instrument(span)
-    });
-    if timeout_at(deadline, all).await.is_err() {
-        launcher.retry_after(Duration::ZERO);
-    }
-    std::mem::take(&mut *launcher.report())
-}
-
-fn awaits_launch(claim: &NodeClaim) -> bool {
-    claim.is_managed() && claim.provider_id().is_none() && !claim.is_deleting()
-}
-
-struct Launcher<'a> {
-    cluster: &'a Cluster,
-    cloud: &'a dyn Cloud,
-    supply: Supply<'a>,
-    replacements: BTreeSet<String>,
-    for_replacements: Turnstile,
-    for_others: Turnstile,
-    /// By claim, when an answer first held a throttle.
-    throttled_since: Mutex<BTreeMap<String, Instant>>,
-    report: Mutex<Report>,
-}
-
-/// What is left to do for a claim in this invocation.
-enum Next {
-    Nothing,
-    Launched {
-        subnet: String,
-    },
-    /// Another step, from the claim as now stored.
-    Step(Box<NodeClaim>),
-}
-
-impl Launcher<'_> {
-    async fn launch(&self, mut claim: NodeClaim, deadline: Instant) {
-        for _ in 0..MAX_STEPS {
-            if Instant::now() + TIME_FOR_AN_ATTEMPT > deadline {
-                break;
-            }
-            let next = match self.step(&claim).await {
-                Err(error) if error.is_conflict() || error.is_not_found() => {
-                    self.reread(&claim).await.map(|claim| claim.map_or(Next::Nothing, |it| Next::Step(it.into())))
-                }
-                next => next,
-            };
-            match next {
-                Ok(Next::Step(next)) if awaits_launch(&next) => claim = *next,
-                Ok(_) => return,
-                Err(error) => {
-                    tracing::warn!(error = format!("{:#}", anyhow::Error::new(error)), "launch interrupted");
-                    self.report().failures.push(claim.pool_name().map(Into::into));
-                    return self.retry_after(RETRY_DELAY.unsigned_abs());
-                }
-            }
+pub(super) async fn launch_all<'a>(
+    invocation: &'a Invocation,
+    executor: &Executor<'_>,
+    supply: &'a Supply,
+    mut line: Line,
+) -> Launches<'a> {
+    let lease = take_backlog(invocation, &mut line).await;
+    let mut shared = Launches::new(&line, supply, &invocation.details, &invocation.settings.config, invocation.now());
+    let claims: Vec<_> = [line.replacements, line.others, line.backlog].into_iter().flatten().collect();
+    let subnets = shared.subnets_to_read();
+    if !claims.is_empty() && !subnets.is_empty() {
+        match invocation.cloud.subnet_free_addresses(&subnets).await {
+            Ok(counts) => shared.addresses = FreeAddresses::new(counts),
+            Err(error) => tracing::warn!(%error, "choosing subnets without their free addresses"),
         }
-        self.retry_after(Duration::ZERO);
     }
 
-    fn turnstile(&self, claim: &NodeClaim) -> &Turnstile {
-        if self.replacements.contains(claim.name()) { &self.for_replacements } else { &self.for_others }
+    let (shared, has_backlog) = (RefCell::new(shared), lease.is_some());
+    let all =
+        stream::iter(claims).for_each_concurrent(CLAIMS_AT_ONCE, |claim| launch(invocation, executor, claim, &shared));
+    let is_cut_short = renewing(lease, timeout_at(invocation.deadline, all)).await.is_err();
+    let mut shared = shared.into_inner();
+    // Other invocations have left their claims to the one with the backlog.
+    let is_due_again = shared.at_the_end.wake_ups.iter().any(|(function, _)| *function == Function::Provisioner);
+    if is_cut_short || (has_backlog && !is_due_again) {
+        shared.at_the_end.wake(Function::Provisioner);
     }
-
-    fn retry_after(&self, delay: Duration) {
-        let soonest = &mut self.report().retry_after;
-        *soonest = Some(soonest.map_or(delay, |soonest| soonest.min(delay)));
-    }
-
-    fn report(&self) -> MutexGuard<'_, Report> {
-        locked(&self.report)
-    }
+    executor.report(&shared.at_the_end);
+    shared
 }
 
-fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+/// Leaves the backlog to another invocation that works on it. That only saves work: launches are safe without it.
+async fn take_backlog(invocation: &Invocation, line: &mut Line) -> Option<HeldLease> {
+    if line.backlog.is_empty() {
+        return None;
+    }
+    let lease = invocation
+        .optional(invocation.cluster.try_backlog_lease(&invocation.id).await.context("taking the backlog's lease"))?;
+    lease.is_none().then(|| line.backlog.clear());
+    lease
+}
+
+async fn launch(invocation: &Invocation, executor: &Executor<'_>, claim: NodeClaim, shared: &RefCell<Launches<'_>>) {
+    let mut launch = Launch::new(claim);
+    loop {
+        let call =
+            launch.next(&mut shared.borrow_mut(), invocation.has_time_for(TIME_FOR_AN_ATTEMPT), invocation.now());
+        executor.report(&take(&mut shared.borrow_mut().reports));
+        let answer = match call {
+            None => return,
+            Some(Call::Write { effect, after }) => {
+                if !after.is_zero() {
+                    sleep(after).await;
+                }
+                Answer::Written(executor.call(&effect).await)
+            }
+            Some(Call::ListInstances { claim, uid }) => Answer::Instances(
+                invocation.cloud.claim_instances(&claim, &uid).await.map_err(|error| error.to_string()),
+            ),
+            Some(Call::GetClaim(name)) => {
+                let read = invocation.cluster.get(&name).await;
+                Answer::Claim(read.map(|claim| claim.map(Box::new)).map_err(|error| WriteError::from(error).message))
+            }
+        };
+        launch.answer(answer, &mut shared.borrow_mut(), invocation.now());
+    }
 }

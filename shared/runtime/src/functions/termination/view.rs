@@ -1,19 +1,20 @@
 //! What is read for the decisions. Pods and volumes are read only once a drain has come to them.
 
-use std::collections::HashSet;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use jiff::{SignedDuration, Timestamp};
 use joiner_cloud::Lookup;
-use joiner_cluster::{Cluster, ListParams, Position, Unreadable};
-use joiner_controllers::drain::{self, Decision, Departure, Facts, Pods, Sighting, Starting, Volumes};
+use joiner_cluster::{Cluster, ListParams, Position};
+use joiner_controllers::drain::{self, Departure, Facts, Pods, Sighting, Starting, Volumes};
+use joiner_controllers::effect::Job;
 use joiner_core::api::{NodeClaim, NodePool};
+use joiner_core::listed::Unreadable;
 use joiner_core::snapshot::Controls;
 use k8s_openapi::api::core::v1::{Node, Pod};
 use tokio::sync::{Mutex, OnceCell};
 
-use crate::Invocation;
+use crate::invocation::Invocation;
 
 /// Drains go on without EC2, so they do not wait long for it.
 const TIME_FOR_EC2: Duration = Duration::from_secs(3);
@@ -21,10 +22,10 @@ const TIME_FOR_EC2: Duration = Duration::from_secs(3);
 const SHARED_FOR: SignedDuration = SignedDuration::from_secs(1);
 
 pub(crate) struct Objects {
-    claims: Vec<NodeClaim>,
-    nodes: Vec<Node>,
-    pools: Vec<NodePool>,
-    unreadable: Vec<Unreadable>,
+    pub claims: Vec<NodeClaim>,
+    pub nodes: Vec<Node>,
+    pub pools: Vec<NodePool>,
+    pub unreadable: Vec<Unreadable>,
 }
 
 impl Objects {
@@ -42,16 +43,6 @@ impl Objects {
             pools,
             unreadable: [nodes.unreadable, claims.unreadable].concat(),
         })
-    }
-
-    /// Leaves out those whose node or claim cannot be read, which would otherwise look gone.
-    pub(crate) fn departures(&self) -> Vec<Departure<'_>> {
-        let ids =
-            self.unreadable.iter().flat_map(|it| ["spec", "status"].map(|part| it.json[part]["providerID"].as_str()));
-        let in_doubt: HashSet<_> = ids.flatten().collect();
-        let mut departures = drain::departures(&self.claims, &self.nodes, &self.pools);
-        departures.retain(|departure| departure.provider_id().is_none_or(|id| !in_doubt.contains(id)));
-        departures
     }
 }
 
@@ -82,25 +73,28 @@ impl<'a> View<'a> {
             departures,
             starting: Starting::among(&objects.claims),
             pools: &objects.pools,
-            controls: controls.inspect_err(|error| invocation.report(error)).ok(),
+            controls: invocation.optional(controls),
             instances,
             volumes: OnceCell::new(),
             present: Mutex::default(),
         }
     }
 
-    pub(crate) async fn decide(&self, departure: &Departure<'_>) -> Decision {
-        let read = if departure.needs_pods() { self.known(self.read_pods(departure).await) } else { None };
+    pub(crate) async fn decide(&self, departure: &Departure<'_>) -> Job {
+        let read =
+            if departure.needs_pods() { self.invocation.optional(self.read_pods(departure).await) } else { None };
         // The decision is as of when the pods were asked for: one may have been bound since.
         let (now, pods) = read.map_or_else(|| (self.invocation.now(), None), |(asked, pods)| (asked, Some(pods)));
         let volumes = match pods.as_ref().is_some_and(|pods| pods.need_volumes(now)) {
-            true => self.volumes.get_or_init(async || self.known(self.read_volumes().await)).await.as_ref(),
+            true => {
+                self.volumes.get_or_init(async || self.invocation.optional(self.read_volumes().await)).await.as_ref()
+            }
             false => None,
         };
         let surges = match pods.as_ref().filter(|_| departure.surges()) {
-            Some(pods) => {
-                self.known(self.invocation.cluster.surges(&pods.readable).await.context("reading Deployments"))
-            }
+            Some(pods) => self
+                .invocation
+                .optional(self.invocation.cluster.surges(&pods.readable).await.context("reading Deployments")),
             None => None,
         };
         let answer = departure.instance_id().and_then(|id| self.instances.answer(id));
@@ -112,10 +106,6 @@ impl<'a> View<'a> {
             &Facts { pods, volumes, surges, instance, starting, pools, controls, cluster_name },
             now,
         )
-    }
-
-    fn known<T>(&self, read: Result<T>) -> Option<T> {
-        read.inspect_err(|error| self.invocation.report(error)).ok()
     }
 
     async fn read_pods(&self, departure: &Departure<'_>) -> Result<(Timestamp, Pods)> {

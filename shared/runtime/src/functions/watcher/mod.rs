@@ -5,13 +5,14 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use joiner_cluster::{Change, Object, UNBOUND_PODS};
-use joiner_controllers::wake::{Interest, Pace, Watched};
+use joiner_controllers::wake::{Chain, Interest, Pace, Watched};
 use joiner_core::api::{EC2NodeClass, NodeClaim, NodePool};
 use k8s_openapi::api::core::v1::{Node, Pod};
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep, timeout_at};
 
-use crate::{Function, Invocation};
+use crate::Function;
+use crate::invocation::Invocation;
 
 /// Longer than the schedule's minute, so that the next run is watching before this one stops. Each second costs
 /// nine cents a month, and a gap only leaves a change to the next sweep.
@@ -87,7 +88,9 @@ impl Bell {
             let listening_since = Instant::now();
             self.rung.notified().await;
             let pause = pace.pause_after(listening_since.elapsed());
-            if let Err(error) = invocation.wake(self.function).await {
+            if let Err(error) =
+                invocation.send(self.function, Chain::default().next().unwrap_or_default(), Duration::ZERO).await
+            {
                 invocation.report(&error);
                 self.rung.notify_one();
             }

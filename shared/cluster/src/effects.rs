@@ -1,0 +1,78 @@
+//! Carries out the effects that write one Kubernetes object.
+
+use std::collections::BTreeMap;
+
+use joiner_controllers::effect::{ErrorKind, Object, Output, Precondition, Write, WriteError};
+use joiner_core::patch::{self, Part};
+use serde_json::{Value, json};
+
+use crate::client::Cluster;
+use crate::error::{Error, Result};
+use crate::write::Target;
+
+/// By UID, the objects as a job's own writes have left them.
+#[derive(Default)]
+pub struct Versions(BTreeMap<Option<String>, Object>);
+
+impl Versions {
+    fn latest<'a>(&'a self, read: &'a Object) -> &'a Object {
+        self.0.get(&read.metadata().uid).unwrap_or(read)
+    }
+}
+
+impl Cluster {
+    /// `None` for a write of another sort.
+    pub async fn write(&self, write: &Write, versions: &mut Versions) -> Result<Option<Output>> {
+        Ok(Some(match write {
+            Write::Update { before, after, part, precondition } => {
+                self.patch_latest(before, patch::between(before, after, *part), *part, *precondition, versions).await?
+            }
+            Write::UpdateUntracked { before, after } => {
+                let mut patch = patch::between(before, after, Part::Main);
+                // An empty list would leave them as they are.
+                patch.iter_mut().for_each(|patch| patch["metadata"]["managedFields"] = json!([{}]));
+                self.patch_latest(before, patch, Part::Main, Precondition::Unchanged, versions).await?
+            }
+            Write::EditNode(name, edit) => {
+                self.edit(name, |node| edit.applied_to(node, self.now())).await?;
+                Output::Done
+            }
+            Write::CreateClaim(claim) => Output::Stored(self.create(&**claim).await?.into()),
+            Write::Delete { object, precondition, permit } => {
+                self.delete(&Target::of(versions.latest(object), *precondition), *permit).await?;
+                Output::Done
+            }
+            _ => return Ok(None),
+        }))
+    }
+
+    async fn patch_latest(
+        &self,
+        before: &Object,
+        patch: Option<Value>,
+        part: Part,
+        precondition: Precondition,
+        versions: &mut Versions,
+    ) -> Result<Output> {
+        let Some(patch) = patch else { return Ok(Output::Stored(versions.latest(before).clone())) };
+        let json = self.patch(&Target::of(versions.latest(before), precondition), part, patch).await?;
+        let stored = before.parse_alike(&json)?;
+        // Only a conditional write shows that nobody else has written since the read.
+        if precondition == Precondition::Unchanged {
+            versions.0.insert(before.metadata().uid.clone(), stored.clone());
+        }
+        Ok(Output::Stored(stored))
+    }
+}
+
+impl From<Error> for WriteError {
+    fn from(error: Error) -> Self {
+        let kind = match error.node_refused_by_admission() {
+            _ if error.is_outdated() => ErrorKind::Outdated,
+            Some((node, answer)) => ErrorKind::NodeRefused { node: node.into(), answer: answer.into() },
+            None if error.is_rejection() => ErrorKind::Rejected,
+            None => ErrorKind::Unanswered,
+        };
+        WriteError::new(kind, format!("{:#}", anyhow::Error::new(error)))
+    }
+}

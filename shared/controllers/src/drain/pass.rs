@@ -1,0 +1,136 @@
+//! One pass over one leaving node.
+
+use std::mem;
+use std::time::Duration;
+
+use jiff::{SignedDuration, Timestamp};
+use joiner_core::api::condition::DRAINED;
+use joiner_core::api::{ConditionStatus, Event, NodeClaim};
+use joiner_core::{duration, metrics};
+use k8s_openapi::api::core::v1::ObjectReference;
+use kube_core::Resource;
+use serde_json::{Value, json};
+
+use super::Departure;
+use crate::effect::{Effect, Job, Write};
+
+const SOON: SignedDuration = SignedDuration::from_secs(1);
+/// A wait is looked at again after this fraction of its age, so a long one ends up with the minute sweep alone.
+const POLLS_PER_AGE: i32 = 10;
+
+/// A write that hangs gives up its node's turn after this long.
+const TIME_FOR_A_WRITE: Duration = Duration::from_secs(10);
+
+pub(super) struct Pass<'a> {
+    pub departure: &'a Departure<'a>,
+    /// With the conditions set so far.
+    pub claim: Option<NodeClaim>,
+    pub deadline: Option<Timestamp>,
+    pub now: Timestamp,
+    pub job: Job,
+    /// These follow the one write of the claim's conditions.
+    pub last_effects: Vec<Effect>,
+    pub has_written_a_node: bool,
+}
+
+impl<'a> Pass<'a> {
+    pub fn new(departure: &'a Departure<'a>, now: Timestamp) -> Self {
+        let job = Job::new(json!({"node": departure.name(), "nodeclaim": departure.claim.map(NodeClaim::name)}), []);
+        let (claim, deadline) = (departure.claim.cloned(), departure.deadline());
+        Self { departure, claim, deadline, now, job, last_effects: Vec::new(), has_written_a_node: false }
+    }
+
+    pub fn effect(&self, action: &'static str, write: Write) -> Effect {
+        Effect {
+            time_limit: Some(TIME_FOR_A_WRITE),
+            ..Effect::new(action, self.departure.leaving.reason.as_str(), write)
+        }
+    }
+
+    /// For an event about the instance.
+    pub fn objects(&self) -> Vec<ObjectReference> {
+        let nodes = self.departure.nodes.iter().map(|node| node.object_ref(&()));
+        nodes.chain(self.departure.claim.map(|claim| claim.object_ref(&()))).collect()
+    }
+
+    pub fn annotate_claim(&mut self, action: &'static str, key: &str, value: String) {
+        let Some(before) = self.departure.claim else { return };
+        let mut after = before.clone();
+        after.annotate(key, value);
+        self.job.effects.push(self.effect(action, Write::update(before, &after)));
+    }
+
+    pub fn is_true(&self, condition: &str) -> bool {
+        self.claim.as_ref().is_some_and(|claim| claim.is_true(condition))
+    }
+
+    pub fn since(&self, condition: &str) -> Option<Timestamp> {
+        self.claim.as_ref()?.condition(condition)?.since()
+    }
+
+    pub fn set(&mut self, condition: &str, status: ConditionStatus, reason: &str, message: &str) {
+        if let Some(claim) = &mut self.claim {
+            claim.set_condition(condition, status, reason, message, self.now);
+        }
+    }
+
+    pub fn reach(&mut self, condition: &str) {
+        self.set(condition, ConditionStatus::True, condition, "");
+    }
+
+    pub fn wait_for(&mut self, condition: &str, reason: &str, message: &str) {
+        self.set(condition, ConditionStatus::Unknown, reason, message);
+    }
+
+    pub fn warn_while_it_lasts(&mut self, reason: &str, message: &str) {
+        self.job
+            .on_success
+            .reminders
+            .extend(self.departure.nodes.iter().map(|node| Event::warning(*node, reason, message)));
+    }
+
+    pub fn requeue_at(&mut self, time: Timestamp) {
+        if time >= self.now {
+            self.job.on_success.poll(time);
+        }
+    }
+
+    pub fn requeue_after(&mut self, wait: SignedDuration) {
+        self.requeue_at(duration::after(self.now, wait));
+    }
+
+    /// Looks the more often the nearer `moment` is, whether it lies behind or ahead.
+    pub fn poll_around(&mut self, moment: Timestamp, shortest: SignedDuration) {
+        self.requeue_after((self.now.duration_since(moment).abs() / POLLS_PER_AGE).max(shortest).max(SOON));
+    }
+
+    pub fn poll(&mut self) {
+        for moment in [self.departure.began(), self.deadline].into_iter().flatten() {
+            self.poll_around(moment, SOON);
+        }
+    }
+
+    pub fn finish(mut self) -> Job {
+        let changed = self.departure.claim.zip(self.claim.as_ref()).filter(|(read, claim)| read.status != claim.status);
+        let reports = &mut self.job.on_success;
+        if changed.is_some() || self.departure.claim.is_none() {
+            reports.events.append(&mut reports.reminders);
+        }
+        if let Some((read, claim)) = changed {
+            let mut effect = self.effect("set the claim's status", Write::update_status(read, claim));
+            if claim.is_true(DRAINED) && !read.is_true(DRAINED) {
+                effect.on_success.info("drained node", Value::Null);
+                effect.on_success.count(metrics::NODES_DRAINED, claim.pool_name(), 1);
+            }
+            self.job.effects.push(effect);
+        }
+        self.job.effects.append(&mut self.last_effects);
+        // A step that fails is tried again, also where its success would have ended the wait.
+        let on_success = self.job.on_success.poll_at;
+        if on_success.is_none() && !self.job.effects.is_empty() {
+            self.poll();
+        }
+        self.job.on_error.poll_at = mem::replace(&mut self.job.on_success.poll_at, on_success);
+        self.job
+    }
+}

@@ -1,0 +1,150 @@
+//! Every way in which Joiner changes a cluster or an AWS account.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use joiner_core::api::{Event, NodeClaim};
+use joiner_core::launch::{FleetRequest, Prepared, Template};
+use joiner_core::nodeclass::{ProfileSource, StoredProfile, StoredTemplate};
+use joiner_core::patch::Part;
+use k8s_openapi::api::core::v1::ObjectReference;
+
+use super::object::Object;
+use super::store::Store;
+use crate::gate::Permit;
+use crate::node_edit::NodeEdit;
+
+/// Whatever removes something takes a [`Permit`], which only the gate can make.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Write {
+    /// A merge patch of what differs.
+    Update {
+        before: Object,
+        after: Object,
+        part: Part,
+        precondition: Precondition,
+    },
+    /// The same, and it clears `managedFields`, which makes every later write and list of the claim cheaper.
+    UpdateUntracked {
+        before: Object,
+        after: Object,
+    },
+    /// Made to the node of this name as it is stored then.
+    EditNode(String, NodeEdit),
+    CreateClaim(Box<NodeClaim>),
+    Delete {
+        object: Object,
+        precondition: Precondition,
+        permit: Permit,
+    },
+    /// All at once. A pod that is refused stops neither the others nor the job.
+    RemovePods(Vec<Removal>),
+    /// All at once. These are only hints to the scheduler, so a failure stops nothing.
+    Nominate(Vec<Nomination>),
+    /// A change to one of Joiner's own ConfigMaps.
+    Store(Store),
+
+    /// With `is_urgent`, it goes first once EC2 is throttling.
+    CreateFleet {
+        request: Box<FleetRequest>,
+        client_token: String,
+        is_urgent: bool,
+    },
+    DryRun(Box<Prepared>),
+    TagInstance {
+        instance_id: String,
+        tags: BTreeMap<String, String>,
+    },
+    Terminate {
+        instance_id: String,
+        permit: Permit,
+    },
+    /// With `were_deleted`, also those that this invocation has made already.
+    EnsureTemplates {
+        templates: Vec<Template>,
+        were_deleted: bool,
+    },
+    DeleteTemplate(StoredTemplate),
+    EnsureProfile(ProfileSource),
+    DeleteProfile(StoredProfile),
+
+    /// Sends an interruption message to the dead-letter queue.
+    DeadLetter {
+        body: String,
+    },
+    /// Has an interruption message come again sooner than its visibility timeout.
+    Redeliver {
+        receipt: String,
+        delay: Duration,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Precondition {
+    /// The object is still as it was read, or as this job wrote it.
+    Unchanged,
+    /// It is not a later object of the same name. Deleting one that is gone succeeds.
+    SameUid,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Removal {
+    pub pod: ObjectReference,
+    /// `None` asks for an eviction. With a grace period the pod is deleted, whatever its budget says.
+    pub grace_seconds: Option<u32>,
+    /// Published if the pod goes.
+    pub event: Event,
+    pub permit: Permit,
+}
+
+/// Sets or clears `nominatedNodeName`, provided that the pod is still unbound and nominated as it was read.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Nomination {
+    pub pod: ObjectReference,
+    pub before: Option<String>,
+    pub after: Option<String>,
+}
+
+impl Nomination {
+    pub fn of(pod: &joiner_core::snapshot::PodRecord, node: Option<&str>) -> Self {
+        Self {
+            pod: pod.reference(),
+            before: pod.nominated_node.as_deref().map(Into::into),
+            after: node.map(Into::into),
+        }
+    }
+}
+
+impl Write {
+    /// Writes what differs outside the status.
+    pub(crate) fn update<K: Clone + Into<Object>>(before: &K, after: &K) -> Self {
+        Self::patch(before, after, Part::Main, Precondition::Unchanged)
+    }
+
+    pub(crate) fn update_status<K: Clone + Into<Object>>(before: &K, after: &K) -> Self {
+        Self::patch(before, after, Part::Status, Precondition::Unchanged)
+    }
+
+    /// For annotations that have a single writer, on an object that others write all the time.
+    pub fn annotate<K: Clone + Into<Object>>(before: &K, after: &K) -> Self {
+        Self::patch(before, after, Part::Main, Precondition::SameUid)
+    }
+
+    fn patch<K: Clone + Into<Object>>(before: &K, after: &K, part: Part, precondition: Precondition) -> Self {
+        Self::Update { before: before.clone().into(), after: after.clone().into(), part, precondition }
+    }
+
+    /// Only one caller succeeds, and none if the reason for the deletion may have passed.
+    pub(crate) fn delete<K: Clone + Into<Object>>(object: &K, permit: Permit) -> Self {
+        Self::Delete { object: object.clone().into(), precondition: Precondition::Unchanged, permit }
+    }
+
+    pub(crate) fn delete_by_uid<K: Clone + Into<Object>>(object: &K, permit: Permit) -> Self {
+        Self::Delete { object: object.clone().into(), precondition: Precondition::SameUid, permit }
+    }
+
+    /// Whether it touches only Joiner's own ConfigMaps and queues, as observe mode may.
+    pub fn is_internal(&self) -> bool {
+        matches!(self, Self::Store(_) | Self::DeadLetter { .. } | Self::Redeliver { .. })
+    }
+}

@@ -1,0 +1,76 @@
+//! Refreshes the stored catalog. A source that fails keeps its last answer.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use joiner_core::catalog::{Catalog, Source, ZonalShift};
+use joiner_core::config::Config;
+use joiner_core::function::Function;
+use serde_json::{Value, json};
+
+use crate::effect::{CatalogAnswer, CatalogUpdate, Effect, Job, Level, Store};
+
+pub fn due_sources(stored: &Catalog, config: &Config, region: &str, is_sweep: bool, now: Timestamp) -> Vec<Source> {
+    let mut sources = vec![Source::InstanceTypes, Source::OnDemandPrices, Source::SpotPrices];
+    // Wake-ups come in bursts, and each would read the same lists.
+    sources.retain(|source| (is_sweep || stored.is_empty()) && stored.is_due(*source, now));
+    sources.retain(|source| *source != Source::OnDemandPrices || config.reads_price_list(region));
+    sources
+}
+
+/// Also returns whether the catalog then has instance types.
+pub fn refresh(
+    stored: &Catalog,
+    region: &str,
+    answers: Vec<(Source, Result<CatalogAnswer, String>)>,
+    now: Timestamp,
+) -> (Job, bool) {
+    let (mut next, mut job, mut refreshed) = (stored.clone(), Job::default(), Vec::new());
+    next.region = region.into();
+    for (source, answer) in &answers {
+        match answer.clone().and_then(|answer| answer.apply(&mut next, now).map_err(|error| error.to_string())) {
+            Ok(()) => refreshed.push(source.name()),
+            Err(error) => job.on_success.log(
+                Level::Error,
+                format!("refreshing the catalog's {}: {error}", source.name()),
+                Value::Null,
+            ),
+        }
+    }
+    if !next.is_empty() && next.prices_are_estimates() {
+        job.on_success
+            .warn("no on-demand price has been read, so instances are chosen by estimated prices", Value::Null);
+    }
+    if !next.is_empty() && !refreshed.is_empty() {
+        job.on_success.info("refreshed the catalog", json!({"sources": refreshed.join(",")}));
+        job.on_success.wake(Function::Provisioner);
+        // NodePools were judged by the catalog as it was.
+        job.on_success.wake(Function::Housekeeping);
+    }
+    let answers = answers.into_iter().map(|(source, answer)| (source, answer.ok())).collect();
+    job.effects.push(Effect::store(
+        "store the catalog",
+        Store::Catalog(CatalogUpdate::Refresh { region: region.into(), answers }),
+    ));
+    (job, !next.is_empty())
+}
+
+/// Stores how much room the classes' reservations have, for readers that cannot ask EC2.
+pub fn count_reservations(stored: &Catalog, counts: BTreeMap<String, u32>) -> Job {
+    let store =
+        |counts| Effect::store("store reservation counts", Store::Catalog(CatalogUpdate::ReservationCounts(counts)));
+    Job::new(Value::Null, Some(counts).filter(|counts| counts != stored.reservation_counts()).map(store))
+}
+
+/// `shifts` is `None` if they could not be read.
+pub fn follow_shifts(stored: &Catalog, shifts: Option<Vec<ZonalShift>>, now: Timestamp) -> Job {
+    let mut next = stored.clone();
+    if !next.refresh_shifts(shifts.as_deref(), now) {
+        return Job::default();
+    }
+    let store = Effect::store("store zonal shifts", Store::Catalog(CatalogUpdate::ZonalShifts(shifts)));
+    Job::new(json!({"zones": Vec::from_iter(next.shifted_zones()).join(",")}), [store]).then(|reports| {
+        reports.warn("the zones under a zonal shift changed", Value::Null);
+        reports.wake(Function::Provisioner);
+    })
+}

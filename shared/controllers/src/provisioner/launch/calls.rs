@@ -1,0 +1,115 @@
+//! The call that each stage of a launch makes.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use joiner_core::api::{ConditionStatus, NodeClaim, condition, finalizers};
+use joiner_core::launch::LaunchRecord;
+use joiner_core::records::Record;
+
+use super::{Call, Launch, Launches, Stage};
+use crate::effect::{Effect, Store, Write};
+use crate::gate;
+
+/// EC2 may not know a new instance at first, and with its claim gone there is nowhere to note it for later.
+pub(super) const DISCARD_PAUSE_SECONDS: [u64; 5] = [0, 1, 2, 4, 8];
+
+impl Launch {
+    pub(super) fn call(&self, shared: &Launches, now: Timestamp) -> Option<Call> {
+        let (claim, attempt) = (&self.claim, self.attempt.as_ref());
+        let changed = |change: &dyn Fn(&mut NodeClaim)| {
+            let mut after = claim.clone();
+            change(&mut after);
+            after
+        };
+        // Another invocation may have recorded an instance meanwhile.
+        let if_unlaunched = |change: &dyn Fn(&mut NodeClaim)| {
+            if claim.provider_id().is_none() { changed(change) } else { claim.clone() }
+        };
+        let mut after = Duration::ZERO;
+        let (action, write) = match &self.stage {
+            Stage::Start | Stage::Done => return None,
+            Stage::FindInstance(_) => {
+                return Some(Call::ListInstances {
+                    claim: claim.name().into(),
+                    uid: claim.metadata.uid.clone().unwrap_or_default(),
+                });
+            }
+            Stage::EnsureTemplates => {
+                let templates = attempt?.prepared.as_ref()?.templates.clone();
+                ("ensure the launch templates", Write::EnsureTemplates { templates, were_deleted: false })
+            }
+            Stage::RestoreTemplates(templates) => (
+                "restore the launch templates",
+                Write::EnsureTemplates { templates: templates.clone(), were_deleted: true },
+            ),
+            // This fails if anyone has since launched, advanced or deleted the claim.
+            Stage::StoreOrder => {
+                let mut intent = claim.clone();
+                attempt?.record.sending(&attempt?.order, now).write_to(&mut intent);
+                finalizers::add_termination(&mut intent);
+                // Somebody may apply a claim that was written by hand, and that needs its `managedFields`.
+                let untracked =
+                    || Write::UpdateUntracked { before: claim.clone().into(), after: intent.clone().into() };
+                ("store the order", if claim.is_owned_by_pool() { untracked() } else { Write::update(claim, &intent) })
+            }
+            Stage::CreateFleet => {
+                let (request, client_token) = (attempt?.order.request.clone().into(), attempt?.record.client_token());
+                (
+                    "launch an instance",
+                    Write::CreateFleet { request, client_token, is_urgent: shared.replacements.contains(claim.name()) },
+                )
+            }
+            Stage::SaveShortages { .. } => {
+                ("store the shortages", Write::Store(Store::Shortages(shared.shortages().clone())))
+            }
+            Stage::Advance { next, .. } => {
+                let answered = attempt?.record.attempt();
+                let is_current = LaunchRecord::of(claim).is_ok_and(|stored| stored.attempt() == answered);
+                (
+                    "record the failed attempt",
+                    Write::update(claim, &if_unlaunched(&|it| _ = is_current.then(|| next.write_to(it)))),
+                )
+            }
+            Stage::Postpone(_) => {
+                let resting = attempt?.record.advanced(Some(now));
+                ("postpone the launch", Write::update(claim, &changed(&|it| resting.write_to(it))))
+            }
+            Stage::Explain(failure) => {
+                let explain = |it: &mut NodeClaim| {
+                    _ = it.set_condition(
+                        condition::LAUNCHED,
+                        ConditionStatus::Unknown,
+                        failure.reason,
+                        &failure.message,
+                        now,
+                    )
+                };
+                ("set the claim's status", Write::update_status(claim, &if_unlaunched(&explain)))
+            }
+            // This fails if another invocation has since stored an order or an instance.
+            Stage::GiveUp { .. } => ("give up the claim", Write::delete(claim, gate::check_unregistered(claim).ok()?)),
+            Stage::Label(launched) => {
+                ("label the claim", Write::update(claim, &if_unlaunched(&|it| launched.write_metadata(it))))
+            }
+            Stage::SetProviderId(launched) => (
+                "record the instance",
+                Write::update_status(claim, &if_unlaunched(&|it| launched.write_status(it, now))),
+            ),
+            Stage::RemoveRecord => {
+                ("remove the launch record", Write::update(claim, &changed(&LaunchRecord::remove_from)))
+            }
+            Stage::Discard { instance, tries } => {
+                after = Duration::from_secs(*DISCARD_PAUSE_SECONDS.get(*tries)?);
+                (
+                    "terminate an instance that no claim has",
+                    Write::Terminate { instance_id: instance.clone(), permit: attempt?.discard? },
+                )
+            }
+        };
+        Some(Call::Write {
+            effect: Effect::new(action, format!("NodeClaim {} has no instance", claim.name()), write).into(),
+            after,
+        })
+    }
+}

@@ -1,0 +1,210 @@
+//! Plans nodes for the waiting pods, and writes the plan down as NodeClaims.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use joiner_core::api::NodeClaim;
+use joiner_core::catalog::Diagnosis;
+use joiner_core::config::Config;
+use joiner_core::function::Function;
+use joiner_core::listed::Unreadable;
+use joiner_core::metrics;
+use joiner_core::records::Record;
+use joiner_core::records::replacements::Replacements;
+use joiner_core::snapshot::Snapshot;
+use joiner_planner::{Plan, PlannedNode, Settings};
+use kube_core::Resource;
+use serde_json::{Value, json};
+
+use super::adoption::awaits_adoption;
+use super::demand::{Demand, is_unlaunched};
+use super::events::WaitingPods;
+use super::line::Line;
+use crate::backoff::{self, FallbackPlan};
+use crate::drain;
+use crate::effect::{Decision, Effect, Job, Outcome, Reports, Write};
+use crate::supply::Supply;
+
+/// Events go out a hundred at a time, so later ones would wait too long to be of use.
+const MAX_EVENTS: usize = 2000;
+const MAX_LOGGED_REASONS: usize = 20;
+
+/// A plan whose claims have yet to be created.
+pub struct Draft {
+    snapshot: Snapshot,
+    unreadable: Vec<Unreadable>,
+    /// From before the read, so that nothing seems overdue only because the read was slow.
+    now: Timestamp,
+    plan: Plan,
+    is_partial: bool,
+}
+
+/// What a round of planning leaves to launch and to report.
+#[derive(Default)]
+pub struct Planned {
+    created: Vec<NodeClaim>,
+    /// Earlier claims that still lack an instance.
+    unlaunched: Vec<NodeClaim>,
+    /// What to note on leaving claims.
+    replacements: Vec<(NodeClaim, Replacements)>,
+    pods: WaitingPods,
+    /// Some pods are left to the next plan.
+    pub is_partial: bool,
+    pub reports: Reports,
+}
+
+impl Draft {
+    pub fn new(snapshot: Snapshot, unreadable: Vec<Unreadable>, now: Timestamp) -> Self {
+        Self { snapshot, unreadable, now, plan: Plan::default(), is_partial: false }
+    }
+
+    pub fn plan(&mut self, supply: &Supply, config: &Config) {
+        let (snapshot, now, failures) = (&mut self.snapshot, self.now, &supply.shortages().failures);
+        let (market, settings) = (supply.market(now), Settings::of(config).in_turns());
+        let planner = |snapshot: &Snapshot| joiner_planner::plan(snapshot, &market, &settings, now);
+        let FallbackPlan { mut plan, is_partial } = backoff::plan_with_fallback(snapshot, failures, now, planner);
+        plan.forget_unplaced_stand_ins(snapshot);
+        backoff::explain_failures(&mut plan, failures, now);
+        // Replacements first: their pods may have only a spot warning's time left.
+        plan.nodes.sort_by_cached_key(|node| node.pods.iter().all(|id| snapshot.pod(*id).node.is_none()));
+        (self.plan, self.is_partial) = (plan, is_partial);
+    }
+
+    /// Notes on the pools which pods are getting nodes once again. If there is such a job, plan anew afterwards.
+    pub fn back_off(&mut self, config: &Config) -> Decision {
+        let mut decision = Decision::default();
+        for changed in backoff::review_landing(&self.snapshot, &self.plan, &config.timeouts, self.now) {
+            for pool in self.snapshot.pools.iter_mut().filter(|pool| pool.name() == changed.name()) {
+                let note = Effect::new(
+                    "note the pool's unused nodes",
+                    "their pods did not land",
+                    Write::annotate(pool, &changed),
+                );
+                decision.jobs.push(Job::new(json!({"nodepool": pool.name()}), [note]).routine());
+                pool.clone_from(&changed);
+            }
+        }
+        decision
+    }
+
+    /// One job for each planned node. `seconds` is how long the planner took.
+    pub fn create_claims(&self, seconds: f64) -> Decision {
+        let Self { snapshot, plan, .. } = self;
+        let mut decision = Decision::of(plan.nodes.iter().map(|node| self.create(node)));
+        let reports = &mut decision.reports;
+        reports.measure(metrics::PLANNING_DURATION, None, seconds);
+        reports.measure(
+            metrics::UNSCHEDULABLE_PODS,
+            None,
+            plan.unschedulable.iter().map(|it| it.pods.len()).sum::<usize>() as f64,
+        );
+        if !plan.nodes.is_empty() {
+            let pods: usize = plan.nodes.iter().map(|node| node.pods.len()).sum();
+            let fields = json!({"nodeclaims": plan.nodes.len(), "pods": pods, "price_per_hour": plan.price(), "seconds": seconds});
+            reports.info("computed new nodeclaim(s) to fit pod(s)", fields);
+        }
+        if plan.deferred > 0 {
+            reports.warn(
+                "more pods wait than one pass takes, so they are planned in turns",
+                json!({"pods": plan.deferred}),
+            );
+        }
+        for group in plan.unschedulable.iter().take(MAX_LOGGED_REASONS) {
+            let pod = group.pods.first().map(|id| snapshot.pod(*id).full_name());
+            reports
+                .warn("could not schedule pod", json!({"pod": pod, "pods": group.pods.len(), "reason": group.reason}));
+        }
+        decision
+    }
+
+    fn create(&self, node: &PlannedNode) -> Job {
+        let pool = self.snapshot.pools.iter().find(|pool| pool.name() == node.pool).map(|pool| pool.object_ref(&()));
+        let create = Effect::new(
+            "create nodeclaim",
+            "pods wait for a node",
+            Write::CreateClaim(node.to_claim(&self.snapshot).into()),
+        )
+        .then(|reports| reports.count(metrics::NODECLAIMS_CREATED, Some(&node.pool), 1));
+        Job::new(self.describe(node), [create.or_warn(pool, "NodeClaimNotCreated", "")])
+    }
+
+    fn describe(&self, node: &PlannedNode) -> Value {
+        json!({
+            "nodepool": node.pool,
+            "instance_type": node.instance_type,
+            "zone": node.zone,
+            "capacity_type": node.capacity_type.as_str(),
+            "price_per_hour": node.price,
+            "pods": node.pods.len(),
+            "first_pod": node.pods.first().map(|id| self.snapshot.pod(*id).full_name()),
+        })
+    }
+
+    /// Takes the outcomes of [`Self::create_claims`].
+    pub fn conclude(self, outcomes: Vec<Outcome>) -> Planned {
+        let Self { snapshot, plan, .. } = &self;
+        let created: Vec<_> = outcomes.into_iter().map(|outcome| outcome.ok()?.into_claim()).collect();
+        let names: Vec<_> = created.iter().map(|claim| claim.as_ref().map(|it| it.name().to_owned())).collect();
+        let mut reports = Reports::default();
+        for (node, name) in plan.nodes.iter().zip(&names).filter(|(_, name)| name.is_some()) {
+            let mut fields = self.describe(node);
+            fields["nodeclaim"] = json!(name);
+            reports.info("created nodeclaim", fields);
+        }
+        reports.events.extend(
+            self.unreadable.iter().map(Unreadable::event).chain(plan.events(snapshot, &names).take(MAX_EVENTS)),
+        );
+        let replacements = drain::changed_replacements(plan, snapshot, &names);
+        Planned {
+            created: created.into_iter().flatten().collect(),
+            unlaunched: snapshot.claims.iter().filter(|claim| is_unlaunched(claim)).cloned().collect(),
+            replacements: replacements.into_iter().map(|(claim, record)| (claim.clone(), record)).collect(),
+            pods: WaitingPods::of(plan, snapshot, &names),
+            is_partial: self.is_partial,
+            reports,
+        }
+    }
+}
+
+impl Planned {
+    /// Launching waits neither for the lease nor for a plan that worked.
+    pub fn nothing_for(demand: &Demand) -> Self {
+        Self { unlaunched: demand.unlaunched.clone(), ..Self::default() }
+    }
+
+    /// The claims to launch, in order.
+    pub fn take_line(&mut self, demand: &Demand, supply: &Supply, now: Timestamp) -> Line {
+        let mut awaited = demand.replacements.clone();
+        awaited.extend(self.replacements.iter().flat_map(|(_, record)| record.claim_names()).map(str::to_owned));
+        let mut unlaunched = std::mem::take(&mut self.unlaunched);
+        // To a launch, a class that cannot be read would look deleted, and it would give up the claim.
+        unlaunched.retain(|claim| !supply.is_in_doubt(&claim.spec.node_class_ref.name));
+        // Karpenter may have launched it already.
+        unlaunched.retain(|claim| !awaits_adoption(claim));
+        Line::new(std::mem::take(&mut self.created), unlaunched, &awaited, now)
+    }
+
+    /// Tells drains what their pods wait for. After a failure the next plan writes again.
+    pub fn note_replacements(&self) -> Decision {
+        // After a partial plan, a drain would take it that the pods left out have nothing to wait for.
+        let mut decision =
+            Decision::of(self.replacements.iter().filter(|_| !self.is_partial).map(|(claim, record)| {
+                let mut noted = claim.clone();
+                record.write_to(&mut noted);
+                let note = Effect::new(
+                    "note the claim's replacements",
+                    "its pods were planned",
+                    Write::annotate(claim, &noted),
+                );
+                Job::new(json!({"nodeclaim": claim.name()}), [note])
+            }));
+        decision.jobs.iter_mut().for_each(|job| job.on_success.wake(Function::Termination));
+        decision
+    }
+
+    /// Tells pods why EC2 gave their claims no instance.
+    pub fn explain(&self, diagnoses: &BTreeMap<String, Diagnosis>) -> Reports {
+        let events = diagnoses.iter().flat_map(|(claim, diagnosis)| self.pods.events(claim, diagnosis)).collect();
+        Reports { events, ..Reports::default() }
+    }
+}

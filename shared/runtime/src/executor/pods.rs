@@ -1,0 +1,98 @@
+//! Writes to many pods at once.
+
+use std::cell::OnceCell;
+use std::future;
+use std::time::Duration;
+
+use futures::{StreamExt, stream};
+use joiner_cluster::{Evictor, Removed};
+use joiner_controllers::effect::{Level, Nomination, Outcome, Output, Removal, Reports, Warning, WriteError};
+use serde_json::{Value, json};
+use tokio::time::{Instant, timeout, timeout_at};
+
+use super::Executor;
+
+const REMOVALS_AT_ONCE: usize = 16;
+const NOMINATIONS_AT_ONCE: usize = 32;
+/// Every node's next step waits for the slowest answer, and a pod near its deadline has ten seconds to be evicted in.
+const TIME_FOR_A_POD: Duration = Duration::from_secs(2);
+/// Wake-ups run beside a sweep, so a sweep can wait for a webhook that is slow but does answer.
+const TIME_FOR_A_POD_IN_A_SWEEP: Duration = Duration::from_secs(7);
+/// Nominations stop this long before the deadline, so that their nodes are still opened.
+const TIME_TO_OPEN: Duration = Duration::from_secs(3);
+
+#[derive(Default)]
+pub(super) struct Shared {
+    evictor: OnceCell<Evictor>,
+}
+
+impl Executor<'_> {
+    pub(super) async fn remove_pods(
+        &self,
+        removals: &[Removal],
+        warning: Option<&Warning>,
+        subject: &Value,
+    ) -> Outcome {
+        let evictor = match self.pods.evictor.get() {
+            Some(evictor) => evictor,
+            None => self
+                .invocation
+                .cluster
+                .evictor()
+                .map(|new| self.pods.evictor.get_or_init(|| new))
+                .map_err(WriteError::from)?,
+        };
+        let remove = async |removal: &Removal| match removal.grace_seconds {
+            Some(seconds) => evictor.delete(&removal.pod, seconds, removal.permit).await,
+            None => evictor.evict(&removal.pod, removal.permit).await,
+        };
+        let limit = if self.invocation.is_sweep { TIME_FOR_A_POD_IN_A_SWEEP } else { TIME_FOR_A_POD };
+        let silence =
+            |_| Ok(Removed::Refused("the API server gave no answer in time; a webhook may be hanging".into()));
+
+        // Pods that are not tried in time wait for the next pass. Each starts elsewhere, so hanging ones starve no other.
+        let (began, first) = (Instant::now(), self.invocation.now().subsec_microsecond().unsigned_abs() as usize);
+        let (later, sooner) = removals.split_at(first.checked_rem(removals.len()).unwrap_or(0));
+        let mut answers = stream::iter(sooner.iter().chain(later))
+            .take_while(|_| future::ready(began.elapsed() < TIME_FOR_A_POD))
+            .map(async |removal| (removal, timeout(limit, remove(removal)).await.unwrap_or_else(silence)))
+            .buffer_unordered(REMOVALS_AT_ONCE);
+
+        let mut refusals = Vec::new();
+        while let Some((removal, answer)) = answers.next().await {
+            let [namespace, name] =
+                [&removal.pod.namespace, &removal.pod.name].map(|it| it.as_deref().unwrap_or_default());
+            let (pod, mut reports) = (format!("{namespace}/{name}"), Reports::default());
+            match answer {
+                Ok(Removed::Now) => {
+                    reports.info("removed pod", json!({"pod": pod, "grace_seconds": removal.grace_seconds}));
+                    reports.events.push(removal.event.clone());
+                    reports.requeue(self.invocation.now());
+                }
+                Ok(Removed::Earlier) => reports.requeue(self.invocation.now()),
+                Ok(Removed::Refused(cause)) => refusals.push((pod, cause)),
+                Err(error) => {
+                    refusals.push((pod.clone(), error.to_string()));
+                    reports.log(Level::Error, format!("removing pod {pod}: {}", WriteError::from(error)), Value::Null);
+                }
+            }
+            self.report_about(subject, &reports);
+        }
+        // One stands for all, or a blocked drain would cost two more calls for each pod in each pass.
+        if let Some((warning, (pod, cause))) = warning.zip(refusals.into_iter().min()) {
+            self.pending.borrow_mut().events.extend(warning.events(&format!("pod {pod} stays: {cause}")));
+        }
+        Ok(Output::Done)
+    }
+
+    pub(super) async fn nominate(&self, nominations: &[Nomination]) -> Outcome {
+        let writes = stream::iter(nominations).map(|nomination| self.invocation.cluster.nominate(nomination));
+        let errors = writes.buffer_unordered(NOMINATIONS_AT_ONCE).filter_map(|outcome| future::ready(outcome.err()));
+        match timeout_at(self.invocation.deadline - TIME_TO_OPEN, errors.collect::<Vec<_>>()).await.as_deref() {
+            Ok([]) => {}
+            Ok(errors @ [error, ..]) => tracing::warn!(pods = errors.len(), %error, "could not nominate pod(s)"),
+            Err(_) => tracing::warn!("ran out of time to nominate pod(s)"),
+        }
+        Ok(Output::Done)
+    }
+}

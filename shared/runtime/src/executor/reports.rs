@@ -1,0 +1,115 @@
+//! Logs and metrics go out at once. Wake-ups wait for a flush, and events for the end of the invocation.
+
+use std::mem::take;
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use futures::future::join_all;
+use joiner_controllers::effect::Reports;
+use joiner_controllers::wake::Chain;
+use joiner_core::function::Function;
+use serde_json::Value;
+use tokio::time::timeout_at;
+
+use super::Executor;
+use super::log::joined;
+
+/// A later wake-up is left to a sweep, which will then be near enough to ask for it.
+const MAX_DELAY: Duration = Duration::from_secs(60);
+const MIN_REQUEUE_DELAY: Duration = Duration::from_secs(1);
+/// Past the deadline, and well before Lambda's.
+const TIME_FOR_EVENTS: Duration = Duration::from_secs(2);
+
+impl Executor<'_> {
+    /// An observer only logs and measures: it has done nothing that an event or another function should hear of.
+    pub async fn report_if_active(&self, reports: &Reports) -> Result<()> {
+        let metrics = Reports { metrics: reports.metrics.clone(), ..Reports::default() };
+        if *reports != metrics && self.is_observing().await? {
+            reports.logs.iter().for_each(|log| self.log_hourly(log.level, &log.message, &log.fields));
+            self.report(&metrics);
+        } else {
+            self.report(reports);
+        }
+        Ok(())
+    }
+
+    pub fn report(&self, reports: &Reports) {
+        self.report_about(&Value::Null, reports);
+    }
+
+    pub(super) fn report_about(&self, subject: &Value, reports: &Reports) {
+        reports.logs.iter().for_each(|log| self.log(log.level, &log.message, &joined(subject, &log.fields)));
+        for sample in &reports.metrics {
+            match sample.is_count {
+                true => self.invocation.count(sample.metric, sample.dimension.as_deref(), sample.value as usize),
+                false => self.invocation.measure(sample.metric, sample.dimension.as_deref(), sample.value),
+            }
+        }
+        self.pending.borrow_mut().append(Reports { logs: Vec::new(), metrics: Vec::new(), ..reports.clone() });
+    }
+
+    pub fn wake_after(&self, function: Function, delay: Duration) {
+        self.pending.borrow_mut().wake_after(function, delay);
+    }
+
+    /// Sends the wake-ups that have been asked for so far.
+    pub async fn flush(&self) {
+        let (invocation, own) = (self.invocation, self.invocation.function);
+        let (wake_ups, poll_at, requeue_at) = {
+            let pending = &mut *self.pending.borrow_mut();
+            (take(&mut pending.wake_ups), pending.poll_at.take(), pending.requeue_at.take())
+        };
+        let (mut to_self, to_others): (Vec<_>, Vec<_>) = wake_ups.into_iter().partition(|(it, _)| *it == own);
+        let delay = |time| invocation.time_until(time).max(MIN_REQUEUE_DELAY);
+        to_self.extend(requeue_at.map(|time| (own, delay(time))));
+        let to_self = to_self.into_iter().map(|(_, delay)| (delay, invocation.chain));
+        let mut to_self: Vec<_> = to_self.chain(poll_at.map(|time| (delay(time), Chain::default()))).collect();
+        to_self.sort();
+
+        let own_wake_ups = async {
+            for (delay, chain) in to_self {
+                // Otherwise every wake-up in a burst would start a polling chain of its own.
+                let (now, next) = (invocation.now(), &invocation.cache.next_wake_up);
+                if !(now < next.get() && next.get() <= now + delay) && self.send(own, chain, delay).await {
+                    next.set(now + delay);
+                }
+            }
+        };
+        let others = to_others.into_iter().map(|(function, delay)| self.send(function, invocation.chain, delay));
+        tokio::join!(own_wake_ups, join_all(others));
+    }
+
+    /// Returns whether it was sent. Nothing is where a sweep will do as well, or must end a long chain.
+    async fn send(&self, function: Function, chain: Chain, delay: Duration) -> bool {
+        if delay > MAX_DELAY {
+            return false;
+        }
+        let Some(chain) = chain.next() else {
+            tracing::warn!(function = function.name(), "leaving a long chain of wake-ups to the next sweep");
+            return false;
+        };
+        let sent =
+            self.invocation.send(function, chain, delay).await.inspect_err(|error| self.invocation.report(error));
+        self.has_lost_a_wake_up.set(self.has_lost_a_wake_up.get() || sent.is_err());
+        sent.is_ok()
+    }
+
+    /// Sends the wake-ups and then the events, which in a burst would take the API server's time from the work itself.
+    pub async fn publish(&self) {
+        self.flush().await;
+        let (mut events, reminders) = {
+            let pending = &mut *self.pending.borrow_mut();
+            (take(&mut pending.events), take(&mut pending.reminders))
+        };
+        events.extend(reminders.into_iter().filter(|_| self.invocation.is_sweep));
+        let _unsent =
+            timeout_at(self.invocation.deadline + TIME_FOR_EVENTS, self.invocation.cluster.publish_events(&events))
+                .await;
+    }
+
+    pub async fn finish(&self) -> Result<()> {
+        self.publish().await;
+        ensure!(!self.has_lost_a_wake_up.get(), "a wake-up could not be sent");
+        Ok(())
+    }
+}
