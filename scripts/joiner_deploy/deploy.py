@@ -53,8 +53,8 @@ def describe_mode(stack: Stack) -> str:
     if stack.get().parameters["Mode"] == "active":
         return f"Joiner is active in {stack.cluster}."
     return (
-        f"Joiner only observes {stack.cluster}. Read docs/karpenter.md before it takes over from "
-        f"Karpenter, or before Karpenter takes over from it.\n"
+        f"Joiner only observes {stack.cluster}. Read docs/guides/karpenter.md before it takes "
+        f"over from Karpenter, or before Karpenter takes over from it.\n"
         f"To make it act: make mode CLUSTER={stack.cluster} MODE=active"
     )
 

@@ -58,7 +58,7 @@ class Stack:
         if not deployed.status.endswith("_COMPLETE"):
             raise DeployError(
                 f"{self.name} is {deployed.status} and takes no update; "
-                "docs/install.md says how to stop Joiner all the same"
+                "docs/guides/install.md says how to stop Joiner all the same"
             )
         if parameters["Mode"] == mode:
             return

@@ -19,7 +19,7 @@ pub(super) const SHIPPED: [&str; 3] = [
 /// It comes with the type that a pool's requirements share, and Karpenter's CRD lacks it.
 const NEVER_WRITTEN: &str = "status.amis.requirements.minValues";
 const INSTALL: &str = "Run `make repair CLUSTER=<cluster>`, or `make deploy` if there is no stack yet. If claims were lost \
-                       with a CRD, read docs/garbage-collection.md first.";
+                       with a CRD, read docs/reference/garbage-collection.md first.";
 const UPGRADE: &str = "Upgrade Karpenter's CRDs, by the chart or manifests that installed them. Joiner's own are \
                        upgraded by `make repair CLUSTER=<cluster>`. Never delete a CRD: that deletes its objects.";
 
@@ -38,7 +38,7 @@ fn fault(name: &str, crd: &CustomResourceDefinition, shipped: &str) -> Option<Fi
         return Some(Finding::problem(
             format!("The CRD {name} is being deleted, and all its objects with it"),
             "To stop the drains, run `make mode CLUSTER=<cluster> MODE=observe` now. A deletion cannot be taken back: \
-             see docs/garbage-collection.md.",
+             see docs/reference/garbage-collection.md.",
         ));
     }
     let crd = json!(crd);

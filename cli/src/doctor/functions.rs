@@ -48,7 +48,7 @@ fn fault(function: Function, heartbeat: Option<&Heartbeat>, now: Timestamp) -> O
                 _ => (Status::Problem, "failed"),
             };
             let message = format!("The last sweep of {name} {ending}: {}", last.error.as_deref().unwrap_or_default());
-            Some(Finding::new(status, message, format!("{log}. docs/troubleshooting.md has the common errors.")))
+            Some(Finding::new(status, message, format!("{log}. docs/guides/troubleshooting.md has the common errors.")))
         }
     }
 }

@@ -47,7 +47,7 @@ pub(super) fn check_controllers(facts: &Facts, now: Timestamp) -> Read<Vec<Findi
         (true, false) => return known(&facts.karpenters).map(|_| Vec::new()),
         (false, true) => Finding::warning(
             "Karpenter is still active, and Joiner is not",
-            format!("To move to Joiner, follow docs/karpenter.md: {stop}, then {ACTIVATE}."),
+            format!("To move to Joiner, follow docs/guides/karpenter.md: {stop}, then {ACTIVATE}."),
         ),
         (false, false) => Finding::problem(
             "Joiner is not active and Karpenter does not hold its lease, so nothing adds or drains nodes",
@@ -99,8 +99,8 @@ pub(super) fn check_drift(facts: &Facts, now: Timestamp) -> Read<Vec<Finding>> {
     let finding = |(reason, claims): (&String, Vec<&String>)| {
         Some(Finding::warning(
             format!("Once active, Joiner would replace for {reason}: {}", listed(claims)?),
-            "docs/disruption.md explains each reason. To keep the nodes, mend the pool or class, or give the pool the \
-             budget {nodes: \"0\", reasons: [Drifted]}.",
+            "docs/reference/disruption.md explains each reason. To keep the nodes, mend the pool or class, or give \
+             the pool the budget {nodes: \"0\", reasons: [Drifted]}.",
         ))
     };
     Ok(by_reason.into_iter().filter_map(finding).collect())

@@ -47,8 +47,8 @@ impl Release {
             "Put the policy into the release, at the chart version that `helm list -n {namespace}` shows: `helm upgrade \
              {name} oci://public.ecr.aws/karpenter/karpenter-crd -n {namespace} --version <version> --reuse-values \
              --set-string 'additionalAnnotations.helm\\.sh/resource-policy=keep'`. `helm get manifest {name} -n \
-             {namespace}` must then show it on each CRD; `kubectl annotate` is not enough. docs/karpenter.md has \
-             another way."
+             {namespace}` must then show it on each CRD; `kubectl annotate` is not enough. docs/guides/karpenter.md \
+             has another way."
         )
     }
 }

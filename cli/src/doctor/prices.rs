@@ -29,7 +29,7 @@ pub(super) fn check(facts: &Facts, now: Timestamp) -> Read<Vec<Finding>> {
             _ if is_price_list && !reads_price_list => catalog.prices_are_estimates().then(|| {
                 Finding::warning(
                     "On-demand prices are estimates, since the stack does not use the Pricing API",
-                    "State real prices with NodeOverlays; see docs/prices.md.",
+                    "State real prices with NodeOverlays; see docs/reference/prices.md.",
                 )
             }),
             _ if is_price_list && catalog.prices_are_estimates() => {

@@ -32,7 +32,7 @@ pub(super) fn check_classes(facts: &Facts, now: Timestamp) -> Read<Vec<Finding>>
         let remedy = if nodeclass::uses_last_resolved(class) {
             "Mend what the message names, or undo the edit. Until then nodes launch from the last spec that resolved."
         } else {
-            "Mend what the message names. docs/node-class-status.md explains each condition."
+            "Mend what the message names. docs/reference/node-class-status.md explains each condition."
         };
         unready(&title, class.condition(READY), class.metadata.generation, remedy)
             .or_else(|| ignored(&title, &unknown_class_fields(&class.spec)))
@@ -40,7 +40,7 @@ pub(super) fn check_classes(facts: &Facts, now: Timestamp) -> Read<Vec<Finding>>
     let mut findings: Vec<_> =
         classes.iter().filter_map(judge).chain(listed.unreadable.iter().map(unreadable)).collect();
     if classes.is_empty() && findings.is_empty() {
-        findings.push(Finding::warning("There is no EC2NodeClass", "Apply one; see docs/node-classes.md."));
+        findings.push(Finding::warning("There is no EC2NodeClass", "Apply one; see docs/reference/node-classes.md."));
     }
     Ok(findings)
 }
@@ -57,7 +57,7 @@ pub(super) fn check_pools(facts: &Facts, now: Timestamp) -> Read<Vec<Finding>> {
             let failing = pool.condition(NODE_REGISTRATION_HEALTHY).filter(|health| health.is_false())?;
             Some(Finding::problem(
                 format!("The nodes of {title} fail to launch or join: {}", failing.message),
-                "See the events of its NodeClaims, and \"Nodes do not join\" in docs/troubleshooting.md.",
+                "See the events of its NodeClaims, and \"Nodes do not join\" in docs/guides/troubleshooting.md.",
             ))
         });
         let fault = fault.or_else(|| backing_off(&title, pool, now));
@@ -85,7 +85,7 @@ fn launches_failing(title: &str, pool: &NodePool) -> Option<Finding> {
     Some(Finding::new(
         if is_avoided.contains(&&*failing.reason) { Status::Warning } else { Status::Problem },
         format!("Launches of {title} fail with {}: {}", failing.reason, failing.message),
-        "Do as the message says, and see \"Launches fail\" in docs/troubleshooting.md.",
+        "Do as the message says, and see \"Launches fail\" in docs/guides/troubleshooting.md.",
     ))
 }
 

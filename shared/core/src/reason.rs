@@ -82,7 +82,7 @@ impl Reason {
         Self::Unused,
     ];
 
-    /// The table. A test compares it with the one in `docs/gate.md`.
+    /// The table. A test compares it with the one in `docs/reference/gate.md`.
     pub fn rule(self) -> Rule {
         use Protection::{Always, UntilGracePeriod, WhileReady};
         let (pace, stops_in_trouble, is_by_choice, room, protection) = match self {

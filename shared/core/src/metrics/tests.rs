@@ -8,7 +8,7 @@ use super::*;
 use crate::api::{NodeClaim, NodeClassRef, NodePool};
 use crate::function::Function;
 
-const MANUAL: &str = include_str!("../../../../docs/metrics.md");
+const MANUAL: &str = include_str!("../../../../docs/reference/metrics.md");
 
 fn documents(tally: &Tally) -> Vec<Value> {
     let lines = tally.lines("prod", Timestamp::UNIX_EPOCH).into_iter().flatten();
