@@ -44,8 +44,8 @@ impl ClusterOptions {
             let controls = cluster.add_controls_and_history(&mut snapshot).await;
             if_allowed(controls, "the pause and the workloads' recent moves", &mut notes)?;
             let catalog = catalog(cluster, &snapshot, &mut notes).await?;
-            let lessons = tokio::try_join!(cluster.load(), cluster.load());
-            let (shortages, observed) = if_allowed(lessons, "shortages and observed memory", &mut notes)?;
+            let stored = tokio::try_join!(cluster.load(), cluster.load());
+            let (shortages, observed) = if_allowed(stored, "shortages and observed memory", &mut notes)?;
             let mut overlay_notes = Vec::new();
             let listed = cluster.overlays().await.map(|listed| (listed.items, listed.unreadable));
             let (node_overlays, unreadable) = if_allowed(listed, "NodeOverlays", &mut overlay_notes)?;

@@ -18,11 +18,11 @@ fn with_prices(file_name: &str, content: impl AsRef<[u8]>) -> Output {
 }
 
 fn entries(output: &Output) -> Vec<Value> {
-    assert!(output.status.success(), "{}", complaint(output));
+    assert!(output.status.success(), "{}", stderr(output));
     serde_json::from_slice(&output.stdout).unwrap()
 }
 
-fn complaint(output: &Output) -> String {
+fn stderr(output: &Output) -> String {
     String::from_utf8_lossy(&output.stderr).into()
 }
 
@@ -54,7 +54,7 @@ fn a_price_file_decides_what_is_listed_and_unknown_types_get_a_warning() {
     let [entry] = &entries(&output)[..] else { panic!("not exactly one type") };
     assert_eq!(entry["offerings"], json!([{"zone": "us-east-1b", "capacityType": "spot", "pricePerHour": 0.03}]));
     assert_eq!(entry["pricesAreEstimates"], false);
-    assert!(complaint(&output).contains("q1.huge"));
+    assert!(stderr(&output).contains("q1.huge"));
 }
 
 #[test]
@@ -66,7 +66,7 @@ fn a_bad_price_file_fails_with_its_name_and_the_cause() {
         let output = with_prices(name, content);
         assert_eq!(output.status.code(), Some(1));
         assert!(output.stdout.is_empty());
-        assert!(complaint(&output).contains(name) && complaint(&output).contains(cause), "{}", complaint(&output));
+        assert!(stderr(&output).contains(name) && stderr(&output).contains(cause), "{}", stderr(&output));
     }
 }
 
@@ -76,5 +76,5 @@ fn a_reader_that_leaves_early_is_no_error() {
     drop(child.stdout.take());
     let output = child.wait_with_output().unwrap();
     assert!(output.status.success());
-    assert_eq!(complaint(&output), "");
+    assert_eq!(stderr(&output), "");
 }

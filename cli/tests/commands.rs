@@ -33,8 +33,8 @@ fn parsed(output: Output) -> Value {
 
 #[track_caller]
 fn assert_fails(output: Output, saying: &str) {
-    let complaint = String::from_utf8_lossy(&output.stderr);
-    assert!(output.status.code() == Some(1) && output.stdout.is_empty() && complaint.contains(saying), "{complaint}");
+    let stderr = String::from_utf8_lossy(&output.stderr);
+    assert!(output.status.code() == Some(1) && output.stdout.is_empty() && stderr.contains(saying), "{stderr}");
 }
 
 fn pool(name: &str, types: &[&str]) -> Value {

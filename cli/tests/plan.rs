@@ -129,10 +129,10 @@ fn explain_says_why_a_node_stays_or_how_it_goes() {
 
 #[test]
 fn reservations_whose_free_slots_are_unknown_get_a_note() {
-    let held = "{id: cr-a, availabilityZone: us-east-1a, instanceType: c6a.large}";
+    let reservation = "{id: cr-a, availabilityZone: us-east-1a, instanceType: c6a.large}";
     let class = format!(
         "{{apiVersion: karpenter.k8s.aws/v1, kind: EC2NodeClass, metadata: {{name: default}}, \
-         status: {{capacityReservations: [{held}]}}}}"
+         status: {{capacityReservations: [{reservation}]}}}}"
     );
     let notes = report(&["-f", "-"], format!("[{WEB}, {class}]").as_bytes())["notes"].to_string();
     assert!(notes.contains("free slots") && notes.contains("cr-a"), "{notes}");

@@ -9,7 +9,7 @@ use std::time::Instant;
 use anyhow::{Context, Result, ensure};
 use clap::{Parser, ValueEnum};
 use jiff::{SignedDuration, Timestamp};
-use joiner_controllers::simulation::{Model, Totals};
+use joiner_controllers::disruption::model::{Model, Totals};
 use joiner_core::catalog::Catalog;
 use joiner_core::manifest::Manifests;
 use serde_json::{Value, json};
@@ -132,7 +132,7 @@ fn passes(simulation: &mut Model) -> Value {
     let settle = |simulation: &mut Model| {
         simulation.scale_up();
         // Past the time for which a new node is left alone.
-        (0..30).for_each(|_| simulation.tick_without_looking());
+        (0..30).for_each(|_| simulation.tick_without_disruption());
     };
     settle(simulation);
     let tight = timed_pass(simulation);
@@ -140,8 +140,8 @@ fn passes(simulation: &mut Model) -> Value {
     settle(simulation);
     simulation.scale(&full);
     let loose = timed_pass(simulation);
-    simulation.look();
-    (0..10).for_each(|_| simulation.tick_without_looking());
+    simulation.reconcile();
+    (0..10).for_each(|_| simulation.tick_without_disruption());
     json!({"tight": tight, "loose": loose, "committing": timed_pass(simulation)})
 }
 

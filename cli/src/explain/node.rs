@@ -47,10 +47,10 @@ impl<'a> Report<'a> {
         let job = decision.steps.iter().find(|job| job.nodes.iter().any(|name| name == node));
         let unclaimed = input.snapshot.nodes.iter().find(|it| it.name == node).and_then(disruption::unclaimed);
         let move_ = job.and_then(Move::of);
-        let stay = decision.blocked.get(node).or(unclaimed.as_ref().filter(|_| job.is_none()));
-        let message = match (&move_, stay, job) {
+        let blocked = decision.blocked.get(node).or(unclaimed.as_ref().filter(|_| job.is_none()));
+        let message = match (&move_, blocked, job) {
             (Some(each), _, _) => describe(each),
-            (None, Some(stay), _) => stay.message.clone(),
+            (None, Some(blocked), _) => blocked.message.clone(),
             (None, None, Some(job)) => {
                 job.events.first().map_or("It has a stray taint to lose", |it| &it.message).into()
             }
@@ -59,8 +59,8 @@ impl<'a> Report<'a> {
         Self {
             node,
             state: if move_.is_some() { "goes" } else { "stays" },
-            cause: stay.map(|stay| stay.cause),
-            reason: stay.and_then(|stay| stay.reason).or(move_.as_ref().map(|each| each.reason)),
+            cause: blocked.map(|blocked| blocked.cause),
+            reason: blocked.and_then(|blocked| blocked.reason).or(move_.as_ref().map(|each| each.reason)),
             message,
             move_,
             prices_are_estimates: input.catalog.prices_are_estimates(),

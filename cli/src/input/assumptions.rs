@@ -25,14 +25,14 @@ pub(super) fn notes(snapshot: &Snapshot, catalog: &Catalog, uses_reservations: b
 }
 
 fn on_reservations(class: &EC2NodeClass, catalog: &Catalog, uses_reservations: bool) -> Option<String> {
-    let (name, held) = (class.name(), &class.status.capacity_reservations);
+    let (name, reservations) = (class.name(), &class.status.capacity_reservations);
     let is_unknown = |id: &&str| !catalog.reservation_counts().contains_key(*id);
-    let unknown: Vec<_> = held.iter().map(|each| each.id.as_str()).filter(is_unknown).collect();
-    if held.is_empty() && class.spec.capacity_reservation_selector_terms.is_empty() {
+    let unknown: Vec<_> = reservations.iter().map(|each| each.id.as_str()).filter(is_unknown).collect();
+    if reservations.is_empty() && class.spec.capacity_reservation_selector_terms.is_empty() {
         None
     } else if !uses_reservations {
         Some(format!("EC2NodeClass {name:?} has capacity reservations, but the ReservedCapacity gate is off"))
-    } else if held.is_empty() {
+    } else if reservations.is_empty() {
         Some(format!("EC2NodeClass {name:?} selects capacity reservations, but its status lists none, so none is used"))
     } else {
         (!unknown.is_empty()).then(|| {

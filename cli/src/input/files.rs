@@ -47,10 +47,10 @@ fn files_in(folder: &Path, recursive: bool) -> Result<Vec<PathBuf>> {
 }
 
 /// UTF-8, or what a byte-order mark says: PowerShell and spreadsheets write UTF-16.
-pub(crate) fn read_text(source: impl Read, most_mib: usize) -> Result<String> {
+pub(crate) fn read_text(source: impl Read, max_mib: usize) -> Result<String> {
     let mut bytes = Vec::new();
-    source.take(((most_mib as u64) << 20) + 1).read_to_end(&mut bytes)?;
-    ensure!(bytes.len() <= most_mib << 20, "the file is larger than {most_mib} MiB");
+    source.take(((max_mib as u64) << 20) + 1).read_to_end(&mut bytes)?;
+    ensure!(bytes.len() <= max_mib << 20, "the file is larger than {max_mib} MiB");
     let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
     ensure!(!text.contains('\0'), "the file is not UTF-8 text; save it as UTF-8");
     Ok(text.into_owned())

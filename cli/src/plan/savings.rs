@@ -42,7 +42,7 @@ impl Savings {
             moves: decision.steps.iter().filter_map(Move::of).collect(),
             today: Fleet { nodes: comparison.nodes, price_per_hour: rounded(comparison.price) },
             fresh_plan: Fleet { nodes: comparison.fresh_nodes, price_per_hour: rounded(comparison.fresh_price) },
-            yields_to_pending_pods: decision.blocked.values().any(|stay| stay.cause == Cause::PendingPods),
+            yields_to_pending_pods: decision.blocked.values().any(|blocked| blocked.cause == Cause::PendingPods),
         }
     }
 

@@ -20,8 +20,8 @@ pub(super) fn print(out: &mut impl Write, input: &Input, plan: &Plan) -> io::Res
         writeln!(out, "No new nodes.")?;
     }
     if !plan.assignments.is_empty() {
-        let seated = plan.assignments.iter().map(|assignment| assignment.pods.len()).sum();
-        writeln!(out, "\nNodes that are there or on their way take {}:", counted(seated, "pod"))?;
+        let assigned = plan.assignments.iter().map(|assignment| assignment.pods.len()).sum();
+        writeln!(out, "\nNodes that are there or on their way take {}:", counted(assigned, "pod"))?;
         for assignment in &plan.assignments {
             let name = assignment.node.as_deref().or(assignment.claim.as_deref()).unwrap_or_default();
             writeln!(out, "  {name}: {}", named(snapshot, &assignment.pods))?;

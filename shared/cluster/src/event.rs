@@ -28,7 +28,7 @@ impl Cluster {
     pub async fn publish_events(&self, events: &[Event]) {
         let (warnings, others): (Vec<_>, Vec<_>) = events.iter().partition(|it| it.type_ == EventType::Warning);
         let now = self.now();
-        let due = turn(&warnings, now).iter().chain(turn(&others, now));
+        let due = batch_due(&warnings, now).iter().chain(batch_due(&others, now));
         stream::iter(due).for_each_concurrent(AT_ONCE, |event| self.notify(event)).await;
     }
 
@@ -50,10 +50,10 @@ impl Cluster {
     }
 }
 
-fn turn<T>(events: &[T], now: Timestamp) -> &[T] {
-    let turns = events.len().div_ceil(MAX_PER_CALL).max(1);
+fn batch_due<T>(events: &[T], now: Timestamp) -> &[T] {
+    let batches = events.len().div_ceil(MAX_PER_CALL).max(1);
     let minute = now.as_second().unsigned_abs() as usize / 60;
-    events.chunks(MAX_PER_CALL).nth(minute % turns).unwrap_or_default()
+    events.chunks(MAX_PER_CALL).nth(minute % batches).unwrap_or_default()
 }
 
 fn stored(event: &Event, now: Timestamp) -> StoredEvent {

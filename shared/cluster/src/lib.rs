@@ -1,6 +1,7 @@
 //! Joiner's reads and writes of Kubernetes. This crate fetches and acts; `joiner-core` decides.
 
 mod apply;
+mod cache;
 mod client;
 mod clock;
 mod config;
@@ -10,10 +11,9 @@ mod error;
 mod event;
 mod evict;
 mod heartbeat;
+mod kind_cache;
 mod kubeconfig;
 mod lease;
-mod memory;
-mod mirror;
 mod nominate;
 mod overlays;
 mod owners;
@@ -26,6 +26,7 @@ mod transport;
 mod watch;
 mod write;
 
+pub use cache::ObjectCache;
 pub use client::{Cluster, Object};
 pub use clock::Clock;
 pub use controls::PAUSE_CONFIG_MAP;
@@ -35,7 +36,6 @@ pub use evict::{Evictor, Removed};
 pub use heartbeat::Heartbeat;
 pub use kube::api::ListParams;
 pub use lease::HeldLease;
-pub use memory::Memory;
 pub use read::UNBOUND_PODS;
 pub use store::{Decoded, Stored};
 pub use watch::{Change, Position};

@@ -11,7 +11,7 @@ use k8s_openapi::api::apps::v1::ReplicaSet;
 use k8s_openapi::api::core::v1::Pod;
 use kube::api::ListParams;
 
-use crate::{Cluster, Error, Memory, Result};
+use crate::{Cluster, Error, ObjectCache, Result};
 
 const READS_AT_ONCE: usize = 16;
 
@@ -27,17 +27,17 @@ impl Cluster {
     /// Reads what a plan needs, or fails: a plan on part of the cluster would launch too much. The snapshot already
     /// allows for the objects that could not be read.
     pub async fn snapshot(&self) -> Result<(Snapshot, Vec<Unreadable>)> {
-        self.snapshot_with(&mut Memory::default()).await
+        self.snapshot_with(&mut ObjectCache::default()).await
     }
 
-    /// The same, but of the nodes, pods and volumes it reads only what has changed since `memory` was last used.
-    pub async fn snapshot_with(&self, memory: &mut Memory) -> Result<(Snapshot, Vec<Unreadable>)> {
-        self.read_snapshot(memory, Extra::Nothing).await
+    /// The same, but of the nodes, pods and volumes it reads only what has changed since `cache` was last used.
+    pub async fn snapshot_with(&self, cache: &mut ObjectCache) -> Result<(Snapshot, Vec<Unreadable>)> {
+        self.read_snapshot(cache, Extra::Nothing).await
     }
 
     /// The same, with every PodDisruptionBudget.
-    pub async fn snapshot_with_budgets(&self, memory: &mut Memory) -> Result<(Snapshot, Vec<Unreadable>)> {
-        self.read_snapshot(memory, Extra::Budgets).await
+    pub async fn snapshot_with_budgets(&self, cache: &mut ObjectCache) -> Result<(Snapshot, Vec<Unreadable>)> {
+        self.read_snapshot(cache, Extra::Budgets).await
     }
 
     /// Replaces the snapshot's pods on these nodes by those of consistent lists.
@@ -64,10 +64,10 @@ impl Cluster {
 
     /// A snapshot to which more pods will be added, so it has the volumes even if no pod uses one yet.
     pub async fn open_snapshot(&self) -> Result<(Snapshot, Vec<Unreadable>)> {
-        self.read_snapshot(&mut Memory::default(), Extra::Volumes).await
+        self.read_snapshot(&mut ObjectCache::default(), Extra::Volumes).await
     }
 
-    async fn read_snapshot(&self, memory: &mut Memory, extra: Extra) -> Result<(Snapshot, Vec<Unreadable>)> {
+    async fn read_snapshot(&self, cache: &mut ObjectCache, extra: Extra) -> Result<(Snapshot, Vec<Unreadable>)> {
         let mut snapshot = Snapshot::default();
         let (pools, classes, claims) =
             tokio::try_join!(self.list::<NodePool>(), self.list::<EC2NodeClass>(), self.list::<NodeClaim>())?;
@@ -78,15 +78,15 @@ impl Cluster {
         unreadable.extend(self.visit(all(), |set| snapshot.add_daemon_set(set)).await?);
         unreadable.extend(self.visit(all(), |namespace| snapshot.add_namespace(&namespace)).await?);
         // After the claims, so that nodes and pods are never behind what a claim says of them.
-        memory.update(self).await?;
-        unreadable.extend(memory.copy_nodes_and_pods(&mut snapshot));
+        cache.update(self).await?;
+        unreadable.extend(cache.copy_nodes_and_pods(&mut snapshot));
 
-        let (uses_volumes, needs_volumes) = (memory.uses_volumes(), extra == Extra::Volumes);
+        let (uses_volumes, needs_volumes) = (cache.uses_volumes(), extra == Extra::Volumes);
         if needs_volumes && !uses_volumes {
-            memory.update_volumes(self).await?;
+            cache.update_volumes(self).await?;
         }
         if needs_volumes || uses_volumes {
-            unreadable.extend(memory.copy_volumes(&mut snapshot));
+            unreadable.extend(cache.copy_volumes(&mut snapshot));
             unreadable.extend(self.visit(all(), |class| snapshot.volumes.add_class(&class)).await?);
         }
         let is_draining = snapshot.nodes.iter().any(|node| node.is_deleting)

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use futures::{StreamExt, TryStreamExt, stream};
-use joiner_controllers::drain::{Inquiry, Surges};
+use joiner_controllers::drain::{SurgeRead, Surges};
 use k8s_openapi::api::apps::v1::{Deployment, ReplicaSet};
 use k8s_openapi::api::core::v1::Pod;
 use kube::api::{ListParams, ObjectList};
@@ -20,9 +20,9 @@ enum Answer {
 
 impl Cluster {
     pub async fn surges(&self, pods: &[Pod]) -> Result<Surges> {
-        let inquiries: BTreeSet<_> =
-            pods.iter().filter_map(|pod| Some((pod.metadata.namespace.as_deref(), Surges::inquiry(pod)?))).collect();
-        let reads = stream::iter(&inquiries).map(|(namespace, inquiry)| self.answer(*namespace, inquiry));
+        let reads: BTreeSet<_> =
+            pods.iter().filter_map(|pod| Some((pod.metadata.namespace.as_deref(), Surges::read_for(pod)?))).collect();
+        let reads = stream::iter(&reads).map(|(namespace, read)| self.answer(*namespace, read));
         let answers: Vec<_> = reads.buffer_unordered(READS_AT_ONCE).try_collect().await?;
         let mut surges = Surges::default();
         for answer in answers.into_iter().flatten() {
@@ -34,14 +34,14 @@ impl Cluster {
         Ok(surges)
     }
 
-    async fn answer(&self, namespace: Option<&str>, inquiry: &Inquiry) -> Result<Option<Answer>> {
-        match inquiry {
-            Inquiry::Owners { replica_set } => {
+    async fn answer(&self, namespace: Option<&str>, read: &SurgeRead) -> Result<Option<Answer>> {
+        match read {
+            SurgeRead::Owners { replica_set } => {
                 let Some(set) = self.get_in::<ReplicaSet>(namespace, replica_set).await? else { return Ok(None) };
                 let Some(name) = Surges::deployment_of(&set) else { return Ok(None) };
                 Ok(self.get_in(namespace, name).await?.map(|deployment| Answer::Owners((set, deployment).into())))
             }
-            Inquiry::Siblings { selector } => {
+            SurgeRead::Siblings { selector } => {
                 let request = collection::<Pod>(namespace).list(&ListParams::default().labels(selector))?;
                 Ok(Some(Answer::Siblings(self.call::<ObjectList<Pod>>(request).await?.items)))
             }

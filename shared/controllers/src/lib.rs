@@ -17,7 +17,6 @@ pub mod node_edit;
 pub mod provisioner;
 pub mod release;
 #[cfg(any(test, feature = "testing"))]
-pub mod simulation;
 pub mod steering;
 pub mod supply;
 pub mod wake;

@@ -48,7 +48,7 @@ mod tests {
     }
 
     #[test]
-    fn a_patch_holds_only_the_changes() {
+    fn a_patch_contains_only_the_changes() {
         let before = node(json!({
             "metadata": {"name": "n", "resourceVersion": "7", "labels": {"kept": "1", "gone": "1"}},
             "spec": {"providerID": "p", "taints": [{"key": "k", "effect": "NoExecute"}]},

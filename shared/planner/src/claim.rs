@@ -13,7 +13,7 @@ use crate::plan::{ClaimOptions, PlannedNode};
 use crate::{planned_pods, pool_labels};
 
 /// The NodeClaim that a pool's template describes, before any pods narrow it. A static pool's claims are exactly this.
-pub fn from_template(pool: &NodePool) -> NodeClaim {
+pub fn claim_from_template(pool: &NodePool) -> NodeClaim {
     let template = &pool.spec.template;
     let mut labels = template.metadata.labels.clone();
     labels.insert(labels::NODE_POOL.into(), pool.name().into());
@@ -50,7 +50,7 @@ impl PlannedNode {
     pub fn to_claim(&self, snapshot: &Snapshot) -> NodeClaim {
         let pool = &snapshot.pools[self.options.pool];
         let pods = || self.pods.iter().map(|pod| snapshot.pod(*pod));
-        let mut claim = from_template(pool);
+        let mut claim = claim_from_template(pool);
         claim.spec.requirements = self.requirements(pool).to_specs();
         claim.spec.resources.requests = self.options.min_overhead.clone();
         pods().for_each(|pod| claim.spec.resources.requests += &pod.needs_elsewhere().requests);

@@ -14,7 +14,7 @@ impl Plan {
     ) -> impl Iterator<Item = Event> {
         let about = move |pods: &'a [PodId], type_, reason: &'static str, message: String| {
             // A pod on a leaving node is not nominated, since its successor is the pod that will be scheduled.
-            let real = pods.iter().map(|pod| snapshot.pod(*pod)).filter(|pod| !pod.is_stand_in());
+            let real = pods.iter().map(|pod| snapshot.pod(*pod)).filter(|pod| !pod.is_placeholder());
             let concerned = real.filter(move |pod| type_ == EventType::Warning || pod.node.is_none());
             concerned.map(move |pod| Event::new(pod.reference(), type_, reason, message.clone()))
         };

@@ -51,14 +51,14 @@ mod simulation;
 mod supply;
 mod topology;
 
-pub use claim::from_template;
+pub use claim::claim_from_template;
 pub use market::Market;
 pub use node_pool::overhead_price;
 pub use plan::{Assignment, Explanation, Offer, Plan, PlannedNode, SkippedPool, Unschedulable};
-pub use planned_pods::count;
+pub use planned_pods::count_by_shape;
 pub use planning::{explain, plan, recorded_assignments};
 pub use settings::Settings;
-pub use simulation::{HostId, Question, Simulation};
+pub use simulation::{HostId, Scenario, Simulation};
 
 #[cfg(any(test, feature = "testing"))]
 pub mod testing;

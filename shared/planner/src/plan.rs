@@ -24,8 +24,8 @@ pub struct Plan {
 
 impl Plan {
     /// Drops placeholder pods from `unschedulable`. They do not exist yet, so users should not be warned about them.
-    pub fn forget_unplaced_stand_ins(&mut self, snapshot: &Snapshot) {
-        self.unschedulable.iter_mut().for_each(|group| group.pods.retain(|id| !snapshot.pod(*id).is_stand_in()));
+    pub fn forget_unplaced_placeholders(&mut self, snapshot: &Snapshot) {
+        self.unschedulable.iter_mut().for_each(|group| group.pods.retain(|id| !snapshot.pod(*id).is_placeholder()));
         self.unschedulable.retain(|group| !group.pods.is_empty());
     }
 

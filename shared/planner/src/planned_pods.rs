@@ -11,7 +11,7 @@ use joiner_core::snapshot::PodRecord;
 const BINDING_TIME: SignedDuration = SignedDuration::from_secs(90);
 
 pub(crate) fn annotation<'a>(pods: impl Iterator<Item = &'a PodRecord>) -> String {
-    count(pods).iter().map(|(key, count)| format!("{key}={count}")).collect::<Vec<_>>().join(",")
+    count_by_shape(pods).iter().map(|(key, count)| format!("{key}={count}")).collect::<Vec<_>>().join(",")
 }
 
 /// The pods that a host's claim or a move has planned for it, minus the pods in `present`.
@@ -24,7 +24,7 @@ pub(crate) fn outstanding(
 ) -> Counts {
     let mut counts = claim.filter(|claim| !binding_time_is_over(claim, now)).map(planned_shapes).unwrap_or_default();
     subtract(&mut counts, present.iter().copied());
-    if let Some(incoming) = host_name.and_then(|name| underway.influx(name)) {
+    if let Some(incoming) = host_name.and_then(|name| underway.incoming(name)) {
         let mut successors = incoming.pods.clone();
         subtract(&mut successors, present.iter().copied().filter(|pod| pod.created >= Some(incoming.since)));
         add(&mut counts, &successors);
@@ -53,7 +53,7 @@ pub(crate) fn binding_time_is_over(claim: &NodeClaim, now: Timestamp) -> bool {
 }
 
 /// Counts pods by shape key.
-pub fn count<'a>(pods: impl Iterator<Item = &'a PodRecord>) -> Counts {
+pub fn count_by_shape<'a>(pods: impl Iterator<Item = &'a PodRecord>) -> Counts {
     let mut counts = Counts::new();
     pods.for_each(|pod| *counts.entry(pod.shape_key()).or_default() += 1);
     counts

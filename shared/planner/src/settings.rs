@@ -23,7 +23,7 @@ impl Settings {
     }
 
     /// Limits each plan to a batch of pods that a Lambda function can plan in time.
-    pub fn in_turns(self) -> Self {
+    pub fn in_batches(self) -> Self {
         Self { batch_limit: Some(BatchLimit::FOR_LAMBDA), ..self }
     }
 }

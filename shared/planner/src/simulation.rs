@@ -19,7 +19,7 @@ use crate::hosts::Host;
 use crate::market::Market;
 use crate::placement::with_placer;
 use crate::plan::{Plan, Unschedulable};
-use crate::planned_pods::count;
+use crate::planned_pods::count_by_shape;
 use crate::settings::Settings;
 
 /// A host's index in one [`Simulation`].
@@ -42,19 +42,19 @@ pub struct Simulation<'a> {
     dependants: Vec<(HostId, Vec<PodId>)>,
 }
 
-/// Asks where `pods` would go if the hosts in `without` were tainted and drained.
+/// Asks where `pods` would go if the hosts in `drained` were tainted and drained.
 #[derive(Clone)]
-pub struct Question<'q> {
-    pub without: Vec<HostId>,
+pub struct Scenario<'q> {
+    pub drained: Vec<HostId>,
     pub pods: Vec<PodId>,
     /// The hosts that may take the pods.
-    pub open: FixedBitSet,
+    pub destinations: FixedBitSet,
     /// The placements to try first.
     pub assignments: Vec<(HostId, &'q Counts)>,
     pub market: &'q Market,
     /// The most that the new nodes may cost together, in dollars an hour, whichever alternatives they launch as.
-    pub most_per_hour: Option<f64>,
-    pub most_new_nodes: Option<i64>,
+    pub max_hourly_cost: Option<f64>,
+    pub max_new_nodes: Option<i64>,
 }
 
 impl<'a> Simulation<'a> {
@@ -86,29 +86,29 @@ impl<'a> Simulation<'a> {
         }
     }
 
-    /// The provisioner's next plan. Call this before [`Self::answer`], which replaces the waiting pods.
+    /// The provisioner's next plan. Call this before [`Self::simulate`], which replaces the waiting pods.
     pub fn plan_for_waiting_pods(&self) -> Plan {
         if self.cluster.waiting.is_empty() { Plan::default() } else { self.plan(self.market, None) }
     }
 
-    pub fn answer(&mut self, question: &Question) -> Plan {
-        if question.pods.is_empty() {
+    pub fn simulate(&mut self, scenario: &Scenario) -> Plan {
+        if scenario.pods.is_empty() {
             return Plan::default();
         }
         let cluster = &mut self.cluster;
-        cluster.waiting.clone_from(&question.pods);
+        cluster.waiting.clone_from(&scenario.pods);
         cluster.waiting.sort_unstable();
-        (cluster.purpose, cluster.max_new_nodes) = (Purpose::Move, question.most_new_nodes);
+        (cluster.purpose, cluster.max_new_nodes) = (Purpose::Move, scenario.max_new_nodes);
         cluster.hosts.append(&mut cluster.draining);
         for (id, host) in cluster.hosts.iter_mut().enumerate() {
-            host.is_closed = !question.open.contains(id);
+            host.is_closed = !scenario.destinations.contains(id);
             host.expected_pods.clear();
         }
-        question.assignments.iter().for_each(|(id, counts)| cluster.hosts[*id].expect_pods(counts));
-        let originals = self.taint(&question.without, &question.pods);
-        let mut plan = self.plan(question.market, question.most_per_hour);
+        scenario.assignments.iter().for_each(|(id, counts)| cluster.hosts[*id].expect_pods(counts));
+        let originals = self.taint(&scenario.drained, &scenario.pods);
+        let mut plan = self.plan(scenario.market, scenario.max_hourly_cost);
         if plan.unschedulable.is_empty() && !self.dependants.is_empty() && !self.agrees_with_earlier_moves(&plan) {
-            let mut pods = question.pods.clone();
+            let mut pods = scenario.pods.clone();
             pods.sort_unstable();
             let refused = Unschedulable { pods, reason: UNDOES_EARLIER_MOVE.into(), pools: Default::default() };
             plan = Plan { unschedulable: vec![refused], ..Plan::default() };
@@ -130,7 +130,7 @@ impl<'a> Simulation<'a> {
         hosts.iter_mut().for_each(|host| host.expected_pods.clear());
         for (id, pods) in &assignments {
             hosts[*id].is_closed = hosts[*id].is_leaving;
-            hosts[*id].expect_pods(&count(pods.iter().map(|pod| snapshot.pod(*pod))));
+            hosts[*id].expect_pods(&count_by_shape(pods.iter().map(|pod| snapshot.pod(*pod))));
         }
         self.cluster.waiting = assignments.into_iter().flat_map(|(_, pods)| pods).collect();
         self.cluster.waiting.sort_unstable();
@@ -176,15 +176,15 @@ impl<'a> Simulation<'a> {
         with_placer(self.snapshot, market, self.settings, &self.cluster, &self.daemons, |it| it.run(max_hourly_cost))
     }
 
-    /// Makes later simulations assume that `without` is drained and that the plan is carried out.
-    pub fn adopt(&mut self, without: &[HostId], plan: &Plan) {
+    /// Makes later simulations assume that `drained` is drained and that the plan is carried out.
+    pub fn adopt(&mut self, drained: &[HostId], plan: &Plan) {
         let snapshot = self.snapshot;
-        self.taint(without, &plan.binding_order);
-        self.dependants.retain(|(id, _)| !without.contains(id));
+        self.taint(drained, &plan.binding_order);
+        self.dependants.retain(|(id, _)| !drained.contains(id));
         for (id, mut pods) in self.add_hosts(plan) {
             self.cluster.hosts[id].add_pods(pods.iter().map(|pod| snapshot.pod(*pod)));
             self.with_nominated_pods.grow_and_insert(id);
-            pods.retain(|pod| !without.is_empty() && snapshot.pod(*pod).needs_elsewhere().depends_on_other_pods());
+            pods.retain(|pod| !drained.is_empty() && snapshot.pod(*pod).needs_elsewhere().depends_on_other_pods());
             self.dependants.extend((!pods.is_empty()).then_some((id, pods)));
         }
     }
@@ -195,7 +195,7 @@ impl<'a> Simulation<'a> {
     }
 
     /// The hosts that are Ready, healthy and initialised, and so can run a pod at once.
-    pub fn working(&self) -> FixedBitSet {
+    pub fn ready_hosts(&self) -> FixedBitSet {
         let works = |host: &Host| {
             host.node.is_some_and(|node| node.is_ready && node.unhealthy_condition.is_none())
                 && host.claim.is_none_or(|claim| claim.is_true(INITIALIZED))
@@ -205,7 +205,7 @@ impl<'a> Simulation<'a> {
         working
     }
 
-    pub fn has_pods_coming(&self, id: HostId) -> bool {
+    pub fn has_nominated_pods(&self, id: HostId) -> bool {
         self.with_nominated_pods.contains(id)
     }
 

@@ -4,7 +4,7 @@ use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
 use jiff::Timestamp;
-use joiner_cluster::{Decoded, Memory};
+use joiner_cluster::{Decoded, ObjectCache};
 use joiner_controllers::disruption::Placements;
 use joiner_controllers::supply;
 use joiner_core::catalog::Catalog;
@@ -14,7 +14,7 @@ use crate::recent::RecentLines;
 
 #[derive(Default)]
 pub(crate) struct Cache {
-    pub objects: Mutex<Memory>,
+    pub objects: Mutex<ObjectCache>,
     pub placements: Mutex<Placements>,
     pub catalog: Decoded<Catalog>,
     pub supply: Rc<supply::Cache>,

@@ -30,9 +30,9 @@ fn a_repeat_is_counted_only_after_five_minutes() {
 }
 
 #[test]
-fn every_one_of_many_events_gets_a_turn() {
+fn every_one_of_many_events_is_published_in_some_batch() {
     let events: Vec<_> = (0..250).map(|n| event(&format!("p{n}"), "x")).collect();
-    let turns: Vec<_> = (0..3).flat_map(|minute| turn(&events, at(minute * 60)).to_vec()).collect();
-    assert_eq!(turns, events);
-    assert!(turn::<Event>(&[], at(60)).is_empty());
+    let batches: Vec<_> = (0..3).flat_map(|minute| batch_due(&events, at(minute * 60)).to_vec()).collect();
+    assert_eq!(batches, events);
+    assert!(batch_due::<Event>(&[], at(60)).is_empty());
 }

@@ -51,7 +51,7 @@ pub fn review_landing(snapshot: &Snapshot, plan: &Plan, timeouts: &Timeouts, now
 fn stranded<'a>(snapshot: &'a Snapshot, plan: &Plan, timeouts: &Timeouts, now: Timestamp) -> Vec<&'a NodeClaim> {
     let in_use: HashSet<_> =
         snapshot.pods.iter().filter(|it| it.is_reschedulable).flat_map(|it| it.node.as_deref()).collect();
-    let seated: HashSet<_> = plan.assignments.iter().map(|assignment| assignment.name()).collect();
+    let assigned: HashSet<_> = plan.assignments.iter().map(|assignment| assignment.name()).collect();
     let is_stranded = |claim: &&NodeClaim| {
         // One that leaves for any other reason has had its pods evicted.
         let goes_for_emptiness =
@@ -60,7 +60,7 @@ fn stranded<'a>(snapshot: &'a Snapshot, plan: &Plan, timeouts: &Timeouts, now: T
         (claim.is_true(INITIALIZED) || (claim.is_true(REGISTERED) && timeouts.counts_as_on_its_way(claim, now)))
             && (!claim.is_deleting() || goes_for_emptiness)
             && claim.status.node_name.as_deref().is_some_and(|node| !in_use.contains(node))
-            && !seated.contains(claim.name())
+            && !assigned.contains(claim.name())
     };
     let mut stranded: Vec<_> = snapshot.claims.iter().filter(is_stranded).collect();
     stranded.sort_by_key(|claim| claim.created());
@@ -70,7 +70,7 @@ fn stranded<'a>(snapshot: &'a Snapshot, plan: &Plan, timeouts: &Timeouts, now: T
 /// Of those that are pending.
 fn oldest_by_shape<'a>(pods: impl Iterator<Item = &'a PodRecord>) -> HashMap<String, &'a PodRecord> {
     let mut oldest: HashMap<_, &PodRecord> = HashMap::new();
-    for pod in pods.filter(|pod| pod.node.is_none() && !pod.is_stand_in()) {
+    for pod in pods.filter(|pod| pod.node.is_none() && !pod.is_placeholder()) {
         let known = oldest.entry(pod.shape_key()).or_insert(pod);
         if pod.created < known.created {
             *known = pod;

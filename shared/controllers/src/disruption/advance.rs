@@ -7,7 +7,7 @@ use joiner_core::api::{EventType, NodeClaim, taints};
 use joiner_core::records::Record;
 use joiner_core::records::moves::MoveRecord;
 use joiner_core::{deadline, duration, keys, metrics};
-use joiner_planner::{Market, Plan, Question};
+use joiner_planner::{Market, Plan, Scenario};
 
 use super::begin::{Destinations, WAIT_AFTER_TAINT, wait_before_taint};
 use super::fleet::Candidate;
@@ -26,7 +26,7 @@ const SOON: SignedDuration = SignedDuration::from_secs(2);
 /// Another drain may have used up a PodDisruptionBudget for a moment. That is no reason to throw new nodes away.
 const WAIT_FOR_POD_BUDGET: SignedDuration = SignedDuration::from_mins(2);
 /// Past its deadline, for the moves ahead of it and their successors.
-const WAIT_FOR_TURN: SignedDuration = SignedDuration::from_mins(20);
+const QUEUEING_ALLOWANCE: SignedDuration = SignedDuration::from_mins(20);
 const MAX_JOINT_PLANS: usize = 4;
 
 enum Verdict {
@@ -81,7 +81,7 @@ pub(super) fn all_moves(pass: &mut Pass) {
     cleared.iter().for_each(|each| taint(pass, each));
     // So that no new move counts on the same room.
     let market = Market::default();
-    let plan = pass.answer(&joint_question(pass, &waiting, &market));
+    let plan = pass.simulate(&joint_scenario(pass, &waiting, &market));
     pass.adopt(&candidates_of(&waiting), &plan);
 }
 
@@ -93,7 +93,8 @@ fn is_tainted(each: &Move) -> bool {
 fn commit_at(each: &Move) -> Option<Timestamp> {
     let all = each.candidates.iter().flat_map(|candidate| candidate.node).flat_map(|node| &node.taints);
     let tainted = all.filter(|it| it.key == taints::DISRUPTED).filter_map(|it| Some(it.time_added.as_ref()?.0));
-    let latest = tainted.fold(each.record.began, Ord::max).min(duration::after(each.record.deadline, WAIT_FOR_TURN));
+    let latest =
+        tainted.fold(each.record.began, Ord::max).min(duration::after(each.record.deadline, QUEUEING_ALLOWANCE));
     is_tainted(each).then(|| duration::after(latest, WAIT_AFTER_TAINT))
 }
 
@@ -112,7 +113,7 @@ fn verdict<'a>(
     let starting = each.replacements.iter().find(|it| !is_up(it));
     let arrived = each.replacements.iter().filter_map(|it| upkeep::initialized_at(it)).max();
     if let Some(blocked) = refusal {
-        let has_time = now < duration::after(record.deadline, WAIT_FOR_TURN);
+        let has_time = now < duration::after(record.deadline, QUEUEING_ALLOWANCE);
         let is_patient = match blocked.cause {
             Cause::PodDisruptionBudget => {
                 starting.is_some() || arrived.is_some_and(|at| now < duration::after(at, WAIT_FOR_POD_BUDGET))
@@ -170,15 +171,15 @@ fn fault<'a>(pass: &Pass<'a>, each: &Move<'a>) -> Option<Undo> {
 }
 
 /// Whether all the moves' pods have room at once.
-fn joint_question<'q, 'm, 'a: 'q + 'm>(
+fn joint_scenario<'q, 'm, 'a: 'q + 'm>(
     pass: &Pass<'a>,
     moves: impl IntoIterator<Item = &'m Move<'a>>,
     market: &'q Market,
-) -> Question<'q> {
-    let mut joint = Question { market, ..pass.question(&[], Reason::Empty) };
+) -> Scenario<'q> {
+    let mut joint = Scenario { market, ..pass.scenario(&[], Reason::Empty) };
     for each in moves {
-        joint.without.extend(pass.hosts(&each.candidates));
-        pass.hosts(&each.replacements).into_iter().for_each(|host| joint.open.insert(host));
+        joint.drained.extend(pass.hosts(&each.candidates));
+        pass.hosts(&each.replacements).into_iter().for_each(|host| joint.destinations.insert(host));
         for candidate in each.candidates.iter().filter(|_| each.record.needs_room) {
             joint.pods.extend(candidate.pods_to_move(each.record.reason, pass.facts.snapshot, pass.now));
             let assignments = candidate.record.iter().flat_map(|record| &record.assignments);
@@ -196,7 +197,7 @@ fn those_with_room<'a>(
 ) -> (Vec<Cleared<'a>>, Plan) {
     let no_market = Market::default();
     for _ in 0..MAX_JOINT_PLANS {
-        let plan = pass.answer(&joint_question(pass, ready.iter().map(|(each, _)| each), &no_market));
+        let plan = pass.simulate(&joint_scenario(pass, ready.iter().map(|(each, _)| each), &no_market));
         let count = ready.len();
         ready.retain(|(each, _)| crowding(pass, each, &plan).map(|undo| roll_back(pass, each, undo)).is_none());
         if ready.len() == count {
@@ -215,7 +216,7 @@ fn crowding<'a>(pass: &mut Pass<'a>, each: &Move<'a>, plan: &Plan) -> Option<Und
     let reason = each.record.reason;
     let mut found = each.candidates.iter().find_map(|candidate| Some((candidate, lack_of_room(candidate, plan)?)))?;
     if !reason.is_consolidation() && !each.candidates[0].is_static() {
-        let plan = pass.answer(&joint_question(pass, [each], pass.facts.market));
+        let plan = pass.simulate(&joint_scenario(pass, [each], pass.facts.market));
         found = each.candidates.iter().find_map(|candidate| Some((candidate, lack_of_room(candidate, &plan)?)))?;
     }
     let blocked = eligibility::ask(pass, found.0, reason, Some(&found.1), false).err()?;

@@ -43,13 +43,13 @@ impl<'a> Allowances<'a> {
         for (name, own) in pools {
             let (pool, counted) = (own[0].pool, Vec::from_iter(own.iter().filter(|it| has(it, INITIALIZED))));
             // A node and its replacement count as one.
-            let staying = counted.iter().filter(|it| !it.is_leaving() && !underway.reserves(it.name())).count();
+            let remaining = counted.iter().filter(|it| !it.is_leaving() && !underway.reserves(it.name())).count();
             let remembered = || name.map_or(Some(Vec::new()), |name| history.budgets.get(name).cloned());
             let sizes = pool.map(|it| budget::sizes(it.object)).or_else(remembered);
             let allowance = Allowance {
                 limits: pool.map_or(Limits::NONE, |it| Limits::of(it.object, counted.len(), now).unwrap_or_default()),
                 // A pool that went before its budgets were noted may have allowed only one.
-                pace: sizes.map_or(1, |sizes| budget::pace(&sizes, staying)),
+                pace: sizes.map_or(1, |sizes| budget::pace(&sizes, remaining)),
                 unready: counted.iter().filter(|it| !is_ready(it)).count(),
                 ..Allowance::default()
             };

@@ -46,7 +46,7 @@ impl<'p> Destinations<'p> {
         for (id, pod) in candidate.reschedulable() {
             self.0.get(&id).into_iter().for_each(|name| pods.entry(name).or_default().push(pod));
         }
-        pods.into_iter().map(|(name, pods)| (name.into(), joiner_planner::count(pods.into_iter()))).collect()
+        pods.into_iter().map(|(name, pods)| (name.into(), joiner_planner::count_by_shape(pods.into_iter()))).collect()
     }
 }
 
@@ -186,8 +186,8 @@ fn announce(candidate: &Candidate, record: &MoveRecord) -> impl Iterator<Item = 
         [] => "It is to be removed".into(),
         names => format!("It is to be replaced, in a move of {} node(s), by {}", record.claims, names.join(", ")),
     };
-    let (event, message) = match due::complaint(candidate, record.reason) {
-        Some(complaint) => ("DisruptionCandidate", format!("{complaint}. {what}")),
+    let (event, message) = match due::why_due(candidate, record.reason) {
+        Some(why_due) => ("DisruptionCandidate", format!("{why_due}. {what}")),
         None => ("ConsolidationCandidate", format!("{what}, which saves ${:.4} an hour", record.saving)),
     };
     candidate.events(EventType::Normal, event, &message)

@@ -8,11 +8,11 @@ use std::collections::VecDeque;
 use fixedbitset::FixedBitSet;
 use joiner_core::catalog::CapacityType;
 use joiner_core::labels;
-use joiner_planner::{Market, Plan, PlannedNode, Question};
+use joiner_planner::{Market, Plan, PlannedNode, Scenario};
 
+use super::destinations::PreferredDestinations;
 use super::eligibility::{is_settling, is_within_budget, may_begin};
 use super::fleet::Candidate;
-use super::keepers::Keepers;
 use super::pass::{Pass, lack_of_room};
 use super::worth::{self, Scale};
 use super::{Blocked, Cause, Reason, begin};
@@ -29,7 +29,7 @@ pub(super) fn empty_nodes(pass: &mut Pass) {
             continue;
         }
         // Pods that cost nothing to disturb still need room, or the provisioner would buy their node again.
-        let plan = pass.answer(&Question { market: &no_market, ..pass.question(&[candidate], Reason::Empty) });
+        let plan = pass.simulate(&Scenario { market: &no_market, ..pass.scenario(&[candidate], Reason::Empty) });
         if plan.unschedulable.is_empty() {
             begin::planned(pass, Reason::Empty, &[candidate], plan);
         }
@@ -39,7 +39,7 @@ pub(super) fn empty_nodes(pass: &mut Pass) {
 struct Search<'p, 'a> {
     pass: &'p mut Pass<'a>,
     scale: Scale<'a>,
-    keepers: Keepers,
+    preferred: PreferredDestinations,
     /// The hosts that take no pods from consolidation.
     settling: FixedBitSet,
     queue: VecDeque<&'a Candidate<'a>>,
@@ -57,7 +57,14 @@ pub(super) fn search<'a>(pass: &mut Pass<'a>, ranked: &[&'a Candidate<'a>]) {
     let queue: VecDeque<_> = busy.filter(|candidate| may_begin(pass, candidate, REASON)).collect();
     let settling =
         pass.candidates.iter().filter(|candidate| is_settling(candidate)).filter_map(|it| pass.host(it)).collect();
-    Search { scale: Scale::of(pass.candidates), keepers: Keepers::among(pass, ranked), pass, settling, queue }.run();
+    Search {
+        scale: Scale::of(pass.candidates),
+        preferred: PreferredDestinations::among(pass, ranked),
+        pass,
+        settling,
+        queue,
+    }
+    .run();
 }
 
 impl<'a> Search<'_, 'a> {
@@ -80,24 +87,24 @@ impl<'a> Search<'_, 'a> {
                     self.queue.retain(|it| candidates.iter().all(|candidate| candidate.name() != it.name()));
                     self.drop_the_hopeless();
                 }
-                Err(stay) => {
+                Err(blocked) => {
                     size = MAX_REPLACED_TOGETHER;
-                    self.pass.keep(first, stay);
+                    self.pass.keep(first, blocked);
                     self.queue.pop_front();
                 }
             }
         }
-        let stay = match self.pass.yields_to_provisioner {
+        let blocked = match self.pass.yields_to_provisioner {
             true => Cause::PendingPods.because("Pods that wait for a node go first"),
             false => Cause::Untried.because("This look had no time left for it"),
         };
-        self.queue.iter().for_each(|candidate| self.pass.keep(candidate, stay.clone()));
+        self.queue.iter().for_each(|candidate| self.pass.keep(candidate, blocked.clone()));
     }
 
     fn drop_the_hopeless(&mut self) {
         let pass = &mut *self.pass;
         self.queue.retain(|candidate| {
-            let is_destination = pass.has_pods_coming(candidate, REASON);
+            let is_destination = pass.expects_pods(candidate, REASON);
             if is_destination && pass.is_free(candidate) {
                 pass.keep(candidate, Cause::Nominated.because("It takes the pods of a node that is to be removed"));
             }
@@ -106,11 +113,11 @@ impl<'a> Search<'_, 'a> {
     }
 
     /// The error says why the first node stays.
-    fn best_with_first(&mut self, most: usize) -> Result<Proposal<'a>, Blocked> {
+    fn best_with_first(&mut self, max_nodes: usize) -> Result<Proposal<'a>, Blocked> {
         let first = self.queue[0];
         // Or an on-demand node would carry spot nodes past the rules that are there to keep them still.
         let alike = self.queue.iter().copied().filter(|candidate| candidate.is_spot() == first.is_spot());
-        let mut group = self.pass.allowances.first_allowed(alike, REASON, most);
+        let mut group = self.pass.allowances.first_allowed(alike, REASON, max_nodes);
         let allowed = self.pass.allowances.first_allowed(self.queue.iter().copied(), REASON, usize::MAX).len();
         let mut best: Option<Proposal> = None;
         loop {
@@ -130,7 +137,7 @@ impl<'a> Search<'_, 'a> {
                     return Ok(proposal);
                 }
                 Ok(proposal) => best = Some(best.filter(|best| best.merit > proposal.merit).unwrap_or(proposal)),
-                Err(stay) if group.len() == 1 => return best.ok_or(stay),
+                Err(blocked) if group.len() == 1 => return best.ok_or(blocked),
                 Err(_) => {}
             }
             if group.len() == 1 || self.pass.trials_left() == 0 {
@@ -141,20 +148,20 @@ impl<'a> Search<'_, 'a> {
     }
 
     fn plan_for(&mut self, group: &[&'a Candidate<'a>]) -> Plan {
-        let mut question = Question {
-            most_per_hour: Some(worth::price(group) - self.scale.bar(group).saving),
-            most_new_nodes: self.pass.settings.replaces_by_one_node.then_some(1),
-            ..self.pass.question(group, REASON)
+        let mut scenario = Scenario {
+            max_hourly_cost: Some(worth::price(group) - self.scale.bar(group).saving),
+            max_new_nodes: self.pass.settings.replaces_by_one_node.then_some(1),
+            ..self.pass.scenario(group, REASON)
         };
-        question.open.difference_with(&self.settling);
-        let assignments = self.keepers.assignments(self.pass, &question);
-        question.assignments = assignments.iter().map(|(host, pods)| (*host, pods)).collect();
-        self.pass.answer(&question)
+        scenario.destinations.difference_with(&self.settling);
+        let assignments = self.preferred.assignments(self.pass, &scenario);
+        scenario.assignments = assignments.iter().map(|(host, pods)| (*host, pods)).collect();
+        self.pass.simulate(&scenario)
     }
 
     fn judge(&self, group: &[&'a Candidate<'a>], plan: Plan) -> Result<Proposal<'a>, Blocked> {
-        if let Some(stay) = group.iter().find_map(|candidate| lack_of_room(candidate, &plan)) {
-            return Err(stay);
+        if let Some(blocked) = group.iter().find_map(|candidate| lack_of_room(candidate, &plan)) {
+            return Err(blocked);
         }
         let cost: f64 = plan.nodes.iter().map(|node| node.cost(self.pass.facts.snapshot)).sum();
         let saving = worth::price(group) - cost;

@@ -60,8 +60,8 @@ pub(super) fn reason(candidate: &Candidate, facts: Facts, settings: &Settings, n
         ("PlacementGroupDrift", class.and_then(|class| has_other_placement_group(claim, class))),
         ("DaemonSetPodUnschedulable", Some(claim.annotation(keys::DAEMON_SET_WITHOUT_ROOM).is_some())),
     ];
-    let holds = |(reason, outcome): &(&str, Option<bool>)| outcome.unwrap_or(known == Some(reason));
-    tests.into_iter().find(holds).map(|(reason, _)| reason.into())
+    let applies = |(reason, outcome): &(&str, Option<bool>)| outcome.unwrap_or(known == Some(reason));
+    tests.into_iter().find(applies).map(|(reason, _)| reason.into())
 }
 
 fn fails_requirements(candidate: &Candidate, pool: &Pool) -> Option<bool> {

@@ -71,7 +71,7 @@ pub(super) fn is_retiring(candidate: &Candidate, now: Timestamp) -> bool {
 }
 
 /// Whether it is to go before long, and so is no place to move a pod to.
-pub(super) fn is_doomed(candidate: &Candidate, now: Timestamp) -> bool {
+pub(super) fn is_due_soon(candidate: &Candidate, now: Timestamp) -> bool {
     let nears_expiry =
         |(start, length): (_, SignedDuration)| now >= duration::after(start, length - NEAR_EXPIRY.min(length / 10));
     candidate.leaving.is_some()
@@ -107,7 +107,7 @@ pub(super) fn interruption(candidate: &Candidate, reason: Reason, now: Timestamp
 }
 
 /// Why the node should go, where that is not for its price.
-pub(super) fn complaint(candidate: &Candidate, reason: Reason) -> Option<String> {
+pub(super) fn why_due(candidate: &Candidate, reason: Reason) -> Option<String> {
     Some(match reason {
         Reason::Drifted => format!("It has drifted ({})", candidate.claim.condition(DRIFTED)?.reason),
         Reason::Unhealthy => match FailedCheck::of(candidate.stored) {

@@ -38,7 +38,9 @@ pub(super) fn may_begin<'a>(pass: &mut Pass<'a>, candidate: &Candidate<'a>, reas
             backoff::obstacle(candidate, pass.now)
                 .filter(|_| reason != Reason::Empty && !goes_without_room(pass, candidate, reason))
         })
-        .or_else(|| pass.workloads.take_turn(candidate).filter(|_| !goes_without_room(pass, candidate, reason)));
+        .or_else(|| {
+            pass.workloads.admit_one_at_a_time(candidate).filter(|_| !goes_without_room(pass, candidate, reason))
+        });
     obstacle.map(|blocked| keep(pass, candidate, reason, blocked)).is_none()
 }
 
@@ -57,8 +59,8 @@ pub(super) fn is_within_budget<'a>(pass: &mut Pass<'a>, candidate: &Candidate<'a
 
 /// Says also why the node should go, where that is not for its price.
 pub(super) fn keep(pass: &mut Pass, candidate: &Candidate, reason: Reason, mut blocked: Blocked) {
-    if let Some(complaint) = due::complaint(candidate, reason) {
-        blocked.message = format!("{complaint}. {}", blocked.message);
+    if let Some(why_due) = due::why_due(candidate, reason) {
+        blocked.message = format!("{why_due}. {}", blocked.message);
     }
     pass.keep(candidate, Blocked { reason: Some(reason), ..blocked });
 }
@@ -184,8 +186,8 @@ fn wait(pass: &mut Pass, candidate: &Candidate, reason: Reason) -> Option<Blocke
     let opened =
         upkeep::initialized_at(candidate).max(candidate.node.and_then(joiner_core::snapshot::NodeRecord::opened_at));
     let nominated_until = opened.map(|time| duration::after(time, NOMINATION)).unwrap_or_default();
-    let has_pods_coming = pass.host(candidate).is_none() || pass.has_pods_coming(candidate, reason);
-    if has_pods_coming || candidate.node.is_some_and(|node| node.is_held()) || pass.now < nominated_until {
+    let expects_pods = pass.host(candidate).is_none() || pass.expects_pods(candidate, reason);
+    if expects_pods || candidate.node.is_some_and(|node| node.is_held()) || pass.now < nominated_until {
         requeue_at(pass, nominated_until);
         return Some(Cause::Nominated.because("Node is nominated for a pending pod"));
     }

@@ -141,9 +141,9 @@ impl<'a> Candidate<'a> {
 
     /// Whether a move is draining it, and can still be undone.
     pub fn is_reversible(&self) -> bool {
-        let can_stay = |record| !self.stored.is_deleting() || began_after_deletion(self.stored, record);
+        let can_be_kept = |record| !self.stored.is_deleting() || began_after_deletion(self.stored, record);
         self.stored.draining_since().is_some()
-            && self.record.as_ref().is_some_and(can_stay)
+            && self.record.as_ref().is_some_and(can_be_kept)
             && self.leaving.is_some_and(|it| it.reason.rule().pace != Pace::Unlimited)
             && self.reschedulable().any(|(_, pod)| pod.is_evictable)
     }

@@ -6,7 +6,7 @@ use joiner_core::api::{NodeClaim, NodeClaimSpec};
 use joiner_core::catalog::CapacityType;
 use joiner_core::snapshot::Snapshot;
 use joiner_core::{duration, labels};
-use joiner_planner::{Plan, Question, Simulation};
+use joiner_planner::{Plan, Scenario, Simulation};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
 use super::fleet::{self, Candidate};
@@ -58,14 +58,14 @@ pub fn compare_with_fresh_plan(facts: Facts, settings: &Settings, now: Timestamp
 }
 
 fn plan_without(simulation: &mut Simulation, candidates: &[&Candidate], facts: Facts) -> Plan {
-    simulation.answer(&Question {
-        without: candidates.iter().filter_map(|candidate| simulation.id(candidate.name())).collect(),
+    simulation.simulate(&Scenario {
+        drained: candidates.iter().filter_map(|candidate| simulation.id(candidate.name())).collect(),
         pods: candidates.iter().flat_map(|candidate| candidate.reschedulable()).map(|(id, _)| id).collect(),
-        open: simulation.working(),
+        destinations: simulation.ready_hosts(),
         assignments: Vec::new(),
         market: facts.market,
-        most_per_hour: None,
-        most_new_nodes: None,
+        max_hourly_cost: None,
+        max_new_nodes: None,
     })
 }
 

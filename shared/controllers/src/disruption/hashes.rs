@@ -126,10 +126,10 @@ pub(crate) fn restamp(claim: &mut NodeClaim, snapshot: &Snapshot) {
 
 /// The parents whose hash is not Joiner's present one, and whose claims have all been restamped.
 pub(crate) fn stamps(snapshot: &Snapshot) -> Vec<Stamp> {
-    let staying = || snapshot.claims.iter().filter(|claim| !claim.is_deleting());
+    let remaining = || snapshot.claims.iter().filter(|claim| !claim.is_deleting());
     let is_due = |parent: &Parent| match parent.stored() {
         (hash, Some(HASH_VERSION)) => hash != Some(&parent.hash()),
-        _ => !staying().any(|claim| parent.has_foreign_hash_on(claim)),
+        _ => !remaining().any(|claim| parent.has_foreign_hash_on(claim)),
     };
     Parent::all(snapshot).filter(is_due).map(Parent::stamp).collect()
 }

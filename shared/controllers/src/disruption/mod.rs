@@ -10,13 +10,14 @@ mod assessment;
 mod backoff;
 mod begin;
 mod consolidate;
+mod destinations;
 mod drift;
 mod due;
 mod eligibility;
 mod fleet;
 mod fresh;
 pub(crate) mod hashes;
-mod keepers;
+pub mod model;
 mod moves;
 mod pass;
 mod placements;
@@ -74,7 +75,7 @@ impl Settings {
     /// For the function, which has the whole catalog and a limit on its time.
     pub fn with_supply(config: &Config, supply: &Supply) -> Self {
         Self {
-            plan: joiner_planner::Settings::of(config).in_turns(),
+            plan: joiner_planner::Settings::of(config).in_batches(),
             lacks_prices: supply.has_unread_prices() && !config.isolated_vpc,
             has_whole_catalog: true,
             shifted_zones: supply.shifted_zones(),
@@ -99,7 +100,7 @@ pub fn assess(facts: Facts, settings: &Settings, now: Timestamp) -> Assessment {
     let pools = policy::pools(facts, now);
     let mut candidates = fleet::survey(facts, &pools, now);
     candidates.iter_mut().for_each(|candidate| upkeep::update(candidate, facts, settings, now));
-    let ranked = ranking::most_wasteful_first(&candidates, facts, now);
+    let ranked = ranking::by_waste(&candidates, facts, now);
     let mut pass = Pass::new(facts, settings, &pools, &candidates, &ranked, now);
     advance::all_moves(&mut pass);
     replace::due(&mut pass, Reason::Maintenance);

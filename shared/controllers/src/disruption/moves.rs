@@ -32,10 +32,10 @@ pub(super) fn open<'a>(candidates: &'a [Candidate<'a>]) -> Vec<Move<'a>> {
         if candidate.is_leaving() { each.is_partly_drained = true } else { each.candidates.push(candidate) }
     }
     let mut moves: Vec<_> = moves.into_values().filter(|each| !each.candidates.is_empty()).collect();
-    let staying: HashMap<_, _> =
+    let remaining: HashMap<_, _> =
         candidates.iter().filter(|it| it.leaving.is_none()).map(|it| (it.name(), it)).collect();
     for each in &mut moves {
-        each.replacements.extend(each.record.replacements.iter().filter_map(|name| staying.get(name.as_str())));
+        each.replacements.extend(each.record.replacements.iter().filter_map(|name| remaining.get(name.as_str())));
     }
     moves
 }

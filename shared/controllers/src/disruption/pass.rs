@@ -8,7 +8,7 @@ use joiner_core::api::Event;
 use joiner_core::duration;
 use joiner_core::records::moves::{Deferred, Underway};
 use joiner_core::snapshot::PodRecord;
-use joiner_planner::{HostId, Plan, Question, Simulation};
+use joiner_planner::{HostId, Plan, Scenario, Simulation};
 
 use super::allowances::Allowances;
 use super::fleet::Candidate;
@@ -47,7 +47,7 @@ pub(super) struct Pass<'a> {
     pub deferred: HashMap<&'a str, Deferred>,
     pub simulation: Simulation<'a>,
     /// The hosts that may take moved pods.
-    pub open: FixedBitSet,
+    pub destinations: FixedBitSet,
     /// The provisioner's next plan.
     pub pending: Plan,
     /// Whether some pods need nodes that have yet to be planned, so that nobody knows what room is free.
@@ -78,11 +78,11 @@ impl<'a> Pass<'a> {
             |pod: &PodRecord| pod.node.is_some() || pod.created.is_none_or(|at| now.duration_since(at) < LONGEST_YIELD);
         let yields_to_provisioner =
             pending.nodes.iter().flat_map(|node| &node.pods).any(|id| is_new(facts.snapshot.pod(*id)));
-        let (underway, mut open) = (Underway::among(&facts.snapshot.claims, now), simulation.working());
+        let (underway, mut destinations) = (Underway::among(&facts.snapshot.claims, now), simulation.ready_hosts());
         let closed = candidates.iter().filter(|candidate| {
-            candidate.record.is_some() || underway.reserves(candidate.name()) || due::is_doomed(candidate, now)
+            candidate.record.is_some() || underway.reserves(candidate.name()) || due::is_due_soon(candidate, now)
         });
-        closed.filter_map(|candidate| simulation.id(candidate.name())).for_each(|host| open.remove(host));
+        closed.filter_map(|candidate| simulation.id(candidate.name())).for_each(|host| destinations.remove(host));
         let workloads = Workloads::of(facts.snapshot, candidates, now);
         let mut history = facts.snapshot.history.clone();
         workloads.forget_recovered(&mut history);
@@ -110,7 +110,7 @@ impl<'a> Pass<'a> {
             maintenance,
             deferred: HashMap::new(),
             simulation,
-            open,
+            destinations,
             yields_to_provisioner,
             pending,
             assessment: Assessment { history, ..Assessment::default() },
@@ -132,10 +132,10 @@ impl<'a> Pass<'a> {
 
     /// Planned pods that no longer exist may come back. That is worth a wait if the node goes only for a saving, or if
     /// they are a move's successors.
-    pub fn has_pods_coming(&self, candidate: &Candidate, reason: Reason) -> bool {
-        let waits_for_planned = reason.is_consolidation() || self.underway.influx(candidate.name()).is_some();
+    pub fn expects_pods(&self, candidate: &Candidate, reason: Reason) -> bool {
+        let waits_for_planned = reason.is_consolidation() || self.underway.incoming(candidate.name()).is_some();
         self.host(candidate).is_some_and(|host| {
-            self.simulation.has_pods_coming(host) || (waits_for_planned && self.simulation.lacks_planned_pods(host))
+            self.simulation.has_nominated_pods(host) || (waits_for_planned && self.simulation.lacks_planned_pods(host))
         })
     }
 
@@ -149,26 +149,26 @@ impl<'a> Pass<'a> {
     }
 
     /// Where the candidates' pods would go, with the whole market to buy from.
-    pub fn question(&self, candidates: &[&'a Candidate<'a>], reason: Reason) -> Question<'a> {
+    pub fn scenario(&self, candidates: &[&'a Candidate<'a>], reason: Reason) -> Scenario<'a> {
         let pods =
             candidates.iter().flat_map(|candidate| candidate.pods_to_move(reason, self.facts.snapshot, self.now));
-        Question {
-            without: self.hosts(candidates),
+        Scenario {
+            drained: self.hosts(candidates),
             pods: pods.collect(),
-            open: self.open.clone(),
+            destinations: self.destinations.clone(),
             assignments: Vec::new(),
             market: self.facts.market,
-            most_per_hour: None,
-            most_new_nodes: None,
+            max_hourly_cost: None,
+            max_new_nodes: None,
         }
     }
 
-    pub fn answer(&mut self, question: &Question) -> Plan {
-        if !question.pods.is_empty() {
+    pub fn simulate(&mut self, scenario: &Scenario) -> Plan {
+        if !scenario.pods.is_empty() {
             self.effort =
-                self.effort.saturating_sub(self.steps_per_trial() + STEPS_PER_MOVED_POD * question.pods.len());
+                self.effort.saturating_sub(self.steps_per_trial() + STEPS_PER_MOVED_POD * scenario.pods.len());
         }
-        self.simulation.answer(question)
+        self.simulation.simulate(scenario)
     }
 
     /// About how many more plans the look can afford.
@@ -183,7 +183,7 @@ impl<'a> Pass<'a> {
     /// Later plans take the candidates to be gone, and their pods to be where this one puts them.
     pub fn adopt(&mut self, candidates: &[&'a Candidate<'a>], plan: &Plan) {
         let hosts = self.hosts(candidates);
-        hosts.iter().for_each(|host| self.open.remove(*host));
+        hosts.iter().for_each(|host| self.destinations.remove(*host));
         self.simulation.adopt(&hosts, plan);
     }
 

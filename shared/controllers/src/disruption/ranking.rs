@@ -14,11 +14,7 @@ use super::{Facts, due};
 type UnitPrices = Vec<Vec<f64>>;
 
 /// By the money that a node wastes for each pod that its removal would disturb. One that AWS will retire comes first.
-pub(super) fn most_wasteful_first<'a>(
-    candidates: &'a [Candidate<'a>],
-    facts: Facts,
-    now: Timestamp,
-) -> Vec<&'a Candidate<'a>> {
+pub(super) fn by_waste<'a>(candidates: &'a [Candidate<'a>], facts: Facts, now: Timestamp) -> Vec<&'a Candidate<'a>> {
     let mut known = HashMap::new();
     let mut waste = |candidate: &'a Candidate| {
         let mut requests = Resources::new();

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use jiff::SignedDuration;
 use joiner_core::api::condition::{DRIFTED, NODE_REGISTRATION_HEALTHY};
-use joiner_planner::{Plan, Question};
+use joiner_planner::{Plan, Scenario};
 
 use super::eligibility::{goes_without_room, is_urgent, is_within_budget, keep, may_begin};
 use super::fleet::Candidate;
@@ -38,14 +38,16 @@ fn replace<'a>(pass: &mut Pass<'a>, reason: Reason, mut queue: VecDeque<&'a Cand
     let size = (allowed * 3).div_ceil(pass.trials_left().max(1) * 2).max(1);
     while let Some(&first) = queue.front() {
         let needs_plan = !first.is_static() && first.has_pods_to_move();
-        let obstacle = if pass.has_pods_coming(first, reason) && !is_urgent(reason) {
+        let obstacle = if pass.expects_pods(first, reason) && !is_urgent(reason) {
             Some(Cause::Nominated.because("Node is nominated for a pending pod"))
         } else if needs_plan && pass.yields_to_provisioner && !is_urgent(reason) {
             Some(Cause::PendingPods.because("Pods that wait for a node go first"))
         } else {
             (needs_plan && pass.trials_left() == 0).then(|| Cause::Untried.because("This look had no time left for it"))
         };
-        if !is_within_budget(pass, first, reason) || obstacle.map(|stay| keep(pass, first, reason, stay)).is_some() {
+        if !is_within_budget(pass, first, reason)
+            || obstacle.map(|blocked| keep(pass, first, reason, blocked)).is_some()
+        {
             queue.pop_front();
         } else if backoff::has_failed(first, pass.now) && goes_without_room(pass, first, reason) {
             // Its replacement has failed once, and it can wait for no other.
@@ -54,8 +56,8 @@ fn replace<'a>(pass: &mut Pass<'a>, reason: Reason, mut queue: VecDeque<&'a Cand
         } else if let Some(pool) = first.pool.filter(|_| first.is_static()) {
             match static_pools::replacement(pass, pool) {
                 Ok(claim) => begin::one_for_one(pass, reason, first, claim),
-                Err(stay) if stay.cause == Cause::NoRoom => end_first_or_keep(pass, first, reason, stay),
-                Err(stay) => keep(pass, first, reason, stay),
+                Err(blocked) if blocked.cause == Cause::NoRoom => end_first_or_keep(pass, first, reason, blocked),
+                Err(blocked) => keep(pass, first, reason, blocked),
             }
             queue.pop_front();
         } else {
@@ -77,32 +79,36 @@ fn try_group<'a>(pass: &mut Pass<'a>, reason: Reason, group: &[&'a Candidate<'a>
         return group.iter().map(|candidate| candidate.name()).collect();
     }
     let names = stuck.iter().map(|(candidate, _)| candidate.name()).collect();
-    stuck.into_iter().for_each(|(candidate, stay)| end_first_or_keep(pass, candidate, reason, stay));
+    stuck.into_iter().for_each(|(candidate, blocked)| end_first_or_keep(pass, candidate, reason, blocked));
     names
 }
 
 /// Pods go to other drifted nodes only if nothing else will do, since they would soon be evicted again.
 fn plan_for<'a>(pass: &mut Pass<'a>, reason: Reason, group: &[&'a Candidate<'a>]) -> Plan {
-    let anywhere = pass.question(group, reason);
+    let anywhere = pass.scenario(group, reason);
     let mut for_good = anywhere.clone();
     let drifted = pass.candidates.iter().filter(|candidate| candidate.claim.is_true(DRIFTED));
-    drifted.filter_map(|candidate| pass.host(candidate)).for_each(|host| for_good.open.remove(host));
-    let plan = pass.answer(&for_good);
-    if plan.unschedulable.is_empty() || for_good.open == anywhere.open { plan } else { pass.answer(&anywhere) }
+    drifted.filter_map(|candidate| pass.host(candidate)).for_each(|host| for_good.destinations.remove(host));
+    let plan = pass.simulate(&for_good);
+    if plan.unschedulable.is_empty() || for_good.destinations == anywhere.destinations {
+        plan
+    } else {
+        pass.simulate(&anywhere)
+    }
 }
 
 /// For a node whose own place, in a full reservation or under a static pool's limit, may be all that is lacking.
-fn end_first_or_keep<'a>(pass: &mut Pass<'a>, candidate: &'a Candidate<'a>, reason: Reason, stay: Blocked) {
+fn end_first_or_keep<'a>(pass: &mut Pass<'a>, candidate: &'a Candidate<'a>, reason: Reason, blocked: Blocked) {
     let fits_in_own_slot = |pass: &mut Pass<'a>| {
         pass.facts.market.slot_of(candidate.stored).is_some_and(|market| {
-            pass.answer(&Question { market: &market, ..pass.question(&[candidate], reason) }).unschedulable.is_empty()
+            pass.simulate(&Scenario { market: &market, ..pass.scenario(&[candidate], reason) }).unschedulable.is_empty()
         })
     };
     // A node that is not ready serves nobody while it waits.
     let is_dead = reason == Reason::Unhealthy && candidate.node.is_some_and(|node| !node.is_ready);
     let may = candidate.pool.is_some_and(|pool| (pool.terminates_first || is_dead) && is_at_rest(pass, pool));
     let ends_first = may && (candidate.is_static() || fits_in_own_slot(pass));
-    begin::without_room(pass, reason, candidate, (!ends_first).then_some(&stay));
+    begin::without_room(pass, reason, candidate, (!ends_first).then_some(&blocked));
 }
 
 /// One node ends first at a time, and only once the last has been made good. A bad image then costs one node.

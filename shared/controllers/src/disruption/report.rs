@@ -176,8 +176,8 @@ fn remember(pass: &Pass, history: &mut History) {
 
 /// What becomes of a node of Joiner's that has no claim.
 pub fn unclaimed(node: &NodeRecord) -> Option<Blocked> {
-    let blocked = match garbage::is_held_by_breaker(node) {
-        true => Cause::Breaker.because(garbage::held_message("It lost its NodeClaim together with other nodes")),
+    let blocked = match garbage::is_quarantined_unreleased(node) {
+        true => Cause::Breaker.because(garbage::quarantine_message("It lost its NodeClaim together with other nodes")),
         false => {
             Cause::Starting.because("It has no NodeClaim. Unless that is restored, garbage collection replaces it")
         }

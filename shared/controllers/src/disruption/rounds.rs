@@ -97,7 +97,7 @@ fn last_ready<'a>(pass: &Pass<'a>, released: &[Pod<'a>], waiting: &[Pod<'a>], is
     }
     found.retain(|id, (count, _)| {
         let about_to_leave = if is_new { *count } else { 0 };
-        pass.workloads.get(*id).is_some_and(|it| it.has_several_replicas() && it.staying <= about_to_leave)
+        pass.workloads.get(*id).is_some_and(|it| it.has_several_replicas() && it.remaining <= about_to_leave)
     });
     found.into_values().map(|(_, id)| id).collect()
 }

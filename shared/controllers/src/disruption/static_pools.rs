@@ -50,13 +50,13 @@ pub(super) fn replacement(pass: &Pass, pool: &Pool) -> Result<NodeClaim, Blocked
         return Err(Cause::NodePool.because(format!("Its pool can launch nothing: {pause}")));
     }
     let at_limit = || Cause::NoRoom.because("Its pool's limit on nodes leaves no room for a replacement");
-    (headroom(pass, pool) > 0).then(|| joiner_planner::from_template(pool.object)).ok_or_else(at_limit)
+    (headroom(pass, pool) > 0).then(|| joiner_planner::claim_from_template(pool.object)).ok_or_else(at_limit)
 }
 
 /// Whether the candidate's pool would have fewer nodes than replicas once its surplus has gone.
 pub(super) fn is_short(pass: &Pass, candidate: &Candidate) -> bool {
-    let staying = |pool| counted(pass, pool).into_iter().filter(|it| !is_surplus(it)).count();
-    candidate.pool.is_some_and(|pool| pool.is_static() && staying(pool) < replicas(pool))
+    let remaining = |pool| counted(pass, pool).into_iter().filter(|it| !is_surplus(it)).count();
+    candidate.pool.is_some_and(|pool| pool.is_static() && remaining(pool) < replicas(pool))
 }
 
 fn is_surplus(candidate: &Candidate) -> bool {
@@ -104,7 +104,7 @@ fn headroom(pass: &Pass, pool: &Pool) -> usize {
 fn grow(pass: &mut Pass, pool: &Pool, missing: usize) {
     let count = missing.min(headroom(pass, pool)).min(MAX_ADDED);
     if count > 0 && pool.fault.is_none() && pool.pause.is_none() {
-        let create = begin::create(joiner_planner::from_template(pool.object), Reason::Replicas);
+        let create = begin::create(joiner_planner::claim_from_template(pool.object), Reason::Replicas);
         pass.step(Stage::Add, Reason::Replicas, &[]).effects = vec![create; count];
     }
 }

@@ -13,7 +13,7 @@ use super::fleet::Candidate;
 use super::{Facts, Settings, backoff, drift, hashes};
 
 /// A node is first looked at within this long of its initialisation.
-const FIRST_LOOK: SignedDuration = SignedDuration::from_secs(90);
+const FIRST_RECONCILE: SignedDuration = SignedDuration::from_secs(90);
 
 pub(super) fn update(candidate: &mut Candidate, facts: Facts, settings: &Settings, now: Timestamp) {
     if (candidate.is_leaving() && !candidate.is_reversible()) || candidate.stored.provider_id().is_none() {
@@ -89,7 +89,7 @@ fn note_pod_changes(candidate: &mut Candidate, now: Timestamp) {
         Some(_) => now,
         None => {
             let known = pods().filter_map(|pod| pod.created).chain(last_pod_change(candidate));
-            known.fold(duration::after(initialized, FIRST_LOOK), Ord::max).min(now)
+            known.fold(duration::after(initialized, FIRST_RECONCILE), Ord::max).min(now)
         }
     };
     let claim = candidate.claim.to_mut();

@@ -26,7 +26,7 @@ pub(super) struct Workload<'a> {
     ready: usize,
     newest: Option<Timestamp>,
     /// The ready pods whose nodes are not leaving.
-    pub staying: usize,
+    pub remaining: usize,
     /// A node from which a move is evicting its pods, and one from which a move is about to.
     draining: Option<&'a str>,
     tainted: Option<&'a str>,
@@ -88,7 +88,7 @@ impl<'a> Workloads<'a> {
             workload.pods += 1;
             workload.bound += usize::from(pod.node.is_some());
             workload.ready += usize::from(pod.is_ready());
-            workload.staying = workload.ready;
+            workload.remaining = workload.ready;
             workload.newest = workload.newest.max(pod.created);
         }
         for candidate in candidates.iter().filter(|it| it.is_leaving() || it.record.is_some()) {
@@ -102,7 +102,7 @@ impl<'a> Workloads<'a> {
             tainted_moves.extend(candidate.record.as_ref().filter(|_| leaving.is_none()).map(|it| it.id.as_str()));
             for (_, pod) in candidate.reschedulable().filter(|(_, pod)| pod.is_ready()) {
                 let Some(workload) = id(pod).and_then(|id| all.get_mut(&id)) else { continue };
-                workload.staying -= usize::from(leaving.is_some());
+                workload.remaining -= usize::from(leaving.is_some());
                 match leaving {
                     // It may stay for as long as its node's grace period.
                     _ if snapshot.is_pinned(pod, now) => {}
@@ -133,7 +133,7 @@ impl<'a> Workloads<'a> {
 
     /// Moves that were tainted together drain together.
     pub fn obstacle(&self, candidate: &Candidate<'a>) -> Option<Blocked> {
-        let has_its_turn = candidate.record.as_ref().is_some_and(|it| self.tainted_moves.contains(it.id.as_str()));
+        let is_admitted = candidate.record.as_ref().is_some_and(|it| self.tainted_moves.contains(it.id.as_str()));
         let mut stopping = HashMap::<_, usize>::new();
         for id in stopping_with(candidate) {
             let count = stopping.entry(id).or_default();
@@ -157,14 +157,13 @@ impl<'a> Workloads<'a> {
                 let message = format!("{down} have no ready pod since their moves, and it runs the only one of {key}");
                 return Some(Cause::Recovering.because(message));
             }
-            moving =
-                moving.or(workload.draining.or(workload.tainted.filter(|_| !has_its_turn)).map(|node| (key, node)));
+            moving = moving.or(workload.draining.or(workload.tainted.filter(|_| !is_admitted)).map(|node| (key, node)));
         }
         moving.map(|(key, node)| Cause::WorkloadMoving.because(format!("{key} is being moved off {node} first")))
     }
 
     /// Pods that are not evicted cannot be released one by one, so a workload's nodes with such pods go one at a time.
-    pub fn take_turn(&mut self, candidate: &Candidate<'a>) -> Option<Blocked> {
+    pub fn admit_one_at_a_time(&mut self, candidate: &Candidate<'a>) -> Option<Blocked> {
         let node = candidate.node_name();
         let rival =
             stopping_with(candidate).find_map(|id| Some((id, self.get(id)?.stopping_on.filter(|it| *it != node)?)));

@@ -15,17 +15,17 @@ const EC2_POLL: SignedDuration = SignedDuration::from_secs(5);
 
 /// What EC2 said when asked for the instance.
 #[derive(Clone, Copy, Debug)]
-pub enum Sighting<'a> {
+pub enum InstanceLookup<'a> {
     NoAnswer,
     Absent,
     Listed(&'a Instance),
 }
 
-pub(super) fn is_gone(pass: &Pass, sighting: Sighting) -> bool {
-    match sighting {
-        Sighting::NoAnswer => false,
-        Sighting::Listed(instance) => instance.state == InstanceState::Terminated,
-        Sighting::Absent => {
+pub(super) fn is_gone(pass: &Pass, lookup: InstanceLookup) -> bool {
+    match lookup {
+        InstanceLookup::NoAnswer => false,
+        InstanceLookup::Listed(instance) => instance.state == InstanceState::Terminated,
+        InstanceLookup::Absent => {
             let joined = pass.departure.nodes.iter().filter_map(|node| node.metadata.creation_timestamp.as_ref());
             let launched = pass.since(LAUNCHED).or(joined.map(|time| time.0).min()).or(pass.departure.began());
             launched.is_some_and(|launched| pass.now.duration_since(launched) >= VISIBLE_WITHIN)
@@ -34,15 +34,15 @@ pub(super) fn is_gone(pass: &Pass, sighting: Sighting) -> bool {
 }
 
 /// Whether its pods have stopped, or are stopping, whatever Joiner does.
-pub(super) fn is_down(pass: &Pass, sighting: Sighting) -> bool {
+pub(super) fn is_down(pass: &Pass, lookup: InstanceLookup) -> bool {
     use InstanceState::{ShuttingDown, Stopped, Stopping};
-    is_gone(pass, sighting)
-        || matches!(sighting, Sighting::Listed(it) if matches!(it.state, Stopping | Stopped | ShuttingDown))
+    is_gone(pass, lookup)
+        || matches!(lookup, InstanceLookup::Listed(it) if matches!(it.state, Stopping | Stopped | ShuttingDown))
 }
 
 /// Returns whether nothing is left to end.
 pub(super) fn end(pass: &mut Pass, facts: &Facts, is_drained: bool) -> bool {
-    let listed = if let Sighting::Listed(instance) = facts.instance { Some(instance) } else { None };
+    let listed = if let InstanceLookup::Listed(instance) = facts.instance { Some(instance) } else { None };
     // A node names its own provider ID, so without a claim only the tags can vouch for it.
     let is_ours = pass.claim.is_some() || listed.is_none_or(|it| garbage::is_ours(it, facts.cluster_name));
     let verdict = gate::check(pass.departure.leaving.reason, Step::End(Ending { may_run_pods: !is_drained, is_ours }));
@@ -64,7 +64,7 @@ pub(super) fn end(pass: &mut Pass, facts: &Facts, is_drained: bool) -> bool {
                     "Failed to end the instance, ",
                 ));
             }
-            pass.reach(INSTANCE_TERMINATING);
+            pass.mark_true(INSTANCE_TERMINATING);
         }
         (Some(instance), Err(blocked)) => {
             let message = format!("Instance {} is left running: {}", instance.id, blocked.message);

@@ -32,9 +32,9 @@ use crate::gate::{self, Cause, Permit, Step};
 use crate::node_edit::{close, reopen};
 
 pub use departure::{Departure, departures};
-pub use instance::Sighting;
+pub use instance::InstanceLookup;
 pub use replacements::{Starting, changed_replacements, needs_room};
-pub use surge::{Inquiry, Surges};
+pub use surge::{SurgeRead, Surges};
 pub use volumes::Volumes;
 
 /// Catches pods that were bound just before the scheduler saw the taint.
@@ -46,7 +46,7 @@ pub struct Facts<'a> {
     pub pods: Option<&'a Pods>,
     pub volumes: Option<&'a Volumes>,
     pub surges: Option<&'a Surges>,
-    pub instance: Sighting<'a>,
+    pub instance: InstanceLookup<'a>,
     pub starting: &'a Starting<'a>,
     pub pools: &'a [NodePool],
     pub controls: Option<Controls>,
@@ -138,7 +138,7 @@ fn detach(pass: &mut Pass) {
     for &before in &pass.departure.nodes {
         let mut after = before.clone();
         reopen(&mut after);
-        garbage::hold(&mut after);
+        garbage::quarantine(&mut after);
         // Or Kubernetes would delete the Node with its owner. One that is deleted already keeps that as the cause.
         if after.metadata.deletion_timestamp.is_none() {
             after.metadata.owner_references.iter_mut().for_each(|all| all.retain(|owner| owner.kind != "NodeClaim"));
@@ -152,7 +152,7 @@ fn detach(pass: &mut Pass) {
         pass.job
             .on_success
             .events
-            .push(garbage::held_event(before, "Its NodeClaim was deleted with its CRD or its owner"));
+            .push(garbage::quarantine_event(before, "Its NodeClaim was deleted with its CRD or its owner"));
     }
     release_claim(pass);
 }
@@ -213,7 +213,7 @@ fn drain(pass: &mut Pass, facts: &Facts, was_closed: bool) -> bool {
         pass.requeue_at(end);
         return false;
     }
-    pass.reach(DRAINED);
+    pass.mark_true(DRAINED);
     true
 }
 

@@ -74,7 +74,7 @@ impl<'a> Pass<'a> {
         }
     }
 
-    pub fn reach(&mut self, condition: &str) {
+    pub fn mark_true(&mut self, condition: &str) {
         self.set(condition, ConditionStatus::True, condition, "");
     }
 

@@ -45,7 +45,7 @@ pub fn changed_replacements<'a>(
         // A plan leaves out a pod that cannot be evicted yet. It has no room on the day that changes.
         let is_left_out = reason.rule().is_by_choice && reason.rule().room != Room::NotNeeded && !placed.contains(&id);
         if let Some(record) = records.get_mut(node).filter(|_| is_left_out || unschedulable.contains(&id)) {
-            *record.unplaced.entry(pod.stand_in_key()).or_default() += 1;
+            *record.unplaced.entry(pod.substitution_key()).or_default() += 1;
         }
     }
     let starting = Starting::among(&snapshot.claims);
@@ -59,7 +59,7 @@ pub fn changed_replacements<'a>(
             let Some(node) = pod.node.as_deref() else { continue };
             match (records.get_mut(node), claim) {
                 (Some(record), Some(claim)) => {
-                    *record.claims.entry(claim.into()).or_default().entry(pod.stand_in_key()).or_default() += 1;
+                    *record.claims.entry(claim.into()).or_default().entry(pod.substitution_key()).or_default() += 1;
                 }
                 _ => drop(records.remove(node)),
             }
@@ -108,7 +108,7 @@ impl Shortfall {
 
     /// Whether the pod is one of them. It then counts as such.
     pub fn takes(&mut self, pod: &Pod) -> bool {
-        let count = self.reader.read(pod).ok().and_then(|pod| self.counts.get_mut(&pod.stand_in_key()));
+        let count = self.reader.read(pod).ok().and_then(|pod| self.counts.get_mut(&pod.substitution_key()));
         count.filter(|count| **count > 0).map(|count| *count -= 1).is_some()
     }
 }

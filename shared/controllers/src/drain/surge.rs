@@ -29,7 +29,7 @@ const LAST_BEGINNING: SignedDuration = SignedDuration::from_mins(10);
 
 /// What has to be read before a pod's fate is known.
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Inquiry {
+pub enum SurgeRead {
     /// This ReplicaSet of the pod's namespace and its Deployment, for [`Surges::add_owners`].
     Owners { replica_set: String },
     /// The pods with this label, for [`Surges::add_sibling`].
@@ -61,14 +61,15 @@ impl Departure<'_> {
 }
 
 impl Surges {
-    pub fn inquiry(pod: &Pod) -> Option<Inquiry> {
+    pub fn read_for(pod: &Pod) -> Option<SurgeRead> {
         match Surge::read(pod) {
             _ if !pod::is_evictable(pod) => None,
             Some(handover) => {
                 let is_plain = handover.template_hash.bytes().all(|byte| byte.is_ascii_alphanumeric());
-                is_plain.then(|| Inquiry::Siblings { selector: format!("{TEMPLATE_HASH}={}", handover.template_hash) })
+                is_plain
+                    .then(|| SurgeRead::Siblings { selector: format!("{TEMPLATE_HASH}={}", handover.template_hash) })
             }
-            None => replica_set_of(pod).map(|owner| Inquiry::Owners { replica_set: owner.name.clone() }),
+            None => replica_set_of(pod).map(|owner| SurgeRead::Owners { replica_set: owner.name.clone() }),
         }
     }
 

@@ -51,7 +51,7 @@ pub(super) fn are_awaited(pass: &Pass, facts: &Facts) -> bool {
 /// Returns whether the instance may end.
 pub(super) fn wait(pass: &mut Pass, facts: &Facts) -> bool {
     let Some(message) = obstacle(pass, facts) else {
-        pass.reach(VOLUMES_DETACHED);
+        pass.mark_true(VOLUMES_DETACHED);
         return true;
     };
     if is_too_late(pass) {
@@ -77,8 +77,8 @@ fn obstacle(pass: &Pass, facts: &Facts) -> Option<String> {
         return Some("Volume attachments could not be listed".into());
     };
     // The volume of a pod that is staying will not detach.
-    let stays = |pod: &&Pod| !pod::is_drainable(pod, pass.now) || pod::is_active(pod);
-    let in_use: HashSet<_> = pods.readable.iter().filter(stays).flat_map(|pod| volumes.of_pod(pod)).collect();
+    let remains = |pod: &&Pod| !pod::is_drainable(pod, pass.now) || pod::is_active(pod);
+    let in_use: HashSet<_> = pods.readable.iter().filter(remains).flat_map(|pod| volumes.of_pod(pod)).collect();
     let attached = pass.departure.nodes.iter().filter_map(|node| volumes.attached.get(node.metadata.name.as_ref()?));
     let blocking: Vec<_> = attached.flatten().filter(|volume| !in_use.contains(volume)).cloned().collect();
     (!blocking.is_empty()).then(|| format!("Awaiting the detachment of volumes: {}", some_of(blocking)))

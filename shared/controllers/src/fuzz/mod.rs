@@ -86,8 +86,8 @@ fn damaged(samples: &'static [&'static str]) -> impl Strategy<Value = String> {
 /// Which value of a document to replace, and which of the values that suit it to put there.
 type Swap = (Index, Index);
 
-fn swaps(most: usize) -> impl Strategy<Value = Vec<Swap>> {
-    prop::collection::vec(any::<Swap>(), 1..=most)
+fn swaps(max: usize) -> impl Strategy<Value = Vec<Swap>> {
+    prop::collection::vec(any::<Swap>(), 1..=max)
 }
 
 fn swapped(mut document: Value, swaps: &[Swap]) -> Value {

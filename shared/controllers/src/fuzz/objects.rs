@@ -16,9 +16,9 @@ use k8s_openapi::api::core::v1::{Node, Pod};
 use serde::de::DeserializeOwned;
 
 use super::*;
-use crate::drain::{self, Sighting, Starting};
-use crate::provisioner::{self, Line};
-use crate::wake::{Arrivals, Interest, StandIns};
+use crate::drain::{self, InstanceLookup, Starting};
+use crate::provisioner::{self, LaunchQueue};
+use crate::wake::{Arrivals, Interest, Placeholders};
 use crate::{backoff, disruption, garbage, interruption, lifecycle, release, steering};
 
 static CLUSTER: LazyLock<Value> = LazyLock::new(|| serde_saphyr::from_str(include_str!("cluster.yaml")).unwrap());
@@ -77,7 +77,7 @@ fn watch(snapshot: &Snapshot, nodes: &[Node], pods: &[Pod]) {
         arrivals.add_pod(pod);
     }
     arrivals.wait_until(&Default::default(), NOW);
-    StandIns::for_pods_of(snapshot, NOW);
+    Placeholders::for_pods_of(snapshot, NOW);
 }
 
 fn launch_all(snapshot: &Snapshot, instance_types: &[InstanceType]) {
@@ -97,7 +97,7 @@ fn launch_all(snapshot: &Snapshot, instance_types: &[InstanceType]) {
         free_addresses: &Default::default(),
         now: NOW,
     };
-    Line::new(Vec::new(), snapshot.claims.clone(), &Default::default(), NOW);
+    LaunchQueue::new(Vec::new(), snapshot.claims.clone(), &Default::default(), NOW);
     for claim in snapshot.claims.iter().filter(|claim| claim.provider_id().is_none() && !provisioner::is_late(claim)) {
         _ = launch::LaunchRecord::of(claim).map(|record| record.rest(NOW));
         _ = launch::prepare(claim, around, &mut Vec::new());
@@ -128,7 +128,7 @@ fn follow_nodes(snapshot: &Snapshot, nodes: &[Node], pods: Vec<Pod>) {
         pods: Some(&drain::Pods { readable: pods, unreadable: 0 }),
         volumes: Some(&Default::default()),
         surges: None,
-        instance: Sighting::NoAnswer,
+        instance: InstanceLookup::NoAnswer,
         starting: &Starting::among(claims),
         pools: &snapshot.pools,
         controls: Some(Default::default()),
@@ -152,7 +152,7 @@ proptest! {
     #![proptest_config(fuzzing(400))]
 
     #[test]
-    fn no_pod_is_planned_twice_whatever_the_objects_hold(swaps in swaps(12)) {
+    fn no_pod_is_planned_twice_whatever_the_objects_contain(swaps in swaps(12)) {
         let (_, plan) = decide_everything(&swapped(CLUSTER.clone(), &swaps));
         let mut placed = plan.binding_order.clone();
         placed.sort_unstable();

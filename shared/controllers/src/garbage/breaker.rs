@@ -7,7 +7,7 @@ use joiner_core::snapshot::{Labels, NodeRecord};
 use k8s_openapi::api::core::v1::Node;
 use kube_core::ResourceExt;
 
-const HELD: &str = "held";
+const QUARANTINED: &str = "held";
 const A_FEW: usize = 3;
 
 /// More machines without a claim than leaks would explain.
@@ -26,17 +26,17 @@ impl Excess {
     }
 }
 
-pub(crate) fn held_event(node: &Node, cause: &str) -> Event {
-    Event::warning(node, "GarbageCollectionHalted", held_message(cause))
+pub(crate) fn quarantine_event(node: &Node, cause: &str) -> Event {
+    Event::warning(node, "GarbageCollectionHalted", quarantine_message(cause))
 }
 
-pub(crate) fn held_message(cause: &str) -> String {
+pub(crate) fn quarantine_message(cause: &str) -> String {
     format!("{cause}, so it is left running. Restore its claim, or annotate it with {COLLECT}=true to have it replaced")
 }
 
 /// The node stays until it is released or has a claim again, however the cluster changes.
-pub(crate) fn hold(node: &mut Node) {
-    node.annotations_mut().insert(keys::UNCLAIMED.into(), HELD.into());
+pub(crate) fn quarantine(node: &mut Node) {
+    node.annotations_mut().insert(keys::UNCLAIMED.into(), QUARANTINED.into());
 }
 
 pub(super) fn note_unclaimed(node: &mut Node, now: Timestamp) {
@@ -56,7 +56,7 @@ pub(super) fn unclaimed_since(node: &Node) -> Option<Timestamp> {
 }
 
 /// A time that cannot be read holds it too.
-pub(super) fn is_held(annotations: &Labels) -> bool {
+pub(super) fn is_quarantined(annotations: &Labels) -> bool {
     annotations.get(keys::UNCLAIMED).is_some_and(|value| value.parse::<Timestamp>().is_err())
 }
 
@@ -68,6 +68,6 @@ pub(crate) fn is_noted_as_unclaimed(node: &NodeRecord) -> bool {
     node.annotations.contains_key(keys::UNCLAIMED)
 }
 
-pub(crate) fn is_held_by_breaker(node: &NodeRecord) -> bool {
-    is_held(&node.annotations) && !is_released(&node.annotations)
+pub(crate) fn is_quarantined_unreleased(node: &NodeRecord) -> bool {
+    is_quarantined(&node.annotations) && !is_released(&node.annotations)
 }

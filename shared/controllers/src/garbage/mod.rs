@@ -24,7 +24,9 @@ use crate::effect::Decision;
 use crate::gate::{self, Ending, Step, budget};
 use crate::provisioner;
 
-pub(crate) use breaker::{held_event, held_message, hold, is_held_by_breaker, is_noted_as_unclaimed, is_released};
+pub(crate) use breaker::{
+    is_noted_as_unclaimed, is_quarantined_unreleased, is_released, quarantine, quarantine_event, quarantine_message,
+};
 pub use doubts::set_aside;
 
 pub(crate) const TOO_MANY_UNCLAIMED: &str = "Too many nodes lost their NodeClaims at once";
@@ -62,11 +64,11 @@ pub fn decide<'a>(facts: &Facts<'a>, allowance: SignedDuration, now: Timestamp) 
     let lost: Vec<_> = leaked.iter().flat_map(|instance| joined(&instance.id)).collect();
     let excess = Excess::of_instances(leaked.len(), ours.len());
     let is_open = excess.or(Excess::of_nodes(lost.len(), ours.len())).is_some();
-    let holds_any = lost.iter().any(|node| breaker::is_held(node.annotations()));
+    let any_quarantined = lost.iter().any(|node| breaker::is_quarantined(node.annotations()));
     let mut decision = Decision::default();
     decision.reports.measure(metrics::LEAKED_INSTANCES, None, leaked.len() as f64);
-    decision.reports.measure(metrics::COLLECTION_HALTED, None, (is_open || holds_any).into());
-    if is_open || holds_any {
+    decision.reports.measure(metrics::COLLECTION_HALTED, None, (is_open || any_quarantined).into());
+    if is_open || any_quarantined {
         let counts = json!({"unclaimed": leaked.len(), "total": ours.len()});
         decision.reports.warn("garbage collection is halted: too many instances have no NodeClaim", counts);
     }
@@ -74,19 +76,23 @@ pub fn decide<'a>(facts: &Facts<'a>, allowance: SignedDuration, now: Timestamp) 
     let mut allowed = budget::pace(&[], ours.len());
     for instance in leaked {
         let nodes = joined(&instance.id);
-        let is_held = is_open
-            || if nodes.is_empty() { holds_any } else { nodes.iter().any(|it| breaker::is_held(it.annotations())) };
+        let is_quarantined = is_open
+            || if nodes.is_empty() {
+                any_quarantined
+            } else {
+                nodes.iter().any(|it| breaker::is_quarantined(it.annotations()))
+            };
         let is_released = nodes_of(&instance.id).iter().any(|node| is_released(node.annotations()));
         let request = gate::Start {
-            mass_trouble: is_held.then_some(TOO_MANY_UNCLAIMED),
+            mass_trouble: is_quarantined.then_some(TOO_MANY_UNCLAIMED),
             is_released,
             // The move that replaces a node keeps to its pool's pace.
             is_at_limit: nodes.is_empty() && allowed == 0,
             ..gate::Start::default()
         };
         if gate::check(Reason::NoClaim, Step::Start(request)).is_err() {
-            nodes.iter().for_each(|node| decision.jobs.extend(jobs::mark(node, hold)));
-            decision.reports.events.extend(nodes.iter().map(|node| held_event(node, TOO_MANY_UNCLAIMED)));
+            nodes.iter().for_each(|node| decision.jobs.extend(jobs::mark(node, quarantine)));
+            decision.reports.events.extend(nodes.iter().map(|node| quarantine_event(node, TOO_MANY_UNCLAIMED)));
             continue;
         }
         match (

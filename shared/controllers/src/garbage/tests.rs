@@ -225,7 +225,7 @@ fn instances_without_nodes_go_a_tenth_at_a_time_unless_there_are_many() {
 }
 
 #[test]
-fn a_held_node_stays_held_however_few_are_left_until_it_is_released_or_restored() {
+fn a_quarantine_lasts_however_few_are_left_until_it_is_released_or_restored() {
     let (mut world, whole) = (World::new(100, 25).marked(), World::new(100, 0));
     world.claims.extend_from_slice(&whole.claims[2..25]);
     assert!(world.actions().iter().all(|it| it.starts_with("forget")) && world.actions().len() == 23);

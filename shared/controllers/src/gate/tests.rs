@@ -4,7 +4,7 @@ use super::*;
 
 fn row(reason: Reason) -> String {
     let rule = reason.rule();
-    let yes = |holds| if holds { "Yes" } else { "No" };
+    let yes = |is_true| if is_true { "Yes" } else { "No" };
     let pace = match rule.pace {
         Pace::Budgets => "The pool's budgets",
         Pace::Pool => "The pool's pace",

@@ -18,10 +18,10 @@ pub fn add_finalizer(class: &EC2NodeClass) -> Job {
         Effect::new(
             "add the class's finalizer",
             "it may get an instance profile",
-            Write::update(class, &finalizer::held(class)),
+            Write::update(class, &finalizer::added(class)),
         )
     };
-    Job::new(json!({"node_class": class.name()}), (!finalizer::is_held(class)).then(add)).routine()
+    Job::new(json!({"node_class": class.name()}), (!finalizer::is_present(class)).then(add)).routine()
 }
 
 /// How a class's instance profile is found.

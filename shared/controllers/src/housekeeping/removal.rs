@@ -15,7 +15,7 @@ pub const TERMINATION_FAILED: &str = "TerminationFailed";
 pub type SpareProfile = (StoredProfile, Vec<String>);
 
 pub fn is_due(class: &EC2NodeClass) -> bool {
-    class.is_deleting() && finalizer::is_held(class)
+    class.is_deleting() && finalizer::is_present(class)
 }
 
 /// For a deleted class whose claims are gone. `needs` is what the other classes need.

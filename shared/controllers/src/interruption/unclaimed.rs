@@ -27,8 +27,8 @@ pub fn assess_unclaimed(node: &Node, findings: &[Finding], now: Timestamp) -> Op
     }
     let warnings: Vec<_> = findings.iter().filter(|finding| finding.has_deadline()).cloned().collect();
     // The Node has its claim's labels, and takes the annotations that the claim would.
-    let stand_in = NodeClaim { metadata: node.metadata.clone(), ..NodeClaim::default() };
-    let assessment = (!warnings.is_empty()).then(|| assess(&stand_in, &warnings, None, now))?;
+    let synthetic_claim = NodeClaim { metadata: node.metadata.clone(), ..NodeClaim::default() };
+    let assessment = (!warnings.is_empty()).then(|| assess(&synthetic_claim, &warnings, None, now))?;
     let departure = assessment.departure?;
 
     let mut node = assessment.node(&Node { metadata: assessment.claim.metadata.clone(), ..node.clone() });

@@ -114,10 +114,10 @@ pub(super) fn review(pass: &mut Pass, facts: &NodeFacts) {
     let ([node], Some(bound)) = (pass.nodes.as_slice(), facts.pods.as_deref()) else { return };
     let noted: BTreeSet<_> = missing_daemon_sets(&pass.claim).collect();
     // A passing taint must not clear the mark, least of all that of the move which replaces the node for it.
-    let mut staying = (*node).clone();
-    let taints = staying.spec.iter_mut().flat_map(|spec| &mut spec.taints);
+    let mut settled = (*node).clone();
+    let taints = settled.spec.iter_mut().flat_map(|spec| &mut spec.taints);
     taints.for_each(|all| all.retain(|taint| taint.key != DISRUPTED && !is_temporary_taint(taint)));
-    let mut lacking = missing(&staying, bound, facts.daemon_sets);
+    let mut lacking = missing(&settled, bound, facts.daemon_sets);
     lacking.retain(|each| noted.contains(full_name(each).as_str()));
     let has_no_room = |each: &&DaemonSet| {
         facts.pending_daemon_pods.iter().any(|pod| owns(each, pod) && is_crowded_out(pod, node, bound))

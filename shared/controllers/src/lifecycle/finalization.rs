@@ -20,7 +20,7 @@ pub(super) fn finalize(pass: &mut Pass, instances: Option<&[Instance]>) {
     // The node was opened to pods, and the claim deleted before it could say so. That node needs a drain.
     if let Some(node) = pass.nodes.iter().find(|node| is_marked(node, labels::REGISTERED)) {
         pass.claim.status.node_name = node.metadata.name.clone();
-        return pass.reach(REGISTERED, reason::REGISTERED);
+        return pass.mark_true(REGISTERED, reason::REGISTERED);
     }
     let Some(instances) = instances else { return pass.poll_ec2() };
     let known_id = pass.claim.instance_id();
@@ -33,7 +33,7 @@ pub(super) fn finalize(pass: &mut Pass, instances: Option<&[Instance]>) {
             let reports = pass.write("terminate the instance", reason::NEVER_REGISTERED, write);
             reports.info("terminating instance", json!({"instance": running.id, "reason": reason::NEVER_REGISTERED}));
         }
-        pass.reach(INSTANCE_TERMINATING, reason::NEVER_REGISTERED);
+        pass.mark_true(INSTANCE_TERMINATING, reason::NEVER_REGISTERED);
         return pass.poll_ec2();
     }
     // A claim has one instance at most, so one that has ended settles it. An empty answer settles nothing yet.

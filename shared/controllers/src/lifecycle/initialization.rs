@@ -35,7 +35,7 @@ pub(super) fn initialize(pass: &mut Pass, facts: &NodeFacts, timeouts: &Timeouts
             devices::record(pass, &node);
             node.labels_mut().insert(labels::INITIALIZED.into(), "true".into());
             pass.update_node(node, reason::INITIALIZING);
-            pass.reach(INITIALIZED, reason::INITIALIZED);
+            pass.mark_true(INITIALIZED, reason::INITIALIZED);
         }
         Err((cause, message)) => {
             if let [node] = pass.nodes.clone().as_slice() {

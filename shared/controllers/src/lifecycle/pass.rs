@@ -104,7 +104,7 @@ impl Pass {
         ));
     }
 
-    pub fn reach(&mut self, condition: &str, reason: &'static str) {
+    pub fn mark_true(&mut self, condition: &str, reason: &'static str) {
         if self.claim.set_true(condition, self.now) {
             self.write_status(reason);
         }

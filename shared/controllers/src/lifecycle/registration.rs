@@ -41,7 +41,7 @@ pub(super) fn register(pass: &mut Pass, facts: &NodeFacts, steers: bool) {
         pass.update_node(changed, reason::REGISTERING);
     }
     pass.claim.status.node_name = node.metadata.name;
-    pass.reach(REGISTERED, reason::REGISTERED);
+    pass.mark_true(REGISTERED, reason::REGISTERED);
     pass.progress.outcome = Some(Registration::Registered);
 }
 

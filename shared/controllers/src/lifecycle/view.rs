@@ -101,7 +101,7 @@ impl View {
     }
 
     /// Stores the memory that new nodes really have. It goes before their registration, which is never revisited.
-    pub fn memory_job(&self) -> Job {
+    pub fn observed_memory_job(&self) -> Job {
         let mut seen = ObservedMemory::default();
         let memory = |node: &Node| node.status.as_ref()?.capacity.as_ref()?.get(resources::MEMORY)?.try_into().ok();
         for (claim, node) in self.unsettled().into_iter().filter(|(claim, _)| !claim.is_true(INITIALIZED)) {

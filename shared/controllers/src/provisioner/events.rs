@@ -23,7 +23,7 @@ impl WaitingPods {
         let claims = new.chain(earlier).filter_map(|(name, pods)| Some((name.as_ref()?, pods)));
         let pods = claims.flat_map(|(name, pods)| pods.iter().map(move |id| (name, snapshot.pod(*id))));
         let mut by_claim = BTreeMap::<_, Vec<_>>::new();
-        for (name, pod) in pods.filter(|(_, pod)| !pod.is_stand_in()).take(MAX_PODS) {
+        for (name, pod) in pods.filter(|(_, pod)| !pod.is_placeholder()).take(MAX_PODS) {
             by_claim.entry(name.clone()).or_default().push(pod.reference());
         }
         Self(by_claim)

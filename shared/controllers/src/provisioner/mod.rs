@@ -7,8 +7,8 @@ mod ended;
 mod events;
 mod fence;
 mod launch;
-mod line;
 mod planning;
+mod queue;
 
 pub use adoption::{adoption_jobs, needs_adoption};
 pub(crate) use adoption::{awaits_adoption, may_be_for};
@@ -18,5 +18,5 @@ pub use fence::fence;
 #[cfg(test)]
 pub(crate) use fence::is_late;
 pub use launch::{Answer, Call, Launch, Launches, MAX_THROTTLED};
-pub use line::{Line, Turns};
 pub use planning::{Draft, Planned};
+pub use queue::{CallPacer, LaunchQueue};

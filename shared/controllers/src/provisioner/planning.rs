@@ -19,7 +19,7 @@ use serde_json::{Value, json};
 use super::adoption::awaits_adoption;
 use super::demand::{Demand, is_unlaunched};
 use super::events::WaitingPods;
-use super::line::Line;
+use super::queue::LaunchQueue;
 use crate::backoff::{self, FallbackPlan};
 use crate::drain;
 use crate::effect::{Decision, Effect, Job, Outcome, Reports, Write};
@@ -60,10 +60,10 @@ impl Draft {
 
     pub fn plan(&mut self, supply: &Supply, config: &Config) {
         let (snapshot, now, failures) = (&mut self.snapshot, self.now, &supply.shortages().failures);
-        let (market, settings) = (supply.market(now), Settings::of(config).in_turns());
+        let (market, settings) = (supply.market(now), Settings::of(config).in_batches());
         let planner = |snapshot: &Snapshot| joiner_planner::plan(snapshot, &market, &settings, now);
         let FallbackPlan { mut plan, is_partial } = backoff::plan_with_fallback(snapshot, failures, now, planner);
-        plan.forget_unplaced_stand_ins(snapshot);
+        plan.forget_unplaced_placeholders(snapshot);
         backoff::explain_failures(&mut plan, failures, now);
         // Replacements first: their pods may have only a spot warning's time left.
         plan.nodes.sort_by_cached_key(|node| node.pods.iter().all(|id| snapshot.pod(*id).node.is_none()));
@@ -173,7 +173,7 @@ impl Planned {
     }
 
     /// The claims to launch, in order.
-    pub fn take_line(&mut self, demand: &Demand, supply: &Supply, now: Timestamp) -> Line {
+    pub fn take_queue(&mut self, demand: &Demand, supply: &Supply, now: Timestamp) -> LaunchQueue {
         let mut awaited = demand.replacements.clone();
         awaited.extend(self.replacements.iter().flat_map(|(_, record)| record.claim_names()).map(str::to_owned));
         let mut unlaunched = std::mem::take(&mut self.unlaunched);
@@ -181,7 +181,7 @@ impl Planned {
         unlaunched.retain(|claim| !supply.is_in_doubt(&claim.spec.node_class_ref.name));
         // Karpenter may have launched it already.
         unlaunched.retain(|claim| !awaits_adoption(claim));
-        Line::new(std::mem::take(&mut self.created), unlaunched, &awaited, now)
+        LaunchQueue::new(std::mem::take(&mut self.created), unlaunched, &awaited, now)
     }
 
     /// Tells drains what their pods wait for. After a failure the next plan writes again.

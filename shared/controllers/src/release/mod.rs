@@ -54,9 +54,9 @@ pub fn leftovers(snapshot: &Snapshot, is_karpenter_leading: bool) -> Vec<Leftove
     let draining = snapshot.claims.iter().filter(|claim| is_draining(claim));
     let draining: HashSet<_> = draining.filter_map(NodeClaim::provider_id).collect();
     let leaving: HashSet<_> = leaving.filter_map(NodeClaim::provider_id).collect();
-    let stays =
+    let is_kept =
         |node: &&NodeRecord| !node.is_deleting && node.provider_id.as_deref().is_none_or(|id| !leaving.contains(id));
-    for node in snapshot.nodes.iter().filter(stays) {
+    for node in snapshot.nodes.iter().filter(is_kept) {
         let is_in_move = node.has_taint(taints::DISRUPTED)
             && node.labels.contains_key(labels::NODE_CLASS)
             && !leaving::is_closed_for_drain(&node.labels);

@@ -175,7 +175,7 @@ fn due<'a>(snapshot: &'a Snapshot, underway: &'a Underway, now: Timestamp) -> im
             let claim = claim.filter(|claim| !underway.reserves(claim.name()))?;
             let initialized = claim.condition(INITIALIZED).filter(|it| it.is_true())?.since()?;
             // A successor that finds it closed may preempt another pod.
-            waiting_since = underway.influx(claim.name()).is_none().then_some(initialized);
+            waiting_since = underway.incoming(claim.name()).is_none().then_some(initialized);
         }
         Some(Due { node, created: claim.map_or(now, created), waiting_since })
     })

@@ -9,7 +9,7 @@ use joiner_core::{duration, labels, pod};
 use k8s_openapi::api::core::v1::Pod;
 
 use super::owners::{OwnerId, Owners};
-use super::stand_ins::MAX_STAND_INS;
+use super::placeholders::MAX_PLACEHOLDERS;
 
 /// A stamp this far in the future comes from a skewed clock.
 const SKEW: SignedDuration = SignedDuration::from_millis(1500);
@@ -156,8 +156,8 @@ impl Arrivals {
         self.arriving(now).any(|(id, family)| {
             let Some((id, replicas)) = id.and_then(|id| owners.replicas.get_key_value(id)) else { return false };
             let made = replicas.reported.max(family.pending.len() + family.untried.len());
-            let may_stand_in = !family.has_volumes && owners.without_quota.contains(&id.namespace);
-            replicas.wanted.saturating_sub(made) > if may_stand_in { MAX_STAND_INS } else { 0 }
+            let allows_placeholders = !family.has_volumes && owners.without_quota.contains(&id.namespace);
+            replicas.wanted.saturating_sub(made) > if allows_placeholders { MAX_PLACEHOLDERS } else { 0 }
         })
     }
 

@@ -5,14 +5,14 @@ mod chain;
 mod interest;
 mod owners;
 mod pace;
-mod stand_ins;
+mod placeholders;
 
 pub use batch::{Arrivals, KnownClaims};
 pub use chain::Chain;
 pub use interest::{Interest, Watched};
 pub use owners::{OwnerId, Owners, Replicas};
 pub use pace::Pace;
-pub use stand_ins::StandIns;
+pub use placeholders::Placeholders;
 
 #[cfg(test)]
 mod tests;

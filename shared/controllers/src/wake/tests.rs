@@ -18,7 +18,7 @@ fn a_chain_of_wake_ups_ends() {
 }
 
 #[test]
-fn a_failed_look_is_retried_three_times_ever_later() {
+fn a_failed_reconcile_is_retried_three_times_ever_later() {
     let retries = std::iter::successors(Chain::default().retry(), |(chain, _)| chain.retry());
     assert_eq!(retries.map(|(_, delay)| delay.as_secs()).collect::<Vec<_>>(), [2, 4, 8]);
 }

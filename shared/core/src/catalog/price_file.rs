@@ -24,8 +24,8 @@ pub enum PriceFileError {
     Row { line: usize, problem: String },
     #[error("no row prices an instance type that the catalog knows")]
     NoOfferings,
-    #[error("it has more than {most} {what}; give one region's prices")]
-    TooMany { most: usize, what: &'static str },
+    #[error("it has more than {max} {what}; give one region's prices")]
+    TooMany { max: usize, what: &'static str },
 }
 
 struct Row {
@@ -47,7 +47,7 @@ impl Catalog {
         let known: BTreeMap<String, String> = self.zones.drain(..).map(|zone| (zone.name, zone.id)).collect();
         let zones: BTreeSet<&String> = offered.values().flatten().collect();
         if zones.len() > MAX_ZONES {
-            return Err(PriceFileError::TooMany { most: MAX_ZONES, what: "zones" });
+            return Err(PriceFileError::TooMany { max: MAX_ZONES, what: "zones" });
         }
         self.zones = zones
             .into_iter()
@@ -135,7 +135,7 @@ fn rows(text: &str, separator: u8) -> Result<Vec<Row>, PriceFileError> {
             rows.push(Row { line: line(text, record.position()), fields });
         }
         if rows.len() > MAX_ROWS {
-            return Err(PriceFileError::TooMany { most: MAX_ROWS, what: "rows" });
+            return Err(PriceFileError::TooMany { max: MAX_ROWS, what: "rows" });
         }
     }
     Ok(rows)

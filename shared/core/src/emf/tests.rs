@@ -9,7 +9,7 @@ fn error_after(change: impl Fn(&mut Metrics) -> &mut Metrics) -> EmfError {
 }
 
 #[test]
-fn a_document_is_one_line_that_names_its_members() {
+fn a_document_is_one_line_that_names_its_fields() {
     let mut metrics = Metrics::new("Joiner");
     metrics.dimension("Cluster", "prod").dimension("NodePool", " ").property("claim", "a\n\"b\"");
     metrics.record("Launches", Unit::Count, 2.0).record("Wait", Unit::Seconds, 0.5).record("Wait", Unit::Seconds, 1.5);

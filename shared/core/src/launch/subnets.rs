@@ -26,7 +26,7 @@ impl FreeAddresses {
     }
 
     /// Counts a launch against every subnet that it may use, so that a burst spreads over a zone's subnets.
-    pub fn hold(&mut self, launch: &Prepared) {
+    pub fn reserve(&mut self, launch: &Prepared) {
         for (subnet, count) in &launch.addresses {
             *self.0.entry(subnet.clone()).or_default() -= count;
         }

@@ -72,7 +72,7 @@ fn explained(format: &str, problem: &str, text: &str) -> String {
 
 /// The library's limits suit small files. Here they grow with the text, so that a small one's aliases cannot go far.
 fn options(text: &str, duplicate_keys: DuplicateKeyPolicy) -> serde_saphyr::Options {
-    let most = MAX_VALUES.min(1_000_000 + text.len());
+    let max = MAX_VALUES.min(1_000_000 + text.len());
     let mut options = serde_saphyr::options! {
         duplicate_keys: duplicate_keys,
         legacy_octal_numbers: true,
@@ -80,16 +80,16 @@ fn options(text: &str, duplicate_keys: DuplicateKeyPolicy) -> serde_saphyr::Opti
         emit_comments: false,
         budget: serde_saphyr::budget! {
             max_depth: MAX_NESTING,
-            max_events: 2 * most,
-            max_nodes: most,
-            max_documents: most,
-            max_aliases: most,
-            max_anchors: most,
-            max_merge_keys: most,
+            max_events: 2 * max,
+            max_nodes: max,
+            max_documents: max,
+            max_aliases: max,
+            max_anchors: max,
+            max_merge_keys: max,
             max_total_scalar_bytes: (64 << 20) + text.len(),
             enforce_alias_anchor_ratio: false,
         },
     };
-    options.alias_limits.max_total_replayed_events = most;
+    options.alias_limits.max_total_replayed_events = max;
     options
 }

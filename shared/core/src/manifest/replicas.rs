@@ -76,9 +76,9 @@ pub(super) fn add(
         pods += indexes.len();
         claims += indexes.len() * (claimed + workload.claim_templates.len());
         kept += workload.replicas - indexes.len();
-        for (count, most, what) in [(pods, MAX_PODS, "pods"), (claims, MAX_VOLUME_CLAIMS, "volume claims")] {
-            if count > most {
-                return Err(ManifestError::new(place, format!("it takes the input over the limit of {most} {what}")));
+        for (count, max, what) in [(pods, MAX_PODS, "pods"), (claims, MAX_VOLUME_CLAIMS, "volume claims")] {
+            if count > max {
+                return Err(ManifestError::new(place, format!("it takes the input over the limit of {max} {what}")));
             }
         }
         missing.push(indexes);

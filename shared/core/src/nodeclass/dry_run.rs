@@ -88,7 +88,7 @@ pub(super) fn is_possible(class: &EC2NodeClass) -> bool {
     let is_left_to_it = class.condition(VALIDATION_SUCCEEDED).is_some_and(|verdict| {
         verdict.is_true() || [AWAITED, REJECTED].contains(&&*verdict.reason) || verdict.reason.ends_with(FORBIDDEN)
     });
-    is_left_to_it && !class.is_deleting() && DEPENDENCIES.iter().all(|condition| super::holds(class, condition))
+    is_left_to_it && !class.is_deleting() && DEPENDENCIES.iter().all(|condition| super::is_true_now(class, condition))
 }
 
 /// Stands for all that the outcome depends on. Annotations count, so that a user can ask for another try.

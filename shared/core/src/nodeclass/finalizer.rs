@@ -4,16 +4,16 @@ use crate::api::{EC2NodeClass, Event, NodeClaim, finalizers};
 
 const MAX_NAMES: usize = 5;
 
-pub fn is_held(class: &EC2NodeClass) -> bool {
+pub fn is_present(class: &EC2NodeClass) -> bool {
     class.metadata.finalizers.iter().flatten().any(|name| name == finalizers::NODE_CLASS)
 }
 
-pub fn held(class: &EC2NodeClass) -> EC2NodeClass {
-    let mut held = class.clone();
-    if !is_held(class) {
-        held.metadata.finalizers.get_or_insert_default().push(finalizers::NODE_CLASS.into());
+pub fn added(class: &EC2NodeClass) -> EC2NodeClass {
+    let mut added = class.clone();
+    if !is_present(class) {
+        added.metadata.finalizers.get_or_insert_default().push(finalizers::NODE_CLASS.into());
     }
-    held
+    added
 }
 
 pub fn released(class: &EC2NodeClass) -> EC2NodeClass {

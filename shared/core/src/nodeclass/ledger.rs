@@ -86,7 +86,7 @@ impl Ledger {
     /// What is missing or out of date is read at once. What was found is read again only by a sweep.
     pub fn reads_due(&self, class: &EC2NodeClass, occasion: &Occasion) -> Reads {
         let Occasion { settings, ref kubernetes, is_sweep, now } = *occasion;
-        let is_found = |condition| super::holds(class, condition);
+        let is_found = |condition| super::is_true_now(class, condition);
         let is_old = |read: Option<Timestamp>, interval| {
             is_sweep && (interval <= SWEEP || read.is_none_or(|read| now.duration_since(read) + SLACK >= interval))
         };

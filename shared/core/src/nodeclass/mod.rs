@@ -25,7 +25,7 @@ pub use validation::{InvalidNodeClass, validate, validate_in};
 use crate::api::EC2NodeClass;
 
 /// Whether the condition is true of the present spec.
-fn holds(class: &EC2NodeClass, condition: &str) -> bool {
+fn is_true_now(class: &EC2NodeClass, condition: &str) -> bool {
     class.condition(condition).is_some_and(|it| it.is_true() && it.is_current(class.metadata.generation))
 }
 

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 
 use super::dry_run::{AWAITED, DEPENDENCIES, FORBIDDEN, REJECTED};
-use super::{DryRun, FoundImages, InvalidNodeClass, Ledger, holds, images, revision};
+use super::{DryRun, FoundImages, InvalidNodeClass, Ledger, images, is_true_now, revision};
 use crate::api::condition::{
     AMIS_READY, CAPACITY_RESERVATIONS_READY, INSTANCE_PROFILE_READY, PLACEMENT_GROUP_READY, READY,
     SECURITY_GROUPS_READY, SUBNETS_READY, VALIDATION_SUCCEEDED,
@@ -133,7 +133,7 @@ impl Next {
     }
 
     fn validation(&mut self, dry_runs: Option<&Ledger>) {
-        let lacking: Vec<_> = DEPENDENCIES.into_iter().filter(|it| !holds(&self.class, it)).collect();
+        let lacking: Vec<_> = DEPENDENCIES.into_iter().filter(|it| !is_true_now(&self.class, it)).collect();
         if !lacking.is_empty() {
             let has_failed = lacking.iter().any(|it| self.class.condition(it).is_some_and(Condition::is_false));
             let status = if has_failed { ConditionStatus::False } else { ConditionStatus::Unknown };
@@ -142,7 +142,7 @@ impl Next {
             return;
         }
         // A spec that has passed goes on launching until a policy forbids it: a sample may fail where others work.
-        let has_passed = holds(&self.class, VALIDATION_SUCCEEDED);
+        let has_passed = is_true_now(&self.class, VALIDATION_SUCCEEDED);
         match dry_runs.map_or(Some(&DryRun::Passed), |ledger| ledger.dry_run(&self.class)) {
             Some(DryRun::Passed) => {
                 self.class.set_true(VALIDATION_SUCCEEDED, self.now);

@@ -39,8 +39,8 @@ pub fn validate_in(class: &EC2NodeClass, cluster: &ClusterDetails) -> Result<(),
         .map_err(|fault| InvalidNodeClass { reason: fault.reason, message: fault.message })
 }
 
-fn ensure(holds: bool, fault: impl FnOnce() -> String) -> Result<(), String> {
-    if holds { Ok(()) } else { Err(fault()) }
+fn ensure(is_valid: bool, fault: impl FnOnce() -> String) -> Result<(), String> {
+    if is_valid { Ok(()) } else { Err(fault()) }
 }
 
 fn selectors(spec: &EC2NodeClassSpec) -> Result<(), String> {

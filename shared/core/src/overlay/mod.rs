@@ -34,7 +34,7 @@ pub struct Selection {
 
 /// What the overlays change among some instance types.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Effect {
+pub struct OverlayChanges {
     pub price: bool,
     pub capacity: bool,
 }
@@ -129,10 +129,10 @@ impl Overlays {
         }
     }
 
-    pub fn effect_on(&self, pool: &str, types: &[InstanceType]) -> Effect {
+    pub fn changes_to(&self, pool: &str, types: &[InstanceType]) -> OverlayChanges {
         let selection = self.by_pool.get(pool);
         let rules = || selection.into_iter().flat_map(|its| types.iter().flat_map(|it| self.selecting(its, it)));
-        Effect {
+        OverlayChanges {
             price: rules().any(|(_, rule)| rule.price.is_some()),
             capacity: rules().any(|(_, rule)| !rule.capacity.is_empty()),
         }

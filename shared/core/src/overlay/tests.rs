@@ -64,8 +64,8 @@ fn a_price_is_replaced_or_adjusted_and_never_falls_to_nothing() {
     ] {
         let overlays = judge(&[overlay("a", &[(INSTANCE_FAMILY, "m5"), (CAPACITY_TYPE, "on-demand")], spec)]);
         assert_eq!(prices(&overlays, "general"), [1.0, 0.5, expected, 0.5]);
-        assert_eq!(overlays.effect_on("general", &TYPES), Effect { price: true, capacity: false });
-        assert_eq!(overlays.effect_on("general", &TYPES[..1]), Effect::default());
+        assert_eq!(overlays.changes_to("general", &TYPES), OverlayChanges { price: true, capacity: false });
+        assert_eq!(overlays.changes_to("general", &TYPES[..1]), OverlayChanges::default());
     }
 }
 
@@ -108,7 +108,7 @@ fn the_earlier_name_loses_a_conflict_in_every_pool_and_then_defeats_no_other() {
     assert_eq!(rejected(&overlays), ["b"]);
     assert_eq!(prices(&overlays, "general"), [3.0, 3.0, 1.0, 0.5]);
     assert_eq!(prices(&overlays, "ml"), [3.0, 3.0, 5.0, 5.0]);
-    assert!(!overlays.effect_on("ml", &TYPES).capacity);
+    assert!(!overlays.changes_to("ml", &TYPES).capacity);
 }
 
 #[test]

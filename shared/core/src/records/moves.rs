@@ -118,12 +118,12 @@ pub fn is_moving(claim: &NodeClaim) -> bool {
 #[derive(Debug, Default)]
 pub struct Underway {
     reserved: HashSet<String>,
-    influxes: HashMap<String, Influx>,
+    incoming: HashMap<String, IncomingPods>,
 }
 
 /// The successors that drains are sending to one node.
 #[derive(Debug)]
-pub struct Influx {
+pub struct IncomingPods {
     pub since: Timestamp,
     pub pods: Counts,
 }
@@ -149,10 +149,10 @@ impl Underway {
     }
 
     fn expect(&mut self, name: String, since: Timestamp, pods: Counts) {
-        let influx = self.influxes.entry(name).or_insert(Influx { since, pods: Counts::new() });
-        influx.since = influx.since.min(since);
+        let incoming = self.incoming.entry(name).or_insert(IncomingPods { since, pods: Counts::new() });
+        incoming.since = incoming.since.min(since);
         for (key, count) in pods {
-            let total = influx.pods.entry(key).or_default();
+            let total = incoming.pods.entry(key).or_default();
             *total = total.saturating_add(count);
         }
     }
@@ -162,7 +162,7 @@ impl Underway {
         self.reserved.contains(name)
     }
 
-    pub fn influx(&self, name: &str) -> Option<&Influx> {
-        self.influxes.get(name)
+    pub fn incoming(&self, name: &str) -> Option<&IncomingPods> {
+        self.incoming.get(name)
     }
 }

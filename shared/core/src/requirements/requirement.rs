@@ -61,9 +61,9 @@ impl Requirement {
         Self::new(Values::Only(BTreeSet::new()), true)
     }
 
-    /// The integers from `least` to `most`, both included.
-    fn between(least: Option<i64>, most: Option<i64>) -> Self {
-        match least.zip(most) {
+    /// The integers from `min` to `max`, both included.
+    fn between(min: Option<i64>, max: Option<i64>) -> Self {
+        match min.zip(max) {
             Some(bounds) => Self::new(Values::AllBut(BTreeSet::new(), Some(bounds)), false),
             None => Self::new(Values::Only(BTreeSet::new()), false),
         }
@@ -85,7 +85,7 @@ impl Requirement {
         match &self.values {
             Values::Only(values) => values.contains(value),
             Values::AllBut(excluded, bounds) => {
-                let within = |(least, most)| value.parse().is_ok_and(|number: i64| (least..=most).contains(&number));
+                let within = |(min, max)| value.parse().is_ok_and(|number: i64| (min..=max).contains(&number));
                 !excluded.contains(value) && bounds.is_none_or(within)
             }
         }
@@ -115,9 +115,9 @@ impl Requirement {
         match &self.values {
             Values::Only(values) => values.first().cloned(),
             Values::AllBut(excluded, bounds) => {
-                let (least, most) = bounds.unwrap_or((0, i64::MAX));
+                let (min, max) = bounds.unwrap_or((0, i64::MAX));
                 // A label's value cannot start with a minus sign.
-                (least.max(0)..=most).map(|number| number.to_string()).find(|value| !excluded.contains(value))
+                (min.max(0)..=max).map(|number| number.to_string()).find(|value| !excluded.contains(value))
             }
         }
     }
@@ -166,13 +166,13 @@ impl Requirement {
             Values::AllBut(excluded, bounds) => {
                 // `Gt` and `Lt` are understood by every version of the CRDs, unlike `Gte` and `Lte`.
                 match *bounds {
-                    Some((least, most)) => {
-                        specs.extend(match least {
-                            i64::MIN if most < i64::MAX => None,
+                    Some((min, max)) => {
+                        specs.extend(match min {
+                            i64::MIN if max < i64::MAX => None,
                             ..=0 => Some(bound(Operator::Gte, 0)),
-                            _ => Some(bound(Operator::Gt, least - 1)),
+                            _ => Some(bound(Operator::Gt, min - 1)),
                         });
-                        specs.extend(most.checked_add(1).map(|above| bound(Operator::Lt, above)));
+                        specs.extend(max.checked_add(1).map(|above| bound(Operator::Lt, above)));
                     }
                     None if !self.may_be_absent => specs.push(bare(Operator::Exists)),
                     None => {}

@@ -80,7 +80,7 @@ pub struct PodRecord {
 
 impl PodRecord {
     /// Whether it is planned for without existing yet.
-    pub fn is_stand_in(&self) -> bool {
+    pub fn is_placeholder(&self) -> bool {
         self.name.is_empty()
     }
 
@@ -138,7 +138,7 @@ impl PodRecord {
     }
 
     /// Names the pods for which this one's room would do as well. A volume may tie a pod to a zone of its own.
-    pub fn stand_in_key(&self) -> String {
+    pub fn substitution_key(&self) -> String {
         if self.volume_claims.is_empty() && self.owner.is_some() { self.shape_key() } else { self.full_name() }
     }
 }

@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::volumes::using;
 use crate::testing::{World, zone_in};
-use crate::{Market, Plan, Question, Simulation};
+use crate::{Market, Plan, Scenario, Simulation};
 
 impl World {
     /// Where the pods of these nodes would go.
@@ -22,17 +22,17 @@ impl World {
         let plan_for = |nodes: &&[&str]| {
             let pods =
                 self.snapshot.pods().filter(|(_, pod)| pod.node.as_deref().is_some_and(|it| nodes.contains(&it)));
-            let question = Question {
-                without: nodes.iter().filter_map(|node| simulation.id(node)).collect(),
+            let scenario = Scenario {
+                drained: nodes.iter().filter_map(|node| simulation.id(node)).collect(),
                 pods: pods.filter(|(_, pod)| pod.is_reschedulable).map(|(id, _)| id).collect(),
-                open: simulation.working(),
+                destinations: simulation.ready_hosts(),
                 assignments: Vec::new(),
                 market: if may_launch { &market } else { &no_market },
-                most_per_hour: None,
-                most_new_nodes: None,
+                max_hourly_cost: None,
+                max_new_nodes: None,
             };
-            let plan = simulation.answer(&question);
-            simulation.adopt(&question.without, &plan);
+            let plan = simulation.simulate(&scenario);
+            simulation.adopt(&scenario.drained, &plan);
             plan
         };
         moves.iter().map(plan_for).collect()

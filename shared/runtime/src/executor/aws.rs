@@ -9,7 +9,7 @@ use futures::future::try_join_all;
 use joiner_cloud::{CloudError, Doubt, Found};
 use joiner_controllers::effect::{ErrorKind, Outcome, Output, Write, WriteError};
 use joiner_controllers::gate::Permit;
-use joiner_controllers::provisioner::{MAX_THROTTLED, Turns};
+use joiner_controllers::provisioner::{CallPacer, MAX_THROTTLED};
 use joiner_core::launch::{Failure, FleetAnswer, FleetRequest, Template, Verdict};
 use tokio::sync::{Mutex, OnceCell};
 use tokio::time::{Instant, sleep};
@@ -33,8 +33,8 @@ impl Default for Shared {
         Self {
             saving_shortages: Mutex::default(),
             templates: RefCell::default(),
-            urgent_launches: RateLimiter::new(Turns::for_replacements()),
-            other_launches: RateLimiter::new(Turns::for_others()),
+            urgent_launches: RateLimiter::new(CallPacer::for_replacements()),
+            other_launches: RateLimiter::new(CallPacer::for_others()),
             to_terminate: RefCell::default(),
             terminated: Mutex::default(),
         }
@@ -89,7 +89,7 @@ impl Executor<'_> {
             if !answer.as_ref().is_err_and(|error| error.is(Failure::THROTTLED)) {
                 break answer;
             }
-            limiter.turns.borrow_mut().throttled(limiter.start.elapsed());
+            limiter.pacer.borrow_mut().throttled(limiter.start.elapsed());
             if start.elapsed() > MAX_THROTTLED.unsigned_abs() {
                 break answer;
             }
@@ -97,7 +97,7 @@ impl Executor<'_> {
         let refusal =
             answer.as_ref().err().and_then(|error| FleetAnswer::refusal(error.code.as_ref()?, &error.message));
         if answer.iter().chain(&refusal).any(|answer| matches!(answer.verdict(request), Verdict::Throttled(_))) {
-            limiter.turns.borrow_mut().out_of_instances(limiter.start.elapsed());
+            limiter.pacer.borrow_mut().out_of_instances(limiter.start.elapsed());
         }
         Output::Fleet { answer: answer.map_err(|error| failed(error).into()), may_hide_instance: doubt.is_raised() }
     }
@@ -131,19 +131,19 @@ fn failed(error: CloudError) -> WriteError {
 
 struct RateLimiter {
     start: Instant,
-    turns: RefCell<Turns>,
+    pacer: RefCell<CallPacer>,
     /// Tokio's lock is fair, so callers keep their order.
     queue: Mutex<()>,
 }
 
 impl RateLimiter {
-    fn new(turns: Turns) -> Self {
-        Self { start: Instant::now(), turns: turns.into(), queue: Mutex::default() }
+    fn new(pacer: CallPacer) -> Self {
+        Self { start: Instant::now(), pacer: pacer.into(), queue: Mutex::default() }
     }
 
     async fn wait(&self) {
         let _first = self.queue.lock().await;
-        let take = || self.turns.borrow_mut().take(self.start.elapsed());
+        let take = || self.pacer.borrow_mut().take(self.start.elapsed());
         while let Err(wait) = take() {
             sleep(wait).await;
         }

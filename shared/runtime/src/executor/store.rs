@@ -13,7 +13,7 @@ impl Executor<'_> {
         match store {
             Store::Shortages(new) => {
                 // Launches that save at once would only conflict with each other.
-                let _turn = self.aws.saving_shortages.lock().await;
+                let _guard = self.aws.saving_shortages.lock().await;
                 let add = |stored: &mut Shortages| {
                     stored.merge(new);
                     stored.prune(now);

@@ -18,7 +18,7 @@ fn anything_but_a_batch_is_a_sweep() {
 }
 
 #[test]
-fn a_failed_look_fails_each_message_and_a_good_one_none() {
+fn a_failed_reconcile_fails_each_message_and_a_good_one_none() {
     let answer = |outcome| serde_json::to_value(batch("{}", "junk").answer(outcome).unwrap()).unwrap();
     assert_eq!(answer(Ok(())), json!({"batchItemFailures": []}));
     assert_eq!(

@@ -22,14 +22,14 @@ impl Aws {
     /// Each step can be repeated, so a run that is cut short or doubled does no harm.
     async fn ensure_managed(&self, profile: &ManagedProfile) -> Result<String> {
         // IAM's names ignore case.
-        let holds_role = |roles: &[String]| roles.iter().any(|role| role.eq_ignore_ascii_case(&profile.role));
+        let has_role = |roles: &[String]| roles.iter().any(|role| role.eq_ignore_ascii_case(&profile.role));
         if let Some(in_use) = profile.in_use.as_ref().filter(|name| **name != profile.name)
-            && self.profile_roles(in_use).await?.is_some_and(|roles| holds_role(&roles))
+            && self.profile_roles(in_use).await?.is_some_and(|roles| has_role(&roles))
         {
             return Ok(in_use.clone());
         }
         match self.profile_roles(&profile.name).await? {
-            Some(roles) if holds_role(&roles) => return Ok(profile.name.clone()),
+            Some(roles) if has_role(&roles) => return Ok(profile.name.clone()),
             Some(_) => {}
             None => self.create_profile(profile).await?,
         }
@@ -37,7 +37,7 @@ impl Aws {
         if let Err(error) = add.send().await.map_err(failed("AddRoleToInstanceProfile")) {
             // A profile holds one role, so this is also how IAM says that another run has just added it.
             let is_full = error.is("LimitExceeded") || error.is("EntityAlreadyExists");
-            if !(is_full && self.profile_roles(&profile.name).await?.is_some_and(|roles| holds_role(&roles))) {
+            if !(is_full && self.profile_roles(&profile.name).await?.is_some_and(|roles| has_role(&roles))) {
                 return Err(error);
             }
         }

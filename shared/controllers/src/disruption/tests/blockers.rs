@@ -163,7 +163,7 @@ fn planned_pods_that_no_longer_exist_delay_only_consolidation() {
 }
 
 #[test]
-fn a_node_without_a_pool_or_that_has_just_opened_stays() {
+fn a_node_without_a_pool_or_that_has_just_opened_is_kept() {
     let mut scene = lone();
     scene.order("b", "c6a.large");
     scene = scene.after(50);

@@ -29,7 +29,7 @@ fn nodes_that_are_not_ready_or_leaving_use_the_budget_up() {
 
 #[test]
 fn moves_under_way_use_the_budget_up() {
-    let scene = empty_nodes(5, "{nodes: '2'}").looked();
+    let scene = empty_nodes(5, "{nodes: '2'}").reconciled();
     assert_eq!((scene.tainted().len(), scene.begins().len()), (2, 0));
 }
 

@@ -72,10 +72,10 @@ fn two_nodes_that_would_merge_into_their_own_type_lose_one_and_launch_none() {
 }
 
 #[test]
-fn one_look_makes_as_many_moves_as_the_budget_allows() {
+fn one_reconcile_makes_as_many_moves_as_the_budget_allows() {
     let scene = Scene::new("spec: {disruption: {budgets: [{nodes: '4'}]}}").nodes(12, "c6a.large");
     let scene = (0..12).fold(scene, |scene, at| scene.pods(1, &format!("n{at}"), ""));
-    assert_eq!(scene.looked().moving().len(), 4);
+    assert_eq!(scene.reconciled().moving().len(), 4);
 }
 
 #[test]
@@ -128,9 +128,9 @@ fn a_pool_sets_the_least_saving_that_is_worth_a_move() {
 
 #[test]
 fn consolidate_after_counts_from_the_last_pod_that_came_or_went() {
-    let mut scene = oversized("spec: {disruption: {consolidateAfter: 10m}}").pods(1, "a", "").looked().after(500);
+    let mut scene = oversized("spec: {disruption: {consolidateAfter: 10m}}").pods(1, "a", "").reconciled().after(500);
     scene.snapshot.pods.pop();
-    let scene = scene.looked().after(595);
+    let scene = scene.reconciled().after(595);
     assert_eq!(scene.cause("a"), Cause::ConsolidateAfter);
     assert_eq!(scene.after(5).begins().len(), 1);
 }
@@ -138,7 +138,7 @@ fn consolidate_after_counts_from_the_last_pod_that_came_or_went() {
 #[test]
 fn a_node_that_is_settling_takes_no_pods() {
     let scene = Scene::new("spec: {disruption: {consolidateAfter: 10m}}").node("a", "c6a.large").pods(1, "a", "");
-    let scene = scene.looked().after(600).node("b", "c6a.large").pods(2, "b", "").looked();
+    let scene = scene.reconciled().after(600).node("b", "c6a.large").pods(2, "b", "").reconciled();
     assert_eq!(scene.cause("a"), Cause::NoSaving);
     assert_eq!(scene.after(600).begins(), ["Underutilized a"]);
 }
@@ -184,7 +184,7 @@ fn pods_that_must_stay_apart_keep_their_nodes() {
 }
 
 #[test]
-fn the_fresh_plan_ignores_what_holds_moves_back() {
+fn the_fresh_plan_ignores_what_blocks_moves() {
     let scene = Scene::new("spec: {disruption: {consolidateAfter: Never}}").nodes(2, "c6a.xlarge");
     let scene = scene.pods(1, "n0", PROTECTED).pods(1, "n1", "");
     let comparison = compare_with_fresh_plan(scene.facts(), &scene.settings, scene.now);
@@ -212,10 +212,10 @@ fn a_pod_that_never_gets_its_claim_does_not_go_first_for_ever() {
 
 #[test]
 fn a_pod_that_came_and_went_between_two_passes_counts() {
-    let mut scene = oversized("spec: {disruption: {consolidateAfter: 10m}}").looked().after(590);
+    let mut scene = oversized("spec: {disruption: {consolidateAfter: 10m}}").reconciled().after(590);
     let now = scene.now;
     scene.snapshot.history.note_pods_left(["a"].into_iter(), now);
-    let scene = scene.looked().looked().after(595);
+    let scene = scene.reconciled().reconciled().after(595);
     assert_eq!((scene.cause("a"), scene.snapshot.history.pod_left.len()), (Cause::ConsolidateAfter, 0));
     assert_eq!(scene.after(5).begins().len(), 1);
 }

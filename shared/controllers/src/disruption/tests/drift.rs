@@ -13,7 +13,7 @@ fn frozen() -> Scene {
 }
 
 fn reason(scene: Scene) -> String {
-    scene.looked().claim("a").condition(DRIFTED).map(|it| it.reason.clone()).unwrap_or_default()
+    scene.reconciled().claim("a").condition(DRIFTED).map(|it| it.reason.clone()).unwrap_or_default()
 }
 
 fn placed(mut scene: Scene, subnet: &str, group: &str, reservation: Option<&str>) -> Scene {
@@ -84,7 +84,7 @@ fn wider_requirements_limits_and_missing_facts_are_no_drift() {
 #[test]
 fn the_condition_stands_while_it_cannot_be_checked_and_goes_with_its_cause() {
     let unknown = || {
-        let mut scene = placed(frozen(), "subnet-2", "sg-1", None).looked();
+        let mut scene = placed(frozen(), "subnet-2", "sg-1", None).reconciled();
         scene.placements.clear();
         scene
     };
@@ -98,7 +98,7 @@ fn a_claim_of_karpenters_has_not_drifted_until_its_pool_changes() {
         let mut scene = frozen();
         scene.claim("a").annotate(NODE_POOL_HASH, "6821555240594823858");
         scene.claim("a").annotate(NODE_POOL_HASH_VERSION, "v3");
-        scene.looked()
+        scene.reconciled()
     };
     assert_eq!([reason(adopted()), reason(adopted().drifted())], ["", "NodePoolDrifted"]);
 }
@@ -107,7 +107,7 @@ fn a_claim_of_karpenters_has_not_drifted_until_its_pool_changes() {
 fn drift_is_news_until_its_condition_is_stored() {
     let scene = frozen().drifted();
     assert_eq!(scene.assess().new_drifts, [("a".into(), "NodePoolDrifted".into())].into());
-    assert!(scene.looked().assess().new_drifts.is_empty());
+    assert!(scene.reconciled().assess().new_drifts.is_empty());
 }
 
 #[test]

@@ -5,7 +5,7 @@ use joiner_core::records::moves::is_moving;
 use super::*;
 
 fn replacing() -> Scene {
-    Scene::new("").node("a", "c6a.xlarge").pods(1, "a", "").looked()
+    Scene::new("").node("a", "c6a.xlarge").pods(1, "a", "").reconciled()
 }
 
 #[track_caller]
@@ -17,27 +17,27 @@ fn assert_undone(scene: &Scene) {
 
 #[test]
 fn the_old_node_is_tainted_and_drained_only_once_its_replacement_is_initialised() {
-    let scene = replacing().after(40).looked();
+    let scene = replacing().after(40).reconciled();
     assert_eq!((scene.moving(), scene.tainted()), (vec!["a"], vec![]));
-    let scene = scene.after(5).looked();
+    let scene = scene.after(5).reconciled();
     assert_eq!((scene.tainted(), scene.leaving()), (vec!["a"], vec![]));
-    assert_eq!(scene.after(5).looked().leaving(), ["a"]);
+    assert_eq!(scene.after(5).reconciled().leaving(), ["a"]);
 }
 
 #[test]
-fn a_pod_that_lands_on_an_empty_node_before_the_last_look_keeps_it() {
+fn a_pod_that_lands_on_an_empty_node_before_the_last_reconcile_keeps_it() {
     for fields in ["", PROTECTED] {
-        let scene = Scene::new("").node("a", "c6a.large").looked();
+        let scene = Scene::new("").node("a", "c6a.large").reconciled();
         assert_eq!(scene.tainted(), ["a"]);
-        assert_undone(&scene.pods(1, "a", fields).after(5).looked());
+        assert_undone(&scene.pods(1, "a", fields).after(5).reconciled());
     }
 }
 
 #[test]
 fn a_blocker_that_arrives_during_the_wait_undoes_the_move() {
     let removing =
-        || Scene::new("").node("a", "c6a.large").pods(1, "a", "").with(|it| it.node("own", 'a', "4", "")).looked();
-    assert!(removing().after(5).looked().tainted().is_empty());
+        || Scene::new("").node("a", "c6a.large").pods(1, "a", "").with(|it| it.node("own", 'a', "4", "")).reconciled();
+    assert!(removing().after(5).reconciled().tainted().is_empty());
     assert_eq!(removing().after(10).committed().leaving(), ["a"]);
     let blockers: [fn(Scene) -> Scene; 5] = [
         |scene| scene.pods(1, "a", PROTECTED),
@@ -47,8 +47,8 @@ fn a_blocker_that_arrives_during_the_wait_undoes_the_move() {
         |scene| scene.pods(8, "own", ""),
     ];
     for block in blockers {
-        assert_undone(&block(removing()).after(10).looked());
-        assert_undone(&block(removing().after(10).looked()).after(5).looked());
+        assert_undone(&block(removing()).after(10).reconciled());
+        assert_undone(&block(removing().after(10).reconciled()).after(5).reconciled());
     }
 }
 
@@ -57,10 +57,10 @@ fn a_replacement_that_is_given_up_leaves_the_old_node_and_the_move_backs_off_eve
     let mut scene = replacing();
     for minutes in [5, 10, 20] {
         scene.snapshot.claims.pop();
-        scene = scene.looked().after(minutes * 60 - 5);
+        scene = scene.reconciled().after(minutes * 60 - 5);
         assert_undone(&scene);
         assert_eq!(scene.cause("a"), Cause::Backoff);
-        scene = scene.after(5).looked();
+        scene = scene.after(5).reconciled();
         assert_eq!(scene.moving(), ["a"]);
     }
 }
@@ -70,8 +70,8 @@ fn an_image_that_never_joins_costs_no_old_node() {
     let scene = (0..3).fold(Scene::new("").nodes(3, "c6a.large"), |it, at| it.pods(3, &format!("n{at}"), ""));
     let mut scene = scene.edit_class("status: {amis: [{id: ami-2, requirements: []}]}");
     scene.is_image_broken = true;
-    scene = scene.looked().after(600);
-    let assessment = scene.look();
+    scene = scene.reconciled().after(600);
+    let assessment = scene.reconcile();
     assert!(assessment.steps[0].events[0].message.contains("was not ready in time"));
     assert!(scene.tainted().is_empty() && !scene.leaving()[0].starts_with('n'), "the replacement is deleted");
     (0..1440).for_each(|_| _ = scene.tick());
@@ -82,8 +82,8 @@ fn an_image_that_never_joins_costs_no_old_node() {
 fn a_move_that_is_cut_short_after_any_write_is_finished_or_undone() {
     let start = || Scene::new("").node("n0", "c6a.xlarge").pods(1, "n0", "");
     let stages: [&dyn Fn() -> Scene; 4] =
-        [&start, &|| start().looked().after(45), &|| start().looked().after(45).looked().after(5), &|| {
-            start().looked().after(5).patch_node("n0", PROTECTED)
+        [&start, &|| start().reconciled().after(45), &|| start().reconciled().after(45).reconciled().after(5), &|| {
+            start().reconciled().after(5).patch_node("n0", PROTECTED)
         }];
     for (stage, scene) in stages.into_iter().enumerate() {
         let actions = scene().assess().steps.remove(0).effects;
@@ -104,7 +104,7 @@ fn a_record_that_cannot_be_read_is_undone() {
     for text in ["junk", r#"{"version": 2, "claims": 1}"#] {
         let mut scene = replacing();
         scene.claim("a").annotate(keys::MOVE, text);
-        assert_undone(&scene.after(45).looked());
+        assert_undone(&scene.after(45).reconciled());
     }
 }
 
@@ -116,7 +116,7 @@ fn a_stored_record_of_the_first_version_is_finished() {
     let text = r#"{"version":1,"id":"0a1b2c3d","reason":"Empty","began":"2027-01-15T08:00:00Z",
         "deadline":"2027-01-15T08:10:00Z","claims":1,"replacements":[],"seats":{},"needsRoom":true,"saving":0.0765}"#;
     scene.claim("a").annotate(keys::MOVE, text);
-    assert_eq!(scene.looked().leaving(), ["a"]);
+    assert_eq!(scene.reconciled().leaving(), ["a"]);
 }
 
 #[test]
@@ -145,18 +145,20 @@ fn a_move_changes_no_node_that_is_not_in_it() {
 #[test]
 fn a_stored_taint_that_kept_a_node_free_is_removed() {
     let taint = "spec: {taints: [{key: joiner/kept-free-until, value: '9999999999', effect: PreferNoSchedule}]}";
-    let scene = Scene::new("").node("a", "c6a.large").pods(3, "a", "").patch_node("a", taint).looked();
+    let scene = Scene::new("").node("a", "c6a.large").pods(3, "a", "").patch_node("a", taint).reconciled();
     assert_eq!(scene.snapshot.nodes[0].taints, []);
 }
 
 #[test]
 fn an_undone_move_leaves_no_annotation_behind() {
-    let mut scene =
-        Scene::new("spec: {disruption: {consolidateAfter: Never}}").node("a", "c6a.large").pods(1, "a", "").looked();
+    let mut scene = Scene::new("spec: {disruption: {consolidateAfter: Never}}")
+        .node("a", "c6a.large")
+        .pods(1, "a", "")
+        .reconciled();
     let before = scene.claim("a").metadata.clone();
-    let mut scene = scene.drifted().looked().after(45).committed();
+    let mut scene = scene.drifted().reconciled().after(45).committed();
     assert_eq!(scene.leaving(), ["a"]);
-    scene = scene.patch_node("a", PROTECTED).looked().after(7 * 3600).looked();
+    scene = scene.patch_node("a", PROTECTED).reconciled().after(7 * 3600).reconciled();
     assert_eq!(scene.claim("a").metadata, before);
 }
 
@@ -165,7 +167,7 @@ fn a_replacement_that_has_pods_outlives_the_rollback() {
     let mut scene = replacing().after(45);
     let new = scene.snapshot.claims[1].name().to_owned();
     scene.claim(&new).remove_condition(joiner_core::api::condition::INITIALIZED);
-    let scene = scene.pods(1, &new, "").after(600).looked();
+    let scene = scene.pods(1, &new, "").after(600).reconciled();
     assert_undone(&scene);
     assert!(scene.leaving().is_empty());
 }
@@ -176,9 +178,9 @@ fn the_wait_counts_from_the_taint() {
     let actions = scene.assess().steps.remove(0).effects;
     scene = scene.after(30);
     actions.iter().for_each(|action| scene.take(action));
-    scene = scene.looked();
+    scene = scene.reconciled();
     assert!(scene.leaving().is_empty());
-    assert_eq!(scene.after(5).looked().leaving(), ["a"]);
+    assert_eq!(scene.after(5).reconciled().leaving(), ["a"]);
 }
 
 #[test]
@@ -189,7 +191,7 @@ fn a_rollback_that_is_cut_short_anywhere_is_finished_with_its_replacement() {
         actions[..taken].iter().for_each(|action| scene.take(action));
         // The cause passes, so nothing but what is stored can finish the rollback.
         scene.snapshot.pods.pop();
-        let scene = scene.looked();
+        let scene = scene.reconciled();
         let new = scene.snapshot.claims.iter().map(NodeClaim::name).filter(|name| *name != "a");
         assert_eq!((scene.leaving(), scene.tainted()), (Vec::from_iter(new), vec![]), "after {taken} writes");
     }

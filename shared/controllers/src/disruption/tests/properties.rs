@@ -59,7 +59,7 @@ proptest! {
     #![proptest_config(seeded(40))]
 
     #[test]
-    fn no_run_of_looks_exceeds_a_budget_strands_a_pod_or_cycles(
+    fn no_run_of_reconciles_exceeds_a_budget_strands_a_pod_or_cycles(
         workloads in vec((1..12usize, (100..3500u32, 128..6000u32, 0..9usize)), 1..=5),
         percent in prop_oneof![Just(10usize), 1..=100usize],
         changes in changes(),

@@ -51,9 +51,9 @@ fn only_pods_that_are_still_ready_block_it_and_all_get_room() {
 }
 
 #[test]
-fn a_node_that_recovers_before_the_drain_stays() {
-    let scene = broken("").looked().patch_node("n0", "status: {conditions: [{type: Ready, status: 'True'}]}");
-    let scene = scene.after(45).looked();
+fn a_node_that_recovers_before_the_drain_is_kept() {
+    let scene = broken("").reconciled().patch_node("n0", "status: {conditions: [{type: Ready, status: 'True'}]}");
+    let scene = scene.after(45).reconciled();
     assert!(scene.tainted().is_empty() && !scene.leaving().contains(&"n0"));
 }
 

@@ -17,7 +17,7 @@ fn fleet(count: usize, pool: &str) -> Scene {
     let add = |scene: Scene, at| {
         scene.with(|world| world.bound(&format!("app{at}"), 1, &format!("n{at}"), "requests: {cpu: 1500m}"))
     };
-    (0..count).fold(scene.after(150), add).looked()
+    (0..count).fold(scene.after(150), add).reconciled()
 }
 
 impl Scene {
@@ -143,7 +143,7 @@ fn a_deleted_pools_nodes_wait_for_room_and_keep_its_pace() {
 
 #[test]
 fn a_pools_pace_is_noted_before_it_has_nodes_and_is_one_node_if_it_never_was() {
-    let young = Scene::new("spec: {disruption: {budgets: [{nodes: '6'}]}}").looked();
+    let young = Scene::new("spec: {disruption: {budgets: [{nodes: '6'}]}}").reconciled();
     assert_eq!(Vec::from_iter(young.snapshot.history.budgets.values()), [&["6"]]);
 
     let mut unnoted = fleet(30, "").pool_deleted().with(|world| world.pool("renamed", "", NO_CONSOLIDATION));
@@ -173,7 +173,7 @@ fn a_protected_node_rides_out_a_reboot_but_not_a_retirement() {
     assert_eq!(fleet(1, "").scheduled("n0", "reboot", 100).begins(), ["Maintenance n0 > c6a.large"]);
     let mut retiring = scene("notBefore");
     let date = retiring.now + SignedDuration::from_mins(100);
-    retiring = retiring.looked().after(45).committed();
+    retiring = retiring.reconciled().after(45).committed();
     assert_eq!(retiring.claim("n0").annotation(TERMINATION_TIMESTAMP), Some(&*date.to_string()));
 }
 
@@ -214,12 +214,12 @@ fn a_move_whose_reason_or_budget_has_gone_stops_even_in_its_drain() {
             scene
         },
     ];
-    let begun = || fleet(1, "").edit_class(&image("ami-2")).looked();
+    let begun = || fleet(1, "").edit_class(&image("ami-2")).reconciled();
     for change in changes {
         let draining = begun().after(45).committed();
         assert_eq!(draining.leaving(), ["n0"]);
         for scene in [begun(), draining] {
-            let mut scene = change(scene).looked().run(600);
+            let mut scene = change(scene).reconciled().run(600);
             assert_eq!((scene.totals.evictions, scene.tainted().len()), (0, 0));
             assert!(scene.claim("n0").leaving_since().is_none() && scene.moving().is_empty());
         }
@@ -227,7 +227,7 @@ fn a_move_whose_reason_or_budget_has_gone_stops_even_in_its_drain() {
 }
 
 #[test]
-fn a_pause_does_not_hold_up_maintenance() {
+fn a_pause_does_not_block_maintenance() {
     let mut scene = fleet(2, ANY_NUMBER).drifted().scheduled("n0", "notBefore", 100);
     scene.snapshot.controls.is_paused = true;
     assert_eq!((scene.begins(), scene.cause("n1")), (vec!["Maintenance n0 > c6a.large".into()], Cause::Paused));
@@ -235,7 +235,7 @@ fn a_pause_does_not_hold_up_maintenance() {
 
 #[test]
 fn a_drifted_node_that_fills_up_before_its_taint_is_replaced_all_the_same() {
-    let scene = Scene::new(NO_CONSOLIDATION).node("a", "c6a.2xlarge").pods(1, "a", "").drifted().looked();
+    let scene = Scene::new(NO_CONSOLIDATION).node("a", "c6a.2xlarge").pods(1, "a", "").drifted().reconciled();
     let scene = scene.with(|world| world.bound("late", 1, "a", "requests: {cpu: 3}")).settled();
     assert_eq!((scene.totals.rollbacks, scene.totals.evictions), (0, 2));
 }
@@ -255,6 +255,6 @@ fn a_pool_that_is_deleted_in_the_foreground_does_not_wait_for_its_nodes() {
     let mut scene = scene.pool_deleted();
     pool.metadata.deletion_timestamp.clone_from(&scene.claim("n0").metadata.deletion_timestamp);
     scene.snapshot.pools.push(pool);
-    let owners = scene.looked().claim("n0").metadata.owner_references.clone().unwrap();
+    let owners = scene.reconciled().claim("n0").metadata.owner_references.clone().unwrap();
     assert_eq!(owners[0].block_owner_deletion, Some(false));
 }

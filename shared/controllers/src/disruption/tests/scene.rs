@@ -11,7 +11,7 @@ use joiner_planner::testing::World;
 use serde_json::json;
 
 use super::*;
-use crate::simulation::Model;
+use crate::disruption::model::Model;
 
 pub(super) const ANY_NUMBER: &str = "spec: {disruption: {budgets: [{nodes: '100%'}]}}";
 
@@ -76,7 +76,7 @@ impl Scene {
     }
 
     pub fn order(&mut self, name: &str, instance_type: &str) {
-        let mut claim = joiner_planner::from_template(&self.snapshot.pools[0]);
+        let mut claim = joiner_planner::claim_from_template(&self.snapshot.pools[0]);
         claim.metadata.name = Some(name.into());
         let only = json!({"key": labels::INSTANCE_TYPE, "operator": "In", "values": [instance_type]});
         claim.spec.requirements.push(object(only, ""));
@@ -146,14 +146,14 @@ impl Scene {
     pub fn after(mut self, seconds: i64) -> Self {
         let end = self.now + SignedDuration::from_secs(seconds);
         while self.now < end {
-            self.tick_without_looking();
+            self.tick_without_disruption();
         }
         self
     }
 
     /// After one look, whose actions are taken.
-    pub fn looked(mut self) -> Self {
-        self.look();
+    pub fn reconciled(mut self) -> Self {
+        self.reconcile();
         self
     }
 
@@ -168,7 +168,7 @@ impl Scene {
 
     /// After the pass that taints the nodes of a move that is ready, and the one that commits it.
     pub fn committed(self) -> Self {
-        self.looked().after(5).looked()
+        self.reconciled().after(5).reconciled()
     }
 
     pub fn moving(&self) -> Vec<&str> {

@@ -30,7 +30,7 @@ fn it_shrinks_by_its_empty_nodes_first_and_its_protected_ones_last() {
 
 #[test]
 fn drift_replaces_it_one_for_one() {
-    let scene = fixed("").drifted().looked();
+    let scene = fixed("").drifted().reconciled();
     assert_eq!((scene.types().len(), scene.moving().len()), (4, 1));
     let scene = scene.settled();
     assert_eq!(scene.snapshot.claims.iter().map(|it| it.label("edition")).collect::<Vec<_>>(), [Some("second"); 3]);

@@ -3,7 +3,7 @@
 use joiner_core::keys;
 
 use super::*;
-use crate::simulation::Successors;
+use crate::disruption::model::Successors;
 
 const NO_CONSOLIDATION: &str = "spec: {disruption: {consolidateAfter: Never}}";
 
@@ -88,14 +88,14 @@ fn pods_that_would_stop_with_their_node_keep_to_their_budget_and_leave_a_replica
     assert_eq!(scene(1, 1).pod_budget(0, "").cause("n0"), Cause::PodDisruptionBudget);
     assert_eq!(scene(2, 1).pod_budget(1, "").cause("n0"), Cause::PodDisruptionBudget);
     for allowed in [scene(1, 0), scene(2, 1), scene(2, 1).pod_budget(2, "")] {
-        assert_eq!(allowed.looked().moving(), ["n0"]);
+        assert_eq!(allowed.reconciled().moving(), ["n0"]);
     }
 }
 
 #[test]
 fn nodes_with_such_pods_of_one_workload_go_one_at_a_time() {
     let scene = Scene::new(NO_CONSOLIDATION).edit_pool(ANY_NUMBER).nodes(2, "c6a.xlarge");
-    let scene = scene.pods(1, "n0", TOLERANT).pods(1, "n1", TOLERANT).drifted().looked();
+    let scene = scene.pods(1, "n0", TOLERANT).pods(1, "n1", TOLERANT).drifted().reconciled();
     assert_eq!((scene.moving(), scene.cause("n1")), (vec!["n0"], Cause::WorkloadMoving));
 }
 
@@ -108,7 +108,7 @@ fn a_drain_is_not_undone_under_a_pod_that_it_has_freed_from_its_replica_set() {
         let solo = scene.snapshot.pods.last_mut().unwrap();
         (solo.has_successor, solo.is_reschedulable) = (has_successor, !has_successor);
         scene.snapshot.controls.is_paused = true;
-        scene.looked().leaving().len()
+        scene.reconciled().leaving().len()
     };
     assert_eq!([false, true].map(paused), [0, 1]);
 }
@@ -121,7 +121,7 @@ fn a_replica_that_was_unready_before_stops_no_move() {
 }
 
 #[test]
-fn the_last_ready_replica_stays_whatever_the_budget() {
+fn the_last_ready_replica_is_kept_whatever_the_budget() {
     for successors in [Successors::Refused, Successors::NeverReady] {
         assert_eq!(ready(&eight(ANY_NUMBER, successors).run(3600)), 1);
     }
@@ -147,15 +147,15 @@ fn no_move_begins_under_the_only_ready_replica_of_several_and_a_single_one_can_m
 #[test]
 fn a_move_waits_while_another_drains_the_same_workload() {
     let mut scene =
-        eight("spec: {disruption: {budgets: [{nodes: '1'}]}}", Successors::Ready).looked().after(45).looked();
+        eight("spec: {disruption: {budgets: [{nodes: '1'}]}}", Successors::Ready).reconciled().after(45).reconciled();
     scene = scene.edit_pool(ANY_NUMBER);
     assert_eq!(scene.cause("n7"), Cause::WorkloadMoving);
-    assert_eq!(scene.after(5).looked().cause("n7"), Cause::WorkloadMoving);
+    assert_eq!(scene.after(5).reconciled().cause("n7"), Cause::WorkloadMoving);
 }
 
 #[test]
 fn pods_that_could_take_each_others_room_go_in_rounds_the_largest_first() {
-    let evicted_in_turn = |mut scene: Scene| {
+    let eviction_rounds = |mut scene: Scene| {
         let mut rounds = Vec::new();
         for _ in 0..60 {
             let on_old = |scene: &Scene| {
@@ -188,8 +188,8 @@ fn pods_that_could_take_each_others_room_go_in_rounds_the_largest_first() {
         let scene = scene.with(|world| world.bound("low", 3, "a", &format!("{step}, requests: {{cpu: 600m}}")));
         scene.with(|world| world.bound("big", 3, "a", &format!("{step}, requests: {{cpu: 1300m}}")))
     };
-    assert_eq!(evicted_in_turn(scene("c6a.large")), ["big big big", "low low low"]);
-    assert_eq!(evicted_in_turn(scene("c6a.4xlarge")), ["low low low big big big"]);
+    assert_eq!(eviction_rounds(scene("c6a.large")), ["big big big", "low low low"]);
+    assert_eq!(eviction_rounds(scene("c6a.4xlarge")), ["low low low big big big"]);
 }
 
 #[test]
@@ -213,7 +213,7 @@ fn a_drain_whose_claim_is_deleted_already_keeps_the_last_ready_replica_too() {
     claim.metadata.deletion_timestamp.clone_from(&claim.metadata.creation_timestamp);
     claim.annotate(keys::DEPARTURE_REASON, "expired");
     scene.successors = Successors::Refused;
-    assert_eq!(ready(&scene.looked().run(600)), 1);
+    assert_eq!(ready(&scene.reconciled().run(600)), 1);
 }
 
 #[test]

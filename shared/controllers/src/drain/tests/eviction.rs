@@ -25,14 +25,14 @@ fn groups_are_evicted_one_after_another() {
 }
 
 #[test]
-fn a_terminating_pod_holds_up_the_next_group_until_it_is_stuck() {
+fn a_terminating_pod_blocks_the_next_group_until_it_is_stuck() {
     let mut scene = Scene::new().pod("web", [terminating(30, 30)]).pod("agent", [daemon()]);
     assert!(scene.removes(90).is_empty());
     assert_eq!(scene.removes(91), ["evict agent"]);
 }
 
 #[test]
-fn finished_mirror_and_tolerating_pods_neither_go_nor_hold_up_the_drain() {
+fn finished_mirror_and_tolerating_pods_neither_go_nor_block_the_drain() {
     let done = json!({"status": {"phase": "Succeeded"}});
     let mut scene = Scene::new().pod("a", [done]).pod("b", [owner("v1", "Node")]).pod("c", [tolerant()]);
     assert!(scene.removes(0).is_empty());

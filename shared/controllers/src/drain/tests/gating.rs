@@ -44,7 +44,7 @@ impl Scene {
     }
 
     fn without_room(self) -> Self {
-        let key = PodReader::default().read(&self.pods.as_ref().unwrap().readable[0]).unwrap().stand_in_key();
+        let key = PodReader::default().read(&self.pods.as_ref().unwrap().readable[0]).unwrap().substitution_key();
         self.annotate(REPLACEMENTS, json!({"version": 1, "unplaced": {key: 1}}).to_string())
     }
 
@@ -124,7 +124,7 @@ fn a_pod_without_an_owner_is_evicted_only_where_joiner_has_no_choice() {
 }
 
 #[test]
-fn the_pods_that_a_move_defers_stay() {
+fn the_pods_that_a_move_defers_are_not_evicted() {
     for (list, cause) in [("lastReady", "the last ready replica"), ("later", "waiting for earlier successors")] {
         let record = json!({"version": 1, "claims": 1, "needsRoom": true, "deferred": {list: ["default/web"]}});
         let mut scene = draining("drifted").pod("other", []).annotate("joiner/move", record.to_string());
@@ -181,14 +181,14 @@ fn the_node_of_a_deleted_pool_is_left_to_a_move_however_kubernetes_cascades() {
 }
 
 #[test]
-fn a_claim_that_goes_with_its_crd_leaves_its_node_running_and_held() {
+fn a_claim_that_goes_with_its_crd_leaves_its_node_running_and_quarantined() {
     for scene in [running(), draining("drifted"), Scene { pools: Vec::new(), ..running() }] {
         let controls = Some(Controls { is_crd_deleting: true, ..Controls::default() });
         let mut scene = Scene { controls, ..scene }.claim_deleted();
         let decision = scene.pass(0);
         assert!(matches!(decision.actions()[..], [DETACH, RELEASE_CLAIM]), "{decision:?}");
         let node = joiner_core::snapshot::NodeRecord::try_from(&scene.nodes[0]).unwrap();
-        assert!(node.owners.is_empty() && node.taints.is_empty() && garbage::is_held_by_breaker(&node));
+        assert!(node.owners.is_empty() && node.taints.is_empty() && garbage::is_quarantined_unreleased(&node));
     }
 }
 
@@ -236,7 +236,7 @@ fn the_drains_own_deletion_cuts_no_pods_grace_period_short() {
 }
 
 #[test]
-fn a_users_deletion_of_a_node_that_was_held_for_days_counts_from_then() {
+fn a_users_deletion_of_a_node_that_was_blocked_for_days_counts_from_then() {
     let mut scene = Scene { pools: Vec::new(), ..running() }.claim_deleted().grace_period().only_pod([protected()]);
     scene.nodes[0].metadata.deletion_timestamp = from(json!(at(DAY)));
     assert!(scene.removes(DAY + 3500).is_empty());

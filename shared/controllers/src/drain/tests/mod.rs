@@ -1,7 +1,7 @@
+mod deferring;
 mod ending;
 mod eviction;
 mod gating;
-mod holding;
 mod planning;
 mod surging;
 
@@ -163,12 +163,13 @@ impl Scene {
 
     /// Decides, and stores the updates of the node and the claim.
     fn pass(&mut self, seconds: i64) -> Job {
-        let instance = self.instance.as_ref().map(|it| it.as_ref().map_or(Sighting::Absent, Sighting::Listed));
+        let instance =
+            self.instance.as_ref().map(|it| it.as_ref().map_or(InstanceLookup::Absent, InstanceLookup::Listed));
         let facts = Facts {
             pods: self.pods.as_ref(),
             volumes: self.volumes.as_ref(),
             surges: self.surges.as_ref(),
-            instance: instance.unwrap_or(Sighting::NoAnswer),
+            instance: instance.unwrap_or(InstanceLookup::NoAnswer),
             starting: &Starting::among(&self.claims),
             pools: &self.pools,
             controls: self.controls,

@@ -66,7 +66,7 @@ fn a_replacement_is_launched_once_and_recorded_once() {
 }
 
 #[test]
-fn a_pod_that_has_room_or_that_no_node_could_hold_waits_for_nothing() {
+fn a_pod_that_has_room_or_that_fits_no_node_waits_for_nothing() {
     let mut world = leaving("").bound("web", 1, "old", "").launched(&[REGISTERED, INITIALIZED]);
     world = world.node("claim-1", 'a', "2", "").bound("huge", 1, "old", "requests: {cpu: '999'}");
     assert_eq!(awaited(&world, &[]), Some(vec![]));

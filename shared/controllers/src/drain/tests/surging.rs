@@ -39,7 +39,7 @@ fn the_only_pod_serves_until_its_successor_is_ready() {
     let mut scene = handed_over();
     let pod = &scene.pods.as_ref().unwrap().readable[0];
     assert_eq!(json!(pod.metadata.labels), json!({"app": "web"}));
-    assert_eq!(Surges::inquiry(pod), Some(Inquiry::Siblings { selector: "pod-template-hash=abc".into() }));
+    assert_eq!(Surges::read_for(pod), Some(SurgeRead::Siblings { selector: "pod-template-hash=abc".into() }));
     assert!(scene.removes(60).is_empty());
     scene.surges.as_mut().unwrap().add_sibling(&from(ready_replica()));
     assert_eq!(scene.removes(61), ["evict a"]);
@@ -54,7 +54,7 @@ fn the_pod_has_an_owner_once_its_replica_set_has_let_go() {
 }
 
 #[test]
-fn neither_a_successor_that_never_comes_nor_a_label_that_stays_holds_the_drain_for_ever() {
+fn neither_a_successor_that_never_comes_nor_a_label_that_remains_blocks_the_drain_for_ever() {
     assert_eq!([299, 300].map(|now| handed_over().removes(now).len()), [0, 1]);
     assert_eq!([599, 600].map(|now| only_pod(json!({})).removes(now).len()), [0, 1]);
 }

@@ -183,7 +183,7 @@ fn a_capacity_block_is_drained_in_the_ten_minutes_before_ec2_reclaims_it() {
 }
 
 #[test]
-fn a_node_that_left_its_reservation_is_relabelled_once_and_stays() {
+fn a_node_that_left_its_reservation_is_relabelled_once_and_kept() {
     let survey = Survey { unreserved: [ID.into()].into(), ..Survey::default() };
     let assessment = decided(&claim(), &survey.findings(&claim(), at(0)), 0);
     let node = assessment.node(&Node { metadata: claim().metadata, ..Node::default() });

@@ -17,7 +17,7 @@ fn deadline(failure: Option<&str>, made: i64, launched: i64) -> Option<Timestamp
 }
 
 #[test]
-fn a_claim_that_waits_its_turn_has_five_minutes_from_the_last_launch_ahead_of_it() {
+fn a_queued_claim_has_five_minutes_from_the_last_launch_ahead_of_it() {
     assert_eq!(deadline(None, 0, 4 * MINUTE), Some(at(9 * MINUTE)));
     assert_eq!(deadline(Some("RequestLimitExceeded"), -30, 4 * MINUTE), Some(at(9 * MINUTE)));
 }

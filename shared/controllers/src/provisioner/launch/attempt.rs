@@ -48,7 +48,7 @@ impl Launch {
         }
         match shared.prepare(&self.claim, &mut self.logged, now) {
             Ok(prepared) => {
-                shared.addresses.hold(&prepared);
+                shared.addresses.reserve(&prepared);
                 self.attempt = Some(Attempt::new(record, prepared.order.clone(), Some(prepared)));
                 Stage::EnsureTemplates
             }

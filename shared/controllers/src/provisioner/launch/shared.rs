@@ -17,7 +17,7 @@ use serde_json::json;
 
 use super::Stage;
 use crate::effect::Reports;
-use crate::provisioner::line::Line;
+use crate::provisioner::queue::LaunchQueue;
 use crate::supply::Supply;
 
 const MAX_NAMES_LOGGED: usize = 40;
@@ -45,7 +45,7 @@ pub struct Launches<'a> {
 
 impl<'a> Launches<'a> {
     pub fn new(
-        line: &Line,
+        queue: &LaunchQueue,
         supply: &'a Supply,
         cluster: &'a ClusterDetails,
         config: &'a Config,
@@ -58,7 +58,7 @@ impl<'a> Launches<'a> {
             overlays: supply.overlays(now),
             shortages: supply.shortages().clone(),
             instance_types: BTreeMap::new(),
-            replacements: line.replacements.iter().map(|claim| claim.name().to_owned()).collect(),
+            replacements: queue.replacements.iter().map(|claim| claim.name().to_owned()).collect(),
             addresses: FreeAddresses::default(),
             reports: Reports::default(),
             at_the_end: Reports::default(),

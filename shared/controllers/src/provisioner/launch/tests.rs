@@ -11,7 +11,7 @@ use joiner_core::{keys, labels};
 
 use super::*;
 use crate::effect::{ErrorKind, Object, Write, WriteError};
-use crate::provisioner::Line;
+use crate::provisioner::LaunchQueue;
 use crate::supply::Supply;
 
 const PRICES: &str = "instance_type,zone,capacity_type,usd_per_hour
@@ -65,7 +65,7 @@ impl World {
         let catalog = Catalog::built_in().with_price_file(&PRICES.replace(",a,", &format!(",{zone},"))).unwrap();
         let classes = Listed { items: vec![scene.class.clone()], unreadable: Vec::new() };
         let supply = Supply::new(Arc::new(catalog), classes, &scene.config, Default::default());
-        let mut shared = Launches::new(&Line::default(), &supply, &cluster, &scene.config, now);
+        let mut shared = Launches::new(&LaunchQueue::default(), &supply, &cluster, &scene.config, now);
         let mut launch = Launch::new(self.stored.clone().unwrap());
         for _ in 0..calls {
             let answer = match launch.next(&mut shared, true, now) {

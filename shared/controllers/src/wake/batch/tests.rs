@@ -23,16 +23,16 @@ fn claim(name: &str, age: i64) -> NodeClaim {
 }
 
 #[derive(Default)]
-struct Look {
+struct View {
     arrivals: Arrivals,
     owners: Owners,
 }
 
-impl Look {
+impl View {
     fn new() -> Self {
-        let mut look = Self::default();
-        look.owners.without_quota.insert("default".into());
-        look
+        let mut view = Self::default();
+        view.owners.without_quota.insert("default".into());
+        view
     }
 
     fn pods(mut self, owner: Option<(&str, &str)>, ages: impl IntoIterator<Item = i64>, conditions: Value) -> Self {
@@ -84,16 +84,16 @@ impl Look {
 #[test]
 fn a_lone_pod_is_planned_at_once() {
     for owner in [None, WEB, Some(("Workflow", "etl"))] {
-        assert_eq!(Look::new().pending(owner, [0]).wait(), None);
+        assert_eq!(View::new().pending(owner, [0]).wait(), None);
     }
-    assert_eq!(Look::new().wait(), None);
+    assert_eq!(View::new().wait(), None);
 }
 
 #[test]
 fn the_batch_window_sets_the_pause_and_its_bound() {
     let within = |idle, longest| {
         let (idle, longest) = (SignedDuration::from_secs(idle), SignedDuration::from_secs(longest));
-        Look { arrivals: Arrivals::new(BatchWindow { idle, longest }), ..Look::new() }
+        View { arrivals: Arrivals::new(BatchWindow { idle, longest }), ..View::new() }
     };
     assert_eq!(within(20, 60).pending(WEB, [5]).web_wants(1).wait(), Some(15_500));
     assert_eq!(within(20, 60).pending(None, [50, 35, 20, 5]).wait(), Some(10_000));
@@ -104,21 +104,21 @@ fn the_batch_window_sets_the_pause_and_its_bound() {
 
 #[test]
 fn an_owners_pods_are_planned_at_once_when_all_have_come() {
-    let look = Look::new().under_quota().pending(WEB, [0, 0]).untried(WEB, 0).web_wants(3);
-    assert_eq!(look.deployment("web", json!({})).deployment("db", json!({"replicas": 3})).wait(), None);
+    let view = View::new().under_quota().pending(WEB, [0, 0]).untried(WEB, 0).web_wants(3);
+    assert_eq!(view.deployment("web", json!({})).deployment("db", json!({"replicas": 3})).wait(), None);
 }
 
 #[test]
-fn siblings_are_waited_for_only_where_none_can_stand_in() {
-    let look = |wanted| Look::new().pending(WEB, [0, 1]).web_wants(wanted);
-    assert_eq!(look(50).wait(), None);
-    assert_eq!(look(50).under_quota().wait(), Some(5000));
-    assert_eq!(look(MAX_STAND_INS + 3).wait(), Some(5000));
+fn siblings_are_waited_for_only_where_placeholders_cannot_be_used() {
+    let view = |wanted| View::new().pending(WEB, [0, 1]).web_wants(wanted);
+    assert_eq!(view(50).wait(), None);
+    assert_eq!(view(50).under_quota().wait(), Some(5000));
+    assert_eq!(view(MAX_PLACEHOLDERS + 3).wait(), Some(5000));
 }
 
 #[test]
 fn a_deployment_without_pods_is_waited_for_unless_it_is_stuck() {
-    let wait = |status| Look::new().pending(WEB, [1]).web_wants(1).deployment("db", status).wait();
+    let wait = |status| View::new().pending(WEB, [1]).web_wants(1).deployment("db", status).wait();
     assert_eq!(wait(json!({})), Some(4000));
     assert_eq!(wait(json!({"conditions": [{"type": "ReplicaFailure", "status": "True"}]})), None);
     assert_eq!(wait(json!({"conditions": [{"type": "Progressing", "status": "False"}]})), None);
@@ -126,19 +126,19 @@ fn a_deployment_without_pods_is_waited_for_unless_it_is_stuck() {
 
 #[test]
 fn a_pod_that_the_scheduler_has_yet_to_try_is_waited_for_unless_it_is_old() {
-    let wait = |age| Look::new().pending(WEB, [0]).web_wants(1).untried(Some(("Job", "etl")), age).wait();
+    let wait = |age| View::new().pending(WEB, [0]).web_wants(1).untried(Some(("Job", "etl")), age).wait();
     assert_eq!((wait(3), wait(3600)), (Some(5000), None));
 }
 
 #[test]
 fn no_promise_is_waited_for_once_pods_have_stopped_coming() {
-    let look = Look::new().under_quota().pending(WEB, [5]).web_wants(9).deployment("db", json!({})).untried(None, 0);
-    assert_eq!(look.wait(), None);
+    let view = View::new().under_quota().pending(WEB, [5]).web_wants(9).deployment("db", json!({})).untried(None, 0);
+    assert_eq!(view.wait(), None);
 }
 
 #[test]
 fn a_burst_is_first_planned_after_ten_seconds_and_then_each_minute() {
-    let burst = |seconds| Look::new().pending(WEB, 0..=seconds).web_wants(500).deployment("db", json!({}));
+    let burst = |seconds| View::new().pending(WEB, 0..=seconds).web_wants(500).deployment("db", json!({}));
     assert_eq!((burst(9).wait(), burst(10).wait()), (Some(1000), None));
     assert_eq!(burst(10).claim(30).wait(), None);
     assert_eq!((burst(69).claim(59).wait(), burst(70).claim(60).wait()), (Some(1000), None));
@@ -147,27 +147,27 @@ fn a_burst_is_first_planned_after_ten_seconds_and_then_each_minute() {
 #[test]
 fn pods_that_nobody_counts_wait_for_a_pause_or_ten_seconds() {
     for owner in [None, Some(("Workflow", "etl"))] {
-        let look = |seconds| Look::new().pending(owner, 0..=seconds);
-        assert_eq!((look(1).wait(), look(9).wait(), look(10).wait()), (Some(1500), Some(1000), None));
-        assert_eq!((look(20).claim(9).wait(), look(20).claim(10).wait()), (Some(1000), None));
-        assert_eq!(Look::new().pending(owner, [2, 3]).wait(), None);
+        let view = |seconds| View::new().pending(owner, 0..=seconds);
+        assert_eq!((view(1).wait(), view(9).wait(), view(10).wait()), (Some(1500), Some(1000), None));
+        assert_eq!((view(20).claim(9).wait(), view(20).claim(10).wait()), (Some(1000), None));
+        assert_eq!(View::new().pending(owner, [2, 3]).wait(), None);
     }
 }
 
 #[test]
 fn a_pod_that_has_long_been_pending_does_not_use_up_the_bound() {
-    assert_eq!(Look::new().pending(None, [0, 1, 3600]).wait(), Some(1500));
+    assert_eq!(View::new().pending(None, [0, 1, 3600]).wait(), Some(1500));
 }
 
 #[test]
-fn a_skewed_clock_does_not_hold_up_planning() {
-    assert_eq!(Look::new().pending(WEB, [-60, -60]).deployment("db", json!({})).wait(), None);
+fn a_skewed_clock_does_not_delay_planning() {
+    assert_eq!(View::new().pending(WEB, [-60, -60]).deployment("db", json!({})).wait(), None);
 }
 
 #[test]
 fn only_owners_whose_pods_have_just_come_are_read() {
-    let look = Look::new().pending(WEB, [1]).pending(Some(("Job", "old")), [60]).untried(Some(("Job", "new")), 0);
-    assert_eq!(look.arrivals.owners_to_read(NOW), [OwnerId::new("default", "ReplicaSet", "web-5d8f")]);
+    let view = View::new().pending(WEB, [1]).pending(Some(("Job", "old")), [60]).untried(Some(("Job", "new")), 0);
+    assert_eq!(view.arrivals.owners_to_read(NOW), [OwnerId::new("default", "ReplicaSet", "web-5d8f")]);
 }
 
 fn wanted<K: DeserializeOwned + Into<Replicas>>(mut spec: Value, status: Value) -> usize {
@@ -197,18 +197,18 @@ fn a_job_promises_its_parallelism_while_it_has_that_much_left_to_do() {
 #[test]
 fn many_owners_at_once_are_taken_for_a_manifest_that_has_more() {
     let owners = |count| {
-        (0..count).fold(Look::new(), |mut look, at| {
+        (0..count).fold(View::new(), |mut view, at| {
             let name = format!("app-{at}");
-            look.owners.replicas.insert(OwnerId::new("default", "Job", &name), Replicas { wanted: 1, reported: 1 });
-            look.pending(Some(("Job", &name)), [1])
+            view.owners.replicas.insert(OwnerId::new("default", "Job", &name), Replicas { wanted: 1, reported: 1 });
+            view.pending(Some(("Job", &name)), [1])
         })
     };
-    let wait = |look: Look| look.arrivals.wait_until(&look.owners, NOW);
+    let wait = |view: View| view.arrivals.wait_until(&view.owners, NOW);
     assert_eq!((wait(owners(7)), wait(owners(8))), (None, Some(ago(-2))));
 }
 
 #[test]
-fn a_claim_made_since_the_look_shows_that_another_planner_came_first() {
+fn a_claim_made_since_the_snapshot_shows_that_another_planner_came_first() {
     let mut known = KnownClaims::default();
     known.add(&claim("earlier", 0));
     assert!(!known.lack_any_of(&[]));
@@ -220,22 +220,22 @@ fn a_claim_made_since_the_look_shows_that_another_planner_came_first() {
 fn a_large_burst_with_a_zone_spread_is_planned_whole_within_a_minute() {
     let wait = |key: &str, age: i64| {
         let owners = (0..8).map(|at| format!("app-{at}"));
-        let mut look = owners.fold(Look::new(), |look, name| look.pending(Some(("Job", &name)), 0..=age));
+        let mut view = owners.fold(View::new(), |view, name| view.pending(Some(("Job", &name)), 0..=age));
         let spread = json!({"topologyKey": key, "maxSkew": 1, "whenUnsatisfiable": "DoNotSchedule"});
-        look.arrivals.add_pod(&from(json!({
+        view.arrivals.add_pod(&from(json!({
             "metadata": {"creationTimestamp": ago(age)},
             "spec": {"containers": [], "topologySpreadConstraints": [spread]},
             "status": {"conditions": [{"type": "PodScheduled", "status": "False", "reason": "Unschedulable"}]},
         })));
-        look.wait()
+        view.wait()
     };
     assert_eq!([wait(labels::ZONE, 30), wait(labels::ZONE, 60), wait(labels::HOSTNAME, 30)], [Some(3000), None, None]);
 }
 
 #[test]
 fn neither_a_trickle_of_pods_nor_another_providers_claims_stretch_the_bound() {
-    assert_eq!(Look::new().pending(WEB, [0, 5, 10]).deployment("db", json!({})).wait(), None);
-    let mut look = Look::new().pending(None, 0..=10);
-    look.arrivals.claims.add(&NodeClaim { spec: Default::default(), ..claim("foreign", 1) });
-    assert_eq!(look.wait(), None);
+    assert_eq!(View::new().pending(WEB, [0, 5, 10]).deployment("db", json!({})).wait(), None);
+    let mut view = View::new().pending(None, 0..=10);
+    view.arrivals.claims.add(&NodeClaim { spec: Default::default(), ..claim("foreign", 1) });
+    assert_eq!(view.wait(), None);
 }

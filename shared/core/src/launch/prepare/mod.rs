@@ -11,7 +11,7 @@ use super::{ClusterDetails, Failure, FreeAddresses, Market, Order, Template};
 use crate::api::{EC2NodeClass, HASH_VERSION, NodeClaim, annotations, condition, tags};
 use crate::catalog::{InstanceType, Shortages, ami_for};
 use crate::config::Config;
-use crate::overlay::{Effect, Overlays};
+use crate::overlay::{OverlayChanges, Overlays};
 use crate::records::placement_group::PlacementGroup;
 use crate::requirements::Requirements;
 use crate::resources::PODS;
@@ -86,15 +86,17 @@ pub fn prepare(claim: &NodeClaim, around: Surroundings, rejections: &mut Vec<Rej
     let fills_open_reservations = !around.config.reserved_capacity;
     let blueprint = Blueprint { cluster: around.cluster, class, claim, requirements, market };
     let mut prepared = assemble(&blueprint, &types, zones, fills_open_reservations)?;
-    let effect = claim.pool_name().map(|pool| around.overlays.effect_on(pool, &types));
+    let effect = claim.pool_name().map(|pool| around.overlays.changes_to(pool, &types));
     note_overlays(&mut prepared.order, effect.unwrap_or_default());
     Ok(prepared)
 }
 
-fn note_overlays(order: &mut Order, Effect { price, capacity }: Effect) {
+fn note_overlays(order: &mut Order, OverlayChanges { price, capacity }: OverlayChanges) {
     order.request.prioritized = price;
     let marks = [(annotations::PRICE_OVERLAY_APPLIED, price), (annotations::CAPACITY_OVERLAY_APPLIED, capacity)];
-    order.annotations.extend(marks.into_iter().filter(|(_, holds)| *holds).map(|(key, _)| (key.into(), "true".into())));
+    order
+        .annotations
+        .extend(marks.into_iter().filter(|(_, applies)| *applies).map(|(key, _)| (key.into(), "true".into())));
 }
 
 fn ready_class<'a>(claim: &NodeClaim, class: Option<&'a EC2NodeClass>) -> Result<&'a EC2NodeClass, Refusal> {

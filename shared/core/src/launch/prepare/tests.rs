@@ -57,7 +57,7 @@ fn the_sixty_cheapest_types_are_offered_with_ties_by_name() {
 }
 
 #[test]
-fn min_values_holds_unless_relaxed_or_reserved() {
+fn min_values_applies_unless_relaxed_or_reserved() {
     let mut scene = Scene::new([kind("A", [on_demand(1.0)]), kind("B", [on_demand(1.0)])]);
     scene.claim.spec.requirements = Requirement::exists().with_min_values(Some(2)).to_specs(labels::INSTANCE_TYPE);
     assert_eq!(scene.asked().len(), 2);
@@ -127,7 +127,7 @@ fn launches_in_flight_spread_over_a_zones_subnets() {
     let mut scene = plain();
     scene.free_addresses = free(250, 240);
     let first = scene.prepared();
-    scene.free_addresses.hold(&first);
+    scene.free_addresses.reserve(&first);
     assert_eq!(scene.asked()[0], "on-demand A subnet-a2");
     scene.free_addresses.release(&first, Some("subnet-b"));
     assert_eq!(scene.asked()[0], "on-demand A subnet-a1");

@@ -85,8 +85,8 @@ fn tidying_is_hourly_and_forgets_classes_that_are_gone() {
 fn a_class_waits_for_its_own_claims_and_keeps_other_finalizers() {
     let mut class = ready();
     class.metadata.finalizers = Some(vec!["example.com/other".into()]);
-    let held = finalizer::held(&finalizer::held(&class));
-    assert!(finalizer::is_held(&held) && finalizer::released(&held) == class);
+    let added = finalizer::added(&finalizer::added(&class));
+    assert!(finalizer::is_present(&added) && finalizer::released(&added) == class);
 
     let mut claims: Vec<_> = (1..=8).map(|number| claim(&format!("c{number}"), json!({}))).collect();
     claims[0].spec.node_class_ref.name = "other".into();

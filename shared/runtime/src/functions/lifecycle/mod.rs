@@ -25,7 +25,7 @@ const TIME_FOR_A_POOL: Duration = Duration::from_secs(1);
 
 pub(crate) async fn handle(invocation: &Invocation, executor: &Executor<'_>) -> Result<()> {
     let (_, view) = tokio::try_join!(executor.is_observing(), view::read(invocation))?;
-    _ = executor.run(&view.memory_job(), Limits::default()).await;
+    _ = executor.run(&view.observed_memory_job(), Limits::default()).await;
     if view.has_failed_claims() {
         invocation.optional(update_pools(invocation, executor, &view, &[]).await);
     }

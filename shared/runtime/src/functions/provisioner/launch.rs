@@ -8,7 +8,7 @@ use anyhow::Context;
 use futures::{StreamExt, stream};
 use joiner_cluster::HeldLease;
 use joiner_controllers::effect::WriteError;
-use joiner_controllers::provisioner::{Answer, Call, Launch, Launches, Line};
+use joiner_controllers::provisioner::{Answer, Call, Launch, LaunchQueue, Launches};
 use joiner_controllers::supply::Supply;
 use joiner_core::api::NodeClaim;
 use joiner_core::function::Function;
@@ -27,11 +27,11 @@ pub(super) async fn launch_all<'a>(
     invocation: &'a Invocation,
     executor: &Executor<'_>,
     supply: &'a Supply,
-    mut line: Line,
+    mut queue: LaunchQueue,
 ) -> Launches<'a> {
-    let lease = take_backlog(invocation, &mut line).await;
-    let mut shared = Launches::new(&line, supply, &invocation.details, &invocation.settings.config, invocation.now());
-    let claims: Vec<_> = [line.replacements, line.others, line.backlog].into_iter().flatten().collect();
+    let lease = take_backlog(invocation, &mut queue).await;
+    let mut shared = Launches::new(&queue, supply, &invocation.details, &invocation.settings.config, invocation.now());
+    let claims: Vec<_> = [queue.replacements, queue.others, queue.backlog].into_iter().flatten().collect();
     let subnets = shared.subnets_to_read();
     if !claims.is_empty() && !subnets.is_empty() {
         match invocation.cloud.subnet_free_addresses(&subnets).await {
@@ -55,13 +55,13 @@ pub(super) async fn launch_all<'a>(
 }
 
 /// Leaves the backlog to another invocation that works on it. That only saves work: launches are safe without it.
-async fn take_backlog(invocation: &Invocation, line: &mut Line) -> Option<HeldLease> {
-    if line.backlog.is_empty() {
+async fn take_backlog(invocation: &Invocation, queue: &mut LaunchQueue) -> Option<HeldLease> {
+    if queue.backlog.is_empty() {
         return None;
     }
     let lease = invocation
         .optional(invocation.cluster.try_backlog_lease(&invocation.id).await.context("taking the backlog's lease"))?;
-    lease.is_none().then(|| line.backlog.clear());
+    lease.is_none().then(|| queue.backlog.clear());
     lease
 }
 

@@ -67,15 +67,15 @@ async fn round(invocation: &Invocation, executor: &Executor<'_>, demand: &Demand
         other => (Planned::nothing_for(demand), other.map(drop)),
     };
     executor.report(&planned.reports);
-    let line = planned.take_line(demand, &supply, invocation.now());
-    line.requeue_at.into_iter().for_each(|wait| executor.wake_after(Function::Provisioner, wait));
+    let queue = planned.take_queue(demand, &supply, invocation.now());
+    queue.requeue_at.into_iter().for_each(|wait| executor.wake_after(Function::Provisioner, wait));
 
     let note_replacements = async {
         let noted = executor.execute(&planned.note_replacements(), Limits::default()).await;
         executor.flush().await;
         noted
     };
-    let (launches, noted) = tokio::join!(launch::launch_all(invocation, executor, &supply, line), note_replacements);
+    let (launches, noted) = tokio::join!(launch::launch_all(invocation, executor, &supply, queue), note_replacements);
     executor.report(&planned.explain(&launches.diagnoses));
     failure.and(noted).map(|_| launches.has_given_up || planned.is_partial)
 }

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use joiner_controllers::effect::Decision;
 use joiner_controllers::provisioner::{self, Demand, Draft, EndedInstance, Planned};
 use joiner_controllers::supply::Supply;
-use joiner_controllers::wake::StandIns;
+use joiner_controllers::wake::Placeholders;
 use joiner_core::api::NodePool;
 use joiner_core::function::Function;
 use joiner_core::listed::Unreadable;
@@ -118,9 +118,9 @@ async fn plan(
     supply: &mut Supply,
     mut view: View,
 ) -> Result<(Draft, Decision)> {
-    let stand_ins = StandIns::for_pods_of(&view.snapshot, invocation.now());
-    let owners = invocation.cluster.owners(&stand_ins.owners_to_read()).await;
-    let pods = stand_ins.add_to(&mut view.snapshot, &owners);
+    let placeholders = Placeholders::for_pods_of(&view.snapshot, invocation.now());
+    let owners = invocation.cluster.owners(&placeholders.owners_to_read()).await;
+    let pods = placeholders.add_to(&mut view.snapshot, &owners);
     if pods > 0 {
         tracing::info!(pods, "planning for pods that their owners are about to make");
     }

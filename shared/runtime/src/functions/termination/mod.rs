@@ -26,13 +26,13 @@ pub(crate) async fn handle(invocation: &Invocation, executor: &Executor<'_>) -> 
     let (mode, view) = tokio::join!(executor.is_observing(), View::read(invocation, &objects, &departures));
     mode?;
     // Each node's pods are read just before its job, so that they are fresh and one slow node delays no other.
-    let turns = stream::iter(&departures).for_each_concurrent(LIMITS.jobs_at_once, async |departure| {
+    let drains = stream::iter(&departures).for_each_concurrent(LIMITS.jobs_at_once, async |departure| {
         let job = match invocation.has_time_for(LIMITS.time_for_a_job) {
             true => timeout_at(invocation.deadline, view.decide(departure)).await.unwrap_or_default(),
             false => Job::default(),
         };
         _ = executor.run(&job, LIMITS).await;
     });
-    turns.await;
+    drains.await;
     Ok(())
 }

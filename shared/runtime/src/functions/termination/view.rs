@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 use jiff::{SignedDuration, Timestamp};
 use joiner_cloud::Lookup;
 use joiner_cluster::{Cluster, ListParams, Position};
-use joiner_controllers::drain::{self, Departure, Facts, Pods, Sighting, Starting, Volumes};
+use joiner_controllers::drain::{self, Departure, Facts, InstanceLookup, Pods, Starting, Volumes};
 use joiner_controllers::effect::Job;
 use joiner_core::api::{NodeClaim, NodePool};
 use joiner_core::listed::Unreadable;
@@ -98,7 +98,8 @@ impl<'a> View<'a> {
             None => None,
         };
         let answer = departure.instance_id().and_then(|id| self.instances.answer(id));
-        let instance = answer.map_or(Sighting::NoAnswer, |found| found.map_or(Sighting::Absent, Sighting::Listed));
+        let instance = answer
+            .map_or(InstanceLookup::NoAnswer, |found| found.map_or(InstanceLookup::Absent, InstanceLookup::Listed));
         let (starting, cluster_name) = (&self.starting, &self.invocation.settings.cluster_name);
         let (pods, surges, pools, controls) = (pods.as_ref(), surges.as_ref(), self.pools, self.controls);
         drain::decide(

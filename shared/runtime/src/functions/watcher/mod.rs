@@ -21,22 +21,22 @@ const RETRY_PAUSE: Duration = Duration::from_secs(2);
 
 pub(crate) async fn handle(invocation: &Invocation) -> Result<()> {
     let stop = invocation.deadline.min(Instant::now() + RUN_FOR);
-    let bells = [
+    let debouncers = [
         Function::Provisioner,
         Function::Lifecycle,
         Function::Housekeeping,
         Function::Termination,
         Function::Disruption,
     ]
-    .map(Bell::new);
+    .map(Debouncer::new);
     let watching = async {
         tokio::join!(
-            watch::<Pod>(invocation, Some(UNBOUND_PODS), &bells),
-            watch::<Node>(invocation, None, &bells),
-            watch::<NodeClaim>(invocation, None, &bells),
-            watch::<NodePool>(invocation, None, &bells),
-            watch::<EC2NodeClass>(invocation, None, &bells),
-            futures::future::join_all(bells.iter().map(|bell| bell.pass_on(invocation))),
+            watch::<Pod>(invocation, Some(UNBOUND_PODS), &debouncers),
+            watch::<Node>(invocation, None, &debouncers),
+            watch::<NodeClaim>(invocation, None, &debouncers),
+            watch::<NodePool>(invocation, None, &debouncers),
+            watch::<EC2NodeClass>(invocation, None, &debouncers),
+            futures::future::join_all(debouncers.iter().map(|debouncer| debouncer.forward(invocation))),
         )
     };
     // Watching ends only by this timeout. A ring that is still unsent was also seen by the next run.
@@ -45,9 +45,12 @@ pub(crate) async fn handle(invocation: &Invocation) -> Result<()> {
 }
 
 /// Follows one kind. One that cannot be watched, say for want of its CRD, leaves the others running.
-async fn watch<K: Object + Watched>(invocation: &Invocation, fields: Option<&str>, bells: &[Bell]) {
-    let ring = |functions: &[Function]| {
-        bells.iter().filter(|bell| functions.contains(&bell.function)).for_each(|bell| bell.rung.notify_one());
+async fn watch<K: Object + Watched>(invocation: &Invocation, fields: Option<&str>, debouncers: &[Debouncer]) {
+    let wake = |functions: &[Function]| {
+        debouncers
+            .iter()
+            .filter(|debouncer| functions.contains(&debouncer.function))
+            .for_each(|debouncer| debouncer.requested.notify_one());
     };
     let mut is_late = false;
     let position = loop {
@@ -60,39 +63,39 @@ async fn watch<K: Object + Watched>(invocation: &Invocation, fields: Option<&str
         sleep(RETRY_PAUSE).await;
     };
     if is_late {
-        ring(K::CONCERNS);
+        wake(K::CONCERNS);
     }
     let interest = RefCell::new(Interest::default());
     let report = |change| match change {
-        Change::<K>::Stored(object) => ring(interest.borrow_mut().stored(&object)),
-        Change::Removed(object) => ring(interest.borrow_mut().removed(&object)),
-        Change::Unknown => ring(K::CONCERNS),
+        Change::<K>::Stored(object) => wake(interest.borrow_mut().stored(&object)),
+        Change::Removed(object) => wake(interest.borrow_mut().removed(&object)),
+        Change::Unknown => wake(K::CONCERNS),
     };
     invocation.cluster.watch(fields, position, report).await;
 }
 
 /// Any number of rings during a pause make one wake-up after it.
-struct Bell {
+struct Debouncer {
     function: Function,
-    rung: Notify,
+    requested: Notify,
 }
 
-impl Bell {
+impl Debouncer {
     fn new(function: Function) -> Self {
-        Self { function, rung: Notify::new() }
+        Self { function, requested: Notify::new() }
     }
 
-    async fn pass_on(&self, invocation: &Invocation) {
+    async fn forward(&self, invocation: &Invocation) {
         let mut pace = Pace::default();
         loop {
             let listening_since = Instant::now();
-            self.rung.notified().await;
+            self.requested.notified().await;
             let pause = pace.pause_after(listening_since.elapsed());
             if let Err(error) =
                 invocation.send(self.function, Chain::default().next().unwrap_or_default(), Duration::ZERO).await
             {
                 invocation.report(&error);
-                self.rung.notify_one();
+                self.requested.notify_one();
             }
             sleep(pause).await;
         }

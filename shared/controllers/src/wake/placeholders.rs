@@ -11,13 +11,13 @@ use super::batch::is_within;
 use super::owners::{OwnerId, Owners};
 
 /// In one plan. It bounds what a mistyped replica count buys before its pods exist.
-pub(super) const MAX_STAND_INS: usize = 2000;
+pub(super) const MAX_PLACEHOLDERS: usize = 2000;
 /// An owner that has made no pod for this long is stuck, whether it says so or not.
 const STILL_MAKING: SignedDuration = SignedDuration::from_secs(15);
 
 /// The owners that have a pending pod, and have made a pod just now.
 #[derive(Debug)]
-pub struct StandIns {
+pub struct Placeholders {
     families: BTreeMap<OwnerId, Family>,
 }
 
@@ -31,7 +31,7 @@ struct Family {
     untried: Vec<usize>,
 }
 
-impl StandIns {
+impl Placeholders {
     pub fn for_pods_of(snapshot: &Snapshot, now: Timestamp) -> Self {
         let mut families = HashMap::<_, Family>::new();
         for (at, pod) in snapshot.pods.iter().enumerate().filter(|(_, pod)| !pod.is_terminal) {
@@ -64,13 +64,13 @@ impl StandIns {
         for (id, family) in self.families {
             let Some((_, model)) = family.model else { continue };
             family.untried.into_iter().for_each(|at| snapshot.pods[at].is_provisionable = true);
-            let mut stand_in = snapshot.pods[model].clone();
+            let mut placeholder = snapshot.pods[model].clone();
             // A sibling may get volumes of its own, in any zone.
-            let is_sure = stand_in.volume_claims.is_empty() && owners.without_quota.contains(&id.namespace);
+            let is_sure = placeholder.volume_claims.is_empty() && owners.without_quota.contains(&id.namespace);
             let Some(replicas) = owners.replicas.get(&id).filter(|_| is_sure) else { continue };
-            let count = replicas.wanted.saturating_sub(family.size).min(MAX_STAND_INS - added);
-            (stand_in.name, stand_in.uid) = Default::default();
-            snapshot.pods.extend(std::iter::repeat_n(stand_in, count));
+            let count = replicas.wanted.saturating_sub(family.size).min(MAX_PLACEHOLDERS - added);
+            (placeholder.name, placeholder.uid) = Default::default();
+            snapshot.pods.extend(std::iter::repeat_n(placeholder, count));
             added += count;
         }
         added

@@ -6,7 +6,7 @@ use super::*;
 /// Three replicas, of which `count` wait for the claim `new`.
 fn waiting(count: usize) -> Scene {
     let scene = ["a", "b", "c"].iter().fold(Scene::new(), |scene, name| scene.pod(name, []));
-    let key = PodReader::default().read(&scene.pods.as_ref().unwrap().readable[0]).unwrap().stand_in_key();
+    let key = PodReader::default().read(&scene.pods.as_ref().unwrap().readable[0]).unwrap().substitution_key();
     scene.annotate(REPLACEMENTS, json!({"version": 1, "claims": {"new": {key: count}}}).to_string())
 }
 
@@ -30,7 +30,7 @@ fn the_wait_leaves_time_to_evict_before_the_deadline() {
 }
 
 #[test]
-fn a_node_whose_pods_all_wait_is_looked_at_less_often_but_in_time() {
+fn a_node_whose_pods_all_wait_is_reconciled_less_often_but_in_time() {
     assert_eq!(waiting(2).pass(0).on_success.poll_at, Some(at(1)));
     assert_eq!(waiting(3).pass(0).on_success.poll_at, Some(at(5)));
     assert_eq!(waiting(3).deadline(110).pass(68).on_success.poll_at, Some(at(70)));

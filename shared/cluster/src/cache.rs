@@ -6,7 +6,7 @@ use joiner_core::pod;
 use joiner_core::snapshot::{NodeRecord, PodReader, PodRecord, Snapshot, Volumes};
 use k8s_openapi::api::core::v1::{Node, Pod};
 
-use crate::mirror::{Check, Entry, Made, Mirror};
+use crate::kind_cache::{Check, Entry, KindCache, Made};
 use crate::{Cluster, Result};
 
 const UNBOUND_PODS: &str = "spec.nodeName=,status.phase!=Succeeded,status.phase!=Failed";
@@ -15,18 +15,18 @@ const HISTORY: SignedDuration = SignedDuration::from_secs(75);
 
 /// What one snapshot leaves for the next. It only saves time: every snapshot checks it against fresh lists.
 #[derive(Default)]
-pub struct Memory {
-    nodes: Mirror<NodeRecord>,
+pub struct ObjectCache {
+    nodes: KindCache<NodeRecord>,
     /// A finished pod has no record, but it is counted.
-    pods: Mirror<Option<PodRecord>>,
+    pods: KindCache<Option<PodRecord>>,
     reader: PodReader,
-    volume_claims: Mirror<Volumes>,
-    volumes: Mirror<Volumes>,
-    csi_nodes: Mirror<Volumes>,
+    volume_claims: KindCache<Volumes>,
+    volumes: KindCache<Volumes>,
+    csi_nodes: KindCache<Volumes>,
     updated: Option<Timestamp>,
 }
 
-impl Memory {
+impl ObjectCache {
     /// Whether the next update may have to list everything.
     pub fn is_cold(&self, now: Timestamp) -> bool {
         !self.is_small() && self.updated.is_none_or(|updated| now.duration_since(updated) > HISTORY)
@@ -73,9 +73,9 @@ impl Memory {
     }
 
     pub(crate) fn copy_volumes(&self, snapshot: &mut Snapshot) -> Vec<Unreadable> {
-        let mirrors = [&self.volume_claims, &self.volumes, &self.csi_nodes];
-        mirrors.into_iter().flat_map(Mirror::records).for_each(|record| snapshot.volumes.merge(record));
-        mirrors.into_iter().flat_map(Mirror::unreadable).cloned().collect()
+        let caches = [&self.volume_claims, &self.volumes, &self.csi_nodes];
+        caches.into_iter().flat_map(KindCache::records).for_each(|record| snapshot.volumes.merge(record));
+        caches.into_iter().flat_map(KindCache::unreadable).cloned().collect()
     }
 }
 

@@ -73,7 +73,7 @@ impl Model {
             self.edit_node(&name, |_| {});
             // Lifecycle wakes disruption for a replacement.
             if self.snapshot.claims.iter().any(joiner_core::records::moves::is_moving) {
-                self.next_look = now;
+                self.next_reconcile = now;
             }
         }
     }
@@ -101,7 +101,7 @@ impl Model {
                 self.snapshot.nodes.retain(|node| node.name != name);
                 self.snapshot.pods.retain(|pod| pod.node.as_deref() != Some(&name));
                 self.nodes.remove(&name);
-                self.next_look = now;
+                self.next_reconcile = now;
             }
         }
     }

@@ -25,7 +25,7 @@ pub(crate) type Made<R> = Result<R, ResourceError>;
 /// Fewer objects than this are listed sooner than a watch can catch up.
 const FEWEST_FOLLOWED: usize = 200;
 
-pub(crate) struct Mirror<R> {
+pub(crate) struct KindCache<R> {
     /// By `namespace/name`, which is a list's order, so that a plan does not depend on how its input was read.
     entries: BTreeMap<Box<str>, Entry<R>>,
     /// `None` until a list has been read to its end.
@@ -33,7 +33,7 @@ pub(crate) struct Mirror<R> {
 }
 
 /// What a consistent list showed of the objects that `selects` picks.
-struct Witness<R> {
+struct ListSummary<R> {
     selects: fn(&Entry<R>) -> bool,
     version: Version,
     count: usize,
@@ -41,13 +41,13 @@ struct Witness<R> {
     newest: Version,
 }
 
-impl<R> Default for Mirror<R> {
+impl<R> Default for KindCache<R> {
     fn default() -> Self {
         Self { entries: BTreeMap::new(), version: None }
     }
 }
 
-impl<R> Mirror<R> {
+impl<R> KindCache<R> {
     pub(crate) fn records(&self) -> impl Iterator<Item = &R> {
         self.entries.values().flatten()
     }
@@ -86,14 +86,14 @@ impl<R> Mirror<R> {
     }
 
     /// Whether it is at least as new as the list.
-    fn has_passed(&self, witness: &Witness<R>) -> bool {
-        self.version >= Some(witness.version)
+    fn has_passed(&self, list: &ListSummary<R>) -> bool {
+        self.version >= Some(list.version)
     }
 
     /// Past the newest listed change it holds every listed object as listed, so equal counts mean that it holds no other.
-    fn agrees_with(&self, witness: &Witness<R>) -> bool {
-        let count = || self.entries.values().filter(|entry| (witness.selects)(entry)).count();
-        self.has_passed(witness) || (self.version >= Some(witness.newest) && count() == witness.count)
+    fn agrees_with(&self, list: &ListSummary<R>) -> bool {
+        let count = || self.entries.values().filter(|entry| (list.selects)(entry)).count();
+        self.has_passed(list) || (self.version >= Some(list.newest) && count() == list.count)
     }
 }
 

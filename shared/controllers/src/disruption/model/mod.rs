@@ -39,7 +39,7 @@ pub struct Model {
     nodes: BTreeMap<String, Node>,
     /// One pod of each workload, from which the others are made.
     models: BTreeMap<String, joiner_core::snapshot::PodRecord>,
-    next_look: Timestamp,
+    next_reconcile: Timestamp,
     next_sweep: Timestamp,
     idle_sweeps: usize,
     random: fastrand::Rng,
@@ -70,7 +70,7 @@ impl Model {
             successors: Successors::Ready,
             market: Market::new(types),
             nodes: BTreeMap::new(),
-            next_look: now,
+            next_reconcile: now,
             next_sweep: now,
             idle_sweeps: 0,
             random: fastrand::Rng::with_seed(seed),
@@ -97,7 +97,7 @@ impl Model {
     }
 
     /// Everything but disruption, for one tick.
-    pub fn tick_without_looking(&mut self) {
+    pub fn tick_without_disruption(&mut self) {
         self.totals.dollars += self.price() * TICK.as_secs_f64() / 3600.0;
         self.now += TICK;
         self.drain();
@@ -107,12 +107,12 @@ impl Model {
 
     /// Returns the decision, if the tick had a look.
     pub fn tick(&mut self) -> Option<Assessment> {
-        self.tick_without_looking();
+        self.tick_without_disruption();
         let is_sweep = self.now >= self.next_sweep;
-        if !is_sweep && self.now < self.next_look {
+        if !is_sweep && self.now < self.next_reconcile {
             return None;
         }
-        let assessment = self.look();
+        let assessment = self.reconcile();
         let is_busy =
             self.snapshot.claims.iter().any(|claim| self.snapshot.is_leaving(Some(claim), None) || !claim.is_ready())
                 || assessment.requeue_at.is_some_and(|time| time < self.now + SWEEP);
@@ -125,13 +125,13 @@ impl Model {
     }
 
     /// Decides and acts.
-    pub fn look(&mut self) -> Assessment {
+    pub fn reconcile(&mut self) -> Assessment {
         let assessment = self.assess();
         self.carry_out(&assessment);
         let count = |stage| assessment.steps.iter().filter(|step| step.stage == stage).count();
         self.totals.moves += count(Stage::Commit);
         self.totals.rollbacks += count(Stage::RollBack);
-        self.next_look = assessment.requeue_at.unwrap_or(Timestamp::MAX);
+        self.next_reconcile = assessment.requeue_at.unwrap_or(Timestamp::MAX);
         assessment
     }
 
@@ -154,7 +154,7 @@ impl Model {
         let end = self.now + time;
         self.settle(time);
         while self.now < end {
-            self.tick_without_looking();
+            self.tick_without_disruption();
         }
     }
 
@@ -162,7 +162,7 @@ impl Model {
     pub fn scale_up(&mut self) {
         self.provision();
         while self.snapshot.claims.iter().any(|claim| !claim.is_ready()) {
-            self.tick_without_looking();
+            self.tick_without_disruption();
         }
     }
 

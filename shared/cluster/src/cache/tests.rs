@@ -16,9 +16,9 @@ async fn finished_pods_stay_out_of_a_snapshot_even_if_unreadable() {
         pod("odd-and-done", "Failed", json!({"containers": 7})),
         pod("running", "Running", json!({"containers": []})),
     ];
-    let (mut memory, mut snapshot) = (Memory::default(), Snapshot::default());
-    memory.update(&scripted(vec![list(vec![]), list(pods)]).0).await.unwrap();
-    let unreadable = memory.copy_nodes_and_pods(&mut snapshot);
+    let (mut cache, mut snapshot) = (ObjectCache::default(), Snapshot::default());
+    cache.update(&scripted(vec![list(vec![]), list(pods)]).0).await.unwrap();
+    let unreadable = cache.copy_nodes_and_pods(&mut snapshot);
     assert_eq!(Vec::from_iter(snapshot.pods.iter().map(|pod| &*pod.name)), ["running"]);
     assert_eq!(Vec::from_iter(unreadable.iter().map(|pod| pod.reference.name.as_deref())), [Some("odd")]);
 }

@@ -4,7 +4,7 @@ use serde_json::json;
 use super::*;
 
 /// Each record is the pod's node.
-type Pods = Mirror<Option<String>>;
+type Pods = KindCache<Option<String>>;
 
 fn node_of(pod: &Pod) -> Made<Option<String>> {
     Ok(pod.spec.as_ref().and_then(|spec| spec.node_name.clone()))
@@ -21,8 +21,8 @@ fn after(changes: &[Value]) -> Pods {
     pods
 }
 
-fn unbound(count: usize, newest: Version) -> Witness<Option<String>> {
-    Witness { selects: |pod| matches!(pod, Ok(None)), version: 100, count, newest }
+fn unbound(count: usize, newest: Version) -> ListSummary<Option<String>> {
+    ListSummary { selects: |pod| matches!(pod, Ok(None)), version: 100, count, newest }
 }
 
 #[test]
@@ -40,7 +40,7 @@ fn equal_counts_do_not_do_before_the_newest_listed_change() {
 }
 
 #[test]
-fn a_mirror_that_is_newer_than_the_list_need_not_match_it() {
+fn a_cache_that_is_newer_than_the_list_need_not_match_it() {
     assert!(after(&[pod("later", 101, None)]).agrees_with(&unbound(0, 0)));
 }
 
@@ -88,7 +88,7 @@ async fn update(pods: &mut Pods, answers: Vec<(u16, Vec<Value>)>) -> crate::Resu
 }
 
 #[tokio::test]
-async fn a_watch_resumes_where_the_mirror_stands() {
+async fn a_watch_resumes_at_the_cached_version() {
     let mut pods = large();
     let answers = vec![count_at(1001, FEWEST_FOLLOWED - 1), watch("DELETED", pod("5", 1001, None))];
     assert!(update(&mut pods, answers).await.unwrap()[1].contains("resourceVersion=1000"));

@@ -10,7 +10,7 @@ use serde::Deserialize;
 use serde_json::Value;
 use tokio::time::timeout;
 
-use super::{Entry, Made, Mirror, Version, Witness, parse};
+use super::{Entry, KindCache, ListSummary, Made, Version, parse};
 use crate::client::{collection, describe};
 use crate::read::{PAGE_SIZE, next_page};
 use crate::{Cluster, Error, Object, Result};
@@ -59,7 +59,7 @@ struct Stamp {
     resource_version: Option<String>,
 }
 
-impl<R> Mirror<R> {
+impl<R> KindCache<R> {
     /// After an error the records must not be used, but the next update mends them.
     pub(crate) async fn update<K: Object>(
         &mut self,
@@ -88,18 +88,18 @@ impl<R> Mirror<R> {
         checks: &[Check<R>],
         make: &mut impl FnMut(&K) -> Made<R>,
     ) -> std::result::Result<(), Doubt> {
-        let witnesses = try_join_all(checks.iter().map(|check| check.ask::<K>(cluster))).await?;
-        if witnesses.iter().any(|witness| witness.version < from) {
+        let lists = try_join_all(checks.iter().map(|check| check.ask::<K>(cluster))).await?;
+        if lists.iter().any(|list| list.version < from) {
             return Err(Doubt::Rewound);
         }
-        timeout(PATIENCE, self.follow(cluster, from, &witnesses, make)).await.unwrap_or(Err(Doubt::Behind))
+        timeout(PATIENCE, self.follow(cluster, from, &lists, make)).await.unwrap_or(Err(Doubt::Behind))
     }
 
     async fn follow<K: Object>(
         &mut self,
         cluster: &Cluster,
         from: Version,
-        witnesses: &[Witness<R>],
+        lists: &[ListSummary<R>],
         make: &mut impl FnMut(&K) -> Made<R>,
     ) -> std::result::Result<(), Doubt> {
         // The server's own limit frees a watch whose client was frozen before it could hang up.
@@ -108,7 +108,7 @@ impl<R> Mirror<R> {
         let call = describe(&request);
         let failed = |error| Error::of_call(call.clone(), error);
         let mut events = std::pin::pin!(cluster.client.request_events::<Value>(request).await.map_err(failed)?);
-        while !witnesses.iter().all(|witness| self.has_passed(witness)) {
+        while !lists.iter().all(|list| self.has_passed(list)) {
             match timeout(QUIET, events.next()).await {
                 Ok(Some(event)) => match event.map_err(failed)? {
                     WatchEvent::Added(object) | WatchEvent::Modified(object) => self.change(object, make),
@@ -117,7 +117,7 @@ impl<R> Mirror<R> {
                     WatchEvent::Error(status) => return Err(failed(kube::Error::Api(status)).into()),
                 },
                 Ok(None) => return Err(Doubt::Behind),
-                Err(_) if witnesses.iter().all(|witness| self.agrees_with(witness)) => break,
+                Err(_) if lists.iter().all(|list| self.agrees_with(list)) => break,
                 Err(_) => {}
             }
         }
@@ -126,7 +126,7 @@ impl<R> Mirror<R> {
 }
 
 impl<R> Check<R> {
-    async fn ask<K: Object>(&self, cluster: &Cluster) -> std::result::Result<Witness<R>, Doubt> {
+    async fn ask<K: Object>(&self, cluster: &Cluster) -> std::result::Result<ListSummary<R>, Doubt> {
         let list = ListParams::default();
         let (mut params, selects): (_, fn(&Entry<R>) -> bool) = match self {
             Self::Count => (list.limit(1), |_| true),
@@ -147,7 +147,7 @@ impl<R> Check<R> {
                 let Self::Count = self else { continue };
                 count += metadata.remaining_item_count.and_then(|n| usize::try_from(n).ok()).ok_or(Doubt::Unclear)?;
             }
-            return Ok(Witness { selects, version, count, newest });
+            return Ok(ListSummary { selects, version, count, newest });
         }
     }
 }

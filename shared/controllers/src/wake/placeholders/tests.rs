@@ -4,18 +4,18 @@ use joiner_planner::testing::World;
 use k8s_openapi::api::apps::v1::ReplicaSet;
 use serde_json::json;
 
-use crate::wake::{Owners, StandIns};
+use crate::wake::{Owners, Placeholders};
 
 /// As the provisioner would find it if each ReplicaSet wanted that many pods, and had made its last `age` seconds ago.
 fn foreseen(mut world: World, replicas: usize, age: i64, has_quota: bool) -> World {
-    world.snapshot.pods.retain(|pod| !pod.is_stand_in());
+    world.snapshot.pods.retain(|pod| !pod.is_placeholder());
     world.snapshot.pods.iter_mut().for_each(|pod| pod.created = Some(NOW - SignedDuration::from_secs(age)));
-    let stand_ins = StandIns::for_pods_of(&world.snapshot, NOW);
+    let placeholders = Placeholders::for_pods_of(&world.snapshot, NOW);
     let set: ReplicaSet = object(json!({"metadata": {}, "spec": {"replicas": replicas, "selector": {}}}), "");
     let mut owners = Owners::default();
-    owners.replicas.extend(stand_ins.owners_to_read().into_iter().map(|id| (id, set.clone().into())));
+    owners.replicas.extend(placeholders.owners_to_read().into_iter().map(|id| (id, set.clone().into())));
     owners.without_quota.extend((!has_quota).then(|| "default".to_owned()));
-    stand_ins.add_to(&mut world.snapshot, &owners);
+    placeholders.add_to(&mut world.snapshot, &owners);
     world
 }
 
@@ -57,7 +57,7 @@ fn nothing_stands_in_for_a_pod_that_may_never_come() {
 }
 
 #[test]
-fn stand_ins_are_bounded_in_number() {
+fn placeholders_are_bounded_in_number() {
     assert_eq!(wanting(1_000_000, World::new().pods("web", 1, "").pods("db", 1, "")).snapshot.pods.len(), 2002);
 }
 
@@ -70,11 +70,11 @@ fn an_untried_pod_is_planned_only_with_a_pending_sibling() {
 }
 
 #[test]
-fn stand_ins_are_not_reported() {
+fn placeholders_are_not_reported() {
     let world = wanting(3, World::new().pods("web", 1, "").pods("huge", 1, "requests: {cpu: '999'}"));
     let mut plan = world.plan();
     let names = vec![Some("claim".to_owned()); plan.nodes.len()];
     assert_eq!(plan.events(&world.snapshot, &names).count(), 2);
-    plan.forget_unplaced_stand_ins(&world.snapshot);
+    plan.forget_unplaced_placeholders(&world.snapshot);
     assert_eq!(plan.unschedulable[0].pods.len(), 1);
 }

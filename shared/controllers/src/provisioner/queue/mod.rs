@@ -19,7 +19,7 @@ const LONGEST_TRUST: Duration = Duration::from_secs(20);
 
 /// The claims that one invocation launches, each part oldest first.
 #[derive(Debug, Default)]
-pub struct Line {
+pub struct LaunchQueue {
     /// Pods on leaving nodes wait for these, so they go first.
     pub replacements: Vec<NodeClaim>,
     pub others: Vec<NodeClaim>,
@@ -29,7 +29,7 @@ pub struct Line {
     pub requeue_at: Option<Duration>,
 }
 
-impl Line {
+impl LaunchQueue {
     /// `made` are this invocation's own claims, and `found` the other unlaunched ones.
     pub fn new(made: Vec<NodeClaim>, found: Vec<NodeClaim>, awaited: &BTreeSet<String>, now: Timestamp) -> Self {
         let split =
@@ -56,13 +56,13 @@ impl Line {
 
 /// Spaces one invocation's calls once EC2 has throttled one. Times count from any fixed moment.
 #[derive(Debug)]
-pub struct Turns {
+pub struct CallPacer {
     pause_when_throttled: Duration,
     gap: Duration,
     next: Option<Duration>,
 }
 
-impl Turns {
+impl CallPacer {
     pub fn for_replacements() -> Self {
         Self { pause_when_throttled: GAP, gap: GAP, next: None }
     }

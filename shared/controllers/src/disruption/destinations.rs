@@ -9,7 +9,7 @@ use joiner_core::api::taints;
 use joiner_core::keys;
 use joiner_core::records::planned_shapes::Counts;
 use joiner_core::resources::{CPU, MEMORY, Resources};
-use joiner_planner::{HostId, Question};
+use joiner_planner::{HostId, Scenario};
 use k8s_openapi::api::core::v1::Taint;
 
 use super::fleet::Candidate;
@@ -23,7 +23,7 @@ const AMPLE: f64 = 1.5;
 /// Bounds the work for each pod, and the nodes that one move's steering writes to.
 const MAX_SHARING: usize = 24;
 
-pub(super) struct Keepers(Vec<(HostId, Size)>);
+pub(super) struct PreferredDestinations(Vec<(HostId, Size)>);
 
 fn size(resources: &Resources) -> Size {
     [CPU, MEMORY].map(|name| resources.get(name).as_f64().max(0.0))
@@ -33,16 +33,16 @@ fn sum(sizes: impl Iterator<Item = Size>) -> Size {
     sizes.fold([0.0; 2], |total, size| [total[0] + size[0], total[1] + size[1]])
 }
 
-impl Keepers {
+impl PreferredDestinations {
     /// The least wasteful nodes, as many as could hold every pod.
-    pub fn among(pass: &Pass, most_wasteful_first: &[&Candidate]) -> Self {
+    pub fn among(pass: &Pass, by_waste: &[&Candidate]) -> Self {
         let is_avoided =
             |taint: &Taint| taint.effect == taints::PREFER_NO_SCHEDULE && taint.key != keys::KEPT_FREE_TAINT;
-        let hosts = most_wasteful_first.iter().rev().filter_map(|candidate| {
+        let hosts = by_waste.iter().rev().filter_map(|candidate| {
             let node = candidate.node.filter(|node| !node.taints.iter().any(is_avoided))?;
             Some((pass.host(candidate)?, size(&node.allocatable)))
         });
-        let hosts: Vec<_> = hosts.filter(|(host, _)| pass.open.contains(*host)).collect();
+        let hosts: Vec<_> = hosts.filter(|(host, _)| pass.destinations.contains(*host)).collect();
         let mut spare = sum(hosts.iter().map(|(host, _)| size(pass.simulation.free(*host))));
         let is_needless = |(_, whole): &&(HostId, Size)| {
             spare = [spare[0] - whole[0], spare[1] - whole[1]];
@@ -54,14 +54,14 @@ impl Keepers {
 
     /// Seats for the planner to try first. It checks them against every rule but no preference, so pods and nodes
     /// that have one are left to the planner.
-    pub fn assignments(&self, pass: &Pass, question: &Question) -> Vec<(HostId, Counts)> {
-        let pods = question.pods.iter().map(|id| pass.facts.snapshot.pod(*id));
+    pub fn assignments(&self, pass: &Pass, scenario: &Scenario) -> Vec<(HostId, Counts)> {
+        let pods = scenario.pods.iter().map(|id| pass.facts.snapshot.pod(*id));
         let mut pods: Vec<_> =
             pods.filter(|pod| !pod.needs.has_preferences()).map(|pod| (size(pod.requests()), pod)).collect();
         pods.sort_by(|(a, _), (b, _)| b[0].total_cmp(&a[0]).then(b[1].total_cmp(&a[1])));
         let needed = sum(pods.iter().map(|(size, _)| *size));
         let mut rooms: Vec<_> = (self.0.iter())
-            .filter(|(host, _)| question.open.contains(*host) && !question.without.contains(host))
+            .filter(|(host, _)| scenario.destinations.contains(*host) && !scenario.drained.contains(host))
             .map(|(host, whole)| (*host, *whole, size(pass.simulation.free(*host))))
             .filter(|(_, _, free)| (0..2).all(|at| free[at] * pods.len() as f64 >= needed[at]))
             .take(MAX_SHARING)
@@ -79,7 +79,7 @@ impl Keepers {
                 assignments.entry(*host).or_default().push(pod);
             }
         }
-        assignments.into_iter().map(|(host, pods)| (host, joiner_planner::count(pods.into_iter()))).collect()
+        assignments.into_iter().map(|(host, pods)| (host, joiner_planner::count_by_shape(pods.into_iter()))).collect()
     }
 }
 
