@@ -16,7 +16,6 @@ pub mod lifecycle;
 pub mod node_edit;
 pub mod provisioner;
 pub mod release;
-#[cfg(any(test, feature = "testing"))]
 pub mod steering;
 pub mod supply;
 pub mod wake;

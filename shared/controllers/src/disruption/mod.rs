@@ -17,6 +17,7 @@ mod eligibility;
 mod fleet;
 mod fresh;
 pub(crate) mod hashes;
+#[cfg(any(test, feature = "testing"))]
 pub mod model;
 mod moves;
 mod pass;
