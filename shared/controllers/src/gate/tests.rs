@@ -17,10 +17,10 @@ fn row(reason: Reason) -> String {
         Room::NotNeeded => "No",
     };
     let protection = match rule.protection {
-        Protection::Always => "Hold",
-        Protection::UntilGracePeriod => "Hold, up to `terminationGracePeriod`",
-        Protection::WhileReady => "Hold for pods that are still ready",
-        Protection::UntilDeadline => "Hold, up to the deadline",
+        Protection::Always => "Respected",
+        Protection::UntilGracePeriod => "Respected up to `terminationGracePeriod`",
+        Protection::WhileReady => "Respected for pods that are still ready",
+        Protection::UntilDeadline => "Respected up to the deadline",
     };
     format!("| {pace} | {} | {} | {room} | {protection} |", yes(rule.stops_in_trouble), yes(rule.is_by_choice))
 }
