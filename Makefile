@@ -35,7 +35,7 @@ $(error Usage: make deploy|mode|repair CLUSTER=name [MODE=observe|active] [PARAM
 endif
 endif
 
-.PHONY: deploy mode repair prices scheduler-check faults scenarios soak upgrade-check upgrade-fixtures guards fuzz demo sandbox bench compare test lint build build-quick
+.PHONY: deploy mode repair prices scheduler-check faults scenarios soak upgrade-check upgrade-fixtures simulate guards fuzz demo sandbox bench compare test lint build build-quick
 
 demo: build $(VENV)
 	@$(call run-sandbox,demo)
@@ -80,6 +80,9 @@ soak: build-quick $(VENV)
 
 upgrade-check upgrade-fixtures: build-quick $(VENV)
 	@$(run-quick) upgrade $(@:upgrade-%=%) "$$FROM"
+
+simulate:
+	@cargo run --quiet -p joiner-sim --profile sim -- $(or $(SEEDS),1-500)
 
 guards: $(VENV)
 	@exec $(BIN)/python tests/guards.py

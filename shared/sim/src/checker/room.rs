@@ -1,0 +1,40 @@
+//! How much room a pod has on the nodes that stay.
+
+use super::{Checker, Truth};
+use crate::api::{Object, has_labels, text};
+use crate::clock::Time;
+use crate::kubernetes::{Amounts, is_apart_from, tolerates};
+
+impl Checker {
+    /// For how many like it. Room that was lost after `known` still counts, since Joiner could not have seen that.
+    pub(super) fn room_for(&self, pod: &Object, known: Time, truth: Truth) -> u64 {
+        let open = self.machines.values().filter_map(|machine| machine.open.as_ref());
+        let nodes = open.filter(|(_, closed)| *closed >= known).map(|(node, _)| node);
+        nodes
+            .filter(|node| Some(node.name()) != pod.node_name() && admits(node, pod))
+            .map(|node| self.room_on(node, pod, known, truth))
+            .sum()
+    }
+
+    fn room_on(&self, node: &Object, pod: &Object, known: Time, truth: Truth) -> u64 {
+        let workload = pod.controller();
+        let counts = |other: &&Object| {
+            !other.is_deleting() && (self.pods[other.uid()].bound < known || other.controller() == workload)
+        };
+        let others: Vec<_> = truth.api.pods_on(node.name()).filter(counts).collect();
+        let used = others.iter().map(|other| Amounts::requested_by(other)).sum();
+        let room = Amounts::allocatable_on(node).room(used, Amounts::requested_by(pod));
+        match others.iter().any(|other| is_apart_from(pod, other)) {
+            true => 0,
+            false if is_apart_from(pod, pod) => room.min(1),
+            false => room,
+        }
+    }
+}
+
+fn admits(node: &Object, pod: &Object) -> bool {
+    // Joiner keeps a new node closed only until its pods come.
+    let is_lifted = |key: &str| key.starts_with("joiner/") || key == "node.kubernetes.io/unschedulable";
+    has_labels(node, &pod["spec"]["nodeSelector"])
+        && node.taints().iter().all(|taint| is_lifted(text(&taint["key"])) || tolerates(pod, taint))
+}
