@@ -108,7 +108,7 @@ impl Cluster {
     /// Those from which a running pod's successor might come out otherwise than the pod is.
     async fn templates(&self, snapshot: &Snapshot) -> Result<Templates> {
         let pods = snapshot.pods.iter().filter(|pod| pod.may_differ_from_template());
-        let owners: HashSet<_> = pods.filter_map(|pod| Some((&*pod.namespace, &**pod.owner.as_ref()?))).collect();
+        let owners: BTreeSet<_> = pods.filter_map(|pod| Some((&*pod.namespace, &**pod.owner.as_ref()?))).collect();
         let mut templates = Templates::default();
         if owners.iter().any(|(_, owner)| owner.kind == "StatefulSet") {
             self.visit(ListParams::default(), |set| templates.add_stateful_set(&set)).await?;

@@ -15,7 +15,7 @@ use crate::pod;
 use crate::resources::{ResourceError, Resources};
 
 /// The controller that made a pod.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Owner {
     pub kind: String,
     pub name: String,
