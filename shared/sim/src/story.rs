@@ -4,6 +4,7 @@ use std::cell::{Cell, RefCell};
 use std::fmt::{self, Display, Write};
 use std::sync::Once;
 
+use serde_json::Map;
 use tracing::field::Field;
 use tracing::{Event, Level, Subscriber};
 use tracing_subscriber::filter::Targets;
@@ -56,8 +57,13 @@ impl<S: Subscriber> Layer<S> for Log {
         let mut line = format!("{}:", event.metadata().level());
         event.record(&mut |field: &Field, value: &dyn fmt::Debug| match field.name() {
             "message" => _ = write!(line, " {value:?}"),
-            // How long a plan took on the real clock, which no replay repeats.
-            "seconds" => {}
+            "fields" => {
+                let fields: Map<_, _> = serde_json::from_str(&format!("{value:?}")).unwrap_or_default();
+                // `seconds` is how long a plan took on the real clock, which no replay repeats.
+                for (name, value) in fields.iter().filter(|(name, value)| *name != "seconds" && !value.is_null()) {
+                    _ = write!(line, " {name}={value}");
+                }
+            }
             name => _ = write!(line, " {name}={value:?}"),
         });
         tell(caller, line);

@@ -35,9 +35,13 @@ impl Evictions {
             pass.departure.nodes.iter().any(|node| is_ready(node)) && !instance::is_down(pass, facts.instance);
         let grace_period_end =
             claim.and_then(|claim| deadline::end_of_grace_period(claim, reason, pass.departure.began()));
+        // A claim that went with its pool may have been deleted long before the warning. Its drain begins only now.
+        let is_just_warned = reason == Reason::Interrupted
+            && pass.deadline.is_some()
+            && pass.departure.nodes.iter().any(|node| node.metadata.deletion_timestamp.is_none());
         Self {
             reason,
-            began: pass.departure.began().unwrap_or(pass.now),
+            began: pass.departure.began().filter(|_| !is_just_warned).unwrap_or(pass.now),
             is_paused: facts.controls.is_none_or(|controls| controls.pauses(pool)),
             // Once the claim is deleted the node cannot be kept, and a closed window would only leave it idle.
             is_budget_closed: claim.is_some_and(|claim| !claim.is_deleting())

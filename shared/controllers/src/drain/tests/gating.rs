@@ -181,6 +181,17 @@ fn the_node_of_a_deleted_pool_is_left_to_a_move_however_kubernetes_cascades() {
 }
 
 #[test]
+fn a_warned_node_of_a_deleted_pool_waits_for_the_provisioner() {
+    let mut scene = Scene { pools: Vec::new(), ..running() }
+        .claim_deleted()
+        .annotate(REPLACEMENTS, "none yet".into())
+        .annotate(keys::DEPARTURE_REASON, "spot_interrupted".into())
+        .deadline(DAY + 110);
+    assert!(scene.removes(DAY).is_empty());
+    assert_eq!(scene.annotate(REPLACEMENTS, "{}".into()).removes(DAY + 1), ["evict web"]);
+}
+
+#[test]
 fn a_claim_that_goes_with_its_crd_leaves_its_node_running_and_quarantined() {
     for scene in [running(), draining("drifted"), Scene { pools: Vec::new(), ..running() }] {
         let controls = Some(Controls { is_crd_deleting: true, ..Controls::default() });
