@@ -23,6 +23,8 @@ use super::{upkeep, workloads};
 const CRITICAL: i32 = 2_000_000_000;
 /// A round takes at least this share of the different pods that cannot preempt, so that a large move comes to an end.
 const SHARE_OF_SHAPES: usize = 8;
+/// For this long a last ready replica keeps its place in the order, or smaller pods would take its room.
+const TIME_FOR_A_SUCCESSOR: SignedDuration = SignedDuration::from_mins(2);
 const SOON: SignedDuration = SignedDuration::from_secs(1);
 
 /// Brings the drains that are under way up to date. Call it before any plan but the provisioner's is adopted.
@@ -75,8 +77,11 @@ fn next_round<'a>(pass: &Pass<'a>, wave: &[&'a Candidate<'a>], plan: &Plan, bega
         }
     }
     let last_ready = last_ready(pass, &released, &waiting, began.is_none());
-    [&mut released, &mut waiting].into_iter().for_each(|pods| pods.retain(|(id, _)| !last_ready.contains(id)));
-    let mut later: HashSet<_> = waiting.iter().map(|(id, _)| *id).collect();
+    let mut later: HashSet<_> = waiting.iter().map(|(id, _)| *id).filter(|id| !last_ready.contains(id)).collect();
+    released.retain(|(id, _)| !last_ready.contains(id));
+    if began.is_some_and(|began| pass.now.duration_since(began) > TIME_FOR_A_SUCCESSOR) {
+        waiting.retain(|(id, _)| !last_ready.contains(id));
+    }
     if !began.is_some_and(|began| pass.workloads.await_scheduling(began)) {
         batch(pass, plan, &released, &waiting, began.is_none()).iter().for_each(|id| _ = later.remove(id));
     }
