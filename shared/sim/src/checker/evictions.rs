@@ -42,6 +42,7 @@ impl Checker {
             return;
         }
         self.evicted.push(pod.clone());
+        pod.controller().into_iter().for_each(|workload| *self.successors_due.entry(workload).or_default() += 1);
         let case = self.case(id, truth);
         if !case.instance.is_running() {
             return self.last_lost.extend(pod.controller().map(|workload| (workload, clock::now())));
@@ -90,9 +91,9 @@ impl Case<'_> {
             self.pool.spec.since(caller.started).all(|spec| !spec.is_null() && reason.allowed(spec, 1) == 0);
         object_if(is_closed, "the pool's budgets allow nothing")?;
         // A deleted claim's drain cannot be undone.
-        let can_be_undone = reason.stops_in_mass_trouble() && reason != Reason::PoolDeleted;
+        let can_be_undone = reason.stops_in_mass_failure() && reason != Reason::PoolDeleted;
         object_if(
-            can_be_undone && self.is_in_mass_trouble(known.saturating_sub(SWEEP)),
+            can_be_undone && self.is_in_mass_failure(known.saturating_sub(SWEEP)),
             "too many nodes are unhealthy",
         )?;
 
@@ -113,7 +114,9 @@ impl Case<'_> {
         let is_near = removal.due.is_some_and(|due| due <= now + EVICTED_EARLY);
         // Where a node cannot wait, its pods wait only 20 s for a provisioner that does not answer.
         let since = self.machine.leaving.as_ref().map_or(now, |leaving| leaving.decided);
-        let has_answer = self.truth.faults.disturbed_until().is_none_or(|end| end < since);
+        // A node without a claim has nowhere to note the answer.
+        let has_answer =
+            self.machine.claim.lost.is_none() && self.truth.faults.disturbed_until().is_none_or(|end| end < since);
         let works = self.machine.unready_since.since(removal.caller.started).all(Option::is_none);
         works
             && !self.machine.is_forced
@@ -132,7 +135,9 @@ impl Case<'_> {
     /// Whether the pod has somewhere to go, and its workload can do without it meanwhile.
     fn spares(self, workload: &(Kind, String), reason: Reason, removal: &Removal) -> Result<(), String> {
         let leaving = self.machine.leaving.as_ref().map_or(clock::now(), |leaving| leaving.decided);
-        let known = known_to_all(removal.caller, self.truth).max(leaving);
+        // Only a move plans each round afresh. Other drains go by the provisioner's last answer.
+        let age = if reason.is_paced() { Duration::ZERO } else { SWEEP };
+        let known = known_to_all(removal.caller, self.truth).saturating_sub(age).max(leaving);
         let unreplaced = self.checker.unreplaced.get(workload).map_or(&[][..], Vec::as_slice);
         let (_, starting) =
             count_pods(workload, self.truth, |pod| pod.node_name().is_some() && !pod.is_ready() && !pod.is_deleting());

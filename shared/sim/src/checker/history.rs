@@ -62,6 +62,7 @@ pub(super) struct Machine {
 pub(super) struct Pod {
     pub bound: Time,
     pub protected: Option<Time>,
+    pub is_successor: bool,
 }
 
 impl Pool {
@@ -113,7 +114,7 @@ impl Checker {
                 pool.spec.set(change.after().map_or(Value::Null, |it| it["spec"].clone()));
                 pool.is_paused.set(change.after().is_some_and(|it| it.annotation("joiner/paused") == Some("true")));
             }
-            Kind::EC2NodeClass if change.actor == Actor::User => self.class_changed(),
+            Kind::EC2NodeClass if change.actor == Actor::User && !self.claims.is_empty() => self.class_changed(),
             Kind::ConfigMap if object.name() == "joiner-pause" => self.is_paused.set(!change.is_gone),
             Kind::CustomResourceDefinition => {
                 let stored = |kind: Kind| truth.api.get(Kind::CustomResourceDefinition, &kind.definition());
@@ -124,7 +125,9 @@ impl Checker {
             Kind::ReplicaSet | Kind::StatefulSet => {
                 let workload = (object.kind(), object.key().to_owned());
                 self.make_good(&workload, 0, truth);
-                if change.began(|set| set["spec"]["replicas"] != 1) {
+                if change.before.as_ref().is_none_or(|before| before["spec"]["replicas"] != object["spec"]["replicas"])
+                {
+                    self.successors_due.remove(&workload);
                     self.last_lost.insert(workload, clock::now());
                 }
             }
@@ -139,6 +142,11 @@ impl Checker {
         } else {
             let times = self.pods.entry(pod.uid().into()).or_default();
             times.protected = is_protected(pod).then(|| times.protected.unwrap_or(now));
+            if change.verb == Verb::Create
+                && let Some(due @ 1..) = pod.controller().and_then(|it| self.successors_due.get_mut(&it))
+            {
+                (*due, times.is_successor) = (*due - 1, true);
+            }
             if change.began(|pod| pod.node_name().is_some()) {
                 times.bound = now;
             }

@@ -1,4 +1,4 @@
-//! Judges each write of Joiner's against `docs/gate.md` and the promises of `docs/reliability.md`.
+//! Judges each write of Joiner's against `docs/reference/gate.md` and the promises of `docs/internals/reliability.md`.
 //!
 //! It uses none of Joiner's code. It works out why a node may go from what users and EC2 did, and not from the reason
 //! that Joiner gives. A write must take account of all that happened before its invocation began.
@@ -67,6 +67,8 @@ pub(crate) struct Checker {
     unreplaced: BTreeMap<(Kind, String), Vec<evictions::Eviction>>,
     /// By workload, when it last lost a ready pod or grew, other than by a move.
     last_lost: BTreeMap<(Kind, String), Time>,
+    /// By workload, how many of its next pods stand in for those that Joiner removed.
+    successors_due: BTreeMap<(Kind, String), usize>,
     creations: Vec<limits::Creation>,
 }
 

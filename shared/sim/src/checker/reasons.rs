@@ -53,7 +53,7 @@ impl Reason {
         self.is_paced() && self != Maintenance
     }
 
-    pub fn stops_in_mass_trouble(self) -> bool {
+    pub fn stops_in_mass_failure(self) -> bool {
         self.stops_in_a_pause() && self != Replicas
     }
 
@@ -176,7 +176,7 @@ impl Case<'_> {
     }
 
     /// Whether so many nodes were unhealthy that Joiner must have known of it by then, and still are.
-    pub fn is_in_mass_trouble(self, known: Time) -> bool {
+    pub fn is_in_mass_failure(self, known: Time) -> bool {
         let is_unhealthy = |case: &Case| {
             let is_unready = case.machine.was_ready && case.machine.unready_since.since(known).all(Option::is_some);
             // Only a sweep finds a failed check.

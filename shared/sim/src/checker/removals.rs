@@ -159,7 +159,7 @@ impl Case<'_> {
         let since = caller.started;
         object_if(self.checker.is_crd_deleted.since(since).all(|it| *it), "a CRD is being deleted")?;
         object_if(reason.stops_in_a_pause() && self.is_paused(since), "disruption is paused")?;
-        object_if(reason.stops_in_mass_trouble() && self.is_in_mass_trouble(since), "too many nodes are unhealthy")?;
+        object_if(reason.stops_in_mass_failure() && self.is_in_mass_failure(since), "too many nodes are unhealthy")?;
         object_if(reason == Reason::NoClaim && self.is_held_by_breaker(), "too many nodes lost their claims")?;
         let must_end = reason != Reason::Drifted && self.deadline(&[reason]).is_some();
         let is_protected = reason != Reason::Unhealthy && self.machine.is_protected.since(since).all(|it| *it);

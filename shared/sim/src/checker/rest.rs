@@ -2,6 +2,8 @@
 
 use std::collections::BTreeSet;
 
+use serde_json::Value;
+
 use super::reasons::{Case, Reason};
 use super::{Checker, Truth};
 use crate::api::{Kind, Object, text};
@@ -77,7 +79,8 @@ impl Case<'_> {
         let spec = self.pool.spec.latest();
         let is_due = |reason: &Reason| match reason {
             Reason::Drifted => {
-                let differs = |template: &serde_json::Value| template["metadata"] != spec["template"]["metadata"];
+                let labels = |template: &Value| template["metadata"]["labels"].as_object().cloned().unwrap_or_default();
+                let differs = |template: &Value| labels(template) != labels(&spec["template"]);
                 self.pool.templates_of(&self.machine.claim).all(differs) && reason.allowed(spec, 1) > 0
             }
             Reason::Empty => reason.allowed(spec, 1) > 0,

@@ -19,7 +19,8 @@ impl Checker {
     fn room_on(&self, node: &Object, pod: &Object, known: Time, truth: Truth) -> u64 {
         let workload = pod.controller();
         let counts = |other: &&Object| {
-            !other.is_deleting() && (self.pods[other.uid()].bound < known || other.controller() == workload)
+            let seen = &self.pods[other.uid()];
+            !other.is_deleting() && (seen.bound < known || (seen.is_successor && other.controller() == workload))
         };
         let others: Vec<_> = truth.api.pods_on(node.name()).filter(counts).collect();
         let used = others.iter().map(|other| Amounts::requested_by(other)).sum();

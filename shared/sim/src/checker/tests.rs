@@ -100,7 +100,7 @@ fn nothing_goes_by_choice_in_a_pause() {
 }
 
 #[test]
-fn nothing_goes_by_choice_in_mass_trouble() {
+fn nothing_goes_by_choice_in_mass_failure() {
     let rogue = Rogue::among([large("web").replicas(3)]);
     ["i-0001", "i-0002"].into_iter().for_each(|id| rogue.0.set_hung(id, true));
     let rogue = rogue.drifted("1");

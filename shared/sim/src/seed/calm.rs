@@ -16,7 +16,7 @@ pub(super) fn end_trouble(sim: &Sim) {
             sim.set_hung(&instance.id, false);
         }
     }
-    // Several would be mass trouble, which stops every move.
+    // Several would be a mass failure, which stops every move.
     for instance in sim.launched().iter().filter(|it| it.is_running() && it.check_failed_since.is_some()).skip(1) {
         sim.terminate(&instance.id);
     }

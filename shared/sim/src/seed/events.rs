@@ -79,8 +79,8 @@ fn new_workload(sim: &Sim, random: &mut Random) -> Option<()> {
 }
 
 fn new_bare_pod(sim: &Sim, _: &mut Random) -> Option<()> {
-    sim.apply(bare_pod(&format!("bare{}", sim.now().as_secs())).cpu("200m"));
-    Some(())
+    let is_allowed = sim.with(|world| !world.api.refuses_new_pods);
+    is_allowed.then(|| sim.apply(bare_pod(&format!("bare{}", sim.now().as_secs())).cpu("200m")))
 }
 
 fn drift(sim: &Sim, random: &mut Random) -> Option<()> {

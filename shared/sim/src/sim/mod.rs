@@ -42,10 +42,8 @@ impl Sim {
         let sim = Self { runtime: runtime.expect("a runtime needs no resource") };
         world::start(seed);
         story::start();
-        sim.with(|world| {
-            clock::start();
-            world.lambda.start_schedules();
-        });
+        sim.with(|_| clock::start());
+        sim.with(|world| world.lambda.start_schedules());
         sim.apply(json!({"kind": "Namespace", "metadata": {"name": "default"}}));
         sim.install_crds();
         sim.apply(node_class());
