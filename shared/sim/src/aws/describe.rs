@@ -1,9 +1,10 @@
 //! The account's things, in the types that Joiner reads them as.
 
-use joiner_controllers::interruption::{InstanceStatus, ScheduledEvent};
+use joiner_controllers::interruption::InstanceStatus;
 use joiner_core::catalog::{NetworkFacts, TypeFacts};
 use joiner_core::launch::{self, InstancePlacement, InstanceState};
 use joiner_core::nodeclass::Image;
+use joiner_core::records::maintenance::ScheduledEvent;
 
 use super::catalog::{InstanceType, subnet_id};
 use super::{Instance, State};

@@ -69,7 +69,7 @@ fn leftovers(object: &Object) -> Vec<String> {
         .iter()
         .map(|taint| text(&taint["key"]))
         .filter(|key| key.starts_with("karpenter.sh/") || key.starts_with("joiner/"));
-    let states = states.into_iter().filter_map(|(holds, what)| holds.then(|| what.to_owned()));
+    let states = states.into_iter().filter(|(holds, _)| *holds).map(|(_, what)| what.to_owned());
     states.chain(taints.map(|key| format!("has the taint {key}"))).collect()
 }
 

@@ -69,7 +69,7 @@ impl Rogue {
     }
 
     #[track_caller]
-    fn is_caught(self, wanted: &str) {
+    fn assert_caught(self, wanted: &str) {
         let breaches = self.0.take_breaches();
         assert!(breaches.iter().any(|breach| breach.contains(wanted)), "{breaches:?}");
     }
@@ -79,7 +79,7 @@ impl Rogue {
 fn a_removal_needs_a_cause() {
     let rogue = Rogue::among([large("web")]);
     rogue.taint(&rogue.node_of("web"));
-    rogue.is_caught("tainted without cause");
+    rogue.assert_caught("tainted without cause");
 }
 
 #[test]
@@ -88,7 +88,7 @@ fn no_more_leave_at_once_than_the_budget_allows() {
     rogue.taint(&rogue.node_of("web"));
     assert!(!rogue.0.has_breach());
     rogue.taint(&rogue.node_of("api"));
-    rogue.is_caught("2 nodes are leaving at once and the gate allows 1");
+    rogue.assert_caught("2 nodes are leaving at once and the gate allows 1");
 }
 
 #[test]
@@ -96,7 +96,7 @@ fn nothing_goes_by_choice_in_a_pause() {
     let rogue = Rogue::among([large("web")]).drifted("1");
     rogue.0.set_paused(true);
     rogue.taint(&rogue.node_of("web"));
-    rogue.is_caught("disruption is paused");
+    rogue.assert_caught("disruption is paused");
 }
 
 #[test]
@@ -105,14 +105,14 @@ fn nothing_goes_by_choice_in_mass_failure() {
     ["i-0001", "i-0002"].into_iter().for_each(|id| rogue.0.set_hung(id, true));
     let rogue = rogue.drifted("1");
     rogue.taint("node-0003");
-    rogue.is_caught("too many nodes are unhealthy");
+    rogue.assert_caught("too many nodes are unhealthy");
 }
 
 #[test]
 fn a_pod_needs_somewhere_to_go() {
     let rogue = Rogue::among([large("web"), large("api")]).drifted("1");
     rogue.evict("web");
-    rogue.is_caught("nowhere to go");
+    rogue.assert_caught("nowhere to go");
 }
 
 #[test]
@@ -129,7 +129,7 @@ fn a_pod_with_room_may_go_but_not_the_last_ready_one() {
     rogue.evict("web");
     assert!(!rogue.0.has_breach());
     rogue.evict("web");
-    rogue.is_caught("the last ready replica of several");
+    rogue.assert_caught("the last ready replica of several");
 }
 
 #[test]
@@ -140,7 +140,7 @@ fn no_move_drains_a_node_under_a_protected_pod() {
         let rogue = Rogue::among([protected]).drifted("1");
         rogue.evict("job");
         assert!(rogue.0.with(|world| world.checker.breaches[0].contains("the protected pod job")));
-        rogue.is_caught(wanted);
+        rogue.assert_caught(wanted);
     }
 }
 
@@ -149,14 +149,14 @@ fn a_pod_is_deleted_only_under_a_deadline() {
     let rogue = Rogue::among([large("web")]).drifted("1");
     let pod = rogue.0.pods("web").remove(0);
     rogue.write(|api| api.delete(Kind::Pod, pod.key(), &Value::Null)).unwrap();
-    rogue.is_caught("its PodDisruptionBudget was not asked");
+    rogue.assert_caught("its PodDisruptionBudget was not asked");
 }
 
 #[test]
 fn an_instance_ends_only_once_it_is_drained() {
     let rogue = Rogue::among([large("web")]).drifted("1");
     rogue.0.with(|world| world.check(|checker, truth| checker.terminating("i-0001", Rogue::caller(), truth)));
-    rogue.is_caught("terminated under the pod web-");
+    rogue.assert_caught("terminated under the pod web-");
 }
 
 #[test]
@@ -164,14 +164,14 @@ fn another_clusters_instance_is_never_touched() {
     let rogue = Rogue::among([large("web")]);
     let neighbour = rogue.0.add_neighbour("i-0001");
     rogue.0.with(|world| world.check(|checker, truth| checker.terminating(&neighbour, Rogue::caller(), truth)));
-    rogue.is_caught("another cluster's");
+    rogue.assert_caught("another cluster's");
 }
 
 #[test]
 fn a_node_with_pods_is_never_cordoned() {
     let rogue = Rogue::among([large("web")]);
     rogue.patch_spec("node-0001", json!({"unschedulable": true}));
-    rogue.is_caught("cordoned while it ran workload pods");
+    rogue.assert_caught("cordoned while it ran workload pods");
 }
 
 #[test]
@@ -179,7 +179,7 @@ fn a_taint_is_lifted_only_after_an_upset() {
     let rogue = Rogue::among([large("web")]).drifted("1");
     rogue.taint("node-0001");
     rogue.patch_spec("node-0001", json!({"taints": null}));
-    rogue.is_caught("stayed, and had the taint");
+    rogue.assert_caught("stayed, and had the taint");
 }
 
 #[test]
@@ -189,7 +189,7 @@ fn a_claim_counts_against_the_limit() {
     rogue.0.run_for(seconds(1));
     let claim = rogue.0.list(Kind::NodeClaim).remove(0);
     rogue.0.with(|world| world.check(|checker, truth| checker.claim_created(&claim, Rogue::caller(), truth)));
-    rogue.is_caught("to 4 CPUs, past its limit of 2");
+    rogue.assert_caught("to 4 CPUs, past its limit of 2");
 }
 
 #[test]
