@@ -5,13 +5,16 @@ use std::path::PathBuf;
 
 use anyhow::{Result, anyhow};
 use joiner_cluster::{Cluster, Error, Object};
-use joiner_core::catalog::{Catalog, Zone};
+use joiner_core::api::NodeOverlay;
+use joiner_core::catalog::{Catalog, ObservedMemory, Shortages, Zone};
 use joiner_core::config::Config;
 use joiner_core::listed::Unreadable;
 use joiner_core::snapshot::Snapshot;
 use joiner_core::{labels, nodeclass};
-
-use crate::input::Live;
+use k8s_openapi::api::core::v1::LimitRange;
+use k8s_openapi::api::node::v1::RuntimeClass;
+use k8s_openapi::api::policy::v1::PodDisruptionBudget;
+use k8s_openapi::api::storage::v1::StorageClass;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Cluster")]
@@ -28,6 +31,27 @@ pub(crate) struct ClusterOptions {
     /// Where Joiner keeps its ConfigMaps
     #[arg(long, value_name = "NAME", default_value = "joiner")]
     joiner_namespace: String,
+}
+
+/// What a running cluster adds to a plan.
+#[derive(Default)]
+pub(crate) struct Live {
+    pub snapshot: Snapshot,
+    pub catalog: Option<Catalog>,
+    pub shortages: Shortages,
+    pub observed: ObservedMemory,
+    pub limit_ranges: Vec<LimitRange>,
+    pub runtime_classes: Vec<RuntimeClass>,
+    pub storage_classes: Vec<StorageClass>,
+    pub budgets: Vec<PodDisruptionBudget>,
+    pub node_overlays: Vec<NodeOverlay>,
+    /// They matter only with the gate on.
+    pub overlay_notes: Vec<String>,
+    /// The stack's settings.
+    pub variables: BTreeMap<String, String>,
+    /// That of the kubeconfig context.
+    pub namespace: String,
+    pub notes: Vec<String>,
 }
 
 impl ClusterOptions {

@@ -8,22 +8,16 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use jiff::Timestamp;
-use joiner_core::api::{EC2NodeClass, NodeOverlay, condition};
-use joiner_core::catalog::{Catalog, InstanceType, ObservedMemory, Shortages};
+use joiner_core::api::{EC2NodeClass, condition};
+use joiner_core::catalog::{Catalog, InstanceType};
 use joiner_core::config::Config;
 use joiner_core::manifest::{Admission, Applied, Base, Manifests};
 use joiner_core::snapshot::Snapshot;
 use joiner_planner::{Market, Settings};
-use k8s_openapi::api::core::v1::LimitRange;
-use k8s_openapi::api::node::v1::RuntimeClass;
-use k8s_openapi::api::policy::v1::PodDisruptionBudget;
-use k8s_openapi::api::storage::v1::StorageClass;
 
-use crate::cluster::ClusterOptions;
+use crate::cluster::{ClusterOptions, Live};
 use crate::prices::PriceOptions;
 use crate::settings::SettingOptions;
-
-pub(crate) use self::files::read_text;
 
 #[derive(clap::Args)]
 pub(crate) struct InputOptions {
@@ -46,27 +40,6 @@ pub(crate) struct InputOptions {
 
     #[command(flatten)]
     pub cluster: ClusterOptions,
-}
-
-/// What a running cluster adds to a plan.
-#[derive(Default)]
-pub(crate) struct Live {
-    pub snapshot: Snapshot,
-    pub catalog: Option<Catalog>,
-    pub shortages: Shortages,
-    pub observed: ObservedMemory,
-    pub limit_ranges: Vec<LimitRange>,
-    pub runtime_classes: Vec<RuntimeClass>,
-    pub storage_classes: Vec<StorageClass>,
-    pub budgets: Vec<PodDisruptionBudget>,
-    pub node_overlays: Vec<NodeOverlay>,
-    /// They matter only with the gate on.
-    pub overlay_notes: Vec<String>,
-    /// The stack's settings.
-    pub variables: BTreeMap<String, String>,
-    /// That of the kubeconfig context.
-    pub namespace: String,
-    pub notes: Vec<String>,
 }
 
 pub(crate) struct Input {

@@ -13,6 +13,7 @@ mod prices;
 mod release;
 mod settings;
 mod status;
+mod text;
 
 use std::io::{self, BufWriter, Write};
 use std::process::ExitCode;

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use joiner_core::catalog::Catalog;
 
-use crate::input::read_text;
+use crate::text::read_text;
 
 /// Every type in every zone of a region takes well under one.
 const MAX_FILE_MIB: usize = 32;

@@ -56,7 +56,9 @@ impl Release {
 pub(super) fn check(facts: &Facts, _: Timestamp) -> Read<Vec<Finding>> {
     let mut owned = BTreeMap::<_, Vec<_>>::new();
     for crd in known(&facts.crds)? {
-        Release::of(crd).into_iter().for_each(|release| owned.entry(release).or_default().push(crd));
+        if let Some(release) = Release::of(crd) {
+            owned.entry(release).or_default().push(crd);
+        }
     }
     let judge = |(release, revisions)| judge(release, owned.get(release)?, revisions);
     Ok(facts.releases.iter().filter_map(judge).collect())

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use joiner_core::launch::Instance;
 
-use crate::CloudError;
+use crate::error::CloudError;
 
 /// Whether EC2 knew an instance. For some minutes after a launch, `No` can be wrong.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -25,3 +25,5 @@ impl From<CloudError> for ReadFailure {
         Self { message: error.to_string(), code: error.code }
     }
 }
+
+pub type Result<T, E = CloudError> = std::result::Result<T, E>;

@@ -5,7 +5,8 @@ use kube::api::{ApiResource, DynamicObject, Patch, PatchParams};
 use kube::core::{GroupVersionKind, Request};
 use serde_json::Value;
 
-use crate::{Cluster, Error, Result};
+use crate::client::Cluster;
+use crate::error::{Error, Result};
 
 const FIELD_MANAGER: &str = "joiner-installer";
 

@@ -6,8 +6,9 @@ use joiner_core::pod;
 use joiner_core::snapshot::{NodeRecord, PodReader, PodRecord, Snapshot, Volumes};
 use k8s_openapi::api::core::v1::{Node, Pod};
 
+use crate::client::Cluster;
+use crate::error::Result;
 use crate::kind_cache::{Check, Entry, KindCache, Made};
-use crate::{Cluster, Result};
 
 const UNBOUND_PODS: &str = "spec.nodeName=,status.phase!=Succeeded,status.phase!=Failed";
 /// How far back the API server tries to keep the changes that a watch can replay.

@@ -8,7 +8,9 @@ use kube::{Client, Config, Resource};
 use serde::de::DeserializeOwned;
 use serde_json::json;
 
-use crate::{Clock, Error, Result, transport};
+use crate::clock::Clock;
+use crate::error::{Error, Result};
+use crate::transport;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 /// Covers a whole call, with the retries that `kube` makes when the server is throttling.

@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use joiner_core::config::Config;
 use k8s_openapi::api::core::v1::ConfigMap;
 
-use crate::{Cluster, Result};
+use crate::client::Cluster;
+use crate::error::Result;
 
 const CONFIG_MAP: &str = "joiner-settings";
 

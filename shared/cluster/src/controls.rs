@@ -11,8 +11,8 @@ use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomRe
 use kube::api::{DeleteParams, GetParams, ListParams, ObjectMeta};
 use serde::Deserialize;
 
-use crate::client::collection;
-use crate::{Cluster, Object, Result};
+use crate::client::{Cluster, Object, collection};
+use crate::error::Result;
 
 /// While it exists, no pod is evicted by choice.
 pub const PAUSE_CONFIG_MAP: &str = "joiner-pause";

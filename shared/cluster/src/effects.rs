@@ -30,7 +30,9 @@ impl Cluster {
             Write::UpdateUntracked { before, after } => {
                 let mut patch = patch::between(before, after, Part::Main);
                 // An empty list would leave them as they are.
-                patch.iter_mut().for_each(|patch| patch["metadata"]["managedFields"] = json!([{}]));
+                if let Some(patch) = &mut patch {
+                    patch["metadata"]["managedFields"] = json!([{}]);
+                }
                 self.patch_latest(before, patch, Part::Main, Precondition::Unchanged, versions).await?
             }
             Write::EditNode(name, edit) => {

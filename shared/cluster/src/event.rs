@@ -8,7 +8,8 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::api::ObjectMeta;
 use sha2::{Digest, Sha256};
 
-use crate::{Cluster, Result};
+use crate::client::Cluster;
+use crate::error::Result;
 
 const COMPONENT: &str = "joiner";
 const REPEAT_AFTER: SignedDuration = SignedDuration::from_mins(5);

@@ -4,8 +4,8 @@ use joiner_controllers::gate::Permit;
 use k8s_openapi::api::core::v1::{ObjectReference, Pod};
 use kube::api::{DeleteParams, EvictParams, Preconditions};
 
-use crate::client::{HttpRequest, collection};
-use crate::{Cluster, Error, Result};
+use crate::client::{Cluster, HttpRequest, collection};
+use crate::error::{Error, Result};
 
 /// How the API server words a refusal that it sends with status 500.
 const OVERLAPPING_BUDGETS: &str = "more than one PodDisruptionBudget";

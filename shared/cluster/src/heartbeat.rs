@@ -9,8 +9,8 @@ use kube::api::{Patch, PatchParams};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use crate::client::collection;
-use crate::{Cluster, Result};
+use crate::client::{Cluster, collection};
+use crate::error::Result;
 
 const CONFIG_MAP: &str = "joiner-heartbeats";
 /// A later format takes another ending.

@@ -13,7 +13,7 @@ use joiner_core::listed::Unreadable;
 use joiner_core::resources::ResourceError;
 use serde_json::Value;
 
-use crate::Object;
+use crate::client::Object;
 
 pub(crate) use self::follow::Check;
 

@@ -6,7 +6,8 @@ use std::path::{Path, PathBuf};
 use kube::Config;
 use kube::config::{KubeConfigOptions, Kubeconfig};
 
-use crate::{Cluster, Error, Result};
+use crate::client::Cluster;
+use crate::error::{Error, Result};
 
 impl Cluster {
     /// Connects through `file`, or else the files of `KUBECONFIG`, or else `~/.kube/config`.

@@ -7,7 +7,8 @@ use k8s_openapi::api::coordination::v1::{Lease, LeaseSpec};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
 use kube::api::ObjectMeta;
 
-use crate::{Cluster, Result};
+use crate::client::Cluster;
+use crate::error::Result;
 
 const PLANNER_LEASE: &str = "joiner-planner";
 const BACKLOG_LEASE: &str = "joiner-backlog";

@@ -7,9 +7,10 @@ use k8s_openapi::api::core::v1::Pod;
 use kube::api::{ListParams, Patch};
 use serde_json::json;
 
-use crate::client::collection;
+use crate::client::{Cluster, collection};
+use crate::error::{Error, Result};
+use crate::read::UNBOUND_PODS;
 use crate::write::patch_params;
-use crate::{Cluster, Error, Result, UNBOUND_PODS};
 
 const FIELD: &str = "/status/nominatedNodeName";
 /// How the API server answers a JSON patch whose test fails.

@@ -3,7 +3,8 @@
 use joiner_core::api::NodeOverlay;
 use joiner_core::listed::Listed;
 
-use crate::{Cluster, Result};
+use crate::client::Cluster;
+use crate::error::Result;
 
 impl Cluster {
     pub async fn overlays(&self) -> Result<Listed<NodeOverlay>> {

@@ -12,8 +12,8 @@ use k8s_openapi::api::batch::v1::Job;
 use k8s_openapi::api::core::v1::ResourceQuota;
 use kube::api::{ListParams, ObjectList};
 
-use crate::client::collection;
-use crate::{Cluster, Object, Result};
+use crate::client::{Cluster, Object, collection};
+use crate::error::Result;
 
 const MAX_DEPLOYMENTS: u32 = 500;
 const MAX_NAMESPACES_LISTED: usize = 5;

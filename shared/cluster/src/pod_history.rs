@@ -11,8 +11,8 @@ use serde::Deserialize;
 use serde_json::Value;
 use tokio::time::{Instant, timeout_at};
 
-use crate::client::{collection, describe};
-use crate::{Cluster, Error, Result};
+use crate::client::{Cluster, collection, describe};
+use crate::error::{Error, Result};
 
 /// A pod that finishes drops out of this selection, which a watch reports as a deletion.
 const UNFINISHED: &str = "status.phase!=Succeeded,status.phase!=Failed";
@@ -54,7 +54,9 @@ impl Cluster {
                 WatchEvent::Error(status) if status.code == 410 => return Ok((None, present)),
                 WatchEvent::Error(status) => return Err(failed(kube::Error::Api(status))),
             };
-            object["metadata"]["resourceVersion"].as_str().into_iter().for_each(|new| new.clone_into(&mut version));
+            if let Some(new) = object["metadata"]["resourceVersion"].as_str() {
+                new.clone_into(&mut version);
+            }
         }
         Ok((Some(nodes), version))
     }

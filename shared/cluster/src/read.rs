@@ -8,8 +8,9 @@ use serde::Deserialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use crate::client::collection;
-use crate::{Cluster, Object, Position, Result};
+use crate::client::{Cluster, Object, collection};
+use crate::error::Result;
+use crate::watch::Position;
 
 pub(crate) const PAGE_SIZE: u32 = 500;
 /// A field selector.
@@ -47,7 +48,9 @@ impl Cluster {
         let mut items = Vec::new();
         let keep = |mut node: Node| {
             node.metadata.managed_fields = None;
-            node.status.iter_mut().for_each(|status| status.images = None);
+            if let Some(status) = &mut node.status {
+                status.images = None;
+            }
             items.push(node);
         };
         let unreadable = self.visit(ListParams::default(), keep).await?;

@@ -11,7 +11,9 @@ use k8s_openapi::api::apps::v1::ReplicaSet;
 use k8s_openapi::api::core::v1::Pod;
 use kube::api::ListParams;
 
-use crate::{Cluster, Error, ObjectCache, Result};
+use crate::cache::ObjectCache;
+use crate::client::Cluster;
+use crate::error::{Error, Result};
 
 const READS_AT_ONCE: usize = 16;
 

@@ -16,8 +16,9 @@ use kube::api::ObjectMeta;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use crate::client::Cluster;
+use crate::error::{Error, Result};
 use crate::write::retry_on_conflict;
-use crate::{Cluster, Error, Result};
 
 /// A later format takes another key, so that each release finds either its own or none.
 const KEY: &str = "v1.json.gz";

@@ -8,8 +8,8 @@ use k8s_openapi::api::apps::v1::{Deployment, ReplicaSet};
 use k8s_openapi::api::core::v1::Pod;
 use kube::api::{ListParams, ObjectList};
 
-use crate::client::collection;
-use crate::{Cluster, Result};
+use crate::client::{Cluster, collection};
+use crate::error::Result;
 
 const READS_AT_ONCE: usize = 8;
 

@@ -9,7 +9,9 @@ use kube::client::Body;
 use serde_json::{Value, json};
 use tokio::sync::Notify;
 
-use crate::{Change, Clock, Cluster};
+use crate::client::Cluster;
+use crate::clock::Clock;
+use crate::watch::Change;
 
 /// A cluster that gives these answers in order, each a status and lines of JSON, and the queries that it was sent.
 pub(crate) fn scripted(answers: Vec<(u16, Vec<Value>)>) -> (Cluster, Arc<Mutex<Vec<String>>>) {

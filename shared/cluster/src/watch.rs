@@ -8,8 +8,8 @@ use kube::api::{ListParams, WatchEvent, WatchParams};
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::client::{CALL_TIMEOUT, collection, describe};
-use crate::{Cluster, Error, Object, Result};
+use crate::client::{CALL_TIMEOUT, Cluster, Object, collection, describe};
+use crate::error::{Error, Result};
 
 /// The server ends each request after this long, so a longer silence means a dead connection.
 const REQUEST_SECONDS: u32 = 30;

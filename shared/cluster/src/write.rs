@@ -77,7 +77,9 @@ impl Cluster {
     pub(crate) async fn patch(&self, target: &Target<'_>, part: Part, mut patch: Value) -> Result<String> {
         // A UID cannot change, so naming it keeps the patch off a later object of the same name.
         for (field, value) in [("uid", &target.metadata.uid), ("resourceVersion", &target.resource_version)] {
-            value.iter().for_each(|value| patch["metadata"][field] = json!(value));
+            if let Some(value) = value {
+                patch["metadata"][field] = json!(value);
+            }
         }
         let ((request, name), patch) = (target.request(), Patch::Merge(patch));
         let request = match part {

@@ -1,6 +1,7 @@
 //! Every decision that Joiner makes: a view and a time in, effects out. It does no I/O, reads no clock and has no async
 //! code.
 
+pub mod adoption;
 pub mod backoff;
 pub mod disruption;
 pub mod drain;

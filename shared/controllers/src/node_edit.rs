@@ -84,7 +84,9 @@ pub(crate) fn reopen(node: &mut Node) {
         labels.remove(labels::EXCLUDE_FROM_LOAD_BALANCERS);
     }
     if let Some(spec) = &mut node.spec {
-        spec.taints.iter_mut().for_each(|all| all.retain(|taint| taint.key != taints::DISRUPTED));
+        if let Some(all) = &mut spec.taints {
+            all.retain(|taint| taint.key != taints::DISRUPTED);
+        }
         spec.taints.take_if(|all| all.is_empty());
     }
 }

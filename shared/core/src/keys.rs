@@ -1,4 +1,4 @@
-//! Every annotation, taint and tag of Joiner's own. Those that it shares with Karpenter are in [`crate::api`].
+//! Every annotation, label, taint and tag of Joiner's own. Those that it shares with Karpenter are in [`crate::api`].
 //!
 //! Each comment starts with the type of the value. A name in backticks is a JSON record in [`crate::records`].
 
@@ -103,6 +103,8 @@ pub const LAST_RESOLVED: &str = "joiner/last-resolved";
 
 // Elsewhere.
 
+/// Label, on a node: `true` if its GPU is a share of a physical one.
+pub const INSTANCE_GPU_FRACTIONAL: &str = "joiner/instance-gpu-fractional";
 /// `Surge`, on a pod: when a drain freed it from its ReplicaSet.
 pub const SUCCEEDED: &str = "joiner/succeeded";
 /// Flag, on a CRD: the installer made it, and so may upgrade it.

@@ -2,14 +2,14 @@
 
 /// Declares the keys whose value comes from the instance type or the offering.
 macro_rules! well_known {
-    ($($(#[$doc:meta])* $name:ident = $key:literal;)*) => {
+    ($($(#[$doc:meta])* $name:ident = $key:expr;)*) => {
         $($(#[$doc])* pub const $name: &str = $key;)*
 
-        pub(crate) const WELL_KNOWN: &[&str] = &[$($key),*];
+        pub(crate) const WELL_KNOWN: &[&str] = &[$($name),*];
 
         /// Whether the label gets its value at launch, so that a pod may ask for it without a NodePool naming it.
         pub fn is_well_known(key: &str) -> bool {
-            matches!(key, $($key)|*)
+            matches!(key, $($name)|*)
         }
     };
 }
@@ -44,7 +44,7 @@ well_known! {
     INSTANCE_GPU_COUNT = "karpenter.k8s.aws/instance-gpu-count";
     INSTANCE_GPU_MEMORY = "karpenter.k8s.aws/instance-gpu-memory";
     /// `true` on types whose GPU is a share of a physical one; absent on all others.
-    INSTANCE_GPU_FRACTIONAL = "joiner/instance-gpu-fractional";
+    INSTANCE_GPU_FRACTIONAL = crate::keys::INSTANCE_GPU_FRACTIONAL;
     INSTANCE_ACCELERATOR_NAME = "karpenter.k8s.aws/instance-accelerator-name";
     INSTANCE_ACCELERATOR_MANUFACTURER = "karpenter.k8s.aws/instance-accelerator-manufacturer";
     INSTANCE_ACCELERATOR_COUNT = "karpenter.k8s.aws/instance-accelerator-count";

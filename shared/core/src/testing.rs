@@ -1,12 +1,11 @@
 //! What the tests of several crates share.
 
-use crate::api::{EC2NodeClass, NodeClassRef, NodePool};
-use jiff::SignedDuration;
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use proptest::test_runner::{Config, RngSeed};
 use serde::de::DeserializeOwned;
-use serde_json::Value;
-use serde_json::json;
+use serde_json::{Value, json};
+
+use crate::api::{EC2NodeClass, NodeClassRef, NodePool};
 
 /// Property test settings under which every run tries the same cases.
 pub fn seeded(cases: u32) -> Config {

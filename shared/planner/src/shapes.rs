@@ -133,7 +133,9 @@ pub(crate) fn of<'a>(
                 paused_pools,
                 error,
             });
-            group.into_iter().for_each(|set| groups.entry(set).or_default().push(shapes.len() - 1));
+            if let Some(set) = group {
+                groups.entry(set).or_default().push(shapes.len() - 1);
+            }
             shapes.len() - 1
         });
         shapes[at].pods.extend(run);

@@ -6,9 +6,8 @@ use anyhow::Result;
 use jiff::Timestamp;
 use joiner_cluster::{Cluster, Heartbeat};
 use joiner_core::config::Mode;
+use joiner_core::function::Function;
 use tokio::time::{Instant, timeout_at};
-
-use crate::Function;
 
 const LONGEST_WRITE: Duration = Duration::from_secs(2);
 

@@ -11,13 +11,15 @@ use std::time::SystemTime;
 use anyhow::{Result, anyhow};
 use joiner_cloud::Aws;
 use joiner_cluster::{Clock, Cluster};
+use joiner_core::function::Function;
 use lambda_runtime::{Diagnostic, LambdaEvent, service_fn};
 use serde_json::Value;
 
-pub use self::logging::start_logging;
 use self::sign_in::SignIn;
 use crate::process::{Connection, Process};
-use crate::{Function, Settings};
+use crate::settings::Settings;
+
+pub use self::logging::start_logging;
 
 /// Serves invocations until Lambda ends the process.
 pub fn run(function: Function) -> Result<()> {

@@ -8,6 +8,7 @@ use anyhow::{Result, anyhow};
 use aws_lambda_events::sqs::SqsBatchResponse;
 use joiner_cloud::Cloud;
 use joiner_cluster::{Clock, Cluster};
+use joiner_core::function::Function;
 use joiner_core::launch::ClusterDetails;
 use serde_json::Value;
 use tokio::time::{Instant, timeout_at};
@@ -15,8 +16,9 @@ use tokio::time::{Instant, timeout_at};
 use crate::cache::Cache;
 use crate::executor::Executor;
 use crate::invocation::Invocation;
+use crate::settings::Settings;
 use crate::trigger::Trigger;
-use crate::{Function, Settings, functions, heartbeat, metrics};
+use crate::{functions, heartbeat, metrics};
 
 /// Work should stop this long before Lambda's deadline, which leaves time to hand over the rest.
 const STOP_MARGIN: Duration = Duration::from_secs(5);

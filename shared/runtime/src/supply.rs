@@ -49,6 +49,8 @@ pub(crate) async fn refresh(invocation: &Invocation, supply: &mut Supply) -> Res
 /// For an observer, which plans with the node classes as it has resolved them itself.
 pub(crate) async fn apply_preview(invocation: &Invocation, supply: &mut Supply) -> Result<Option<Preview>> {
     let preview = invocation.cluster.load::<Preview>().await.context("reading the preview")?;
-    preview.iter().for_each(|preview| supply.apply_preview(preview, &invocation.settings.config));
+    if let Some(preview) = &preview {
+        supply.apply_preview(preview, &invocation.settings.config);
+    }
     Ok(preview)
 }

@@ -2,7 +2,7 @@
 
 use joiner_controllers::install::NodeEntry;
 
-use crate::Result;
+use crate::error::Result;
 use crate::sdk::Aws;
 use crate::sdk::error::failed;
 

@@ -14,8 +14,10 @@ use joiner_core::launch::{FleetAnswer, FleetRequest, Instance, Prepared, Templat
 use joiner_core::nodeclass::{FoundImages, ProfileSource, Query, StoredProfile, StoredTemplate};
 use joiner_core::records::placement_group::PlacementGroup;
 
+use crate::answers::{Doubt, Found, Lookup};
+use crate::error::Result;
+use crate::interface::Cloud;
 use crate::sdk::Aws;
-use crate::{Cloud, Doubt, Found, Lookup, Result};
 
 #[async_trait(?Send)]
 impl Cloud for Aws {

@@ -5,7 +5,7 @@ use aws_sdk_ec2::types::{
 };
 use joiner_core::launch::{FleetRequest, Prepared, Template};
 
-use crate::Result;
+use crate::error::Result;
 use crate::sdk::Aws;
 use crate::sdk::error::failed;
 use crate::sdk::instances::ec2_tags;

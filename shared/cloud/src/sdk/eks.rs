@@ -16,9 +16,9 @@ use jiff::{SignedDuration, Timestamp};
 use joiner_core::launch::ClusterDetails;
 use url::Url;
 
+use crate::error::{CloudError, Result};
 use crate::sdk::Aws;
 use crate::sdk::error::failed;
-use crate::{CloudError, Result};
 
 /// EKS accepts a token for 15 minutes. The rest is left for an invocation that starts just before renewal.
 const RENEW_AFTER: SignedDuration = SignedDuration::from_mins(5);

@@ -5,7 +5,7 @@ use std::fmt::Debug;
 
 use aws_sdk_ec2::error::{ProvideErrorMetadata, SdkError};
 
-use crate::CloudError;
+use crate::error::CloudError;
 
 impl CloudError {
     pub(crate) fn caused_by(operation: &'static str, cause: &(dyn Error + 'static)) -> Self {

@@ -14,10 +14,11 @@ use aws_sdk_ec2::types::{
 };
 use joiner_core::launch::{Failure, FleetAnswer, FleetError, FleetInstance, FleetRequest, Market, Override, Pool};
 
+use crate::answers::Doubt;
+use crate::error::Result;
 use crate::sdk::Aws;
 use crate::sdk::error::failed;
 use crate::sdk::instances::ec2_tags;
-use crate::{Doubt, Result};
 
 impl Aws {
     pub(crate) async fn create_fleet(

@@ -11,9 +11,10 @@ use joiner_core::api::tags;
 use joiner_core::keys::{self, CLAIM_UID_TAG};
 use joiner_core::launch::{Instance, InstancePlacement, InstanceState};
 
+use crate::answers::Found;
+use crate::error::Result;
 use crate::sdk::error::failed;
 use crate::sdk::{Aws, filter};
-use crate::{Found, Result};
 
 /// The most filter values that one EC2 request takes.
 pub(crate) const BATCH: usize = 200;

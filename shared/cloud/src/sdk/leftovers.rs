@@ -3,7 +3,7 @@
 use joiner_core::api::tags;
 use joiner_core::nodeclass::{StoredProfile, StoredTemplate};
 
-use crate::Result;
+use crate::error::Result;
 use crate::sdk::error::failed;
 use crate::sdk::{Aws, filter};
 

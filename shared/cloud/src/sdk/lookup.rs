@@ -11,10 +11,11 @@ use joiner_core::api;
 use joiner_core::launch::Instance;
 use tokio::time::{Instant, sleep, timeout_at};
 
+use crate::answers::Lookup;
+use crate::error::{CloudError, Result};
 use crate::sdk::Aws;
 use crate::sdk::error::failed;
 use crate::sdk::instances::{BATCH, NOT_FOUND, instance};
-use crate::{CloudError, Lookup, Result};
 
 /// How long the one call for all zones has to itself.
 const HEAD_START: Duration = Duration::from_secs(1);

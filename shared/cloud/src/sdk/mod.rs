@@ -25,7 +25,7 @@ use aws_sdk_ec2::types::Filter;
 use joiner_core::catalog::PriceList;
 use tokio::sync::OnceCell;
 
-use crate::{CloudError, Result};
+use crate::error::{CloudError, Result};
 
 pub use eks::ClusterToken;
 

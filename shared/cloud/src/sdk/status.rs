@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use joiner_controllers::interruption::InstanceStatus;
 use joiner_core::records::maintenance::ScheduledEvent;
 
-use crate::Result;
+use crate::error::Result;
 use crate::sdk::error::failed;
 use crate::sdk::{Aws, filter};
 

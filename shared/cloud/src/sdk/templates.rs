@@ -15,7 +15,7 @@ use base64::prelude::BASE64_STANDARD;
 use joiner_core::api::MetadataOptions;
 use joiner_core::launch::{Interface, Market, Placement, Template, Volume};
 
-use crate::Result;
+use crate::error::Result;
 use crate::sdk::Aws;
 use crate::sdk::error::failed;
 use crate::sdk::instances::ec2_tags;

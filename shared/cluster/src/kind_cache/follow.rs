@@ -11,9 +11,9 @@ use serde_json::Value;
 use tokio::time::timeout;
 
 use super::{Entry, KindCache, ListSummary, Made, Version, parse};
-use crate::client::{collection, describe};
+use crate::client::{Cluster, Object, collection, describe};
+use crate::error::{Error, Result};
 use crate::read::{PAGE_SIZE, next_page};
-use crate::{Cluster, Error, Object, Result};
 
 /// The server replays changes without a pause, so the mirror is compared after this much silence.
 const QUIET: Duration = Duration::from_millis(25);

@@ -81,7 +81,7 @@ fn watch(kind: &str, object: Value) -> (u16, Vec<Value>) {
     (200, vec![json!({"type": kind, "object": object})])
 }
 
-async fn update(pods: &mut Pods, answers: Vec<(u16, Vec<Value>)>) -> crate::Result<Vec<String>> {
+async fn update(pods: &mut Pods, answers: Vec<(u16, Vec<Value>)>) -> crate::error::Result<Vec<String>> {
     let (cluster, queries) = crate::tests::scripted(answers);
     pods.update(&cluster, &[Check::Count], node_of).await?;
     Ok(queries.lock().unwrap().clone())

@@ -9,7 +9,8 @@ use kube::ResourceExt;
 use kube::api::ListParams;
 
 use super::{is_held, renewed_at};
-use crate::{Cluster, Result};
+use crate::client::Cluster;
+use crate::error::Result;
 
 /// Where Karpenter's guides install it.
 const USUAL_NAMESPACES: [&str; 2] = ["kube-system", "karpenter"];

@@ -283,9 +283,8 @@ pub(super) fn hand_to_drain(
     effects.extend(
         (!is_drained_first).then(|| Effect::new("delete the claim", reason.as_str(), Write::delete(before, permit))),
     );
-    effects
-        .last_mut()
-        .into_iter()
-        .for_each(|last| last.on_success.count(metrics::NODECLAIMS_DISRUPTED, before.pool_name(), 1));
+    if let Some(last) = effects.last_mut() {
+        last.on_success.count(metrics::NODECLAIMS_DISRUPTED, before.pool_name(), 1);
+    }
     effects
 }

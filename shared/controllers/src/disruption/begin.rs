@@ -1,11 +1,11 @@
 //! The beginning of a move: its record, and then the replacements.
 
-use joiner_core::records::Record;
 use std::collections::{BTreeMap, HashMap};
 
 use jiff::{SignedDuration, Timestamp};
 use joiner_core::api::condition::DISRUPTION_REASON;
 use joiner_core::api::{ConditionStatus, EventType, NodeClaim};
+use joiner_core::records::Record;
 use joiner_core::records::moves::MoveRecord;
 use joiner_core::records::planned_shapes::{Counts, hold_empty};
 use joiner_core::snapshot::PodId;
@@ -44,7 +44,9 @@ impl<'p> Destinations<'p> {
     pub fn assignments_of(&self, candidate: &Candidate) -> BTreeMap<String, Counts> {
         let mut pods: BTreeMap<&str, Vec<_>> = BTreeMap::new();
         for (id, pod) in candidate.reschedulable() {
-            self.0.get(&id).into_iter().for_each(|name| pods.entry(name).or_default().push(pod));
+            if let Some(name) = self.0.get(&id) {
+                pods.entry(name).or_default().push(pod);
+            }
         }
         pods.into_iter().map(|(name, pods)| (name.into(), joiner_planner::count_by_shape(pods.into_iter()))).collect()
     }
@@ -75,7 +77,9 @@ pub(super) fn planned<'a>(pass: &mut Pass<'a>, reason: Reason, candidates: &[&'a
         hold_empty(claim);
     }
     start(pass, candidates, record, replacements.clone(), &Destinations::of(&plan, &replacements), permits[0]);
-    pass.assessment.steps.last_mut().into_iter().for_each(|step| step.replacements.clone_from(&plan.nodes));
+    if let Some(step) = pass.assessment.steps.last_mut() {
+        step.replacements.clone_from(&plan.nodes);
+    }
 }
 
 /// Replaces a static pool's node. Its pods' room is checked once the new node is there.

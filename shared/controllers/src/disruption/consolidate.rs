@@ -195,7 +195,9 @@ fn without_twins<'a>(group: &[&'a Candidate<'a>], plan: &Plan) -> Option<Vec<&'a
         let bought = [node.pool.as_str(), &node.instance_type, node.capacity_type.as_str()].map(Some);
         let keys = [labels::NODE_POOL, labels::INSTANCE_TYPE, labels::CAPACITY_TYPE];
         let twin = rest.iter().rposition(|candidate| keys.map(|key| candidate.claim.label(key)) == bought);
-        twin.filter(|at| *at > 0).into_iter().for_each(|at| _ = rest.remove(at));
+        if let Some(at) = twin.filter(|at| *at > 0) {
+            _ = rest.remove(at);
+        }
     }
     (rest.len() < group.len()).then_some(rest)
 }

@@ -42,7 +42,9 @@ pub(super) fn survey<'a>(facts: Facts<'a>, pools: &'a Pools<'a>, now: Timestamp)
     let machines = Machines::pair(&snapshot.claims, &snapshot.nodes);
     let mut pods: HashMap<&str, Vec<_>> = HashMap::new();
     for (id, pod) in snapshot.pods().filter(|(_, pod)| !pod.is_terminal) {
-        pod.node.iter().for_each(|node| pods.entry(node).or_default().push((id, pod)));
+        if let Some(node) = &pod.node {
+            pods.entry(node).or_default().push((id, pod));
+        }
     }
     let mut blockers = Blockers { snapshot, now, refusals: HashMap::new() };
     let candidate = |claim: &'a NodeClaim| {

@@ -34,7 +34,6 @@ mod upkeep;
 mod workloads;
 mod worth;
 
-use crate::supply::Supply;
 use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
@@ -45,6 +44,7 @@ use joiner_core::snapshot::Snapshot;
 use joiner_planner::Market;
 
 use self::pass::Pass;
+use crate::supply::Supply;
 
 pub use self::assessment::{Assessment, Stage, Step, store_history};
 pub use self::fresh::{Comparison, assume_claims, compare_with_fresh_plan};

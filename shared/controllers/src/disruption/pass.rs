@@ -92,7 +92,9 @@ impl<'a> Pass<'a> {
             starting_successors.extend(workloads.obstacle_to_consolidation(candidate).map(|it| (candidate.name(), it)));
             unrecovered.extend(workloads.obstacle(candidate).map(|blocked| (candidate.name(), blocked)));
             let date = due::maintenance(candidate, now).map(|it| it.start);
-            date.into_iter().for_each(|date| maintenance.entry(candidate.stored.pool_name()).or_default().push(date));
+            if let Some(date) = date {
+                maintenance.entry(candidate.stored.pool_name()).or_default().push(date);
+            }
         }
         maintenance.values_mut().for_each(|dates| dates.sort());
         Self {

@@ -20,7 +20,9 @@ pub(super) fn due(pass: &mut Pass, reason: Reason) {
     let mut all: Vec<_> = pass.candidates.iter().filter_map(|it| Some((due::at(pass, it, reason)?, it))).collect();
     all.sort_by_key(|(time, candidate)| (*time, !candidate.is_empty()));
     let count = all.partition_point(|(time, _)| *time <= pass.now);
-    all.get(count).into_iter().for_each(|(next, _)| pass.requeue_at(*next));
+    if let Some((next, _)) = all.get(count) {
+        pass.requeue_at(*next);
+    }
     replace(pass, reason, all[..count].iter().map(|(_, candidate)| *candidate).collect());
 }
 

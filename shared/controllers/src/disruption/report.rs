@@ -1,6 +1,5 @@
 //! The end of a pass: the conditions, events and counts that say what stays, and what is to be remembered.
 
-use joiner_core::records::Record;
 use std::borrow::Cow;
 use std::collections::HashSet;
 
@@ -8,6 +7,7 @@ use jiff::{SignedDuration, Timestamp};
 use joiner_core::api::annotations::{DO_NOT_DISRUPT, DO_NOT_REPAIR};
 use joiner_core::api::condition::DRAINED;
 use joiner_core::api::{ConditionStatus, Event, EventType, NodeClaim};
+use joiner_core::records::Record;
 use joiner_core::records::moves::{Deferred, MoveRecord};
 use joiner_core::snapshot::{History, NodeRecord};
 use joiner_core::{labels, pod};

@@ -11,7 +11,7 @@ use super::pass::Pass;
 use super::policy::Pool;
 use super::{Blocked, Cause, Reason, Stage, advance, begin, eligibility};
 use crate::effect::Write;
-use crate::{gate, provisioner};
+use crate::{adoption, gate};
 
 /// The rest follow in later looks, which bounds what a mistyped number buys before anybody can see it.
 const MAX_ADDED: usize = 100;
@@ -32,7 +32,7 @@ pub(super) fn scale(pass: &mut Pass) {
             grow(pass, pool, missing);
             // Until a restored claim has found its node, it would pass for one that was never launched.
             let is_restoring = |it: &&Candidate| {
-                provisioner::awaits_adoption(it.stored) || (!it.claim.is_true(REGISTERED) && it.has_pods_to_move())
+                adoption::awaits_adoption(it.stored) || (!it.claim.is_true(REGISTERED) && it.has_pods_to_move())
             };
             if !candidates.iter().any(is_restoring) {
                 shrink(pass, candidates, replicas(pool));

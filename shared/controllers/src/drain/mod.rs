@@ -141,7 +141,9 @@ fn detach(pass: &mut Pass) {
         garbage::quarantine(&mut after);
         // Or Kubernetes would delete the Node with its owner. One that is deleted already keeps that as the cause.
         if after.metadata.deletion_timestamp.is_none() {
-            after.metadata.owner_references.iter_mut().for_each(|all| all.retain(|owner| owner.kind != "NodeClaim"));
+            if let Some(all) = &mut after.metadata.owner_references {
+                all.retain(|owner| owner.kind != "NodeClaim");
+            }
         }
         if after != *before {
             let detach = pass.effect("free the node from its claim", Write::update(before, &after));

@@ -64,7 +64,9 @@ pub(super) fn wait(pass: &mut Pass, facts: &Facts) -> bool {
         .reminders
         .extend(pass.departure.nodes.iter().map(|node| Event::normal(*node, AWAITING, &message)));
     pass.poll();
-    pass.since(DRAINED).into_iter().for_each(|drained| pass.poll_around(drained, SignedDuration::ZERO));
+    if let Some(drained) = pass.since(DRAINED) {
+        pass.poll_around(drained, SignedDuration::ZERO);
+    }
     false
 }
 

@@ -9,14 +9,14 @@ mod reports;
 mod store;
 mod write;
 
-use crate::node_edit::NodeEdit;
-use joiner_core::api::NodeClaim;
 use std::borrow::Cow;
 use std::time::Duration;
 
-use joiner_core::api::{Event, EventType};
+use joiner_core::api::{Event, EventType, NodeClaim};
 use k8s_openapi::api::core::v1::ObjectReference;
 use serde_json::Value;
+
+use crate::node_edit::NodeEdit;
 
 pub use self::object::Object;
 pub use self::outcome::{ErrorKind, Outcome, Output, WriteError};

@@ -98,7 +98,11 @@ impl Reports {
         self.logs.extend(other.logs);
         self.metrics.extend(other.metrics);
         other.wake_ups.into_iter().for_each(|(function, delay)| self.wake_after(function, delay));
-        other.requeue_at.into_iter().for_each(|time| self.requeue(time));
-        other.poll_at.into_iter().for_each(|time| self.poll(time));
+        if let Some(time) = other.requeue_at {
+            self.requeue(time);
+        }
+        if let Some(time) = other.poll_at {
+            self.poll(time);
+        }
     }
 }

@@ -20,9 +20,9 @@ use k8s_openapi::api::core::v1::Node;
 use kube_core::ResourceExt;
 use serde_json::json;
 
+use crate::adoption;
 use crate::effect::Decision;
 use crate::gate::{self, Ending, Step, budget};
-use crate::provisioner;
 
 pub(crate) use breaker::{
     is_noted_as_unclaimed, is_quarantined_unreleased, is_released, quarantine, quarantine_event, quarantine_message,
@@ -154,12 +154,12 @@ fn unclaimed<'a>(instances: &[&'a Instance], claims: &[NodeClaim]) -> Vec<&'a In
     let recorded: HashSet<_> = claims.iter().filter_map(NodeClaim::instance_id).collect();
     let launching: HashMap<_, _> =
         claims.iter().filter(|claim| claim.instance_id().is_none()).map(|claim| (claim.name(), claim)).collect();
-    let adopting: Vec<_> = claims.iter().filter(|claim| provisioner::awaits_adoption(claim)).collect();
+    let adopting: Vec<_> = claims.iter().filter(|claim| adoption::awaits_adoption(claim)).collect();
     let is_in_flight = |instance: &Instance| {
         let claim = instance.tags.get(tags::NODE_CLAIM).and_then(|name| launching.get(name.as_str()));
         let uid = instance.tags.get(keys::CLAIM_UID_TAG);
         claim.is_some_and(|claim| uid.is_none() || uid == claim.metadata.uid.as_ref())
-            || adopting.iter().any(|claim| provisioner::may_be_for(instance, claim))
+            || adopting.iter().any(|claim| adoption::may_be_for(instance, claim))
     };
     instances.iter().copied().filter(|it| !recorded.contains(it.id.as_str()) && !is_in_flight(it)).collect()
 }

@@ -187,9 +187,7 @@ fn a_node_gets_a_claim_to_be_replaced_by_once_its_own_has_had_time_to_be_restore
         let mut world = world.marked();
         let decision = world.decide();
         let Write::CreateClaim(claim) = &decision.jobs[0].effects[0].write else { panic!("{decision:?}") };
-        assert!(
-            crate::provisioner::awaits_adoption(claim) && crate::provisioner::may_be_for(&world.instances[0], claim)
-        );
+        assert!(crate::adoption::awaits_adoption(claim) && crate::adoption::may_be_for(&world.instances[0], claim));
         assert_eq!(
             (claim.name(), claim.pool_name(), &*decision.jobs[0].on_success.events[0].reason),
             ("claim-0", Some("general"), "LeakedInstance")

@@ -3,8 +3,7 @@
 use croner::parser::{CronParser, Seconds, Year};
 use jiff::Timestamp;
 use joiner_core::api::{Budget, NodePool};
-use joiner_core::records;
-use joiner_core::{duration, keys};
+use joiner_core::{duration, keys, records};
 
 use super::{Pace, Reason};
 

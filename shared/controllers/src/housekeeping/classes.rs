@@ -69,7 +69,9 @@ pub fn update_status(
     );
     if next.status != class.status {
         job.effects.push(Effect::new("set the class's status", REASON, Write::update_status(class, &next)));
-        (next.is_ready() || nodeclass::uses_last_resolved(&next)).then(|| job.on_success.wake(Function::Provisioner));
+        if next.is_ready() || nodeclass::uses_last_resolved(&next) {
+            job.on_success.wake(Function::Provisioner);
+        }
     }
     job.summary = (!job.effects.is_empty()).then_some("write the node class's status".into());
     if dry_runs.and_then(|ledger| ledger.next_dry_run(&next)).is_some_and(|due| due <= occasion.now) {

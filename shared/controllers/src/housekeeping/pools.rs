@@ -66,7 +66,9 @@ fn set_status(pool: &NodePool, next: &NodePool) -> Job {
     let mut job = Job::new(json!({"node_pool": pool.name()}), [write]).routine();
     if next.is_ready() != pool.is_ready() {
         job.on_success.info("a NodePool's readiness changed", json!({"ready": next.is_ready()}));
-        next.is_ready().then(|| job.on_success.wake(Function::Provisioner));
+        if next.is_ready() {
+            job.on_success.wake(Function::Provisioner);
+        }
     }
     job
 }

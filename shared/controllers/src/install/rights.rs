@@ -1,8 +1,7 @@
 //! Which bindings of `deploy/rbac-optional.yaml` have their subjects.
 
 use joiner_core::api::{NodeClaim, NodePool};
-use joiner_core::keys;
-use joiner_core::records;
+use joiner_core::{keys, records};
 use k8s_openapi::api::rbac::v1::{ClusterRoleBinding, Subject};
 
 pub const SURGE_BINDING: &str = "joiner:surge";

@@ -165,7 +165,9 @@ impl Assessment {
         if check != FailedCheck::of(&self.claim) {
             FailedCheck::write(check, &mut self.claim);
             self.is_due_for_replacement = true;
-            check.into_iter().for_each(|check| self.announce_kind(check.kind));
+            if let Some(check) = check {
+                self.announce_kind(check.kind);
+            }
         }
     }
 

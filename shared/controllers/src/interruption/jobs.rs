@@ -78,7 +78,9 @@ impl Case<'_> {
         let reason = assessment.departure.map_or("news from EC2", |departure| departure.kind.as_str());
         let mut job = Job::new(json!({"nodeclaim": claim.name(), "node": claim.status.node_name}), []);
         job.on_success.events = assessment.events(node);
-        assessment.is_due_for_replacement.then(|| job.on_success.wake(Function::Disruption));
+        if assessment.is_due_for_replacement {
+            job.on_success.wake(Function::Disruption);
+        }
 
         let changed_node = node.map(|node| (node, assessment.node(node))).filter(|(before, after)| *before != after);
         let update_node =
@@ -90,9 +92,9 @@ impl Case<'_> {
             job.effects.extend(update_node.into_iter().chain(update_claim));
             return job;
         };
-        update_claim
-            .iter_mut()
-            .for_each(|it| count(&mut it.on_success, "interrupted nodeclaim", departure, self.sent_at, now));
+        if let Some(it) = &mut update_claim {
+            count(&mut it.on_success, "interrupted nodeclaim", departure, self.sent_at, now);
+        }
         let taint = update_node.map(|taint| match assessment.needs_taint() {
             true => taint,
             false => Effect { time_limit: Some(TIME_FOR_A_TAINT), ..taint }
@@ -140,6 +142,8 @@ fn count(
         reports.info(message, json!({"reason": departure.kind.as_str(), "deadline": departure.deadline}));
         reports.count(metrics::INTERRUPTIONS, Some(departure.kind.as_str()), 1);
         let delay = sent_at.map(|sent_at| now.duration_since(sent_at).as_secs_f64());
-        delay.into_iter().for_each(|delay| reports.measure(metrics::INTERRUPTION_QUEUE_DURATION, None, delay));
+        if let Some(delay) = delay {
+            reports.measure(metrics::INTERRUPTION_QUEUE_DURATION, None, delay);
+        }
     }
 }

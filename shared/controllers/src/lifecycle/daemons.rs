@@ -4,7 +4,6 @@
 //! That wait has an end, or one broken DaemonSet would stop every node. The claim then notes the DaemonSets that its node
 //! lacks, and if their pods come to find no room, it drifts.
 
-use joiner_core::records::Record;
 use std::collections::BTreeSet;
 
 use jiff::{SignedDuration, Timestamp};
@@ -13,8 +12,8 @@ use joiner_core::api::condition::REGISTERED;
 use joiner_core::api::taints::DISRUPTED;
 use joiner_core::daemonset::node_should_run_daemon_pod;
 use joiner_core::node::is_temporary_taint;
-use joiner_core::records::hold;
 use joiner_core::records::replacements::Replacements;
+use joiner_core::records::{Record, hold};
 use joiner_core::resources::Resources;
 use joiner_core::{deadline, keys, labels, pod};
 use k8s_openapi::api::apps::v1::DaemonSet;

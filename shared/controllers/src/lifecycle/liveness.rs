@@ -7,12 +7,12 @@ use serde_json::json;
 
 use super::{Pass, Registration, reason};
 use crate::effect::Write;
-use crate::{gate, provisioner};
+use crate::{adoption, gate};
 
 /// Gives up on an unregistered claim once its time is over.
 pub(super) fn check(pass: &mut Pass, timeouts: &Timeouts) {
     let claim = &pass.claim;
-    if provisioner::awaits_adoption(claim) {
+    if adoption::awaits_adoption(claim) {
         return;
     }
     let launched = claim.is_true(LAUNCHED);

@@ -21,12 +21,6 @@ mod tagging;
 mod usage;
 mod view;
 
-pub use self::health::Registration;
-pub use self::node_facts::{has_ebs_limit, runs_ebs_driver};
-pub use self::pools::{pool_job, surge_binding_job};
-pub use self::refusal::{node_update_refused, refusal_events};
-pub use self::round::{Round, reconcile};
-pub use self::view::{NodePods, View};
 use jiff::Timestamp;
 use joiner_core::api::condition::{INITIALIZED, REGISTERED};
 use joiner_core::api::{NodeClaim, finalizers};
@@ -37,6 +31,13 @@ use pass::Pass;
 
 use self::node_facts::NodeFacts;
 use self::pass::{Progress, reason};
+
+pub use self::health::Registration;
+pub use self::node_facts::{has_ebs_limit, runs_ebs_driver};
+pub use self::pools::{pool_job, surge_binding_job};
+pub use self::refusal::{node_update_refused, refusal_events};
+pub use self::round::{Round, reconcile};
+pub use self::view::{NodePods, View};
 
 /// What was read about a claim's surroundings.
 #[derive(Clone, Copy, Debug)]

@@ -165,7 +165,9 @@ impl Pass {
         } else if reason == reason::INITIALIZED {
             reports.info("initialized nodeclaim", node);
             let seconds = before.created().map(|created| now.duration_since(created).as_secs_f64());
-            seconds.into_iter().for_each(|seconds| reports.measure(metrics::NODE_STARTUP_DURATION, pool, seconds));
+            if let Some(seconds) = seconds {
+                reports.measure(metrics::NODE_STARTUP_DURATION, pool, seconds);
+            }
         }
     }
 }

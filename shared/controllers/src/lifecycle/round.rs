@@ -68,8 +68,12 @@ impl<'a> Round<'a> {
         }
         // A drain may be keeping its pods for this node, and a move its old nodes.
         if progress.has_effect_for(&[reason::INITIALIZED]) && !mem::replace(&mut self.has_new_node, true) {
-            claims.iter().any(drain::needs_room).then(|| reports.wake(Function::Termination));
-            claims.iter().any(is_moving).then(|| reports.wake(Function::Disruption));
+            if claims.iter().any(drain::needs_room) {
+                reports.wake(Function::Termination);
+            }
+            if claims.iter().any(is_moving) {
+                reports.wake(Function::Disruption);
+            }
         }
         let Progress { mut job, outcome } = progress;
         job.subject = json!({"nodeclaim": claim.name()});

@@ -12,7 +12,7 @@ use joiner_core::snapshot::Snapshot;
 use k8s_openapi::api::core::v1::Pod;
 use serde_json::json;
 
-use super::adoption::awaits_adoption;
+use crate::adoption::awaits_adoption;
 use crate::drain;
 use crate::effect::{Level, Reports};
 use crate::wake::{Arrivals, OwnerId, Owners};
@@ -107,7 +107,9 @@ impl Demand {
         let mut reports = Reports::default();
         reports.measure(metrics::PENDING_PODS, None, self.arrivals.pending_pods() as f64);
         let wait = self.waiting_since.map(|since| self.read_at.duration_since(since).as_secs_f64());
-        wait.into_iter().for_each(|seconds| reports.measure(metrics::LONGEST_WAIT, None, seconds));
+        if let Some(seconds) = wait {
+            reports.measure(metrics::LONGEST_WAIT, None, seconds);
+        }
         reports
     }
 

@@ -1,14 +1,13 @@
 //! Instances that EC2 ends before they run, as when it may not use a volume's KMS key. `CreateFleet` reports success.
 
-use crate::effect::{Effect, Job, Store};
 use jiff::{SignedDuration, Timestamp};
 use joiner_core::api::{NodePool, tags};
 use joiner_core::catalog::{CapacityType, Diagnosis, FailureKind, Shortage, Shortages};
 use joiner_core::function::Function;
-use joiner_core::launch::Instance;
-use joiner_core::launch::explain;
+use joiner_core::launch::{Instance, explain};
 
 use crate::backoff;
+use crate::effect::{Effect, Job, Store};
 
 const SOLD_OUT: &str = "Server.InsufficientInstanceCapacity";
 /// An instance's launch may be noted as failed only once its registration has timed out.
@@ -62,7 +61,9 @@ impl EndedInstance {
     pub fn job(all: &[Self], pools: &[&NodePool], known: &Shortages, now: Timestamp) -> Job {
         let (mut noted, mut job) = (known.clone(), Job::default());
         for pool in pools {
-            Self::note(all, pool, &mut noted, now).then(|| job.on_success.wake(Function::Housekeeping));
+            if Self::note(all, pool, &mut noted, now) {
+                job.on_success.wake(Function::Housekeeping);
+            }
         }
         job.effects.extend(
             (noted != *known).then(|| Effect::store("store why instances have ended", Store::Shortages(noted))),

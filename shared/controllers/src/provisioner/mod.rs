@@ -1,6 +1,5 @@
 //! Turns pending pods into NodeClaims, and NodeClaims into instances.
 
-mod adoption;
 mod demand;
 pub mod dry_runs;
 mod ended;
@@ -10,8 +9,6 @@ mod launch;
 mod planning;
 mod queue;
 
-pub use adoption::{adoption_jobs, needs_adoption};
-pub(crate) use adoption::{awaits_adoption, may_be_for};
 pub use demand::Demand;
 pub use ended::EndedInstance;
 pub use fence::fence;

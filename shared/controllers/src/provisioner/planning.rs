@@ -16,10 +16,10 @@ use joiner_planner::{Plan, PlannedNode, Settings};
 use kube_core::Resource;
 use serde_json::{Value, json};
 
-use super::adoption::awaits_adoption;
 use super::demand::{Demand, is_unlaunched};
 use super::events::WaitingPods;
 use super::queue::LaunchQueue;
+use crate::adoption::awaits_adoption;
 use crate::backoff::{self, FallbackPlan};
 use crate::drain;
 use crate::effect::{Decision, Effect, Job, Outcome, Reports, Write};

@@ -36,7 +36,9 @@ pub fn conclude(steering: &Steering, snapshot: &Snapshot, now: Timestamp) -> Dec
     let mut decision = Decision::of(steering.prolonged.iter().map(prolong));
     decision.jobs.push(nominations("clear nominations", "the pods have not landed", stale.collect()));
     decision.reports.requeue_at = steering.requeue_at;
-    steering.plan_after.into_iter().for_each(|wait| decision.reports.wake_after(Function::Provisioner, wait));
+    if let Some(wait) = steering.plan_after {
+        decision.reports.wake_after(Function::Provisioner, wait);
+    }
     decision
 }
 

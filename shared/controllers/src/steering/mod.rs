@@ -10,7 +10,6 @@
 
 mod effects;
 
-pub use self::effects::{conclude, nominate, open};
 use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
@@ -22,6 +21,8 @@ use joiner_core::machine::Machines;
 use joiner_core::records::hold;
 use joiner_core::records::moves::Underway;
 use joiner_core::snapshot::{NodeRecord, PodId, PodRecord, Snapshot, Volumes};
+
+pub use self::effects::{conclude, nominate, open};
 
 /// A node with pods that cannot be nominated waits for the nodes that were planned up to this long after it,
 const ONE_BURST: SignedDuration = SignedDuration::from_secs(30);

@@ -1,11 +1,10 @@
 //! Which changes in the cluster are worth a wake-up.
 
-use joiner_core::function::Function::{Disruption, Housekeeping, Lifecycle, Provisioner, Termination};
 use std::collections::HashMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
 
 use joiner_core::api::{EC2NodeClass, NodeClaim, NodePool, annotations, condition, taints};
-use joiner_core::function::Function;
+use joiner_core::function::Function::{self, Disruption, Housekeeping, Lifecycle, Provisioner, Termination};
 use joiner_core::{keys, labels};
 use k8s_openapi::api::core::v1::{Node, Pod};
 use kube_core::Resource;
@@ -121,7 +120,7 @@ impl Watched for NodeClaim {
         } else if self.is_deleting() {
             &[Provisioner, Lifecycle]
         } else if !self.is_true(condition::LAUNCHED)
-            && (!self.is_owned_by_pool() || crate::provisioner::awaits_adoption(self))
+            && (!self.is_owned_by_pool() || crate::adoption::awaits_adoption(self))
         {
             // The provisioner launches a pool's claim as it makes it. One written by hand needs a wake-up.
             &[Provisioner]

@@ -65,7 +65,9 @@ impl<Spec, S: Status> Object<Spec, S> {
     }
 
     pub fn remove_annotation(&mut self, key: &str) {
-        self.metadata.annotations.iter_mut().for_each(|all| drop(all.remove(key)));
+        if let Some(all) = &mut self.metadata.annotations {
+            drop(all.remove(key));
+        }
     }
 
     pub fn created(&self) -> Option<Timestamp> {

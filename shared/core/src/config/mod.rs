@@ -4,7 +4,6 @@
 
 mod batch;
 
-pub use self::batch::BatchWindow;
 use std::collections::BTreeMap;
 
 use jiff::SignedDuration;
@@ -12,6 +11,8 @@ use jiff::SignedDuration;
 use crate::api::EC2NodeClass;
 use crate::catalog::{CatalogSettings, PriceList};
 use crate::timeouts::Timeouts;
+
+pub use self::batch::BatchWindow;
 
 const LONGEST_BATCH_SECONDS: f64 = 600.0;
 const MAX_NAME_BYTES: usize = 253;

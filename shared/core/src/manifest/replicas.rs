@@ -105,7 +105,9 @@ fn expand(
     let spec = workload.pod.spec.get_or_insert_default();
     admitter.admit_pod(&workload.namespace, workload.pod.metadata.labels.as_ref(), spec)?;
     let mut ephemeral = workloads::ephemeral_claims(spec);
-    spec.volumes.iter_mut().for_each(|volumes| volumes.retain(|volume| volume.ephemeral.is_none()));
+    if let Some(volumes) = &mut spec.volumes {
+        volumes.retain(|volume| volume.ephemeral.is_none());
+    }
     for (_, claim) in ephemeral.iter_mut().chain(&mut workload.claim_templates) {
         admitter.admit_claim(claim, &mut snapshot.volumes);
     }

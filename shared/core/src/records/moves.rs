@@ -1,6 +1,5 @@
 //! The record of a move, which each of its claims bears from its beginning.
 
-use crate::records::{self, Record};
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use jiff::{SignedDuration, Timestamp};
@@ -12,6 +11,7 @@ use crate::api::condition::DRAINED;
 use crate::keys;
 use crate::reason::Reason;
 use crate::records::planned_shapes::Counts;
+use crate::records::{self, Record};
 
 /// Successors are expected until this long after the drain's end,
 const LANDING_TIME: SignedDuration = SignedDuration::from_secs(10);

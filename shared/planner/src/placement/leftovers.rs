@@ -30,7 +30,9 @@ impl Placer<'_> {
             node.node_caps = self.initial.all.get(at).map_or_else(Caps::default, |host| host.node_caps.clone());
         }
         for Placement { shape, node, .. } in &self.placements {
-            node.iter().for_each(|at| self.nodes.all[*at].node_caps.add(&self.constraints[*shape].exact.caps, 1));
+            if let Some(at) = &node {
+                self.nodes.all[*at].node_caps.add(&self.constraints[*shape].exact.caps, 1);
+            }
         }
         let mut present = self.nodes.domains_by_view(&self.topology);
         let mut placed = None;

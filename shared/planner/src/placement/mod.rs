@@ -224,7 +224,9 @@ impl<'a> Placer<'a> {
     fn loads(&self) -> Vec<Vec<Placement>> {
         let mut loads = vec![Vec::new(); self.nodes.all.len()];
         for placement in &self.placements {
-            placement.node.into_iter().for_each(|node| loads[node].push(*placement));
+            if let Some(node) = placement.node {
+                loads[node].push(*placement);
+            }
         }
         loads
     }

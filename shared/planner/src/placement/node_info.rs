@@ -95,7 +95,9 @@ impl NodeInfos {
 
     pub fn assign(&mut self, topology: &Topology, node: usize, size: &[i64], caps: &Caps, counted_by: &[CounterId]) {
         let node = &mut self.all[node];
-        node.room.iter_mut().for_each(|room| dimensions::add(room, size, -1));
+        if let Some(room) = &mut node.room {
+            dimensions::add(room, size, -1);
+        }
         node.node_caps.add(caps, 1);
         self.domain_counts.add_pod(topology, counted_by, |view| node.domains[view]);
     }

@@ -22,8 +22,9 @@ use serde_json::{Value, json};
 use tokio::sync::Mutex;
 use tokio::time::timeout;
 
-pub(crate) use self::lease::renewing;
 use crate::invocation::Invocation;
+
+pub(crate) use self::lease::renewing;
 
 /// How a function's jobs share its time.
 #[derive(Clone, Copy)]
@@ -223,6 +224,8 @@ impl<'a> Executor<'a> {
     }
 
     fn requeue(&self, limits: Limits) {
-        limits.retry_after.into_iter().for_each(|wait| self.pending.borrow_mut().requeue(self.invocation.now() + wait));
+        if let Some(wait) = limits.retry_after {
+            self.pending.borrow_mut().requeue(self.invocation.now() + wait);
+        }
     }
 }

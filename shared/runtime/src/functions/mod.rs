@@ -9,8 +9,8 @@ mod termination;
 mod watcher;
 
 use anyhow::Result;
+use joiner_core::function::Function;
 
-use crate::Function;
 use crate::executor::Executor;
 use crate::invocation::Invocation;
 

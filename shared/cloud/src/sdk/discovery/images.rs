@@ -6,7 +6,7 @@ use joiner_core::api::EC2NodeClassSpec;
 use joiner_core::nodeclass::{self, FoundImages, Image, Query};
 
 use super::{PAGE, architecture, filters};
-use crate::Result;
+use crate::error::Result;
 use crate::sdk::error::failed;
 use crate::sdk::{Aws, filter};
 

@@ -3,9 +3,9 @@
 use aws_sdk_iam::types::Tag;
 use joiner_core::nodeclass::{ManagedProfile, ProfileSource, StoredProfile};
 
+use crate::error::{CloudError, Result};
 use crate::sdk::Aws;
 use crate::sdk::error::failed;
-use crate::{CloudError, Result};
 
 const CREATE: &str = "CreateInstanceProfile";
 

@@ -10,7 +10,7 @@ use aws_sdk_ec2::types::{
 use joiner_core::catalog::{AcceleratorFacts, GpuFacts, NetworkFacts, TypeFacts, Zone};
 
 use super::{PAGE, architecture, count};
-use crate::Result;
+use crate::error::Result;
 use crate::sdk::Aws;
 use crate::sdk::error::failed;
 

@@ -7,7 +7,7 @@ use joiner_core::api::{SecurityGroup, Subnet};
 use joiner_core::nodeclass::Query;
 
 use super::{PAGE, count, filters};
-use crate::Result;
+use crate::error::Result;
 use crate::sdk::error::failed;
 use crate::sdk::{Aws, filter};
 

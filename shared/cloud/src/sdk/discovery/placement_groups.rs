@@ -4,7 +4,7 @@ use aws_sdk_ec2::types::{self as ec2, PlacementGroupState};
 use joiner_core::api::PlacementGroupSelector;
 use joiner_core::records::placement_group::PlacementGroup;
 
-use crate::Result;
+use crate::error::Result;
 use crate::sdk::Aws;
 use crate::sdk::error::failed;
 

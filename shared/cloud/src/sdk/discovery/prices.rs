@@ -9,9 +9,9 @@ use joiner_core::catalog::{PriceList, ZonalPrices};
 use serde_json::Value;
 
 use super::PAGE;
+use crate::error::{CloudError, Result};
 use crate::sdk::Aws;
 use crate::sdk::error::failed;
-use crate::{CloudError, Result};
 
 const GET_PRODUCTS: &str = "GetProducts";
 const PRODUCTS_PAGE: i32 = 100;

@@ -9,7 +9,7 @@ use joiner_core::nodeclass::Query;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
 use super::{PAGE, count, filters};
-use crate::Result;
+use crate::error::Result;
 use crate::sdk::error::failed;
 use crate::sdk::{Aws, filter};
 

@@ -4,7 +4,7 @@ use aws_sdk_arczonalshift::types::{AppliedStatus, AutoshiftAppliedStatus};
 use jiff::Timestamp;
 use joiner_core::catalog::ZonalShift;
 
-use crate::Result;
+use crate::error::Result;
 use crate::sdk::Aws;
 use crate::sdk::error::failed;
 

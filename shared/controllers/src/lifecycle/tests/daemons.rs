@@ -48,7 +48,9 @@ fn only_the_replacements_of_a_node_near_its_deadline_are_urgent() {
         joiner_core::api::finalizers::add_termination(&mut claim);
         claim.annotate("joiner/replacements", json!({"claims": {"next": {"web": 1}}}).to_string());
         let key = joiner_core::api::annotations::TERMINATION_TIMESTAMP;
-        deadline.into_iter().for_each(|seconds| claim.annotate(key, at(seconds).to_string()));
+        if let Some(seconds) = deadline {
+            claim.annotate(key, at(seconds).to_string());
+        }
         Vec::from_iter(urgent_claims(&[claim], at(0)))
     };
     assert_eq!([Some(2 * MINUTE), Some(60 * MINUTE), None].map(urgent), [vec!["next"], vec![], vec![]]);

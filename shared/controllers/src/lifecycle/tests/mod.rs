@@ -6,8 +6,6 @@ mod holding;
 mod pool;
 mod progress;
 
-use crate::effect::{Effect, Job, Object, Write};
-use joiner_core::patch::Part;
 use std::collections::BTreeMap;
 
 use jiff::SignedDuration;
@@ -15,6 +13,7 @@ use joiner_core::api::condition::LAUNCHED;
 use joiner_core::api::{NodeClassRef, taints};
 use joiner_core::keys;
 use joiner_core::launch::InstanceState;
+use joiner_core::patch::Part;
 use joiner_core::records::hold;
 use k8s_openapi::api::apps::v1::DaemonSet;
 use k8s_openapi::api::core::v1::{Pod, Taint};
@@ -24,6 +23,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::*;
+use crate::effect::{Effect, Job, Object, Write};
 
 const PROVIDER_ID: &str = "aws:///us-east-1a/i-1";
 const MINUTE: i64 = 60;

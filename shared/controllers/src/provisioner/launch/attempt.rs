@@ -94,9 +94,9 @@ impl Launch {
                 next
             }
             (Stage::RestoreTemplates(_), outcome) => {
-                outcome.err().into_iter().for_each(|it| {
+                if let Some(it) = outcome.err() {
                     shared.reports.warn("cannot restore launch templates", json!({"error": it.message}))
-                });
+                }
                 Stage::CreateFleet
             }
             (Stage::SaveShortages { next, .. }, Ok(Output::Shortages(stored))) => {
@@ -131,7 +131,9 @@ impl Launch {
             }
             (Stage::Label(launched), Ok(_)) => Stage::SetProviderId(launched),
             (Stage::SetProviderId(launched), Ok(_)) => {
-                read.provider_id().is_none().then(|| announce(read, &launched, shared));
+                if read.provider_id().is_none() {
+                    announce(read, &launched, shared);
+                }
                 match self.claim.provider_id() == Some(&launched.provider_id()) {
                     true => Stage::RemoveRecord,
                     false => Stage::Discard { instance: launched.instance_id, tries: 0 },

@@ -17,9 +17,10 @@ use joiner_core::launch::{
 };
 use serde_json::json;
 
-pub use self::shared::Launches;
 use crate::effect::{Effect, Outcome, Output};
 use crate::gate::Permit;
+
+pub use self::shared::Launches;
 
 /// A launch that EC2 has throttled for this long is reported on its claim.
 pub const MAX_THROTTLED: SignedDuration = SignedDuration::from_secs(30);

@@ -111,7 +111,9 @@ impl<'a> Launches<'a> {
         let (class, pool) = (self.class_of(claim), claim.pool_name().filter(|pool| self.overlays.selects(pool)));
         let resolve = || {
             let mut types = self.supply.types().of(class.unwrap_or(&EC2NodeClass::default()), &self.shortages, now);
-            pool.into_iter().for_each(|pool| self.overlays.apply(pool, &mut types));
+            if let Some(pool) = pool {
+                self.overlays.apply(pool, &mut types);
+            }
             types.into()
         };
         self.instance_types
@@ -146,7 +148,9 @@ impl<'a> Launches<'a> {
             self.diagnoses.extend(diagnosis.map(|diagnosis| (claim.name().to_owned(), diagnosis)));
         }
         // A pool's launches have begun or ceased to fail, which its status shows.
-        is_news.then(|| self.wake_at_the_end(Function::Housekeeping));
+        if is_news {
+            self.wake_at_the_end(Function::Housekeeping);
+        }
         if answer.lacks_spot_role() {
             let message = "spot needs the service-linked role for spot.amazonaws.com, which this account lacks";
             self.reports.events.push(Event::warning(claim, "SpotServiceLinkedRoleCreationFailure", message));

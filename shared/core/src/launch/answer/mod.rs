@@ -2,13 +2,14 @@
 
 mod codes;
 
-pub use self::codes::explain;
-pub use self::codes::is_shortage;
 use self::codes::*;
 use super::fleet::{FleetRequest, Market, Override};
 use super::instance::Instance;
 use crate::api::tags;
 use crate::catalog::{CapacityType, Diagnosis, FailureKind, Shortage};
+
+pub use self::codes::explain;
+pub use self::codes::is_shortage;
 
 /// Only the message tells a full spread group from a lack of capacity.
 const GROUP_FULL: &str = "limit of instances in this spread placement group";

@@ -101,7 +101,9 @@ impl Volumes {
         let namespace = claim.metadata.namespace.as_deref().unwrap_or("default");
         let name = claim.metadata.name.as_deref().unwrap_or_default();
         let added = self.claims.get_mut(namespace).and_then(|claims| claims.get_mut(name));
-        added.and_then(|claim| claim.request.as_mut()).into_iter().for_each(|request| request.is_new = true);
+        if let Some(request) = added.and_then(|claim| claim.request.as_mut()) {
+            request.is_new = true;
+        }
     }
 
     /// Binds the claims that the controller would bind at once, each to the smallest volume that suits it.

@@ -33,7 +33,9 @@ pub(crate) async fn handle(invocation: &Invocation, executor: &Executor<'_>) -> 
 
     // Most passes find nothing to do, and those must not keep the lease from the provisioner.
     let (mut assessment, history) = assess(invocation, executor, &mut supply, Purpose::Survey).await?;
-    invocation.is_sweep.then(|| executor.report(&assessment.levels()));
+    if invocation.is_sweep {
+        executor.report(&assessment.levels());
+    }
     if assessment.steps.is_empty() {
         executor.require(&disruption::store_history(&history, &assessment.history)).await?;
     } else {

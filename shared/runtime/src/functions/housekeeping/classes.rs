@@ -56,7 +56,9 @@ pub(super) async fn preview(
     mut all: Vec<EC2NodeClass>,
 ) -> Result<Vec<EC2NodeClass>> {
     let stored = invocation.cluster.load::<Preview>().await.context("reading the preview")?;
-    stored.iter().for_each(|preview| preview.apply_to(&mut all));
+    if let Some(preview) = &stored {
+        preview.apply_to(&mut all);
+    }
     // A wake-up may be about one new class, and no reason to read all the others again.
     if invocation.is_sweep || !all.iter().all(classes::is_resolved) {
         let resolve = async |class: EC2NodeClass| {

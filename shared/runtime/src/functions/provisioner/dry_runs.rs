@@ -43,6 +43,8 @@ async fn run(invocation: &Invocation, executor: &Executor<'_>) -> Result<()> {
         executor.flush().await;
     }
     let retry = dry_runs::next_after(&classes, &ledger, now);
-    retry.into_iter().for_each(|at| executor.wake_after(Function::Provisioner, invocation.time_until(at)));
+    if let Some(at) = retry {
+        executor.wake_after(Function::Provisioner, invocation.time_until(at));
+    }
     Ok(())
 }

@@ -61,7 +61,9 @@ async fn take_backlog(invocation: &Invocation, queue: &mut LaunchQueue) -> Optio
     }
     let lease = invocation
         .optional(invocation.cluster.try_backlog_lease(&invocation.id).await.context("taking the backlog's lease"))?;
-    lease.is_none().then(|| queue.backlog.clear());
+    if lease.is_none() {
+        queue.backlog.clear();
+    }
     lease
 }
 

@@ -8,7 +8,8 @@ mod planning;
 use std::time::Duration;
 
 use anyhow::Result;
-use joiner_controllers::provisioner::{self, Demand, Planned};
+use joiner_controllers::adoption;
+use joiner_controllers::provisioner::{Demand, Planned};
 use joiner_core::function::Function;
 
 use crate::executor::{Executor, Limits};
@@ -53,7 +54,7 @@ async fn round(invocation: &Invocation, executor: &Executor<'_>, demand: &Demand
     if is_observing {
         return planning::observe(invocation, executor, &mut supply, demand).await.map(|()| false);
     }
-    if demand.unlaunched.iter().any(|claim| provisioner::needs_adoption(claim, &supply)) {
+    if demand.unlaunched.iter().any(|claim| adoption::needs_adoption(claim, &supply)) {
         invocation.optional(planning::adopt(invocation, executor, &supply).await);
     }
 
@@ -68,7 +69,9 @@ async fn round(invocation: &Invocation, executor: &Executor<'_>, demand: &Demand
     };
     executor.report(&planned.reports);
     let queue = planned.take_queue(demand, &supply, invocation.now());
-    queue.requeue_at.into_iter().for_each(|wait| executor.wake_after(Function::Provisioner, wait));
+    if let Some(wait) = queue.requeue_at {
+        executor.wake_after(Function::Provisioner, wait);
+    }
 
     let note_replacements = async {
         let noted = executor.execute(&planned.note_replacements(), Limits::default()).await;

@@ -4,8 +4,9 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use jiff::Timestamp;
+use joiner_controllers::adoption;
 use joiner_controllers::effect::Decision;
-use joiner_controllers::provisioner::{self, Demand, Draft, EndedInstance, Planned};
+use joiner_controllers::provisioner::{Demand, Draft, EndedInstance, Planned};
 use joiner_controllers::supply::Supply;
 use joiner_controllers::wake::Placeholders;
 use joiner_core::api::NodePool;
@@ -55,7 +56,7 @@ pub(super) async fn adopt(invocation: &Invocation, executor: &Executor<'_>, supp
     let read =
         async { anyhow::Ok((invocation.cloud.cluster_instances().await?, invocation.cluster.list().await?)) }.await;
     let jobs = read.map(|(instances, claims)| {
-        provisioner::adoption_jobs(&instances, &claims, supply, &invocation.details, invocation.now())
+        adoption::adoption_jobs(&instances, &claims, supply, &invocation.details, invocation.now())
     });
     executor.run_and_release(lease, jobs.as_deref().unwrap_or_default(), LIMITS).await;
     executor.wake_after(Function::Lifecycle, Duration::ZERO);

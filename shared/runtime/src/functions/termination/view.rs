@@ -66,7 +66,9 @@ impl<'a> View<'a> {
         let provider_ids = &Vec::from_iter(departures.iter().filter_map(Departure::provider_id));
         let (mut instances, controls) =
             tokio::join!(invocation.cloud.look_up(provider_ids, TIME_FOR_EC2), invocation.cluster.controls());
-        instances.error.take().into_iter().for_each(|error| invocation.report(&error.into()));
+        if let Some(error) = instances.error.take() {
+            invocation.report(&error.into());
+        }
         let controls = controls.context("reading the pause and the CRDs");
         Self {
             invocation,

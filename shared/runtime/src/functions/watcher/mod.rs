@@ -7,11 +7,11 @@ use anyhow::{Context, Result};
 use joiner_cluster::{Change, Object, UNBOUND_PODS};
 use joiner_controllers::wake::{Chain, Interest, Pace, Watched};
 use joiner_core::api::{EC2NodeClass, NodeClaim, NodePool};
+use joiner_core::function::Function;
 use k8s_openapi::api::core::v1::{Node, Pod};
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep, timeout_at};
 
-use crate::Function;
 use crate::invocation::Invocation;
 
 /// Longer than the schedule's minute, so that the next run is watching before this one stops. Each second costs

@@ -52,6 +52,8 @@ fn job(Adoption { before, after, obsolete }: Adoption) -> Job {
     }
     let mut effects = Effect::update_claim(before, &after, "Joiner did not launch it");
     // With an instance, the provider ID comes last. Without one, the claim is launched once its metadata says so.
-    after.instance_id().is_some().then(|| effects.reverse());
+    if after.instance_id().is_some() {
+        effects.reverse();
+    }
     Job::new(subject, effects).then(|it| it.info("adopted nodeclaim", json!({})))
 }

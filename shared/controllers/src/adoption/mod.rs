@@ -6,8 +6,6 @@
 
 mod jobs;
 
-pub use self::jobs::{adoption_jobs, needs_adoption};
-use joiner_core::records::Record;
 use std::collections::HashSet;
 
 use jiff::{SignedDuration, Timestamp};
@@ -16,14 +14,16 @@ use joiner_core::api::condition::{AWAITING_RECONCILIATION, LAUNCHED};
 use joiner_core::api::{ConditionStatus, EC2NodeClass, NodeClaim, tags};
 use joiner_core::catalog::{CapacityType, InstanceType, Offering};
 use joiner_core::keys;
-use joiner_core::launch::Blueprint;
-use joiner_core::launch::FleetZone;
-use joiner_core::launch::assemble;
-use joiner_core::launch::{ClusterDetails, Instance, InstanceState, LaunchRecord, Launched, Market};
+use joiner_core::launch::{
+    Blueprint, ClusterDetails, FleetZone, Instance, InstanceState, LaunchRecord, Launched, Market, assemble,
+};
+use joiner_core::records::Record;
 use joiner_core::records::placement_group::PlacementGroup;
 use joiner_core::requirements::Requirements;
 
 use crate::gate::{self, Permit};
+
+pub use self::jobs::{adoption_jobs, needs_adoption};
 
 /// How far EC2's clock may be behind the API server's.
 const CLOCK_SKEW: SignedDuration = SignedDuration::from_secs(5);
@@ -120,7 +120,9 @@ pub fn adopt<'a>(
             None if before.created().is_some_and(|made| now.duration_since(made) < LISTING_LAG) => return None,
             None => {
                 after.set_condition(LAUNCHED, ConditionStatus::Unknown, AWAITING_RECONCILIATION, "", now);
-                LaunchRecord::of(before).iter().for_each(|first| first.write_to(&mut after));
+                if let Ok(first) = LaunchRecord::of(before) {
+                    first.write_to(&mut after);
+                }
             }
         }
         Some(Adoption { before, after, obsolete: None })
