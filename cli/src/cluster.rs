@@ -45,11 +45,11 @@ pub(crate) struct Live {
     pub storage_classes: Vec<StorageClass>,
     pub budgets: Vec<PodDisruptionBudget>,
     pub node_overlays: Vec<NodeOverlay>,
-    /// They matter only with the gate on.
+    /// Notes on NodeOverlays, which matter only with their feature gate on.
     pub overlay_notes: Vec<String>,
     /// The stack's settings.
     pub variables: BTreeMap<String, String>,
-    /// That of the kubeconfig context.
+    /// The namespace of the kubeconfig context.
     pub namespace: String,
     pub notes: Vec<String>,
 }

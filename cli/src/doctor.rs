@@ -31,7 +31,7 @@ pub(crate) struct Options {
 
 type Check = fn(&Facts, Timestamp) -> Read<Vec<Finding>>;
 
-/// Each with its name, and what to say when it finds nothing.
+/// Each check with its name, and what to say when it finds nothing.
 const CHECKS: [(&str, Check, &str); 10] = [
     ("crds", crds::check, "The CRDs serve v1, with every field that Joiner writes"),
     ("helm", helm::check, "No Helm release would delete the CRDs"),

@@ -1,4 +1,4 @@
-//! `joiner explain`: where one pod goes or why it goes nowhere, or why one node stays.
+//! `joiner explain`: where one pod goes or why it goes nowhere, or why one node is kept.
 
 mod find;
 mod node;

@@ -8,7 +8,7 @@ use joiner_core::catalog::Catalog;
 
 use crate::text::read_text;
 
-/// Every type in every zone of a region takes well under one.
+/// A file with every type in every zone of a region takes well under one MiB.
 const MAX_FILE_MIB: usize = 32;
 const UNKNOWN_TYPES_NAMED: usize = 5;
 

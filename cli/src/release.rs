@@ -77,7 +77,7 @@ pub(crate) fn acting(heartbeats: &BTreeMap<String, Heartbeat>, now: Timestamp) -
         .collect()
 }
 
-/// All that [`release::leftovers`] looks at, which is much less than a plan needs.
+/// Reads only what [`release::leftovers`] needs, which is much less than a plan does.
 pub(crate) async fn read(cluster: &Cluster, notes: &mut Vec<String>) -> Result<Snapshot, Error> {
     let mut snapshot = Snapshot::default();
     cluster.add_unbound_pods(&mut snapshot).await?;
@@ -97,7 +97,7 @@ pub(crate) async fn read(cluster: &Cluster, notes: &mut Vec<String>) -> Result<S
 async fn release(cluster: &Cluster, dry_run: bool) -> Result<Report, Error> {
     let mut report = Report { dry_run, ..Report::default() };
     let snapshot = read(cluster, &mut report.notes).await?;
-    // After the objects, so that a taint which Karpenter has just placed is never taken for a stray one.
+    // Read the lease after the objects, so that a taint which Karpenter has just placed is never taken for a stray one.
     let lease = cluster::karpenter_lease(cluster, &mut report.notes).await?;
     let is_karpenter_leading = cluster.is_karpenter_leading(&lease).await?;
     for Leftover { object, action, undo, .. } in release::leftovers(&snapshot, is_karpenter_leading) {

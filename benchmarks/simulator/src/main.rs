@@ -1,4 +1,4 @@
-//! Runs a workload through the core crate's simulation, and prints what came of it as JSON.
+//! Runs a workload through disruption's cluster model, and prints the result as JSON.
 
 use std::collections::BTreeMap;
 use std::f64::consts::TAU;

@@ -1,4 +1,4 @@
-//! Whether the cluster's CRDs, Joiner's or Karpenter's, can hold what Joiner writes.
+//! Whether the cluster's CRDs, Joiner's or Karpenter's, have every field that Joiner writes.
 
 use jiff::Timestamp;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
@@ -16,7 +16,7 @@ pub(super) const SHIPPED: [&str; 3] = [
     include_str!("../../../deploy/crds/nodeclaims.yaml"),
     include_str!("../../../deploy/crds/ec2nodeclasses.yaml"),
 ];
-/// It comes with the type that a pool's requirements share, and Karpenter's CRD lacks it.
+/// This field comes with the type that a pool's requirements share, and Karpenter's CRD lacks it.
 const NEVER_WRITTEN: &str = "status.amis.requirements.minValues";
 const INSTALL: &str = "Run `make repair CLUSTER=<cluster>`, or `make deploy` if there is no stack yet. If claims were lost \
                        with a CRD, read docs/reference/garbage-collection.md first.";

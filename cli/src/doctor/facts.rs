@@ -1,4 +1,4 @@
-//! Reading what the checks look at. A read that is refused leaves only its own checks without an answer.
+//! Reads what the checks need. A read that is refused leaves only its own checks without an answer.
 
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
@@ -30,7 +30,7 @@ pub(super) struct Unread {
 }
 
 pub(super) struct Facts {
-    /// Those that exist.
+    /// The CRDs that exist.
     pub crds: Read<Vec<CustomResourceDefinition>>,
     /// Of each release that owns a CRD, the Secrets in which Helm stores its revisions.
     pub releases: BTreeMap<Release, Read<Vec<Secret>>>,

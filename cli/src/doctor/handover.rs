@@ -20,7 +20,7 @@ fn is_active(facts: &Facts, now: Timestamp) -> Read<bool> {
     Ok(!acting(known(&facts.heartbeats)?, now).is_empty())
 }
 
-/// By its mode, or because it stands back.
+/// Whether Joiner only observes, by its mode or because Karpenter is the leader.
 pub(super) fn is_observing(facts: &Facts, now: Timestamp) -> Read<bool> {
     let is_running = known(&facts.heartbeats)?.values().any(|heartbeat| !is_late(heartbeat.time, now));
     Ok(is_running && (!is_active(facts, now)? || *known(&facts.is_karpenter_leading)?))

@@ -1,4 +1,4 @@
-//! Why a node stays, or by which move it goes. Fields may be added to the JSON, and none may change.
+//! Why a node is kept, or by which move it goes. Fields may be added to the JSON, and none may change.
 
 use std::io::{self, Write};
 

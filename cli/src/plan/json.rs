@@ -75,7 +75,7 @@ struct SkippedPool<'a> {
     reason: &'a str,
 }
 
-/// Names are made as they are written, since there can be very many.
+/// Pod names are formatted as they are written, since there can be very many.
 struct Pods<'a>(&'a Snapshot, &'a [PodId]);
 
 impl Serialize for Pods<'_> {

@@ -1,4 +1,4 @@
-//! The part of a plan that is about the nodes that there are: the next moves, and how far a fresh plan would get.
+//! The part of a plan that is about existing nodes: the next moves, and what a fresh plan would save.
 
 use std::io::{self, Write};
 

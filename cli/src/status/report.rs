@@ -30,7 +30,7 @@ pub(super) struct Report {
     pub prices_are_estimates: bool,
     pub pending_pods: Vec<PendingPod>,
     pub drains: Vec<Drain>,
-    /// Whether the whole cluster is.
+    /// Whether the whole cluster is paused.
     pub paused: bool,
     pub blocked: Vec<Removal>,
     pub functions: Vec<Sweep>,
@@ -88,7 +88,7 @@ pub(super) struct Drain {
     pub waiting_for: String,
 }
 
-/// A node that must go, and that the gate holds.
+/// A node that must go, and that the gate blocks.
 #[derive(Serialize)]
 pub(super) struct Removal {
     pub node: String,

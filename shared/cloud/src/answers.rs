@@ -1,4 +1,4 @@
-//! What EC2's answers say beyond their data.
+//! Results of EC2 calls that can be inconclusive.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;

@@ -105,22 +105,22 @@ pub trait Cloud {
     /// `None` if there is no such profile.
     async fn profile(&self, name: &str) -> Result<Option<StoredProfile>>;
 
-    /// Those that are tagged with this cluster.
+    /// The launch templates that are tagged with this cluster.
     async fn templates(&self) -> Result<Vec<StoredTemplate>>;
 
-    /// By ID, which spares one that has been made again under the same name.
+    /// Deletes by ID, which spares a template that has been recreated under the same name.
     async fn delete_template(&self, template: &StoredTemplate) -> Result<()>;
 
-    /// Those of the whole account: releases of Karpenter differ in the path that they use.
+    /// All the profiles of the account, since releases of Karpenter differ in the path that they use.
     async fn profile_names(&self) -> Result<Vec<String>>;
 
     /// The instances in the region that have the profile, whoever launched them. IAM would delete it all the same.
     async fn instances_with_profile(&self, profile: &StoredProfile) -> Result<Vec<String>>;
 
-    /// The role itself stays.
+    /// The role itself is kept.
     async fn delete_profile(&self, profile: &StoredProfile) -> Result<()>;
 
-    /// Asks the function behind a queue to look at the cluster after `delay`, or after SQS's longest delay if sooner.
+    /// Asks the function behind a queue to reconcile after `delay`, or after SQS's longest delay if sooner.
     async fn wake(&self, queue_url: &str, body: &str, delay: Duration) -> Result<()>;
 
     /// Has a message that was received come again after `delay`, in place of the queue's visibility timeout.

@@ -1,4 +1,4 @@
-//! The records that a planner keeps of the kinds that grow with the cluster.
+//! A cache of the kinds that grow with the cluster: nodes, pods and volumes.
 
 use jiff::{SignedDuration, Timestamp};
 use joiner_core::listed::Unreadable;
@@ -14,7 +14,7 @@ const UNBOUND_PODS: &str = "spec.nodeName=,status.phase!=Succeeded,status.phase!
 /// How far back the API server tries to keep the changes that a watch can replay.
 const HISTORY: SignedDuration = SignedDuration::from_secs(75);
 
-/// What one snapshot leaves for the next. It only saves time: every snapshot checks it against fresh lists.
+/// What one snapshot leaves for the next. The cache only saves time: every snapshot checks it against fresh lists.
 #[derive(Default)]
 pub struct ObjectCache {
     nodes: KindCache<NodeRecord>,
@@ -33,13 +33,13 @@ impl ObjectCache {
         !self.is_small() && self.updated.is_none_or(|updated| now.duration_since(updated) > HISTORY)
     }
 
-    /// Whether the cluster was last seen so small that listing it is as quick as remembering it.
+    /// Whether the cluster was last seen so small that listing it is as quick as caching it.
     pub fn is_small(&self) -> bool {
         self.nodes.is_small() && self.pods.is_small()
     }
 
     pub async fn update(&mut self, cluster: &Cluster) -> Result<()> {
-        // Each of them, since a claim whose node is missing or still tainted would have its pods planned again.
+        // Check every node, since a claim whose node is missing or still tainted would have its pods planned again.
         let nodes = self.nodes.update(cluster, &[Check::All], |node: &Node| node.try_into());
         // Bound and unbound pods come from one history, so a pod that is being bound is seen exactly once.
         let checks = [Check::Selected(UNBOUND_PODS, is_unbound), Check::Count];

@@ -2,7 +2,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-/// Wall time. The simulator supplies its own, so code that it runs never calls [`Timestamp::now`].
+/// Wall time. The simulator supplies its own clock, so code that it runs never calls [`Timestamp::now`].
 #[derive(Clone)]
 pub struct Clock(Arc<dyn Fn() -> Timestamp + Send + Sync>);
 

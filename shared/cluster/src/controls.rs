@@ -18,7 +18,7 @@ use crate::error::Result;
 pub const PAUSE_CONFIG_MAP: &str = "joiner-pause";
 
 impl Cluster {
-    /// Read it after the claims: a CRD is marked as deleted before its objects are.
+    /// Read these after the claims: a CRD is marked as deleted before its objects are.
     pub async fn controls(&self) -> Result<Controls> {
         let (is_paused, claims, pools) =
             tokio::try_join!(self.is_paused(), self.is_crd_going::<NodeClaim>(), self.is_crd_going::<NodePool>())?;
@@ -72,7 +72,7 @@ impl Cluster {
         }
     }
 
-    /// Of a pool that cannot be read it gives the metadata, so that its UID and annotations still count.
+    /// For a pool that cannot be read, returns its metadata, so that its UID and annotations still count.
     pub async fn pools_or_their_metadata(&self) -> Result<Vec<NodePool>> {
         let Listed { mut items, unreadable } = self.list_if_defined::<NodePool>().await?;
         for pool in unreadable {
@@ -91,7 +91,7 @@ impl Cluster {
                 usize::try_from(wanted.unwrap_or(1)).unwrap_or(0),
             );
         };
-        // One that cannot be read is judged by its pods.
+        // A workload that cannot be read is judged by its pods.
         let all = ListParams::default;
         self.visit(all(), |it: Deployment| add("Deployment", it.metadata, it.spec.and_then(|it| it.replicas))).await?;
         self.visit(all(), |it: StatefulSet| add("StatefulSet", it.metadata, it.spec.and_then(|it| it.replicas)))

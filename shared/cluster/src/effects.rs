@@ -29,7 +29,7 @@ impl Cluster {
             }
             Write::UpdateUntracked { before, after } => {
                 let mut patch = patch::between(before, after, Part::Main);
-                // An empty list would leave them as they are.
+                // An empty list would leave `managedFields` as they are.
                 if let Some(patch) = &mut patch {
                     patch["metadata"]["managedFields"] = json!([{}]);
                 }

@@ -33,7 +33,7 @@ impl Error {
         matches!(self, Self::Refused { code: 404, .. })
     }
 
-    /// Somebody else wrote first. The next look starts from what is stored.
+    /// Somebody else wrote first. The next pass starts from what is stored.
     pub fn is_outdated(&self) -> bool {
         self.is_conflict() || self.is_not_found()
     }

@@ -1,4 +1,5 @@
-//! Kubernetes events. A repeat has the same name as the first, so no memory is needed to drop it.
+//! Publishes Kubernetes events. A repeat has the same name as the first event, so duplicates are dropped without any
+//! state.
 
 use futures::{StreamExt, stream};
 use jiff::{SignedDuration, Timestamp};
@@ -24,8 +25,8 @@ impl Cluster {
         }
     }
 
-    /// Publishes up to a hundred warnings and a hundred other events. With more, each minute takes another hundred,
-    /// so lasting causes all get a turn.
+    /// Publishes up to a hundred warnings and a hundred other events. With more, each minute takes a different hundred,
+    /// so that every lasting cause is published eventually.
     pub async fn publish_events(&self, events: &[Event]) {
         let (warnings, others): (Vec<_>, Vec<_>) = events.iter().partition(|it| it.type_ == EventType::Warning);
         let now = self.now();

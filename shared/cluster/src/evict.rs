@@ -16,7 +16,7 @@ pub struct Evictor(Cluster);
 #[derive(Debug, PartialEq, Eq)]
 pub enum Removed {
     Now,
-    /// It is gone, or its name belongs to another pod.
+    /// The pod is already gone, or its name belongs to another pod.
     Earlier,
     /// With the API server's reason.
     Refused(String),

@@ -1,9 +1,9 @@
-//! One kind's records, kept between invocations, and how to tell that they have caught up.
+//! A cache of one kind, kept between invocations, and how to tell that it has caught up.
 //!
-//! A watch replays changes in order, so a mirror is always the kind as it was at one version. But the watch does not
-//! say when it has reached the present: a bookmark takes a second or more, `timeoutSeconds` cuts it off wherever it
-//! is, and a list's version counts the writes of every kind, so no event need ever reach it. A fresh list therefore
-//! serves as a witness, and the watch is followed until the mirror agrees with it.
+//! A watch replays changes in order, so the cache is always the kind as it was at one version. But the watch does not
+//! say when it has reached the present: a bookmark takes a second or more, `timeoutSeconds` cuts the watch off wherever
+//! it is, and a list's version counts the writes of every kind, so no event need ever reach that version. So a fresh
+//! list is summarised, and the watch is followed until the cache agrees with the summary.
 
 mod follow;
 
@@ -85,12 +85,13 @@ impl<R> KindCache<R> {
         self.entries.remove(&key_of(json));
     }
 
-    /// Whether it is at least as new as the list.
+    /// Whether the cache is at least as new as the list.
     fn has_passed(&self, list: &ListSummary<R>) -> bool {
         self.version >= Some(list.version)
     }
 
-    /// Past the newest listed change it holds every listed object as listed, so equal counts mean that it holds no other.
+    /// Past the newest listed change, the cache has every listed object as listed. Equal counts then mean that it has
+    /// no other.
     fn agrees_with(&self, list: &ListSummary<R>) -> bool {
         let count = || self.entries.values().filter(|entry| (list.selects)(entry)).count();
         self.has_passed(list) || (self.version >= Some(list.newest) && count() == list.count)

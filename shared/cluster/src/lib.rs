@@ -1,4 +1,4 @@
-//! Joiner's reads and writes of Kubernetes. This crate fetches and acts; `joiner-core` decides.
+//! Joiner's reads and writes of Kubernetes. This crate fetches and acts; `joiner-controllers` decides.
 
 mod apply;
 mod cache;

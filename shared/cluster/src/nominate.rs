@@ -17,7 +17,8 @@ const FIELD: &str = "/status/nominatedNodeName";
 const TEST_FAILED: u16 = 422;
 
 impl Cluster {
-    /// Adds the pods that might be nominated, their volumes and the nodes' limits on those. One that cannot be read is merely not steered.
+    /// Adds the pods that might be nominated, their volumes and the nodes' volume limits. A pod that cannot be read is
+    /// merely not steered.
     pub async fn add_unbound_pods(&self, snapshot: &mut Snapshot) -> Result<()> {
         let all = ListParams::default;
         self.visit(all().fields(UNBOUND_PODS), |pod| drop(snapshot.add_pod(&pod))).await?;

@@ -1,4 +1,4 @@
-//! Reads. No stale cache serves any but `cached_pods_on`.
+//! Reads from the API server. All are consistent, except `cached_pods_on`.
 
 use joiner_core::listed::{Listed, Unreadable};
 use k8s_openapi::api::core::v1::{Node, ObjectReference, Pod};
@@ -43,7 +43,7 @@ impl Cluster {
         Ok(Listed { items, unreadable })
     }
 
-    /// Lists nodes without their bulk. Patches hold only what changed, so nothing that is dropped here is lost.
+    /// Lists nodes without their bulk. Patches contain only what changed, so nothing that is dropped here is lost.
     pub async fn list_nodes(&self) -> Result<Listed<Node>> {
         let mut items = Vec::new();
         let keep = |mut node: Node| {
@@ -83,8 +83,8 @@ impl Cluster {
         Ok(Listed { items, unreadable })
     }
 
-    /// Hands each selected object to `visitor`, holding one page at a time. On an error the visitor has seen only
-    /// part of the list, and what it gathered must be dropped.
+    /// Hands each selected object to `visitor`, keeping one page at a time. On an error the visitor has seen only part
+    /// of the list, and what it gathered must be dropped.
     pub async fn visit<K: Object>(&self, select: ListParams, visitor: impl FnMut(K)) -> Result<Vec<Unreadable>> {
         Ok(self.visit_versioned(select, visitor).await?.0)
     }

@@ -32,12 +32,13 @@ impl Cluster {
         self.snapshot_with(&mut ObjectCache::default()).await
     }
 
-    /// The same, but of the nodes, pods and volumes it reads only what has changed since `cache` was last used.
+    /// Like [`Self::snapshot`], but reads only the nodes, pods and volumes that have changed since `cache` was last
+    /// used.
     pub async fn snapshot_with(&self, cache: &mut ObjectCache) -> Result<(Snapshot, Vec<Unreadable>)> {
         self.read_snapshot(cache, Extra::Nothing).await
     }
 
-    /// The same, with every PodDisruptionBudget.
+    /// Like [`Self::snapshot_with`], and also reads every PodDisruptionBudget.
     pub async fn snapshot_with_budgets(&self, cache: &mut ObjectCache) -> Result<(Snapshot, Vec<Unreadable>)> {
         self.read_snapshot(cache, Extra::Budgets).await
     }
@@ -79,7 +80,7 @@ impl Cluster {
         let all = ListParams::default;
         unreadable.extend(self.visit(all(), |set| snapshot.add_daemon_set(set)).await?);
         unreadable.extend(self.visit(all(), |namespace| snapshot.add_namespace(&namespace)).await?);
-        // After the claims, so that nodes and pods are never behind what a claim says of them.
+        // Read nodes and pods after the claims, so that they are never behind what a claim says of them.
         cache.update(self).await?;
         unreadable.extend(cache.copy_nodes_and_pods(&mut snapshot));
 
@@ -107,7 +108,7 @@ impl Cluster {
         Ok((snapshot, unreadable))
     }
 
-    /// Those from which a running pod's successor might come out otherwise than the pod is.
+    /// The pod templates from which a running pod's successor might come out different.
     async fn templates(&self, snapshot: &Snapshot) -> Result<Templates> {
         let pods = snapshot.pods.iter().filter(|pod| pod.may_differ_from_template());
         let owners: BTreeSet<_> = pods.filter_map(|pod| Some((&*pod.namespace, &**pod.owner.as_ref()?))).collect();

@@ -1,4 +1,4 @@
-//! Joiner's caches: one ConfigMap each, holding gzipped JSON.
+//! Joiner's caches: one ConfigMap each, with gzipped JSON.
 
 use std::io::{BufWriter, Read};
 use std::sync::{Arc, Mutex, PoisonError};

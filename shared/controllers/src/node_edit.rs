@@ -1,4 +1,4 @@
-//! Changes to a node that can be made twice, and to whatever version of it is stored.
+//! Idempotent changes to a node, which apply to whatever version of it is stored.
 
 use jiff::Timestamp;
 use joiner_core::api::taints;
@@ -13,15 +13,15 @@ use crate::gate::Permit;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum NodeEdit {
     Taint(Permit),
-    /// Unless a drain has taken the taint over.
+    /// Removes a move's taint, unless a drain has taken the taint over.
     Untaint,
-    /// Also puts the node back into load balancers, after a drain that was stopped.
+    /// Removes the taint and puts the node back into load balancers, after a drain that was stopped.
     Reopen,
     /// Lifts a new node's hold.
     Open,
     /// Turns the cordon of a new node's hold back into a taint.
     HoldByTaint,
-    /// The same, and starts the hold's time afresh.
+    /// Turns the cordon back into a taint, and restarts the hold's time.
     ProlongHold,
     /// Removes a taint that stored nodes may still have.
     StopKeepingFree,

@@ -22,7 +22,8 @@ const COLLECTED_WITHIN: SignedDuration = SignedDuration::from_mins(1);
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Leaving {
     pub reason: Reason,
-    /// False of what Kubernetes deleted with its owner. It runs on as any other node, until the gate lets it start.
+    /// False if Kubernetes deleted the object with its owner. Such a node runs on like any other, until the gate lets
+    /// its removal start.
     pub is_started: bool,
 }
 

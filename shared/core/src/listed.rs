@@ -12,7 +12,7 @@ pub struct Listed<K> {
     pub unreadable: Vec<Unreadable>,
 }
 
-/// An object that the API server holds but that does not fit Joiner's type for it.
+/// An object that the API server stores but that does not fit Joiner's type for it.
 #[derive(Debug, Clone)]
 pub struct Unreadable {
     pub reference: ObjectReference,

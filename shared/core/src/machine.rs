@@ -41,12 +41,12 @@ pub struct Machine<'a, N> {
 }
 
 impl<'a, N> Machine<'a, N> {
-    /// Several count as none, since nobody can tell which is the right one.
+    /// `None` if there are several, since nobody can tell which is the right one.
     pub fn claim(&self) -> Option<&'a NodeClaim> {
         only(&self.claims)
     }
 
-    /// Several count as none.
+    /// `None` if there are several.
     pub fn node(&self) -> Option<&'a N> {
         only(&self.nodes)
     }

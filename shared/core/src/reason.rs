@@ -1,4 +1,4 @@
-//! The reasons for which a node can go, and what must hold first for each.
+//! The reasons for which a node can go, and the gate's rule for each.
 
 use serde::{Deserialize, Serialize};
 

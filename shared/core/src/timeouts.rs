@@ -52,7 +52,7 @@ pub fn start_of(claim: &NodeClaim, stages: &[&str]) -> Option<Timestamp> {
 impl Timeouts {
     /// The names of the claims whose nodes pending pods should wait for.
     ///
-    /// A node that never initialises stays until it is drained, so each replacement that fails the same way adds to the
+    /// A node that never initialises runs until it is drained, so each replacement that fails the same way adds to the
     /// bill. In a pool with such nodes, each generation is therefore waited for twice as long as the one before.
     pub fn awaited<'a>(&self, claims: &'a [NodeClaim], now: Timestamp) -> HashSet<&'a str> {
         let starting = claims.iter().filter(|claim| !claim.is_deleting() && !claim.is_true(INITIALIZED));

@@ -29,7 +29,7 @@ pub(crate) struct Invocation {
     /// The interruption queue's batch. Wake-ups say nothing, so the other functions get none.
     pub messages: Vec<Message>,
     pub function: Function,
-    /// Whether the schedule began it, and not a message.
+    /// Whether the schedule began the invocation, and not a message.
     pub is_sweep: bool,
     pub chain: Chain,
     pub metrics: Tally,

@@ -3,7 +3,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use aws_lambda_events::sqs::SqsMessage;
 
-/// A message that carries a fact. It stays on its queue unless it is settled, however the invocation ends.
+/// A message that carries a fact. It remains on its queue unless it is settled, however the invocation ends.
 #[derive(Clone, Debug)]
 pub struct Message {
     pub id: String,

@@ -87,7 +87,7 @@ impl Process {
             let executor = Executor::new(&invocation);
             let outcome = functions::handle(&invocation, &executor).await;
             match outcome.and(executor.finish().await) {
-                // A failed message stays hidden for minutes. One that was replaced by an earlier retry is done.
+                // A failed message is invisible for minutes. A message that an earlier retry replaces counts as done.
                 Err(error) if invocation.retry_soon().await && !invocation.is_sweep => invocation.report(&error),
                 outcome => outcome?,
             }

@@ -12,7 +12,7 @@ pub struct Settings {
     pub cluster_name: String,
     pub namespace: String,
     pub mode: Mode,
-    /// Those that the CLI follows too.
+    /// The settings that the CLI follows too.
     pub config: Config,
     /// Whether pods are nominated to the nodes that were planned for them.
     pub steers: bool,

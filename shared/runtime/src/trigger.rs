@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use crate::message::Message;
 
-/// No event is refused: one that is not a batch of messages means "look at the cluster".
+/// No event is refused: anything but a batch of messages starts a sweep.
 pub(crate) enum Trigger {
     Sweep,
     WakeUps { message_ids: Vec<String>, chain: Chain },
@@ -22,7 +22,7 @@ impl Trigger {
         }
         let chains = records.iter().map(|record| Chain::from_message(record.body.as_deref().unwrap_or_default()));
         Self::WakeUps {
-            // One look serves the whole batch, so it goes on as far as any of them would.
+            // One pass serves the whole batch, so it takes the shortest chain among the messages.
             chain: chains.min().unwrap_or_default(),
             message_ids: records.into_iter().filter_map(|record| record.message_id).collect(),
         }

@@ -73,7 +73,7 @@ impl Aws {
     }
 }
 
-/// The caller decides whose turn is next, and the SDK's retries would take turns out of order.
+/// Leaves throttling to the caller, which decides what goes next. The SDK's own retries would upset that order.
 #[derive(Debug)]
 struct LeaveThrottling(Doubt);
 

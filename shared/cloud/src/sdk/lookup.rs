@@ -17,7 +17,7 @@ use crate::sdk::Aws;
 use crate::sdk::error::failed;
 use crate::sdk::instances::{BATCH, NOT_FOUND, instance};
 
-/// How long the one call for all zones has to itself.
+/// How long the single call for all zones runs alone, before the calls for each zone start.
 const HEAD_START: Duration = Duration::from_secs(1);
 
 impl Aws {
@@ -52,7 +52,7 @@ impl Aws {
     async fn named_instances(&self, ids: &[String]) -> Result<Vec<Instance>> {
         let mut ids = ids.to_vec();
         while !ids.is_empty() {
-            // Retries for the impaired zone would hold up the answers of the others.
+            // Retries for the impaired zone would delay the answers of the others.
             let once = aws_sdk_ec2::Config::builder().retry_config(RetryConfig::disabled());
             let call = self.ec2.describe_instances().set_instance_ids(Some(ids.clone()));
             let error = match call.customize().config_override(once).send().await {

@@ -32,7 +32,7 @@ pub use eks::ClusterToken;
 /// A client that is made on first use. Making one parses every root certificate, and most invocations need few.
 type Lazy<T> = Arc<LazyLock<T, Box<dyn FnOnce() -> T + Send>>>;
 
-/// Lambda never changes a process's environment. This holds no connection: each client opens its own.
+/// Lambda never changes a process's environment. This keeps no connection: each client opens its own.
 static CONFIG: OnceCell<SdkConfig> = OnceCell::const_new();
 
 /// The AWS clients for one cluster. Clones share their connections.

@@ -93,7 +93,7 @@ fn metadata_options(options: &MetadataOptions) -> LaunchTemplateInstanceMetadata
         .set_http_protocol_ipv6(options.http_protocol_ipv6.as_deref().map(Into::into))
         .set_http_put_response_hop_limit(options.http_put_response_hop_limit.map(saturated))
         .set_http_tokens(options.http_tokens.as_deref().map(Into::into))
-        // With this on, EC2 refuses tag keys that hold a slash, as the cluster's do.
+        // With this on, EC2 refuses tag keys that contain a slash, as the cluster's do.
         .instance_metadata_tags(LaunchTemplateInstanceMetadataTagsState::Disabled)
         .build()
 }

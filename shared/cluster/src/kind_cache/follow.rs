@@ -1,4 +1,4 @@
-//! Bringing a mirror up to date: by a resumed watch, or on any doubt by a list.
+//! Brings a cache up to date: by a resumed watch, or on any doubt by a list.
 
 use std::time::Duration;
 
@@ -15,18 +15,18 @@ use crate::client::{Cluster, Object, collection, describe};
 use crate::error::{Error, Result};
 use crate::read::{PAGE_SIZE, next_page};
 
-/// The server replays changes without a pause, so the mirror is compared after this much silence.
+/// The server replays changes without a pause, so the cache is compared with the list after this much silence.
 const QUIET: Duration = Duration::from_millis(25);
 /// A watch that takes longer is dead, or no quicker than a list.
 const PATIENCE: Duration = Duration::from_secs(5);
 
-/// What a mirror must share with a fresh list.
+/// What a cache must share with a fresh list.
 pub(crate) enum Check<R> {
     /// The number of objects, which a list of one object tells.
     Count,
     /// Each object, at its present version.
     All,
-    /// The same for those that a field selector picks. The function picks the same among the records.
+    /// Each object that a field selector picks. The function must pick the same objects among the records.
     Selected(&'static str, fn(&Entry<R>) -> bool),
 }
 

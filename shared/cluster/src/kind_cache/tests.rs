@@ -63,7 +63,7 @@ fn an_unreadable_object_replaces_its_record_until_it_is_mended() {
     assert_eq!((pods.records().count(), pods.unreadable().count()), (1, 0));
 }
 
-/// The mirror at version 1,000, of enough pods to be followed.
+/// The cache at version 1,000, of enough pods to be followed.
 fn large() -> Pods {
     after(&Vec::from_iter((0..FEWEST_FOLLOWED).map(|n| pod(&n.to_string(), 1000, Some("n")))))
 }

@@ -17,7 +17,7 @@ pub fn needs_adoption(claim: &NodeClaim, supply: &Supply) -> bool {
     awaits_adoption(claim) && !supply.is_in_doubt(&claim.spec.node_class_ref.name)
 }
 
-/// Read the instances first, so that none is newer than the claims that might have it.
+/// Read the instances before the claims, so that no instance is newer than the claims that might own it.
 pub fn adoption_jobs(
     instances: &[Instance],
     claims: &Listed<NodeClaim>,

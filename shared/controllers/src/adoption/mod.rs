@@ -1,8 +1,8 @@
-//! Finding the instance of a claim that may have one and does not say so: it was restored from a backup, or made for
-//! an instance that had lost its claim, or Karpenter had not finished launching it.
+//! Finds the instance of a claim that may have one but does not record it. That happens when the claim was restored
+//! from a backup, was made for an instance that had lost its claim, or was being launched by Karpenter.
 //!
-//! Karpenter remembers a launch only in memory until the claim has it, and tags the instance with its claim much later.
-//! So an instance that it did not record is known only by its pool, its class, its age and what it is.
+//! Karpenter keeps a launch only in memory until it writes the claim, and tags the instance with its claim much later.
+//! So an unrecorded instance can be recognised only by its pool, its class, its age and its type.
 
 mod jobs;
 
@@ -42,7 +42,7 @@ pub struct Adoption<'a> {
     pub obsolete: Option<Permit>,
 }
 
-/// Whether Joiner has yet to look for the claim's instance. Until then it is not launched or timed out.
+/// Whether Joiner has yet to search for the claim's instance. Until then the claim is neither launched nor timed out.
 pub fn awaits_adoption(claim: &NodeClaim) -> bool {
     let is_karpenters = is_karpenters(claim) && claim.annotation(keys::LAUNCH).is_none();
     claim.is_managed()
@@ -55,7 +55,7 @@ fn is_karpenters(claim: &NodeClaim) -> bool {
     claim.annotation(NODE_POOL_HASH_VERSION).is_some_and(|version| version.starts_with('v'))
 }
 
-/// Whether its annotations show a launch that has ended, although its status does not.
+/// Whether the claim's annotations show a completed launch, although its status does not.
 fn had_instance(claim: &NodeClaim) -> bool {
     let has = |key| claim.annotation(key).is_some();
     has(keys::UNCLAIMED_INSTANCE)
@@ -80,7 +80,7 @@ pub(crate) fn may_be_for(instance: &Instance, claim: &NodeClaim) -> bool {
 }
 
 /// Gives each waiting claim at most one of the cluster's instances, and no instance twice. `recorded` are the IDs on
-/// all claims. A claim that is left out waits for a later look. Only the holder of the planner's lease may store this.
+/// all claims. A claim that is left out waits for a later pass. Store the result only under the planner's lease.
 pub fn adopt<'a>(
     waiting: &[&'a NodeClaim],
     instances: &[Instance],
@@ -104,13 +104,13 @@ pub fn adopt<'a>(
         own.any(|(class, _)| class.spec.placement_group_selector.is_some() && PlacementGroup::of(class).is_none())
     };
     let mut all: Vec<_> = waiting.into_iter().filter(|claim| !is_unresolved(claim)).map(choices).collect();
-    // The choosiest first, or another could take its only instance.
+    // The claim with the fewest matches goes first, or another claim could take its only instance.
     all.sort_by_key(|(claim, launches)| (launches.len(), claim.created(), claim.name()));
 
     let mut taken = HashSet::new();
     let adoption = |(before, launches): (&'a NodeClaim, Vec<Launched>)| {
         let mut after = before.clone();
-        // Its timeouts start again, since for some of its life nobody was working on it.
+        // Restart the claim's timeouts, since for part of its life nobody was working on it.
         after.status.conditions.clear();
         match launches.into_iter().find(|launched| taken.insert(launched.instance_id.clone())) {
             Some(launched) => {
@@ -131,7 +131,7 @@ pub fn adopt<'a>(
     restored.chain(all.into_iter().filter_map(adoption)).collect()
 }
 
-/// Such a claim is never launched. It needs no class, since its pool and class may be restored after it.
+/// A restored claim is never launched. It needs no class, since its pool and class may be restored after it.
 fn restore<'a>(before: &'a NodeClaim, free: &[&Instance], classes: &[Stock], now: Timestamp) -> Adoption<'a> {
     let mut after = before.clone();
     let Some(instance) = free.iter().find(|instance| may_be_for(instance, before)) else {

@@ -1,7 +1,7 @@
-//! Turns to another capacity type or pool once a few launches have failed.
+//! Falls back to another capacity type or pool once a few launches have failed.
 //!
-//! A launch rules out only the offerings that it asked for, and a pool may have thousands. So the capacity type is
-//! passed over as a whole, but only for pods that have somewhere else to go: the rest try what is left of it.
+//! A failed launch rules out only the offerings that it asked for, and a pool may have thousands. So the whole capacity
+//! type is skipped, but only for pods that have an alternative. The other pods keep trying its remaining offerings.
 
 use std::collections::BTreeSet;
 
@@ -15,18 +15,18 @@ use joiner_core::snapshot::{PodId, Snapshot};
 use joiner_planner::Plan;
 
 const SHORTAGES_BEFORE_FALLBACK: u32 = 3;
-/// The second shows that the first was not a policy or an image on its way to EC2.
+/// A second refusal shows that the first was not just a new policy or image that had yet to reach EC2.
 const REFUSALS_BEFORE_FALLBACK: u32 = 2;
 /// With a drain's deadline this near, one failure is enough.
 const NEAR: SignedDuration = SignedDuration::from_mins(10);
 
 pub struct FallbackPlan {
     pub plan: Plan,
-    /// It leaves out pods that can use only what it passes over. Plan again once its claims are made.
+    /// The plan leaves out pods that can use only the skipped capacity. Plan again once its claims are created.
     pub is_partial: bool,
 }
 
-/// The snapshot is left as it was.
+/// Plans without the capacity that keeps failing. The snapshot is restored before this returns.
 pub fn plan_with_fallback(
     snapshot: &mut Snapshot,
     failures: &Failures,
@@ -65,7 +65,7 @@ pub fn plan_with_fallback(
     }
     let unplaced = |plan: &Plan| plan.unschedulable.iter().flat_map(|it| it.pods.clone()).collect::<BTreeSet<_>>();
     let is_partial = unplaced(&plan) != unplaced(&usual.plan);
-    // Its own reasons would blame requirements that the pools do not have.
+    // This plan's reasons would blame requirements that only the fallback added to the pools.
     plan.unschedulable = if is_partial { Vec::new() } else { usual.plan.unschedulable };
     FallbackPlan { plan, is_partial }
 }
@@ -74,7 +74,7 @@ fn calls_for_fallback(failure: &PoolFailure, is_urgent: bool) -> bool {
     let enough = match failure.diagnosis.kind {
         FailureKind::InsufficientCapacity | FailureKind::QuotaExceeded => SHORTAGES_BEFORE_FALLBACK,
         FailureKind::LaunchRefused => REFUSALS_BEFORE_FALLBACK,
-        // The first is avoided already, and the second pauses the pool.
+        // A partial refusal marks its offerings unavailable already, and an ended instance pauses the pool.
         FailureKind::PartlyRefused | FailureKind::InstanceEnded => return false,
     };
     is_urgent || failure.count >= enough
@@ -85,8 +85,8 @@ fn has_near_deadline(claim: &NodeClaim, now: Timestamp) -> bool {
     deadline.is_some_and(|deadline| deadline.duration_since(now) < NEAR)
 }
 
-/// Whether a claim that EC2 has refused this often should go, so that its pods can turn to a fallback. One that was
-/// planned when the refusals were known has none, and is tried until it times out.
+/// Whether to delete a claim that EC2 keeps refusing, so that its pods can fall back. A claim that was planned when the
+/// refusals were already known has no fallback, and is retried until it times out.
 pub fn should_replan(claim: &NodeClaim, refusals: u32, failures: &Failures, now: Timestamp) -> bool {
     let known = claim.pool_name().map(|pool| failures.of(pool, now)).unwrap_or_default();
     let is_older =
@@ -94,7 +94,7 @@ pub fn should_replan(claim: &NodeClaim, refusals: u32, failures: &Failures, now:
     refusals >= REFUSALS_BEFORE_FALLBACK && claim.is_owned_by_pool() && known.iter().any(is_older)
 }
 
-/// Puts EC2's reason before the planner's, for pods that a pool turns away for want of what has failed.
+/// Puts EC2's reason before the planner's, for pods that are unschedulable only because launches failed.
 pub fn explain_failures(plan: &mut Plan, failures: &Failures, now: Timestamp) {
     for group in &mut plan.unschedulable {
         let lacking = group.pools.iter().filter(|(_, why)| why.contains("instance type") || why.contains("to join"));

@@ -1,4 +1,4 @@
-//! Nodes that never join.
+//! Backs a pool off when its nodes never join the cluster.
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -13,9 +13,9 @@ use joiner_core::timeouts::Timeouts;
 use super::{LINGERS, PoolBackoff, Trouble};
 
 const TROUBLE: Trouble = Trouble::NodesNotJoining;
-/// Stands for the pods of a claim that was planned for none, such as a static pool's.
+/// The shape key for a claim that was planned for no pods, such as a static pool's.
 const NO_PODS: &str = "-";
-/// Nodes that were ordered this close together were put to the same test.
+/// Nodes that were ordered this close together count as one batch.
 const ONE_BATCH: SignedDuration = SignedDuration::from_mins(1);
 
 /// Brings the pool's record up to date with the claims, which may be any pool's.
@@ -50,7 +50,7 @@ struct Success {
     arrived: Option<Timestamp>,
 }
 
-/// The latest for each key.
+/// The latest successful join for each shape key.
 fn successes<'a>(claims: impl Iterator<Item = &'a NodeClaim>) -> HashMap<String, Success> {
     let mut successes: HashMap<_, Success> = HashMap::new();
     for (claim, initialized) in claims.filter_map(|it| Some((it, it.condition(INITIALIZED).filter(|it| it.is_true())?)))

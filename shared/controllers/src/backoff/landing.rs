@@ -1,4 +1,4 @@
-//! Nodes that join but turn out not to suit their pods, so that the next plan buys them again.
+//! Backs a pool off when its nodes join but do not suit their pods, so that each plan would buy them again.
 
 use std::collections::{HashMap, HashSet};
 
@@ -15,7 +15,8 @@ use super::{PoolBackoff, Trouble};
 
 const TROUBLE: Trouble = Trouble::PodsNotLanding;
 
-/// The pools whose records change, since the plan buys nodes for pods that have had some. It is then to be made anew.
+/// The pools whose records change because the plan buys nodes for pods that were already given nodes. If there are any,
+/// plan again.
 pub fn review_landing(snapshot: &Snapshot, plan: &Plan, timeouts: &Timeouts, now: Timestamp) -> Vec<NodePool> {
     if plan.nodes.is_empty() {
         return Vec::new();
@@ -26,7 +27,7 @@ pub fn review_landing(snapshot: &Snapshot, plan: &Plan, timeouts: &Timeouts, now
         let planned = plan.nodes.iter().filter(|node| node.pool == pool.name()).flat_map(|node| &node.pods);
         let oldest = (!own.is_empty()).then(|| oldest_by_shape(planned.map(|id| snapshot.pod(*id))))?;
         let mut record = PoolBackoff::of(pool, TROUBLE);
-        // A streak ends with the pods that were waiting in its last round. They may well have landed.
+        // A streak ends once the pods of its last round have stopped waiting, since they may well have been scheduled.
         let waiting = oldest_by_shape(snapshot.pods.iter());
         record.streaks.retain(|key, streak| waiting.get(key).is_some_and(|pod| pod.created <= Some(streak.noted)));
         for claim in own {
@@ -47,16 +48,16 @@ pub fn review_landing(snapshot: &Snapshot, plan: &Plan, timeouts: &Timeouts, now
     snapshot.pools.iter().filter_map(review).collect()
 }
 
-/// The claims whose nodes have come, have no pods, and get none from the plan. The oldest is first.
+/// The claims whose nodes have joined, have no pods, and get none from the plan, oldest first.
 fn stranded<'a>(snapshot: &'a Snapshot, plan: &Plan, timeouts: &Timeouts, now: Timestamp) -> Vec<&'a NodeClaim> {
     let in_use: HashSet<_> =
         snapshot.pods.iter().filter(|it| it.is_reschedulable).flat_map(|it| it.node.as_deref()).collect();
     let assigned: HashSet<_> = plan.assignments.iter().map(|assignment| assignment.name()).collect();
     let is_stranded = |claim: &&NodeClaim| {
-        // One that leaves for any other reason has had its pods evicted.
+        // A node that leaves for any other reason is empty only because its pods were evicted.
         let goes_for_emptiness =
             claim.condition(DISRUPTION_REASON).is_some_and(|it| it.reason == Reason::Empty.as_str());
-        // The planner sees a node's faults from its registration. One that then stalls has failed to join.
+        // The planner sees a node's faults from its registration. A node that stalls after that has failed to join.
         (claim.is_true(INITIALIZED) || (claim.is_true(REGISTERED) && timeouts.counts_as_on_its_way(claim, now)))
             && (!claim.is_deleting() || goes_for_emptiness)
             && claim.status.node_name.as_deref().is_some_and(|node| !in_use.contains(node))
@@ -67,7 +68,7 @@ fn stranded<'a>(snapshot: &'a Snapshot, plan: &Plan, timeouts: &Timeouts, now: T
     stranded
 }
 
-/// Of those that are pending.
+/// The oldest pending pod of each shape.
 fn oldest_by_shape<'a>(pods: impl Iterator<Item = &'a PodRecord>) -> HashMap<String, &'a PodRecord> {
     let mut oldest: HashMap<_, &PodRecord> = HashMap::new();
     for pod in pods.filter(|pod| pod.node.is_none() && !pod.is_placeholder()) {

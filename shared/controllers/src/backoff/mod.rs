@@ -1,7 +1,7 @@
-//! Slows the launches of a pool whose nodes keep coming to nothing.
+//! Slows the launches of a pool whose nodes keep failing to join, or go unused.
 //!
-//! Failures count for each shape of pod, in rounds: the nodes that were ordered before a failure was noted
-//! share its round, however many they are. The first round is free, and each later one is followed by a longer pause.
+//! Failures count for each shape of pod, in rounds: all the nodes that were ordered before a failure was noted share
+//! its round. The first round is free, and each later round is followed by a longer pause.
 
 mod fallback;
 mod joining;

@@ -60,7 +60,7 @@ fn each_round_of_nodes_that_do_not_join_lengthens_the_pause_up_to_half_an_hour()
     let (mut world, mut now) = (World::new().pods("web", 1, ""), 0);
     let waits = [(); 7].map(|()| {
         let round = [launched(now), launched(now + 1), launched(now + 2)];
-        // Each fails in a look of its own.
+        // Each fails in a pass of its own.
         (0..3).for_each(|late| review(&mut world, &round, now + TIMEOUT + late));
         let wait = wait(&world, now + TIMEOUT);
         now += TIMEOUT + wait;

@@ -1,4 +1,5 @@
-//! The middle of a move. It is checked afresh before its nodes are tainted, and again before they are drained.
+//! Advances the moves under way. Each is checked again before its nodes are tainted, and once more before they are
+//! drained.
 
 use jiff::{SignedDuration, Timestamp};
 use joiner_core::api::annotations::TERMINATION_TIMESTAMP;
@@ -20,12 +21,12 @@ use crate::effect::{Effect, Write};
 use crate::gate::Permit;
 use crate::node_edit::NodeEdit;
 
-/// Lifecycle sends a wake-up when a replacement is initialised, so this only notices one that was given up.
+/// Lifecycle sends a wake-up when a replacement is initialised, so polling only finds a replacement that was given up.
 const POLL: SignedDuration = SignedDuration::from_secs(15);
 const SOON: SignedDuration = SignedDuration::from_secs(2);
 /// Another drain may have used up a PodDisruptionBudget for a moment. That is no reason to throw new nodes away.
 const WAIT_FOR_POD_BUDGET: SignedDuration = SignedDuration::from_mins(2);
-/// Past its deadline, for the moves ahead of it and their successors.
+/// How long past its deadline a move may wait for earlier moves, and for the pods that those evicted.
 const QUEUEING_ALLOWANCE: SignedDuration = SignedDuration::from_mins(20);
 const MAX_JOINT_PLANS: usize = 4;
 
@@ -36,7 +37,7 @@ enum Verdict {
     Undo(Undo),
 }
 
-/// With the gate's permit for each of its candidates.
+/// A move, with the gate's permit for each of its candidates.
 type Cleared<'a> = (Move<'a>, Vec<Permit>);
 
 pub(super) fn all_moves(pass: &mut Pass) {
@@ -79,7 +80,7 @@ pub(super) fn all_moves(pass: &mut Pass) {
     commit(pass, &cleared, &plan);
     let (cleared, _) = those_with_room(pass, to_taint, &mut waiting);
     cleared.iter().for_each(|each| taint(pass, each));
-    // So that no new move counts on the same room.
+    // Reserve the room that these moves need, so that no new move counts on it.
     let market = Market::default();
     let plan = pass.simulate(&joint_scenario(pass, &waiting, &market));
     pass.adopt(&candidates_of(&waiting), &plan);
@@ -89,7 +90,7 @@ fn is_tainted(each: &Move) -> bool {
     each.candidates.iter().all(|candidate| candidate.is_tainted())
 }
 
-/// `None` until all of its nodes are tainted.
+/// When the move's drains may begin. `None` until all of its nodes are tainted.
 fn commit_at(each: &Move) -> Option<Timestamp> {
     let all = each.candidates.iter().flat_map(|candidate| candidate.node).flat_map(|node| &node.taints);
     let tainted = all.filter(|it| it.key == taints::DISRUPTED).filter_map(|it| Some(it.time_added.as_ref()?.0));
@@ -98,7 +99,8 @@ fn commit_at(each: &Move) -> Option<Timestamp> {
     is_tainted(each).then(|| duration::after(latest, WAIT_AFTER_TAINT))
 }
 
-/// Nodes that were tainted by one pass are committed by one, at `together`, or each would wait for the other's pods.
+/// Nodes that were tainted in the same pass are committed at the same time, `together`. Otherwise each would wait for
+/// the others' pods.
 fn verdict<'a>(
     pass: &Pass<'a>,
     each: &Move<'a>,
@@ -146,7 +148,7 @@ fn verdict<'a>(
     }
 }
 
-/// What undoes the move whatever the gate says.
+/// A fault that undoes the move whatever the gate says.
 fn fault<'a>(pass: &Pass<'a>, each: &Move<'a>) -> Option<Undo> {
     let record = each.record;
     if each.candidates.len() != record.claims && !(each.is_partly_drained && record.claims > 0) {
@@ -157,7 +159,7 @@ fn fault<'a>(pass: &Pass<'a>, each: &Move<'a>) -> Option<Undo> {
             format!("its replacement {lost} was not launched or did not join; see that claim's events").into(),
         );
     }
-    // It would be replaced in its turn, and so on for ever.
+    // A replacement that is already due would be replaced too, and so on for ever.
     if let Some(stale) = each.replacements.iter().find_map(|it| Some((it.name(), it.claim.condition(DRIFTED)?))) {
         return Some(format!("its replacement {} has drifted ({})", stale.0, stale.1.reason).into());
     }
@@ -170,7 +172,7 @@ fn fault<'a>(pass: &Pass<'a>, each: &Move<'a>) -> Option<Undo> {
     })
 }
 
-/// Whether all the moves' pods have room at once.
+/// The scenario that tests whether the pods of all the moves have room at once.
 fn joint_scenario<'q, 'm, 'a: 'q + 'm>(
     pass: &Pass<'a>,
     moves: impl IntoIterator<Item = &'m Move<'a>>,
@@ -210,8 +212,8 @@ fn those_with_room<'a>(
     (Vec::new(), Plan::default())
 }
 
-/// Pods land on a node until it is tainted. If it must go and a node can be bought for them, they wait for that in the
-/// drain: a busy node would otherwise never be replaced.
+/// Pods can be scheduled to a node until it is tainted. If the node must go and a new node can be bought for those
+/// pods, they wait for that during the drain. A busy node would otherwise never be replaced.
 fn crowding<'a>(pass: &mut Pass<'a>, each: &Move<'a>, plan: &Plan) -> Option<Undo> {
     let reason = each.record.reason;
     let mut found = each.candidates.iter().find_map(|candidate| Some((candidate, lack_of_room(candidate, plan)?)))?;
@@ -241,7 +243,7 @@ fn commit<'a>(pass: &mut Pass<'a>, moves: &[Cleared<'a>], plan: &Plan) {
     for (Move { record, candidates, replacements, .. }, permits) in moves {
         let step = pass.step(Stage::Commit, record.reason, candidates);
         step.saving = record.saving;
-        // Before the first eviction, or a successor would be pending and could preempt another pod.
+        // Open the replacements before the first eviction, or a new pod would be pending and could preempt another pod.
         let held = replacements.iter().filter_map(|it| it.node).filter(|node| node.is_held());
         step.effects.extend(held.map(|node| Effect::edit_node(&node.name, NodeEdit::Open, record.reason.as_str())));
         for (candidate, permit) in candidates.iter().zip(permits) {

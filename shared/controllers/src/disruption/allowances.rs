@@ -12,7 +12,7 @@ use super::Reason;
 use super::fleet::Candidate;
 use crate::gate::budget::{self, Limits};
 
-/// By pool. Claims that were written by hand share one.
+/// What is left of each pool's budgets. Claims without a pool share one entry.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Allowances<'a>(HashMap<Option<&'a str>, Allowance>);
 
@@ -20,7 +20,7 @@ pub(super) struct Allowances<'a>(HashMap<Option<&'a str>, Allowance>);
 struct Allowance {
     limits: Limits,
     pace: usize,
-    /// Of the initialised nodes, which are all that budgets count.
+    /// Counts only initialised nodes, as budgets do.
     leaving: usize,
     unready: usize,
     /// Nodes that registered but never initialised, which may run pods all the same.
@@ -48,7 +48,7 @@ impl<'a> Allowances<'a> {
             let sizes = pool.map(|it| budget::sizes(it.object)).or_else(remembered);
             let allowance = Allowance {
                 limits: pool.map_or(Limits::NONE, |it| Limits::of(it.object, counted.len(), now).unwrap_or_default()),
-                // A pool that went before its budgets were noted may have allowed only one.
+                // A pool that was deleted before its budgets were noted may have allowed only one node at a time.
                 pace: sizes.map_or(1, |sizes| budget::pace(&sizes, remaining)),
                 unready: counted.iter().filter(|it| !is_ready(it)).count(),
                 ..Allowance::default()
@@ -63,13 +63,14 @@ impl<'a> Allowances<'a> {
         self.0.get(&candidate.stored.pool_name()).map_or(1, |allowance| allowance.pace)
     }
 
-    /// For the candidate's pool. A claim without a node is in no budget.
+    /// How many more nodes of the candidate's pool may leave. A claim without a node counts against no budget.
     pub fn left(&self, candidate: &Candidate, reason: Reason) -> usize {
         let Some(allowance) = self.0.get(&candidate.stored.pool_name()).filter(|_| has(candidate, REGISTERED)) else {
             return usize::MAX;
         };
         let counts_as = candidate.pool.map_or(reason, |pool| budget::counts_as(pool.object, reason));
-        // Or a broken node would use up the very budget that its repair needs.
+        // Unready nodes do not count against repairs, or a broken node would use up the budget that its own repair
+        // needs.
         let unready = if reason == Reason::Unhealthy { 0 } else { allowance.unready };
         let by_budgets = allowance.limits.for_reason(counts_as).saturating_sub(allowance.leaving + unready);
         match reason.rule().pace {
@@ -83,7 +84,7 @@ impl<'a> Allowances<'a> {
         self.add(candidate, 1);
     }
 
-    /// As if the candidate were in no move.
+    /// Gives back the candidate's place in the budgets, as if it were in no move.
     pub fn refund(&mut self, candidate: &Candidate<'a>) {
         self.add(candidate, -1);
     }

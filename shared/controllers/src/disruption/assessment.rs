@@ -18,15 +18,16 @@ use crate::gate::Blocked;
 
 #[derive(Clone, Debug, Default)]
 pub struct Assessment {
-    /// What to remember. It must be stored before any step is taken.
+    /// The history to keep. It must be stored before any step is taken.
     pub history: History,
-    /// Independent of each other. They spend budgets and room, so only the holder of the planner's lease may act.
+    /// Steps are independent of each other. They spend budgets and room, so they may run only under the planner's
+    /// lease.
     pub steps: Vec<Step>,
     /// Conditions, records and hashes to bring up to date. These need no lease.
     pub upkeep: Vec<Job>,
     /// By claim, the reason of each drift that no stored condition shows yet.
     pub(crate) new_drifts: BTreeMap<String, String>,
-    /// By node, why one that has a claim and is in no step is not removed.
+    /// By node name, why the node is kept. Covers the nodes that have a claim and are in no step.
     pub blocked: BTreeMap<String, Blocked>,
     pub(crate) reminders: Vec<Event>,
     pub(crate) requeue_at: Option<Timestamp>,
@@ -34,7 +35,7 @@ pub struct Assessment {
     pub(crate) paces_drains: bool,
     /// How many nodes must go and cannot.
     pub(crate) stuck: usize,
-    /// How many of those have waited longer than their cause explains.
+    /// How many stuck nodes have waited longer than their cause explains.
     pub(crate) stuck_too_long: usize,
 }
 
@@ -43,9 +44,9 @@ pub struct Assessment {
 pub struct Step {
     pub stage: Stage,
     pub reason: Reason,
-    /// A claim's name stands in where it has no node.
+    /// Node names, or the claim's name for a claim without a node.
     pub nodes: Vec<String>,
-    /// How many pods the nodes have that would need another.
+    /// How many of the nodes' pods need a place elsewhere.
     pub pods: usize,
     /// Dollars an hour. A replacement that is not made for its price can make it negative.
     pub saving: f64,
@@ -67,7 +68,7 @@ pub enum Stage {
     Remove,
     /// New claims for a static pool.
     Add,
-    /// The taint of a move that has no record.
+    /// The removal of a taint that no move's record accounts for.
     Tidy,
 }
 
@@ -110,7 +111,8 @@ impl Step {
         job
     }
 
-    /// Who goes on from here. They are woken also after a failure, since a write may have landed all the same.
+    /// The functions that continue the step's work. They are woken even after a failure, since a write may have
+    /// succeeded.
     fn hands_over_to(&self) -> &'static [Function] {
         let has = |is_wanted: fn(&Write) -> bool| self.effects.iter().any(|effect| is_wanted(&effect.write));
         match self.stage {
@@ -128,7 +130,7 @@ impl Step {
 }
 
 impl Assessment {
-    /// For the alarms, once a sweep.
+    /// The gauges that the alarms watch. Reported once a sweep.
     pub fn levels(&self) -> Reports {
         let mut reports = Reports::default();
         reports.measure(metrics::BLOCKED_NODES, None, self.stuck as f64);
@@ -139,12 +141,12 @@ impl Assessment {
     pub fn after_steps(&self) -> Reports {
         let mut reports = Reports { reminders: self.reminders.clone(), ..Reports::default() };
         self.steps.iter().flat_map(Step::hands_over_to).for_each(|function| reports.wake(*function));
-        // The waits between a drain's rounds grow, and so end by themselves.
+        // The waits between a drain's rounds grow longer each time, so polling for them cannot loop.
         *(if self.paces_drains { &mut reports.poll_at } else { &mut reports.requeue_at }) = self.requeue_at;
         reports
     }
 
-    /// The upkeep releases a drain's next round, whose pods need a new node if their room has been taken.
+    /// Upkeep may release a drain's next round of pods, which need a new node if their room has been taken.
     pub fn after_upkeep(&self) -> Reports {
         let mut reports = Reports::default();
         [Function::Termination, Function::Provisioner]
@@ -154,7 +156,7 @@ impl Assessment {
         reports
     }
 
-    /// For an observer: keeps the drift that it has found, which `joiner doctor` shows.
+    /// In observe mode, stores the drift that was found, for `joiner doctor` to show.
     pub fn update_preview(&self, stored: &Preview) -> Job {
         let store = || {
             Effect::store(

@@ -9,7 +9,8 @@ use joiner_core::{duration, keys};
 use super::fleet::Candidate;
 use super::{Blocked, Cause};
 
-/// The first wait, where instances were bought for nothing and where none was. Each failure doubles it.
+/// The first wait after a move that launched instances in vain, and after one that launched none. Each failure doubles
+/// it.
 const AFTER_A_LAUNCH: SignedDuration = SignedDuration::from_mins(5);
 const AFTER_A_TAINT: SignedDuration = SignedDuration::from_secs(30);
 const LONGEST: SignedDuration = SignedDuration::from_hours(1);

@@ -1,4 +1,4 @@
-//! The beginning of a move: its record, and then the replacements.
+//! Begins a move: writes its record on the claims, and then orders the replacements.
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -25,7 +25,8 @@ const TIME_FOR_REPLACEMENTS: SignedDuration = SignedDuration::from_mins(10);
 /// kube-scheduler needs a moment to see a taint, so the pods are read for the last time this long after it.
 pub(super) const WAIT_AFTER_TAINT: SignedDuration = SignedDuration::from_secs(5);
 
-/// Load balancers drop a tainted node. A move that only saves money first gives a cluster in flux time to show it wrong.
+/// Load balancers drop a tainted node. So a move that only saves money waits first, in case the cluster changes and the
+/// move turns out needless.
 pub(super) fn wait_before_taint(reason: Reason) -> SignedDuration {
     SignedDuration::from_secs(if reason == Reason::Underutilized { 10 } else { 0 })
 }
@@ -98,8 +99,8 @@ pub(super) fn one_for_one<'a>(pass: &mut Pass<'a>, reason: Reason, candidate: &'
     start(pass, &[candidate], record, vec![by], &Destinations(HashMap::new()), permits[0]);
 }
 
-/// Removes a node whose pods may have nowhere to go, if the gate allows that. `no_room` is `None` where its pool has
-/// chosen so.
+/// Removes a node whose pods may have nowhere to go, if the gate allows that. `no_room` is `None` if the pool has
+/// chosen to terminate first.
 pub(super) fn without_room<'a>(
     pass: &mut Pass<'a>,
     reason: Reason,

@@ -1,7 +1,7 @@
-//! Removes empty nodes, and looks for sets of nodes whose pods would cost less elsewhere.
+//! Removes empty nodes, and searches for sets of nodes whose pods would cost less elsewhere.
 //!
-//! The most wasteful node is tried with as many of the next as the budgets allow, and then with half as many, down to
-//! itself alone. Every move lowers the cluster's price, so moves come to an end.
+//! The most wasteful node is tried together with as many of the next most wasteful as the budgets allow, then with half
+//! as many, and so on down to itself alone. Every move lowers the cluster's price, so consolidation comes to an end.
 
 use std::collections::VecDeque;
 
@@ -73,7 +73,7 @@ impl<'a> Search<'_, 'a> {
         let mut size = usize::MAX;
         self.drop_the_hopeless();
         while !self.queue.is_empty() && self.pass.trials_left() > 0 && !self.pass.yields_to_provisioner {
-            // Or the same wasteful nodes that cannot move would use up every look.
+            // Rotate the queue, or the same wasteful nodes that cannot move would use up the effort of every pass.
             if !has_turned && self.pass.trials_left() <= half {
                 let minute = self.pass.now.as_second().unsigned_abs() / 60;
                 self.queue.rotate_left(fastrand::Rng::with_seed(minute).usize(..self.queue.len()));
@@ -112,16 +112,16 @@ impl<'a> Search<'_, 'a> {
         });
     }
 
-    /// The error says why the first node stays.
+    /// The best move that includes the first node in the queue. The error says why that node is blocked.
     fn best_with_first(&mut self, max_nodes: usize) -> Result<Proposal<'a>, Blocked> {
         let first = self.queue[0];
-        // Or an on-demand node would carry spot nodes past the rules that are there to keep them still.
+        // Group only similar nodes, or an on-demand node would carry spot nodes past the rules on spot consolidation.
         let alike = self.queue.iter().copied().filter(|candidate| candidate.is_spot() == first.is_spot());
         let mut group = self.pass.allowances.first_allowed(alike, REASON, max_nodes);
         let allowed = self.pass.allowances.first_allowed(self.queue.iter().copied(), REASON, usize::MAX).len();
         let mut best: Option<Proposal> = None;
         loop {
-            // What the look must take on in each plan if it is to use up the budgets.
+            // How many nodes each trial plan must cover for this pass to use up the budgets.
             let pace = (2 * allowed).div_ceil(self.pass.trials_left().max(1));
             let plan = self.plan_for(&group);
             let stuck: Vec<_> =
@@ -166,7 +166,7 @@ impl<'a> Search<'_, 'a> {
         let cost: f64 = plan.nodes.iter().map(|node| node.cost(self.pass.facts.snapshot)).sum();
         let saving = worth::price(group) - cost;
         let objection = match plan.nodes.is_empty() {
-            // Each is a move of its own. One whose price is not known is sure to cost something.
+            // Each node is a move of its own here. A node with an unknown price is sure to cost something.
             true => group.iter().find_map(|candidate| self.scale.bar(&[candidate]).objection(candidate.price?)),
             false => self.scale.bar(group).objection(saving).or_else(|| self.objection_to_launch(group, &plan.nodes)),
         };
@@ -188,7 +188,7 @@ impl<'a> Search<'_, 'a> {
     }
 }
 
-/// The group less the nodes that the plan would buy again, whose pods could as well stay. The first is kept.
+/// The group without the nodes that the plan would only buy again. The first node always remains in the group.
 fn without_twins<'a>(group: &[&'a Candidate<'a>], plan: &Plan) -> Option<Vec<&'a Candidate<'a>>> {
     let mut rest = group.to_vec();
     for node in &plan.nodes {

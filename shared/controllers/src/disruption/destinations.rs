@@ -1,7 +1,7 @@
-//! Shares moved pods out among the nodes that are likely to stay, so that each fills evenly in CPU and memory.
+//! Spreads moved pods over the nodes that are likely to be kept, so that each fills evenly in CPU and memory.
 //!
-//! The packer would fill one node with whatever comes first. That node would then waste one resource, and be worth
-//! replacing in its turn, which evicts its pods again.
+//! The packer would fill one node with whatever comes first. That node would then waste one resource and be worth
+//! replacing, which would evict the same pods again.
 
 use std::collections::BTreeMap;
 
@@ -18,7 +18,7 @@ use super::pass::Pass;
 /// CPU and memory.
 type Size = [f64; 2];
 
-/// Where the keepers have less than this many times the room that is needed, tight packing matters more.
+/// With less than this many times the needed room on the preferred nodes, tight packing matters more than balance.
 const AMPLE: f64 = 1.5;
 /// Bounds the work for each pod, and the nodes that one move's steering writes to.
 const MAX_SHARING: usize = 24;
@@ -34,7 +34,7 @@ fn sum(sizes: impl Iterator<Item = Size>) -> Size {
 }
 
 impl PreferredDestinations {
-    /// The least wasteful nodes, as many as could hold every pod.
+    /// The least wasteful nodes, as many as it takes to fit every pod.
     pub fn among(pass: &Pass, by_waste: &[&Candidate]) -> Self {
         let is_avoided =
             |taint: &Taint| taint.effect == taints::PREFER_NO_SCHEDULE && taint.key != keys::KEPT_FREE_TAINT;
@@ -52,8 +52,8 @@ impl PreferredDestinations {
         Self(hosts[..hosts.len() - needless].to_vec())
     }
 
-    /// Seats for the planner to try first. It checks them against every rule but no preference, so pods and nodes
-    /// that have one are left to the planner.
+    /// Placements for the planner to try first. The planner checks them against hard rules only, so pods and nodes with
+    /// scheduling preferences are left out.
     pub fn assignments(&self, pass: &Pass, scenario: &Scenario) -> Vec<(HostId, Counts)> {
         let pods = scenario.pods.iter().map(|id| pass.facts.snapshot.pod(*id));
         let mut pods: Vec<_> =
@@ -83,7 +83,7 @@ impl PreferredDestinations {
     }
 }
 
-/// How much nearer the pod brings a node's free shares of CPU and of memory to each other.
+/// How much the pod improves the balance between a node's free CPU and free memory.
 fn evening_out(pod: Size, whole: Size, free: Size) -> f64 {
     let tilt = |size: Size| size[0] / whole[0] - size[1] / whole[1];
     (tilt(free).powi(2) - (tilt(free) - tilt(pod)).powi(2)) * whole[0]

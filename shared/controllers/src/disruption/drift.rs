@@ -15,7 +15,7 @@ use super::{Facts, Settings};
 
 pub(crate) const POOL_DRIFT: &str = "NodePoolDrifted";
 const CLASS_DRIFT: &str = "NodeClassDrift";
-/// The reasons that are tested afresh at each look, and depend on no hash.
+/// The drift reasons that are tested again in each pass, and depend on no hash.
 pub(crate) const RECHECKED_DRIFTS: [&str; 8] = [
     "RequirementsDrifted",
     "InstanceTypeNotFound",
@@ -26,7 +26,7 @@ pub(crate) const RECHECKED_DRIFTS: [&str; 8] = [
     "PlacementGroupDrift",
     "DaemonSetPodUnschedulable",
 ];
-/// A type this new on a node may have yet to reach the catalog.
+/// A node this new may have an instance type that has yet to reach the catalog.
 const CATALOG_LAG: SignedDuration = SignedDuration::from_hours(1);
 
 pub(super) fn known_reason(claim: &NodeClaim) -> Option<&str> {
@@ -37,12 +37,12 @@ fn class_of<'a>(claim: &NodeClaim, pool: &Pool<'a>) -> Option<&'a EC2NodeClass> 
     pool.class.filter(|class| class.name() == claim.spec.node_class_ref.name)
 }
 
-/// The first reason that holds. A known one stands for as long as its test cannot be made.
+/// The first drift reason that applies. A stored reason is kept for as long as it cannot be tested.
 pub(super) fn reason(candidate: &Candidate, facts: Facts, settings: &Settings, now: Timestamp) -> Option<String> {
     let (claim, known) = (&*candidate.claim, known_reason(&candidate.claim));
     let Some(pool) = candidate.pool else { return known.map(Into::into) };
     let class = class_of(claim, pool);
-    // Only then does its status answer to its selectors.
+    // Only a ready class has a status that matches its selectors.
     let resolved = class.filter(|class| class.is_ready() && !class.is_deleting());
     let launched = resolved.zip(claim.instance_id().and_then(|id| facts.placements.get(id)));
     // EC2 also puts ordinary instances into open reservations, which no class need select.
@@ -69,7 +69,7 @@ fn fails_requirements(candidate: &Candidate, pool: &Pool) -> Option<bool> {
     Some(pool.requirements.as_ref()?.iter().any(|(key, wanted)| !wanted.matches(label(key))))
 }
 
-/// An offering that is only sold out still counts.
+/// An offering that is merely sold out has not been withdrawn.
 fn is_withdrawn(claim: &NodeClaim, facts: Facts, now: Timestamp) -> Option<bool> {
     let zone = claim.label(labels::ZONE).filter(|_| claim.label(labels::INSTANCE_TYPE).is_some())?;
     facts.market.types(&claim.spec.node_class_ref.name).filter(|types| !types.is_empty())?;

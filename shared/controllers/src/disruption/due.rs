@@ -1,4 +1,5 @@
-//! When a node must go whatever it costs, and what to say about that.
+//! When a node is due for removal whatever its price: for expiry, ill health, maintenance, a deleted pool or a lost
+//! claim.
 
 use jiff::{SignedDuration, Timestamp};
 use joiner_core::api::DEFAULT_EXPIRE_AFTER;
@@ -13,14 +14,14 @@ use super::fleet::Candidate;
 use super::pass::Pass;
 use crate::interruption::Policy;
 
-/// What one group of nodes is given to be replaced in, where more face maintenance than may go together.
+/// The time allowed for replacing one batch of nodes, when more face maintenance than may leave together.
 const TIME_FOR_A_ROUND: SignedDuration = SignedDuration::from_mins(15);
 /// A pod that is moved to a node this near its expiry would soon be evicted again.
 const NEAR_EXPIRY: SignedDuration = SignedDuration::from_hours(1);
 /// For a drain to begin and to ask for the evictions.
 const TIME_TO_EVICT: SignedDuration = SignedDuration::from_secs(30);
 
-/// When the reason will hold for the candidate, if it does or is known to.
+/// When the candidate is due for removal for this reason, which may be in the future. `None` if no such time is known.
 pub(super) fn at(pass: &Pass, candidate: &Candidate, reason: Reason) -> Option<Timestamp> {
     match reason {
         Reason::Expired => lifetime(candidate).map(|(start, length)| duration::after(start, length)),
@@ -47,7 +48,8 @@ pub(super) fn at(pass: &Pass, candidate: &Candidate, reason: Reason) -> Option<T
     }
 }
 
-/// A duration that cannot be read never ends. A restored claim is younger than its node.
+/// When the node's life began, and its `expireAfter`. An unreadable duration means never. The earlier of node and claim
+/// counts, since a restored claim is younger than its node.
 fn lifetime(candidate: &Candidate) -> Option<(Timestamp, SignedDuration)> {
     let length =
         duration::parse_or_never(candidate.stored.spec.expire_after.as_deref().unwrap_or(DEFAULT_EXPIRE_AFTER));
@@ -61,7 +63,7 @@ pub(super) fn end_of_life(candidate: &Candidate) -> Option<Timestamp> {
     Some(duration::after(start, length.saturating_add(candidate.stored.grace_period()?)))
 }
 
-/// A stop or retirement outweighs a reboot, which a protected node rides out.
+/// The maintenance to plan for. A stop or retirement outweighs a reboot, which a protected node can survive.
 pub(super) fn maintenance(candidate: &Candidate, now: Timestamp) -> Option<Scheduled> {
     Maintenance::of(candidate.stored).upcoming(now).into_iter().min_by_key(|it| (it.is_reboot, it.start))
 }
@@ -70,7 +72,7 @@ pub(super) fn is_retiring(candidate: &Candidate, now: Timestamp) -> bool {
     maintenance(candidate, now).is_some_and(|it| !it.is_reboot)
 }
 
-/// Whether it is to go before long, and so is no place to move a pod to.
+/// Whether the node must go before long, which makes it a bad destination for moved pods.
 pub(super) fn is_due_soon(candidate: &Candidate, now: Timestamp) -> bool {
     let nears_expiry =
         |(start, length): (_, SignedDuration)| now >= duration::after(start, length - NEAR_EXPIRY.min(length / 10));
@@ -87,7 +89,7 @@ pub(super) fn deadline(candidate: &Candidate, reason: Reason, now: Timestamp) ->
         Reason::Maintenance => {
             maintenance(candidate, now).filter(|it| !it.is_reboot && now < it.start).map(|it| it.start)
         }
-        // A node that has had to wait for its turn still gives its pods their time to stop.
+        // A node whose drain starts late still gives its pods their time to stop.
         Reason::Expired => {
             let grace = candidate.pods.iter().map(|(_, pod)| pod.grace_seconds).max().unwrap_or_default();
             let soonest = duration::after(now, TIME_TO_EVICT + SignedDuration::from_secs(grace.into()));
@@ -97,7 +99,7 @@ pub(super) fn deadline(candidate: &Candidate, reason: Reason, now: Timestamp) ->
     }
 }
 
-/// EC2's own word for the reason, if it has one.
+/// The kind of interruption behind the reason, if EC2 is the cause.
 pub(super) fn interruption(candidate: &Candidate, reason: Reason, now: Timestamp) -> Option<Kind> {
     match reason {
         Reason::Maintenance => maintenance(candidate, now).map(|it| it.kind),
@@ -106,7 +108,7 @@ pub(super) fn interruption(candidate: &Candidate, reason: Reason, now: Timestamp
     }
 }
 
-/// Why the node should go, where that is not for its price.
+/// Why the node must go, in a user's words. `None` if it would go only for its price.
 pub(super) fn why_due(candidate: &Candidate, reason: Reason) -> Option<String> {
     Some(match reason {
         Reason::Drifted => format!("It has drifted ({})", candidate.claim.condition(DRIFTED)?.reason),

@@ -16,12 +16,12 @@ use crate::gate::{self, Permit};
 
 /// How long a node that has just opened is left for the pods that it was launched for.
 const NOMINATION: SignedDuration = SignedDuration::from_secs(20);
-/// A node stays untainted for this long after it falls empty, since the next pod is often on its way.
+/// An empty node is left untainted for this long, since the next pod is often on its way.
 const EMPTY_FOR: SignedDuration = SignedDuration::from_secs(15);
-/// Waits end at all moments in a busy cluster. A look serves all that have ended, and so need not follow each.
+/// In a busy cluster some wait ends at every moment. One pass serves all that have ended, so passes are spaced out.
 const SHORTEST_PAUSE: SignedDuration = SignedDuration::from_secs(10);
 
-/// Whether a move may begin with the candidate, leaving room and the budgets aside. If not, the decision says why.
+/// Whether a move may begin with the candidate, leaving room and budgets aside. If not, records why it is blocked.
 pub(super) fn may_begin<'a>(pass: &mut Pass<'a>, candidate: &Candidate<'a>, reason: Reason) -> bool {
     // A deleted pool's node goes for that reason, unless another is more pressing.
     let goes_with_pool = candidate.leaving.is_some_and(|it| !it.is_started)
@@ -44,7 +44,7 @@ pub(super) fn may_begin<'a>(pass: &mut Pass<'a>, candidate: &Candidate<'a>, reas
     obstacle.map(|blocked| keep(pass, candidate, reason, blocked)).is_none()
 }
 
-/// The same for the budgets.
+/// Whether the pool's budgets allow the candidate to go. If not, records it as blocked.
 pub(super) fn is_within_budget<'a>(pass: &mut Pass<'a>, candidate: &Candidate<'a>, reason: Reason) -> bool {
     if pass.allowances.left(candidate, reason) > 0 {
         return true;
@@ -57,7 +57,7 @@ pub(super) fn is_within_budget<'a>(pass: &mut Pass<'a>, candidate: &Candidate<'a
     false
 }
 
-/// Says also why the node should go, where that is not for its price.
+/// Records the candidate as blocked. The message also says why the node is due, if it is.
 pub(super) fn keep(pass: &mut Pass, candidate: &Candidate, reason: Reason, mut blocked: Blocked) {
     if let Some(why_due) = due::why_due(candidate, reason) {
         blocked.message = format!("{why_due}. {}", blocked.message);
@@ -76,7 +76,7 @@ pub(super) fn ask<'a>(
     gate::check(reason, gate::Step::Start(gate::Start { is_at_limit, ..request(pass, candidate, reason, no_room) }))
 }
 
-/// The same for a node that its pool lets end before its replacement starts.
+/// Asks the gate about a node whose pool lets it terminate before its replacement starts.
 pub(super) fn ask_to_end_first<'a>(
     pass: &Pass<'a>,
     candidate: &Candidate<'a>,
@@ -149,11 +149,11 @@ fn state_obstacle(pass: &Pass, candidate: &Candidate, reason: Reason) -> Option<
     }
 }
 
-/// Where its pool or the stack rules the reason out. That also undoes a move that has begun.
+/// Why the pool or the stack's settings rule this reason out, if they do. That also undoes a move that has begun.
 pub(super) fn policy_obstacle(pass: &Pass, candidate: &Candidate, reason: Reason) -> Option<Blocked> {
     let needs_own_pool = reason.is_consolidation() || matches!(reason, Reason::Drifted | Reason::Replicas);
     let Some(pool) = candidate.pool else {
-        // A pool that is missing may only be unreadable, and paused.
+        // A pool that seems missing may only be unreadable, and could be paused.
         let has_lost_pool = candidate.stored.pool_name().is_some()
             && candidate.leaving.is_none()
             && matches!(reason, Reason::Expired | Reason::Unhealthy);
@@ -178,7 +178,7 @@ pub(super) fn policy_obstacle(pass: &Pass, candidate: &Candidate, reason: Reason
     Some(Cause::Policy.because(format!("NodePool {name:?} {rule}")))
 }
 
-/// What passes by itself.
+/// An obstacle that passes with time: the node is new, or `consolidateAfter` has yet to run out.
 fn wait(pass: &mut Pass, candidate: &Candidate, reason: Reason) -> Option<Blocked> {
     if is_urgent(reason) || reason == Reason::Replicas {
         return None;
@@ -200,7 +200,7 @@ fn wait(pass: &mut Pass, candidate: &Candidate, reason: Reason) -> Option<Blocke
     })
 }
 
-/// Whether it waits for no pending pod.
+/// Whether a removal for this reason goes ahead of pending pods.
 pub(super) fn is_urgent(reason: Reason) -> bool {
     matches!(reason, Reason::Unhealthy | Reason::Maintenance)
 }

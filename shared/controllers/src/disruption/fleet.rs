@@ -1,4 +1,4 @@
-//! Each of Joiner's claims, with all that bears on its removal.
+//! Builds a [`Candidate`] for each of Joiner's claims, with everything that bears on its removal.
 
 use std::borrow::Cow;
 use std::collections::HashMap;
@@ -22,12 +22,12 @@ use crate::gate::PodObstacles;
 
 pub(super) struct Candidate<'a> {
     pub stored: &'a NodeClaim,
-    /// With this look's upkeep.
+    /// The claim with this pass's upkeep applied.
     pub claim: Cow<'a, NodeClaim>,
     pub node: Option<&'a NodeRecord>,
     pub pool: Option<&'a Pool<'a>>,
     pub record: Option<MoveRecord>,
-    /// All that are bound to it and have not finished.
+    /// The unfinished pods that are bound to the node.
     pub pods: Vec<(PodId, &'a PodRecord)>,
     /// Dollars an hour, with its pool's own cost for each node.
     pub price: Option<f64>,
@@ -77,7 +77,7 @@ fn price(claim: &NodeClaim, facts: Facts) -> Option<f64> {
 struct Blockers<'a> {
     snapshot: &'a Snapshot,
     now: Timestamp,
-    /// Siblings share their namespace and labels, and so their budgets.
+    /// Cached, since pods with the same namespace and labels are under the same PodDisruptionBudgets.
     refusals: HashMap<(usize, usize, bool, bool), Vec<&'a str>>,
 }
 
@@ -128,7 +128,7 @@ fn without_owner<'a>(mut pods: impl Iterator<Item = &'a PodRecord>) -> Option<Bl
 }
 
 impl<'a> Candidate<'a> {
-    /// Its claim's.
+    /// The claim's name.
     pub fn name(&self) -> &'a str {
         self.stored.name()
     }
@@ -154,7 +154,7 @@ impl<'a> Candidate<'a> {
         self.node.is_some_and(|node| node.has_taint(taints::DISRUPTED))
     }
 
-    /// As Karpenter has it, so it may have pods that cost nothing to disturb.
+    /// Empty by Karpenter's definition, so the node may still have pods that cost nothing to disturb.
     pub fn is_empty(&self) -> bool {
         self.cost <= 0.0
     }
@@ -175,8 +175,8 @@ impl<'a> Candidate<'a> {
         self.pods.iter().copied().filter(|(_, pod)| pod.is_reschedulable)
     }
 
-    /// The pods that need room before a move may drain the node. Those that only the node's deadline will
-    /// remove get theirs nearer to it.
+    /// The pods that need room before a move may drain the node. Pods that only the node's deadline will remove are
+    /// given room nearer to that deadline.
     pub fn pods_to_move(&self, reason: Reason, snapshot: &Snapshot, now: Timestamp) -> Vec<PodId> {
         let moves = |pod: &PodRecord| match reason.rule().protection {
             Protection::Always | Protection::WhileReady => true,
@@ -185,14 +185,14 @@ impl<'a> Candidate<'a> {
         self.reschedulable().filter(|(_, pod)| moves(pod)).map(|(id, _)| id).collect()
     }
 
-    /// Writes this look's upkeep and the change.
+    /// Writes the claim with this pass's upkeep and the given change.
     pub fn update(&self, reason: &'static str, change: impl FnOnce(&mut NodeClaim)) -> Vec<Effect> {
         let mut after = self.claim.clone().into_owned();
         change(&mut after);
         Effect::update_claim(self.stored, &after, reason)
     }
 
-    /// For its node and its claim.
+    /// The same event for the node and for its claim.
     pub fn events(&self, type_: EventType, reason: &str, message: &str) -> impl Iterator<Item = Event> + use<> {
         let on_claim = Event { type_, ..Event::normal(self.stored, reason, message) };
         let on_node = self.node.map(|node| Event { object: node.reference(), ..on_claim.clone() });

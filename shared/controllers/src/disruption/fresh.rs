@@ -15,19 +15,19 @@ use super::{Facts, Settings, policy, worth};
 
 const MAX_PLANS: usize = 4;
 
-/// Of the nodes that have claims and are not leaving. Prices are in dollars an hour.
+/// Covers the nodes that have claims and are not leaving. Prices are in dollars an hour.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Comparison {
     pub nodes: usize,
     pub price: f64,
-    /// Those of them that have no known price. Both sides keep them, and count nothing for them.
+    /// The nodes with no known price. Both sides keep them, and count them as free.
     pub unpriced_nodes: usize,
     pub fresh_nodes: usize,
     pub fresh_price: f64,
 }
 
-/// The fresh plan keeps static and reserved nodes, and those with a pod that could run on no other. It pays no heed
-/// to what holds moves back, such as budgets and `do-not-disrupt`.
+/// The fresh plan keeps static and reserved nodes, and nodes with a pod that could run nowhere else. It ignores
+/// whatever blocks moves, such as budgets and `do-not-disrupt`.
 pub fn compare_with_fresh_plan(facts: Facts, settings: &Settings, now: Timestamp) -> Comparison {
     let pools = policy::pools(facts, now);
     let candidates = fleet::survey(facts, &pools, now);

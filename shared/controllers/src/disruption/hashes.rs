@@ -1,7 +1,8 @@
-//! Changing whose hashes the claims, pools and classes bear. Hashes of different versions cannot be compared.
+//! Migrates the drift hashes on claims, pools and classes between Karpenter's version and Joiner's. Hashes of different
+//! versions cannot be compared.
 //!
-//! Claims go first, while their parent's old hash still shows which of them had drifted. The parent goes last, and its
-//! version is what tells Karpenter to do the same when it comes back.
+//! Claims are restamped first, while the old hash on their parent (the pool or class) still shows which had drifted.
+//! The parent goes last. Its version is what tells Karpenter to migrate them back if it returns.
 
 use joiner_core::api::annotations::{NODE_CLASS_HASH, NODE_CLASS_HASH_VERSION, NODE_POOL_HASH, NODE_POOL_HASH_VERSION};
 use joiner_core::api::condition::DRIFTED;
@@ -26,7 +27,7 @@ enum Parent<'a> {
 }
 
 impl<'a> Parent<'a> {
-    /// Gives it Joiner's hash and version at once.
+    /// Writes Joiner's hash and version on the parent together.
     fn stamp(self) -> Stamp {
         let (hash, version) = self.keys();
         let annotations = [(hash.to_owned(), self.hash()), (version.to_owned(), HASH_VERSION.to_owned())];
@@ -89,7 +90,8 @@ impl<'a> Parent<'a> {
         (hash.is_some() || version.is_some()) && version != Some(HASH_VERSION) && self.owns(claim)
     }
 
-    /// A cause that Joiner can test afresh needs no hash to remember it. An unknown one counts against the class.
+    /// Whether the claim had drifted from this parent. A cause that Joiner can test again needs no hash to remember it.
+    /// An unknown cause counts against the class.
     fn has_left_behind(self, claim: &NodeClaim) -> bool {
         let is_marked = claim.condition(DRIFTED).filter(|it| it.is_true()).is_some_and(|drifted| match self {
             Self::Pool(_) => drifted.reason == POOL_DRIFT,
@@ -111,7 +113,7 @@ pub(crate) fn has_foreign_hash(claim: &NodeClaim, snapshot: &Snapshot) -> bool {
         && Parent::all(snapshot).any(|parent| parent.has_foreign_hash_on(claim))
 }
 
-/// Takes the claim to be up to date. One that had drifted keeps its old hash, and so stays drifted.
+/// Gives the claim Joiner's hashes. A claim that had drifted keeps its old hash, so that it still counts as drifted.
 pub(crate) fn restamp(claim: &mut NodeClaim, snapshot: &Snapshot) {
     for parent in Parent::all(snapshot) {
         if parent.has_foreign_hash_on(claim) {

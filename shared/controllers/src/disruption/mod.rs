@@ -1,8 +1,10 @@
-//! Which nodes to remove or replace, of those that nobody else is removing. The gate has the last word on each.
+//! Chooses nodes to remove or replace: for consolidation, drift, expiry, repair or maintenance. [`assess`] is the entry
+//! point, `due` says when a node must go, and the gate has the last word on each.
 //!
-//! A move takes several passes. One records it on its claims and orders the replacements (`begin`). Later ones check
-//! it afresh, taint its nodes and hand them to the drain (`advance`), and release their pods in `rounds`. Until the
-//! drain deletes the claims, the move can be undone (`rollback`).
+//! A *move* is the removal of some nodes together with the launch of their replacements. It takes several passes. The
+//! first records the move on its claims and orders the replacements (`begin`). Later passes check it again, taint its
+//! nodes and hand them to the drain (`advance`), and release their pods in `rounds`. Until the drain deletes the
+//! claims, the move can be undone (`rollback`).
 
 mod advance;
 mod allowances;
@@ -73,7 +75,7 @@ impl Settings {
         Self { plan: joiner_planner::Settings::of(config), gates: config.gates, ..Self::default() }
     }
 
-    /// For the function, which has the whole catalog and a limit on its time.
+    /// The settings for the Lambda function, which has the whole catalog and a limit on its time.
     pub fn with_supply(config: &Config, supply: &Supply) -> Self {
         Self {
             plan: joiner_planner::Settings::of(config).in_batches(),
@@ -85,18 +87,18 @@ impl Settings {
     }
 }
 
-/// What was read.
+/// The input to one pass.
 #[derive(Clone, Copy, Debug)]
 pub struct Facts<'a> {
-    /// With every PodDisruptionBudget.
+    /// Must include every PodDisruptionBudget.
     pub snapshot: &'a Snapshot,
     pub market: &'a Market,
-    /// By instance ID. One that is missing leaves its claim's drift as it is.
+    /// By instance ID. A claim whose instance is missing here keeps its stored drift.
     pub placements: &'a BTreeMap<String, InstancePlacement>,
 }
 
-/// The same input gives the same decision. Effort is counted in steps, and where it does not reach every node, the
-/// minute chooses which are tried.
+/// Runs one pass. The same input gives the same result: effort is counted in steps and not in time. If the effort
+/// cannot cover every node, the minute of `now` chooses which are tried.
 pub fn assess(facts: Facts, settings: &Settings, now: Timestamp) -> Assessment {
     let pools = policy::pools(facts, now);
     let mut candidates = fleet::survey(facts, &pools, now);

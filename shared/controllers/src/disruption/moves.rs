@@ -1,4 +1,4 @@
-//! The moves that the claims' records show.
+//! Reconstructs the moves under way from the records on their claims.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
@@ -15,15 +15,15 @@ use crate::gate::budget;
 
 pub(super) struct Move<'a> {
     pub record: &'a MoveRecord,
-    /// Those whose drains have yet to begin.
+    /// The move's nodes whose drains have yet to begin.
     pub candidates: Vec<&'a Candidate<'a>>,
-    /// Whether some have, so that their pods may be using the replacements.
+    /// Whether some of the move's drains have begun, so that their pods may be using the replacements.
     pub is_partly_drained: bool,
-    /// Those that exist.
+    /// The replacements that exist so far.
     pub replacements: Vec<&'a Candidate<'a>>,
 }
 
-/// Those that have yet to be committed.
+/// The moves that have yet to be committed.
 pub(super) fn open<'a>(candidates: &'a [Candidate<'a>]) -> Vec<Move<'a>> {
     let mut moves: BTreeMap<&str, Move> = BTreeMap::new();
     for (candidate, record) in candidates.iter().filter_map(|candidate| Some((candidate, candidate.record.as_ref()?))) {
@@ -44,7 +44,7 @@ pub(super) fn candidates_of<'a>(moves: &[Move<'a>]) -> Vec<&'a Candidate<'a>> {
     moves.iter().flat_map(|each| &each.candidates).copied().collect()
 }
 
-/// Says how the move's reason has ceased to hold, if it has.
+/// Why the move's reason no longer applies, if it does not.
 pub(super) fn lapse<'a>(pass: &Pass<'a>, candidate: &Candidate<'a>, record: &MoveRecord) -> Option<String> {
     let pods_changed = eligibility::is_settling(candidate) && record.replacements.is_empty() && !candidate.is_leaving();
     let how = match record.reason {

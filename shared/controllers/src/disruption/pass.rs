@@ -1,4 +1,4 @@
-//! A decision in the making.
+//! The state that builds up during one pass of disruption.
 
 use std::collections::{HashMap, HashSet};
 
@@ -17,14 +17,15 @@ use super::trouble::Trouble;
 use super::workloads::Workloads;
 use super::{Assessment, Blocked, Cause, Facts, Reason, Settings, Stage, Step, due};
 
-/// The steps that one look may spend on trial plans. A step is about one look at one bound pod.
+/// The steps that one pass may spend on trial plans. A step is about the work of examining one bound pod.
 const EFFORT: usize = 8_000_000;
 const STEPS_PER_TRIAL: usize = 50_000;
 const STEPS_PER_NODE: usize = 40;
 const STEPS_PER_MOVED_POD: usize = 100;
-/// A pod that has gone without a claim for longer may never get one, and must not hold up every pool.
+/// How long disruption gives way to a pending pod. A pod that has waited longer may never get a claim, and must not
+/// block every pool.
 const LONGEST_YIELD: SignedDuration = SignedDuration::from_mins(5);
-/// A wait is polled after this fraction of its age, so a long one ends up with the minute sweep alone.
+/// A wait is polled after this fraction of its age, so that long waits are left to the sweep each minute.
 const POLLS_PER_AGE: i32 = 10;
 
 pub(super) struct Pass<'a> {
@@ -37,13 +38,13 @@ pub(super) struct Pass<'a> {
     pub underway: Underway,
     pub trouble: Trouble<'a>,
     pub workloads: Workloads<'a>,
-    /// By claim, a workload of its pods that cannot spare one now.
+    /// By claim, a workload on its node that cannot spare a pod now.
     pub unrecovered: HashMap<&'a str, Blocked>,
-    /// By claim, a workload that waits for one of its pods to be ready.
+    /// By claim, a workload that is waiting for a pod on that node to be ready.
     pub starting_successors: HashMap<&'a str, Blocked>,
     /// The dates of each pool's maintenance, in order.
     pub maintenance: HashMap<Option<&'a str>, Vec<Timestamp>>,
-    /// By claim, what each drain that is under way is to keep.
+    /// By claim, the pods that its drain must not evict yet.
     pub deferred: HashMap<&'a str, Deferred>,
     pub simulation: Simulation<'a>,
     /// The hosts that may take moved pods.
@@ -54,7 +55,7 @@ pub(super) struct Pass<'a> {
     pub yields_to_provisioner: bool,
     pub assessment: Assessment,
     effort: usize,
-    /// The claims that a job of this look writes.
+    /// The claims that some job of this pass already writes.
     taken: HashSet<&'a str>,
 }
 
@@ -67,7 +68,8 @@ impl<'a> Pass<'a> {
         ranked: &[&'a Candidate<'a>],
         now: Timestamp,
     ) -> Self {
-        // The nodes that are best to keep are filled first, so that few pods move twice. Unmanaged ones always stay.
+        // The nodes that are best to keep are filled first, so that few pods move twice. Unmanaged nodes are always
+        // kept.
         let ranks: HashMap<_, _> =
             ranked.iter().rev().zip(1..).map(|(candidate, rank)| (candidate.name(), rank)).collect();
         let rank = |name: &str| ranks.get(name).copied().unwrap_or_default();
@@ -132,8 +134,8 @@ impl<'a> Pass<'a> {
         candidates.into_iter().filter_map(|candidate| self.host(candidate)).collect()
     }
 
-    /// Planned pods that no longer exist may come back. That is worth a wait if the node goes only for a saving, or if
-    /// they are a move's successors.
+    /// Whether pods are on their way to the node. Planned pods that no longer exist may come back, which is worth a
+    /// wait if the node would go only for a saving, or if a move evicted them.
     pub fn expects_pods(&self, candidate: &Candidate, reason: Reason) -> bool {
         let waits_for_planned = reason.is_consolidation() || self.underway.incoming(candidate.name()).is_some();
         self.host(candidate).is_some_and(|host| {
@@ -141,7 +143,7 @@ impl<'a> Pass<'a> {
         })
     }
 
-    /// Whether no drain, move or job has it yet.
+    /// Whether no drain, move or job has taken the candidate yet.
     pub fn is_free(&self, candidate: &Candidate) -> bool {
         !candidate.is_leaving() && candidate.record.is_none() && !self.is_taken(candidate)
     }
@@ -150,7 +152,7 @@ impl<'a> Pass<'a> {
         self.taken.contains(candidate.name())
     }
 
-    /// Where the candidates' pods would go, with the whole market to buy from.
+    /// The scenario in which the candidates are drained, with the whole market to buy from.
     pub fn scenario(&self, candidates: &[&'a Candidate<'a>], reason: Reason) -> Scenario<'a> {
         let pods =
             candidates.iter().flat_map(|candidate| candidate.pods_to_move(reason, self.facts.snapshot, self.now));
@@ -173,7 +175,7 @@ impl<'a> Pass<'a> {
         self.simulation.simulate(scenario)
     }
 
-    /// About how many more plans the look can afford.
+    /// About how many more trial plans this pass can afford.
     pub fn trials_left(&self) -> usize {
         self.effort.div_ceil(self.steps_per_trial())
     }
@@ -182,7 +184,7 @@ impl<'a> Pass<'a> {
         STEPS_PER_TRIAL + self.facts.snapshot.pods.len() + STEPS_PER_NODE * self.facts.snapshot.nodes.len()
     }
 
-    /// Later plans take the candidates to be gone, and their pods to be where this one puts them.
+    /// Makes later plans assume that the candidates are gone, and that their pods are where this plan puts them.
     pub fn adopt(&mut self, candidates: &[&'a Candidate<'a>], plan: &Plan) {
         let hosts = self.hosts(candidates);
         hosts.iter().for_each(|host| self.destinations.remove(*host));
@@ -194,7 +196,7 @@ impl<'a> Pass<'a> {
         self.taken.extend(candidates.iter().map(|candidate| candidate.name()));
     }
 
-    /// Adds a job for the caller to fill.
+    /// Adds an empty step for the caller to fill.
     pub fn step(&mut self, stage: Stage, reason: Reason, candidates: &[&'a Candidate<'a>]) -> &mut Step {
         self.leave_alone(candidates);
         let step = Step {
@@ -211,7 +213,8 @@ impl<'a> Pass<'a> {
         self.assessment.steps.push_mut(step)
     }
 
-    /// The first cause that is found stands, but what holds up a node that must go outweighs what keeps it for its price.
+    /// Records why the candidate is blocked. The first cause wins, except that a cause which blocks a required removal
+    /// replaces one which blocks a saving.
     pub fn keep(&mut self, candidate: &Candidate, blocked: Blocked) {
         let stands = |known: &Blocked| must_go(known) || !must_go(&blocked);
         if let Some(node) = candidate.node.filter(|node| !self.assessment.blocked.get(&node.name).is_some_and(stands)) {
@@ -233,7 +236,7 @@ impl<'a> Pass<'a> {
         self.requeue_at(duration::after(self.now, wait));
     }
 
-    /// For a wait whose end no watch reports.
+    /// Polls for the end of a wait that no watch reports.
     pub fn poll_since(&mut self, start: Timestamp, shortest: SignedDuration) {
         self.requeue_after((self.now.duration_since(start) / POLLS_PER_AGE).max(shortest));
     }

@@ -9,7 +9,7 @@ use joiner_core::launch::{Instance, InstancePlacement};
 
 const KEPT_FOR: SignedDuration = SignedDuration::from_mins(5);
 
-/// A cache. After a failed read some are missing, and none is out of date.
+/// A cache of instances' placements. After a failed read some entries are missing, but none is out of date.
 #[derive(Default)]
 pub struct Placements {
     pub by_instance: BTreeMap<String, InstancePlacement>,
@@ -27,7 +27,7 @@ impl Placements {
         let mut missing = Vec::new();
         let launched = claims.iter().filter(|claim| !claim.is_deleting());
         for (id, provider_id) in launched.filter_map(|claim| claim.instance_id().zip(claim.provider_id())) {
-            // A reservation that has ended leaves its instance running, and is no reason to replace that.
+            // When a reservation ends its instance keeps running, which is no reason to replace the instance.
             match earlier.remove_entry(id).filter(|(_, placement)| placement.reservation.is_none()) {
                 Some((id, placement)) => _ = self.by_instance.insert(id, placement),
                 None => missing.push(provider_id),

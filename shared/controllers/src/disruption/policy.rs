@@ -1,4 +1,4 @@
-//! What each NodePool chooses about disruption.
+//! Each NodePool's disruption settings, parsed from its spec and annotations.
 
 use std::collections::BTreeMap;
 
@@ -25,9 +25,9 @@ pub(super) struct Pool<'a> {
     pub class_hash: Option<String>,
     /// `None` if they cannot be read.
     pub requirements: Option<Requirements>,
-    /// Why it could launch no replacement.
+    /// Why the pool could launch no replacement.
     pub fault: Option<String>,
-    /// Why it launches none just now. Its nodes can still be removed.
+    /// Why the pool's launches are paused. Its nodes can still be removed.
     pub pause: Option<String>,
     pub consolidation: Consolidation,
     /// `None` stands for never.
@@ -49,7 +49,7 @@ pub(super) enum Consolidation {
 
 #[derive(Clone, Copy)]
 pub(super) enum Saving {
-    /// Of the price of the nodes that a move removes.
+    /// A share of the price of the nodes that a move removes.
     Share(f64),
     DollarsAnHour(f64),
 }
@@ -73,7 +73,7 @@ impl<'a> Pool<'a> {
         let saving =
             choices.read(keys::MIN_SAVING, "a percentage such as 5%, or dollars an hour such as 0.01", Saving::parse);
         let per_pod = choices.read(keys::MIN_SAVING_PER_POD, "dollars an hour such as 0.0002", amount);
-        // The budgets read it for themselves. This gives the warning.
+        // The budgets read this annotation themselves. Reading it here only produces the warning for a bad value.
         choices.is_on(keys::EXPIRY_RESPECTS_BUDGETS);
         Self {
             object,
@@ -144,7 +144,7 @@ fn amount(text: &str) -> Option<f64> {
     text.trim_start_matches('$').parse().ok().filter(|amount: &f64| amount.is_finite() && *amount >= 0.0)
 }
 
-/// A value that makes no sense leaves the default, and gives a warning.
+/// Reads a pool's annotations. An invalid value leaves the default, and gives a warning.
 struct Choices<'a> {
     pool: &'a NodePool,
     warnings: Vec<Event>,

@@ -13,7 +13,8 @@ use super::{Facts, due};
 /// For each instance type that is not beaten by another, its price for one unit of each resource.
 type UnitPrices = Vec<Vec<f64>>;
 
-/// By the money that a node wastes for each pod that its removal would disturb. One that AWS will retire comes first.
+/// Sorts by the money that a node wastes for each pod that its removal would disturb, most first. Nodes that AWS will
+/// retire come before all others.
 pub(super) fn by_waste<'a>(candidates: &'a [Candidate<'a>], facts: Facts, now: Timestamp) -> Vec<&'a Candidate<'a>> {
     let mut known = HashMap::new();
     let mut waste = |candidate: &'a Candidate| {
@@ -36,7 +37,8 @@ pub(super) fn by_waste<'a>(candidates: &'a [Candidate<'a>], facts: Facts, now: T
     scored.into_iter().map(|(_, candidate)| candidate).collect()
 }
 
-/// Among the types of its pool with its processor and capacity type, which its pods are likely to accept.
+/// Covers the types of the node's pool that have its architecture and capacity type, since its pods are likely to
+/// accept those.
 fn unit_prices(candidate: &Candidate, names: &[String], facts: Facts) -> UnitPrices {
     let Some(allowed) = candidate.pool.and_then(|pool| pool.requirements.as_ref()) else { return Vec::new() };
     let [arch, capacity_type] = [labels::ARCH, labels::CAPACITY_TYPE].map(|key| candidate.claim.label(key));

@@ -12,10 +12,10 @@ use super::pass::{Pass, lack_of_room};
 use super::policy::Pool;
 use super::{Blocked, Cause, Reason, backoff, begin, due, static_pools, upkeep};
 
-/// A pod that went pending this lately may have come from a node that was ended first.
+/// A pod that went pending this recently may have come from a node that was terminated before its replacement.
 const RECENTLY: SignedDuration = SignedDuration::from_mins(20);
 
-/// Those that have been due for longest go first.
+/// Begins moves for the nodes that are due for this reason, longest due first.
 pub(super) fn due(pass: &mut Pass, reason: Reason) {
     let mut all: Vec<_> = pass.candidates.iter().filter_map(|it| Some((due::at(pass, it, reason)?, it))).collect();
     all.sort_by_key(|(time, candidate)| (*time, !candidate.is_empty()));
@@ -36,7 +36,8 @@ pub(super) fn drifted(pass: &mut Pass) {
 fn replace<'a>(pass: &mut Pass<'a>, reason: Reason, mut queue: VecDeque<&'a Candidate<'a>>) {
     queue.retain(|candidate| may_begin(pass, candidate, reason));
     let allowed = pass.allowances.first_allowed(queue.iter().copied(), reason, usize::MAX).len();
-    // Nodes share a move only where the look could not afford a plan for each. A third is left for consolidation.
+    // Nodes share a move only if the pass cannot afford a plan for each. A third of the effort is left for
+    // consolidation.
     let size = (allowed * 3).div_ceil(pass.trials_left().max(1) * 2).max(1);
     while let Some(&first) = queue.front() {
         let needs_plan = !first.is_static() && first.has_pods_to_move();
@@ -52,7 +53,7 @@ fn replace<'a>(pass: &mut Pass<'a>, reason: Reason, mut queue: VecDeque<&'a Cand
         {
             queue.pop_front();
         } else if backoff::has_failed(first, pass.now) && goes_without_room(pass, first, reason) {
-            // Its replacement has failed once, and it can wait for no other.
+            // The node's replacement has failed once, and there is no time to wait for another.
             begin::without_room(pass, reason, first, Some(&Cause::NoRoom.because("Its replacement failed")));
             queue.pop_front();
         } else if let Some(pool) = first.pool.filter(|_| first.is_static()) {
@@ -71,7 +72,7 @@ fn replace<'a>(pass: &mut Pass<'a>, reason: Reason, mut queue: VecDeque<&'a Cand
     }
 }
 
-/// Returns the names of those that need no further try: all of them, or those whose pods had no room.
+/// Returns the nodes that need no further try: the whole group on success, or else those whose pods had no room.
 fn try_group<'a>(pass: &mut Pass<'a>, reason: Reason, group: &[&'a Candidate<'a>]) -> Vec<&'a str> {
     let plan = plan_for(pass, reason, group);
     let stuck: Vec<_> =
@@ -99,7 +100,8 @@ fn plan_for<'a>(pass: &mut Pass<'a>, reason: Reason, group: &[&'a Candidate<'a>]
     }
 }
 
-/// For a node whose own place, in a full reservation or under a static pool's limit, may be all that is lacking.
+/// Terminates the node before its replacement if its own slot, in a full reservation or under a static pool's limit,
+/// may be all that is lacking. Otherwise records it as blocked.
 fn end_first_or_keep<'a>(pass: &mut Pass<'a>, candidate: &'a Candidate<'a>, reason: Reason, blocked: Blocked) {
     let fits_in_own_slot = |pass: &mut Pass<'a>| {
         pass.facts.market.slot_of(candidate.stored).is_some_and(|market| {
@@ -113,7 +115,8 @@ fn end_first_or_keep<'a>(pass: &mut Pass<'a>, candidate: &'a Candidate<'a>, reas
     begin::without_room(pass, reason, candidate, (!ends_first).then_some(&blocked));
 }
 
-/// One node ends first at a time, and only once the last has been made good. A bad image then costs one node.
+/// Only one node at a time is terminated before its replacement, and only once the previous one has been replaced. A
+/// bad image then costs one node.
 fn is_at_rest(pass: &Pass, pool: &Pool) -> bool {
     let own = || pass.candidates.iter().filter(|candidate| candidate.claim.pool_name() == Some(pool.name()));
     let stranded = pass.pending.unschedulable.iter().flat_map(|group| &group.pods);

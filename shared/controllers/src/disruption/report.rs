@@ -1,4 +1,4 @@
-//! The end of a pass: the conditions, events and counts that say what stays, and what is to be remembered.
+//! The end of a pass: the conditions, events and counts that say which nodes are blocked, and the history to store.
 
 use std::borrow::Cow;
 use std::collections::HashSet;
@@ -26,8 +26,8 @@ pub const REMOVAL_BLOCKED: &str = "RemovalBlocked";
 const AFTER_PROVISIONING: SignedDuration = SignedDuration::from_secs(10);
 const SOON: SignedDuration = SignedDuration::from_secs(5);
 
-/// How long a wait may last before it raises the alarm: under the breaker, in general, and for a node's turn. A
-/// budget's window may well be closed for a weekend.
+/// How long a node may be blocked before it raises the alarm: by the breaker, in general, and while it waits for a
+/// budget or for other work. A budget's window may well be closed for a weekend.
 const PATIENCE: [SignedDuration; 3] =
     [SignedDuration::from_mins(5), SignedDuration::from_hours(1), SignedDuration::from_hours(72)];
 
@@ -53,7 +53,7 @@ pub(super) fn finish(mut pass: Pass) -> Assessment {
     if let Some(latest) = pass.assessment.history.evicted.values().map(|it| it.at).max() {
         pass.poll_since(latest, SOON);
     }
-    // Their parents are stamped once the claims' new hashes are stored.
+    // Pools and classes are stamped only once their claims' new hashes are stored.
     let is_restamped =
         |it: &Candidate| matches!(it.claim, Cow::Owned(_)) && hashes::has_foreign_hash(it.stored, snapshot);
     if pass.candidates.iter().any(is_restamped) {
@@ -98,7 +98,7 @@ fn report_on(pass: &mut Pass, candidate: &Candidate) {
         MoveRecord { deferred, ..record.unwrap_or_else(|| MoveRecord::for_drain(candidate.stored, leaving.reason)) }
             .write_to(claim.to_mut());
     }
-    // It outlasts a move that fails, so that a node whose moves keep failing raises the alarm too.
+    // The condition outlasts a failed move, so that a node whose moves keep failing raises the alarm too.
     if candidate.record.is_none() {
         set_blocked(&mut claim, blocked.filter(|it| must_go(it) && it.cause != Cause::Leaving), now);
     }
@@ -127,7 +127,7 @@ fn set_blocked(claim: &mut Cow<NodeClaim>, blocked: Option<&Blocked>, now: Times
     if wanted == present {
         return;
     }
-    // The time counts from when the wait became one of its kind.
+    // Restart the condition's clock when the new cause has a different limit.
     if wanted.as_ref().map(|it| patience(&it.0)) != present.map(|it| patience(&it.0)) {
         claim.to_mut().remove_condition(REMOVAL_BLOCKED);
     }
@@ -136,7 +136,8 @@ fn set_blocked(claim: &mut Cow<NodeClaim>, blocked: Option<&Blocked>, now: Times
     }
 }
 
-/// The reason of Karpenter's event for it. A cause that passes, or that all nodes share, has one only if the node must go.
+/// The reason of Karpenter's event for this cause. A cause that is temporary, or that all nodes share, gets an event
+/// only if the node must go.
 fn event(blocked: &Blocked) -> Option<&'static str> {
     use Cause::*;
     match blocked.cause {
@@ -164,7 +165,7 @@ fn remember(pass: &Pass, history: &mut History) {
     let in_use: HashSet<_> = pass.candidates.iter().filter_map(|candidate| candidate.stored.pool_name()).collect();
     history.budgets.retain(|name, _| in_use.contains(name.as_str()));
     history.budgets.extend(pass.pools.iter().map(|(name, pool)| ((*name).to_owned(), budget::sizes(pool.object))));
-    // Once a claim has the time, it need not be kept here.
+    // A time that is stored on the claim need not be kept in the history too.
     let is_news = |candidate: &&Candidate| {
         let left = history.pod_left.get(candidate.node_name());
         let known = candidate.stored.status.last_pod_event_time.as_ref().map(|time| time.0.as_second());

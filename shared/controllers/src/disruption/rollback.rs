@@ -1,4 +1,4 @@
-//! Undoing a move, before its drain or in the middle of it, and what an undoing that was cut short leaves.
+//! Undoes a move, before or during its drain, and cleans up after a rollback that was cut short.
 
 use jiff::SignedDuration;
 use joiner_core::api::condition::DISRUPTION_REASON;
@@ -24,7 +24,7 @@ const AFTER_A_ROLLBACK: SignedDuration = SignedDuration::from_secs(15);
 /// Why a move is undone.
 pub(super) struct Undo {
     message: String,
-    /// Whether trying again soon would end the same way. A pause or a budget says for itself when it is over.
+    /// Whether trying again soon would end the same way. False for a pause or a budget, whose end can be seen.
     is_failure: bool,
 }
 
@@ -40,7 +40,7 @@ impl From<Blocked> for Undo {
     }
 }
 
-/// Left by a rollback that was cut short, by Karpenter, or by a move of an earlier release.
+/// Removes taints left by a rollback that was cut short, by Karpenter, or by a move of an earlier release.
 pub(super) fn remove_stray_taints(pass: &mut Pass) {
     for candidate in pass.candidates.iter().filter(|it| pass.is_free(it)).collect::<Vec<_>>() {
         // An interruption closes a node a moment before it deletes the claim.
@@ -64,7 +64,7 @@ pub(super) fn remove_stray_taints(pass: &mut Pass) {
 
 /// Stops the drains whose reason has gone, or that the gate would now refuse for a cause that will not pass by itself.
 pub(super) fn stop_drains(pass: &mut Pass) {
-    // Nothing but the drain would ever remove a pod that it has freed from its ReplicaSet.
+    // Only the drain would ever remove a pod that it has freed from its ReplicaSet, so that drain must finish.
     let has_freed_a_pod =
         |candidate: &Candidate| candidate.pods.iter().any(|(_, pod)| pod.has_successor && pod.is_evictable);
     for candidate in pass.candidates.iter().filter(|candidate| candidate.is_reversible() && !has_freed_a_pod(candidate))
@@ -87,7 +87,8 @@ pub(super) fn stop_drains(pass: &mut Pass) {
     }
 }
 
-/// A drain that cannot go on keeps its node idle, and its place in the pool's pace from repairs.
+/// Why a drain cannot go on. A stalled drain keeps its node idle, and takes up a place in the pool's pace that repairs
+/// may need.
 fn stall(pass: &Pass, candidate: &Candidate, record: &MoveRecord) -> Option<String> {
     let (now, deferred) = (pass.now, record.deferred.as_ref()?);
     let is_long = now.duration_since(candidate.stored.draining_since()?) > LONGEST_STALL;
@@ -107,11 +108,11 @@ pub(super) fn over_budget() -> Undo {
     Cause::Budget.because("the NodePool's budgets no longer allow it").into()
 }
 
-/// The claims come first, so that of a commit and a rollback that race, one fails before it has done harm.
+/// The claims are written first, so that when a commit and a rollback race, one fails before it has done harm.
 pub(super) fn roll_back<'a>(pass: &mut Pass<'a>, each: &Move<'a>, undo: Undo) {
     let (now, record, cause) = (pass.now, each.record, &undo.message);
     let has_replacements = !record.replacements.is_empty();
-    // One that has opened may have pods, and is left to consolidation.
+    // A replacement that has opened may have pods, and is left to consolidation.
     let discard = |it: &&'a Candidate<'a>| {
         let is_open = upkeep::initialized_at(it).is_some() && !it.node.is_some_and(|node| node.is_held());
         let may_run_pods = it.has_pods_to_move() || is_open || each.is_partly_drained;
@@ -124,7 +125,8 @@ pub(super) fn roll_back<'a>(pass: &mut Pass<'a>, each: &Move<'a>, undo: Undo) {
 
     let step = pass.step(Stage::RollBack, record.reason, &each.candidates);
     let reason = record.reason.as_str();
-    // Only the record names the replacements, so it outlasts them, in a form that can never be committed.
+    // Only the record names the replacements, so it is kept until they are deleted, in a form that can never be
+    // committed.
     let mut first = each.candidates[0].stored.clone();
     if !unused.is_empty() {
         MoveRecord { claims: 0, ..record.clone() }.write_to(&mut first);

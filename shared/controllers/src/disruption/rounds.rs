@@ -1,8 +1,8 @@
 //! Which pods of a move's drains may be evicted now.
 //!
-//! kube-scheduler does not know the plan. If many different pods came at once, a small one could take the only room
-//! of a large one, which would then wait or preempt another. So a round has only pods that fit however they land, the
-//! largest first, and the next round is planned afresh once they have.
+//! kube-scheduler does not know the plan. If many different pods were evicted at once, a small pod could take the only
+//! room for a large pod, which would then wait or preempt another. So a round has only pods that fit however they are
+//! scheduled, the largest first, and the next round is planned once those are bound.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap, HashSet};
@@ -27,7 +27,7 @@ const SHARE_OF_SHAPES: usize = 8;
 const TIME_FOR_A_SUCCESSOR: SignedDuration = SignedDuration::from_mins(2);
 const SOON: SignedDuration = SignedDuration::from_secs(1);
 
-/// Brings the drains that are under way up to date. Call it before any plan but the provisioner's is adopted.
+/// Updates the rounds of the drains under way. Call this before adopting any plan except the provisioner's.
 pub(super) fn advance_all(pass: &mut Pass) {
     let mut waves: BTreeMap<Timestamp, Vec<_>> = BTreeMap::new();
     let is_paced = |it: &&Candidate| {
@@ -50,7 +50,8 @@ pub(super) fn advance_all(pass: &mut Pass) {
     }
 }
 
-/// For nodes whose drains begin now, by a plan that has been adopted. The result follows `wave`.
+/// The first round for nodes whose drains begin now, by a plan that has been adopted. The result is in the order of
+/// `wave`.
 pub(super) fn first<'a>(pass: &mut Pass<'a>, wave: &[&'a Candidate<'a>], plan: &Plan) -> Vec<Deferred> {
     let deferred = next_round(pass, wave, plan, None);
     if deferred.iter().any(|it| !it.is_empty()) {
@@ -91,10 +92,10 @@ fn next_round<'a>(pass: &Pass<'a>, wave: &[&'a Candidate<'a>], plan: &Plan, bega
     wave.iter().map(|it| Deferred { last_ready: among(it, &last_ready), later: among(it, &later) }).collect()
 }
 
-/// One pod of each workload of several replicas that has no ready pod on a node that stays.
+/// One pod of each replicated workload that has no ready pod on a node that is being kept.
 fn last_ready<'a>(pass: &Pass<'a>, released: &[Pod<'a>], waiting: &[Pod<'a>], is_new: bool) -> HashSet<PodId> {
     let mut found = HashMap::new();
-    // The last one stands, so that it is one that has not been released if there is any.
+    // The last pod seen wins, so that an unreleased pod is chosen if there is any.
     for (id, pod) in released.iter().chain(waiting).filter(|(_, pod)| pod.is_ready()) {
         let Some(workload) = workloads::id(pod) else { continue };
         let (count, last) = found.entry(workload).or_insert((0, *id));
@@ -127,7 +128,7 @@ fn batch<'a>(pass: &Pass<'a>, plan: &Plan, released: &[Pod<'a>], waiting: &[Pod<
         used.extend(pods.iter().filter_map(|(id, _)| hosts.get(id)));
         used.iter().all(|host| total.fits_in(&rooms[host]))
     };
-    // One that the drain cannot evict yet must not hold up the others.
+    // A pod that the drain cannot evict yet must not block the others.
     let is_imminent = |(_, pod): &&Pod| {
         pod.priority < CRITICAL && !pod.is_protected(pass.now) && snapshot.budgets.refusing(pod).is_empty()
     };

@@ -13,7 +13,7 @@ use super::{Blocked, Cause, Reason, Stage, advance, begin, eligibility};
 use crate::effect::Write;
 use crate::{adoption, gate};
 
-/// The rest follow in later looks, which bounds what a mistyped number buys before anybody can see it.
+/// The most claims that one pass adds. This bounds what a mistyped `replicas` buys before anybody can see it.
 const MAX_ADDED: usize = 100;
 
 pub(super) fn scale(pass: &mut Pass) {
@@ -41,7 +41,7 @@ pub(super) fn scale(pass: &mut Pass) {
     }
 }
 
-/// The pool's claim for one of its nodes to be replaced by.
+/// A new claim from the pool's template, to replace one of its nodes.
 pub(super) fn replacement(pass: &Pass, pool: &Pool) -> Result<NodeClaim, Blocked> {
     if counted(pass, pool).len() > replicas(pool) {
         return Err(Cause::Policy.because("Its pool has more nodes than replicas, and shrinks first"));
@@ -68,7 +68,7 @@ fn replicas(pool: &Pool) -> usize {
     pool.object.spec.replicas.and_then(|replicas| replicas.try_into().ok()).unwrap_or(usize::MAX)
 }
 
-/// A node and its replacement count as one.
+/// The claims that count towards `replicas`. A node and its replacement count as one.
 fn counted<'a>(pass: &Pass<'a>, pool: &Pool) -> Vec<&'a Candidate<'a>> {
     let own = pass.candidates.iter().filter(|candidate| candidate.claim.pool_name() == Some(pool.name()));
     own.filter(|candidate| !candidate.is_leaving() && !pass.underway.reserves(candidate.name())).collect()
@@ -87,7 +87,7 @@ fn unclaimed(pass: &Pass, pool: &Pool) -> usize {
     .count()
 }
 
-/// Nodes that are leaving count against the limit, as do those that this look adds.
+/// How many more nodes the pool's limit allows. Leaving nodes count against it, as do those that this pass adds.
 fn headroom(pass: &Pass, pool: &Pool) -> usize {
     let limits = &pool.object.spec.limits;
     if !limits.contains(NODES) {

@@ -1,4 +1,5 @@
-//! Whether so many nodes are unhealthy that the fault is hardly their own. Replacing them would then only add to it.
+//! Detects mass failures. When many nodes are unhealthy the fault is rarely their own, and replacing them would make
+//! things worse.
 
 use std::collections::{BTreeMap, HashMap};
 

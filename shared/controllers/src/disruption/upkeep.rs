@@ -1,4 +1,4 @@
-//! Keeps a claim's conditions true, and notes when its pods last changed.
+//! Keeps a claim's disruption conditions up to date, and notes when its pods last changed.
 
 use jiff::{SignedDuration, Timestamp};
 use joiner_core::api::ConditionStatus;
@@ -12,7 +12,7 @@ use sha2::{Digest, Sha256};
 use super::fleet::Candidate;
 use super::{Facts, Settings, backoff, drift, hashes};
 
-/// A node is first looked at within this long of its initialisation.
+/// Disruption first sees a node within this long of its initialisation.
 const FIRST_RECONCILE: SignedDuration = SignedDuration::from_secs(90);
 
 pub(super) fn update(candidate: &mut Candidate, facts: Facts, settings: &Settings, now: Timestamp) {
@@ -46,7 +46,7 @@ pub(super) fn update(candidate: &mut Candidate, facts: Facts, settings: &Setting
     }
 }
 
-/// These conditions are true or absent.
+/// Sets or removes a condition. Disruption's conditions are never false.
 fn set(candidate: &mut Candidate, condition: &str, reason: Option<&str>, now: Timestamp) {
     let present = candidate.claim.condition(condition);
     match reason {
@@ -76,7 +76,8 @@ fn note_pod_changes(candidate: &mut Candidate, now: Timestamp) {
     let wait = candidate.pool.and_then(|pool| pool.consolidate_after).filter(|_| candidate.node.is_some());
     let Some((wait, initialized)) = wait.zip(initialized_at(candidate)) else { return };
     let pods = || candidate.pods.iter().map(|(_, pod)| pod).filter(|pod| pod.is_reschedulable && !pod.is_terminating);
-    // With no wait, all that matters is when the node fell empty. That spares a busy cluster two writes a node a look.
+    // With `consolidateAfter` at zero, all that matters is when the node became empty. That spares a busy cluster two
+    // writes for each node in each pass.
     let digest = if wait.is_zero() && !candidate.is_empty() {
         "busy".into()
     } else {

@@ -9,10 +9,10 @@ use joiner_core::snapshot::{Evicted, History, PodRecord, Snapshot, WorkloadId};
 use super::fleet::Candidate;
 use super::{Blocked, Cause};
 
-/// Only Deployments and StatefulSets tell how many pods they want. Another owner that has made a pod since its move, and
-/// whose pods are all ready, is taken to have been scaled down after this long.
+/// Only Deployments and StatefulSets say how many pods they want. Any other owner counts as scaled down after this
+/// long, if it has made a pod since its move and all its pods are ready.
 const TIME_TO_COME_BACK: SignedDuration = SignedDuration::from_mins(15);
-/// One workload that does not come back may be at fault itself. This many point to the cluster.
+/// A single workload that does not recover may be at fault itself. This many point to a fault in the cluster.
 const WORKLOADS_DOWN_LIMIT: usize = 2;
 
 #[derive(Default)]
@@ -20,29 +20,29 @@ pub(super) struct Workload<'a> {
     key: String,
     wanted: Option<usize>,
     evicted: Option<Evicted>,
-    /// These leave out the pods that are terminating.
+    /// The counts leave out terminating pods.
     pods: usize,
     bound: usize,
     ready: usize,
     newest: Option<Timestamp>,
     /// The ready pods whose nodes are not leaving.
     pub remaining: usize,
-    /// A node from which a move is evicting its pods, and one from which a move is about to.
+    /// A node from which a move is evicting the workload's pods, and a node from which a move is about to.
     draining: Option<&'a str>,
     tainted: Option<&'a str>,
-    /// The one node that may go, of those on which its pods would stop without an eviction.
+    /// Of the nodes where the workload's pods would stop without an eviction, the only one that may go now.
     stopping_on: Option<&'a str>,
 }
 
 pub(super) struct Workloads<'a> {
     all: HashMap<WorkloadId<'a>, Workload<'a>>,
     tainted_moves: HashSet<&'a str>,
-    /// Those that want pods, and have had none ready since their last move.
+    /// The workloads that want pods, and have had none ready since their last move.
     down: Vec<&'a str>,
     now: Timestamp,
 }
 
-/// A Job's pods are no replicas of each other, and end by themselves.
+/// The pod's workload. A Job's pods have none, since they are not replicas and end by themselves.
 pub(super) fn id(pod: &PodRecord) -> Option<WorkloadId<'_>> {
     pod.workload().filter(|id| id.kind != "Job" && pod.is_reschedulable && !pod.is_terminating)
 }
@@ -104,7 +104,7 @@ impl<'a> Workloads<'a> {
                 let Some(workload) = id(pod).and_then(|id| all.get_mut(&id)) else { continue };
                 workload.remaining -= usize::from(leaving.is_some());
                 match leaving {
-                    // It may stay for as long as its node's grace period.
+                    // A protected pod may run for as long as its node's grace period.
                     _ if snapshot.is_pinned(pod, now) => {}
                     Some(it) if it.reason.rule().pace == Pace::Unlimited => {}
                     Some(_) => workload.draining = Some(candidate.node_name()),
@@ -115,7 +115,7 @@ impl<'a> Workloads<'a> {
         let moved: HashMap<_, _> = all.values().filter(|it| it.evicted.is_some()).map(|it| (&it.key, it)).collect();
         let is_down = |key: &&String| match moved.get(key) {
             Some(workload) => workload.ready == 0 && workload.expected(now) > 0,
-            // One that has no pod at all is known only by the number that it wants.
+            // A workload with no pod at all is known only by its replica count.
             None => snapshot.replicas.get(*key).is_some_and(|wanted| *wanted > 0),
         };
         let down = snapshot.history.evicted.keys().filter(is_down).map(String::as_str).collect();
@@ -126,12 +126,12 @@ impl<'a> Workloads<'a> {
         self.all.get(&id)
     }
 
-    /// A pod that is not ready serves nobody, and may be the very successor whose node is at fault.
+    /// An unready pod serves nobody, and may be unready because of this very node.
     fn serving(&self, candidate: &Candidate<'a>) -> impl Iterator<Item = &Workload<'a>> {
         candidate.reschedulable().filter(|(_, pod)| pod.is_ready()).filter_map(|(_, pod)| self.get(id(pod)?))
     }
 
-    /// Moves that were tainted together drain together.
+    /// Why one of the candidate's workloads cannot spare a pod now. Moves that were tainted together drain together.
     pub fn obstacle(&self, candidate: &Candidate<'a>) -> Option<Blocked> {
         let is_admitted = candidate.record.as_ref().is_some_and(|it| self.tainted_moves.contains(it.id.as_str()));
         let mut stopping = HashMap::<_, usize>::new();
@@ -173,13 +173,13 @@ impl<'a> Workloads<'a> {
         rival.map(|(id, other)| Cause::WorkloadMoving.because(format!("{id} is to be moved off {other} first")))
     }
 
-    /// A successor that is slow to start would otherwise be evicted for a saving, and have to start over.
+    /// A new pod that is slow to start would otherwise be evicted again for a saving, and have to start over.
     pub fn obstacle_to_consolidation(&self, candidate: &Candidate<'a>) -> Option<Blocked> {
         let unready = candidate.reschedulable().filter(|(_, pod)| !pod.is_ready());
         unready.filter_map(|(_, pod)| self.get(id(pod)?)).find_map(|workload| workload.shortfall(self.now))
     }
 
-    /// Whether a pod that the drains of that moment have evicted has yet to be followed by one that has a node.
+    /// Whether some pod that was evicted by the drains of that moment still has no scheduled successor.
     pub fn await_scheduling(&self, drains_began: Timestamp) -> bool {
         let is_short = |it: &Workload, evicted: Evicted| it.bound < evicted.ready.min(it.wanted.unwrap_or(it.pods));
         self.all

@@ -8,7 +8,8 @@ use super::fleet::Candidate;
 use super::policy::{Consolidation, Saving};
 use super::{Blocked, Cause};
 
-/// `Balanced` wants a share of the pool's price that is at least this much of the share of its disruption cost.
+/// Under `Balanced`, the share of the pool's price that a move saves must be at least this many times the share of the
+/// pool's disruption cost that it incurs.
 const LEAST_BALANCED_SCORE: f64 = 0.5;
 /// Keeps the rounding of a sum from passing for a saving.
 const LEAST_SAVING: f64 = 1e-6;
@@ -27,7 +28,7 @@ pub(super) fn price(candidates: &[&Candidate]) -> f64 {
     candidates.iter().filter_map(|candidate| candidate.price).sum()
 }
 
-/// A node counts as one more pod.
+/// The disruption cost of removing these nodes. A node itself counts as one more pod.
 pub(super) fn disturbance(candidates: &[&Candidate]) -> f64 {
     candidates.iter().map(|candidate| 1.0 + candidate.cost).sum()
 }

@@ -8,7 +8,7 @@ use super::Pass;
 
 const EXPIRING: &str = "TerminationGracePeriodExpiring";
 
-/// Writes the deadline down and announces it.
+/// Stores the deadline and announces it.
 pub(super) fn settle(pass: &mut Pass) {
     let Some(claim) = pass.departure.claim else { return };
     if let Some(text) = claim.annotation(TERMINATION_TIMESTAMP).filter(|_| annotated(claim).is_none()) {

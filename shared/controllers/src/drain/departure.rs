@@ -22,7 +22,7 @@ pub struct Departure<'a> {
 }
 
 /// Takes complete lists, with the pools read last. The earliest deadline comes first. A machine whose node or claim
-/// cannot be read is left out, since that would look gone.
+/// cannot be read is left out, since the unreadable object would seem to be gone.
 pub fn departures<'a>(
     claims: &'a [NodeClaim],
     nodes: &'a [Node],
@@ -81,7 +81,7 @@ impl Departure<'_> {
     /// When a move began to drain it, or a user deleted it.
     pub(super) fn began(&self) -> Option<Timestamp> {
         let all = self.nodes.iter().map(|node| &node.metadata).chain(self.claim.map(|claim| &claim.metadata));
-        // One that Kubernetes deleted with its owner may have run on for days, so the later deletion counts.
+        // An object that Kubernetes deleted with its owner may have run on for days, so the later deletion counts.
         let deleted = all.filter_map(|metadata| Some(metadata.deletion_timestamp.as_ref()?.0)).max();
         let chosen =
             self.claim.filter(|_| self.leaving.reason != Reason::Deleted).and_then(|claim| claim.draining_since());

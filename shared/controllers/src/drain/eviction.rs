@@ -10,7 +10,7 @@ use super::replacements::Shortfall;
 use super::{Facts, Pass, instance, is_ready, pods};
 use crate::gate::{self, Blocked, Cause, Deadline, Eviction, Permit, Step, budget};
 
-/// A pod is let go this long before it would be deleted, so that it is evicted within its budget if it can be.
+/// A pod is evicted this long before it would be deleted, so that it goes within its PodDisruptionBudget if possible.
 const TIME_TO_EVICT: SignedDuration = SignedDuration::from_secs(10);
 
 pub(super) struct Evictions {
@@ -20,7 +20,7 @@ pub(super) struct Evictions {
     is_budget_closed: bool,
     is_forced: bool,
     has_own_deadline: bool,
-    /// Whether a pod gains by waiting for room: its node works, and has a claim to note the replacements on.
+    /// Whether pods gain by waiting for room: their node works, and has a claim to record the replacements on.
     can_wait: bool,
     shortfall: Option<Shortfall>,
     /// `None` while every pod waits for disruption to choose the first round.
@@ -66,7 +66,8 @@ impl Evictions {
             .filter(|_| self.has_own_deadline && self.reason.rule().room == Room::Required)
     }
 
-    /// Ask once for each pod.
+    /// Asks the gate about a pod. Call this once for each pod, since it counts the pod against the room that is
+    /// lacking.
     pub fn check(&mut self, pass: &mut Pass, pod: &Pod) -> Result<Permit, Blocked> {
         let now = pass.now;
         let needs_room = self.can_wait && pod::is_reschedulable(pod) && !super::has_successor(pod);

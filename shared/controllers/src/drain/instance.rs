@@ -1,4 +1,4 @@
-//! Ending the instance, and knowing that it has ended.
+//! Terminates a drained node's instance, and finds out when it has ended.
 
 use crate::effect::{Effect, Write};
 use jiff::SignedDuration;
@@ -33,17 +33,17 @@ pub(super) fn is_gone(pass: &Pass, lookup: InstanceLookup) -> bool {
     }
 }
 
-/// Whether its pods have stopped, or are stopping, whatever Joiner does.
+/// Whether the instance's pods have stopped, or are stopping, whatever Joiner does.
 pub(super) fn is_down(pass: &Pass, lookup: InstanceLookup) -> bool {
     use InstanceState::{ShuttingDown, Stopped, Stopping};
     is_gone(pass, lookup)
         || matches!(lookup, InstanceLookup::Listed(it) if matches!(it.state, Stopping | Stopped | ShuttingDown))
 }
 
-/// Returns whether nothing is left to end.
+/// Returns whether nothing is left to terminate.
 pub(super) fn end(pass: &mut Pass, facts: &Facts, is_drained: bool) -> bool {
     let listed = if let InstanceLookup::Listed(instance) = facts.instance { Some(instance) } else { None };
-    // A node names its own provider ID, so without a claim only the tags can vouch for it.
+    // A node reports its own provider ID, so without a claim only the instance's tags can show that it is Joiner's.
     let is_ours = pass.claim.is_some() || listed.is_none_or(|it| garbage::is_ours(it, facts.cluster_name));
     let verdict = gate::check(pass.departure.leaving.reason, Step::End(Ending { may_run_pods: !is_drained, is_ours }));
     if verdict.as_ref().is_err_and(|blocked| blocked.cause == Cause::Leaving) {

@@ -1,6 +1,6 @@
-//! How a node leaves: its pods first, then its volumes, its instance, and last the Node and its NodeClaim.
+//! Drains and removes a node: its pods first, then its volumes, its instance, and last the Node and its NodeClaim.
 //!
-//! Every look starts from the top and stops at the first step that must wait, so nothing is remembered between looks.
+//! Every pass starts from the top and stops at the first step that must wait, so nothing is remembered between passes.
 
 mod announce;
 mod departure;
@@ -37,10 +37,10 @@ pub use replacements::{Starting, changed_replacements, needs_room};
 pub use surge::{SurgeRead, Surges};
 pub use volumes::Volumes;
 
-/// Catches pods that were bound just before the scheduler saw the taint.
+/// The shortest drain, which catches pods that were bound just before the scheduler saw the taint.
 const SHORTEST_DRAIN: SignedDuration = SignedDuration::from_secs(5);
 
-/// What was read about a departure's surroundings. `None` stands for a read that failed or was not made.
+/// What was read for one departure. `None` stands for a read that failed or was not made.
 #[derive(Clone, Copy, Debug)]
 pub struct Facts<'a> {
     pub pods: Option<&'a Pods>,
@@ -79,7 +79,7 @@ pub fn decide(departure: &Departure, facts: &Facts, now: Timestamp) -> Job {
     let (reason, is_started) = (departure.leaving.reason, departure.leaving.is_started);
     let request = match () {
         () if is_dead => (Reason::Interrupted, gate::Drain { is_crd_deleting, is_started: true }),
-        // Nothing would come of stopping now.
+        // The nodes are closed and deleted already, so stopping now would save nothing.
         () if departure.is_past_return() => (reason, gate::Drain { is_crd_deleting: Some(false), is_started }),
         () => (reason, gate::Drain { is_crd_deleting, is_started }),
     };
@@ -107,7 +107,7 @@ pub fn decide(departure: &Departure, facts: &Facts, now: Timestamp) -> Job {
         if !is_dead {
             close_nodes(&mut pass, permit);
         }
-        // Only as it was read, since its move may have been undone.
+        // Delete the claim only if it is unchanged, since its move may have been undone meanwhile.
         let delete = pass.effect("delete the claim", Write::delete(claim, permit));
         pass.job.effects.push(delete.then(|it| it.wake(Function::Provisioner)));
         pass.poll();
@@ -130,7 +130,7 @@ pub fn decide(departure: &Departure, facts: &Facts, now: Timestamp) -> Job {
     pass.finish()
 }
 
-/// Lets a claim go and leaves its node running, for a restored claim to find.
+/// Removes a claim's finalizer and leaves its node running, for a restored claim to find.
 fn detach(pass: &mut Pass) {
     if !pass.departure.claim.is_some_and(|claim| claim.is_deleting()) {
         return;
@@ -139,11 +139,12 @@ fn detach(pass: &mut Pass) {
         let mut after = before.clone();
         reopen(&mut after);
         garbage::quarantine(&mut after);
-        // Or Kubernetes would delete the Node with its owner. One that is deleted already keeps that as the cause.
-        if after.metadata.deletion_timestamp.is_none() {
-            if let Some(all) = &mut after.metadata.owner_references {
-                all.retain(|owner| owner.kind != "NodeClaim");
-            }
+        // Drop the owner reference, or Kubernetes would delete the Node with its claim. A Node that is deleted already
+        // keeps the reference, which shows why.
+        if after.metadata.deletion_timestamp.is_none()
+            && let Some(all) = &mut after.metadata.owner_references
+        {
+            all.retain(|owner| owner.kind != "NodeClaim");
         }
         if after != *before {
             let detach = pass.effect("free the node from its claim", Write::update(before, &after));
@@ -159,13 +160,13 @@ fn detach(pass: &mut Pass) {
     release_claim(pass);
 }
 
-/// Returns whether all were closed already.
+/// Taints the nodes and takes them out of load balancers. Returns whether all were closed already.
 fn close_nodes(pass: &mut Pass, permit: Permit) -> bool {
     let mut was_closed = true;
     for &before in &pass.departure.nodes {
         let mut after = before.clone();
         was_closed &= close(&mut after, permit);
-        // Without it the Node would vanish when deleted, with its pods still running.
+        // Without the finalizer the Node would vanish when deleted, with its pods still running.
         if after.metadata.deletion_timestamp.is_none() {
             finalizers::add_termination(&mut after);
         }
@@ -187,7 +188,7 @@ fn close_nodes(pass: &mut Pass, permit: Permit) -> bool {
 
 fn delete_nodes(pass: &mut Pass, permit: Permit) {
     for &node in pass.departure.nodes.iter().filter(|node| node.metadata.deletion_timestamp.is_none()) {
-        // The pods of a node that EC2 is about to take must not wait for a policy that refuses this.
+        // The pods of a node that EC2 is about to take must not wait for a policy that refuses the deletion.
         let delete = pass.effect("delete the node", Write::delete_by_uid(node, permit)).on_failure(OnFailure::Skip);
         pass.job.effects.push(delete.or_warn([node.object_ref(&())], "FailedTermination", "Cannot delete the Node: "));
         pass.has_written_a_node = true;
@@ -197,7 +198,7 @@ fn delete_nodes(pass: &mut Pass, permit: Permit) {
 /// Returns whether no pod is left to wait for.
 fn drain(pass: &mut Pass, facts: &Facts, was_closed: bool) -> bool {
     let waiting_for = pods::remove(pass, facts, was_closed);
-    // `Drained` never turns back, or a pod that comes late would have the node counted twice.
+    // `Drained` never becomes false again, or a late pod would have the node counted twice.
     if !pass.is_true(DRAINED) {
         pass.wait_for(DRAINED, "Draining", waiting_for.as_deref().unwrap_or_default());
     }
@@ -219,14 +220,14 @@ fn drain(pass: &mut Pass, facts: &Facts, was_closed: bool) -> bool {
     true
 }
 
-/// Lets the Nodes go, and then the claim.
+/// Removes the finalizers of the Nodes, and then of the claim.
 fn release(pass: &mut Pass) {
-    // Their versions, as read, are outdated by now.
+    // This pass has written the nodes, so the versions that it read are outdated.
     if pass.has_written_a_node {
         return pass.poll();
     }
     for &node in pass.departure.nodes.iter().filter(|node| finalizers::has_termination(**node)) {
-        // The API server can answer two racing removals of a last finalizer with success, but accepts this write
+        // The API server can report success for two racing removals of a last finalizer, but accepts this write only
         // once. So the node is counted here.
         let mut marked = node.clone();
         if marked.annotations_mut().insert(keys::FINALIZED.into(), "true".into()).is_none() {

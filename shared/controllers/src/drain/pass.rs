@@ -15,20 +15,20 @@ use super::Departure;
 use crate::effect::{Effect, Job, Write};
 
 const SOON: SignedDuration = SignedDuration::from_secs(1);
-/// A wait is looked at again after this fraction of its age, so a long one ends up with the minute sweep alone.
+/// A wait is polled after this fraction of its age, so that long waits are left to the sweep each minute.
 const POLLS_PER_AGE: i32 = 10;
 
-/// A write that hangs gives up its node's turn after this long.
+/// A write that hangs is abandoned after this long, so that other nodes get their time.
 const TIME_FOR_A_WRITE: Duration = Duration::from_secs(10);
 
 pub(super) struct Pass<'a> {
     pub departure: &'a Departure<'a>,
-    /// With the conditions set so far.
+    /// The claim with the conditions that this pass has set so far.
     pub claim: Option<NodeClaim>,
     pub deadline: Option<Timestamp>,
     pub now: Timestamp,
     pub job: Job,
-    /// These follow the one write of the claim's conditions.
+    /// Effects that follow the single write of the claim's conditions.
     pub last_effects: Vec<Effect>,
     pub has_written_a_node: bool,
 }
@@ -47,7 +47,7 @@ impl<'a> Pass<'a> {
         }
     }
 
-    /// For an event about the instance.
+    /// The objects to publish an event about the instance on.
     pub fn objects(&self) -> Vec<ObjectReference> {
         let nodes = self.departure.nodes.iter().map(|node| node.object_ref(&()));
         nodes.chain(self.departure.claim.map(|claim| claim.object_ref(&()))).collect()
@@ -99,7 +99,7 @@ impl<'a> Pass<'a> {
         self.requeue_at(duration::after(self.now, wait));
     }
 
-    /// Looks the more often the nearer `moment` is, whether it lies behind or ahead.
+    /// Polls more often the nearer `moment` is, whether it is past or still to come.
     pub fn poll_around(&mut self, moment: Timestamp, shortest: SignedDuration) {
         self.requeue_after((self.now.duration_since(moment).abs() / POLLS_PER_AGE).max(shortest).max(SOON));
     }
@@ -125,7 +125,7 @@ impl<'a> Pass<'a> {
             self.job.effects.push(effect);
         }
         self.job.effects.append(&mut self.last_effects);
-        // A step that fails is tried again, also where its success would have ended the wait.
+        // A failed step is retried, even if its success would have ended the wait.
         let on_success = self.job.on_success.poll_at;
         if on_success.is_none() && !self.job.effects.is_empty() {
             self.poll();

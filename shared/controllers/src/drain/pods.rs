@@ -15,7 +15,8 @@ use super::{Facts, Pass, Pods, is_ready, some_of, volumes};
 use crate::effect::{Effect, Removal, Write};
 use crate::gate::{Cause, Permit};
 
-/// The provisioner and lifecycle send a wake-up when a wait for room may be over, so this only makes up for a lost one.
+/// The provisioner and lifecycle send a wake-up when a wait for room may be over, so polling only makes up for a lost
+/// wake-up.
 const POLL_FOR_ROOM: SignedDuration = SignedDuration::from_secs(5);
 
 /// In the order of eviction.
@@ -28,7 +29,7 @@ enum Group {
     NodeService,
 }
 
-/// Returns what the drain waits for, if anything, and asks for the looks that this wait needs.
+/// Removes the pods that may go now. Returns what the drain still waits for, if anything, and schedules the next pass.
 pub(super) fn remove(pass: &mut Pass, facts: &Facts, was_closed: bool) -> Option<String> {
     let Some(pods) = facts.pods else {
         pass.poll();
@@ -60,7 +61,7 @@ pub(super) fn remove(pass: &mut Pass, facts: &Facts, was_closed: bool) -> Option
     // A pod that cannot be read may belong to the first group.
     let groups = remaining.iter().filter(|pod| keeps_daemons || !is_late(pod)).map(|pod| group(pod));
     let first = groups.chain((pods.unreadable > 0).then_some(Group::Ordinary)).min();
-    // No pod of a dead node stops, so each group would only wait out the one before.
+    // No pod on a dead node stops, so evicting group by group would only add up the waits.
     let reason = pass.departure.claim.and_then(|claim| claim.condition(DISRUPTION_REASON));
     let is_dead = reason.is_some_and(|it| it.reason == Reason::Unhealthy.as_str())
         && !pass.departure.nodes.iter().any(|node| is_ready(node));
@@ -72,7 +73,7 @@ pub(super) fn remove(pass: &mut Pass, facts: &Facts, was_closed: bool) -> Option
         }
         let verdict = evictions.check(pass, pod);
         waits_only_for_room &= verdict.as_ref().is_err_and(|blocked| blocked.cause == Cause::NoRoom);
-        // Without its taint the node takes successors, which would be evicted over and over.
+        // Without its taint the node receives the evicted pods' successors, which would be evicted over and over.
         let came_back = !was_closed && pod.metadata.creation_timestamp.as_ref().map(|it| it.0) > pass.departure.began();
         let wait = match verdict {
             Ok(permit) if is_late(pod) => {
@@ -118,7 +119,7 @@ pub(super) fn remove(pass: &mut Pass, facts: &Facts, was_closed: bool) -> Option
 }
 
 pub(super) fn only_node_services_remain(pods: &Pods, now: Timestamp) -> bool {
-    // A pod that is being deleted ahead of a deadline does not hold up its group.
+    // A pod that is being deleted ahead of a deadline does not block its group.
     let mut remaining = pods.readable.iter().filter(|pod| pod::is_waiting_eviction(pod, now));
     remaining.all(|pod| group(pod) == Group::NodeService || pod::is_terminating(pod))
 }
@@ -136,7 +137,7 @@ pub(super) fn is_due(pod: &Pod, deadline: Timestamp, now: Timestamp) -> bool {
     }
 }
 
-/// Asks for a look at each moment when the pod's fate changes though the pod does not.
+/// Schedules a pass for each moment at which time alone changes what may happen to the pod.
 fn watch_clock(pass: &mut Pass, pod: &Pod) {
     let due = pass.deadline.and_then(|deadline| last_start(pod, deadline));
     for moment in [due, pod::stuck_after(pod), pod::do_not_disrupt_until(pod)].into_iter().flatten() {
@@ -152,7 +153,7 @@ fn deleted_at(pod: &Pod) -> Option<Timestamp> {
     Some(duration::after(pod.metadata.deletion_timestamp.as_ref()?.0, SignedDuration::from_secs(-grace)))
 }
 
-/// `None` if it is stopping as fast as it can be asked to.
+/// `None` if the pod is already stopping as fast as it can be asked to.
 fn deletion(pod: &Pod, deadline: Timestamp, now: Timestamp, permit: Permit) -> Option<Removal> {
     // The API server counts a shortened grace period from the first deletion.
     let start = deleted_at(pod).unwrap_or(now);

@@ -19,8 +19,8 @@ pub fn needs_room(claim: &NodeClaim) -> bool {
     is_claim_leaving(claim) && !claim.is_true(DRAINED)
 }
 
-/// The records that a plan changes. `claim_names` follows [`Plan::nodes`], with `None` where no claim was created;
-/// a leaving claim with pods on such a node keeps the record that it has.
+/// The records that a plan changes. `claim_names` is in the order of [`Plan::nodes`], with `None` where no claim was
+/// created. A leaving claim with pods on such a node keeps its current record.
 pub fn changed_replacements<'a>(
     plan: &Plan,
     snapshot: &'a Snapshot,
@@ -42,7 +42,7 @@ pub fn changed_replacements<'a>(
         let Some((node, (_, reason))) = pod.node.as_deref().and_then(|it| leaving.get_key_value(it)) else {
             continue;
         };
-        // A plan leaves out a pod that cannot be evicted yet. It has no room on the day that changes.
+        // A plan leaves out a pod that cannot be evicted yet, so the pod has no room when it becomes evictable.
         let is_left_out = reason.rule().is_by_choice && reason.rule().room != Room::NotNeeded && !placed.contains(&id);
         if let Some(record) = records.get_mut(node).filter(|_| is_left_out || unschedulable.contains(&id)) {
             *record.unplaced.entry(pod.substitution_key()).or_default() += 1;
@@ -87,7 +87,7 @@ impl<'a> Starting<'a> {
     }
 }
 
-/// How many more pods of each key have no room yet.
+/// How many more pods of each substitution key have no room yet.
 pub(super) struct Shortfall {
     counts: HashMap<String, usize>,
     reader: PodReader,
@@ -106,7 +106,7 @@ impl Shortfall {
         Some(Self { counts, reader: PodReader::default() })
     }
 
-    /// Whether the pod is one of them. It then counts as such.
+    /// Whether the pod is among those without room. If so, it is counted off.
     pub fn takes(&mut self, pod: &Pod) -> bool {
         let count = self.reader.read(pod).ok().and_then(|pod| self.counts.get_mut(&pod.substitution_key()));
         count.filter(|count| **count > 0).map(|count| *count -= 1).is_some()

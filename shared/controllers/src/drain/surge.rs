@@ -24,7 +24,7 @@ use crate::effect::{OnFailure, Write};
 
 const TEMPLATE_HASH: &str = "pod-template-hash";
 const LONGEST_WAIT: SignedDuration = SignedDuration::from_mins(5);
-/// Of a handover, after the drain's. The pod may first have waited for a replacement node.
+/// How long after a drain began a surge may still begin. The pod may first have waited for a replacement node.
 const LAST_BEGINNING: SignedDuration = SignedDuration::from_mins(10);
 
 /// What has to be read before a pod's fate is known.
@@ -36,10 +36,10 @@ pub enum SurgeRead {
     Siblings { selector: String },
 }
 
-/// The answers. ReplicaSets go by their UID.
+/// What the reads found. ReplicaSets are keyed by UID.
 #[derive(Clone, Debug, Default)]
 pub struct Surges {
-    /// With their Deployments.
+    /// The ReplicaSets of a single pod, with their Deployments.
     single: HashMap<String, OwnerReference>,
     with_ready_pod: HashSet<String>,
 }
@@ -48,7 +48,7 @@ fn controller<'a>(metadata: &'a ObjectMeta, kind: &str) -> Option<&'a OwnerRefer
     metadata.owner_references.iter().flatten().find(|owner| owner.controller == Some(true) && owner.kind == kind)
 }
 
-/// A volume may let only one pod have it, so that the successor could never start.
+/// The ReplicaSet to surge. A volume may be usable by only one pod, in which case the successor could never start.
 fn replica_set_of(pod: &Pod) -> Option<&OwnerReference> {
     let is_free = pod.labels().contains_key(TEMPLATE_HASH) && pod::volume_claims(pod).next().is_none();
     controller(&pod.metadata, "ReplicaSet").filter(|_| is_free && pod::readiness(pod) == Some(true))
@@ -97,12 +97,12 @@ impl Surges {
     }
 }
 
-/// Whether the pod stays until its successor is ready. `None` stands for answers that could not be read.
+/// Whether the pod must keep running until its successor is ready. `None` stands for reads that failed.
 pub(super) fn keeps(pass: &mut Pass, surges: Option<&Surges>, pod: &Pod) -> bool {
     if !pass.departure.surges() || !pass.departure.nodes.iter().any(|node| super::is_ready(node)) {
         return false;
     }
-    // A label that cannot be removed, say for a webhook, must not hold the drain for ever.
+    // A label that cannot be removed, say because of a webhook, must not block the drain for ever.
     let may_begin = pass.departure.began().is_some_and(|began| pass.now < duration::after(began, LAST_BEGINNING));
     let is_within_wait = |since| pass.now < duration::after(since, LONGEST_WAIT);
     match (Surge::read(pod), replica_set_of(pod), surges) {

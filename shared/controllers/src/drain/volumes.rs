@@ -78,7 +78,7 @@ fn obstacle(pass: &Pass, facts: &Facts) -> Option<String> {
     let Some((volumes, pods)) = facts.volumes.zip(facts.pods) else {
         return Some("Volume attachments could not be listed".into());
     };
-    // The volume of a pod that is staying will not detach.
+    // The volume of a pod that is not being removed will not detach.
     let remains = |pod: &&Pod| !pod::is_drainable(pod, pass.now) || pod::is_active(pod);
     let in_use: HashSet<_> = pods.readable.iter().filter(remains).flat_map(|pod| volumes.of_pod(pod)).collect();
     let attached = pass.departure.nodes.iter().filter_map(|node| volumes.attached.get(node.metadata.name.as_ref()?));

@@ -27,7 +27,7 @@ pub use self::write::{Nomination, Precondition, Removal, Write};
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Decision {
     pub jobs: Vec<Job>,
-    /// Made whatever becomes of the jobs.
+    /// Reported whatever becomes of the jobs.
     pub reports: Reports,
 }
 
@@ -37,18 +37,19 @@ impl Decision {
     }
 }
 
-/// Stops at the first effect that fails. A later write to an object builds on the version that the job itself wrote.
+/// A sequence of effects that stops at the first failure. A later write to an object builds on the version that the job
+/// itself wrote.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Job {
     /// The fields of its log lines, such as `{"node": "ip-10-0-1-7"}`.
     pub subject: Value,
-    /// Stands for all the effects in the log, where they are steps of one action.
+    /// Logged in place of the individual effects, where they are steps of one action.
     pub summary: Option<Cow<'static, str>>,
     /// Bookkeeping that observe mode need not mention.
     pub is_routine: bool,
     pub effects: Vec<Effect>,
     pub on_success: Reports,
-    /// Not for a conflict, after which the controller simply runs again.
+    /// Not reported for a conflict, after which the controller simply runs again.
     pub on_error: Reports,
 }
 
@@ -85,7 +86,7 @@ pub struct Effect {
     pub on_success: Reports,
     pub on_failure: OnFailure,
     pub warning: Option<Warning>,
-    /// For a write that a hanging webhook must not delay for long.
+    /// Set for a write that a hanging webhook must not delay for long.
     pub time_limit: Option<Duration>,
 }
 
@@ -107,7 +108,7 @@ pub struct Warning {
 
 impl Warning {
     pub fn events(&self, error: &str) -> impl Iterator<Item = Event> {
-        // This ending of EC2's differs at every call, and would make each repeat a new event.
+        // EC2's encoded message differs at every call, and would make each repeat a new event.
         let error = error.split_once(" Encoded authorization failure message").map_or(error, |(start, _)| start);
         let message = format!("{}{error}", self.prefix);
         self.objects.iter().map(move |it| Event::new(it.clone(), EventType::Warning, self.reason, message.clone()))

@@ -1,4 +1,4 @@
-//! What became of an effect. It is input to the controller's next step.
+//! The results of effects, which are input to a controller's next step.
 
 use joiner_core::api::{EC2NodeClass, NodeClaim};
 use joiner_core::catalog::Shortages;
@@ -7,7 +7,7 @@ use joiner_core::nodeclass::ReadFailure;
 
 use super::object::Object;
 
-/// Of a job: the output of its last effect, or why it stopped.
+/// A job's result: the output of its last effect, or why it stopped.
 pub type Outcome = Result<Output, WriteError>;
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -18,9 +18,9 @@ pub enum Output {
     Stored(Object),
     /// With `may_hide_instance`, an earlier try of the call failed without a clear answer.
     Fleet { answer: Result<FleetAnswer, Box<WriteError>>, may_hide_instance: bool },
-    /// All that are stored now, those of other invocations included.
+    /// All the shortages that are stored now, including those of other invocations.
     Shortages(Shortages),
-    /// For some minutes after a launch, that can be wrong.
+    /// EC2 does not know the instance. For some minutes after a launch, that can be wrong.
     InstanceNotFound,
     /// `None` if the user's own profile is missing or has no role.
     Profile(Option<String>),
@@ -55,7 +55,7 @@ pub enum ErrorKind {
     Unanswered,
     /// `code` is `None` where AWS gave no answer.
     Aws { operation: &'static str, code: Option<String>, detail: String },
-    /// For want of time or of the lease, or since Joiner is only observing.
+    /// Skipped for lack of time or of the lease, or because Joiner is only observing.
     NotTried,
 }
 

@@ -19,7 +19,7 @@ pub struct Reports {
     pub wake_ups: Vec<(Function, Duration)>,
     /// When to reconcile again. It counts towards the limit on a chain of wake-ups, which ends loops.
     pub requeue_at: Option<Timestamp>,
-    /// The same for a wait that ends by itself, and so may outlast a chain.
+    /// When to poll a wait that ends by itself. Unlike a requeue, a poll may outlast the chain of wake-ups.
     pub poll_at: Option<Timestamp>,
 }
 

@@ -1,4 +1,5 @@
-//! Changes to Joiner's own ConfigMaps. Each applies to whatever is stored then, so concurrent writers lose nothing.
+//! Changes to Joiner's own ConfigMaps. Each applies to whatever is stored at the time, so concurrent writers lose
+//! nothing.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -14,9 +15,9 @@ use joiner_core::snapshot::History;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Store {
-    /// Merged with the stored ones.
+    /// Merged with the stored shortages.
     Shortages(Shortages),
-    /// Merged with the stored one.
+    /// Merged with the stored memory sizes.
     ObservedMemory(ObservedMemory),
     History {
         before: History,
@@ -25,7 +26,7 @@ pub enum Store {
     Catalog(CatalogUpdate),
     Ledger(Box<LedgerUpdate>),
     Preview(PreviewUpdate),
-    /// For the CLI.
+    /// The stack's settings, published for the CLI.
     Settings(Config),
 }
 

@@ -24,12 +24,12 @@ pub enum Write {
         part: Part,
         precondition: Precondition,
     },
-    /// The same, and it clears `managedFields`, which makes every later write and list of the claim cheaper.
+    /// A merge patch that also clears `managedFields`, which makes every later write and list of the claim cheaper.
     UpdateUntracked {
         before: Object,
         after: Object,
     },
-    /// Made to the node of this name as it is stored then.
+    /// Applied to whatever version of the node is stored at the time.
     EditNode(String, NodeEdit),
     CreateClaim(Box<NodeClaim>),
     Delete {
@@ -37,14 +37,14 @@ pub enum Write {
         precondition: Precondition,
         permit: Permit,
     },
-    /// All at once. A pod that is refused stops neither the others nor the job.
+    /// Evicts or deletes pods concurrently. A pod that is refused stops neither the others nor the job.
     RemovePods(Vec<Removal>),
-    /// All at once. These are only hints to the scheduler, so a failure stops nothing.
+    /// Nominates pods concurrently. Nominations are only hints to the scheduler, so a failure stops nothing.
     Nominate(Vec<Nomination>),
     /// A change to one of Joiner's own ConfigMaps.
     Store(Store),
 
-    /// With `is_urgent`, it goes first once EC2 is throttling.
+    /// With `is_urgent`, the launch goes ahead of others once EC2 is throttling.
     CreateFleet {
         request: Box<FleetRequest>,
         client_token: String,
@@ -59,7 +59,7 @@ pub enum Write {
         instance_id: String,
         permit: Permit,
     },
-    /// With `were_deleted`, also those that this invocation has made already.
+    /// With `were_deleted`, also recreates the templates that this invocation has made already.
     EnsureTemplates {
         templates: Vec<Template>,
         were_deleted: bool,
@@ -83,7 +83,7 @@ pub enum Write {
 pub enum Precondition {
     /// The object is still as it was read, or as this job wrote it.
     Unchanged,
-    /// It is not a later object of the same name. Deleting one that is gone succeeds.
+    /// The object is not a later one of the same name. Deleting an object that is gone succeeds.
     SameUid,
 }
 
@@ -134,7 +134,7 @@ impl Write {
         Self::Update { before: before.clone().into(), after: after.clone().into(), part, precondition }
     }
 
-    /// Only one caller succeeds, and none if the reason for the deletion may have passed.
+    /// Deletes the object only if it is unchanged. So only one caller succeeds, and none if the reason may have passed.
     pub(crate) fn delete<K: Clone + Into<Object>>(object: &K, permit: Permit) -> Self {
         Self::Delete { object: object.clone().into(), precondition: Precondition::Unchanged, permit }
     }

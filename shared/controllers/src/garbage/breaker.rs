@@ -1,4 +1,7 @@
-//! Refusing to believe that much of the cluster has leaked at once.
+//! The circuit breaker of garbage collection.
+//!
+//! When many machines lack a claim at once, the claims were probably lost and the machines are still needed. Their
+//! nodes are then quarantined: left running until a user restores the claims or releases the nodes.
 
 use jiff::Timestamp;
 use joiner_core::api::Event;
@@ -20,7 +23,7 @@ impl Excess {
         (unclaimed > A_FEW && unclaimed * 5 > total).then_some(Self)
     }
 
-    /// A node that has registered had a claim once, so hardly any is a leak.
+    /// A registered node had a claim once, so it is hardly ever a leak.
     pub(super) fn of_nodes(unclaimed: usize, total: usize) -> Option<Self> {
         (unclaimed > A_FEW || (unclaimed > 1 && unclaimed * 5 > total)).then_some(Self)
     }
@@ -34,7 +37,7 @@ pub(crate) fn quarantine_message(cause: &str) -> String {
     format!("{cause}, so it is left running. Restore its claim, or annotate it with {COLLECT}=true to have it replaced")
 }
 
-/// The node stays until it is released or has a claim again, however the cluster changes.
+/// Keeps the node until it is released or has a claim again, however the cluster changes.
 pub(crate) fn quarantine(node: &mut Node) {
     node.annotations_mut().insert(keys::UNCLAIMED.into(), QUARANTINED.into());
 }
@@ -55,7 +58,7 @@ pub(super) fn unclaimed_since(node: &Node) -> Option<Timestamp> {
     node.annotations().get(keys::UNCLAIMED)?.parse().ok()
 }
 
-/// A time that cannot be read holds it too.
+/// A value that is not a readable time also counts as a quarantine.
 pub(super) fn is_quarantined(annotations: &Labels) -> bool {
     annotations.get(keys::UNCLAIMED).is_some_and(|value| value.parse::<Timestamp>().is_err())
 }

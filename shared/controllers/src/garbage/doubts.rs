@@ -1,4 +1,4 @@
-//! Keeps a Node or NodeClaim that cannot be read from looking like one that is gone.
+//! Keeps an unreadable Node or NodeClaim from being taken for a deleted one.
 
 use std::collections::HashSet;
 
@@ -9,7 +9,7 @@ use k8s_openapi::api::core::v1::Node;
 
 use super::instance_of;
 
-/// Takes out the machines that the unreadable objects stand for, so that the rest can be judged.
+/// Takes out the machines that the unreadable objects name, so that the rest can be judged.
 pub fn set_aside<'a>(
     unreadable: impl Iterator<Item = &'a Unreadable>,
     instances: &mut Vec<Instance>,

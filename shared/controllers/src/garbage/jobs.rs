@@ -14,7 +14,7 @@ use crate::gate::Permit;
 
 const NO_CLAIM: &str = "it has no NodeClaim";
 
-/// Ends an instance that has run no pod, and then deletes what is left of its nodes.
+/// Terminates an instance that has run no pod, and then deletes what is left of its nodes.
 pub(super) fn terminate(id: &str, nodes: &[&Node], permit: Permit) -> Job {
     let terminate = Effect::new(
         "terminate the instance",
@@ -28,7 +28,7 @@ pub(super) fn terminate(id: &str, nodes: &[&Node], permit: Permit) -> Job {
     job.called(format!("end instance {id}, which has no NodeClaim")).then(|it| it.wake(Function::Termination))
 }
 
-/// Writes the breaker's note, if that changes it.
+/// Updates the node's `joiner/unclaimed` annotation, if it would change.
 pub(super) fn mark(node: &Node, change: impl FnOnce(&mut Node)) -> Option<Job> {
     let mut marked = node.clone();
     change(&mut marked);
@@ -38,7 +38,7 @@ pub(super) fn mark(node: &Node, change: impl FnOnce(&mut Node)) -> Option<Job> {
 
 /// Gives an instance that runs pods a claim, so that a move can replace it.
 pub(super) fn claim(instance: &Instance, node: &Node, claims: &[NodeClaim]) -> Job {
-    // Under the lost claim's name, a later restore cannot give the instance a second one.
+    // Reusing the lost claim's name keeps a later restore from giving the instance a second claim.
     let is_free = |name: &&String| api::syntax::is_subdomain(name) && claims.iter().all(|it| it.name() != *name);
     let mut claim =
         NodeClaim::new(instance.tags.get(tags::NODE_CLAIM).filter(is_free).unwrap_or(&instance.id), Default::default());

@@ -44,7 +44,8 @@ pub struct Facts<'a> {
     pub looked_up: &'a BTreeMap<String, Instance>,
 }
 
-/// The claims' instances that the listing lacks. One that only lost a tag is not gone, so they are asked for by ID.
+/// The claims' instances that the listing lacks. An instance that only lost a tag is not gone, so these are looked up
+/// by ID.
 pub fn unlisted(instances: &[Instance], claims: &[NodeClaim]) -> Vec<String> {
     let listed: HashSet<_> = instances.iter().map(|instance| instance.id.as_str()).collect();
     let wanted = claims.iter().filter(|claim| should_have_instance(claim)).filter_map(NodeClaim::instance_id);
@@ -139,7 +140,7 @@ pub fn decide<'a>(facts: &Facts<'a>, allowance: SignedDuration, now: Timestamp) 
     decision
 }
 
-/// Until it is registered, a taint keeps pods off it.
+/// Until a node is registered, a taint keeps pods off it.
 fn may_run_pods(node: &Node) -> bool {
     !node.spec.iter().flat_map(|spec| spec.taints.iter().flatten()).any(|taint| taint.key == taints::UNREGISTERED)
 }

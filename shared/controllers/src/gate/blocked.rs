@@ -1,4 +1,4 @@
-//! Why a node or a pod stays.
+//! Why a node is not removed, or a pod not evicted.
 
 use serde::Serialize;
 
@@ -18,35 +18,35 @@ pub struct Blocked {
 pub enum Cause {
     Starting,
     Leaving,
-    /// It is in a move that has yet to be checked again.
+    /// The node is in a move that has yet to be checked again.
     Moving,
-    /// Pods are on their way to it.
+    /// Pods are on their way to the node.
     Nominated,
-    /// By an annotation of its own or of a pod.
+    /// An annotation on the node or on a pod protects it.
     Protected,
     PodDisruptionBudget,
-    /// Nothing would make its pod again.
+    /// A pod has no owner that would recreate it.
     NoOwner,
-    /// Its pod is the last ready one of several replicas.
+    /// A pod is the last ready one of several replicas.
     LastReplica,
-    /// A workload of its pods is still short from an earlier move.
+    /// A workload on the node has yet to recover from an earlier move.
     Recovering,
-    /// A workload of its pods is being moved off another node.
+    /// A workload on the node is being moved off another node.
     WorkloadMoving,
-    /// An object that bears on it cannot be read.
+    /// An object that bears on the node cannot be read.
     Unreadable,
-    /// Its pool is missing or can launch nothing.
+    /// The node's pool is missing or can launch nothing.
     NodePool,
-    /// Its pool or a feature gate rules the move out.
+    /// The node's pool or a feature gate rules the move out.
     Policy,
     Paused,
     /// One of the CustomResourceDefinitions is being deleted.
     CrdDeleted,
-    /// Its zone is under a zonal shift.
+    /// The node's zone is under a zonal shift.
     ZonalShift,
     ConsolidateAfter,
     Budget,
-    /// Its last move failed.
+    /// The node's last move failed.
     Backoff,
     /// Too many nodes are unhealthy, or have no claim.
     Breaker,
@@ -56,7 +56,7 @@ pub enum Cause {
     NoPrices,
     /// Pods that wait for a node go first.
     PendingPods,
-    /// The search's effort ran out before it.
+    /// Consolidation ran out of effort before it came to the node.
     Untried,
 }
 

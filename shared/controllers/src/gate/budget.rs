@@ -8,7 +8,7 @@ use joiner_core::{duration, keys, records};
 use super::{Pace, Reason};
 
 const DEFAULT_NODES: &str = "10%";
-/// Those that a budget can name.
+/// The reasons that a budget can name.
 const REASONS: [Reason; 4] = [Reason::Empty, Reason::Underutilized, Reason::Drifted, Reason::Unhealthy];
 
 /// What the budgets that are active allow.
@@ -19,7 +19,7 @@ pub(crate) struct Limits {
 }
 
 impl Limits {
-    /// For a pool that is gone.
+    /// The limits of a pool that is gone.
     pub const NONE: Self = Self { by_reason: [usize::MAX; 4] };
 
     /// The error says why the budgets cannot be read. They then allow nothing.
@@ -33,7 +33,7 @@ impl Limits {
             if let Some(unknown) = reasons.iter().find(|it| REASONS.iter().all(|known| known.as_str() != *it)) {
                 return Err(at_fault(format!("{unknown:?} is none of {}", REASONS.map(Reason::as_str).join(", "))));
             }
-            // A budget for all reasons closes only those that keep to budgets.
+            // A budget that names no reasons applies only to the reasons that are paced by budgets.
             let applies = |reason: Reason| match reasons {
                 [] => reason.rule().pace == Pace::Budgets,
                 named => named.iter().any(|it| it == reason.as_str()),
@@ -56,7 +56,7 @@ pub(crate) fn is_closed(pool: &NodePool, reason: Reason, now: Timestamp) -> bool
     Limits::of(pool, 1, now).unwrap_or_default().for_reason(reason) == 0
 }
 
-/// Budgets have no reason for expiry. A pool can choose those of drift, which also replaces a node that works.
+/// Budgets cannot name expiry. A pool can opt in to drift's budgets for it, since both replace a node that works.
 pub(crate) fn counts_as(pool: &NodePool, reason: Reason) -> Reason {
     let is_chosen = records::is_set(pool, keys::EXPIRY_RESPECTS_BUDGETS);
     if reason == Reason::Expired && is_chosen { Reason::Drifted } else { reason }
@@ -85,7 +85,7 @@ fn count(size: &str, nodes: usize) -> Result<usize, String> {
     count.ok_or_else(|| format!("nodes is {size:?}, not a number or a percentage"))
 }
 
-/// From each firing until, but not including, the end of its duration.
+/// A budget is active from each time its schedule fires until, but not including, the end of its duration.
 fn is_active(budget: &Budget, now: Timestamp) -> Result<bool, String> {
     let (schedule, length) = match (&budget.schedule, &budget.duration) {
         (None, None) => return Ok(true),

@@ -1,7 +1,7 @@
-//! The one decision on whether a node may be tainted, drained, deleted or terminated.
+//! The one place that decides whether a node may be tainted, drained, deleted or terminated.
 //!
-//! Callers gather facts and choose candidates, and [`check`] judges them by the reason's row in the table. The calls
-//! that remove something take a [`Permit`], which nothing else can make.
+//! Callers gather facts and choose candidates, and [`check`] judges them by the reason's row in [`Reason::rule`]. Every
+//! call that removes something takes a [`Permit`], which only this module can make.
 
 mod blocked;
 pub(crate) mod budget;
@@ -26,7 +26,7 @@ pub struct Permit {
 }
 
 impl Permit {
-    /// Whether the pod is to be deleted, where an eviction would ask its PodDisruptionBudget.
+    /// Whether the pod is to be deleted and not evicted, which bypasses its PodDisruptionBudget.
     pub(crate) fn overrides_budget(self) -> bool {
         self.overrides_budget
     }
@@ -45,15 +45,15 @@ pub(crate) enum Step<'a> {
 #[derive(Default)]
 pub(crate) struct Start<'a> {
     pub is_crd_deleting: bool,
-    /// What could not be read.
+    /// Names an object that could not be read.
     pub doubt: Option<&'a str>,
     pub is_paused: bool,
     pub shifted_zone: Option<&'a str>,
-    /// Which nodes are unhealthy, or without a claim, in great number.
+    /// Describes a mass failure: many nodes that are unhealthy, or without a claim.
     pub mass_trouble: Option<&'a str>,
-    /// A user has released it from the breaker for nodes without a claim.
+    /// A user has released the node from garbage collection's quarantine.
     pub is_released: bool,
-    /// A user has chosen to let it go though its pods have no room.
+    /// A user has chosen to let the node go though its pods have no room.
     pub is_forced: bool,
     pub has_do_not_disrupt: bool,
     pub has_do_not_repair: bool,
@@ -61,7 +61,7 @@ pub(crate) struct Start<'a> {
     pub has_grace_period: bool,
     /// EC2 stops the instance at a known time.
     pub has_deadline: bool,
-    /// It expired more than its `terminationGracePeriod` ago.
+    /// The node expired more than its `terminationGracePeriod` ago.
     pub is_overdue: bool,
     /// A pod that has no room elsewhere, or a workload that cannot spare one now.
     pub no_room: Option<&'a Blocked>,
@@ -72,18 +72,19 @@ pub(crate) struct Start<'a> {
 /// The pods that a drain could not evict now.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct PodObstacles {
-    /// One with `do-not-disrupt`, or under a budget that refuses.
+    /// A pod with `do-not-disrupt`, or under a PodDisruptionBudget that refuses.
     pub any: Option<Blocked>,
-    /// One without an owner.
+    /// A pod without an owner.
     pub unowned: Option<Blocked>,
-    /// Either, among the pods that are ready.
+    /// A ready pod of either kind.
     pub ready: Option<Blocked>,
 }
 
 pub(crate) struct Drain {
-    /// `None` if that could not be read.
+    /// `None` if the CRDs could not be read.
     pub is_crd_deleting: Option<bool>,
-    /// Whether a user deleted it or the gate let it start. Kubernetes also deletes whatever has lost its owner.
+    /// Whether a user deleted the node or the gate let its removal start. False if Kubernetes deleted it with its
+    /// owner.
     pub is_started: bool,
 }
 
@@ -93,7 +94,7 @@ pub(crate) struct Eviction {
     /// The pool's budgets now allow no node for the reason.
     pub is_budget_closed: bool,
     pub is_forced: bool,
-    /// Since the drain began.
+    /// How long ago the drain began.
     pub waited: SignedDuration,
     pub deadline: Option<Deadline>,
     /// `None` until the provisioner has answered.
@@ -105,10 +106,10 @@ pub(crate) struct Eviction {
     pub is_ready: bool,
 }
 
-/// Where a pod stands with its node's deadline.
+/// How near a pod is to its node's deadline.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Deadline {
-    /// Whether the claim's `terminationGracePeriod` set it, and not EC2 or a user.
+    /// Whether the deadline comes from the claim's `terminationGracePeriod`, and not from EC2 or a user.
     pub is_grace_period: bool,
     /// There is just time left to evict the pod within its budget.
     pub is_near: bool,
@@ -118,7 +119,7 @@ pub(crate) struct Deadline {
 
 pub(crate) struct Ending {
     pub may_run_pods: bool,
-    /// A claim of Joiner's names it, or it has this cluster's tags.
+    /// A claim of Joiner's names the instance, or the instance has this cluster's tags.
     pub is_ours: bool,
 }
 
@@ -187,7 +188,7 @@ fn protection(reason: Reason, facts: &Start) -> Result<(), Blocked> {
         Protection::UntilDeadline => facts.has_deadline,
         Protection::Always | Protection::WhileReady => false,
     };
-    // A drifted node works, and nothing bounds its life.
+    // A drifted node still works, so nothing forces it to end.
     let must_end = has_deadline && reason != Reason::Drifted;
     let (annotation, is_annotated) = match reason {
         Reason::Unhealthy => (DO_NOT_REPAIR, facts.has_do_not_repair),
@@ -219,7 +220,8 @@ fn evict(reason: Reason, facts: &Eviction) -> Result<Permit, Blocked> {
     stop_if(rule.is_by_choice && facts.is_paused, Cause::Paused, || "disruption is paused".into())?;
     stop_if(facts.is_budget_closed, Cause::Budget, || "the NodePool's budgets allow no disruption".into())?;
 
-    // `terminationGracePeriod` bounds what pods can delay. It is no reason to take their only room.
+    // `terminationGracePeriod` bounds how long pods can delay a drain. It is no reason to evict a pod that has nowhere
+    // to go.
     let deadline = facts.deadline.filter(|deadline| rule.room != Room::Required || !deadline.is_grace_period);
     let is_patient = match rule.room {
         Room::Required | Room::UntilDeadline => true,

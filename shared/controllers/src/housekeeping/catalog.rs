@@ -44,7 +44,7 @@ pub fn refresh(
     if !next.is_empty() && !refreshed.is_empty() {
         job.on_success.info("refreshed the catalog", json!({"sources": refreshed.join(",")}));
         job.on_success.wake(Function::Provisioner);
-        // NodePools were judged by the catalog as it was.
+        // NodePools were validated against the old catalog.
         job.on_success.wake(Function::Housekeeping);
     }
     let answers = answers.into_iter().map(|(source, answer)| (source, answer.ok())).collect();

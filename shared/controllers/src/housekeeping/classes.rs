@@ -1,4 +1,4 @@
-//! Keeps each node class's finalizer and status true.
+//! Keeps each node class's finalizer and status up to date.
 
 use jiff::Timestamp;
 use joiner_core::api::EC2NodeClass;
@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 
 use crate::effect::{Effect, Job, LedgerUpdate, Outcome, Output, PreviewUpdate, Store, Write};
 
-/// It goes before anything is made for the class.
+/// The finalizer must be stored before anything is created in AWS for the class.
 pub fn add_finalizer(class: &EC2NodeClass) -> Job {
     let add = || {
         Effect::new(
@@ -30,7 +30,8 @@ pub enum ProfileStep {
     Ensure(Box<Effect>),
 }
 
-/// An observer makes no profile, and IAM cannot be reached from an isolated VPC. Both take the profile to be there.
+/// Observe mode creates no profile, and IAM cannot be reached from an isolated VPC. In both cases the profile is
+/// assumed to exist.
 pub fn profile_step(source: Option<ProfileSource>, is_isolated: bool, is_observing: bool) -> ProfileStep {
     match source {
         None => ProfileStep::Known(None),
@@ -96,7 +97,7 @@ pub fn is_resolved(class: &EC2NodeClass) -> bool {
     class.is_deleting() || class.condition(READY).is_some_and(|it| it.is_current(class.metadata.generation))
 }
 
-/// What an observer does in place of writing the classes' status.
+/// In observe mode, stores the status that the classes would have.
 pub fn update_preview(stored: Option<&Preview>, classes: &[EC2NodeClass]) -> Job {
     let (update, mut next) = (PreviewUpdate::Classes(classes.to_vec()), stored.cloned().unwrap_or_default());
     update.apply(&mut next);

@@ -1,4 +1,4 @@
-//! What each sweep measures and publishes.
+//! The gauges that each sweep publishes.
 
 use jiff::Timestamp;
 use joiner_core::api::{NodeClaim, NodePool};

@@ -1,4 +1,4 @@
-//! Keeps the catalog fresh, and the status of node classes, NodePools and NodeOverlays true.
+//! Keeps the catalog fresh, and the status of node classes, NodePools and NodeOverlays up to date.
 
 pub mod catalog;
 pub mod classes;

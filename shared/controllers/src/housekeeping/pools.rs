@@ -18,7 +18,7 @@ use crate::effect::{Decision, Effect, Job, Write};
 
 pub struct View<'a> {
     pub catalog: &'a Catalog,
-    /// As they are in effect.
+    /// The classes as they are in effect, which may be their last revision that resolved.
     pub classes: &'a [EC2NodeClass],
     /// Another invocation may have judged these classes since they were read, and their pools with them.
     pub outdated_classes: &'a [String],
@@ -31,7 +31,7 @@ pub struct View<'a> {
 pub fn reconcile(view: &View, now: Timestamp) -> Decision {
     let Decision { mut jobs, mut reports } = Decision::default();
     reports.events.extend(view.pools.unreadable.iter().map(Unreadable::event));
-    // Resolved types take megabytes, so only one class's are held at a time.
+    // Resolved instance types take megabytes, so only one class's are kept at a time.
     let mut by_class = BTreeMap::<_, Vec<_>>::new();
     for pool in view.pools.items.iter().filter(|pool| !pool.is_deleting()) {
         by_class.entry(&pool.spec.template.spec.node_class_ref.name).or_default().push(pool);

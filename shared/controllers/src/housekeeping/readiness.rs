@@ -76,7 +76,7 @@ fn check_spec(pool: &NodePool, instance_types: &[InstanceType]) -> Result<(), Ob
     let obstacle = |reason, message| Obstacle { status: False, reason, message };
     pool.validate().map_err(|error| obstacle("NodePoolValidationFailed", error.to_string()))?;
 
-    // Availability is not asked: a shortage passes, and is no fault of the pool.
+    // Availability is ignored: a shortage passes, and is no fault of the pool.
     let is_met = |wanted: &Requirements| {
         instance_types.iter().any(|instance_type| {
             instance_type.is_compatible(wanted) && instance_type.offerings.iter().any(|it| it.is_compatible(wanted))

@@ -42,7 +42,8 @@ pub fn release(class: &EC2NodeClass) -> Job {
     Job::new(json!({"node_class": class.name()}), [release.then(|it| it.info("finalized a node class", Value::Null))])
 }
 
-/// Removes what was spare an hour ago and still is. The second job notes what is spare now, once those are done.
+/// Removes what was unused an hour ago and still is. The second job records what is unused now, and runs after the
+/// first.
 pub fn tidy(
     classes: &[EC2NodeClass],
     needs: &Needs,

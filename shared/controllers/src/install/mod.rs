@@ -14,15 +14,15 @@ pub use rights::{OptionalRights, SURGE_BINDING, needs_surge, surge_binding};
 
 /// Selects the Deployment that Karpenter's chart makes.
 pub const KARPENTER_SELECTOR: &str = "app.kubernetes.io/name=karpenter";
-/// Karpenter's CRDs bring it, also when they are applied over Joiner's.
+/// Karpenter's CRDs have this annotation, also when they are applied over Joiner's.
 const GENERATOR_ANNOTATION: &str = "controller-gen.kubebuilder.io/version";
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum CrdStep {
     Apply,
-    /// It is somebody else's.
+    /// The CRD is somebody else's.
     Leave,
-    /// It is somebody else's, and Joiner cannot work with it.
+    /// The CRD is somebody else's, and Joiner cannot work with it.
     Refuse(String),
 }
 
@@ -61,7 +61,8 @@ impl NodeEntry {
         }
     }
 
-    /// An entry's type is fixed and others may rely on it, so one of another type is only reported.
+    /// An access entry's type cannot be changed and others may rely on it, so an entry of another type is only
+    /// reported.
     pub fn warning(self, role_arn: &str, existing_type: &str) -> Option<String> {
         let wanted = self.name();
         (existing_type != wanted).then(|| {
@@ -70,7 +71,8 @@ impl NodeEntry {
     }
 }
 
-/// Why the role must get no entry of this type. One would override `aws-auth`, and so cut off running Windows nodes.
+/// Why the role must get no entry of this type. An entry would override `aws-auth`, and so cut off running Windows
+/// nodes.
 pub fn objection(entry: NodeEntry, role_arn: &str, classes: &[EC2NodeClass]) -> Option<String> {
     let has_role = |class: &&EC2NodeClass| class.spec.role.as_deref().is_some_and(|role| is_same_role(role, role_arn));
     let class = classes.iter().filter(has_role).find(|class| entry == NodeEntry::Linux && is_windows(class))?.name();
@@ -94,7 +96,7 @@ pub fn unlisted_role_warnings(classes: &[EC2NodeClass], role_arns: &[&str]) -> V
     warnings.into_values().collect()
 }
 
-/// Each is a name or an ARN. IAM's names ignore case and paths.
+/// Each role is a name or an ARN. IAM's names ignore case and paths.
 fn is_same_role(one: &str, other: &str) -> bool {
     let [one, other] = [one, other].map(|role| role.rsplit('/').next().unwrap_or_default());
     one.eq_ignore_ascii_case(other)

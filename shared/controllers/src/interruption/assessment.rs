@@ -1,4 +1,4 @@
-//! From what was found about an instance to the changes to its claim and node.
+//! Decides how the findings about an instance change its claim and node.
 
 use jiff::{SignedDuration, Timestamp};
 use joiner_core::api::condition::DRAINED;
@@ -36,12 +36,12 @@ pub struct Assessment {
 pub struct Departure {
     pub kind: Kind,
     pub deadline: Option<Timestamp>,
-    /// Whether this decision's write of the claim is the one that records it, and so the one to count.
+    /// Whether this write of the claim is the first to record the interruption, and so the one to count it.
     pub is_news: bool,
 }
 
-/// The findings may be repeats, in any order, or none: maintenance comes due by itself.
-/// Without the pool's policy, whatever depends on it is left undecided.
+/// The findings may be repeats, in any order, or empty, since maintenance comes due by itself. Without the pool's
+/// policy, whatever depends on that policy is left undecided.
 pub fn assess(claim: &NodeClaim, findings: &[Finding], policy: Option<&Policy>, now: Timestamp) -> Assessment {
     let mut assessment = Assessment {
         claim: claim.clone(),
@@ -97,7 +97,8 @@ impl Assessment {
         self.permit.filter(|_| !self.claim.is_deleting())
     }
 
-    /// Whether the drain must wait until the node has its taint. One with a deadline, or of a dead instance, does not.
+    /// Whether the drain must wait until the node has its taint. A drain with a deadline, or of a dead instance, does
+    /// not.
     pub fn needs_taint(&self) -> bool {
         self.departure.is_some_and(|it| it.deadline.is_none() && it.kind == Kind::RebalanceRecommendation)
     }
@@ -236,7 +237,7 @@ fn recorded_kind(claim: &NodeClaim) -> Option<Kind> {
 
 fn shortage(claim: &NodeClaim, kind: Kind) -> Option<Shortage> {
     match kind {
-        // A replacement in the pool that is at risk would only get the next recommendation.
+        // A replacement from the same spot capacity pool would only get the next recommendation.
         Kind::SpotInterrupted | Kind::RebalanceRecommendation => Some(Shortage::Offering {
             capacity_type: CapacityType::Spot,
             instance_type: claim.label(labels::INSTANCE_TYPE)?.into(),

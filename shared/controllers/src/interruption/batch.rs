@@ -1,4 +1,4 @@
-//! One batch from the interruption queue. A message may be deleted only once nothing in it can be lost.
+//! One batch from the interruption queue. A message may be deleted only once its facts are stored in the cluster.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -18,11 +18,11 @@ use crate::effect::{Effect, Job, Write};
 pub struct Batch {
     /// `Ok(None)` for a message that asks for nothing.
     messages: Vec<Result<Option<Notification>, Malformed>>,
-    /// By instance, the news that is not in the cluster yet, and when AWS first sent word.
+    /// By instance, the findings that are not stored in the cluster yet, and when AWS first sent them.
     pending: BTreeMap<String, (Vec<Finding>, Timestamp)>,
 }
 
-/// A warning for a Node that has no claim: one that has leaked, or that garbage collection is keeping.
+/// A warning for a Node that has no claim, because it has leaked or is quarantined.
 pub struct Warned {
     pub instance: String,
     pub job: Job,
@@ -46,7 +46,7 @@ impl Batch {
         !self.pending.is_empty()
     }
 
-    /// For a malformed message. Trying again would not mend it, so it does not wait for the queue's many deliveries.
+    /// Retrying would not mend a malformed message, so it goes to the dead-letter queue at once.
     pub fn dead_letter(&self, message: usize, id: &str, body: &str) -> Option<Job> {
         let cause = self.messages[message].as_ref().err()?.to_string();
         let effect = Effect::new("move a message", cause.clone(), Write::DeadLetter { body: body.into() });
@@ -66,7 +66,7 @@ impl Batch {
         self.cases(claims, None).iter().any(|case| case.findings.iter().any(Finding::needs_policy))
     }
 
-    /// One for each claim that the batch concerns, however many of its messages do.
+    /// One case for each claim that the batch concerns, however many messages are about it.
     pub fn cases<'a>(&self, claims: &'a [NodeClaim], pools: Option<&[NodePool]>) -> Vec<Case<'a>> {
         let case = |claim: &'a NodeClaim| {
             let (findings, sent_at) = self.pending.get(claim.instance_id()?)?.clone();
@@ -84,7 +84,7 @@ impl Batch {
         recorded.for_each(|id| _ = self.pending.remove(id));
     }
 
-    /// The instances with news that no readable claim of Joiner's names.
+    /// The instances with findings that no readable claim of Joiner's names.
     pub fn unknown(&self, claims: &[NodeClaim]) -> BTreeSet<String> {
         let ours: BTreeSet<_> = claims.iter().filter(|it| it.is_managed()).filter_map(NodeClaim::instance_id).collect();
         self.pending.keys().filter(|id| !ours.contains(id.as_str())).cloned().collect()
@@ -95,7 +95,7 @@ impl Batch {
         instances.iter().filter_map(|id| self.pending.get(id)).flat_map(|it| &it.0).any(Finding::has_deadline)
     }
 
-    /// Drops the news of those among the instances that are not this cluster's, and returns the jobs for the rest.
+    /// Drops the findings about instances that are not this cluster's, and returns the jobs for the rest.
     pub fn sort_out(
         &mut self,
         mut instances: BTreeSet<String>,
@@ -130,7 +130,8 @@ impl Batch {
         self.messages[message].as_ref().is_ok_and(|notification| notification.iter().all(is_recorded))
     }
 
-    /// Karpenter has a queue of its own. But its lease outlives it for a moment, and then a recent warning is Joiner's.
+    /// Karpenter has a queue of its own. But its lease outlives it for a moment, so a recent warning is kept in case
+    /// Joiner takes over.
     pub fn may_drop_while_observing(&self, message: usize, may_take_over: bool, now: Timestamp) -> bool {
         self.messages[message]
             .as_ref()

@@ -25,7 +25,7 @@ pub struct Case<'a> {
     pub(super) findings: Vec<Finding>,
     /// `None` where the pools were not read.
     pub(super) policy: Option<Policy>,
-    /// When AWS sent the news, if a message brought it.
+    /// When AWS sent the message, if a message brought the findings.
     pub(super) sent_at: Option<Timestamp>,
 }
 
@@ -48,7 +48,7 @@ pub(super) fn policy_of(claim: &NodeClaim, pools: Option<&[NodePool]>) -> Option
     Some(pool.map(|pool| Policy::of(pool).0).unwrap_or_default())
 }
 
-/// It goes before the cases' own jobs, so that the replacements avoid these offerings.
+/// Run this before the cases' own jobs, so that the replacements avoid these offerings.
 pub fn mark_unavailable(shortages: impl IntoIterator<Item = Shortage>, now: Timestamp) -> Job {
     let mut marks = Shortages::default();
     shortages.into_iter().for_each(|shortage| marks.mark(shortage, now));
@@ -88,7 +88,7 @@ impl Case<'_> {
         let mut update_claim = (assessment.claim != *claim)
             .then(|| Effect::new("update nodeclaim", reason, Write::update(claim, &assessment.claim)));
         let Some(departure) = assessment.departure else {
-            // A new label goes on the node first, since the claim's would keep a later pass from seeing the need.
+            // A new label goes on the node first. Once the claim has it, a later pass would see nothing left to do.
             job.effects.extend(update_node.into_iter().chain(update_claim));
             return job;
         };

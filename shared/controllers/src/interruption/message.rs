@@ -10,7 +10,7 @@ use serde_json::Value;
 use super::{Finding, Kind};
 
 const WARNING_TIME: SignedDuration = SignedDuration::from_secs(120);
-/// The notice, less a margin for pods to be gone before the machine is.
+/// EC2's two-minute warning, less a margin for pods to be gone before the machine is.
 const TIME_TO_DRAIN: SignedDuration = SignedDuration::from_secs(110);
 
 #[derive(Clone, Debug, PartialEq)]
@@ -74,7 +74,7 @@ pub fn parse(body: &str) -> Result<Option<Notification>, Malformed> {
     Ok(Some(Notification { time, findings: vec![(required(&event, "detail.instance-id")?.into(), threat)] }))
 }
 
-/// How long a kept message stays away: hardly at all at first, since its notice is running out.
+/// When to redeliver a message that was kept: almost at once at first, since the warning's time is running out.
 pub fn redelivery_delay(deliveries: u32) -> Duration {
     Duration::from_secs(deliveries.div_ceil(2).clamp(1, 10).into())
 }

@@ -1,4 +1,4 @@
-//! What EC2 is about to do to a node, and what Joiner does about it.
+//! Handles spot warnings, scheduled maintenance, failed status checks and other events from EC2.
 
 mod assessment;
 mod batch;
@@ -26,7 +26,7 @@ use joiner_core::records::maintenance::ScheduledEvent;
 pub enum Finding {
     /// The instance is going, or is at risk.
     Threat { kind: Kind, deadline: Option<Timestamp> },
-    /// AWS Health's word on one event. Without a start, the event is over or was called off.
+    /// An AWS Health event. Without a start, the event is over or was called off.
     Maintenance { event: String, starts_at: Option<Timestamp>, reported_at: Timestamp, is_reboot: bool },
     /// The status check that the instance fails, if any.
     StatusCheck(Option<FailedCheck>),

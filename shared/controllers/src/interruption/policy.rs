@@ -1,4 +1,4 @@
-//! What a NodePool's annotations choose.
+//! A NodePool's settings for interruptions, from its annotations.
 
 use jiff::SignedDuration;
 use joiner_core::api::{Event, NodePool};
@@ -20,7 +20,7 @@ impl Default for Policy {
 }
 
 impl Policy {
-    /// A value that makes no sense leaves the default, and gives a warning.
+    /// An invalid value leaves the default, and gives a warning.
     pub fn of(pool: &NodePool) -> (Self, Vec<Event>) {
         let (mut policy, mut warnings) = (Self::default(), Vec::new());
         let mut warn = |key: &str, value: &str, wanted: &str| {

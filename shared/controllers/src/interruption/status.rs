@@ -1,4 +1,4 @@
-//! What the sweep makes of EC2's answers.
+//! Turns what a sweep reads from EC2 into findings.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -22,7 +22,7 @@ pub struct InstanceStatus {
     pub events: Vec<ScheduledEvent>,
 }
 
-/// EC2's answers to one sweep. A question that failed leaves its part at the default, from which nothing follows.
+/// EC2's answers to one sweep. A failed call leaves its part at the default, which leads to no action.
 #[derive(Clone, Debug, Default)]
 pub struct Survey {
     /// By instance ID. An instance that is left out has no failed check and no event.

@@ -20,7 +20,7 @@ pub struct Unclaimed {
     pub events: Vec<Event>,
 }
 
-/// Only a deadline overrides the garbage collector's breaker: holding that node would save none of its pods.
+/// Only a deadline overrides garbage collection's quarantine, since keeping such a node would save none of its pods.
 pub fn assess_unclaimed(node: &Node, findings: &[Finding], now: Timestamp) -> Option<Unclaimed> {
     if !node.labels().contains_key(labels::NODE_CLASS) {
         return None;
@@ -32,7 +32,7 @@ pub fn assess_unclaimed(node: &Node, findings: &[Finding], now: Timestamp) -> Op
     let departure = assessment.departure?;
 
     let mut node = assessment.node(&Node { metadata: assessment.claim.metadata.clone(), ..node.clone() });
-    // Without it the Node would vanish when deleted, with its pods still running.
+    // Without the finalizer the Node would vanish when deleted, with its pods still running.
     if assessment.deletes_claim().is_some() {
         finalizers::add_termination(&mut node);
     }

@@ -1,8 +1,10 @@
-//! Most DaemonSet pods are made only once their node is ready. If the node opened then, any pending or evicted pod could
-//! take their room, and one that cannot preempt would never run. So a held node is not initialised without them.
+//! Makes a new node wait for its DaemonSet pods.
 //!
-//! That wait has an end, or one broken DaemonSet would stop every node. The claim then notes the DaemonSets that its node
-//! lacks, and if their pods come to find no room, it drifts.
+//! Most DaemonSet pods are created only once their node is ready. If the node opened then, any pending pod could take
+//! their room, and a DaemonSet pod that cannot preempt would never run. So a held node is not initialised without them.
+//!
+//! The wait is limited, or one broken DaemonSet would stop every node. The claim then notes the DaemonSets that its
+//! node lacks, and drifts if their pods later find no room.
 
 use std::collections::BTreeSet;
 
@@ -26,7 +28,7 @@ use crate::drain;
 const NOT_BOUND: &str = "DaemonSetPodNotBound";
 /// Outlasts a restart of the DaemonSet controller, and its backlog in a burst.
 const LONG_WAIT: SignedDuration = SignedDuration::from_mins(2);
-/// For a DaemonSet that has failed other nodes already, or while pods are about to lose theirs.
+/// The wait for a DaemonSet that has failed on other nodes already, or while pods are about to lose their node.
 const SHORT_WAIT: SignedDuration = SignedDuration::from_secs(20);
 /// Nearer to a deadline than this, the long wait could leave too little time to evict.
 const NEAR_DEADLINE: SignedDuration = SignedDuration::from_mins(5);
@@ -36,7 +38,7 @@ pub fn missing_daemon_sets(claim: &NodeClaim) -> impl Iterator<Item = &str> {
     claim.annotation(keys::MISSING_DAEMON_SETS).unwrap_or_default().split(',').filter(|name| !name.is_empty())
 }
 
-/// Those that some node still lacks, the whole wait after it registered.
+/// The DaemonSets that some node still lacks, a whole long wait after it registered.
 pub fn failing_daemon_sets(claims: &[NodeClaim], now: Timestamp) -> BTreeSet<&str> {
     let registered = |claim: &NodeClaim| claim.condition(REGISTERED)?.since();
     let is_late = |claim: &&NodeClaim| registered(claim).is_some_and(|since| now.duration_since(since) >= LONG_WAIT);
@@ -52,7 +54,7 @@ pub fn urgent_claims(claims: &[NodeClaim], now: Timestamp) -> BTreeSet<String> {
     records.iter().flat_map(|record| record.claim_names()).map(str::to_owned).collect()
 }
 
-/// Those that belong on the node as it is, its hold aside, and have no pod among those that are `bound` to it.
+/// The DaemonSets that belong on the node, ignoring its hold, and that have no pod among those `bound` to it.
 fn missing<'a>(node: &Node, bound: &[Pod], daemon_sets: &'a [DaemonSet]) -> Vec<&'a DaemonSet> {
     let open = hold::lifted(node, Default::default());
     let is_missing = |each: &&DaemonSet| {
@@ -70,7 +72,8 @@ pub(super) fn needs_cordon(node: &Node, bound: &[Pod], daemon_sets: &[DaemonSet]
         && missing(node, bound, daemon_sets).iter().any(|each| !node_should_run_daemon_pod(&tainted, each).should_run)
 }
 
-/// Lets a held node's DaemonSet pods in while it is still starting, since one may be what it waits for.
+/// Lets DaemonSet pods onto a held node while it is still starting, since the node may need one of them to become
+/// ready.
 pub(super) fn admit(pass: &mut Pass, node: &Node, facts: &NodeFacts) {
     let Some(bound) = facts.pods.as_deref().filter(|_| hold::lasts_past(node, pass.now)) else { return };
     if needs_cordon(node, bound, facts.daemon_sets) {
@@ -81,7 +84,7 @@ pub(super) fn admit(pass: &mut Pass, node: &Node, facts: &NodeFacts) {
     }
 }
 
-/// For a node that is otherwise ready. Returns whether it waits.
+/// For a node that is otherwise ready. Returns whether it must still wait for DaemonSet pods.
 pub(super) fn await_pods(pass: &mut Pass, node: &Node, facts: &NodeFacts) -> bool {
     let bound = facts.pods.as_deref().unwrap_or_default();
     let mut labelled = node.clone();
@@ -93,7 +96,7 @@ pub(super) fn await_pods(pass: &mut Pass, node: &Node, facts: &NodeFacts) -> boo
     if hold::lasts_past(node, pass.now) {
         let limit = if facts.is_urgent || is_failing(awaited) { SHORT_WAIT } else { LONG_WAIT };
         let name = full_name(awaited);
-        // A DaemonSet that selects the label gets it last, when the others have their pods.
+        // A DaemonSet that selects the `initialized` label is waited for last, once the others have their pods.
         let mut node = if missing(node, bound, facts.daemon_sets).is_empty() { labelled } else { node.clone() };
         if facts.pods.is_some() && needs_cordon(&node, bound, facts.daemon_sets) {
             node = hold::by_cordon(&node);
@@ -112,7 +115,8 @@ pub(super) fn await_pods(pass: &mut Pass, node: &Node, facts: &NodeFacts) -> boo
 pub(super) fn review(pass: &mut Pass, facts: &NodeFacts) {
     let ([node], Some(bound)) = (pass.nodes.as_slice(), facts.pods.as_deref()) else { return };
     let noted: BTreeSet<_> = missing_daemon_sets(&pass.claim).collect();
-    // A passing taint must not clear the mark, least of all that of the move which replaces the node for it.
+    // A temporary taint must not clear the mark, least of all the taint of the move that replaces the node because of
+    // the mark.
     let mut settled = (*node).clone();
     let taints = settled.spec.iter_mut().flat_map(|spec| &mut spec.taints);
     taints.for_each(|all| all.retain(|taint| taint.key != DISRUPTED && !is_temporary_taint(taint)));
@@ -147,7 +151,7 @@ fn is_crowded_out(daemon: &Pod, node: &Node, bound: &[Pod]) -> bool {
         && fits_beside(|other| !pod::is_reschedulable(other)) == Some(true)
 }
 
-/// The DaemonSet controller names it in a node affinity.
+/// The node that a DaemonSet pod is meant for, which the DaemonSet controller names in a node affinity.
 fn target_node(daemon: &Pod) -> Option<&str> {
     let affinity = daemon.spec.as_ref()?.affinity.as_ref()?.node_affinity.as_ref()?;
     let term = affinity.required_during_scheduling_ignored_during_execution.as_ref()?.node_selector_terms.first()?;

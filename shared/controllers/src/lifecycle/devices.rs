@@ -41,7 +41,7 @@ fn may_select(class: &DeviceClass, driver: &str) -> bool {
     on_driver.all(|text| text.split(['"', '\'']).any(|literal| literal == driver))
 }
 
-/// Tells the planner of them, which would otherwise take the node for one without devices.
+/// Records the resources on the claim. The planner would otherwise take the node to have no devices.
 pub(super) fn record(pass: &mut Pass, node: &Node) {
     let names = unregistered_resources(&pass.claim, node).collect::<Vec<_>>().join(",");
     if !names.is_empty() {

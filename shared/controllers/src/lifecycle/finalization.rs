@@ -1,4 +1,4 @@
-//! Ending the instance of a deleted claim that never registered.
+//! Terminates the instance of a deleted claim that never registered.
 
 use jiff::Timestamp;
 use joiner_core::api::NodeClaim;
@@ -17,7 +17,7 @@ pub(super) fn is_due(claim: &NodeClaim) -> bool {
 }
 
 pub(super) fn finalize(pass: &mut Pass, instances: Option<&[Instance]>) {
-    // The node was opened to pods, and the claim deleted before it could say so. That node needs a drain.
+    // The node was opened to pods, but the claim was deleted before it could record that. Such a node needs a drain.
     if let Some(node) = pass.nodes.iter().find(|node| is_marked(node, labels::REGISTERED)) {
         pass.claim.status.node_name = node.metadata.name.clone();
         return pass.mark_true(REGISTERED, reason::REGISTERED);
@@ -36,7 +36,8 @@ pub(super) fn finalize(pass: &mut Pass, instances: Option<&[Instance]>) {
         pass.mark_true(INSTANCE_TERMINATING, reason::NEVER_REGISTERED);
         return pass.poll_ec2();
     }
-    // A claim has one instance at most, so one that has ended settles it. An empty answer settles nothing yet.
+    // A claim has at most one instance, so a terminated one is conclusive. An empty answer is not, until EC2 has had
+    // time to list it.
     if ours.is_empty() && may_appear_until(&pass.claim).is_some_and(|until| pass.now < until) {
         return pass.poll_ec2();
     }

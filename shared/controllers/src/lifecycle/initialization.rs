@@ -1,4 +1,4 @@
-//! Waiting until a registered node can run the pods that it was launched for.
+//! Waits until a registered node can run the pods that it was launched for.
 
 use jiff::SignedDuration;
 use joiner_core::api::condition::INITIALIZED;
@@ -60,7 +60,7 @@ pub(super) fn initialize(pass: &mut Pass, facts: &NodeFacts, timeouts: &Timeouts
     }
 }
 
-/// The claim's node if nothing holds it back, else the reason and message of the first thing that does.
+/// The claim's node if it is working, or else the reason and message of the first obstacle.
 fn working_node<'a>(
     claim: &NodeClaim,
     nodes: &'a [Node],
@@ -91,7 +91,7 @@ fn working_node<'a>(
 
 /// Until the CSINode has its limit, kube-scheduler lets the node take any number of volumes.
 fn awaits_pods_or_limit(pass: &mut Pass, node: &Node, facts: &NodeFacts) -> bool {
-    // The waits come in this order only. Going back would start each one's time again, without end.
+    // The waits come only in this order. Going back would restart each wait's clock, without end.
     let is_past_daemons = pass.claim.condition(INITIALIZED).is_some_and(|it| it.reason == NO_VOLUME_LIMIT);
     if !is_past_daemons && daemons::await_pods(pass, node, facts) {
         return true;

@@ -1,7 +1,7 @@
-//! A NodeClaim's way from launch to a working node, and the clean-up of one that never gets there.
+//! Takes a NodeClaim from launch to a working node, and cleans up a claim that never gets there.
 //!
-//! Launching is in [`joiner_core::launch`]. A node that has registered may hold pods, so nothing here removes it: only a
-//! drain may.
+//! Launching is in [`crate::provisioner`]. A registered node may have pods, so nothing here removes it. Only a drain
+//! may.
 
 mod daemons;
 mod devices;
@@ -39,7 +39,7 @@ pub use self::refusal::{node_update_refused, refusal_events};
 pub use self::round::{Round, reconcile};
 pub use self::view::{NodePods, View};
 
-/// What was read about a claim's surroundings.
+/// What was read for one claim.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Facts<'a> {
     /// Every node with the claim's provider ID, from a read that succeeded.
@@ -91,7 +91,7 @@ pub(crate) fn decide(
     } else {
         daemons::review(&mut pass, node_facts);
     }
-    // Last, so that a throttled EC2 holds up nothing that pods wait for.
+    // Tagging comes last, so that a throttled EC2 delays nothing that pods wait for.
     if tagging::is_due(&pass.claim) {
         tagging::tag(&mut pass, facts);
     }

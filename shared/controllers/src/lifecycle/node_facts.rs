@@ -14,7 +14,7 @@ use super::{daemons, reason};
 
 #[derive(Clone, Debug, Default)]
 pub struct NodeFacts<'a> {
-    /// Those that are bound to it. `None` stands for a read that failed or was not made.
+    /// The pods bound to the node. `None` stands for a read that failed or was not made.
     pub pods: Option<Vec<Pod>>,
     pub daemon_sets: &'a [DaemonSet],
     /// From [`super::failing_daemon_sets`].
@@ -23,7 +23,7 @@ pub struct NodeFacts<'a> {
     pub pending_daemon_pods: &'a [Pod],
     /// Whether its claim is one of the [`super::urgent_claims`].
     pub is_urgent: bool,
-    /// Whether it may be sent pods that are not pending yet, while its volume limit is unknown.
+    /// Whether the node may be sent pods that are not pending yet, while its volume limit is unknown.
     pub lacks_volume_limit: bool,
     /// The extended resources that a DRA driver has published for it.
     pub dra_resources: BTreeSet<String>,
@@ -35,7 +35,7 @@ impl NodeFacts<'_> {
     }
 }
 
-/// Whether a starting node's pods bear on its decision, given the one that was made without them.
+/// Whether a starting node's pods could change the decision that was made without them.
 pub fn needs_pods(progress: &Progress, node: &Node, daemon_sets: &[DaemonSet]) -> bool {
     progress.has_effect_for(&[reason::REGISTERED, reason::INITIALIZED])
         || hold::has_own_cordon(node)

@@ -1,4 +1,4 @@
-//! Learning which partition of a placement group EC2 chose for an instance.
+//! Labels a node with the placement group partition that EC2 chose for its instance.
 
 use joiner_core::api::condition::REGISTERED;
 use joiner_core::api::{ConditionStatus, NodeClaim};

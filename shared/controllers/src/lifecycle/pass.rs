@@ -20,10 +20,10 @@ pub(super) mod reason {
     pub const ADOPTED: &str = "adopted";
     pub const WAITING: &str = "waiting";
     pub const REGISTERING: &str = "registering";
-    /// On the one write that turns `Registered` true.
+    /// Given to the single write that sets `Registered` to true.
     pub const REGISTERED: &str = "registered";
     pub const INITIALIZING: &str = "initializing";
-    /// On the one write that turns `Initialized` true.
+    /// Given to the single write that sets `Initialized` to true.
     pub const INITIALIZED: &str = "initialized";
     pub const DAEMON_SETS: &str = "daemon_sets";
     pub const TAGGING: &str = "tagging";
@@ -125,7 +125,8 @@ impl Pass {
             None => {
                 // The condition's time must be this wait's start, and a mere change of reason would keep the old one.
                 self.claim.remove_condition(INITIALIZED);
-                // With time left to steer, since no pod is nominated once the hold has run out.
+                // Renew the hold while there is time left to steer, since no pod is nominated once the hold has run
+                // out.
                 if !hold::lasts_past(&node, duration::after(self.now, limit + TIME_TO_STEER)) {
                     hold::renew(&mut node, self.now);
                 }

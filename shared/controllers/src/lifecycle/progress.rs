@@ -1,4 +1,4 @@
-//! A claim that only waits for its turn at EC2's rate limit is not given up while the claims ahead of it launch.
+//! Extends the launch timeout of a claim that only waits for EC2's rate limit, while the claims ahead of it launch.
 
 use jiff::Timestamp;
 use joiner_core::api::NodeClaim;
@@ -26,7 +26,7 @@ impl LaunchProgress {
         Self { launches }
     }
 
-    /// Later claims do not count, so the extension ends with the line.
+    /// Later claims do not count, so the extension ends once the claims ahead have launched.
     pub fn timeouts_for(&self, claim: &NodeClaim, timeouts: &Timeouts) -> Timeouts {
         let is_waiting = claim
             .condition(LAUNCHED)

@@ -16,7 +16,7 @@ use crate::effect::{Job, OnFailure};
 pub struct Refusal<'a> {
     pub claim: &'a NodeClaim,
     pub node: &'a str,
-    /// The API server's, which names the webhook or policy.
+    /// The API server's answer, which names the webhook or policy.
     pub answer: &'a str,
 }
 

@@ -1,4 +1,4 @@
-//! Pairing a new node with its claim.
+//! Registers a new node: pairs it with its claim, and gives it the claim's labels and taints.
 
 use joiner_core::api::condition::REGISTERED;
 use joiner_core::api::{ConditionStatus, NodeClaim, finalizers, taints};
@@ -34,7 +34,7 @@ pub(super) fn register(pass: &mut Pass, facts: &NodeFacts, steers: bool) {
     }
     if node.metadata.deletion_timestamp.is_none() {
         let mut changed = registered(node.clone(), &pass.claim);
-        // Only with the label: a node that has it may have been opened already.
+        // Hold the node only in the write that adds the label. A node that has the label may have been opened already.
         if steers && has_record(&pass.claim) && !is_marked(&node, labels::REGISTERED) && is_unused(&node, facts) {
             hold::place(&mut changed, pass.now);
         }
@@ -45,7 +45,8 @@ pub(super) fn register(pass: &mut Pass, facts: &NodeFacts, steers: bool) {
     pass.progress.outcome = Some(Registration::Registered);
 }
 
-/// Without the taint, a ready node may be getting pods at this moment. With it, only of those that tolerate everything.
+/// Without the `unregistered` taint, a ready node may be getting pods at this moment. With the taint, it can get only
+/// pods that tolerate everything.
 fn is_unused(node: &Node, facts: &NodeFacts) -> bool {
     !facts.runs_workload() && (has_unregistered_taint(node) || (facts.pods.is_some() && !is_ready(node)))
 }
@@ -67,8 +68,8 @@ fn registered(mut node: Node, claim: &NodeClaim) -> Node {
         node.annotations_mut().insert(key.clone(), value.clone());
     }
 
-    // Startup taints come from the user data alone. One that is missing here may have been removed already, by an
-    // agent that will not remove it a second time.
+    // Startup taints come from the user data alone. A missing one may have been removed already, by an agent that will
+    // not remove it a second time.
     let wanted = if is_marked(&node, labels::DO_NOT_SYNC_TAINTS) { &[][..] } else { &claim.spec.taints };
     let spec = node.spec.get_or_insert_default();
     let mut present = spec.taints.take().unwrap_or_default();

@@ -28,7 +28,7 @@ const JUST_NOW: SignedDuration = SignedDuration::from_secs(5);
 pub struct Round<'a> {
     pub decision: Decision,
     view: &'a View,
-    /// For each job.
+    /// The claim of each job.
     claims: Vec<(&'a NodeClaim, Option<Registration>)>,
     has_new_node: bool,
 }
@@ -37,7 +37,7 @@ pub fn reconcile(view: &View) -> Round<'_> {
     let (machines, node_facts, launches) = (view.machines(), view.node_facts(), LaunchProgress::of(&view.claims));
     let mut round = Round { decision: Decision::default(), view, claims: Vec::new(), has_new_node: false };
     round.decision.reports.events.extend(view.unreadable.iter().map(Unreadable::event));
-    // Those that pods wait for go first.
+    // Claims that pods wait for go first.
     let mut claims = Vec::from_iter(&view.claims);
     claims.sort_by_key(|claim| claim.is_deleting() || claim.is_true(INITIALIZED));
     for claim in claims {
@@ -66,7 +66,7 @@ impl<'a> Round<'a> {
         if has_stalled || progress.has_effect_for(&turning_points) {
             reports.wake(Function::Provisioner);
         }
-        // A drain may be keeping its pods for this node, and a move its old nodes.
+        // A drain may be waiting for this node before it evicts pods, and a move before it drains old nodes.
         if progress.has_effect_for(&[reason::INITIALIZED]) && !mem::replace(&mut self.has_new_node, true) {
             if claims.iter().any(drain::needs_room) {
                 reports.wake(Function::Termination);
@@ -103,7 +103,7 @@ impl<'a> Round<'a> {
         snapshot
     }
 
-    /// The writes to nodes that admission control has refused. Outcomes past the round's own are steering's.
+    /// The writes to nodes that admission control has refused. Any outcomes after the round's own belong to steering.
     pub fn refusals(&self, outcomes: &'a [Outcome]) -> Vec<Refusal<'a>> {
         let refusal = |(at, outcome): (usize, &'a Outcome)| {
             let ErrorKind::NodeRefused { node, answer } = &outcome.as_ref().err()?.kind else { return None };

@@ -1,4 +1,4 @@
-//! The instance tags that can be known only after registration.
+//! Adds the instance tags that are known only after registration.
 
 use std::collections::BTreeMap;
 
@@ -17,7 +17,7 @@ pub(super) fn is_due(claim: &NodeClaim) -> bool {
         && !DONE.iter().all(|key| claim.annotation(key) == Some("true"))
 }
 
-/// Adds the tags that the instance lacks. A value that is already there, such as the class's own `Name`, stays.
+/// Adds the tags that the instance lacks. An existing value, such as the class's own `Name`, is kept.
 pub(super) fn tag(pass: &mut Pass, facts: &Facts) {
     let claim = &pass.claim;
     let Some(instances) = facts.instances else { return pass.poll_ec2() };

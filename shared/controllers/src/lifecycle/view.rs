@@ -25,7 +25,7 @@ use crate::effect::{Effect, Job, Store};
 
 #[derive(Default)]
 pub struct View {
-    /// From before the reads.
+    /// Taken before the reads.
     pub now: Timestamp,
     pub cluster_name: String,
     pub steers: bool,
@@ -79,7 +79,7 @@ impl View {
         starting.any(|(claim, node)| devices::unregistered_resources(claim, node).next().is_some())
     }
 
-    /// The nodes whose pods bear on their claims, as a decision that is made without the DaemonSets shows.
+    /// The nodes whose pods must be read. A trial decision without the DaemonSets shows which those are.
     pub fn nodes_needing_pods(&self) -> Vec<String> {
         let is_needed = |(claim, node): &(&NodeClaim, &Node)| {
             let dra_resources = devices::dra_resources(node, &self.device_classes, &self.slices);
@@ -100,7 +100,7 @@ impl View {
         self.claims.iter().any(|claim| self.timeouts.failure_to_join(claim, self.now).is_some())
     }
 
-    /// Stores the memory that new nodes really have. It goes before their registration, which is never revisited.
+    /// Stores the memory that new nodes really have. Run this before their registration, which happens only once.
     pub fn observed_memory_job(&self) -> Job {
         let mut seen = ObservedMemory::default();
         let memory = |node: &Node| node.status.as_ref()?.capacity.as_ref()?.get(resources::MEMORY)?.try_into().ok();

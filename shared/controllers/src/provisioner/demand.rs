@@ -75,7 +75,7 @@ impl Demand {
         }
     }
 
-    /// A drain waits for the plan, so the plan waits for nothing.
+    /// A drain is waiting for the plan, so the plan does not wait for more pods.
     pub fn is_urgent(&self) -> bool {
         self.has_unplanned_drain || !self.replacements.is_subset(&self.launched)
     }
@@ -84,12 +84,13 @@ impl Demand {
         self.arrivals.owners_to_read(self.read_at)
     }
 
-    /// When to plan at the latest, as of the pods' list, so that a slow read does not look like a pause in their coming.
+    /// When to plan at the latest. It counts from when the pods were listed, so that a slow read is not taken for a
+    /// pause in their arrival.
     pub fn wait_until(&self, owners: &Owners) -> Option<Timestamp> {
         self.arrivals.wait_until(owners, self.read_at)
     }
 
-    /// Whether another planner has made claims since the read. The pods that it left may be the first of many.
+    /// Whether another planner has made claims since the read. The pods that it left may be the start of a new burst.
     pub fn is_overtaken_in(&self, snapshot: &Snapshot) -> bool {
         !self.is_urgent() && self.arrivals.claims.lack_any_of(&snapshot.claims)
     }
@@ -102,7 +103,7 @@ impl Demand {
         !self.needs_plan() && self.unlaunched.is_empty()
     }
 
-    /// For the alarms, once a sweep.
+    /// The gauges that the alarms watch. Reported once a sweep.
     pub fn levels(&self) -> Reports {
         let mut reports = Reports::default();
         reports.measure(metrics::PENDING_PODS, None, self.arrivals.pending_pods() as f64);
@@ -113,7 +114,7 @@ impl Demand {
         reports
     }
 
-    /// What an observer says of the claims without instances.
+    /// What observe mode logs about the claims without instances.
     pub fn preview(&self) -> Reports {
         let mut reports = Reports::default();
         for claim in &self.unlaunched {

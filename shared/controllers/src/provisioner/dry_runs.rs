@@ -1,4 +1,5 @@
-//! Tries each node class's launch as a dry run. IAM cannot tell one from a real launch, so no other function may.
+//! Tries each node class's launch as a dry run. IAM cannot tell a dry run from a real launch, so only the provisioner
+//! has the right.
 
 use jiff::Timestamp;
 use joiner_core::api::{EC2NodeClass, NodePool};
@@ -13,7 +14,7 @@ use serde_json::json;
 use crate::effect::{Effect, ErrorKind, Job, LedgerUpdate, Outcome, Store, Write};
 use crate::supply::Supply;
 
-/// Those that pods may be waiting for come first.
+/// The classes that are due a dry run. Those that pods may be waiting for come first.
 pub fn due<'a>(classes: &'a [EC2NodeClass], ledger: &Ledger, now: Timestamp) -> Vec<&'a EC2NodeClass> {
     let mut due: Vec<_> =
         classes.iter().filter(|class| ledger.next_dry_run(class).is_some_and(|at| at <= now)).collect();
@@ -34,7 +35,7 @@ pub fn samples(
     config: &Config,
     now: Timestamp,
 ) -> Vec<Effect> {
-    // A dry run takes no capacity, so what is sold out will do.
+    // A dry run takes no capacity, so unavailable offerings will do.
     let shortages = &Shortages::default();
     let around = Surroundings {
         cluster,
@@ -59,7 +60,7 @@ pub fn is_refused(outcome: &Outcome) -> bool {
     verdict(outcome).is_refusal()
 }
 
-/// One sample that passes is enough. With none to try, it is the NodePools' status that says so.
+/// One sample that passes is enough. If there is no sample to try, the NodePools' status reports that.
 pub fn conclude(class: &EC2NodeClass, outcomes: &[Outcome], ledger: &mut Ledger, now: Timestamp) -> Job {
     let verdict = outcomes.iter().find(|it| !is_refused(it)).or(outcomes.first()).map_or(DryRun::Passed, verdict);
     let subject = json!({"node_class": class.name(), "outcome": format!("{verdict:?}")});
@@ -67,7 +68,7 @@ pub fn conclude(class: &EC2NodeClass, outcomes: &[Outcome], ledger: &mut Ledger,
     update.apply(ledger, now);
     Job::new(subject, [Effect::store("store the dry run's outcome", Store::Ledger(update.into()))]).then(|reports| {
         reports.info("made a dry run", json!({}));
-        // It writes the outcome to the class.
+        // Housekeeping writes the outcome to the class.
         reports.wake(Function::Housekeeping);
     })
 }

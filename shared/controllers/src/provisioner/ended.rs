@@ -32,14 +32,14 @@ impl EndedInstance {
         SOLD_OUT,
     ];
 
-    /// Whether the pool's nodes fail to join, and EC2 has not just told why.
+    /// Whether the pool's nodes fail to join, and EC2 has not recently said why.
     pub fn is_sought_for(pool: &NodePool, shortages: &Shortages, now: Timestamp) -> bool {
         let known = shortages.failures.of(pool.name(), now);
         backoff::last_failure_to_join(pool, now).is_some()
             && !known.iter().any(|it| it.diagnosis.kind == FailureKind::InstanceEnded && it.age(now) < ASK_AGAIN_AFTER)
     }
 
-    /// Notes why the pool's latest instance was ended, if one was. Returns whether that is news.
+    /// Records why EC2 ended the pool's latest instance, if it did. Returns whether the record changed.
     pub fn note(all: &[Self], pool: &NodePool, shortages: &mut Shortages, now: Timestamp) -> bool {
         let Some(failed_at) = backoff::last_failure_to_join(pool, now) else { return false };
         let own = all.iter().filter(|it| it.instance.tags.get(tags::NODE_POOL).is_some_and(|it| it == pool.name()));

@@ -16,7 +16,7 @@ const MAX_PODS: usize = 2000;
 pub struct WaitingPods(BTreeMap<String, Vec<ObjectReference>>);
 
 impl WaitingPods {
-    /// `claim_names` follows [`Plan::nodes`], with `None` where no claim was created.
+    /// `claim_names` is in the order of [`Plan::nodes`], with `None` where no claim was created.
     pub fn of(plan: &Plan, snapshot: &Snapshot, claim_names: &[Option<String>]) -> Self {
         let new = plan.nodes.iter().zip(claim_names).map(|(node, name)| (name, &node.pods));
         let earlier = plan.assignments.iter().filter(|it| it.node.is_none()).map(|it| (&it.claim, &it.pods));

@@ -1,13 +1,14 @@
 //! Keeps a plan from being carried out after its planner has lost the lease.
 //!
-//! Kubernetes cannot make a creation depend on a lease, and a frozen function or a slow request may deliver one at any
-//! time. So each claim says by when it was to exist, and one that the API server dates later is never launched.
+//! Kubernetes cannot make a creation conditional on a lease, and a frozen function or a slow request may deliver a
+//! creation at any time. So each claim carries the time by which it had to exist, and a claim that the API server dates
+//! later is never launched.
 
 use jiff::{SignedDuration, Timestamp};
 use joiner_core::api::NodeClaim;
 use joiner_core::keys;
 
-/// For the clocks' difference, and for the time from dating an object to storing it.
+/// Allows for clock skew, and for the time between dating an object and storing it.
 const MARGIN: SignedDuration = SignedDuration::from_secs(5);
 
 pub fn fence(claim: &mut NodeClaim, lease_end: Timestamp) {
@@ -16,7 +17,7 @@ pub fn fence(claim: &mut NodeClaim, lease_end: Timestamp) {
 
 /// Whether another planner may have planned without seeing the claim.
 pub fn is_late(claim: &NodeClaim) -> bool {
-    // A claim that a user has made from a copy is no planner's.
+    // A claim that a user made by copying another did not come from a planner.
     let limit =
         claim.annotation(keys::CREATE_BY).filter(|_| claim.is_owned_by_pool()).and_then(|text| text.parse().ok());
     limit.is_some_and(|limit: Timestamp| claim.created() > Some(limit))

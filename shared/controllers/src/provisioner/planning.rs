@@ -25,7 +25,7 @@ use crate::drain;
 use crate::effect::{Decision, Effect, Job, Outcome, Reports, Write};
 use crate::supply::Supply;
 
-/// Events go out a hundred at a time, so later ones would wait too long to be of use.
+/// Events go out a hundred at a time, so any beyond this limit would come too late to be of use.
 const MAX_EVENTS: usize = 2000;
 const MAX_LOGGED_REASONS: usize = 20;
 
@@ -33,7 +33,7 @@ const MAX_LOGGED_REASONS: usize = 20;
 pub struct Draft {
     snapshot: Snapshot,
     unreadable: Vec<Unreadable>,
-    /// From before the read, so that nothing seems overdue only because the read was slow.
+    /// Taken before the read, so that nothing seems overdue only because the read was slow.
     now: Timestamp,
     plan: Plan,
     is_partial: bool,
@@ -70,7 +70,7 @@ impl Draft {
         (self.plan, self.is_partial) = (plan, is_partial);
     }
 
-    /// Notes on the pools which pods are getting nodes once again. If there is such a job, plan anew afterwards.
+    /// Records on the pools which pods are being given nodes yet again. If this returns a job, plan again after it.
     pub fn back_off(&mut self, config: &Config) -> Decision {
         let mut decision = Decision::default();
         for changed in backoff::review_landing(&self.snapshot, &self.plan, &config.timeouts, self.now) {
@@ -167,7 +167,7 @@ impl Draft {
 }
 
 impl Planned {
-    /// Launching waits neither for the lease nor for a plan that worked.
+    /// The result when no plan was made. Launching goes ahead even without the lease or a successful plan.
     pub fn nothing_for(demand: &Demand) -> Self {
         Self { unlaunched: demand.unlaunched.clone(), ..Self::default() }
     }
@@ -177,7 +177,7 @@ impl Planned {
         let mut awaited = demand.replacements.clone();
         awaited.extend(self.replacements.iter().flat_map(|(_, record)| record.claim_names()).map(str::to_owned));
         let mut unlaunched = std::mem::take(&mut self.unlaunched);
-        // To a launch, a class that cannot be read would look deleted, and it would give up the claim.
+        // A launch would take an unreadable class for a deleted one, and give up the claim.
         unlaunched.retain(|claim| !supply.is_in_doubt(&claim.spec.node_class_ref.name));
         // Karpenter may have launched it already.
         unlaunched.retain(|claim| !awaits_adoption(claim));
@@ -186,7 +186,7 @@ impl Planned {
 
     /// Tells drains what their pods wait for. After a failure the next plan writes again.
     pub fn note_replacements(&self) -> Decision {
-        // After a partial plan, a drain would take it that the pods left out have nothing to wait for.
+        // After a partial plan, a drain would assume that the pods left out have nothing to wait for.
         let mut decision =
             Decision::of(self.replacements.iter().filter(|_| !self.is_partial).map(|(claim, record)| {
                 let mut noted = claim.clone();

@@ -1,4 +1,4 @@
-//! What a Joiner that has stopped acting leaves half done, and how each is undone.
+//! Finds what Joiner leaves half done when it stops acting, and undoes it for `joiner release`.
 
 use std::collections::HashSet;
 
@@ -27,14 +27,15 @@ pub struct Leftover {
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Undo {
-    /// With [`released_node`].
+    /// Undone by [`released_node`].
     EditNode(String, NodeEdit),
-    /// With [`end_move`].
+    /// Undone by [`end_move`].
     EndMove {
         claim: String,
         clears_reason: bool,
     },
-    /// Only as it was read. Karpenter would launch it again, whereas it collects an instance that has no claim.
+    /// Deleted only if unchanged. Karpenter would launch the claim again, whereas it collects an instance that has no
+    /// claim.
     DeleteClaim {
         write: Write,
         uid: String,
@@ -43,9 +44,9 @@ pub enum Undo {
     Stamp(Write),
 }
 
-/// In the order to undo them. A running Karpenter lifts stray `karpenter.sh/disrupted` taints by itself, and only it
-/// can tell them from its own. The drain of a deleted claim is left to whoever acts next, since
-/// a deletion cannot be taken back.
+/// The leftovers, in the order to undo them. A running Karpenter lifts stray `karpenter.sh/disrupted` taints by itself,
+/// and only Karpenter can tell them from its own. The drain of a deleted claim is left to whoever acts next, since a
+/// deletion cannot be taken back.
 pub fn leftovers(snapshot: &Snapshot, is_karpenter_leading: bool) -> Vec<Leftover> {
     let mut all = Vec::new();
     let mut add = |object: String, action, undo| all.push(Leftover { object, action, undo });

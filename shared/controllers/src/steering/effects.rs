@@ -13,8 +13,8 @@ use crate::node_edit::NodeEdit;
 
 const AFTER_ERROR: SignedDuration = SignedDuration::from_secs(10);
 
-/// Takes each opening with its node as it is stored now. A pod that is nominated to a node which stays cordoned
-/// would get no other until its nomination is stale.
+/// Takes each opening with its node as it is stored now. A pod that is nominated to a node which remains cordoned would
+/// get no other node until its nomination is stale.
 pub fn nominate(snapshot: &Snapshot, openings: &[(&Opening, Node)], now: Timestamp) -> Job {
     let will_open = |node: &Node| hold::lifted(node, now).spec.and_then(|spec| spec.unschedulable) != Some(true);
     let openings = openings.iter().filter(|(_, node)| will_open(node)).map(|(opening, _)| opening);

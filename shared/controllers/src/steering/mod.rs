@@ -24,9 +24,9 @@ use joiner_core::snapshot::{NodeRecord, PodId, PodRecord, Snapshot, Volumes};
 
 pub use self::effects::{conclude, nominate, open};
 
-/// A node with pods that cannot be nominated waits for the nodes that were planned up to this long after it,
+/// A node with pods that cannot be nominated waits for the nodes that were planned up to this long after it.
 const ONE_BURST: SignedDuration = SignedDuration::from_secs(30);
-/// and for at most this long.
+/// The longest that a node waits for the others of its burst.
 const LONGEST_WAIT_FOR_COMPANY: SignedDuration = SignedDuration::from_secs(45);
 /// A pod that has not landed this long after its nomination never will.
 const STALE_AFTER: SignedDuration = SignedDuration::from_secs(45);
@@ -47,7 +47,7 @@ pub struct Steering {
     pub pause: Option<Duration>,
     /// How long after the openings the pods that were left over can be planned for.
     pub plan_after: Option<Duration>,
-    /// The nodes that wait on, and whose hold must be renewed or turned from a cordon back into a taint.
+    /// The nodes that keep waiting, and whose hold must be renewed or turned from a cordon back into a taint.
     pub prolonged: Vec<String>,
     /// The pods whose nominations are Joiner's and have come to nothing.
     pub stale: Vec<PodId>,
@@ -139,7 +139,7 @@ struct Due<'a> {
     node: &'a NodeRecord,
     /// When its claim was made.
     created: Timestamp,
-    /// When it was initialised, if it may still wait for its volume limit or for other nodes.
+    /// When the node was initialised, if it may still wait for its volume limit or for other nodes.
     waiting_since: Option<Timestamp>,
 }
 
@@ -147,7 +147,7 @@ fn created(claim: &NodeClaim) -> Timestamp {
     claim.metadata.creation_timestamp.as_ref().map(|time| time.0).unwrap_or_default()
 }
 
-/// The held nodes that are staying, each with its claim.
+/// The held nodes that are not leaving, each with its claim.
 fn held(snapshot: &Snapshot) -> impl Iterator<Item = (&NodeRecord, Option<&NodeClaim>)> {
     let machines = Machines::pair(&snapshot.claims, &snapshot.nodes);
     let nodes = snapshot.nodes.iter().filter(|node| !node.is_deleting && node.held_until().is_some());
@@ -175,7 +175,7 @@ fn due<'a>(snapshot: &'a Snapshot, underway: &'a Underway, now: Timestamp) -> im
         if !is_over(node, now) {
             let claim = claim.filter(|claim| !underway.reserves(claim.name()))?;
             let initialized = claim.condition(INITIALIZED).filter(|it| it.is_true())?.since()?;
-            // A successor that finds it closed may preempt another pod.
+            // A drain is sending pods here, and a pod that finds the node closed may preempt another.
             waiting_since = underway.incoming(claim.name()).is_none().then_some(initialized);
         }
         Some(Due { node, created: claim.map_or(now, created), waiting_since })

@@ -20,7 +20,7 @@ use joiner_planner::Market;
 
 pub(crate) use self::types::Types;
 
-/// What is slow to work out from the catalog. It is used only while its inputs are the same.
+/// Results that are slow to derive from the catalog. Each is used only while its inputs are the same.
 #[derive(Default)]
 pub struct Cache {
     types: RefCell<BTreeMap<String, types::Resolved>>,
@@ -49,7 +49,7 @@ impl Supply {
         Self { types, classes, shortages: Shortages::default(), stated: Stated::default() }
     }
 
-    /// Those whose free room is worth asking EC2 for.
+    /// The reservations whose free capacity is worth asking EC2 for.
     pub fn reservation_ids(&self) -> Vec<String> {
         let all = self.classes.items.iter().flat_map(|class| &class.status.capacity_reservations);
         all.map(|reservation| reservation.id.clone()).collect::<BTreeSet<_>>().into_iter().collect()
@@ -59,7 +59,7 @@ impl Supply {
         self.types.set_reservation_counts(counts);
     }
 
-    /// What earlier launches have shown.
+    /// Applies the shortages and memory sizes that earlier launches have shown.
     pub fn set_observations(&mut self, shortages: Shortages, memory: ObservedMemory) {
         (self.shortages, self.types.observed) = (shortages, memory);
     }
@@ -71,7 +71,8 @@ impl Supply {
         };
     }
 
-    /// For an observer. The stored classes have Karpenter's status or none, so they get the one that Joiner would write.
+    /// For observe mode. The stored classes have Karpenter's status or none, so they get the status that Joiner would
+    /// write.
     pub fn apply_preview(&mut self, preview: &Preview, config: &Config) {
         preview.apply_to(&mut self.classes.items);
         self.classes.items.iter_mut().for_each(|class| config.narrow(class));
@@ -99,7 +100,7 @@ impl Supply {
         self.classes.unreadable.iter().any(|object| object.reference.name.as_deref() == Some(class))
     }
 
-    /// Each as it is [in effect](nodeclass::in_effect).
+    /// Each class as it is [in effect](nodeclass::in_effect).
     pub fn classes(&self) -> &[EC2NodeClass] {
         &self.classes.items
     }

@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use joiner_core::api::EC2NodeClass;
 use joiner_core::catalog::{Catalog, CatalogSettings, InstanceType, ObservedMemory, Shortages};
 
-/// Bounds the memory that deleted classes could hold.
+/// Bounds the memory that deleted classes could take up.
 const MAX_CLASSES_KEPT: usize = 16;
 
 pub(super) struct Resolved {

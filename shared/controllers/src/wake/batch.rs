@@ -15,8 +15,8 @@ use super::placeholders::MAX_PLACEHOLDERS;
 const SKEW: SignedDuration = SignedDuration::from_millis(1500);
 /// A pod that has gone untried for longer may have no scheduler at all.
 const SCHEDULER_LAG: SignedDuration = SignedDuration::from_secs(60);
-/// So many owners with new pods at once mean that a large manifest is being applied, whose later objects nothing
-/// announces.
+/// This many owners with new pods at once mean that a large manifest is being applied, and more objects may follow
+/// unannounced.
 const MANY_OWNERS: usize = 8;
 
 /// The unbound pods, as far as they tell whether more are coming.
@@ -94,7 +94,7 @@ impl Arrivals {
         OwnerId::newest(self.arriving(now).filter_map(|(id, family)| Some((family.pending.iter().max(), id?))))
     }
 
-    /// When to plan at the latest, unless a look before then finds that all pods have come. `None` means now.
+    /// When to plan at the latest, unless an earlier pass finds that all pods have arrived. `None` means now.
     pub fn wait_until(&self, owners: &Owners, now: Timestamp) -> Option<Timestamp> {
         let ((first, last), window) = (self.burst(now)?, self.window);
         let last_plan = self.claims.newest.filter(|time| *time >= first && !is_skewed(*time, now));
@@ -121,13 +121,13 @@ impl Arrivals {
         Some(end.min(duration::after(start, bound))).filter(|end| *end > now)
     }
 
-    /// The first and last moment of the latest run of pending pods, so that a pod that has long fitted nowhere does
-    /// not use up the bound.
+    /// The first and last moment of the latest burst of pending pods. A pod that has long been unschedulable must not
+    /// use up the wait.
     fn burst(&self, now: Timestamp) -> Option<(Timestamp, Timestamp)> {
         let times = self.families.values().flat_map(|family| &family.pending).copied();
         let mut times: Vec<_> = times.filter(|time| !is_skewed(*time, now)).collect();
         times.sort_unstable();
-        // Longer than the gap that ends a wait, or a look that came late could find a new run each time.
+        // The gap is longer than the one that ends a wait, or a late pass could find a new burst each time.
         let run = times.chunk_by(|a, b| b.duration_since(*a) < self.window.stall() * 2).next_back()?;
         Some((*run.first()?, *run.last()?))
     }
@@ -137,7 +137,7 @@ impl Arrivals {
         families.filter(move |(_, family)| family.pending.iter().any(|time| is_within(self.window.stall(), *time, now)))
     }
 
-    /// A Deployment with a pending pod is spoken for by its ReplicaSet, which it names after itself.
+    /// A Deployment with a pending pod is covered by its ReplicaSet, whose name starts with the Deployment's.
     fn awaits_deployments(&self, owners: &Owners) -> bool {
         let begun = self.families.iter().filter(|(_, family)| !family.pending.is_empty());
         let sets = begun.filter_map(|(id, _)| id.as_ref()).filter(|id| id.kind == "ReplicaSet");
@@ -151,7 +151,7 @@ impl Arrivals {
         strangers.flat_map(|(_, family)| &family.untried).any(|time| is_within(SCHEDULER_LAG, *time, now))
     }
 
-    /// Pods that will get stand-ins need no waiting for.
+    /// Pods that will get placeholders need no waiting for.
     fn awaits_siblings(&self, owners: &Owners, now: Timestamp) -> bool {
         self.arriving(now).any(|(id, family)| {
             let Some((id, replicas)) = id.and_then(|id| owners.replicas.get_key_value(id)) else { return false };
@@ -161,7 +161,7 @@ impl Arrivals {
         })
     }
 
-    /// Without a count, the only sign of more pods is that two have just come.
+    /// Without a replica count, the only sign of more pods is that two have just arrived.
     fn end_of_uncounted(&self, owners: &Owners, now: Timestamp) -> Option<Timestamp> {
         let uncounted = self.arriving(now).filter(|(id, _)| id.is_none_or(|id| !owners.replicas.contains_key(id)));
         let times = uncounted.flat_map(|(_, family)| family.pending.iter().chain(&family.untried)).copied();
@@ -173,7 +173,7 @@ impl Arrivals {
     }
 }
 
-/// Waiting would not age such a stamp.
+/// Waiting would not make a timestamp from the future any older.
 fn is_skewed(time: Timestamp, now: Timestamp) -> bool {
     time.duration_since(now) >= SKEW
 }

@@ -6,8 +6,8 @@ const VERSION: u32 = 1;
 const MAX_HOPS: u32 = 30;
 const MAX_RETRIES: u32 = 3;
 
-/// How a wake-up descends from the change or sweep that began it. Functions that wake each other are exempt from
-/// Lambda's loop detection, so this is what ends a loop. The next sweep takes over from an ended chain.
+/// Counts the wake-ups since the change or sweep that caused the first. Functions that wake each other are exempt from
+/// Lambda's loop detection, so this count is what ends a loop. The next sweep takes over from an ended chain.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Chain {
@@ -30,7 +30,7 @@ impl Chain {
         (self.hops < MAX_HOPS).then(|| Self { hops: self.hops + 1, ..self })
     }
 
-    /// The chain and delay for another try after a failed look.
+    /// The chain and delay for a retry after a failed pass.
     pub fn retry(self) -> Option<(Self, Duration)> {
         let next = self.next().filter(|_| self.retries < MAX_RETRIES)?;
         Some((Self { retries: self.retries + 1, ..next }, Duration::from_secs(2 << self.retries)))

@@ -11,10 +11,10 @@ use kube_core::Resource;
 
 /// A kind that the watcher follows.
 pub trait Watched: Resource<DynamicType = ()> {
-    /// Who may have missed something when changes were lost.
+    /// The functions to wake when changes to this kind may have been missed.
     const CONCERNS: &'static [Function];
 
-    /// Who has work to do for the object as it stands.
+    /// The functions that have work to do for the object as it is now.
     fn calls_for(&self) -> &'static [Function];
 
     /// Feeds in the fields that this work depends on, and nothing that a heartbeat changes.
@@ -23,8 +23,8 @@ pub trait Watched: Resource<DynamicType = ()> {
     fn removal_calls_for(&self) -> &'static [Function];
 }
 
-/// Fingerprints of the objects that last called for a function, so that a write that changes nothing of note wakes
-/// nobody. It starts empty: forgetting costs one wake-up.
+/// Fingerprints of the objects that last woke a function, so that an irrelevant write wakes nobody. Starting empty is
+/// safe: a missing fingerprint costs one extra wake-up.
 #[derive(Debug, Default)]
 pub struct Interest {
     reported: HashMap<String, u64>,
@@ -77,7 +77,7 @@ impl Watched for Node {
         let has_taint = |key| self.spec.iter().flat_map(|spec| spec.taints.iter().flatten()).any(|t| t.key == key);
         let is_managed = has_label(labels::NODE_CLASS) || has_taint(taints::UNREGISTERED);
         if is_managed && self.metadata.deletion_timestamp.is_some() {
-            // The provisioner heard of a tainted one when the taint came.
+            // The provisioner was already woken when the node was tainted.
             if has_taint(taints::DISRUPTED) { &[Termination] } else { &[Provisioner, Termination] }
         } else if self.metadata.deletion_timestamp.is_some() || has_taint(taints::DISRUPTED) {
             &[Provisioner]
@@ -112,7 +112,8 @@ impl Watched for NodeClaim {
         if !self.is_managed() {
             &[]
         } else if self.leaving_since().is_some() && self.is_true(condition::REGISTERED) {
-            // One that was deleted with its pool waits for a move, and nothing here tells it from one that a user deleted.
+            // A claim that was deleted with its pool waits for a move, and nothing here tells it from a claim that a
+            // user deleted.
             let may_wait = self.is_owned_by_pool()
                 && self.annotation(keys::DEPARTURE_REASON).is_none()
                 && self.condition(condition::DRAINED).is_none();
@@ -122,7 +123,7 @@ impl Watched for NodeClaim {
         } else if !self.is_true(condition::LAUNCHED)
             && (!self.is_owned_by_pool() || crate::adoption::awaits_adoption(self))
         {
-            // The provisioner launches a pool's claim as it makes it. One written by hand needs a wake-up.
+            // The provisioner launches a pool's claim as it creates it. A claim written by hand needs a wake-up.
             &[Provisioner]
         } else {
             &[]

@@ -21,7 +21,7 @@ impl OwnerId {
         Self { namespace: namespace.into(), kind: kind.into(), name: name.into() }
     }
 
-    /// As many as are worth a read, of those whose pods came last.
+    /// The owners with the newest pods, as many as are worth reading.
     pub(super) fn newest<'a, T: Ord>(owners: impl Iterator<Item = (T, &'a Self)>) -> Vec<Self> {
         let mut owners: Vec<_> = owners.collect();
         owners.sort_unstable();
@@ -32,13 +32,13 @@ impl OwnerId {
 /// An owner's count of its pods.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Replicas {
-    /// How many it makes without waiting for any to run. Zero if it is stuck.
+    /// How many pods the owner creates without waiting for any to run. Zero if it is stuck.
     pub(super) wanted: usize,
-    /// How many it says that it has made, which lags behind the truth.
+    /// How many pods the owner's status reports, which lags behind the truth.
     pub(super) reported: usize,
 }
 
-/// What could be read. An owner that is missing here is treated as one that keeps no count.
+/// The owners that could be read. A missing owner is treated as having no replica count.
 #[derive(Clone, Debug, Default)]
 pub struct Owners {
     pub replicas: BTreeMap<OwnerId, Replicas>,

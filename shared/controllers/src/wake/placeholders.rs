@@ -1,6 +1,7 @@
-//! Copies of a pending pod, planned in place of the siblings that its owner is about to make.
+//! Placeholders: copies of a pending pod, planned in place of the siblings that its owner is about to create. They
+//! exist only in the snapshot, never in the cluster.
 //!
-//! A claim records them under their siblings' shape, so the real pods take their seats in later plans.
+//! A claim records placeholders under their siblings' shape, so the real pods take their places in later plans.
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -10,7 +11,7 @@ use joiner_core::snapshot::Snapshot;
 use super::batch::is_within;
 use super::owners::{OwnerId, Owners};
 
-/// In one plan. It bounds what a mistyped replica count buys before its pods exist.
+/// The limit for one plan. It bounds what a mistyped replica count buys before its pods exist.
 pub(super) const MAX_PLACEHOLDERS: usize = 2000;
 /// An owner that has made no pod for this long is stuck, whether it says so or not.
 const STILL_MAKING: SignedDuration = SignedDuration::from_secs(15);
@@ -23,7 +24,7 @@ pub struct Placeholders {
 
 #[derive(Debug, Default)]
 struct Family {
-    /// Of all its pods, bound or not.
+    /// Counts all of the owner's pods, bound or not.
     size: usize,
     last_made: Option<Timestamp>,
     /// The newest pending pod, by its place in the snapshot.
@@ -57,8 +58,8 @@ impl Placeholders {
         OwnerId::newest(self.families.iter().map(|(id, family)| (family.last_made, id)))
     }
 
-    /// Adds them to the snapshot that they were found in, and returns how many. Siblings that the scheduler has yet to
-    /// try become pending too. `owners` must be read after the snapshot, so that a scale-down is not missed.
+    /// Adds the placeholders to the snapshot, and returns how many. Siblings that the scheduler has yet to try become
+    /// pending too. `owners` must be read after the snapshot, so that a scale-down is not missed.
     pub fn add_to(self, snapshot: &mut Snapshot, owners: &Owners) -> usize {
         let mut added = 0;
         for (id, family) in self.families {

@@ -18,12 +18,13 @@ impl Default for BatchWindow {
 }
 
 impl BatchWindow {
-    /// For pods that nobody counts. Kubernetes stamps objects in whole seconds, so a pod may be younger than it looks.
+    /// The wait for pods whose owner has no replica count. Kubernetes stamps objects in whole seconds, so a pod may be
+    /// younger than it seems.
     pub fn quiet(self) -> SignedDuration {
         self.idle + SignedDuration::from_millis(500)
     }
 
-    /// For the objects of a large manifest.
+    /// The wait for the next objects of a large manifest.
     pub fn lull(self) -> SignedDuration {
         self.idle + SignedDuration::from_secs(2)
     }
@@ -39,7 +40,7 @@ impl BatchWindow {
         self.longest * 6
     }
 
-    /// Whoever asks for a longer pause knows of pods that nothing announces, so even a lone pod waits for it.
+    /// A user who sets a longer idle time expects pods that nothing announces, so even a lone pod waits.
     pub fn always_waits(self) -> bool {
         self.idle > DEFAULT_IDLE
     }

@@ -93,8 +93,8 @@ impl Config {
         self.clone().fields().into_iter().map(|(name, field)| (name.to_owned(), field.text())).collect()
     }
 
-    /// Leaves a class with what may be bought through it. Drift judges by the stored class, so that turning the gate
-    /// off replaces no reserved node.
+    /// Removes from a class what may not be bought through it. Drift judges by the stored class, so that turning the
+    /// gate off replaces no reserved node.
     pub fn narrow(&self, class: &mut EC2NodeClass) {
         if !self.reserved_capacity {
             class.status.capacity_reservations.clear();
@@ -181,7 +181,7 @@ impl Field<'_> {
     }
 }
 
-/// It goes into a field selector, where a comma or an equals sign would mean something else.
+/// The name goes into a field selector, where a comma or an equals sign would mean something else.
 fn is_object_name(text: &str) -> bool {
     text.len() <= MAX_NAME_BYTES && text.chars().all(|c| matches!(c, 'a'..='z' | '0'..='9' | '-' | '.'))
 }

@@ -32,7 +32,7 @@ impl FreeAddresses {
         }
     }
 
-    /// Gives back what was held in all but the subnet that EC2 chose.
+    /// Gives back the addresses that were reserved in all but the subnet that EC2 chose.
     pub fn release(&mut self, launch: &Prepared, used: Option<&str>) {
         for (subnet, count) in launch.addresses.iter().filter(|(subnet, _)| Some(subnet.as_str()) != used) {
             *self.0.entry(subnet.clone()).or_default() += count;

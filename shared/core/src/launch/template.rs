@@ -1,4 +1,4 @@
-//! Launch templates. One is named after its content, so it never changes and equal launches share it.
+//! Launch templates. Each is named after its content, so it never changes and equal launches share it.
 
 use std::collections::BTreeMap;
 

@@ -61,7 +61,7 @@ fn document(metric: Metric, cluster: &str, dimension: &str, samples: &[f64]) -> 
     for sample in samples {
         document.record(metric.name, metric.unit, *sample);
     }
-    // As plain members the buckets make no series, and a query can sum them without unpacking the array.
+    // As plain fields the buckets make no series, and a query can sum them without unpacking the array.
     if metric == NODE_LIFETIME {
         for bound in LIFETIME_BUCKETS {
             document.property(format!("le_{bound}"), samples.iter().filter(|it| **it <= f64::from(bound)).count());

@@ -15,7 +15,7 @@ use crate::api::condition::{
 use crate::keys;
 use crate::launch::{self, Failure};
 
-/// A launch is made from what these find.
+/// The conditions of the lookups that a launch is made from.
 pub(super) const DEPENDENCIES: [&str; 5] =
     [AMIS_READY, INSTANCE_PROFILE_READY, PLACEMENT_GROUP_READY, SECURITY_GROUPS_READY, SUBNETS_READY];
 
@@ -26,7 +26,7 @@ pub(super) const FORBIDDEN: &str = "AuthCheckFailed";
 
 const LONGEST_PAUSE: SignedDuration = SignedDuration::from_mins(10);
 const LONGEST_MESSAGE: usize = 800;
-/// Codes, by how they start, that say nothing about the request.
+/// Prefixes of the codes that say nothing about the request.
 const PASSING: [&str; 5] = ["RequestLimitExceeded", "RequestExpired", "Internal", "ServiceUnavailable", "Unavailable"];
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -42,7 +42,7 @@ pub struct Ledger {
     /// By the class's UID.
     classes: BTreeMap<String, Entry>,
     tidied: Option<Timestamp>,
-    /// The launch templates and instance profiles that nothing needed then, by ID.
+    /// The IDs of the launch templates and instance profiles that nothing needed at the last tidying.
     spare: BTreeSet<String>,
 }
 
@@ -61,7 +61,7 @@ struct Trial {
     subject: String,
     outcome: DryRun,
     at: Timestamp,
-    /// Of this subject, this one included.
+    /// How many dry runs this subject has had, including this one.
     tries: u32,
 }
 
@@ -113,7 +113,7 @@ impl Ledger {
         }
     }
 
-    /// When the class is next to be tried. One that has passed is not, until it changes.
+    /// When the class's next dry run is due. A class that has passed is not tried again until it changes.
     pub fn next_dry_run(&self, class: &EC2NodeClass) -> Option<Timestamp> {
         if !dry_run::is_possible(class) {
             return None;
@@ -136,7 +136,7 @@ impl Ledger {
         self.tidied.is_none_or(|last| now.duration_since(last) >= TIDY_INTERVAL)
     }
 
-    /// Whether the last tidying had no use for it either. One look is not enough: a launch may be about to name it.
+    /// Whether the last tidying also found it unused. Once is not enough, since a launch may be about to name it.
     pub fn was_spare(&self, id: &str) -> bool {
         self.spare.contains(id)
     }

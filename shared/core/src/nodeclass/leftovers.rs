@@ -30,7 +30,7 @@ pub struct Needs<'a> {
     templates: BTreeSet<String>,
     /// In lower case, since IAM's names ignore it.
     profiles: BTreeSet<String>,
-    /// Those with a launch record that cannot be read, and so may name anything.
+    /// The classes of claims whose launch record cannot be read, and so may name any template.
     classes_in_doubt: BTreeSet<&'a str>,
 }
 

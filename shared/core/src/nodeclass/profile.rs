@@ -14,7 +14,7 @@ pub enum ProfileSource {
     Managed(ManagedProfile),
 }
 
-/// A profile that Joiner makes to hold a role.
+/// A profile that Joiner creates for a role.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ManagedProfile {
     /// Differs from role to role, so that changing a class's role never changes that of a running node.
@@ -24,7 +24,7 @@ pub struct ManagedProfile {
     /// Without its path, as IAM wants it.
     pub role: String,
     pub tags: BTreeMap<String, String>,
-    /// The profile in the class's status. It is kept while it holds the role, even if Karpenter made it.
+    /// The profile in the class's status. It is kept while it has the role, even if Karpenter made it.
     pub in_use: Option<String>,
 }
 

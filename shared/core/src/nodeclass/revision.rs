@@ -11,7 +11,7 @@ use crate::records::placement_group::PlacementGroup;
 use crate::records::revision::Revision;
 
 impl Revision {
-    /// The one that stands in for a spec which has been found not to work.
+    /// The revision to use in place of a spec that has been found not to work.
     fn standing_in_for(class: &EC2NodeClass) -> Option<Self> {
         failure(class)?;
         let stored = Self::read(class)?;

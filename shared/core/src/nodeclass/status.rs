@@ -12,7 +12,7 @@ use crate::api::{CapacityReservation, Condition, ConditionStatus, EC2NodeClass, 
 use crate::catalog::reservations;
 use crate::records::placement_group::PlacementGroup;
 
-/// Codes, by how they start, that say the request itself is at fault, so that repeating it will not help.
+/// Prefixes of the codes that blame the request itself, so that repeating it will not help.
 const REFUSALS: [&str; 5] = ["AccessDenied", "Unauthorized", "NoSuchEntity", "Invalid", "Validation"];
 /// What a refusal says, and the stack's parameter that would mend it.
 const GRANTS: [(&str, &str); 2] =
@@ -35,7 +35,7 @@ pub struct Findings {
     pub security_groups: Option<Read<Vec<SecurityGroup>>>,
     pub images: Option<Read<FoundImages>>,
     pub reservations: Option<Read<Vec<CapacityReservation>>>,
-    /// Reads as `None` if the named profile does not exist or holds no role.
+    /// Reads as `None` if the named profile does not exist or has no role.
     pub instance_profile: Option<Read<Option<String>>>,
     pub placement_group: Option<Read<Option<PlacementGroup>>>,
 }

@@ -11,7 +11,7 @@ use crate::records::Record;
 pub struct FailedMove {
     pub failures: u32,
     pub until: Timestamp,
-    /// Those of the pool and its class. An edit to either may be the cure, and ends the wait.
+    /// The generations of the pool and its class. An edit to either may be the cure, and ends the wait.
     pub generations: [Option<i64>; 2],
     pub cause: String,
 }

@@ -17,13 +17,13 @@ const LONGEST_REBOOT: SignedDuration = SignedDuration::from_hours(3);
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Maintenance {
-    /// The earliest stop or retirement that EC2 last listed,
+    /// The earliest stop or retirement that EC2 last listed.
     #[serde(skip_serializing_if = "Option::is_none")]
     not_before: Option<Timestamp>,
-    /// and the earliest reboot.
+    /// The earliest reboot that EC2 last listed.
     #[serde(skip_serializing_if = "Option::is_none")]
     reboot: Option<Timestamp>,
-    /// By event ARN. One that is over stays, so that a late copy of its announcement does not bring it back.
+    /// By event ARN. An event that is over is kept, so that a late copy of its announcement does not bring it back.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     health: BTreeMap<String, Report>,
 }

@@ -13,9 +13,9 @@ use crate::reason::Reason;
 use crate::records::planned_shapes::Counts;
 use crate::records::{self, Record};
 
-/// Successors are expected until this long after the drain's end,
+/// Successors are expected until this long after the drain's end.
 const LANDING_TIME: SignedDuration = SignedDuration::from_secs(10);
-/// and no longer than this after its start.
+/// Successors are expected for no longer than this after the drain's start.
 const LONGEST_EXPECTED: SignedDuration = SignedDuration::from_mins(15);
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -70,7 +70,7 @@ impl Record for MoveRecord {
 }
 
 impl MoveRecord {
-    /// One that cannot be read, or is a later release's, comes back as a move that can only be undone.
+    /// A record that is unreadable, or is from a later release, comes back as a move that can only be undone.
     pub fn of(claim: &NodeClaim) -> Option<Self> {
         Self::try_read(claim).map(Result::unwrap_or_default)
     }
@@ -99,7 +99,7 @@ pub fn forget_move(claim: &mut NodeClaim) {
     claim.remove_annotation(keys::REPLACEMENTS);
 }
 
-/// When the claim's drain began. That of a deleted pool may have been deleted before its move.
+/// When the claim's drain began. A deleted pool's claim may have been deleted before its move, which does not count.
 fn committed_at(claim: &NodeClaim, record: &MoveRecord) -> Option<Timestamp> {
     claim.draining_since().or(claim.leaving_since().filter(|_| !began_after_deletion(claim, record)))
 }
@@ -114,7 +114,7 @@ pub fn is_moving(claim: &NodeClaim) -> bool {
     MoveRecord::of(claim).is_some_and(|record| committed_at(claim, &record).is_none())
 }
 
-/// What the moves under way mean for other nodes, which go by their claim's name if they have one.
+/// What the moves under way mean for other nodes. A node goes by its claim's name if it has a claim.
 #[derive(Debug, Default)]
 pub struct Underway {
     reserved: HashSet<String>,

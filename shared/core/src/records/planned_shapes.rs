@@ -12,12 +12,12 @@ pub fn has_record(claim: &NodeClaim) -> bool {
     claim.annotation(keys::PLANNED_SHAPES).is_some()
 }
 
-/// Has the claim's node held when it comes, for pods that are recorded elsewhere.
+/// Makes the claim's node be held when it registers, for pods that are recorded elsewhere.
 pub fn hold_empty(claim: &mut NodeClaim) {
     claim.annotate(keys::PLANNED_SHAPES, "");
 }
 
-/// It is only a hint, so what cannot be read is passed over.
+/// The record is only a hint, so unreadable entries are skipped.
 pub fn planned_shapes(claim: &NodeClaim) -> Counts {
     let entries = claim.annotation(keys::PLANNED_SHAPES).unwrap_or_default().split(',');
     entries

@@ -1,4 +1,4 @@
-//! The rounds of failure that a pool has had, as one of its annotations holds them.
+//! The rounds of failure that a pool has had, stored in one of its annotations.
 
 use std::collections::BTreeMap;
 
@@ -12,14 +12,14 @@ const FIRST_PAUSE: SignedDuration = SignedDuration::from_secs(30);
 const GROWTH: i32 = 4;
 /// A node that is ordered this long after a pause has ended begins a new streak.
 const FORGOTTEN_AFTER: SignedDuration = SignedDuration::from_hours(1);
-/// These two keep the annotation far below the 256 KiB that an object may have.
+/// These two limits keep the annotation far below the 256 KiB that an object may have.
 pub const MAX_STREAKS: usize = 200;
 const LONGEST_CAUSE: usize = 300;
 
 #[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct PoolBackoff {
-    /// Those of the pool and its class. An edit to either may be the cure, and ends every streak.
+    /// The generations of the pool and its class. An edit to either may be the cure, and ends every streak.
     generations: [Option<i64>; 2],
     /// By shape key.
     pub streaks: BTreeMap<String, Streak>,
@@ -123,7 +123,8 @@ impl Trouble {
         }
     }
 
-    /// Nodes that fail to register are ended, and the cause often passes. Unfit ones may stay, and add to the bill.
+    /// Nodes that fail to register are terminated, and the cause often passes. Unsuitable nodes may keep running, and
+    /// add to the bill.
     fn longest_pause(self) -> SignedDuration {
         match self {
             Self::NodesNotJoining => SignedDuration::from_mins(30),

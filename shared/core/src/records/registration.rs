@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use crate::keys;
 use crate::records::Record;
 
-/// Stored on the pool. It holds only for the generations that it names, and one that cannot be read starts afresh.
+/// Stored on the pool. The record is valid only for the generations that it names, and starts afresh if unreadable.
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct RegistrationOutcomes {

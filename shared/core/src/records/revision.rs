@@ -10,7 +10,7 @@ use crate::records::placement_group::PlacementGroup;
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Revision {
-    /// Tells a copy of the annotation, on a class that was made from another's YAML.
+    /// Reveals a copied annotation, on a class that was made from another's YAML.
     pub uid: Option<String>,
     pub generation: Option<i64>,
     pub spec: EC2NodeClassSpec,

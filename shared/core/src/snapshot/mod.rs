@@ -61,14 +61,14 @@ pub struct Snapshot {
     reader: PodReader,
 }
 
-/// Where an object could not be read. No node is removed by choice on such a picture.
+/// Where objects could not be read. No node there is removed by choice.
 #[derive(Clone, Debug, Default)]
 pub struct Doubts {
-    /// Those that are unreadable, or have such a pod.
+    /// The nodes that are unreadable, or have an unreadable pod.
     pub nodes: BTreeSet<String>,
-    /// Those with an unreadable node or claim.
+    /// The pools with an unreadable node or claim.
     pub pools: BTreeSet<String>,
-    /// Those with an unreadable PodDisruptionBudget.
+    /// The namespaces with an unreadable PodDisruptionBudget.
     pub namespaces: BTreeSet<String>,
 }
 

@@ -19,7 +19,7 @@ use crate::{labels, pod};
 
 const VPA_ANNOTATION: &str = "vpaObservedContainers";
 
-/// Pods with equal needs share one of these. Preferences are listed heaviest first.
+/// Pods with equal needs share one value. Preferences are listed heaviest first.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Needs {
     pub requests: Resources,

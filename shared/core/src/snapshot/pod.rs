@@ -52,7 +52,7 @@ pub struct PodRecord {
     pub is_terminal: bool,
     pub is_terminating: bool,
     pub is_daemon: bool,
-    /// Whether scheduling gates hold it back.
+    /// Whether it has scheduling gates.
     pub is_gated: bool,
     /// The names of its PersistentVolumeClaims.
     pub volume_claims: Box<[String]>,
@@ -127,7 +127,7 @@ impl PodRecord {
         self.is_reschedulable && !self.is_evictable && !self.is_terminating
     }
 
-    /// Names the pods that can stand in for this one: those of its controller with its CPU and memory.
+    /// A key that interchangeable pods share: those of one controller with the same CPU and memory.
     ///
     /// Claims store these keys, so the recipe must not change.
     pub fn shape_key(&self) -> String {
@@ -137,7 +137,7 @@ impl PodRecord {
         hex::encode(&Sha256::digest(recipe)[..5])
     }
 
-    /// Names the pods for which this one's room would do as well. A volume may tie a pod to a zone of its own.
+    /// A key shared by the pods that could use each other's room. A volume may tie a pod to a zone of its own.
     pub fn substitution_key(&self) -> String {
         if self.volume_claims.is_empty() && self.owner.is_some() { self.shape_key() } else { self.full_name() }
     }

@@ -12,7 +12,8 @@ use serde_json::Value;
 
 use crate::listed::Unreadable;
 
-/// The pods of an unreadable claim that has no node get another. Were every new claim unreadable, that would not end.
+/// The pods of an unreadable claim without a node get another claim. This limit ends that if every new claim is
+/// unreadable.
 const MAX_CLAIMS_WITHOUT_NODES: usize = 10;
 
 pub fn allow_for_unreadable(snapshot: &mut Snapshot, objects: &mut [Unreadable]) {
@@ -49,10 +50,12 @@ fn allow_for_pod(snapshot: &mut Snapshot, pod: &Value) {
 }
 
 fn allow_for_node(snapshot: &mut Snapshot, json: &Value) {
-    let mut node = NodeRecord::default();
-    node.name = json["metadata"]["name"].as_str().unwrap_or_default().into();
-    node.provider_id = json["spec"]["providerID"].as_str().map(str::to_owned);
-    node.labels = serde_json::from_value(json["metadata"]["labels"].clone()).unwrap_or_default();
+    let mut node = NodeRecord {
+        name: json["metadata"]["name"].as_str().unwrap_or_default().into(),
+        provider_id: json["spec"]["providerID"].as_str().map(str::to_owned),
+        labels: serde_json::from_value(json["metadata"]["labels"].clone()).unwrap_or_default(),
+        ..NodeRecord::default()
+    };
     let claim =
         snapshot.claims.iter().find(|it| node.provider_id.is_some() && it.status.provider_id == node.provider_id);
     node.capacity = claim.map(|claim| claim.status.capacity.clone()).unwrap_or_default();

@@ -90,7 +90,7 @@ impl<'a> Executor<'a> {
     /// Returns an outcome for each job, in their order.
     pub async fn execute(&self, decision: &Decision, limits: Limits) -> Result<Vec<Outcome>> {
         self.report_if_active(&decision.reports).await?;
-        // Unordered, so that a slow job does not keep the later ones from starting.
+        // Unordered, so that a slow job does not keep later jobs from starting.
         let jobs = stream::iter(decision.jobs.iter().enumerate());
         let jobs = jobs.map(async |(at, job)| (at, self.run(job, limits).await)).buffer_unordered(limits.jobs_at_once);
         let mut outcomes: Vec<_> = jobs.collect().await;

@@ -50,7 +50,8 @@ impl Executor<'_> {
         let silence =
             |_| Ok(Removed::Refused("the API server gave no answer in time; a webhook may be hanging".into()));
 
-        // Pods that are not tried in time wait for the next pass. Each starts elsewhere, so hanging ones starve no other.
+        // Pods that are not tried in time wait for the next pass. Each pass starts at a different pod, so that hanging
+        // evictions starve no others.
         let (began, first) = (Instant::now(), self.invocation.now().subsec_microsecond().unsigned_abs() as usize);
         let (later, sooner) = removals.split_at(first.checked_rem(removals.len()).unwrap_or(0));
         let mut answers = stream::iter(sooner.iter().chain(later))
@@ -78,7 +79,7 @@ impl Executor<'_> {
             }
             self.report_about(subject, &reports);
         }
-        // One stands for all, or a blocked drain would cost two more calls for each pod in each pass.
+        // One event stands for all the pods, or a blocked drain would cost two more calls for each pod in each pass.
         if let Some((warning, (pod, cause))) = warning.zip(refusals.into_iter().min()) {
             self.pending.borrow_mut().events.extend(warning.events(&format!("pod {pod} stays: {cause}")));
         }

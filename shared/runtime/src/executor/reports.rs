@@ -79,7 +79,8 @@ impl Executor<'_> {
         tokio::join!(own_wake_ups, join_all(others));
     }
 
-    /// Returns whether it was sent. Nothing is where a sweep will do as well, or must end a long chain.
+    /// Returns whether the wake-up was sent. None is sent if a sweep will do as well, or if the chain has grown too
+    /// long.
     async fn send(&self, function: Function, chain: Chain, delay: Duration) -> bool {
         if delay > MAX_DELAY {
             return false;

@@ -24,7 +24,7 @@ pub fn start_logging() -> Result<()> {
     Ok(tracing_subscriber::registry().with(json.map_event_format(SpreadFields)).with(targets).try_init()?)
 }
 
-/// Lifts the members of the executor's `fields` to the top of the line, where a log query finds them.
+/// Lifts the entries of the executor's `fields` to the top of the line, where a log query finds them.
 struct SpreadFields<F>(F);
 
 impl<S, N, F> FormatEvent<S, N> for SpreadFields<F>

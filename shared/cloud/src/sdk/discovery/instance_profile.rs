@@ -35,7 +35,7 @@ impl Aws {
         }
         let add = self.iam.add_role_to_instance_profile().instance_profile_name(&profile.name).role_name(&profile.role);
         if let Err(error) = add.send().await.map_err(failed("AddRoleToInstanceProfile")) {
-            // A profile holds one role, so this is also how IAM says that another run has just added it.
+            // A profile has only one role, so this is also how IAM says that another run has just added it.
             let is_full = error.is("LimitExceeded") || error.is("EntityAlreadyExists");
             if !(is_full && self.profile_roles(&profile.name).await?.is_some_and(|roles| has_role(&roles))) {
                 return Err(error);

@@ -1,4 +1,4 @@
-//! Reads of what the account and region hold. Each returns every page or an error, never a part.
+//! Reads of what the account and region have. Each returns every page or an error, never a part.
 
 mod images;
 mod instance_profile;

@@ -55,7 +55,7 @@ impl Aws {
         let request = request.product_descriptions("Linux/UNIX").product_descriptions("Linux/UNIX (Amazon VPC)");
         let history = request.into_paginator().page_size(PAGE).items().send().try_collect().await;
         let mut history = history.map_err(failed("DescribeSpotPriceHistory"))?;
-        // Oldest first, so that the newest for each type and zone is the one that stays.
+        // Oldest first, so that the newest price for each type and zone overwrites the others.
         history.sort_by_key(|entry| entry.timestamp);
         let mut prices = ZonalPrices::new();
         for entry in history {

@@ -1,4 +1,4 @@
-//! The API server's side of a decision.
+//! Applies a pass's effects to the model, as the API server would.
 
 use joiner_core::api::NodeClaim;
 use joiner_core::patch::Part;

@@ -17,7 +17,7 @@ const DRAIN_TIME: SignedDuration = SignedDuration::from_secs(30);
 const SHUTDOWN_TIME: SignedDuration = SignedDuration::from_secs(30);
 
 impl Model {
-    /// As the cheapest offering that the claim allows. With none, the claim is given up at once.
+    /// Launches the cheapest offering that the claim allows. With none, the claim is given up at once.
     pub fn launch(&mut self, mut claim: NodeClaim) {
         let name = self.unique(claim.metadata.generate_name.as_deref().unwrap_or_default());
         claim.metadata.name.get_or_insert(name);

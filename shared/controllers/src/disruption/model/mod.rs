@@ -1,7 +1,8 @@
-//! A cluster on a virtual clock, for tests and benchmarks of disruption. It is no part of the public interface.
+//! A coarse model of a cluster on a virtual clock, for disruption's unit tests and benchmark. The simulator in
+//! `shared/sim` is a separate, much finer one.
 //!
-//! The decisions are the real ones. Around them stand a cloud that sells at list price, a scheduler that follows the
-//! plan, and drains that no PodDisruptionBudget slows.
+//! Disruption and the planner are the real ones. The model adds a cloud that sells at list price, a scheduler that
+//! follows the plan, and drains that no PodDisruptionBudget slows.
 
 mod actions;
 mod machines;
@@ -31,7 +32,7 @@ pub struct Model {
     pub now: Timestamp,
     pub totals: Totals,
     pub placements: BTreeMap<String, InstancePlacement>,
-    /// While it is set, instances launch but their nodes never come.
+    /// While this is set, instances launch but their nodes never join.
     pub is_image_broken: bool,
     pub successors: Successors,
     pub market: Market,
@@ -96,7 +97,7 @@ impl Model {
         self.snapshot.claims.iter().filter_map(|claim| self.market.offering(claim)).map(|it| it.price).sum()
     }
 
-    /// Everything but disruption, for one tick.
+    /// Advances everything except disruption by one tick.
     pub fn tick_without_disruption(&mut self) {
         self.totals.dollars += self.price() * TICK.as_secs_f64() / 3600.0;
         self.now += TICK;
@@ -105,7 +106,7 @@ impl Model {
         self.provision();
     }
 
-    /// Returns the decision, if the tick had a look.
+    /// Returns disruption's assessment, if it ran in this tick.
     pub fn tick(&mut self) -> Option<Assessment> {
         self.tick_without_disruption();
         let is_sweep = self.now >= self.next_sweep;
@@ -124,7 +125,7 @@ impl Model {
         Some(assessment)
     }
 
-    /// Decides and acts.
+    /// Runs one pass of disruption and applies its effects.
     pub fn reconcile(&mut self) -> Assessment {
         let assessment = self.assess();
         self.carry_out(&assessment);
@@ -149,7 +150,7 @@ impl Model {
         self.idle_sweeps >= SWEEPS_TO_REST
     }
 
-    /// Once the cluster is at rest, the remaining time passes without looks.
+    /// Once the cluster is at rest, the remaining time passes without running disruption.
     pub fn run_for(&mut self, time: SignedDuration) {
         let end = self.now + time;
         self.settle(time);
@@ -158,7 +159,7 @@ impl Model {
         }
     }
 
-    /// Buys nodes for the pending pods and runs those, with no look at disruption.
+    /// Buys nodes for the pending pods and starts those pods, without running disruption.
     pub fn scale_up(&mut self) {
         self.provision();
         while self.snapshot.claims.iter().any(|claim| !claim.is_ready()) {
@@ -166,7 +167,7 @@ impl Model {
         }
     }
 
-    /// The provisioner and the scheduler.
+    /// Plays the provisioner and the scheduler.
     fn provision(&mut self) {
         let is_draining =
             self.snapshot.claims.iter().any(|claim| claim.draining_since().is_some() && !claim.is_deleting());

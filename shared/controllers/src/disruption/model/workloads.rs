@@ -36,7 +36,7 @@ impl Model {
             self.snapshot.replicas.extend(model.workload().map(|id| (id.to_string(), wanted[&name])));
             pods.extend((0..count).map(|_| self.pending_like(&model)));
         }
-        // As the API server lists them.
+        // Sorted as the API server lists them.
         pods.sort_by(|a, b| (&a.namespace, &a.name).cmp(&(&b.namespace, &b.name)));
         self.snapshot.pods = pods;
     }

@@ -1,4 +1,4 @@
-//! What holds over any run of looks, while workloads scale and pools drift.
+//! What must be true over any run of passes, while workloads scale and pools drift.
 
 use joiner_core::api::NodeClaim;
 use joiner_core::api::condition::{INITIALIZED, INSTANCE_TERMINATING};

@@ -142,7 +142,7 @@ impl Scene {
         self.patch_node(name, &format!("status: {{conditions: {conditions}}}"))
     }
 
-    /// With no look meanwhile.
+    /// Disruption does not run meanwhile.
     pub fn after(mut self, seconds: i64) -> Self {
         let end = self.now + SignedDuration::from_secs(seconds);
         while self.now < end {
@@ -151,7 +151,7 @@ impl Scene {
         self
     }
 
-    /// After one look, whose actions are taken.
+    /// After one pass, whose effects are applied.
     pub fn reconciled(mut self) -> Self {
         self.reconcile();
         self

@@ -52,7 +52,7 @@ impl Launch {
                 self.attempt = Some(Attempt::new(record, prepared.order.clone(), Some(prepared)));
                 Stage::EnsureTemplates
             }
-            // Unless they are stored, the claim's successor would meet the same shortages.
+            // Store the shortages, or the next claim for these pods would run into them again.
             Err(Refusal::NoCapacity(cause)) => Stage::SaveShortages {
                 next: give_up("insufficient_capacity", "InsufficientCapacityError", cause).into(),
                 is_required: true,
@@ -103,7 +103,7 @@ impl Launch {
                 shared.change_shortages(|known| known.merge(&stored));
                 *next
             }
-            // They hold for this invocation all the same.
+            // Even unsaved, the shortages apply for the rest of this invocation.
             (Stage::SaveShortages { next, is_required: false }, Err(error)) => {
                 shared.reports.warn("cannot store shortages", json!({"error": error.message}));
                 *next
@@ -167,7 +167,7 @@ impl Launch {
     fn refused(&mut self, attempt: &mut Attempt, error: &WriteError, shared: &mut Launches, now: Timestamp) -> Stage {
         let failure = Failure::of(&error.message);
         if failure.reason == Failure::TEMPLATE_NOT_FOUND && attempt.has_restored.is_none() {
-            // Those of an earlier invocation come back only if the class still yields them.
+            // The templates of an earlier invocation can be recreated only if the class still yields them.
             let prepared = attempt.prepared.clone().or_else(|| shared.prepare(&self.claim, &mut self.logged, now).ok());
             let mut templates = prepared.map(|it| it.templates).unwrap_or_default();
             let names: std::collections::BTreeSet<_> = attempt.order.request.template_names().collect();

@@ -11,7 +11,7 @@ use super::{Call, Launch, Launches, Stage};
 use crate::effect::{Effect, Store, Write};
 use crate::gate;
 
-/// EC2 may not know a new instance at first, and with its claim gone there is nowhere to note it for later.
+/// EC2 may not know a new instance at first, and with the claim gone there is nowhere to record the instance for later.
 pub(super) const DISCARD_PAUSE_SECONDS: [u64; 5] = [0, 1, 2, 4, 8];
 
 impl Launch {

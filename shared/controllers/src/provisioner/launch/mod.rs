@@ -1,8 +1,8 @@
-//! Launches an instance for a claim. It needs no lease: the record on the claim keeps any number of invocations to one
-//! instance between them.
+//! Launches an instance for a claim. This needs no lease: the record on the claim limits any number of invocations to
+//! one instance between them.
 //!
-//! A launch is a state machine. [`Launch::next`] names one call, and [`Launch::answer`] takes its result. As a rule it
-//! ensures the launch templates, stores the order on the claim, calls `CreateFleet`, and records the instance.
+//! A launch is a state machine. [`Launch::next`] names one call, and [`Launch::answer`] takes its result. Normally a
+//! launch ensures the launch templates, stores the order on the claim, calls `CreateFleet`, and records the instance.
 
 mod attempt;
 mod calls;
@@ -24,9 +24,9 @@ pub use self::shared::Launches;
 
 /// A launch that EC2 has throttled for this long is reported on its claim.
 pub const MAX_THROTTLED: SignedDuration = SignedDuration::from_secs(30);
-/// For one claim in one invocation.
+/// The limit for one claim in one invocation.
 const MAX_STARTS: usize = 20;
-/// For one write to a claim.
+/// The limit for one write to a claim.
 const MAX_CONFLICTS: usize = 8;
 
 #[derive(Debug)]
@@ -35,7 +35,7 @@ pub enum Call {
         effect: Box<Effect>,
         after: Duration,
     },
-    /// Those that EC2 lists under the claim's tags.
+    /// Lists the instances that have the claim's tags.
     ListInstances {
         claim: String,
         uid: String,
@@ -50,7 +50,7 @@ pub enum Answer {
 }
 
 pub struct Launch {
-    /// As it was last read or written.
+    /// The claim as it was last read or written.
     claim: NodeClaim,
     stage: Stage,
     attempt: Option<Attempt>,
@@ -65,18 +65,18 @@ pub struct Launch {
 
 /// One order to EC2, under one client token.
 struct Attempt {
-    /// As it was before this invocation sent the order.
+    /// The record as it was before this invocation sent the order.
     record: LaunchRecord,
     order: Order,
     /// `None` for an order that an earlier invocation stored.
     prepared: Option<Prepared>,
     /// Whether some try has failed without a clear answer.
     may_hide_instance: bool,
-    /// Once the templates have been made again: whether the class still yields them all.
+    /// Set once the templates have been recreated: whether the class still yields them all.
     has_restored: Option<bool>,
     /// Where the instance was launched.
     subnet: Option<String>,
-    /// For ending that instance if the claim turns out to be gone, or to have another.
+    /// The permit to terminate the instance if the claim turns out to be gone, or to have another instance.
     discard: Option<Permit>,
 }
 
@@ -98,7 +98,7 @@ enum Stage {
         next: LaunchRecord,
         failure: Option<Failure>,
     },
-    /// Rests a claim that has no order, so that the next wake-up does not repeat the failing call at once.
+    /// Delays a claim that has no order, so that the next wake-up does not repeat the failing call at once.
     Postpone(Failure),
     /// Says on the claim why it has no instance yet. The launch timeout ends the retries.
     Explain(Failure),
@@ -110,7 +110,7 @@ enum Stage {
     Label(Launched),
     /// A claim that is being deleted gets its provider ID too, so that finalising it ends the instance.
     SetProviderId(Launched),
-    /// Not sooner: without its record, a claim with no provider ID would be launched again.
+    /// Comes last, because a claim with neither a record nor a provider ID would be launched again.
     RemoveRecord,
     Discard {
         instance: String,
@@ -126,8 +126,8 @@ enum Search {
     Resume,
     /// The call got no clear answer.
     Doubt(Failure),
-    /// The order can never be sent again, and another could launch a second instance. Deleting the claim ends any
-    /// instance that shows up late, and its pods get a new claim.
+    /// The order can never be sent again, and a new order could launch a second instance. Deleting the claim terminates
+    /// any instance that shows up late, and its pods get a new claim.
     Abandon(Failure),
 }
 
@@ -194,7 +194,7 @@ impl Launch {
             (Ok(None), _) => Stage::Done,
             (Ok(Some(stored)), stage) => {
                 self.claim = *stored;
-                // These writes hold whatever has changed. The others were conditional on what was read.
+                // These writes are valid whatever has changed. The others were conditional on what was read.
                 use Stage::{Advance, Explain, Label, RemoveRecord, SetProviderId};
                 if matches!(stage, Advance { .. } | Explain(_) | Label(_) | SetProviderId(_) | RemoveRecord) {
                     return stage;

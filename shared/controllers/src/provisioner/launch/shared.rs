@@ -28,12 +28,12 @@ pub struct Launches<'a> {
     config: &'a Config,
     overlays: Overlays,
     shortages: Shortages,
-    /// By class, and by pool where an overlay selects it, as resolved with those shortages.
+    /// Resolved with the current shortages. Keyed by class, and also by pool where an overlay selects the pool.
     instance_types: BTreeMap<(String, Option<String>), Arc<[InstanceType]>>,
     /// The claims that pods on leaving nodes wait for.
     pub(super) replacements: BTreeSet<String>,
     pub addresses: FreeAddresses,
-    /// To be taken after each step.
+    /// The caller takes these after each step.
     pub reports: Reports,
     /// The wake-ups for when all launches are over.
     pub at_the_end: Reports,
@@ -67,7 +67,7 @@ impl<'a> Launches<'a> {
         }
     }
 
-    /// Those whose free addresses bear on a launch.
+    /// The subnets whose free addresses bear on a launch.
     pub fn subnets_to_read(&self) -> Vec<String> {
         let all: BTreeSet<_> = self.supply.classes().iter().flat_map(FreeAddresses::needed_for).collect();
         all.into_iter().map(str::to_owned).collect()
@@ -126,7 +126,8 @@ impl<'a> Launches<'a> {
         self.supply.classes().iter().find(|class| class.name() == claim.spec.node_class_ref.name)
     }
 
-    /// Marks what to avoid, and notes what users should hear of. Returns whether there is something to store.
+    /// Marks offerings as unavailable, and notes what users should be told. Returns whether there is something to
+    /// store.
     pub(super) fn learn(&mut self, claim: &NodeClaim, order: &Order, answer: &FleetAnswer, now: Timestamp) -> bool {
         let (shortages, diagnosis) = (answer.shortages(&order.request), answer.diagnosis(&order.request));
         self.reports.count(metrics::CAPACITY_SHORTAGES, None, shortages.len());

@@ -27,6 +27,8 @@ enum Ec2 {
     Refuses(&'static str),
 }
 
+type Change = fn(&mut Option<NodeClaim>);
+
 /// One claim in an API server, and an EC2 that follows a script.
 struct World {
     stored: Option<NodeClaim>,
@@ -36,7 +38,7 @@ struct World {
     tokens: Vec<String>,
     actions: Vec<&'static str>,
     /// Somebody else's change to the claim, just before this action.
-    race: Option<(&'static str, fn(&mut Option<NodeClaim>))>,
+    race: Option<(&'static str, Change)>,
     seconds: i64,
 }
 

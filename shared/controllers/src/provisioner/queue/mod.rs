@@ -1,5 +1,7 @@
-//! Who launches which claims, in what order and how fast. EC2 takes 50 launches at once and then five a second.
-//! A second limit, on instances, is 1,000 at once and then two a second.
+//! The order and pace of launches, and which invocation makes them.
+//!
+//! EC2 takes 50 launches at once and then five a second. A second limit, on instances, is 1,000 at once and then two a
+//! second.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -11,7 +13,7 @@ use joiner_core::launch::leave_attended;
 const BURST: usize = 50;
 const GAP: Duration = Duration::from_millis(200);
 const INSTANCE_GAP: Duration = Duration::from_millis(500);
-/// Turns that went unused for longer are lost. EC2 keeps them for twice as long.
+/// Tokens that went unused for longer are dropped. EC2's bucket keeps them for twice as long.
 const LONGEST_CATCH_UP: Duration = Duration::from_secs(5);
 /// Leaves ten launches in EC2's bucket, and all that it gains meanwhile if replacements are using it.
 const GIVE_WAY: Duration = Duration::from_secs(2);
@@ -23,7 +25,8 @@ pub struct LaunchQueue {
     /// Pods on leaving nodes wait for these, so they go first.
     pub replacements: Vec<NodeClaim>,
     pub others: Vec<NodeClaim>,
-    /// More than EC2 takes at once. A second invocation would only take the first one's turns, so one works on them.
+    /// More claims than EC2 takes at once. A second invocation would only compete for the same rate limit, so a single
+    /// invocation works on them.
     pub backlog: Vec<NodeClaim>,
     /// When to check on the claims that were left to other invocations.
     pub requeue_at: Option<Duration>,
@@ -35,7 +38,8 @@ impl LaunchQueue {
         let split =
             |claims: Vec<NodeClaim>| claims.into_iter().partition::<Vec<_>, _>(|it| awaited.contains(it.name()));
         let ((mut replacements, mut others), (mut found_replacements, mut found)) = (split(made), split(found));
-        // Apart, since a plan may seat a leaving pod on a claim that stands far back in another invocation's line.
+        // Replacements are checked separately, since a plan may assign a leaving pod to a claim that is far back in
+        // another invocation's queue.
         let sooner = leave_attended(&mut found_replacements, now).map(SignedDuration::unsigned_abs);
         let all = found.len();
         let later = leave_attended(&mut found, now)
@@ -54,7 +58,7 @@ impl LaunchQueue {
     }
 }
 
-/// Spaces one invocation's calls once EC2 has throttled one. Times count from any fixed moment.
+/// A token bucket that spaces one invocation's calls once EC2 has throttled one. Times count from any fixed moment.
 #[derive(Debug)]
 pub struct CallPacer {
     pause_when_throttled: Duration,
@@ -67,12 +71,12 @@ impl CallPacer {
         Self { pause_when_throttled: GAP, gap: GAP, next: None }
     }
 
-    /// They give way to replacements, which another invocation may be launching.
+    /// Ordinary launches give way to replacements, which another invocation may be launching.
     pub fn for_others() -> Self {
         Self { pause_when_throttled: GIVE_WAY, gap: GAP, next: None }
     }
 
-    /// Takes a turn, or tells how long it is until the next.
+    /// Takes a token, or says how long it is until the next.
     pub fn take(&mut self, now: Duration) -> Result<(), Duration> {
         let Some(next) = &mut self.next else { return Ok(()) };
         if *next > now {

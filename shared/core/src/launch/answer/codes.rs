@@ -18,7 +18,7 @@ pub const SOLD_OUT: [&str; 5] =
     ["SpotMaxPriceTooLow", "InsufficientInstanceCapacity", UNFULFILLABLE, "Unsupported", "ReservationCapacityExceeded"];
 pub const VCPU_QUOTAS: [&str; 2] = ["VcpuLimitExceeded", "MaxSpotInstanceCountExceeded"];
 pub const FLEET_QUOTA: &str = "MaxFleetCountExceeded";
-/// Codes, by how they start, that the same request would get again.
+/// Prefixes of the codes that the same request would get again.
 const LASTING: [&str; 11] = [
     "AccessDenied",
     "AuthFailure",

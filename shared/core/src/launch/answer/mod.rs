@@ -1,4 +1,4 @@
-//! What `CreateFleet`'s answer means. A successful call may hold an instance, errors, both or neither.
+//! What `CreateFleet`'s answer means. A successful call may return an instance, errors, both or neither.
 
 mod codes;
 
@@ -68,7 +68,7 @@ impl FleetError {
         format!("{}: {}", self.code, self.message)
     }
 
-    /// The overrides that it is about.
+    /// The overrides that the error is about.
     fn concerns<'a>(&self, overrides: &[Override<'a>]) -> Vec<Override<'a>> {
         let mut covered: Vec<_> = overrides.iter().copied().filter(|choice| self.pool.covers(choice)).collect();
         if self.pool == Pool::default() && self.kind() == Some(FailureKind::PartlyRefused) && self.code != NO_SPOT_ROLE

@@ -72,7 +72,7 @@ pub fn prepare(claim: &NodeClaim, around: Surroundings, rejections: &mut Vec<Rej
     }
     let requirements = &requirements(claim)?;
     let zones = around.free_addresses.choose(class, around.shortages, around.now);
-    // A claim names a few dozen of the catalog's types, and no filter need look at the rest.
+    // A claim names a few dozen of the catalog's types, and no filter needs the rest.
     let named = around.instance_types.iter().filter(|it| requirements.allows(labels::INSTANCE_TYPE, &it.name));
     let mut types: Vec<_> = named.cloned().collect();
     for offering in types.iter_mut().flat_map(|candidate| &mut candidate.offerings) {

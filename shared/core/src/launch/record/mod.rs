@@ -13,9 +13,9 @@ use crate::api::{NodeClaim, annotations};
 use crate::keys;
 use crate::records::Record;
 
-/// How long an order is left to its sender, and how long a failed launch rests.
+/// How long an order is left to its sender, and how long a failed launch waits before its retry.
 pub const RETRY_DELAY: SignedDuration = SignedDuration::from_secs(10);
-/// Of that rest, after lasting refusals.
+/// How often the retry delay doubles after lasting refusals.
 const MAX_DOUBLINGS: u32 = 2;
 /// A claim made or sent this recently shows that an invocation is at work.
 const SIGN_OF_LIFE: SignedDuration = SignedDuration::from_secs(4);
@@ -67,7 +67,7 @@ impl LaunchRecord {
         let uid = claim.metadata.uid.clone().unwrap_or_default();
         let first = Self { uid, attempt: 1, at: None, order: None, refusals: 0 };
         let unreadable = |cause| Failure::new("LaunchRecordUnreadable", &format!("annotation {}: {cause}", Self::KEY));
-        // One with another UID was copied from another claim.
+        // A record with another UID was copied from another claim.
         Ok(Self::try_read(claim)
             .transpose()
             .map_err(unreadable)?
@@ -94,7 +94,7 @@ impl LaunchRecord {
         Some(RETRY_DELAY * (1 << doublings) - now.duration_since(self.at?)).filter(SignedDuration::is_positive)
     }
 
-    /// The record to store before each sending. An order that is already stored stays.
+    /// The record to store before each sending. An order that is already stored is kept.
     pub fn sending(&self, order: &Order, now: Timestamp) -> Self {
         Self { at: Some(now), order: Some(self.order().unwrap_or(order).clone()), ..self.clone() }
     }
@@ -122,8 +122,8 @@ impl LaunchRecord {
     }
 }
 
-/// Of unlaunched claims that other invocations made, drops those that one of them is still working through, and tells
-/// how soon to look again. Two that go down one list only undo each other's writes.
+/// Takes unlaunched claims that other invocations made, drops those that another invocation is still working through,
+/// and says how soon to check again. Two invocations on one list would only undo each other's writes.
 pub fn leave_attended(claims: &mut Vec<NodeClaim>, now: Timestamp) -> Option<SignedDuration> {
     let is_within = |time: Option<Timestamp>, span| time.is_some_and(|time| now.duration_since(time) < span);
     let made = |claim: &NodeClaim| claim.pool_name().and(claim.metadata.creation_timestamp.as_ref()).map(|time| time.0);

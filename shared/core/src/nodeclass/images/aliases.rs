@@ -1,4 +1,4 @@
-//! From an alias such as `bottlerocket@v1.50.0` to the public SSM parameters that hold its images.
+//! From an alias such as `bottlerocket@v1.50.0` to the public SSM parameters that name its images.
 
 use crate::api::{EC2NodeClassSpec, Family};
 
@@ -15,7 +15,7 @@ pub(super) enum Variant {
     Windows { build: &'static str },
 }
 
-/// An SSM parameter that holds an image's ID. It need not exist: not every release has every build.
+/// An SSM parameter with an image's ID. It need not exist: not every release has every build.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ImageParameter {
     pub name: String,

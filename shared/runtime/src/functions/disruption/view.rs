@@ -17,9 +17,9 @@ const TIME_FOR_EC2: Duration = Duration::from_secs(20);
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Purpose {
-    /// To learn whether there is a step to take.
+    /// Only to learn whether there is a step to take.
     Survey,
-    /// The same, with the node classes as the supply has them.
+    /// A survey in observe mode, with the node classes as the supply has them.
     Observe,
     /// Under the lease. This is the last read before a drain.
     Act,

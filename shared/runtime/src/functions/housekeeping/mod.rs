@@ -1,4 +1,4 @@
-//! Keeps the catalog fresh and the status of node classes and NodePools true, and collects garbage.
+//! Keeps the catalog fresh and the status of node classes and NodePools up to date, and collects garbage.
 
 mod catalog;
 mod classes;

@@ -15,7 +15,7 @@ use crate::invocation::Invocation;
 
 const LIMITS: Limits = Limits { jobs_at_once: 1, time_for_a_job: Duration::from_secs(10), retry_after: None };
 
-/// Lets go of each deleted class that nothing holds up.
+/// Removes the finalizer of each deleted class that nothing uses any more.
 pub(super) async fn finalize(invocation: &Invocation, executor: &Executor<'_>, classes: &[EC2NodeClass]) -> Result<()> {
     let (cloud, due) = (&invocation.cloud, Vec::from_iter(classes.iter().filter(|class| removal::is_due(class))));
     if due.is_empty() {

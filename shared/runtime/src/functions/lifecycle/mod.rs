@@ -33,7 +33,7 @@ pub(crate) async fn handle(invocation: &Invocation, executor: &Executor<'_>) -> 
     let round = lifecycle::reconcile(&view);
     let mut outcomes = executor.execute(&round.decision, LIMITS).await?;
     outcomes.extend(steer(invocation, executor, round.for_steering(&outcomes)).await?);
-    // Only now, or a drain would send pods to a node that is still closed.
+    // Send the wake-ups only now, or a drain would send pods to a node that is still closed.
     executor.flush().await;
 
     let refusals = round.refusals(&outcomes);

@@ -35,14 +35,14 @@ pub(super) async fn read(invocation: &Invocation) -> Result<View> {
         unreadable: claims.unreadable,
         ..View::default()
     };
-    // After EC2, so that a claim is never given up for want of a node that came while EC2 was slow. A held node may
-    // have outlived the last claim.
+    // Read the nodes after EC2, so that a claim is never given up for lack of a node that joined while EC2 was slow. A
+    // held node may have outlived the last claim.
     if !view.claims.is_empty() || invocation.is_sweep {
         let nodes = cluster.list_nodes().await.context("listing nodes")?;
         view.nodes = nodes.items;
         view.unreadable.extend(nodes.unreadable);
     }
-    // What cannot be read from here on holds up no node.
+    // From here on, a failed read blocks no node.
     if invocation
         .optional(read_daemons(cluster, &mut view).await.context("listing DaemonSets and their pods"))
         .is_none()
@@ -111,7 +111,7 @@ async fn read_instances(invocation: &Invocation, claims: &[NodeClaim]) -> BTreeM
 
     let uid = |claim: &NodeClaim| claim.metadata.uid.clone().unwrap_or_default();
     let uids: Vec<_> = without_id.iter().map(|claim| uid(claim)).collect();
-    // Apart, since the search by tag can fail as a whole while one zone is impaired.
+    // Two separate reads, since the search by tag can fail as a whole while one zone is impaired.
     let provider_ids = Vec::from_iter(with_id.iter().filter_map(|claim| claim.provider_id()));
     let by_id = cloud.look_up(&provider_ids, TIME_FOR_EC2);
     let (by_id, by_tag) = tokio::join!(by_id, timeout(TIME_FOR_EC2, cloud.instances_of_claims(&uids)));

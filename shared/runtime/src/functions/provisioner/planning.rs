@@ -70,7 +70,7 @@ pub(super) async fn create_claims(
     supply: &mut Supply,
     demand: &Demand,
 ) -> Result<Option<Planned>> {
-    // Listing a large cluster under the lease would hold up other planners, and could outlast it.
+    // Listing a large cluster under the lease would block other planners, and could outlast the lease.
     if invocation.cache.objects.lock().await.is_cold(invocation.now()) {
         keep_cache_warm(invocation).await?;
     }

@@ -18,7 +18,7 @@ use crate::invocation::Invocation;
 
 /// Drains go on without EC2, so they do not wait long for it.
 const TIME_FOR_EC2: Duration = Duration::from_secs(3);
-/// The nodes whose turns come within this time read their pods as of the same moment.
+/// Nodes that are processed within this time read their pods as of the same moment.
 const SHARED_FOR: SignedDuration = SignedDuration::from_secs(1);
 
 pub(crate) struct Objects {

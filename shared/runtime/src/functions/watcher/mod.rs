@@ -39,12 +39,12 @@ pub(crate) async fn handle(invocation: &Invocation) -> Result<()> {
             futures::future::join_all(debouncers.iter().map(|debouncer| debouncer.forward(invocation))),
         )
     };
-    // Watching ends only by this timeout. A ring that is still unsent was also seen by the next run.
+    // Watching ends only by this timeout. A change whose wake-up is still unsent was also seen by the next run.
     let _elapsed = timeout_at(stop, watching).await;
     Ok(())
 }
 
-/// Follows one kind. One that cannot be watched, say for want of its CRD, leaves the others running.
+/// Follows one kind. A kind that cannot be watched, say for lack of its CRD, leaves the others running.
 async fn watch<K: Object + Watched>(invocation: &Invocation, fields: Option<&str>, debouncers: &[Debouncer]) {
     let wake = |functions: &[Function]| {
         debouncers
@@ -74,7 +74,7 @@ async fn watch<K: Object + Watched>(invocation: &Invocation, fields: Option<&str
     invocation.cluster.watch(fields, position, report).await;
 }
 
-/// Any number of rings during a pause make one wake-up after it.
+/// Merges all the requests that arrive during a pause into one wake-up after it.
 struct Debouncer {
     function: Function,
     requested: Notify,
