@@ -39,12 +39,12 @@ impl Error {
     }
 
     /// The API server turned the request down. After any other failure a write may have happened, or may yet.
-    pub fn is_rejection(&self) -> bool {
+    pub(crate) fn is_rejection(&self) -> bool {
         matches!(self, Self::Refused { code: 400..500, .. } | Self::Request(_))
     }
 
     /// If a webhook or an admission policy stopped a patch of a node: the node, and the answer that names the cause.
-    pub fn node_refused_by_admission(&self) -> Option<(&str, &str)> {
+    pub(crate) fn node_refused_by_admission(&self) -> Option<(&str, &str)> {
         let Self::Refused { call, message, .. } = self else { return None };
         let node = call.strip_prefix("PATCH /api/v1/nodes/")?;
         ["webhook \"", "ValidatingAdmissionPolicy '"].iter().any(|it| message.contains(it)).then_some((node, message))

@@ -52,9 +52,9 @@ pub const DRA_RESOURCES: &str = "joiner/dra-resources";
 /// Hash of its node's pods as last seen, for `consolidateAfter`.
 pub const PODS_DIGEST: &str = "joiner/pods-digest";
 /// `Maintenance`: what AWS has scheduled for the instance.
-pub const SCHEDULED_MAINTENANCE: &str = "joiner/scheduled-maintenance";
+pub(crate) const SCHEDULED_MAINTENANCE: &str = "joiner/scheduled-maintenance";
 /// `<kind>,<since>`: the EC2 status check that the instance fails.
-pub const FAILED_STATUS_CHECK: &str = "joiner/failed-status-check";
+pub(crate) const FAILED_STATUS_CHECK: &str = "joiner/failed-status-check";
 /// Instance ID: the instance that garbage collection made the claim for.
 pub const UNCLAIMED_INSTANCE: &str = "joiner/unclaimed-instance";
 /// `Move`: the move that it is in.
@@ -73,11 +73,11 @@ pub const REPLACEMENTS: &str = "joiner/replacements";
 // On a Node.
 
 /// Time: the new node is kept for its planned pods until then at the latest.
-pub const HELD_UNTIL: &str = "joiner/held-until";
+pub(crate) const HELD_UNTIL: &str = "joiner/held-until";
 /// Taint of such a node. While it is there, a cordon on the node is somebody else's.
 pub const HELD_TAINT: &str = "joiner/held";
 /// Time: when the node was opened to all pods.
-pub const OPENED_AT: &str = "joiner/opened-at";
+pub(crate) const OPENED_AT: &str = "joiner/opened-at";
 /// Time since when it has had no claim, or `held` while garbage collection is halted.
 pub const UNCLAIMED: &str = "joiner/unclaimed";
 /// Flag: its termination has been counted.
@@ -88,16 +88,16 @@ pub const KEPT_FREE_TAINT: &str = "joiner/kept-free-until";
 // On a NodePool.
 
 /// `RegistrationOutcomes`: whether its last few nodes joined.
-pub const REGISTRATION_OUTCOMES: &str = "joiner/registration-outcomes";
+pub(crate) const REGISTRATION_OUTCOMES: &str = "joiner/registration-outcomes";
 /// `PoolBackoff`: its nodes that never joined.
-pub const NODES_NOT_JOINING: &str = "joiner/nodes-not-joining";
+pub(crate) const NODES_NOT_JOINING: &str = "joiner/nodes-not-joining";
 /// `PoolBackoff`: its nodes that joined, and that their pods could not use.
-pub const PODS_NOT_LANDING: &str = "joiner/pods-not-landing";
+pub(crate) const PODS_NOT_LANDING: &str = "joiner/pods-not-landing";
 
 // On an EC2NodeClass, whose status has no field for them in Karpenter's CRD.
 
 /// `PlacementGroup`: the one that its selector found.
-pub const PLACEMENT_GROUP: &str = "joiner/placement-group";
+pub(crate) const PLACEMENT_GROUP: &str = "joiner/placement-group";
 /// `Revision`: its last spec that resolved.
 pub const LAST_RESOLVED: &str = "joiner/last-resolved";
 
@@ -106,7 +106,7 @@ pub const LAST_RESOLVED: &str = "joiner/last-resolved";
 /// Label, on a node: `true` if its GPU is a share of a physical one.
 pub const INSTANCE_GPU_FRACTIONAL: &str = "joiner/instance-gpu-fractional";
 /// `Surge`, on a pod: when a drain freed it from its ReplicaSet.
-pub const SUCCEEDED: &str = "joiner/succeeded";
+pub(crate) const SUCCEEDED: &str = "joiner/succeeded";
 /// Flag, on a CRD: the installer made it, and so may upgrade it.
 pub const INSTALLED: &str = "joiner/installed";
 /// EC2 tag: tells the instance's claim from an earlier one of the same name.

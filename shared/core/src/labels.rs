@@ -64,7 +64,7 @@ pub const DO_NOT_SYNC_TAINTS: &str = "karpenter.sh/do-not-sync-taints";
 pub const EXCLUDE_FROM_LOAD_BALANCERS: &str = "node.kubernetes.io/exclude-from-external-load-balancers";
 
 /// The key that an older or a storage driver's spelling stands for.
-pub fn canonical(key: &str) -> &str {
+pub(crate) fn canonical(key: &str) -> &str {
     match key {
         "failure-domain.beta.kubernetes.io/zone" | "topology.ebs.csi.aws.com/zone" => ZONE,
         "failure-domain.beta.kubernetes.io/region" => REGION,
@@ -76,13 +76,13 @@ pub fn canonical(key: &str) -> &str {
 }
 
 /// Whether the key's prefix is `domain` or one of its subdomains.
-pub fn is_under(key: &str, domain: &str) -> bool {
+pub(crate) fn is_under(key: &str, domain: &str) -> bool {
     key.split_once('/')
         .and_then(|(prefix, _)| prefix.strip_suffix(domain))
         .is_some_and(|rest| rest.is_empty() || rest.ends_with('.'))
 }
 
 /// Whether a NodePool may not set or require the key.
-pub fn is_restricted(key: &str) -> bool {
+pub(crate) fn is_restricted(key: &str) -> bool {
     key == HOSTNAME || (!is_well_known(key) && (is_under(key, "karpenter.sh") || is_under(key, "karpenter.k8s.aws")))
 }

@@ -81,10 +81,6 @@ impl Resources {
         self.iter().filter(|(_, quantity)| !quantity.is_zero()).collect()
     }
 
-    pub fn times(&self, count: i64) -> Self {
-        self.iter().map(|(name, quantity)| (name, quantity * count)).collect()
-    }
-
     /// Raises each amount to `other`'s where that is greater.
     pub fn raise_to(&mut self, other: &Self) {
         self.combine(other, Ord::max);

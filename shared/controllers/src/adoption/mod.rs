@@ -39,11 +39,11 @@ pub struct Adoption<'a> {
     /// With an instance, store the metadata first. Without one, store the status first: the claim is then launched.
     pub after: NodeClaim,
     /// Set where the claim is to be deleted instead, since the instance that it once had is gone.
-    pub obsolete: Option<Permit>,
+    pub(crate) obsolete: Option<Permit>,
 }
 
 /// Whether Joiner has yet to search for the claim's instance. Until then the claim is neither launched nor timed out.
-pub fn awaits_adoption(claim: &NodeClaim) -> bool {
+pub(crate) fn awaits_adoption(claim: &NodeClaim) -> bool {
     let is_karpenters = is_karpenters(claim) && claim.annotation(keys::LAUNCH).is_none();
     claim.is_managed()
         && !claim.is_deleting()

@@ -20,14 +20,14 @@ const REFUSALS_BEFORE_FALLBACK: u32 = 2;
 /// With a drain's deadline this near, one failure is enough.
 const NEAR: SignedDuration = SignedDuration::from_mins(10);
 
-pub struct FallbackPlan {
+pub(crate) struct FallbackPlan {
     pub plan: Plan,
     /// The plan leaves out pods that can use only the skipped capacity. Plan again once its claims are created.
     pub is_partial: bool,
 }
 
 /// Plans without the capacity that keeps failing. The snapshot is restored before this returns.
-pub fn plan_with_fallback(
+pub(crate) fn plan_with_fallback(
     snapshot: &mut Snapshot,
     failures: &Failures,
     now: Timestamp,
@@ -87,7 +87,7 @@ fn has_near_deadline(claim: &NodeClaim, now: Timestamp) -> bool {
 
 /// Whether to delete a claim that EC2 keeps refusing, so that its pods can fall back. A claim that was planned when the
 /// refusals were already known has no fallback, and is retried until it times out.
-pub fn should_replan(claim: &NodeClaim, refusals: u32, failures: &Failures, now: Timestamp) -> bool {
+pub(crate) fn should_replan(claim: &NodeClaim, refusals: u32, failures: &Failures, now: Timestamp) -> bool {
     let known = claim.pool_name().map(|pool| failures.of(pool, now)).unwrap_or_default();
     let is_older =
         |it: &&PoolFailure| it.diagnosis.kind == FailureKind::LaunchRefused && claim.created() <= Some(it.since);
@@ -95,7 +95,7 @@ pub fn should_replan(claim: &NodeClaim, refusals: u32, failures: &Failures, now:
 }
 
 /// Puts EC2's reason before the planner's, for pods that are unschedulable only because launches failed.
-pub fn explain_failures(plan: &mut Plan, failures: &Failures, now: Timestamp) {
+pub(crate) fn explain_failures(plan: &mut Plan, failures: &Failures, now: Timestamp) {
     for group in &mut plan.unschedulable {
         let lacking = group.pools.iter().filter(|(_, why)| why.contains("instance type") || why.contains("to join"));
         let gravest = lacking.flat_map(|(pool, _)| failures.of(pool, now)).max_by_key(|it| it.diagnosis.kind);

@@ -19,7 +19,7 @@ const NO_PODS: &str = "-";
 const ONE_BATCH: SignedDuration = SignedDuration::from_mins(1);
 
 /// Brings the pool's record up to date with the claims, which may be any pool's.
-pub fn review_joining(pool: &mut NodePool, claims: &[NodeClaim], timeouts: &Timeouts, now: Timestamp) {
+pub(crate) fn review_joining(pool: &mut NodePool, claims: &[NodeClaim], timeouts: &Timeouts, now: Timestamp) {
     let own = || claims.iter().filter(|claim| claim.pool_name() == Some(pool.name()));
     let mut failures = BTreeMap::new();
     for (claim, failure) in own().filter_map(|claim| Some((claim, timeouts.failure_to_join(claim, now)?))) {

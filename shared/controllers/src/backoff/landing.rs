@@ -17,7 +17,7 @@ const TROUBLE: Trouble = Trouble::PodsNotLanding;
 
 /// The pools whose records change because the plan buys nodes for pods that were already given nodes. If there are any,
 /// plan again.
-pub fn review_landing(snapshot: &Snapshot, plan: &Plan, timeouts: &Timeouts, now: Timestamp) -> Vec<NodePool> {
+pub(crate) fn review_landing(snapshot: &Snapshot, plan: &Plan, timeouts: &Timeouts, now: Timestamp) -> Vec<NodePool> {
     if plan.nodes.is_empty() {
         return Vec::new();
     }

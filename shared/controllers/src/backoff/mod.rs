@@ -12,10 +12,10 @@ use joiner_core::api::{Event, NodePool};
 use joiner_core::duration;
 use joiner_core::records::pool_backoff::{PoolBackoff, Trouble};
 
-pub use self::fallback::{FallbackPlan, explain_failures, plan_with_fallback, should_replan};
+pub(crate) use self::fallback::{FallbackPlan, explain_failures, plan_with_fallback, should_replan};
 pub(crate) use self::joining::last_failure_to_join;
-pub use self::joining::review_joining;
-pub use self::landing::review_landing;
+pub(crate) use self::joining::review_joining;
+pub(crate) use self::landing::review_landing;
 
 /// Longer than the next round takes to fail, so that an alarm lasts from one pause to the next.
 const LINGERS: SignedDuration = SignedDuration::from_mins(20);

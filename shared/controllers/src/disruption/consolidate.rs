@@ -69,15 +69,15 @@ pub(super) fn search<'a>(pass: &mut Pass<'a>, ranked: &[&'a Candidate<'a>]) {
 
 impl<'a> Search<'_, 'a> {
     fn run(mut self) {
-        let (half, mut has_turned) = (self.pass.trials_left() / 2, false);
+        let (half, mut has_rotated) = (self.pass.trials_left() / 2, false);
         let mut size = usize::MAX;
         self.drop_the_hopeless();
         while !self.queue.is_empty() && self.pass.trials_left() > 0 && !self.pass.yields_to_provisioner {
             // Rotate the queue, or the same wasteful nodes that cannot move would use up the effort of every pass.
-            if !has_turned && self.pass.trials_left() <= half {
+            if !has_rotated && self.pass.trials_left() <= half {
                 let minute = self.pass.now.as_second().unsigned_abs() / 60;
                 self.queue.rotate_left(fastrand::Rng::with_seed(minute).usize(..self.queue.len()));
-                has_turned = true;
+                has_rotated = true;
             }
             let first = self.queue[0];
             match self.best_with_first(size) {

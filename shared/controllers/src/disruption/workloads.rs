@@ -104,7 +104,7 @@ impl<'a> Workloads<'a> {
                 let Some(workload) = id(pod).and_then(|id| all.get_mut(&id)) else { continue };
                 workload.remaining -= usize::from(leaving.is_some());
                 match leaving {
-                    // A protected pod may run for as long as its node's grace period.
+                    // A pod that only the deadline removes may run for its node's whole grace period.
                     _ if snapshot.is_pinned(pod, now) => {}
                     Some(it) if it.reason.rule().pace == Pace::Unlimited => {}
                     Some(_) => workload.draining = Some(candidate.node_name()),

@@ -33,7 +33,8 @@ use crate::node_edit::{close, reopen};
 
 pub use departure::{Departure, departures};
 pub use instance::InstanceLookup;
-pub use replacements::{Starting, changed_replacements, needs_room};
+pub(crate) use replacements::changed_replacements;
+pub use replacements::{Starting, needs_room};
 pub use surge::{SurgeRead, Surges};
 pub use volumes::Volumes;
 

@@ -21,7 +21,7 @@ pub fn needs_room(claim: &NodeClaim) -> bool {
 
 /// The records that a plan changes. `claim_names` is in the order of [`Plan::nodes`], with `None` where no claim was
 /// created. A leaving claim with pods on such a node keeps its current record.
-pub fn changed_replacements<'a>(
+pub(crate) fn changed_replacements<'a>(
     plan: &Plan,
     snapshot: &'a Snapshot,
     claim_names: &[Option<String>],

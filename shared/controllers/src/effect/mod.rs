@@ -58,11 +58,11 @@ impl Job {
         Self { subject, effects: effects.into_iter().collect(), ..Self::default() }
     }
 
-    pub fn called(self, summary: impl Into<Cow<'static, str>>) -> Self {
+    pub(crate) fn called(self, summary: impl Into<Cow<'static, str>>) -> Self {
         Self { summary: Some(summary.into()), ..self }
     }
 
-    pub fn routine(self) -> Self {
+    pub(crate) fn routine(self) -> Self {
         Self { is_routine: true, ..self }
     }
 
@@ -143,7 +143,7 @@ impl Effect {
         self
     }
 
-    pub fn on_failure(self, on_failure: OnFailure) -> Self {
+    pub(crate) fn on_failure(self, on_failure: OnFailure) -> Self {
         Self { on_failure, ..self }
     }
 

@@ -134,7 +134,7 @@ pub(crate) fn check(reason: Reason, step: Step) -> Result<Permit, Blocked> {
 }
 
 /// For giving up a claim, and the instance that was launched for it, before any node has registered.
-pub fn check_unregistered(claim: &NodeClaim) -> Result<Permit, Blocked> {
+pub(crate) fn check_unregistered(claim: &NodeClaim) -> Result<Permit, Blocked> {
     check(Reason::Unused, Step::End(Ending { may_run_pods: claim.is_true(REGISTERED), is_ours: claim.is_managed() }))
 }
 

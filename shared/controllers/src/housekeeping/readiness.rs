@@ -11,7 +11,7 @@ use joiner_core::requirements::Requirements;
 use k8s_openapi::Resource;
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct PoolAssessment {
+pub(crate) struct PoolAssessment {
     /// The status to store. It equals the pool's own when nothing has changed.
     pub status: NodePoolStatus,
     /// A warning for each condition that is false.
@@ -26,7 +26,7 @@ struct Obstacle {
 
 /// Judges a pool by its spec, its node class (`None` if there is no such class) and the instance types that the
 /// class can launch (empty if they are not known). Another provider's pool is left as it is.
-pub fn assess_pool(
+pub(crate) fn assess_pool(
     pool: &NodePool,
     class: Option<&EC2NodeClass>,
     instance_types: &[InstanceType],
@@ -106,7 +106,7 @@ fn forget_stale_health(pool: &mut NodePool, class: &EC2NodeClass, now: Timestamp
     }
 }
 /// Brings `LaunchesFailing` up to date. The pool stays ready, since other launches may work.
-pub fn show_failures(pool: &mut NodePool, failures: &Failures, now: Timestamp) -> Option<Event> {
+pub(crate) fn show_failures(pool: &mut NodePool, failures: &Failures, now: Timestamp) -> Option<Event> {
     let own = failures.of(pool.name(), now);
     let Some(gravest) = own.first().map(|failure| &failure.diagnosis) else {
         pool.remove_condition(LAUNCHES_FAILING);

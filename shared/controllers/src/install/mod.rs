@@ -10,7 +10,8 @@ use joiner_core::keys;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 
 pub use aws_auth::aws_auth_objection;
-pub use rights::{OptionalRights, SURGE_BINDING, needs_surge, surge_binding};
+pub(crate) use rights::surge_binding;
+pub use rights::{OptionalRights, SURGE_BINDING, needs_surge};
 
 /// Selects the Deployment that Karpenter's chart makes.
 pub const KARPENTER_SELECTOR: &str = "app.kubernetes.io/name=karpenter";

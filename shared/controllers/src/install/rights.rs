@@ -30,7 +30,7 @@ pub fn needs_surge(pools: &[NodePool], claims: &[NodeClaim]) -> bool {
     pools.iter().any(|pool| records::is_set(pool, key)) || claims.iter().any(|claim| records::is_set(claim, key))
 }
 
-pub fn surge_binding(stored: &ClusterRoleBinding, is_needed: bool) -> ClusterRoleBinding {
+pub(crate) fn surge_binding(stored: &ClusterRoleBinding, is_needed: bool) -> ClusterRoleBinding {
     let termination = Subject {
         api_group: Some("rbac.authorization.k8s.io".into()),
         kind: "Group".into(),

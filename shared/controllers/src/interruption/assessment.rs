@@ -26,7 +26,7 @@ pub struct Assessment {
     /// What the replacement should avoid.
     pub shortages: Vec<Shortage>,
     /// Whether disruption has a node to replace now.
-    pub is_due_for_replacement: bool,
+    pub(crate) is_due_for_replacement: bool,
     permit: Option<Permit>,
     became_on_demand: bool,
     announcements: Vec<(EventType, &'static str, String)>,
@@ -37,7 +37,7 @@ pub struct Departure {
     pub kind: Kind,
     pub deadline: Option<Timestamp>,
     /// Whether this write of the claim is the first to record the interruption, and so the one to count it.
-    pub is_news: bool,
+    pub(crate) is_news: bool,
 }
 
 /// The findings may be repeats, in any order, or empty, since maintenance comes due by itself. Without the pool's
@@ -93,13 +93,13 @@ impl Assessment {
         self.claim == *claim && self.deletes_claim().is_none() && self.announcements.is_empty()
     }
 
-    pub fn deletes_claim(&self) -> Option<Permit> {
+    pub(crate) fn deletes_claim(&self) -> Option<Permit> {
         self.permit.filter(|_| !self.claim.is_deleting())
     }
 
     /// Whether the drain must wait until the node has its taint. A drain with a deadline, or of a dead instance, does
     /// not.
-    pub fn needs_taint(&self) -> bool {
+    pub(crate) fn needs_taint(&self) -> bool {
         self.departure.is_some_and(|it| it.deadline.is_none() && it.kind == Kind::RebalanceRecommendation)
     }
 

@@ -75,7 +75,7 @@ pub fn parse(body: &str) -> Result<Option<Notification>, Malformed> {
 }
 
 /// When to redeliver a message that was kept: almost at once at first, since the warning's time is running out.
-pub fn redelivery_delay(deliveries: u32) -> Duration {
+pub(crate) fn redelivery_delay(deliveries: u32) -> Duration {
     Duration::from_secs(deliveries.div_ceil(2).clamp(1, 10).into())
 }
 

@@ -11,10 +11,10 @@ mod unclaimed;
 pub use assessment::{Assessment, Departure, assess};
 pub use batch::{Batch, named_by};
 pub use jobs::{Case, mark_unavailable, sweep_cases};
-pub use message::{Malformed, Notification, parse, redelivery_delay};
+pub use message::{Malformed, Notification, parse};
 pub use policy::Policy;
 pub use status::{InstanceStatus, Survey, is_reserved};
-pub use unclaimed::{Unclaimed, assess_unclaimed};
+pub(crate) use unclaimed::{Unclaimed, assess_unclaimed};
 
 use jiff::Timestamp;
 use joiner_core::records::failed_check::FailedCheck;
@@ -38,12 +38,12 @@ pub enum Finding {
 
 impl Finding {
     /// Whether the instance ends at a known time, whatever Joiner does.
-    pub fn has_deadline(&self) -> bool {
+    pub(crate) fn has_deadline(&self) -> bool {
         matches!(self, Self::Threat { deadline: Some(_), .. })
     }
 
     /// Whether the NodePool has a say. A two-minute warning does not wait for the pools to be read.
-    pub fn needs_policy(&self) -> bool {
+    pub(crate) fn needs_policy(&self) -> bool {
         !matches!(self, Self::Threat { kind, .. } if *kind != Kind::RebalanceRecommendation)
     }
 }

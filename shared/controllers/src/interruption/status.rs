@@ -33,7 +33,7 @@ pub struct Survey {
 }
 
 impl Survey {
-    pub fn findings(&self, claim: &NodeClaim, now: Timestamp) -> Vec<Finding> {
+    pub(crate) fn findings(&self, claim: &NodeClaim, now: Timestamp) -> Vec<Finding> {
         let Some(id) = claim.instance_id() else { return Vec::new() };
         let mut findings = Vec::new();
         if let Some(statuses) = &self.statuses {

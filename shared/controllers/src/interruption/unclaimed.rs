@@ -11,7 +11,7 @@ use super::{Departure, Finding, assess};
 use crate::gate::Permit;
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Unclaimed {
+pub(crate) struct Unclaimed {
     pub node: Node,
     /// For deleting the node once it is stored, unless it is deleted already.
     pub permit: Option<Permit>,
@@ -21,7 +21,7 @@ pub struct Unclaimed {
 }
 
 /// Only a deadline overrides garbage collection's quarantine, since keeping such a node would save none of its pods.
-pub fn assess_unclaimed(node: &Node, findings: &[Finding], now: Timestamp) -> Option<Unclaimed> {
+pub(crate) fn assess_unclaimed(node: &Node, findings: &[Finding], now: Timestamp) -> Option<Unclaimed> {
     if !node.labels().contains_key(labels::NODE_CLASS) {
         return None;
     }

@@ -18,7 +18,7 @@ pub enum Registration {
 
 /// Enters a claim's outcome in its pool's annotation and condition. A repeat counts once, and a claim of an earlier
 /// pool of the same name does not count.
-pub fn record_outcome(pool: &mut NodePool, claim: &NodeClaim, outcome: &Registration, now: Timestamp) {
+pub(crate) fn record_outcome(pool: &mut NodePool, claim: &NodeClaim, outcome: &Registration, now: Timestamp) {
     if !claim.owner_references().iter().any(|owner| Some(&owner.uid) == pool.metadata.uid.as_ref()) {
         return;
     }

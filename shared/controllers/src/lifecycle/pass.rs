@@ -17,20 +17,20 @@ const TIME_TO_STEER: SignedDuration = SignedDuration::from_secs(10);
 
 /// The reasons of effects, as the log shows them.
 pub(super) mod reason {
-    pub const ADOPTED: &str = "adopted";
-    pub const WAITING: &str = "waiting";
-    pub const REGISTERING: &str = "registering";
+    pub(crate) const ADOPTED: &str = "adopted";
+    pub(crate) const WAITING: &str = "waiting";
+    pub(crate) const REGISTERING: &str = "registering";
     /// Given to the single write that sets `Registered` to true.
     pub const REGISTERED: &str = "registered";
-    pub const INITIALIZING: &str = "initializing";
+    pub(crate) const INITIALIZING: &str = "initializing";
     /// Given to the single write that sets `Initialized` to true.
     pub const INITIALIZED: &str = "initialized";
-    pub const DAEMON_SETS: &str = "daemon_sets";
-    pub const TAGGING: &str = "tagging";
-    pub const LAUNCH_TIMEOUT: &str = "launch_timeout";
-    pub const REGISTRATION_TIMEOUT: &str = "registration_timeout";
-    pub const NEVER_REGISTERED: &str = "never_registered";
-    pub const FINALIZED: &str = "finalized";
+    pub(crate) const DAEMON_SETS: &str = "daemon_sets";
+    pub(crate) const TAGGING: &str = "tagging";
+    pub(crate) const LAUNCH_TIMEOUT: &str = "launch_timeout";
+    pub(crate) const REGISTRATION_TIMEOUT: &str = "registration_timeout";
+    pub(crate) const NEVER_REGISTERED: &str = "never_registered";
+    pub(crate) const FINALIZED: &str = "finalized";
 }
 
 /// The next effects for one claim.

@@ -8,7 +8,7 @@ use joiner_core::launch::Failure;
 use super::Timeouts;
 
 #[derive(Debug)]
-pub struct LaunchProgress {
+pub(crate) struct LaunchProgress {
     /// By creation time, the last launch of a claim made no later.
     launches: Vec<(Timestamp, Timestamp)>,
 }
@@ -27,7 +27,7 @@ impl LaunchProgress {
     }
 
     /// Later claims do not count, so the extension ends once the claims ahead have launched.
-    pub fn timeouts_for(&self, claim: &NodeClaim, timeouts: &Timeouts) -> Timeouts {
+    pub(crate) fn timeouts_for(&self, claim: &NodeClaim, timeouts: &Timeouts) -> Timeouts {
         let is_waiting = claim
             .condition(LAUNCHED)
             .is_none_or(|it| [AWAITING_RECONCILIATION, Failure::THROTTLED].contains(&it.reason.as_str()));

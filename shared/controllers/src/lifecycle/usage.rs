@@ -9,7 +9,7 @@ use joiner_core::resources::{CPU, EPHEMERAL_STORAGE, MEMORY, NODES, PODS, Resour
 use k8s_openapi::api::core::v1::Node;
 
 /// The pool's status with `resources` and `nodes` summed over its launched claims that are not being removed.
-pub fn pool_usage(pool: &NodePool, claims: &[NodeClaim], machines: &Machines<Node>) -> NodePoolStatus {
+pub(crate) fn pool_usage(pool: &NodePool, claims: &[NodeClaim], machines: &Machines<Node>) -> NodePoolStatus {
     let mut resources: Resources =
         [CPU, MEMORY, PODS, EPHEMERAL_STORAGE].map(|name| (name, Quantity::ZERO)).into_iter().collect();
     let mut count = 0;

@@ -13,7 +13,7 @@ const MAX_PODS: usize = 2000;
 
 /// The pods that a plan puts on each claim that has no node yet.
 #[derive(Debug, Default)]
-pub struct WaitingPods(BTreeMap<String, Vec<ObjectReference>>);
+pub(crate) struct WaitingPods(BTreeMap<String, Vec<ObjectReference>>);
 
 impl WaitingPods {
     /// `claim_names` is in the order of [`Plan::nodes`], with `None` where no claim was created.

@@ -46,9 +46,9 @@ pub struct Steering {
     /// loses its nomination. Where pods are few, each node is therefore opened alone, and followed by this pause.
     pub pause: Option<Duration>,
     /// How long after the openings the pods that were left over can be planned for.
-    pub plan_after: Option<Duration>,
+    pub(crate) plan_after: Option<Duration>,
     /// The nodes that keep waiting, and whose hold must be renewed or turned from a cordon back into a taint.
-    pub prolonged: Vec<String>,
+    pub(crate) prolonged: Vec<String>,
     /// The pods whose nominations are Joiner's and have come to nothing.
     pub stale: Vec<PodId>,
     pub requeue_at: Option<Timestamp>,

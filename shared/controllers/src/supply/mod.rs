@@ -96,7 +96,7 @@ impl Supply {
         self.types.stored.has_unread_prices()
     }
 
-    pub fn is_in_doubt(&self, class: &str) -> bool {
+    pub(crate) fn is_in_doubt(&self, class: &str) -> bool {
         self.classes.unreadable.iter().any(|object| object.reference.name.as_deref() == Some(class))
     }
 

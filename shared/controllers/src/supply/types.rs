@@ -20,7 +20,7 @@ pub(super) struct Resolved {
     types: Vec<InstanceType>,
 }
 
-pub struct Types {
+pub(crate) struct Types {
     pub(super) cache: Rc<super::Cache>,
     pub(super) stored: Arc<Catalog>,
     /// The stored catalog with fresh counts of reservations, which bear only on what is in stock.

@@ -21,7 +21,7 @@ const MANY_OWNERS: usize = 8;
 
 /// The unbound pods, as far as they tell whether more are coming.
 #[derive(Clone, Debug, Default)]
-pub struct Arrivals {
+pub(crate) struct Arrivals {
     /// Pods without an owner are under `None`.
     families: BTreeMap<Option<OwnerId>, Family>,
     pub claims: KnownClaims,
@@ -30,7 +30,7 @@ pub struct Arrivals {
 
 /// The claims that were there when the pods were counted.
 #[derive(Clone, Debug, Default)]
-pub struct KnownClaims {
+pub(crate) struct KnownClaims {
     names: BTreeSet<String>,
     newest: Option<Timestamp>,
 }
@@ -44,7 +44,7 @@ impl KnownClaims {
     }
 
     /// Whether a plan has been made since, which starts another wait.
-    pub fn lack_any_of(&self, claims: &[NodeClaim]) -> bool {
+    pub(crate) fn lack_any_of(&self, claims: &[NodeClaim]) -> bool {
         claims.iter().any(|claim| claim.is_managed() && !self.names.contains(claim.name()))
     }
 }

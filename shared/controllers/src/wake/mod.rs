@@ -7,7 +7,7 @@ mod owners;
 mod pace;
 mod placeholders;
 
-pub use batch::{Arrivals, KnownClaims};
+pub(crate) use batch::Arrivals;
 pub use chain::Chain;
 pub use interest::{Interest, Watched};
 pub use owners::{OwnerId, Owners, Replicas};

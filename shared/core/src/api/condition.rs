@@ -30,12 +30,12 @@ pub const VOLUMES_DETACHED: &str = "VolumesDetached";
 pub const INSTANCE_TERMINATING: &str = "InstanceTerminating";
 
 // EC2NodeClass
-pub const AMIS_READY: &str = "AMIsReady";
-pub const SUBNETS_READY: &str = "SubnetsReady";
-pub const SECURITY_GROUPS_READY: &str = "SecurityGroupsReady";
-pub const INSTANCE_PROFILE_READY: &str = "InstanceProfileReady";
-pub const PLACEMENT_GROUP_READY: &str = "PlacementGroupReady";
-pub const CAPACITY_RESERVATIONS_READY: &str = "CapacityReservationsReady";
+pub(crate) const AMIS_READY: &str = "AMIsReady";
+pub(crate) const SUBNETS_READY: &str = "SubnetsReady";
+pub(crate) const SECURITY_GROUPS_READY: &str = "SecurityGroupsReady";
+pub(crate) const INSTANCE_PROFILE_READY: &str = "InstanceProfileReady";
+pub(crate) const PLACEMENT_GROUP_READY: &str = "PlacementGroupReady";
+pub(crate) const CAPACITY_RESERVATIONS_READY: &str = "CapacityReservationsReady";
 
 /// The reason of a condition that nothing has decided yet.
 pub const AWAITING_RECONCILIATION: &str = "AwaitingReconciliation";

@@ -37,7 +37,7 @@ impl Family {
         FAMILIES.into_iter().find(|(known, _)| *known == name).map(|(_, family)| family)
     }
 
-    pub fn aliased(alias: &str) -> Option<Self> {
+    pub(crate) fn aliased(alias: &str) -> Option<Self> {
         aliases().find(|(known, _)| known == alias).and_then(|(_, name)| Self::named(name))
     }
 

@@ -50,7 +50,7 @@ pub struct InvalidKubelet {
 }
 
 impl EC2NodeClassSpec {
-    pub fn kubelet_settings(&self) -> Result<Kubelet, InvalidKubelet> {
+    pub(crate) fn kubelet_settings(&self) -> Result<Kubelet, InvalidKubelet> {
         Ok(Kubelet {
             cluster_dns: self.kubelet_field("clusterDNS")?,
             max_pods: self.kubelet_field("maxPods")?,

@@ -6,16 +6,16 @@ pub const FIELD_MANAGER: &str = "joiner";
 pub mod annotations {
     pub const DO_NOT_DISRUPT: &str = "karpenter.sh/do-not-disrupt";
     pub const DO_NOT_REPAIR: &str = "karpenter.sh/do-not-repair";
-    pub const DISRUPTION_COST: &str = "karpenter.sh/disruption-cost";
+    pub(crate) const DISRUPTION_COST: &str = "karpenter.sh/disruption-cost";
     pub const NODE_POOL_HASH: &str = "karpenter.sh/nodepool-hash";
     pub const NODE_POOL_HASH_VERSION: &str = "karpenter.sh/nodepool-hash-version";
     pub const NODE_CLASS_HASH: &str = "karpenter.k8s.aws/ec2nodeclass-hash";
     pub const NODE_CLASS_HASH_VERSION: &str = "karpenter.k8s.aws/ec2nodeclass-hash-version";
     pub const TERMINATION_TIMESTAMP: &str = "karpenter.sh/nodeclaim-termination-timestamp";
     pub const MIN_VALUES_RELAXED: &str = "karpenter.sh/nodeclaim-min-values-relaxed";
-    pub const PRICE_OVERLAY_APPLIED: &str = "karpenter.sh/price-overlay-applied";
-    pub const CAPACITY_OVERLAY_APPLIED: &str = "karpenter.sh/capacity-overlay-applied";
-    pub const INSTANCE_PROFILE_NAME: &str = "karpenter.k8s.aws/instance-profile-name";
+    pub(crate) const PRICE_OVERLAY_APPLIED: &str = "karpenter.sh/price-overlay-applied";
+    pub(crate) const CAPACITY_OVERLAY_APPLIED: &str = "karpenter.sh/capacity-overlay-applied";
+    pub(crate) const INSTANCE_PROFILE_NAME: &str = "karpenter.k8s.aws/instance-profile-name";
     pub const TAGGED: &str = "karpenter.k8s.aws/tagged";
     pub const CLUSTER_NAME_TAGGED: &str = "compatibility.karpenter.k8s.aws/cluster-name-tagged";
 }
@@ -28,10 +28,10 @@ pub mod tags {
     pub const NODE_CLAIM: &str = "karpenter.sh/nodeclaim";
     pub const NODE_CLASS: &str = "karpenter.k8s.aws/ec2nodeclass";
     /// The value of the [`cluster`] tag.
-    pub const OWNED: &str = "owned";
+    pub(crate) const OWNED: &str = "owned";
 
-    pub const CLUSTER_PREFIX: &str = "kubernetes.io/cluster";
-    pub const RESTRICTED: [&str; 4] = [EKS_CLUSTER_NAME, NODE_POOL, NODE_CLAIM, NODE_CLASS];
+    pub(crate) const CLUSTER_PREFIX: &str = "kubernetes.io/cluster";
+    pub(crate) const RESTRICTED: [&str; 4] = [EKS_CLUSTER_NAME, NODE_POOL, NODE_CLAIM, NODE_CLASS];
 
     /// The key that marks a resource as belonging to the cluster.
     pub fn cluster(name: &str) -> String {
@@ -39,7 +39,7 @@ pub mod tags {
     }
 
     /// Whether a node class may not set this tag, because ownership is read from it.
-    pub fn is_restricted(key: &str) -> bool {
+    pub(crate) fn is_restricted(key: &str) -> bool {
         key.starts_with(CLUSTER_PREFIX) || RESTRICTED.contains(&key)
     }
 }
@@ -50,7 +50,7 @@ pub mod taints {
     pub const NO_SCHEDULE: &str = "NoSchedule";
     pub const PREFER_NO_SCHEDULE: &str = "PreferNoSchedule";
     pub const NO_EXECUTE: &str = "NoExecute";
-    pub const EFFECTS: [&str; 3] = [NO_SCHEDULE, PREFER_NO_SCHEDULE, NO_EXECUTE];
+    pub(crate) const EFFECTS: [&str; 3] = [NO_SCHEDULE, PREFER_NO_SCHEDULE, NO_EXECUTE];
 
     pub const UNREGISTERED: &str = "karpenter.sh/unregistered";
     pub const DISRUPTED: &str = "karpenter.sh/disrupted";

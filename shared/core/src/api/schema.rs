@@ -10,8 +10,8 @@ use super::validation::MAX_REQUIREMENTS;
 use super::{family, tags, taints};
 use crate::labels::{self, HOSTNAME, NODE_CLASS, NODE_POOL};
 
-pub const DURATION: &str = "^([0-9]+[hms])+$";
-pub const DURATION_OR_NEVER: &str = "^(Never|([0-9]+[hms])+)$";
+pub(crate) const DURATION: &str = "^([0-9]+[hms])+$";
+pub(crate) const DURATION_OR_NEVER: &str = "^(Never|([0-9]+[hms])+)$";
 const NAME: &str = "[A-Za-z0-9]([A-Za-z0-9_.-]*[A-Za-z0-9])?";
 const DNS_LABEL: &str = "[a-z0-9]([a-z0-9-]*[a-z0-9])?";
 const RESTRICTED: &str = "kubernetes.io/hostname is restricted, as are keys under karpenter.sh and karpenter.k8s.aws \
@@ -37,11 +37,11 @@ pub struct Taint {
     time_added: Option<Time>,
 }
 
-pub fn needs_any(fields: &[&str]) -> Rule {
+pub(crate) fn needs_any(fields: &[&str]) -> Rule {
     Rule::new(has_any(fields)).message(&*format!("one of {} is needed", fields.join(", ")))
 }
 
-pub fn excludes(field: &str, others: &[&str]) -> Rule {
+pub(crate) fn excludes(field: &str, others: &[&str]) -> Rule {
     let message = format!("{field} cannot be combined with {}", others.join(", "));
     Rule::new(format!("!has(self.{field}) || !({})", has_any(others))).message(&*message)
 }
@@ -50,41 +50,41 @@ fn has_any(fields: &[&str]) -> String {
     fields.iter().map(|field| format!("has(self.{field})")).collect::<Vec<_>>().join(" || ")
 }
 
-pub fn without_keys(keys: &[&str]) -> Rule {
+pub(crate) fn without_keys(keys: &[&str]) -> Rule {
     let absent: Vec<_> = keys.iter().map(|key| format!("!('{key}' in self)")).collect();
     Rule::new(absent.join(" && ")).message(&*format!("it cannot set {}", keys.join(", ")))
 }
 
-pub fn known_alias() -> Rule {
+pub(crate) fn known_alias() -> Rule {
     let aliases: Vec<_> = family::aliases().map(|(alias, _)| alias).collect();
     let message = format!("an alias is family@version, with a family among {}", aliases.join(", "));
     Rule::new(format!("self.matches('^({})@.+$')", aliases.join("|"))).message(&*message)
 }
 
-pub fn qualified_name(text: &mut Schema) {
+pub(crate) fn qualified_name(text: &mut Schema) {
     text.insert("maxLength".into(), json!(316));
     text.insert("pattern".into(), json!(format!(r"^({DNS_LABEL}(\.{DNS_LABEL})*/)?{NAME}$")));
 }
 
-pub fn keyed_by_type(conditions: &mut Schema) {
+pub(crate) fn keyed_by_type(conditions: &mut Schema) {
     conditions.insert("x-kubernetes-list-type".into(), json!("map"));
     conditions.insert("x-kubernetes-list-map-keys".into(), json!(["type"]));
 }
 
 /// NodeClaims from early releases of Karpenter have conditions without a reason or a message.
-pub fn reason_optional(conditions: &mut Schema) {
+pub(crate) fn reason_optional(conditions: &mut Schema) {
     at(conditions, "/items").insert("required".into(), json!(["lastTransitionTime", "status", "type"]));
     let pattern = json!("^([A-Za-z]([A-Za-z0-9_,:]*[A-Za-z0-9_])?)?$");
     at(conditions, "/items/properties/reason").insert("pattern".into(), pattern);
 }
 
-pub fn selector_tags(map: &mut Schema) {
+pub(crate) fn selector_tags(map: &mut Schema) {
     map.insert("maxProperties".into(), json!(20));
     map.insert("additionalProperties".into(), json!({"type": "string", "minLength": 1}));
     add_rule(map, "!('' in self)", "a tag needs a key");
 }
 
-pub fn instance_tags(map: &mut Schema) {
+pub(crate) fn instance_tags(map: &mut Schema) {
     add_rule(map, "!('' in self)", "a tag needs a key");
     let prefix = tags::CLUSTER_PREFIX;
     let message = format!("tags that begin with {prefix} are restricted");
@@ -103,22 +103,22 @@ pub fn pool_labels(map: &mut Schema) {
 
 /// One of Karpenter's own examples has a version in the group. Such a pool is accepted, reports the mistake in its
 /// status, and can be corrected.
-pub fn pool_class_ref(reference: &mut Schema) {
+pub(crate) fn pool_class_ref(reference: &mut Schema) {
     let group = at(reference, "/properties/group");
     add_rule(group, "self == oldSelf || oldSelf.contains('/')", "the node class's group cannot be changed");
     add_rule(at(reference, "/properties/kind"), "self == oldSelf", "the node class's kind cannot be changed");
 }
 
-pub fn claim_class_ref(reference: &mut Schema) {
+pub(crate) fn claim_class_ref(reference: &mut Schema) {
     at(reference, "/properties/group").insert("pattern".into(), json!("^[^/]*$"));
 }
 
-pub fn pool_requirements(list: &mut Schema) {
+pub(crate) fn pool_requirements(list: &mut Schema) {
     claim_requirements(list);
     add_rule(at(list, "/items/properties/key"), &format!("self != '{NODE_POOL}'"), POOL_RESTRICTED);
 }
 
-pub fn claim_requirements(list: &mut Schema) {
+pub(crate) fn claim_requirements(list: &mut Schema) {
     add_rule(
         requirements(list),
         "self.operator != 'In' || !has(self.minValues) || (has(self.values) && size(self.values) >= self.minValues)",
@@ -126,7 +126,7 @@ pub fn claim_requirements(list: &mut Schema) {
     );
 }
 
-pub fn overlay_requirements(list: &mut Schema) {
+pub(crate) fn overlay_requirements(list: &mut Schema) {
     let item = requirements(list);
     add_rule(item, "self.operator != 'NotIn' || (has(self.values) && size(self.values) > 0)", "NotIn needs a value");
     at(item, "/properties").remove("minValues");

@@ -4,12 +4,12 @@ const MAX_NAME: usize = 63;
 const MAX_PREFIX: usize = 253;
 
 /// A label or taint key: a name, optionally after a DNS subdomain and a slash.
-pub fn is_qualified_name(key: &str) -> bool {
+pub(crate) fn is_qualified_name(key: &str) -> bool {
     let (prefix, name) = key.split_once('/').map_or((None, key), |(prefix, name)| (Some(prefix), name));
     prefix.is_none_or(is_subdomain) && !name.is_empty() && is_label_value(name)
 }
 
-pub fn is_label_value(value: &str) -> bool {
+pub(crate) fn is_label_value(value: &str) -> bool {
     value.is_empty() || (value.len() <= MAX_NAME && is_word(value, |c| c.is_ascii_alphanumeric(), "-_."))
 }
 

@@ -30,7 +30,7 @@ impl CapacityType {
         }
     }
 
-    pub fn from_label(value: &str) -> Option<Self> {
+    pub(crate) fn from_label(value: &str) -> Option<Self> {
         Self::ALL.into_iter().find(|known| known.as_str() == value)
     }
 }

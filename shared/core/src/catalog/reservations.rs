@@ -19,7 +19,7 @@ pub fn is_closing(reservation: &CapacityReservation, now: Timestamp) -> bool {
         || reservation.end_time.as_ref().is_some_and(|end| end.0.duration_since(now) <= margin)
 }
 
-pub fn with_state(mut reservation: CapacityReservation, now: Timestamp) -> CapacityReservation {
+pub(crate) fn with_state(mut reservation: CapacityReservation, now: Timestamp) -> CapacityReservation {
     reservation.state = Some(if is_closing(&reservation, now) { EXPIRING } else { "active" }.into());
     reservation
 }

@@ -7,7 +7,7 @@ use serde::Serialize;
 use serde_json::{Map, Value, json};
 
 const MAX_METRICS: usize = 100;
-pub const MAX_SAMPLES: usize = 100;
+pub(crate) const MAX_SAMPLES: usize = 100;
 const MAX_DIMENSIONS: usize = 30;
 const MAX_NAME: usize = 255;
 const MAX_DIMENSION_NAME: usize = 250;
@@ -44,7 +44,7 @@ pub enum EmfError {
 
 /// Samples that share a namespace and one set of dimensions.
 #[derive(Clone, Debug)]
-pub struct Metrics {
+pub(crate) struct Metrics {
     namespace: String,
     dimensions: BTreeMap<String, String>,
     properties: Map<String, Value>,

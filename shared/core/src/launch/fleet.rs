@@ -46,7 +46,7 @@ impl Market {
         }
     }
 
-    pub fn reservation_kind(self) -> Option<ReservationKind> {
+    pub(crate) fn reservation_kind(self) -> Option<ReservationKind> {
         match self {
             Self::OnDemand | Self::Spot => None,
             Self::Reservation => Some(ReservationKind::Default),

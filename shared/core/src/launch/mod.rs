@@ -18,7 +18,7 @@ use jiff::SignedDuration;
 use serde::Serialize;
 use sha2::{Digest, Sha256};
 
-pub use answer::is_shortage;
+pub(crate) use answer::is_shortage;
 pub use answer::{Failure, FleetAnswer, FleetError, FleetInstance, Pool, Verdict, explain};
 pub use fleet::{FleetRequest, FleetZone, Market, Override};
 pub use instance::{Instance, InstancePlacement, InstanceState};

@@ -69,7 +69,7 @@ pub struct Interface {
 }
 
 impl Template {
-    pub const NAME_PREFIX: &str = "karpenter.k8s.aws/";
+    pub(crate) const NAME_PREFIX: &str = "karpenter.k8s.aws/";
 
     pub fn name(&self) -> String {
         format!("{}{}", Self::NAME_PREFIX, digest(self))
@@ -96,7 +96,12 @@ pub struct Variant<'a> {
 }
 
 impl Blueprint<'_> {
-    pub fn variant<'a>(&self, of: &'a InstanceType, image: &'a str, reservation: Option<&'a str>) -> Variant<'a> {
+    pub(crate) fn variant<'a>(
+        &self,
+        of: &'a InstanceType,
+        image: &'a str,
+        reservation: Option<&'a str>,
+    ) -> Variant<'a> {
         Variant {
             image,
             reservation,
@@ -146,7 +151,7 @@ impl Blueprint<'_> {
     }
 
     /// The claim's labels, and those that its requirements settle but no instance type supplies.
-    pub fn claim_labels(&self) -> BTreeMap<String, String> {
+    pub(crate) fn claim_labels(&self) -> BTreeMap<String, String> {
         let mut all = self.requirements.labels();
         all.retain(|key, _| !labels::is_well_known(key));
         all.insert(labels::NODE_CLASS.into(), self.class.name().into());
@@ -159,7 +164,7 @@ impl Blueprint<'_> {
         if allows("dedicated") && !allows("default") { "dedicated" } else { "default" }
     }
 
-    pub fn attaches_efa(&self) -> bool {
+    pub(crate) fn attaches_efa(&self) -> bool {
         self.requests(EFA) || !self.class.spec.network_interfaces.is_empty()
     }
 

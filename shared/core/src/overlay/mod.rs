@@ -34,7 +34,7 @@ pub struct Selection {
 
 /// What the overlays change among some instance types.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct OverlayChanges {
+pub(crate) struct OverlayChanges {
     pub price: bool,
     pub capacity: bool,
 }
@@ -129,7 +129,7 @@ impl Overlays {
         }
     }
 
-    pub fn changes_to(&self, pool: &str, types: &[InstanceType]) -> OverlayChanges {
+    pub(crate) fn changes_to(&self, pool: &str, types: &[InstanceType]) -> OverlayChanges {
         let selection = self.by_pool.get(pool);
         let rules = || selection.into_iter().flat_map(|its| types.iter().flat_map(|it| self.selecting(its, it)));
         OverlayChanges {

@@ -8,7 +8,8 @@ mod state;
 mod tolerations;
 mod volumes;
 
-pub use cost::{disruption_cost, priority};
+pub(crate) use cost::disruption_cost;
+pub use cost::priority;
 pub use predicates::*;
 pub use protection::*;
 pub use requests::{default_requests_to_limits, requests};

@@ -57,7 +57,7 @@ pub fn is_unowned(pod: &Pod) -> bool {
 }
 
 /// Whether the annotation protects with no end.
-pub fn has_do_not_disrupt(pod: &Pod) -> bool {
+pub(crate) fn has_do_not_disrupt(pod: &Pod) -> bool {
     Protection::read(annotation(pod, DO_NOT_DISRUPT), Some(Timestamp::MIN)).is_active(Timestamp::MAX)
 }
 
@@ -67,7 +67,7 @@ pub fn is_protected(pod: &Pod, now: Timestamp) -> bool {
 }
 
 /// When the protection runs out. `Timestamp::MAX` if it never does.
-pub fn protected_until(pod: &Pod) -> Option<Timestamp> {
+pub(crate) fn protected_until(pod: &Pod) -> Option<Timestamp> {
     if is_protected(pod, Timestamp::MAX) { Some(Timestamp::MAX) } else { do_not_disrupt_until(pod) }
 }
 
@@ -80,7 +80,7 @@ pub fn do_not_disrupt_until(pod: &Pod) -> Option<Timestamp> {
 }
 
 /// What to tell the pod's owner about an invalid annotation.
-pub fn invalid_do_not_disrupt(pod: &Pod) -> Option<String> {
+pub(crate) fn invalid_do_not_disrupt(pod: &Pod) -> Option<String> {
     invalid_protection(DO_NOT_DISRUPT, annotation(pod, DO_NOT_DISRUPT))
 }
 

@@ -15,14 +15,14 @@ use crate::{duration, keys};
 pub const SETTLING: SignedDuration = SignedDuration::from_secs(30);
 /// Longer than a node takes to initialise. One that never does may still be of use to some pods.
 pub const LONGEST: SignedDuration = SignedDuration::from_mins(3);
-pub const OVERDUE: SignedDuration = SignedDuration::from_mins(2);
+pub(crate) const OVERDUE: SignedDuration = SignedDuration::from_mins(2);
 
 /// A node that somebody has cordoned already is left alone.
 pub fn place(node: &mut Node, now: Timestamp) {
     place_until(node, duration::after(now, LONGEST));
 }
 
-pub fn place_until(node: &mut Node, end: Timestamp) {
+pub(crate) fn place_until(node: &mut Node, end: Timestamp) {
     if !is_cordoned(node) {
         add_taint(node);
         set_end(node, end);

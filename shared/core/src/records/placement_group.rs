@@ -37,15 +37,15 @@ impl PlacementGroup {
     }
 
     /// The values of its nodes' partition label.
-    pub fn partition_labels(&self) -> impl Iterator<Item = String> + use<> {
+    pub(crate) fn partition_labels(&self) -> impl Iterator<Item = String> + use<> {
         (1..=self.partitions).map(|number| number.to_string())
     }
 
-    pub fn is_cluster(&self) -> bool {
+    pub(crate) fn is_cluster(&self) -> bool {
         self.strategy == "cluster"
     }
 
-    pub fn is_spread(&self) -> bool {
+    pub(crate) fn is_spread(&self) -> bool {
         self.strategy == "spread"
     }
 }

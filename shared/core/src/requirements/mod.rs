@@ -90,19 +90,8 @@ impl Requirements {
         self.iter().filter_map(|(key, requirement)| Some((key.into(), requirement.single_value()?.into()))).collect()
     }
 
-    pub fn has_min_values(&self) -> bool {
+    pub(crate) fn has_min_values(&self) -> bool {
         self.0.values().any(|requirement| requirement.min_values().is_some())
-    }
-
-    /// Whether a node with exactly these labels meets every requirement.
-    pub fn match_labels(&self, labels: &BTreeMap<String, String>) -> bool {
-        self.iter().all(|(key, requirement)| requirement.matches(labels.get(key).map(String::as_str)))
-    }
-
-    /// Whether every key that both sides define can be met. This is the test for instance types.
-    pub fn intersects(&self, other: &Self) -> bool {
-        let (fewer, more) = if self.0.len() <= other.0.len() { (self, other) } else { (other, self) };
-        fewer.iter().all(|(key, ours)| more.get(key).is_none_or(|theirs| ours.intersects(theirs)))
     }
 
     /// Whether a node that is still being planned, with these requirements, can meet `wanted`.

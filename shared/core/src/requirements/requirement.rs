@@ -145,7 +145,7 @@ impl Requirement {
     }
 
     /// Whether some value, or absence, meets both.
-    pub fn intersects(&self, other: &Self) -> bool {
+    pub(crate) fn intersects(&self, other: &Self) -> bool {
         (self.may_be_absent && other.may_be_absent)
             || match (&self.values, &other.values) {
                 (Values::Only(values), _) => values.iter().any(|value| other.allows(value)),

@@ -52,7 +52,7 @@ impl Budgets {
     }
 
     /// The Eviction API also refuses any pod that is under more than one budget.
-    pub fn never_allow_evicting(&self, pod: &PodRecord) -> bool {
+    pub(crate) fn never_allow_evicting(&self, pod: &PodRecord) -> bool {
         let mut own = self.covering(pod);
         own.next().is_some_and(|budget| budget.allows_none && !budget.lets_go(pod)) || own.next().is_some()
     }

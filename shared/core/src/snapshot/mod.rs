@@ -85,7 +85,7 @@ impl Snapshot {
     }
 
     /// The record of a pod that kube-scheduler may not have seen: unless bound or gated, it waits for a node.
-    pub fn read_new_pod(&mut self, pod: &Pod) -> Result<PodRecord, ResourceError> {
+    pub(crate) fn read_new_pod(&mut self, pod: &Pod) -> Result<PodRecord, ResourceError> {
         let mut record = self.reader.read(pod)?;
         record.is_provisionable =
             record.node.is_none() && record.nominated_node.is_none() && record.is_reschedulable && !record.is_gated;

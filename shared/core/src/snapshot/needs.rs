@@ -31,13 +31,13 @@ pub struct Needs {
     pub preferred_affinity: Vec<PodTerm>,
     pub preferred_anti_affinity: Vec<PodTerm>,
     /// The names of its generic ephemeral volumes.
-    pub ephemeral_volumes: Vec<String>,
+    pub(crate) ephemeral_volumes: Vec<String>,
     /// Why no node can be planned for the pod. Once bound, it still takes up its requests.
     pub unsupported: Option<String>,
     /// Whether its spec has changed since it was made, as by a resize in place.
-    pub was_updated: bool,
+    pub(crate) was_updated: bool,
     /// Whether the Vertical Pod Autoscaler sets its requests, and will set its successor's.
-    pub is_sized_by_vpa: bool,
+    pub(crate) is_sized_by_vpa: bool,
     /// What the pod that replaces it will need, where its owner's template shows that to be more.
     pub successor: Option<Arc<Needs>>,
 }
@@ -65,9 +65,9 @@ impl Hash for Tolerations {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct HostPort {
     pub port: i32,
-    pub protocol: String,
+    pub(crate) protocol: String,
     /// `None` stands for every address.
-    pub address: Option<IpAddr>,
+    pub(crate) address: Option<IpAddr>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -188,7 +188,7 @@ impl NodeRules {
     }
 
     /// As in Kubernetes, an empty or malformed term matches no node and spoils no other term.
-    pub fn read_terms(terms: &[NodeSelectorTerm]) -> Result<Vec<Requirements>, RequirementError> {
+    pub(crate) fn read_terms(terms: &[NodeSelectorTerm]) -> Result<Vec<Requirements>, RequirementError> {
         let read = || terms.iter().map(read_term);
         let valid: Vec<_> = read().flatten().filter(|term| !term.is_empty()).collect();
         match read().find_map(Result::err) {

@@ -59,7 +59,7 @@ pub struct PodRecord {
     /// Set where the nomination is Joiner's, and so stands for no preemption.
     pub steered_at: Option<Timestamp>,
     /// When `do-not-disrupt` stops protecting it.
-    pub protected_until: Option<Timestamp>,
+    pub(crate) protected_until: Option<Timestamp>,
     pub is_evictable: bool,
     /// Whether a drain has freed it from its ReplicaSet, and has yet to evict it.
     pub has_successor: bool,

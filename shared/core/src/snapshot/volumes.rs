@@ -165,7 +165,7 @@ impl Volumes {
         self.attach_limits.extend(attach_limits);
     }
 
-    pub fn has_claim(&self, namespace: &str, name: &str) -> bool {
+    pub(crate) fn has_claim(&self, namespace: &str, name: &str) -> bool {
         self.claim(namespace, name).is_some()
     }
 

@@ -45,7 +45,7 @@ impl Model {
         self.snapshot.claims.iter_mut().find(|claim| claim.name() == name).expect("the claim exists")
     }
 
-    pub fn edit_node(&mut self, name: &str, edit: impl FnOnce(&mut Node)) {
+    pub(crate) fn edit_node(&mut self, name: &str, edit: impl FnOnce(&mut Node)) {
         let node = self.nodes.get_mut(name).expect("the node exists");
         edit(node);
         let record = NodeRecord::try_from(&*node).expect("its resources came from a catalog");

@@ -86,7 +86,7 @@ pub struct MetadataOptions {
 
 impl MetadataOptions {
     /// The options with every unset field at its default, as the API server stores them.
-    pub fn defaulted(&self) -> Self {
+    pub(crate) fn defaulted(&self) -> Self {
         let or = |value: &Option<String>, default: &str| value.clone().or_else(|| Some(default.to_owned()));
         Self {
             http_endpoint: or(&self.http_endpoint, "enabled"),

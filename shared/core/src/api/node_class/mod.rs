@@ -145,7 +145,7 @@ pub struct EC2NodeClassSpec {
 
 impl EC2NodeClassSpec {
     /// The family and version of the AMI alias, such as `("al2023", "latest")`.
-    pub fn alias(&self) -> Option<(&str, &str)> {
+    pub(crate) fn alias(&self) -> Option<(&str, &str)> {
         self.ami_selector_terms.iter().find_map(|term| term.alias.as_deref()?.split_once('@'))
     }
 

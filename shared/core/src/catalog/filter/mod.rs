@@ -3,8 +3,9 @@
 mod reserved;
 mod spot;
 
-pub use reserved::{CapacityBlockFilter, CapacityReservationTypeFilter, ReservedOfferingFilter};
-pub use spot::{SpotCeiling, SpotInstanceFilter, SpotOfferingFilter};
+pub(crate) use reserved::{CapacityBlockFilter, CapacityReservationTypeFilter, ReservedOfferingFilter};
+pub use spot::SpotOfferingFilter;
+pub(crate) use spot::{SpotCeiling, SpotInstanceFilter};
 
 use super::{CapacityType, InstanceType};
 use crate::labels;
@@ -37,7 +38,7 @@ impl Filtered {
 }
 
 /// Keeps the types that meet the claim, fit its requests and have an available offering.
-pub struct CompatibleAvailableFilter<'a> {
+pub(crate) struct CompatibleAvailableFilter<'a> {
     pub requirements: &'a Requirements,
     pub requests: &'a Resources,
 }
@@ -57,7 +58,7 @@ impl Filter for CompatibleAvailableFilter<'_> {
 }
 
 /// Rejects bare metal and accelerated types, unless nothing else suits the claim.
-pub struct ExoticInstanceTypeFilter<'a> {
+pub(crate) struct ExoticInstanceTypeFilter<'a> {
     pub requirements: &'a Requirements,
 }
 

@@ -5,7 +5,7 @@ use crate::catalog::{InstanceType, Offering, Reservation, ReservationKind};
 use crate::requirements::Requirements;
 
 /// Keeps the kind of reservation that is cheapest, since one fleet cannot mix kinds.
-pub struct CapacityReservationTypeFilter<'a> {
+pub(crate) struct CapacityReservationTypeFilter<'a> {
     pub requirements: &'a Requirements,
 }
 
@@ -30,7 +30,7 @@ impl Filter for CapacityReservationTypeFilter<'_> {
 }
 
 /// Keeps the cheapest capacity block alone, since a fleet can target only one.
-pub struct CapacityBlockFilter<'a> {
+pub(crate) struct CapacityBlockFilter<'a> {
     pub requirements: &'a Requirements,
 }
 
@@ -57,7 +57,7 @@ impl Filter for CapacityBlockFilter<'_> {
 }
 
 /// Keeps the reservation with the most room for each type and zone, since a fleet may name that pair only once.
-pub struct ReservedOfferingFilter<'a> {
+pub(crate) struct ReservedOfferingFilter<'a> {
     pub requirements: &'a Requirements,
 }
 

@@ -5,7 +5,7 @@ use crate::catalog::{CapacityType, InstanceType};
 use crate::requirements::Requirements;
 
 /// Rejects the types whose every usable spot offering is overpriced, unless they are reserved.
-pub struct SpotInstanceFilter<'a> {
+pub(crate) struct SpotInstanceFilter<'a> {
     pub requirements: &'a Requirements,
 }
 
@@ -39,7 +39,7 @@ impl Filter for SpotOfferingFilter<'_> {
 }
 
 /// [`SpotOfferingFilter`] with its price taken beforehand, so that rejecting the cheapest type cannot raise it.
-pub struct SpotCeiling(Option<f64>);
+pub(crate) struct SpotCeiling(Option<f64>);
 
 impl SpotCeiling {
     pub fn over(types: &[InstanceType], requirements: &Requirements) -> Self {

@@ -3,21 +3,21 @@
 use super::Failure;
 use crate::catalog::{CapacityType, FailureKind, quota_name};
 
-pub const SUBNET_FULL: &str = "InsufficientFreeAddressesInSubnet";
+pub(crate) const SUBNET_FULL: &str = "InsufficientFreeAddressesInSubnet";
 /// The start of `InvalidSubnetID.NotFound` and its like.
-pub const NO_SUBNET: &str = "InvalidSubnetID";
-pub const NO_VOLUME_TYPE: &str = "VolumeTypeNotAvailableInZone";
-pub const NO_SPOT_ROLE: &str = "AuthFailure.ServiceLinkedRoleCreationNotPermitted";
+pub(crate) const NO_SUBNET: &str = "InvalidSubnetID";
+pub(crate) const NO_VOLUME_TYPE: &str = "VolumeTypeNotAvailableInZone";
+pub(crate) const NO_SPOT_ROLE: &str = "AuthFailure.ServiceLinkedRoleCreationNotPermitted";
 /// Said of one override, it means that the zone does not offer the type. Said of none, the request is at fault.
-pub const NOT_OFFERED: &str = "InvalidFleetConfiguration";
+pub(crate) const NOT_OFFERED: &str = "InvalidFleetConfiguration";
 /// A cluster placement group already has instances in another zone.
-pub const GROUP_ELSEWHERE: &str = "InvalidPlacementGroup.InUse";
+pub(crate) const GROUP_ELSEWHERE: &str = "InvalidPlacementGroup.InUse";
 /// EC2 also says this of the overrides that it did not try, once another error has stopped the fleet.
-pub const UNFULFILLABLE: &str = "UnfulfillableCapacity";
+pub(crate) const UNFULFILLABLE: &str = "UnfulfillableCapacity";
 pub const SOLD_OUT: [&str; 5] =
     ["SpotMaxPriceTooLow", "InsufficientInstanceCapacity", UNFULFILLABLE, "Unsupported", "ReservationCapacityExceeded"];
-pub const VCPU_QUOTAS: [&str; 2] = ["VcpuLimitExceeded", "MaxSpotInstanceCountExceeded"];
-pub const FLEET_QUOTA: &str = "MaxFleetCountExceeded";
+pub(crate) const VCPU_QUOTAS: [&str; 2] = ["VcpuLimitExceeded", "MaxSpotInstanceCountExceeded"];
+pub(crate) const FLEET_QUOTA: &str = "MaxFleetCountExceeded";
 /// Prefixes of the codes that the same request would get again.
 const LASTING: [&str; 11] = [
     "AccessDenied",
@@ -53,7 +53,7 @@ const KEY_REMEDY: &str = "Check that the volumes' KMS key is enabled, and that i
                           use it through EC2";
 
 /// `None` for an error that may pass by itself.
-pub fn classify(code: &str, message: &str) -> Option<FailureKind> {
+pub(crate) fn classify(code: &str, message: &str) -> Option<FailureKind> {
     // EC2 takes some seconds to learn of a new profile or template.
     let is_early = [Failure::PROFILE_NOT_FOUND, Failure::TEMPLATE_NOT_FOUND]
         .contains(&Failure::of(&format!("{code}: {message}")).reason);
@@ -71,7 +71,7 @@ pub fn classify(code: &str, message: &str) -> Option<FailureKind> {
 }
 
 /// Whether the code says only that one instance type or zone cannot be had just now.
-pub fn is_shortage(code: &str) -> bool {
+pub(crate) fn is_shortage(code: &str) -> bool {
     SOLD_OUT.contains(&code)
         || VCPU_QUOTAS.contains(&code)
         || [FLEET_QUOTA, SUBNET_FULL, GROUP_ELSEWHERE].contains(&code)

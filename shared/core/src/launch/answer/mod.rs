@@ -9,7 +9,7 @@ use crate::api::tags;
 use crate::catalog::{CapacityType, Diagnosis, FailureKind, Shortage};
 
 pub use self::codes::explain;
-pub use self::codes::is_shortage;
+pub(crate) use self::codes::is_shortage;
 
 /// Only the message tells a full spread group from a lack of capacity.
 const GROUP_FULL: &str = "limit of instances in this spread placement group";
@@ -244,7 +244,7 @@ const REASONS: [(&[&str], &str); 22] = [
 impl Failure {
     /// EC2's own code.
     pub const THROTTLED: &str = "RequestLimitExceeded";
-    pub const PROFILE_NOT_FOUND: &str = "InstanceProfileNameInvalid";
+    pub(crate) const PROFILE_NOT_FOUND: &str = "InstanceProfileNameInvalid";
     pub const TEMPLATE_NOT_FOUND: &str = "LaunchTemplateNotFound";
 
     pub fn new(reason: &'static str, message: &str) -> Self {

@@ -37,7 +37,7 @@ pub struct Order {
 }
 
 impl Order {
-    pub fn instance_profile(&self) -> Option<&str> {
+    pub(crate) fn instance_profile(&self) -> Option<&str> {
         self.annotations.get(annotations::INSTANCE_PROFILE_NAME).map(String::as_str)
     }
 }

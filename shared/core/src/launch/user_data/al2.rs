@@ -6,7 +6,7 @@ use super::{Bootstrap, UserDataError};
 
 const SCRIPT: &str = "/etc/eks/bootstrap.sh";
 
-pub fn render(bootstrap: &Bootstrap, own: &str) -> Result<String, UserDataError> {
+pub(crate) fn render(bootstrap: &Bootstrap, own: &str) -> Result<String, UserDataError> {
     let mut parts = mime::cloud_init_parts(own)?;
     parts.push(Part::new(mime::SHELL_SCRIPT, &format!("#!/bin/bash -xe\n{}\n", command(bootstrap)?)));
     Ok(mime::join(&parts))

@@ -10,7 +10,7 @@ use super::{Bootstrap, UserDataError};
 const NODE_CONFIG: &str = "application/node.eks.aws";
 const GROUP: &str = "node.eks.aws";
 
-pub fn render(bootstrap: &Bootstrap, own: &str) -> Result<String, UserDataError> {
+pub(crate) fn render(bootstrap: &Bootstrap, own: &str) -> Result<String, UserDataError> {
     let mut parts = own_parts(own)?;
     parts.push(node_config_part(&node_config(bootstrap)?));
     Ok(mime::join(&parts))

@@ -15,7 +15,7 @@ const INSTANCE_STORE_COMMAND: &str = "000-mount-instance-storage";
 /// From this release on, Bottlerocket knows which folders belong on local disks. Every release takes a list.
 const FIRST_WITH_DEFAULT_FOLDERS: (u32, u32) = (1, 46);
 
-pub fn render(bootstrap: &Bootstrap, own: &str) -> Result<String, UserDataError> {
+pub(crate) fn render(bootstrap: &Bootstrap, own: &str) -> Result<String, UserDataError> {
     let mut document: Table = own.parse().map_err(|error| unreadable(own, &error))?;
     let settings = table_in(&mut document, "settings")?;
     let kubernetes = table_in(settings, "kubernetes")?;

@@ -9,7 +9,7 @@ use std::collections::BTreeMap;
 use super::{Bootstrap, UserDataError};
 use crate::api::{Kubelet, taints};
 
-pub fn plain<'a>(place: &'static str, text: &'a str) -> Result<&'a str, UserDataError> {
+pub(crate) fn plain<'a>(place: &'static str, text: &'a str) -> Result<&'a str, UserDataError> {
     let is_plain = text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_./:+=".contains(&byte));
     if is_plain && !text.starts_with('-') {
         Ok(text)

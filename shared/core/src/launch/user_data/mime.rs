@@ -7,7 +7,7 @@ use mail_parser::{MessageParser, MimeHeaders};
 use super::UserDataError;
 use crate::launch::digest;
 
-pub const SHELL_SCRIPT: &str = "text/x-shellscript";
+pub(crate) const SHELL_SCRIPT: &str = "text/x-shellscript";
 
 /// How cloud-init tells what a text is.
 const FIRST_LINES: [(&str, &str); 3] =
@@ -17,7 +17,7 @@ const FIRST_LINES: [(&str, &str); 3] =
 pub struct Part(String);
 
 impl Part {
-    pub fn verbatim(content_type: &str, body: &str) -> Self {
+    pub(crate) fn verbatim(content_type: &str, body: &str) -> Self {
         Self(format!("Content-Type: {content_type}\n\n{body}"))
     }
 
@@ -32,7 +32,7 @@ impl Part {
     }
 
     /// The decoded body, if the part has this type.
-    pub fn body_if(&self, content_type: &str) -> Option<String> {
+    pub(crate) fn body_if(&self, content_type: &str) -> Option<String> {
         let message = MessageParser::default().parse(&self.0)?;
         let (kind, subtype) = content_type.split_once('/')?;
         let part = message.parts.first().filter(|part| part.is_content_type(kind, subtype))?;
@@ -41,7 +41,7 @@ impl Part {
 }
 
 /// The user's text as parts. What does not declare its type is a script.
-pub fn cloud_init_parts(own: &str) -> Result<Vec<Part>, UserDataError> {
+pub(crate) fn cloud_init_parts(own: &str) -> Result<Vec<Part>, UserDataError> {
     match own.trim_start() {
         "" => Ok(Vec::new()),
         text if is_document(text) => split(text),
@@ -49,7 +49,7 @@ pub fn cloud_init_parts(own: &str) -> Result<Vec<Part>, UserDataError> {
     }
 }
 
-pub fn declares_its_type(own: &str) -> bool {
+pub(crate) fn declares_its_type(own: &str) -> bool {
     let text = own.trim_start();
     is_document(text) || type_by_first_line(text).is_some()
 }

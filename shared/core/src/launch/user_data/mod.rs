@@ -22,7 +22,7 @@ const MAX_BYTES: usize = 16_384;
 const DNS_OFFSET: u8 = 10;
 
 /// What a node is told at boot.
-pub struct Bootstrap<'a> {
+pub(crate) struct Bootstrap<'a> {
     pub cluster: &'a ClusterDetails,
     pub class: &'a EC2NodeClassSpec,
     pub labels: &'a BTreeMap<String, String>,
@@ -31,7 +31,7 @@ pub struct Bootstrap<'a> {
 }
 
 #[derive(Debug, PartialEq, thiserror::Error)]
-pub enum UserDataError {
+pub(crate) enum UserDataError {
     #[error("the image family {0:?} is not supported")]
     Family(String),
     #[error("EKS does not support Windows nodes in an IPv6 cluster")]
@@ -70,7 +70,7 @@ impl From<UserDataError> for Failure {
     }
 }
 
-pub fn render(bootstrap: &Bootstrap) -> Result<String, UserDataError> {
+pub(crate) fn render(bootstrap: &Bootstrap) -> Result<String, UserDataError> {
     let own = bootstrap.class.user_data.as_deref().unwrap_or_default();
     let name = bootstrap.class.resolved_ami_family().unwrap_or_default();
     let merge = match Family::named(name).ok_or_else(|| UserDataError::Family(name.into()))? {

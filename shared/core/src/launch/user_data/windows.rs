@@ -7,7 +7,7 @@ const SCRIPT: &str = r"$env:ProgramFiles\Amazon\EKS\Start-EKSBootstrap.ps1";
 const OPEN: &str = "<powershell>";
 const CLOSE: &str = "</powershell>";
 
-pub fn render(bootstrap: &Bootstrap, own: &str) -> Result<String, UserDataError> {
+pub(crate) fn render(bootstrap: &Bootstrap, own: &str) -> Result<String, UserDataError> {
     if bootstrap.cluster.ipv6 {
         return Err(UserDataError::WindowsOnIpv6);
     }

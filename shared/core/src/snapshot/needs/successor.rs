@@ -24,7 +24,7 @@ impl PodRecord {
 impl Needs {
     /// These needs with their successor's, or `None` where the template asks for nothing more. What only the running
     /// pod asks for is kept, since admission may well add it again.
-    pub fn succeeded_by(&self, template: &Self) -> Option<Self> {
+    pub(crate) fn succeeded_by(&self, template: &Self) -> Option<Self> {
         let own = Self { successor: None, ..self.clone() };
         let mut next = own.clone();
         if !own.is_sized_by_vpa {

@@ -96,7 +96,7 @@ impl Volumes {
     }
 
     /// Adds a claim that is about to be created, whose volume will be made even if its class binds immediately.
-    pub fn add_new_claim(&mut self, claim: &PersistentVolumeClaim) {
+    pub(crate) fn add_new_claim(&mut self, claim: &PersistentVolumeClaim) {
         self.add_claim(claim);
         let namespace = claim.metadata.namespace.as_deref().unwrap_or("default");
         let name = claim.metadata.name.as_deref().unwrap_or_default();
@@ -107,7 +107,7 @@ impl Volumes {
     }
 
     /// Binds the claims that the controller would bind at once, each to the smallest volume that suits it.
-    pub fn bind_claims(&mut self) {
+    pub(crate) fn bind_claims(&mut self) {
         if self.available.is_empty() {
             return;
         }
@@ -144,7 +144,7 @@ impl Volumes {
     }
 
     /// The classes that will make a new claim's volume before its pod has a node, in a zone of their own choice.
-    pub fn classes_that_choose_zones(&self) -> BTreeSet<&str> {
+    pub(crate) fn classes_that_choose_zones(&self) -> BTreeSet<&str> {
         let claims = self.claims.values().flat_map(HashMap::values);
         let new = claims.filter(|claim| claim.request.as_ref().is_some_and(|request| request.is_new));
         let chooses = |name: &&str| {
