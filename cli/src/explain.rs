@@ -17,6 +17,7 @@ pub(crate) struct Options {
     /// A pod as NAME, NAMESPACE/NAME or pod/NAME, or a node as NAME, node/NAME or nodeclaim/NAME
     ///
     /// The pods of a workload in a file are <name>-0, <name>-1 and so on.
+    #[allow(rustdoc::invalid_html_tags, reason = "this is the help text")]
     name: String,
     /// How to print the explanation
     #[arg(short, long, value_name = "FORMAT", value_enum, ignore_case = true, default_value_t)]

@@ -1,3 +1,5 @@
+//! The error of a call to AWS.
+
 use joiner_core::nodeclass::ReadFailure;
 
 /// A failed AWS call, with the code and message that AWS gave.

@@ -1,3 +1,5 @@
+//! The connection to the API server, with its time limits and retries.
+
 use std::sync::Arc;
 use std::time::Duration;
 

@@ -1,3 +1,5 @@
+//! The source of the time, which the simulator replaces.
+
 use std::sync::Arc;
 
 use jiff::Timestamp;

@@ -1,3 +1,5 @@
+//! The error of a call to the API server, and what it says about whether a write happened.
+
 use std::time::Duration;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;

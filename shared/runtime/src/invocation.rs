@@ -1,3 +1,5 @@
+//! The connections, settings and deadline of one invocation.
+
 use std::rc::Rc;
 use std::time::Duration;
 

@@ -1,3 +1,5 @@
+//! A message from the interruption queue, and whether Lambda may delete it.
+
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 

@@ -1,3 +1,5 @@
+//! Sends wake-ups to SQS, and delays the redelivery of its messages.
+
 use std::time::Duration;
 
 use crate::error::Result;

@@ -17,7 +17,7 @@ use joiner_planner::Plan;
 const SHORTAGES_BEFORE_FALLBACK: u32 = 3;
 /// A second refusal shows that the first was not just a new policy or image that had yet to reach EC2.
 const REFUSALS_BEFORE_FALLBACK: u32 = 2;
-/// With a drain's deadline this near, one failure is enough.
+/// When a drain's deadline is this near, one failure is enough to fall back.
 const NEAR: SignedDuration = SignedDuration::from_mins(10);
 
 pub(crate) struct FallbackPlan {

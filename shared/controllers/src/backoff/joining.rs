@@ -18,7 +18,7 @@ const NO_PODS: &str = "-";
 /// Nodes that were ordered this close together count as one batch.
 const ONE_BATCH: SignedDuration = SignedDuration::from_mins(1);
 
-/// Brings the pool's record up to date with the claims, which may be any pool's.
+/// Updates the pool's backoff record from the claims. Claims of other pools may be among them.
 pub(crate) fn review_joining(pool: &mut NodePool, claims: &[NodeClaim], timeouts: &Timeouts, now: Timestamp) {
     let own = || claims.iter().filter(|claim| claim.pool_name() == Some(pool.name()));
     let mut failures = BTreeMap::new();

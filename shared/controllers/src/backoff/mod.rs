@@ -17,7 +17,8 @@ pub(crate) use self::joining::last_failure_to_join;
 pub(crate) use self::joining::review_joining;
 pub(crate) use self::landing::review_landing;
 
-/// Longer than the next round takes to fail, so that an alarm lasts from one pause to the next.
+/// How long a backoff is still reported after its pause. This outlasts the next round of failures, so that an alarm
+/// does not clear between pauses.
 const LINGERS: SignedDuration = SignedDuration::from_mins(20);
 
 /// What has slowed the pool's launches lately, each with its explanation.

@@ -192,8 +192,8 @@ fn other_pods_still_get_the_pools_nodes() {
 #[test]
 fn a_node_that_will_take_its_pods_or_is_older_than_them_is_no_failure() {
     let is_noted = |world: &World| world.snapshot.pools[0].annotation(Trouble::PodsNotLanding.annotation()).is_some();
-    let more_than_it_holds = arrive(World::new().pods("web", 1, &made(0)), 0, "").pods("web", 20, &made(0));
-    assert!(!is_noted(&reviewed(more_than_it_holds, 11)));
+    let more_than_fit = arrive(World::new().pods("web", 1, &made(0)), 0, "").pods("web", 20, &made(0));
+    assert!(!is_noted(&reviewed(more_than_fit, 11)));
     assert!(!is_noted(&arrive(World::new().pods("web", 1, &made(11)), 0, TAINTED)));
 }
 

@@ -23,7 +23,7 @@ struct Allowance {
     /// Counts only initialised nodes, as budgets do.
     leaving: usize,
     unready: usize,
-    /// Nodes that registered but never initialised, which may run pods all the same.
+    /// Leaving nodes that registered but never initialised, and may run pods all the same.
     others_leaving: usize,
 }
 
@@ -99,7 +99,7 @@ impl<'a> Allowances<'a> {
         }
     }
 
-    /// The first of the candidates that may go together, up to `limit`.
+    /// The first candidates that the budgets allow to leave together, up to `limit`.
     pub fn first_allowed(
         &self,
         candidates: impl Iterator<Item = &'a Candidate<'a>>,

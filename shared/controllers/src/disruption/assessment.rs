@@ -25,7 +25,7 @@ pub struct Assessment {
     pub steps: Vec<Step>,
     /// Conditions, records and hashes to bring up to date. These need no lease.
     pub upkeep: Vec<Job>,
-    /// By claim, the reason of each drift that no stored condition shows yet.
+    /// By claim, the reason of each drift that was found and is not yet stored as a condition.
     pub(crate) new_drifts: BTreeMap<String, String>,
     /// By node name, why the node is kept. Covers the nodes that have a claim and are in no step.
     pub blocked: BTreeMap<String, Blocked>,

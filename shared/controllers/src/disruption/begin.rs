@@ -35,7 +35,7 @@ pub(super) fn wait_before_taint(reason: Reason) -> SignedDuration {
 pub(super) struct Destinations<'p>(HashMap<PodId, &'p str>);
 
 impl<'p> Destinations<'p> {
-    /// `replacements` follows the plan's new nodes.
+    /// `replacements` has a name for each of the plan's new nodes, in order.
     pub fn of(plan: &'p Plan, replacements: &'p [NodeClaim]) -> Self {
         let present = plan.assignments.iter().map(|assignment| (&assignment.pods, assignment.name()));
         let new = plan.nodes.iter().zip(replacements).map(|(node, claim)| (&node.pods, claim.name()));
@@ -118,7 +118,7 @@ pub(super) fn without_room<'a>(
     start(pass, &[candidate], record, Vec::new(), &Destinations(HashMap::new()), permits[0]);
 }
 
-/// Spends the candidates' places in their pools' pace, if the gate lets them all go.
+/// Asks the gate for each candidate, and spends their pools' budgets if all may go.
 fn admit<'a>(
     pass: &mut Pass<'a>,
     reason: Reason,

@@ -40,7 +40,7 @@ struct Search<'p, 'a> {
     pass: &'p mut Pass<'a>,
     scale: Scale<'a>,
     preferred: PreferredDestinations,
-    /// The hosts that take no pods from consolidation.
+    /// The hosts that are still within `consolidateAfter`, and so take no pods from consolidation.
     settling: FixedBitSet,
     queue: VecDeque<&'a Candidate<'a>>,
 }

@@ -16,9 +16,9 @@ use crate::interruption::Policy;
 
 /// The time allowed for replacing one batch of nodes, when more face maintenance than may leave together.
 const TIME_FOR_A_ROUND: SignedDuration = SignedDuration::from_mins(15);
-/// A pod that is moved to a node this near its expiry would soon be evicted again.
+/// A node this near its expiry takes no moved pods, since they would soon be evicted again.
 const NEAR_EXPIRY: SignedDuration = SignedDuration::from_hours(1);
-/// For a drain to begin and to ask for the evictions.
+/// The time that a drain needs to begin and to ask for the evictions.
 const TIME_TO_EVICT: SignedDuration = SignedDuration::from_secs(30);
 
 /// When the candidate is due for removal for this reason, which may be in the future. `None` if no such time is known.

@@ -65,7 +65,7 @@ pub(super) fn keep(pass: &mut Pass, candidate: &Candidate, reason: Reason, mut b
     pass.keep(candidate, Blocked { reason: Some(reason), ..blocked });
 }
 
-/// Asks the gate. `no_room` names a pod that a plan found no place for.
+/// Asks the gate whether the candidate may go. `no_room` names a pod that a plan found no place for.
 pub(super) fn ask<'a>(
     pass: &Pass<'a>,
     candidate: &Candidate<'a>,

@@ -23,14 +23,14 @@ pub(super) struct Pool<'a> {
     pub class: Option<&'a EC2NodeClass>,
     pub hash: String,
     pub class_hash: Option<String>,
-    /// `None` if they cannot be read.
+    /// `None` if the pool's requirements cannot be read.
     pub requirements: Option<Requirements>,
     /// Why the pool could launch no replacement.
     pub fault: Option<String>,
     /// Why the pool's launches are paused. Its nodes can still be removed.
     pub pause: Option<String>,
     pub consolidation: Consolidation,
-    /// `None` stands for never.
+    /// `None` means `Never`.
     pub consolidate_after: Option<SignedDuration>,
     pub min_saving: Saving,
     /// Dollars an hour for a pod of ordinary cost.

@@ -10,7 +10,7 @@ use joiner_core::resources::{EPHEMERAL_STORAGE, PODS, Resources};
 use super::fleet::Candidate;
 use super::{Facts, due};
 
-/// For each instance type that is not beaten by another, its price for one unit of each resource.
+/// The price of one unit of each resource, for every instance type that no other type beats on all resources.
 type UnitPrices = Vec<Vec<f64>>;
 
 /// Sorts by the money that a node wastes for each pod that its removal would disturb, most first. Nodes that AWS will

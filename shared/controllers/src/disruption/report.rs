@@ -20,9 +20,9 @@ use crate::effect::{Effect, Job};
 use crate::garbage;
 use crate::gate::budget::{self, Limits};
 
-/// True of a claim whose node must go and cannot. Its reason is the [`Cause`].
+/// The condition on a claim whose node must go and cannot. Its reason is the [`Cause`].
 pub const REMOVAL_BLOCKED: &str = "RemovalBlocked";
-/// Enough for the provisioner to have made its claims.
+/// Long enough for the provisioner to have made its claims.
 const AFTER_PROVISIONING: SignedDuration = SignedDuration::from_secs(10);
 const SOON: SignedDuration = SignedDuration::from_secs(5);
 

@@ -19,7 +19,7 @@ use super::fleet::Candidate;
 use super::pass::Pass;
 use super::{upkeep, workloads};
 
-/// `system-cluster-critical`. A drain evicts such pods last.
+/// The priority of `system-cluster-critical`. A drain evicts such pods last.
 const CRITICAL: i32 = 2_000_000_000;
 /// A round takes at least this share of the different pods that cannot preempt, so that a large move comes to an end.
 const SHARE_OF_SHAPES: usize = 8;
@@ -108,7 +108,7 @@ fn last_ready<'a>(pass: &Pass<'a>, released: &[Pod<'a>], waiting: &[Pod<'a>], is
     found.into_values().map(|(_, id)| id).collect()
 }
 
-/// The waiting pods that fit even if all of the round land on the same node. Equal pods fit in any order.
+/// The waiting pods that fit even if the whole round is scheduled to the same node. Equal pods fit in any order.
 fn batch<'a>(pass: &Pass<'a>, plan: &Plan, released: &[Pod<'a>], waiting: &[Pod<'a>], is_new: bool) -> Vec<PodId> {
     let snapshot = pass.facts.snapshot;
     let (hosts, rooms) = destinations(pass, plan, is_new);

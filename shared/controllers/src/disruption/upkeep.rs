@@ -107,7 +107,8 @@ fn note_pod_left(candidate: &mut Candidate, facts: Facts) {
     }
 }
 
-/// A pool that is deleted in the foreground would wait for its claims, and they for the pool to be applied again.
+/// Lets a pool's foreground deletion finish. The pool would otherwise wait for its claims, while they wait for the pool
+/// to be applied again.
 fn unblock_deleted_pool(candidate: &mut Candidate) {
     let blocks = |owner: &OwnerReference| owner.kind == "NodePool" && owner.block_owner_deletion == Some(true);
     let is_blocking = candidate.claim.metadata.owner_references.iter().flatten().any(blocks);

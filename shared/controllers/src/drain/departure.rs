@@ -12,11 +12,11 @@ use joiner_core::reason::Reason;
 use joiner_core::{deadline, labels};
 use k8s_openapi::api::core::v1::Node;
 
-/// One instance on its way out. Deleting either its claim or its node removes both.
+/// One instance that is being removed. Deleting either its claim or its node removes both.
 #[derive(Clone, Debug)]
 pub struct Departure<'a> {
     pub claim: Option<&'a NodeClaim>,
-    /// Seldom more than one. Nodes that share an instance are drained together, since they end together.
+    /// Seldom more than one. Nodes that share an instance are drained together, since they terminate together.
     pub nodes: Vec<&'a Node>,
     pub leaving: Leaving,
 }

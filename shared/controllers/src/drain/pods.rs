@@ -19,7 +19,7 @@ use crate::gate::{Cause, Permit};
 /// wake-up.
 const POLL_FOR_ROOM: SignedDuration = SignedDuration::from_secs(5);
 
-/// In the order of eviction.
+/// The groups of pods, in the order of eviction.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Group {
     Ordinary,

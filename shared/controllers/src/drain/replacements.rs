@@ -69,7 +69,7 @@ pub(crate) fn changed_replacements<'a>(
     records.filter(|(claim, record)| Replacements::read(*claim).as_ref() != Some(record)).collect()
 }
 
-/// Tells which claims are still to be waited for.
+/// The claims whose nodes are still starting, and so are worth waiting for.
 #[derive(Clone, Debug, Default)]
 pub struct Starting<'a> {
     arrived: HashSet<&'a str>,
@@ -81,7 +81,7 @@ impl<'a> Starting<'a> {
         Self { arrived: arrived.map(NodeClaim::name).collect() }
     }
 
-    /// True also of a claim that was given up, since the provisioner is about to name another.
+    /// Also true of a claim that was given up, since the provisioner is about to name another.
     fn is_awaited(&self, claim: &str) -> bool {
         !self.arrived.contains(claim)
     }

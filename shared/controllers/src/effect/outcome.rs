@@ -53,7 +53,7 @@ pub enum ErrorKind {
     Rejected,
     /// The write may have happened, or may yet.
     Unanswered,
-    /// `code` is `None` where AWS gave no answer.
+    /// An AWS call failed. `code` is `None` if AWS gave no answer.
     Aws { operation: &'static str, code: Option<String>, detail: String },
     /// Skipped for lack of time or of the lease, or because Joiner is only observing.
     NotTried,

@@ -32,7 +32,7 @@ pub enum Store {
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum CatalogUpdate {
-    /// `None` stands for a source that failed, which keeps its last answer.
+    /// What was read from the catalog's sources. `None` stands for a source that failed, which keeps its last answer.
     Refresh {
         region: String,
         answers: Vec<(Source, Option<CatalogAnswer>)>,
@@ -80,7 +80,7 @@ impl CatalogUpdate {
 pub enum LedgerUpdate {
     Reads(EC2NodeClass, Reads, Occasion),
     DryRun(EC2NodeClass, DryRun),
-    /// The IDs of the templates and profiles that nothing needs, and all the classes.
+    /// The IDs of the launch templates and instance profiles that nothing needs, and all the classes.
     Tidying(BTreeSet<String>, Vec<EC2NodeClass>),
 }
 

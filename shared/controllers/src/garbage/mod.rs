@@ -52,7 +52,8 @@ pub fn unlisted(instances: &[Instance], claims: &[NodeClaim]) -> Vec<String> {
     wanted.filter(|id| !listed.contains(id)).map(str::to_owned).collect()
 }
 
-/// `allowance` is how long a launch may take to show everywhere, and how long a claim may take to be restored.
+/// Decides what to collect. `allowance` is how long a launch may take to show everywhere, and how long a claim may take
+/// to be restored.
 pub fn decide<'a>(facts: &Facts<'a>, allowance: SignedDuration, now: Timestamp) -> Decision {
     let is_old = |time: Option<Timestamp>| time.is_some_and(|time| now.duration_since(time) > allowance);
     let machines = Machines::pair(facts.claims, facts.nodes)
@@ -150,7 +151,7 @@ pub(crate) fn is_ours(instance: &Instance, cluster_name: &str) -> bool {
         && [tags::NODE_POOL, tags::NODE_CLASS].iter().all(|key| instance.tags.contains_key(*key))
 }
 
-/// The instances that no claim records, less those that a claim is about to record.
+/// The instances that no claim records, except those that a claim is about to record.
 fn unclaimed<'a>(instances: &[&'a Instance], claims: &[NodeClaim]) -> Vec<&'a Instance> {
     let recorded: HashSet<_> = claims.iter().filter_map(NodeClaim::instance_id).collect();
     let launching: HashMap<_, _> =

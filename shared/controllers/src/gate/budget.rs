@@ -22,7 +22,7 @@ impl Limits {
     /// The limits of a pool that is gone.
     pub const NONE: Self = Self { by_reason: [usize::MAX; 4] };
 
-    /// The error says why the budgets cannot be read. They then allow nothing.
+    /// The error says why the budgets cannot be read, in which case they allow nothing.
     pub fn of(pool: &NodePool, nodes: usize, now: Timestamp) -> Result<Self, String> {
         let mut limits = Self::NONE;
         let default = [Budget::default()];

@@ -1,6 +1,6 @@
 //! The one place that decides whether a node may be tainted, drained, deleted or terminated.
 //!
-//! Callers gather facts and choose candidates, and [`check`] judges them by the reason's row in [`Reason::rule`]. Every
+//! Callers gather facts and choose candidates, and `check` judges them by the reason's row in [`Reason::rule`]. Every
 //! call that removes something takes a [`Permit`], which only this module can make.
 
 mod blocked;

@@ -23,7 +23,7 @@ pub struct Assessment {
     /// The claim as it should be stored.
     pub claim: NodeClaim,
     pub departure: Option<Departure>,
-    /// What the replacement should avoid.
+    /// The offerings that the replacement should avoid.
     pub shortages: Vec<Shortage>,
     /// Whether disruption has a node to replace now.
     pub(crate) is_due_for_replacement: bool,

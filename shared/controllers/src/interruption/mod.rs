@@ -21,7 +21,7 @@ use joiner_core::records::failed_check::FailedCheck;
 use joiner_core::records::interruption::Kind;
 use joiner_core::records::maintenance::ScheduledEvent;
 
-/// One thing that is learnt about an instance.
+/// One fact that was learnt about an instance.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Finding {
     /// The instance is going, or is at risk.

@@ -26,11 +26,11 @@ use super::{NodeFacts, Pass, reason};
 use crate::drain;
 
 const NOT_BOUND: &str = "DaemonSetPodNotBound";
-/// Outlasts a restart of the DaemonSet controller, and its backlog in a burst.
+/// Long enough to outlast a restart of the DaemonSet controller, and its backlog in a burst.
 const LONG_WAIT: SignedDuration = SignedDuration::from_mins(2);
 /// The wait for a DaemonSet that has failed on other nodes already, or while pods are about to lose their node.
 const SHORT_WAIT: SignedDuration = SignedDuration::from_secs(20);
-/// Nearer to a deadline than this, the long wait could leave too little time to evict.
+/// When a deadline is nearer than this, the long wait could leave too little time to evict.
 const NEAR_DEADLINE: SignedDuration = SignedDuration::from_mins(5);
 
 /// The DaemonSets that the claim's node was initialised without, and still lacks.

@@ -14,7 +14,7 @@ use crate::steering::VOLUME_LIMIT_WAIT;
 
 const NO_VOLUME_LIMIT: &str = "VolumeLimitUnknown";
 const NO_RESOURCE: &str = "ResourceNotRegistered";
-/// No watch reports a ResourceSlice.
+/// How often to poll for devices, since no watch reports a ResourceSlice.
 const DEVICE_POLL: SignedDuration = SignedDuration::from_secs(5);
 
 pub(super) fn initialize(pass: &mut Pass, facts: &NodeFacts, timeouts: &Timeouts) {

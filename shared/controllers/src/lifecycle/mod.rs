@@ -52,7 +52,7 @@ pub(crate) struct Facts<'a> {
     pub steers: bool,
 }
 
-/// Whether [`decide`] has a use for [`Facts::instances`].
+/// Whether the decision on the claim depends on what EC2 lists for it.
 pub fn needs_instances(claim: &NodeClaim) -> bool {
     claim.is_managed() && (finalization::is_due(claim) || partition::is_due(claim) || tagging::is_due(claim))
 }

@@ -17,11 +17,11 @@ pub struct NodeFacts<'a> {
     /// The pods bound to the node. `None` stands for a read that failed or was not made.
     pub pods: Option<Vec<Pod>>,
     pub daemon_sets: &'a [DaemonSet],
-    /// From [`super::failing_daemon_sets`].
+    /// From [`super::daemons::failing_daemon_sets`].
     pub failing_daemon_sets: BTreeSet<&'a str>,
     /// The cluster's unbound DaemonSet pods. Read only for an initialised node.
     pub pending_daemon_pods: &'a [Pod],
-    /// Whether its claim is one of the [`super::urgent_claims`].
+    /// Whether its claim is one of the [`super::daemons::urgent_claims`].
     pub is_urgent: bool,
     /// Whether the node may be sent pods that are not pending yet, while its volume limit is unknown.
     pub lacks_volume_limit: bool,

@@ -1,3 +1,5 @@
+//! Collects the effects of one pass over one claim.
+
 use jiff::{SignedDuration, Timestamp};
 use joiner_core::api::condition::INITIALIZED;
 use joiner_core::api::{ConditionStatus, Event, NodeClaim, NodeClaimStatus};
@@ -44,7 +46,7 @@ pub(crate) struct Progress {
 /// One pass over one claim, with the objects as they will be after its effects so far.
 pub(super) struct Pass {
     pub claim: NodeClaim,
-    /// The status as the last effect leaves it.
+    /// The claim's status as the last effect leaves it.
     written: NodeClaimStatus,
     pub nodes: Vec<Node>,
     pub now: Timestamp,
@@ -146,7 +148,7 @@ impl Pass {
         self.requeue_at(duration::after(self.now, EC2_POLL));
     }
 
-    /// No watch reports a pod's binding.
+    /// Polls, since no watch reports a pod's binding.
     pub fn poll_pods(&mut self) {
         self.progress.job.on_success.poll(self.now);
     }

@@ -1,4 +1,4 @@
-//! One round over all claims, and what follows from the outcomes of its jobs.
+//! One round of lifecycle over all claims, and what follows from the outcomes of its jobs.
 
 use std::collections::BTreeMap;
 use std::mem;

@@ -26,7 +26,7 @@ pub fn next_after(classes: &[EC2NodeClass], ledger: &Ledger, now: Timestamp) -> 
     classes.iter().filter_map(|class| ledger.next_dry_run(class)).filter(|at| *at > now).min()
 }
 
-/// To be tried in order until one is [not refused](is_refused).
+/// Sample launches, to be tried in order until one is [not refused](is_refused).
 pub fn samples(
     class: &EC2NodeClass,
     pools: &[NodePool],

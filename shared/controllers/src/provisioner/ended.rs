@@ -10,7 +10,7 @@ use crate::backoff;
 use crate::effect::{Effect, Job, Store};
 
 const SOLD_OUT: &str = "Server.InsufficientInstanceCapacity";
-/// An instance's launch may be noted as failed only once its registration has timed out.
+/// An instance's launch may be recorded as failed only once its registration has timed out.
 const NOTED_WITHIN: SignedDuration = SignedDuration::from_mins(20);
 const ASK_AGAIN_AFTER: SignedDuration = SignedDuration::from_mins(1);
 

@@ -45,7 +45,7 @@ pub struct Planned {
     created: Vec<NodeClaim>,
     /// Earlier claims that still lack an instance.
     unlaunched: Vec<NodeClaim>,
-    /// What to note on leaving claims.
+    /// The records to write on leaving claims.
     replacements: Vec<(NodeClaim, Replacements)>,
     pods: WaitingPods,
     /// Some pods are left to the next plan.

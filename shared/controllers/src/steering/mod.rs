@@ -1,12 +1,13 @@
 //! Gets pods onto the nodes that were planned for them. kube-scheduler knows nothing of the plan, and would fill a
 //! tight set of nodes so that some pods were left over.
 //!
-//! A node is held from its registration. Once it is initialised its pods are nominated to it, which reserves their
-//! room, and then it is opened. All of this is a hint: a pod that is left over gets a node in the next plan.
+//! A new node is held from its registration: closed to workload pods. Once it is initialised its pods are nominated to
+//! it, which reserves their room, and then it is opened. All of this is a hint: a pod that is left over gets a node in
+//! the next plan.
 //!
 //! Pods under a zone spread are not nominated. kube-scheduler counts the pods nominated to a node as running there, so
 //! each would find its own zone too full. Nothing reserves their room, so their nodes open last, when the other pods
-//! have theirs, and together, so that they fill evenly.
+//! are placed, and together, so that they fill evenly.
 
 mod effects;
 
@@ -32,7 +33,7 @@ const LONGEST_WAIT_FOR_COMPANY: SignedDuration = SignedDuration::from_secs(45);
 const STALE_AFTER: SignedDuration = SignedDuration::from_secs(45);
 /// How long a node waits for its CSINode to state how many EBS volumes it takes.
 pub(crate) const VOLUME_LIMIT_WAIT: SignedDuration = SignedDuration::from_secs(45);
-/// No watch reports a CSINode's limit or a move's commit.
+/// How often to poll, since no watch reports a CSINode's limit or a move's commit.
 const POLL: SignedDuration = SignedDuration::from_secs(2);
 /// Ample for the scheduler to try one pod and record its failure.
 const TIME_PER_TRY: Duration = Duration::from_millis(20);
@@ -137,7 +138,7 @@ impl Steering {
 /// A held node that is initialised, or whose hold is over.
 struct Due<'a> {
     node: &'a NodeRecord,
-    /// When its claim was made.
+    /// When the node's claim was created.
     created: Timestamp,
     /// When the node was initialised, if it may still wait for its volume limit or for other nodes.
     waiting_since: Option<Timestamp>,

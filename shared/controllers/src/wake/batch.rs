@@ -43,7 +43,7 @@ impl KnownClaims {
         }
     }
 
-    /// Whether a plan has been made since, which starts another wait.
+    /// Whether some claim is new since then, which shows that a plan was made and starts another wait.
     pub(crate) fn lack_any_of(&self, claims: &[NodeClaim]) -> bool {
         claims.iter().any(|claim| claim.is_managed() && !self.names.contains(claim.name()))
     }
@@ -56,7 +56,7 @@ struct Family {
     /// When each pod that the scheduler has yet to try was made.
     untried: Vec<Timestamp>,
     has_volumes: bool,
-    /// Whether its pods must be spread over zones.
+    /// Whether these pods must be spread over zones.
     is_spread: bool,
 }
 

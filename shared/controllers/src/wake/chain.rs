@@ -1,3 +1,5 @@
+//! Limits how often functions may wake each other in a row.
+
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};

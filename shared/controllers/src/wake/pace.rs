@@ -1,3 +1,5 @@
+//! Spaces out the wake-ups that the watcher sends to one function.
+
 use std::time::Duration;
 
 const SHORTEST_GAP: Duration = Duration::from_millis(500);

@@ -1,3 +1,5 @@
+//! An EC2 instance, cut down to what decisions need.
+
 use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;

@@ -1,3 +1,5 @@
+//! The kinds of interruption, as a claim records them.
+
 use crate::reason::Reason;
 
 /// Why EC2 costs a cluster a node.

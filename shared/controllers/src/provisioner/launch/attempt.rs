@@ -1,4 +1,4 @@
-//! Which stage of a launch follows from each answer.
+//! The launch's state machine: which stage follows from each answer.
 
 use jiff::{SignedDuration, Timestamp};
 use joiner_core::api::{Event, NodeClaim};
