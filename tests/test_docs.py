@@ -51,10 +51,11 @@ def shared_with_karpenter(module):
 
 
 def own_keys(suffix):
-    """Joiner's keys whose constant ends in `_TAINT`, in `_TAG`, or with "" in neither."""
+    """Joiner's keys whose constant ends in `_LABEL`, `_TAINT` or `_TAG`, or with "" in none."""
     found = constants((CORE / "keys.rs").read_text())
     del found["PREFIX"]
-    return {key for name, key in found.items() if re.search("(_TAINT|_TAG)?$", name)[0] == suffix}
+    ending = re.compile("(_LABEL|_TAINT|_TAG)?$")
+    return {key for name, key in found.items() if ending.search(name)[0] == suffix}
 
 
 def annotations():
@@ -68,7 +69,7 @@ def taints():
 
 
 def labels():
-    return set(constants((CORE / "labels.rs").read_text()).values())
+    return own_keys("_LABEL") | set(constants((CORE / "labels.rs").read_text()).values())
 
 
 def finalizers():

@@ -104,7 +104,7 @@ pub const LAST_RESOLVED: &str = "joiner/last-resolved";
 // Elsewhere.
 
 /// Label, on a node: `true` if its GPU is a share of a physical one.
-pub const INSTANCE_GPU_FRACTIONAL: &str = "joiner/instance-gpu-fractional";
+pub const GPU_FRACTIONAL_LABEL: &str = "joiner/instance-gpu-fractional";
 /// `Surge`, on a pod: when a drain freed it from its ReplicaSet.
 pub(crate) const SUCCEEDED: &str = "joiner/succeeded";
 /// Flag, on a CRD: the installer made it, and so may upgrade it.

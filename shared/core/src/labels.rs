@@ -44,7 +44,7 @@ well_known! {
     INSTANCE_GPU_COUNT = "karpenter.k8s.aws/instance-gpu-count";
     INSTANCE_GPU_MEMORY = "karpenter.k8s.aws/instance-gpu-memory";
     /// `true` on types whose GPU is a share of a physical one; absent on all others.
-    INSTANCE_GPU_FRACTIONAL = crate::keys::INSTANCE_GPU_FRACTIONAL;
+    INSTANCE_GPU_FRACTIONAL = crate::keys::GPU_FRACTIONAL_LABEL;
     INSTANCE_ACCELERATOR_NAME = "karpenter.k8s.aws/instance-accelerator-name";
     INSTANCE_ACCELERATOR_MANUFACTURER = "karpenter.k8s.aws/instance-accelerator-manufacturer";
     INSTANCE_ACCELERATOR_COUNT = "karpenter.k8s.aws/instance-accelerator-count";
