@@ -3,6 +3,7 @@
 mod catalog;
 mod cluster;
 mod doctor;
+mod dump;
 mod explain;
 mod input;
 mod moves;
@@ -11,6 +12,7 @@ mod pause;
 mod plan;
 mod prices;
 mod release;
+mod replay;
 mod settings;
 mod status;
 mod text;
@@ -73,6 +75,15 @@ enum Command {
   joiner release --dry-run   See what would be undone
   joiner release             After `make mode MODE=observe`, and before Karpenter takes over")]
     Release(release::Options),
+    /// Write what Joiner reads of a cluster, without environment values, commands or user data
+    #[command(after_help = "Examples:
+  joiner dump > cluster.json")]
+    Dump(dump::Options),
+    /// Show what each controller would do next to a dumped cluster, and why
+    #[command(after_help = "Examples:
+  joiner replay cluster.json
+  joiner dump | joiner replay -")]
+    Replay(replay::Options),
     /// List instance types with their allocatable resources and prices, cheapest first
     #[command(after_help = "Examples:
   joiner catalog                      Every type, at estimated prices; needs no cluster
@@ -115,6 +126,8 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Pause(options) => pause::run(&options, true, &mut out)?,
         Command::Resume(options) => pause::run(&options, false, &mut out)?,
         Command::Release(options) => release::run(&options, &mut out)?,
+        Command::Dump(options) => dump::run(&options, &mut out)?,
+        Command::Replay(options) => replay::run(&options, &mut out)?,
         Command::Catalog(options) => catalog::run(&options, &mut out)?,
         Command::Completions { shell } => {
             // `generate` panics if it cannot write.

@@ -58,6 +58,10 @@ impl Cluster {
         Self { client, without_retries: Arc::new(move || Ok(same.clone())), clock, namespace: namespace.to_owned() }
     }
 
+    pub fn joiner_namespace(&self) -> &str {
+        &self.namespace
+    }
+
     pub fn now(&self) -> Timestamp {
         self.clock.now()
     }

@@ -1,5 +1,9 @@
 //! The stack's settings, kept in plain text for the CLI. No function reads them from here.
 
+use crate::{PAUSE_CONFIG_MAP, Stored};
+use futures::future::try_join_all;
+use joiner_core::catalog::{Catalog, ObservedMemory, Shortages};
+use joiner_core::snapshot::History;
 use std::collections::BTreeMap;
 
 use joiner_core::config::Config;
@@ -14,6 +18,14 @@ impl Cluster {
     /// What [`Config::read`] takes. `None` where Joiner has not run.
     pub async fn published_config(&self) -> Result<Option<BTreeMap<String, String>>> {
         Ok(self.get_in::<ConfigMap>(Some(&self.namespace), CONFIG_MAP).await?.and_then(|it| it.data))
+    }
+
+    /// The settings, and whatever else of Joiner's own a plan depends on.
+    pub async fn config_maps_for_planning(&self) -> Result<Vec<ConfigMap>> {
+        let stored = [Catalog::CONFIG_MAP, History::CONFIG_MAP, ObservedMemory::CONFIG_MAP, Shortages::CONFIG_MAP];
+        let names = stored.into_iter().chain([CONFIG_MAP, PAUSE_CONFIG_MAP]);
+        let found = try_join_all(names.map(|name| self.get_in(Some(&self.namespace), name))).await?;
+        Ok(found.into_iter().flatten().collect())
     }
 
     /// Writes only if the stored settings differ.

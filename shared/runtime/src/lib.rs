@@ -16,5 +16,5 @@ mod supply;
 mod trigger;
 
 pub use joiner_core::function::Function;
-pub use process::{Connection, Process, Response};
+pub use process::{Connection, DryRun, Process, Response};
 pub use settings::Settings;

@@ -1,6 +1,8 @@
 //! What every invocation does first and last.
 
+use joiner_controllers::effect::Decision;
 use std::cell::OnceCell;
+use std::cell::RefCell;
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -24,6 +26,8 @@ use crate::{functions, heartbeat, metrics};
 const STOP_MARGIN: Duration = Duration::from_secs(5);
 /// Work that has not stopped is cut off here, so that the failure is logged and the process survives.
 const CUT_OFF_MARGIN: Duration = Duration::from_secs(1);
+/// The longest timeout that Lambda allows.
+const TIME_FOR_A_DRY_RUN: Duration = Duration::from_mins(15);
 
 /// One Lambda execution environment. It keeps no connection, because a freeze kills them silently.
 pub struct Process {
@@ -49,6 +53,12 @@ pub struct Response {
     pub had_error: bool,
 }
 
+pub struct DryRun {
+    pub decision: Decision,
+    /// The first that the function met.
+    pub error: Option<String>,
+}
+
 impl Process {
     pub fn new(function: Function, settings: Settings, clock: Clock) -> Self {
         Self { function, settings, clock, cache: Rc::default() }
@@ -69,21 +79,9 @@ impl Process {
         let (metrics, connected) = (metrics::Tally::default(), OnceCell::new());
 
         let work = async {
-            let Connection { cluster, cloud, details } = connect.await?;
-            let invocation = Invocation {
-                cluster: connected.get_or_init(|| cluster).clone(),
-                cloud,
-                details: self.settings.for_nodes(details),
-                settings: self.settings.clone(),
-                deadline,
-                id: request_id.to_owned(),
-                function: self.function,
-                is_sweep: matches!(trigger, Trigger::Sweep),
-                messages: trigger.messages(),
-                chain: trigger.chain(),
-                metrics: metrics.clone(),
-                cache: self.cache.clone(),
-            };
+            let connection = connect.await?;
+            connected.get_or_init(|| connection.cluster.clone());
+            let invocation = self.begin(connection, &trigger, request_id, deadline, &metrics);
             let executor = Executor::new(&invocation);
             let outcome = functions::handle(&invocation, &executor).await;
             match outcome.and(executor.finish().await) {
@@ -105,6 +103,39 @@ impl Process {
             answer: trigger.answer(outcome),
             metrics: metrics.lines(&self.settings.cluster_name, self.clock.now()),
             had_error: metrics.first_error().is_some(),
+        }
+    }
+
+    /// What a sweep would do first. It writes nothing but leases, so no job builds on another's result.
+    pub async fn dry_run(&self, connection: Connection) -> DryRun {
+        let (metrics, decision) = (metrics::Tally::default(), RefCell::default());
+        let invocation =
+            self.begin(connection, &Trigger::Sweep, "dry-run", Instant::now() + TIME_FOR_A_DRY_RUN, &metrics);
+        invocation.optional(functions::handle(&invocation, &Executor::dry(&invocation, &decision)).await);
+        DryRun { decision: decision.into_inner(), error: metrics.first_error().map(Into::into) }
+    }
+
+    fn begin(
+        &self,
+        Connection { cluster, cloud, details }: Connection,
+        trigger: &Trigger,
+        id: &str,
+        deadline: Instant,
+        metrics: &metrics::Tally,
+    ) -> Invocation {
+        Invocation {
+            cluster,
+            cloud,
+            details: self.settings.for_nodes(details),
+            settings: self.settings.clone(),
+            deadline,
+            id: id.to_owned(),
+            function: self.function,
+            is_sweep: matches!(trigger, Trigger::Sweep),
+            messages: trigger.messages(),
+            chain: trigger.chain(),
+            metrics: metrics.clone(),
+            cache: self.cache.clone(),
         }
     }
 }

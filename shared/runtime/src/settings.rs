@@ -6,6 +6,7 @@ use joiner_core::config::{Config, Mode};
 use joiner_core::function::Function;
 use joiner_core::launch::ClusterDetails;
 use joiner_core::nodeclass::ClassSettings;
+use std::collections::BTreeMap;
 
 #[derive(Clone, Debug)]
 pub struct Settings {
@@ -91,6 +92,15 @@ impl Settings {
             disruption_queue: required("DISRUPTION_QUEUE_URL")?,
             interruption_queue: optional("INTERRUPTION_QUEUE_URL"),
             dead_letter_queue: optional("INTERRUPTION_DEAD_LETTERS_URL"),
+        })
+    }
+
+    /// Those of an active Joiner that has published these variables. A dry run needs no name of the stack's.
+    pub fn for_dry_run(published: &BTreeMap<String, String>) -> Result<Self> {
+        Self::read(|name| match name {
+            "MODE" => Some("active".into()),
+            _ if ["CLUSTER_NAME", "CLUSTER_ARN"].contains(&name) || name.ends_with("_QUEUE_URL") => Some("-".into()),
+            _ => published.get(name).cloned(),
         })
     }
 

@@ -143,6 +143,39 @@ impl Write {
         Self::Delete { object: object.clone().into(), precondition: Precondition::SameUid, permit }
     }
 
+    /// What it changes, as `kubectl` or AWS names it.
+    pub fn objects(&self) -> Vec<String> {
+        let named = |object: &Object| {
+            let (kind, metadata) = (object.resource().kind.to_lowercase(), object.metadata());
+            let name = metadata.name.as_ref().or(metadata.generate_name.as_ref());
+            Vec::from_iter([Some(&kind), metadata.namespace.as_ref(), name].into_iter().flatten().cloned()).join("/")
+        };
+        let pod = |pod: &ObjectReference| {
+            let [namespace, name] = [&pod.namespace, &pod.name].map(|it| it.as_deref().unwrap_or_default());
+            format!("pod/{namespace}/{name}")
+        };
+        match self {
+            Self::Update { after: object, .. }
+            | Self::UpdateUntracked { after: object, .. }
+            | Self::Delete { object, .. } => vec![named(object)],
+            Self::EditNode(node, _) => vec![format!("node/{node}")],
+            Self::CreateClaim(claim) => vec![named(&Object::NodeClaim(claim.clone()))],
+            Self::RemovePods(removals) => removals.iter().map(|it| pod(&it.pod)).collect(),
+            Self::Nominate(nominations) => nominations.iter().map(|it| pod(&it.pod)).collect(),
+            Self::TagInstance { instance_id, .. } | Self::Terminate { instance_id, .. } => vec![instance_id.clone()],
+            _ => Vec::new(),
+        }
+    }
+
+    /// What an update changes.
+    pub fn merge_patch(&self) -> Option<serde_json::Value> {
+        match self {
+            Self::Update { before, after, part, .. } => joiner_core::patch::between(before, after, *part),
+            Self::UpdateUntracked { before, after } => joiner_core::patch::between(before, after, Part::Main),
+            _ => None,
+        }
+    }
+
     /// Whether it touches only Joiner's own ConfigMaps and queues, as observe mode may.
     pub fn is_internal(&self) -> bool {
         matches!(self, Self::Store(_) | Self::DeadLetter { .. } | Self::Redeliver { .. })

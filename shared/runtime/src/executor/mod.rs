@@ -48,6 +48,8 @@ pub(crate) struct Executor<'a> {
     /// The events and wake-ups that have yet to be sent.
     pending: RefCell<Reports>,
     has_lost_a_wake_up: Cell<bool>,
+    /// In a dry run, all that would have been done or said.
+    dry_run: Option<&'a RefCell<Decision>>,
     aws: aws::Shared,
     pods: pods::Shared,
 }
@@ -59,9 +61,20 @@ impl<'a> Executor<'a> {
             is_observing: Mutex::default(),
             pending: RefCell::default(),
             has_lost_a_wake_up: Cell::new(false),
+            dry_run: None,
             aws: aws::Shared::default(),
             pods: pods::Shared::default(),
         }
+    }
+
+    /// One that carries out no effect and sends no report, but adds them to the decision.
+    pub fn dry(invocation: &'a Invocation, decision: &'a RefCell<Decision>) -> Self {
+        Self { dry_run: Some(decision), ..Self::new(invocation) }
+    }
+
+    /// Returns whether this is a dry run.
+    fn only_notes(&self, note: impl FnOnce(&mut Decision)) -> bool {
+        self.dry_run.map(|decision| note(&mut decision.borrow_mut())).is_some()
     }
 
     /// Whether Joiner may write only its own ConfigMaps and queues: by its settings, or since Karpenter is the leader.
@@ -131,6 +144,9 @@ impl<'a> Executor<'a> {
 
     /// For writes to Joiner's own ConfigMaps that the invocation cannot go on without.
     pub async fn require(&self, job: &Job) -> Result<()> {
+        if self.only_notes(|decision| decision.jobs.push(job.clone())) {
+            return Ok(());
+        }
         for effect in &job.effects {
             self.call(effect).await.with_context(|| format!("cannot {}", effect.action))?;
         }
@@ -140,6 +156,9 @@ impl<'a> Executor<'a> {
 
     /// For a controller that answers every error itself.
     pub async fn call(&self, effect: &Effect) -> Outcome {
+        if self.only_notes(|decision| decision.jobs.push(Job::new(Value::Null, [effect.clone()]))) {
+            return Err(WriteError::new(ErrorKind::NotTried, "this is a dry run"));
+        }
         if !effect.write.is_internal() && self.is_observing_or_error().await? {
             return Err(WriteError::new(ErrorKind::NotTried, "Joiner is observing"));
         }
@@ -147,6 +166,9 @@ impl<'a> Executor<'a> {
     }
 
     async fn run_effects(&self, job: &Job, limits: Limits, lease: Option<&lease::Shared<'_>>) -> Outcome {
+        if self.only_notes(|decision| decision.jobs.push(job.clone())) {
+            return Err(WriteError::new(ErrorKind::NotTried, "this is a dry run"));
+        }
         let is_internal = !job.effects.is_empty() && job.effects.iter().all(|effect| effect.write.is_internal());
         if !is_internal && !job.is_empty() {
             let is_observing = self.is_observing_or_error().await;

@@ -38,6 +38,9 @@ impl Executor<'_> {
     }
 
     pub(super) fn report_about(&self, subject: &Value, reports: &Reports) {
+        if self.only_notes(|decision| decision.reports.append(reports.clone())) {
+            return;
+        }
         reports.logs.iter().for_each(|log| self.log(log.level, &log.message, &joined(subject, &log.fields)));
         for sample in &reports.metrics {
             match sample.is_count {
@@ -82,7 +85,7 @@ impl Executor<'_> {
     /// Returns whether the wake-up was sent. None is sent if a sweep will do as well, or if the chain has grown too
     /// long.
     async fn send(&self, function: Function, chain: Chain, delay: Duration) -> bool {
-        if delay > MAX_DELAY {
+        if delay > MAX_DELAY || self.dry_run.is_some() {
             return false;
         }
         let Some(chain) = chain.next() else {

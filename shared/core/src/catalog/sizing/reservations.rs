@@ -4,7 +4,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use mail_parser::MessageParser;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::api::{EC2NodeClassSpec, Family};
 
@@ -26,7 +26,28 @@ pub(super) struct Reservations {
     pub hides_storage: bool,
 }
 
+/// The spec with no user data, and with what that said of a node's size in `kubelet`.
+pub fn without_user_data(spec: &EC2NodeClassSpec) -> EC2NodeClassSpec {
+    let mut bare = EC2NodeClassSpec { user_data: None, ..spec.clone() };
+    let [with, without] = [spec, &bare].map(|it| Reservations::of(it, Family::of(spec)).to_config());
+    let changed = with.into_iter().zip(without).filter(|(with, without)| with != without);
+    bare.kubelet.extend(changed.map(|((field, value), _)| (field.to_owned(), value)));
+    bare
+}
+
 impl Reservations {
+    fn to_config(&self) -> [(&'static str, Value); 7] {
+        [
+            ("maxPods", json!(self.max_pods)),
+            ("podsPerCore", json!(self.pods_per_core)),
+            ("kubeReserved", json!(self.kube_reserved)),
+            ("systemReserved", json!(self.system_reserved)),
+            ("evictionHard", json!(self.eviction_hard)),
+            ("reservedSystemCPUs", json!(Vec::from_iter(self.cpus.iter().map(u32::to_string)).join(","))),
+            ("localStorageCapacityIsolation", json!(!self.hides_storage)),
+        ]
+    }
+
     /// `spec.kubelet` overrides the user data's configuration, and a flag overrides both.
     pub(super) fn of(spec: &EC2NodeClassSpec, family: Family) -> Self {
         let mut all = Self::default();
@@ -128,4 +149,28 @@ fn cpu_set(list: &str) -> Option<BTreeSet<u32>> {
         Some(id(first)?..=id(last)?)
     });
     Some(ranges.collect::<Option<Vec<_>>>()?.into_iter().flatten().collect())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_spec_without_its_user_data_reserves_the_same() {
+        let node_config = "kind: NodeConfig\nspec:\n  kubelet:\n    flags: [--reserved-cpus=0-1]\n    config:\n      \
+                           systemReserved: {memory: 1Gi}\n      localStorageCapacityIsolation: false";
+        for (family, user_data) in [
+            ("AL2023", node_config),
+            ("Bottlerocket", "[settings.kubernetes.kube-reserved]\nmemory = \"2Gi\""),
+            ("Custom", "#!/bin/bash\n/etc/eks/bootstrap.sh --kubelet-extra-args '--max-pods=40'"),
+        ] {
+            let kubelet = json!({"systemReserved": {"cpu": "100m"}});
+            let spec = json!({"amiFamily": family, "userData": user_data, "kubelet": kubelet});
+            let spec: EC2NodeClassSpec = serde_json::from_value(spec).unwrap();
+            let bare = without_user_data(&spec);
+            assert!(bare.user_data.is_none() && bare.kubelet != spec.kubelet, "{family}");
+            let [with, without] = [&spec, &bare].map(|it| Reservations::of(it, Family::of(it)).to_config());
+            assert_eq!(with, without, "{family}");
+        }
+    }
 }

@@ -1,5 +1,6 @@
 //! Makes the calls that each claim's launch asks for.
 
+use joiner_controllers::effect::ErrorKind;
 use std::cell::RefCell;
 use std::mem::take;
 use std::time::Duration;
@@ -79,7 +80,10 @@ async fn launch(invocation: &Invocation, executor: &Executor<'_>, claim: NodeCla
                 if !after.is_zero() {
                     sleep(after).await;
                 }
-                Answer::Written(executor.call(&effect).await)
+                match executor.call(&effect).await {
+                    Err(WriteError { kind: ErrorKind::NotTried, .. }) => return,
+                    outcome => Answer::Written(outcome),
+                }
             }
             Some(Call::ListInstances { claim, uid }) => Answer::Instances(
                 invocation.cloud.claim_instances(&claim, &uid).await.map_err(|error| error.to_string()),
