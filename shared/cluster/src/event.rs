@@ -8,6 +8,7 @@ use k8s_openapi::api::core::v1::{Event as StoredEvent, EventSource, ObjectRefere
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::api::ObjectMeta;
 use sha2::{Digest, Sha256};
+use std::collections::BTreeMap;
 
 use crate::client::Cluster;
 use crate::error::Result;
@@ -25,12 +26,16 @@ impl Cluster {
         }
     }
 
-    /// Publishes up to a hundred warnings and a hundred other events. With more, each minute takes a different hundred,
-    /// so that every lasting cause is published eventually.
+    /// Publishes up to a hundred warnings and a hundred other events about pods, and as many about other objects.
+    /// With more, each minute takes a different hundred, so that every lasting cause is published eventually.
     pub async fn publish_events(&self, events: &[Event]) {
-        let (warnings, others): (Vec<_>, Vec<_>) = events.iter().partition(|it| it.type_ == EventType::Warning);
+        let mut groups = BTreeMap::<_, Vec<_>>::new();
+        for event in events {
+            let is_about_pod = event.object.kind.as_deref() == Some("Pod");
+            groups.entry((is_about_pod, event.type_ != EventType::Warning)).or_default().push(event);
+        }
         let now = self.now();
-        let due = batch_due(&warnings, now).iter().chain(batch_due(&others, now));
+        let due = Vec::from_iter(groups.values().flat_map(|group| batch_due(group, now)));
         stream::iter(due).for_each_concurrent(AT_ONCE, |event| self.notify(event)).await;
     }
 

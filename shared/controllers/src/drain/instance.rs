@@ -1,6 +1,5 @@
 //! Terminates a drained node's instance, and finds out when it has ended.
 
-use crate::effect::{Effect, Write};
 use jiff::SignedDuration;
 use joiner_core::api::Event;
 use joiner_core::api::condition::{INSTANCE_TERMINATING, LAUNCHED};
@@ -8,6 +7,7 @@ use joiner_core::launch::{Instance, InstanceState, VISIBLE_WITHIN};
 use serde_json::json;
 
 use super::{Facts, Pass};
+use crate::effect::Write;
 use crate::garbage;
 use crate::gate::{self, Cause, Ending, Step};
 
@@ -56,7 +56,7 @@ pub(super) fn end(pass: &mut Pass, facts: &Facts, is_drained: bool) -> bool {
         (Some(instance), Ok(permit)) => {
             if !instance.is_ending() {
                 let write = Write::Terminate { instance_id: instance.id.clone(), permit };
-                let terminate = Effect { time_limit: None, ..pass.effect("terminate the instance", write) };
+                let terminate = pass.effect("terminate the instance", write);
                 let terminate = terminate.then(|it| it.info("terminating instance", json!({"instance": instance.id})));
                 pass.last_effects.push(terminate.or_warn(
                     pass.objects(),

@@ -18,8 +18,8 @@ const SOON: SignedDuration = SignedDuration::from_secs(1);
 /// A wait is polled after this fraction of its age, so that long waits are left to the sweep each minute.
 const POLLS_PER_AGE: i32 = 10;
 
-/// A write that hangs is abandoned after this long, so that other nodes get their time.
-const TIME_FOR_A_WRITE: Duration = Duration::from_secs(10);
+/// A node whose writes hang is left for later after this long, so that other nodes get their time.
+const TIME_FOR_A_NODE: Duration = Duration::from_secs(10);
 
 pub(super) struct Pass<'a> {
     pub departure: &'a Departure<'a>,
@@ -36,15 +36,13 @@ pub(super) struct Pass<'a> {
 impl<'a> Pass<'a> {
     pub fn new(departure: &'a Departure<'a>, now: Timestamp) -> Self {
         let job = Job::new(json!({"node": departure.name(), "nodeclaim": departure.claim.map(NodeClaim::name)}), []);
+        let job = Job { time_limit: Some(TIME_FOR_A_NODE), ..job };
         let (claim, deadline) = (departure.claim.cloned(), departure.deadline());
         Self { departure, claim, deadline, now, job, last_effects: Vec::new(), has_written_a_node: false }
     }
 
     pub fn effect(&self, action: &'static str, write: Write) -> Effect {
-        Effect {
-            time_limit: Some(TIME_FOR_A_WRITE),
-            ..Effect::new(action, self.departure.leaving.reason.as_str(), write)
-        }
+        Effect::new(action, self.departure.leaving.reason.as_str(), write)
     }
 
     /// The objects to publish an event about the instance on.

@@ -12,7 +12,7 @@ use kube_core::Resource;
 
 use super::eviction::Evictions;
 use super::{Facts, Pass, Pods, is_ready, some_of, volumes};
-use crate::effect::{Effect, Removal, Write};
+use crate::effect::{Removal, Write};
 use crate::gate::{Cause, Permit};
 
 /// The provisioner and lifecycle send a wake-up when a wait for room may be over, so polling only makes up for a lost
@@ -103,7 +103,7 @@ pub(super) fn remove(pass: &mut Pass, facts: &Facts, was_closed: bool) -> Option
         removals.sort_by_key(|removal| removal.grace_seconds.is_none());
         let nodes = pass.departure.nodes.iter().map(|node| node.object_ref(&()));
         // Each pod has a time limit of its own.
-        let remove = Effect { time_limit: None, ..pass.effect("evict pods", Write::RemovePods(removals)) };
+        let remove = pass.effect("evict pods", Write::RemovePods(removals));
         pass.job.effects.push(remove.or_warn(nodes, "FailedDraining", "Failed to drain node, "));
     }
     if !waits_only_for_room {

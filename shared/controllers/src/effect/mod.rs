@@ -48,6 +48,8 @@ pub struct Job {
     /// Bookkeeping that observe mode need not mention.
     pub is_routine: bool,
     pub effects: Vec<Effect>,
+    /// For all its effects together.
+    pub time_limit: Option<Duration>,
     pub on_success: Reports,
     /// Not reported for a conflict, after which the controller simply runs again.
     pub on_error: Reports,

@@ -38,7 +38,8 @@ pub fn finalize(class: &EC2NodeClass, needs: &Needs, templates: &[StoredTemplate
 
 pub fn release(class: &EC2NodeClass) -> Job {
     let release =
-        Effect::new("remove the class's finalizer", "it is deleted", Write::update(class, &finalizer::released(class)));
+        Effect::new("remove the class's finalizer", "it is deleted", Write::update(class, &finalizer::released(class)))
+            .or_warn([class.object_ref(&())], TERMINATION_FAILED, "");
     Job::new(json!({"node_class": class.name()}), [release.then(|it| it.info("finalized a node class", Value::Null))])
 }
 

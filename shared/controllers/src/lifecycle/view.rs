@@ -87,7 +87,10 @@ impl View {
                 self.decide(claim, &[node], Some(&NodeFacts { dra_resources, ..NodeFacts::default() }), &self.timeouts);
             claim.is_true(INITIALIZED) || needs_pods(&trial, node, &self.daemon_sets)
         };
-        self.unsettled().into_iter().filter(is_needed).map(|(_, node)| node.name_any()).collect()
+        let mut needed = Vec::from_iter(self.unsettled().into_iter().filter(is_needed));
+        // There may be no time to read them all, and a node that is starting has pods waiting for it.
+        needed.sort_by_key(|(claim, _)| claim.is_true(INITIALIZED));
+        needed.into_iter().map(|(_, node)| node.name_any()).collect()
     }
 
     /// Steering waits for a volume limit on behalf of pending pods, but cannot see those that are yet to be evicted.

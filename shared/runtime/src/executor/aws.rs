@@ -1,5 +1,6 @@
 //! Calls that change something in AWS, within EC2's rate limits.
 
+use joiner_core::catalog::Shortages;
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::rc::Rc;
@@ -18,6 +19,7 @@ use super::Executor;
 
 /// What the jobs of one invocation share.
 pub(super) struct Shared {
+    pub shortages: RefCell<Shortages>,
     pub saving_shortages: Mutex<()>,
     /// By name, the launch templates that are known to exist.
     templates: RefCell<BTreeMap<String, Rc<OnceCell<()>>>>,
@@ -31,6 +33,7 @@ pub(super) struct Shared {
 impl Default for Shared {
     fn default() -> Self {
         Self {
+            shortages: RefCell::default(),
             saving_shortages: Mutex::default(),
             templates: RefCell::default(),
             urgent_launches: RateLimiter::new(CallPacer::for_replacements()),

@@ -45,7 +45,8 @@ impl Executor<'_> {
         let (shared, mut outcomes) = (Mutex::new(&mut lease), Vec::new());
         for group in jobs.chunks(limits.jobs_at_once) {
             let renewed = shared.lock().await.renew().await.context("renewing the lease");
-            let is_held = renewed.inspect_err(|error| self.invocation.report(error)).unwrap_or(false);
+            let held = renewed.and_then(|is_held| is_held.then_some(()).context("another planner has taken the lease"));
+            let is_held = self.invocation.optional(held).is_some();
             if !is_held || !self.invocation.has_time_for(limits.time_for_a_job) {
                 break;
             }

@@ -20,7 +20,7 @@ use joiner_core::config::Mode;
 use joiner_core::metrics;
 use serde_json::{Value, json};
 use tokio::sync::Mutex;
-use tokio::time::timeout;
+use tokio::time::{Instant, timeout_at};
 
 use crate::invocation::Invocation;
 
@@ -121,6 +121,14 @@ impl<'a> Executor<'a> {
         outcome
     }
 
+    /// Hands back a last `Terminate` as a job of its own, so that the caller need not wait for EC2.
+    pub async fn run_up_to_terminate(&self, mut job: Job, limits: Limits) -> Option<Job> {
+        let is_acting = self.dry_run.is_none() && self.is_observing().await.is_ok_and(|is_observing| !is_observing);
+        let terminate = job.effects.pop_if(|last| is_acting && matches!(last.write, Write::Terminate { .. }));
+        self.run(&job, limits).await.ok()?;
+        Some(Job::new(job.subject, [terminate?]))
+    }
+
     /// Decides afresh, from the object as it is stored then, whenever somebody else has written first.
     pub async fn run_until_current<K: Object>(
         &self,
@@ -139,7 +147,11 @@ impl<'a> Executor<'a> {
             let job = job.inspect_err(|error| self.log(Level::Error, &format!("{name}: {error}"), &Value::Null))?;
             self.run_effects(&job, Limits::default(), None).await
         };
-        retry_on_conflict(WriteError::is_outdated, attempt).await
+        let outcome = retry_on_conflict(WriteError::is_outdated, attempt).await;
+        if let Some(error) = outcome.as_ref().err().filter(|error| error.is_outdated()) {
+            self.log(Level::Error, &format!("gave up after repeated conflicts: {error}"), &Value::Null);
+        }
+        outcome
     }
 
     /// For writes to Joiner's own ConfigMaps that the invocation cannot go on without.
@@ -178,11 +190,10 @@ impl<'a> Executor<'a> {
             }
         }
         let (mut versions, mut output) = (Versions::default(), Output::Done);
+        let end = job.time_limit.map(|limit| Instant::now() + limit);
         for effect in &job.effects {
-            let outcome = match lease::fenced(effect, lease).await {
-                Ok(effect) => self.apply(&effect, &job.subject, &mut versions).await,
-                Err(error) => Err(error),
-            };
+            let write = async { self.apply(&*lease::fenced(effect, lease).await?, &job.subject, &mut versions).await };
+            let outcome = until(end, write).await;
             match outcome {
                 Ok(last) => output = last,
                 Err(error) if error.is_outdated() && effect.on_failure == OnFailure::Skip => self.requeue(limits),
@@ -193,7 +204,7 @@ impl<'a> Executor<'a> {
                         .borrow_mut()
                         .events
                         .extend(effect.warning.iter().flat_map(|it| it.events(&error.message)));
-                    if effect.on_failure == OnFailure::Stop {
+                    if effect.on_failure == OnFailure::Stop || end.is_some_and(|end| end <= Instant::now()) {
                         self.report_about(&job.subject, &job.on_error);
                         return Err(error);
                     }
@@ -220,11 +231,7 @@ impl<'a> Executor<'a> {
                 },
             }
         };
-        let silence = |_| WriteError::new(ErrorKind::Unanswered, "the API server gave no answer in time");
-        let output = match effect.time_limit {
-            Some(limit) => timeout(limit, write).await.map_err(silence)??,
-            None => write.await?,
-        };
+        let output = until(effect.time_limit.map(|limit| Instant::now() + limit), write).await?;
         tracing::debug!(fields = %json!({"subject": subject, "reason": effect.reason}), "did {}", effect.action);
         self.report_about(subject, &effect.on_success);
         Ok(output)
@@ -249,5 +256,13 @@ impl<'a> Executor<'a> {
         if let Some(wait) = limits.retry_after {
             self.pending.borrow_mut().requeue(self.invocation.now() + wait);
         }
+    }
+}
+
+async fn until(end: Option<Instant>, write: impl Future<Output = Outcome>) -> Outcome {
+    let silence = |_| Err(WriteError::new(ErrorKind::Unanswered, "the API server gave no answer in time"));
+    match end {
+        Some(end) => timeout_at(end, write).await.unwrap_or_else(silence),
+        None => write.await,
     }
 }

@@ -101,14 +101,18 @@ impl Executor<'_> {
     /// Sends the wake-ups and then the events, which in a burst would take the API server's time from the work itself.
     pub async fn publish(&self) {
         self.flush().await;
-        let (mut events, reminders) = {
+        let (events, reminders) = {
             let pending = &mut *self.pending.borrow_mut();
             (take(&mut pending.events), take(&mut pending.reminders))
         };
-        events.extend(reminders.into_iter().filter(|_| self.invocation.is_sweep));
-        let _unsent =
-            timeout_at(self.invocation.deadline + TIME_FOR_EVENTS, self.invocation.cluster.publish_events(&events))
-                .await;
+        // Apart, so that many reminders crowd out no event that is sent only once.
+        let both = async {
+            self.invocation.cluster.publish_events(&events).await;
+            if self.invocation.is_sweep {
+                self.invocation.cluster.publish_events(&reminders).await;
+            }
+        };
+        _ = timeout_at(self.invocation.deadline + TIME_FOR_EVENTS, both).await;
     }
 
     pub async fn finish(&self) -> Result<()> {

@@ -12,10 +12,11 @@ impl Executor<'_> {
         let (cluster, now) = (&self.invocation.cluster, self.invocation.now());
         match store {
             Store::Shortages(new) => {
-                // Launches that save at once would only conflict with each other.
+                // Launches that save at once would only conflict with each other, so one write serves them all.
+                self.aws.shortages.borrow_mut().merge(new);
                 let _guard = self.aws.saving_shortages.lock().await;
                 let add = |stored: &mut Shortages| {
-                    stored.merge(new);
+                    stored.merge(&self.aws.shortages.borrow());
                     stored.prune(now);
                 };
                 return cluster.amend(add).await.map(Output::Shortages);

@@ -164,6 +164,10 @@ impl Launch {
             (Answer::Claim(read), stage) => self.resume_after_conflict(stage, read, shared),
             (Answer::Instances(found), Stage::FindInstance(search)) => self.searched(search, found, shared, now),
             (Answer::Instances(_), stage) => stage,
+            // A conflict there is with another writer of the ConfigMap, and says nothing of the claim.
+            (Answer::Written(outcome), stage @ Stage::SaveShortages { .. }) => {
+                self.written(stage, outcome, &self.claim.clone(), shared, now)
+            }
             (Answer::Written(Err(error)), stage) if error.is_outdated() && self.conflicts < MAX_CONFLICTS => {
                 (self.is_outdated, self.conflicts) = (true, self.conflicts + 1);
                 stage

@@ -40,6 +40,7 @@ struct World {
     /// Somebody else's change to the claim, just before this action.
     race: Option<(&'static str, Change)>,
     seconds: i64,
+    has_busy_config_map: bool,
 }
 
 impl World {
@@ -57,6 +58,7 @@ impl World {
             actions: vec![],
             race: None,
             seconds: 0,
+            has_busy_config_map: false,
         }
     }
 
@@ -93,6 +95,7 @@ impl World {
             Write::UpdateUntracked { before, after } => (before, Some(after), Part::Main),
             Write::Delete { object, .. } => (object, None, Part::Main),
             Write::CreateFleet { request, client_token, .. } => return Ok(self.create_fleet(&request, client_token)),
+            Write::Store(_) if self.has_busy_config_map => return Err(WriteError::new(ErrorKind::Outdated, "409")),
             Write::Store(crate::effect::Store::Shortages(shortages)) => return Ok(Output::Shortages(shortages)),
             Write::Terminate { .. } => {
                 self.instances.clear();
@@ -239,4 +242,13 @@ fn nothing_is_sent_for_a_claim_that_is_deleted_before_its_order_is_stored() {
     let mut world = World { race: Some(("store the order", delete)), ..World::new([]) };
     world.run(ALL);
     assert_eq!(world.tokens, [""; 0]);
+}
+
+#[test]
+fn a_conflict_over_the_shortages_does_not_lose_what_ec2_answered() {
+    let mut world = World { has_busy_config_map: true, ..World::new([Ec2::SoldOut]) };
+    world.run(100);
+    let after_the_conflict = world.actions.iter().skip_while(|action| **action != "store the shortages").nth(1);
+    assert_eq!(after_the_conflict, Some(&"record the failed attempt"));
+    assert_eq!(world.tokens.len(), 1);
 }

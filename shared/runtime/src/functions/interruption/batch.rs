@@ -4,10 +4,12 @@ use anyhow::{Context, Result};
 use futures::future::join_all;
 use joiner_cluster::ListParams;
 use joiner_controllers::interruption::{self, Batch};
+use joiner_core::api;
 use joiner_core::api::NodeClaim;
 use joiner_core::config::Mode;
 use joiner_core::labels;
 use joiner_core::listed::Listed;
+use k8s_openapi::api::core::v1::Node;
 
 use super::cases;
 use crate::executor::{Executor, Limits};
@@ -79,8 +81,11 @@ async fn record_unclaimed(
     let mut nodes = Listed::default();
     if batch.needs_nodes(&unknown) {
         let managed = ListParams::default().labels(labels::NODE_CLASS);
-        nodes.unreadable =
-            invocation.cluster.visit(managed, |node| nodes.items.push(node)).await.context("listing nodes")?;
+        let keep = |node: Node| {
+            let instance = node.spec.as_ref().and_then(|spec| api::instance_id(spec.provider_id.as_deref()?));
+            nodes.items.extend(instance.is_some_and(|id| unknown.contains(id)).then_some(node));
+        };
+        nodes.unreadable = invocation.cluster.visit(managed, keep).await.context("listing nodes")?;
     }
     let warned = batch.sort_out(unknown, &claims.items, &nodes, invocation.now());
     let marks = interruption::mark_unavailable(warned.iter().flat_map(|it| it.shortages.clone()), invocation.now());

@@ -30,7 +30,9 @@ pub(super) async fn record<'a>(
             Ok(case.job(claim, node.as_ref(), invocation.now()))
         };
         let outcome = timeout_at(invocation.deadline, executor.run_until_current(case.claim, decide)).await;
-        (case, outcome.is_ok_and(|it| it.is_ok()) && (is_marked || case.shortages(now).is_empty()))
+        let outcome =
+            invocation.optional(outcome.with_context(|| format!("recording the news of {}", case.claim.name())));
+        (case, outcome.is_some_and(|it| it.is_ok()) && (is_marked || case.shortages(now).is_empty()))
     };
     let recorded = stream::iter(cases).map(record).buffer_unordered(CLAIMS_AT_ONCE).collect().await;
     executor.flush().await;

@@ -4,6 +4,7 @@ use joiner_controllers::effect::ErrorKind;
 use std::cell::RefCell;
 use std::mem::take;
 use std::time::Duration;
+use tokio::time::timeout;
 
 use anyhow::Context;
 use futures::{StreamExt, stream};
@@ -23,6 +24,8 @@ use crate::invocation::Invocation;
 const CLAIMS_AT_ONCE: usize = 20;
 /// No attempt starts with less time than this left.
 const TIME_FOR_AN_ATTEMPT: Duration = Duration::from_secs(8);
+/// Well within the backlog's lease.
+const TIME_FOR_SUBNETS: Duration = Duration::from_secs(10);
 
 pub(super) async fn launch_all<'a>(
     invocation: &'a Invocation,
@@ -35,7 +38,8 @@ pub(super) async fn launch_all<'a>(
     let claims: Vec<_> = [queue.replacements, queue.others, queue.backlog].into_iter().flatten().collect();
     let subnets = shared.subnets_to_read();
     if !claims.is_empty() && !subnets.is_empty() {
-        match invocation.cloud.subnet_free_addresses(&subnets).await {
+        let read = timeout(TIME_FOR_SUBNETS, invocation.cloud.subnet_free_addresses(&subnets)).await;
+        match read.context("EC2 did not answer in time").and_then(|read| Ok(read?)) {
             Ok(counts) => shared.addresses = FreeAddresses::new(counts),
             Err(error) => tracing::warn!(%error, "choosing subnets without their free addresses"),
         }

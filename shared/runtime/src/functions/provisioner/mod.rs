@@ -79,6 +79,7 @@ async fn round(invocation: &Invocation, executor: &Executor<'_>, demand: &Demand
         noted
     };
     let (launches, noted) = tokio::join!(launch::launch_all(invocation, executor, &supply, queue), note_replacements);
+    executor.flush().await;
     executor.report(&planned.explain(&launches.diagnoses));
     failure.and(noted).map(|_| launches.has_given_up || planned.is_partial)
 }

@@ -2,6 +2,9 @@
 
 mod view;
 
+use crate::Function;
+use anyhow::anyhow;
+use futures::future;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -26,13 +29,16 @@ pub(crate) async fn handle(invocation: &Invocation, executor: &Executor<'_>) -> 
     let (mode, view) = tokio::join!(executor.is_observing(), View::read(invocation, &objects, &departures));
     mode?;
     // Each node's pods are read just before its job, so that they are fresh and one slow node delays no other.
-    let drains = stream::iter(&departures).for_each_concurrent(LIMITS.jobs_at_once, async |departure| {
-        let job = match invocation.has_time_for(LIMITS.time_for_a_job) {
-            true => timeout_at(invocation.deadline, view.decide(departure)).await.unwrap_or_default(),
-            false => Job::default(),
-        };
-        _ = executor.run(&job, LIMITS).await;
-    });
-    drains.await;
+    let turn = async |departure| {
+        let job =
+            if invocation.has_time_for(LIMITS.time_for_a_job) { view.decide(departure).await } else { Job::default() };
+        executor.run_up_to_terminate(job, LIMITS).await
+    };
+    let turns = stream::iter(&departures).map(turn).buffer_unordered(LIMITS.jobs_at_once).filter_map(future::ready);
+    let all = turns.for_each_concurrent(None, async |terminate| _ = executor.run(&terminate, Limits::default()).await);
+    if timeout_at(invocation.deadline, all).await.is_err() {
+        invocation.report(&anyhow!("ran out of time for some nodes"));
+        executor.wake_after(Function::Termination, Duration::ZERO);
+    }
     Ok(())
 }
