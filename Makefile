@@ -35,7 +35,7 @@ $(error Usage: make deploy|mode|repair CLUSTER=name [MODE=observe|active] [PARAM
 endif
 endif
 
-.PHONY: deploy mode repair prices scheduler-check faults scenarios soak upgrade-check upgrade-fixtures simulate guards fuzz demo sandbox bench compare test lint build build-quick
+.PHONY: deploy mode repair prices scheduler-check faults scenarios soak upgrade-check upgrade-fixtures simulate guards fuzz demo sandbox bench compare check test lint build build-quick
 
 demo: build $(VENV)
 	@$(call run-sandbox,demo)
@@ -62,8 +62,12 @@ compare: build-quick $(VENV)
 	@PYTHONPATH=sandbox:benchmarks exec $(BIN)/python -m joiner_bench.compare $(bench-options) \
 		--karpenter "$(TARGET)/karpenter-scheduler" $(if $(SAVED),--saved "$(SAVED)")
 
-test: lint build $(VENV)
-	cargo test --workspace
+check: lint
+	cargo test
+	cargo test -p joiner-sim --profile sim
+	$(BIN)/pytest --quiet tests/test_docs.py
+
+test: check build
 	$(BIN)/pytest
 
 scheduler-check: build $(VENV)
@@ -92,18 +96,19 @@ fuzz:
 
 lint: $(VENV)
 	cargo fmt --all --check
-	cargo clippy --workspace --all-targets -- -D warnings
+	cargo clippy --all-targets -- -D warnings
+	cargo clippy -p joiner-sim --all-targets -- -D warnings
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/cfn-lint template.yaml
 
-# Always the whole workspace: another set of features would compile the EC2 SDK again.
+# Always the default members: another set of features would compile the EC2 SDK again.
 build:
-	cargo build --workspace
+	cargo build
 
 build-quick:
-	cargo build --workspace --profile quick
+	cargo build --profile quick
 
 $(VENV): requirements.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed; set PYTHON")'

@@ -104,6 +104,42 @@ def test_a_viewer_can_plan_explain_and_see_the_status(sandbox, tmp_path):
     )
 
 
+def test_a_viewers_dump_has_no_secret_and_replays_to_what_joiner_then_does(sandbox, tmp_path):
+    kubeconfig = viewer_kubeconfig(sandbox, tmp_path)
+
+    def joiner(*arguments, stdin=None, **env):
+        command = [Options().binaries / "joiner", *arguments]
+        done = subprocess.run(command, input=stdin, env=env, capture_output=True, check=False)
+        assert done.returncode == 0, done.stderr
+        return done.stdout
+
+    def effects(controller):
+        dump = joiner("dump", KUBECONFIG=str(kubeconfig))
+        assert b"hunter2" not in dump
+        replayed = json.loads(joiner("replay", "-", "-o", "json", stdin=dump))["controllers"]
+        (jobs,) = [each["jobs"] for each in replayed if each["name"] == controller]
+        return [(each["action"], *each["objects"]) for job in jobs for each in job["effects"]]
+
+    web = deployment()
+    secret = {"env": [{"name": "TOKEN", "value": "hunter2"}], "args": ["--password=hunter2"]}
+    web["spec"]["template"]["spec"]["containers"][0].update(secret)
+    sandbox.kube.apply(node_class(userData="#!/bin/sh\necho hunter2"), node_pool(), web)
+    wait_until_running(sandbox)
+    (node,), (pod,) = sandbox.kube.list("nodes"), pods(sandbox)
+    # Without its user data the class has another hash, which must not pass for drift.
+    wait_for(lambda: not effects("disruption"), "a replay with nothing to do")
+
+    sandbox.redeploy(Mode="observe")
+    sandbox.kube.delete("nodes", name_of(node))
+    assert ("create nodeclaim", "nodeclaim/default-") in effects("provisioner")
+    assert any(f"node/{name_of(node)}" in effect for effect in effects("termination"))
+    assert len(sandbox.kube.list("nodeclaims")) == 1
+
+    sandbox.redeploy(Mode="active")
+    sandbox.functions.sweep("termination")
+    wait_for(lambda: [it for it in pods(sandbox) if name_of(it) != name_of(pod)], "a new pod")
+
+
 def test_make_prices_writes_the_prices_that_the_functions_read(sandbox, tmp_path):
     file = tmp_path / "prices.csv"
     script = [sys.executable, CHECKOUT / "scripts/make_prices.py", "us-east-1", file]

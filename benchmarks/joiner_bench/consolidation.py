@@ -1,4 +1,4 @@
-"""Disruption's decisions on the core crate's simulated cluster: shrinking, a day, and one pass."""
+"""Disruption's decisions on its model of a cluster: shrinking, a day, and one pass."""
 
 import json
 from pathlib import Path
@@ -14,7 +14,6 @@ from joiner_sandbox.table import format_table
 SHRUNK = ("mixed-1k", "capped-1k", "spread-2k", "batch-10k")
 SEEDS = range(1, 6)
 DAY = "mixed-1k"
-BASELINE = "--karpenters-moves"
 
 
 def run(bench: Bench) -> list[Figure]:
@@ -53,14 +52,10 @@ def _shrink(bench: Bench, paths: list[Path]) -> list[Figure]:
 
 def _day(bench: Bench, path: Path) -> list[Figure]:
     print(f"A day of {path.stem}", flush=True)
-    ours, baseline = _simulate(bench, "day", path), _simulate(bench, "day", path, BASELINE)
+    steps = _simulate(bench, "day", path)
     if bench.chart:
-        bench.chart.write_text(day_chart.draw(ours, baseline))
-    return [
-        Figure(f"A day{moves}: {key}", steps[-1][key], decimals=0)
-        for moves, steps in (("", ours), (' of only "delete" and "many into one"', baseline))
-        for key in ("dollars", "evictions")
-    ]
+        bench.chart.write_text(day_chart.draw(steps))
+    return [Figure(f"A day: {key}", steps[-1][key], decimals=0) for key in ("dollars", "evictions")]
 
 
 def _pass(bench: Bench) -> list[Figure]:

@@ -3,32 +3,26 @@
 import math
 from collections.abc import Iterator
 
-from joiner_bench.svg import BAR, JOINER, KARPENTER, bar, line, picture, text
+from joiner_bench.svg import BAR, JOINER, bar, line, picture, text
 from joiner_bench.workloads import Json
 
 WIDTH, TOP, BOTTOM, PANEL = 940, 66, 266, 380
 GRID_LINES = 4
 
 
-def draw(ours: list[Json], baseline: list[Json]) -> str:
-    marks = []
-    for left, name, steps, colour in (
-        (60, "Joiner", ours, JOINER),
-        (400, 'Only "delete" and "many into one"', baseline, KARPENTER),
-    ):
-        totals = f"${steps[-1]['dollars']:,.0f} and {steps[-1]['evictions']:,} evictions"
-        marks += [bar(left, 14, BAR, colour), text(left + 18, 14, f"{name}: {totals}")]
+def draw(steps: list[Json]) -> str:
+    totals = f"${steps[-1]['dollars']:,.0f} and {steps[-1]['evictions']:,} evictions"
+    marks = [bar(60, 14, BAR, JOINER), text(78, 14, f"Joiner: {totals}")]
     for left, title, key in (
         (60, "Dollars an hour", "pricePerHour"),
         (530, "Evictions so far", "evictions"),
     ):
-        curves = {KARPENTER: [it[key] for it in baseline], JOINER: [it[key] for it in ours]}
-        marks += [text(left, 46, title, weight="bold"), *_panel(left, curves)]
+        marks += [text(left, 46, title, weight="bold"), *_panel(left, [it[key] for it in steps])]
     return picture(WIDTH, BOTTOM + 30, "A simulated day of rising and falling load", marks)
 
 
-def _panel(left: float, curves: dict[str, list[float]]) -> Iterator[str]:
-    least_step = max(1, *map(max, curves.values())) / GRID_LINES
+def _panel(left: float, values: list[float]) -> Iterator[str]:
+    least_step = max(1, *values) / GRID_LINES
     unit = 10 ** math.floor(math.log10(least_step))
     step = math.ceil(least_step / unit) * unit
 
@@ -40,10 +34,8 @@ def _panel(left: float, curves: dict[str, list[float]]) -> Iterator[str]:
         yield text(left - 6, y(value), f"{value:,g}", anchor="end")
     for hour in range(0, 25, 6):
         yield text(left + PANEL * hour / 24, BOTTOM + 14, f"{hour:02}:00", anchor="middle")
-    for colour, values in curves.items():
-        points = (
-            f"{left + PANEL * index / len(values):.1f},{y(value):.1f}"
-            for index, value in enumerate(values, 1)
-        )
-        style = f'fill="none" stroke="{colour}" stroke-width="2"'
-        yield f'<polyline points="{" ".join(points)}" {style}/>'
+    points = (
+        f"{left + PANEL * index / len(values):.1f},{y(value):.1f}"
+        for index, value in enumerate(values, 1)
+    )
+    yield f'<polyline points="{" ".join(points)}" fill="none" stroke="{JOINER}" stroke-width="2"/>'

@@ -40,7 +40,7 @@ class Folder:
         """Cargo replaces a binary rather than writing into it, so a link keeps today's build."""
         for name in names:
             if not (source / name).is_file():
-                raise SandboxError(f"{source / name} is missing; run `cargo build --workspace`")
+                raise SandboxError(f"{source / name} is missing; run `make build`")
             (self.binaries / name).unlink(missing_ok=True)
             try:
                 os.link((source / name).resolve(), self.binaries / name)

@@ -27,9 +27,6 @@ struct Arguments {
     workload: PathBuf,
     #[arg(long)]
     prices: Option<PathBuf>,
-    /// Allow only "delete" and "many into one"
-    #[arg(long)]
-    karpenters_moves: bool,
     #[arg(long, default_value_t = 1)]
     seed: u64,
 }
@@ -68,11 +65,7 @@ fn load(arguments: &Arguments) -> Result<Model> {
     let (shortages, observed, settings) = Default::default();
     let resolve = |class| catalog.resolve(class, &shortages, &observed, &settings, START);
     let types = snapshot.classes.iter().map(|class| (class.name().to_owned(), resolve(class))).collect();
-    let mut simulation = Model::new(snapshot, types, START, arguments.seed);
-    if arguments.karpenters_moves {
-        simulation.limit_to_karpenters_moves();
-    }
-    Ok(simulation)
+    Ok(Model::new(snapshot, types, START, arguments.seed))
 }
 
 fn scaled(replicas: &BTreeMap<String, usize>, share: impl Fn(usize) -> f64) -> BTreeMap<String, usize> {

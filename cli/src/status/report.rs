@@ -1,5 +1,6 @@
 //! What `joiner status` says, in the shape of its JSON.
 
+use joiner_core::machine::Machines;
 use std::collections::{BTreeMap, HashMap};
 
 use jiff::Timestamp;
@@ -148,17 +149,11 @@ impl Report {
 }
 
 fn pairs(snapshot: &Snapshot) -> Vec<Pair<'_>> {
-    let mut by_id: HashMap<_, _> =
-        snapshot.nodes.iter().enumerate().filter_map(|(at, node)| Some((node.provider_id.as_deref()?, at))).collect();
-    let mut unpaired: Vec<_> = snapshot.nodes.iter().map(Some).collect();
-    let mut pairs = Vec::new();
-    for claim in &snapshot.claims {
-        let node = claim.provider_id().and_then(|id| unpaired[by_id.remove(id)?].take());
-        pairs.push(Pair::new(snapshot, Some(claim), node));
-    }
-    let claimless = unpaired.into_iter().flatten().filter(|node| node.labels.contains_key(labels::NODE_POOL));
-    pairs.extend(claimless.map(|node| Pair::new(snapshot, None, Some(node))));
-    pairs
+    let machines = Machines::pair(&snapshot.claims, &snapshot.nodes);
+    let is_paired = |node| machines.claim_of(node).and_then(|claim| machines.node_of(claim)).is_some();
+    let claimless = snapshot.nodes.iter().filter(|node| node.labels.contains_key(labels::NODE_POOL) && !is_paired(*node));
+    let claimed = snapshot.claims.iter().map(|claim| Pair::new(snapshot, Some(claim), machines.node_of(claim)));
+    claimed.chain(claimless.map(|node| Pair::new(snapshot, None, Some(node)))).collect()
 }
 
 fn price<'a>(machines: impl IntoIterator<Item = &'a Machine>) -> f64 {

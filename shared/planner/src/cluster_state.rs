@@ -1,5 +1,6 @@
 //! Reads from a snapshot what planning starts from: the hosts, and the pods that wait for a node.
 
+use joiner_core::machine::Machines;
 use std::collections::{HashMap, HashSet};
 
 use jiff::{SignedDuration, Timestamp};
@@ -43,20 +44,17 @@ pub(crate) struct ClusterState<'a> {
     pub deferred: usize,
     pub now: Timestamp,
     pub purpose: Purpose,
-    /// A limit on the new nodes of all pools together.
-    pub max_new_nodes: Option<i64>,
 }
 
 impl<'a> ClusterState<'a> {
     pub fn new(snapshot: &'a Snapshot, market: &'a Market, settings: &Settings, now: Timestamp) -> Self {
-        let mut unpaired: HashMap<&str, &NodeClaim> =
-            snapshot.claims.iter().filter_map(|claim| Some((claim.provider_id()?, claim))).collect();
+        let machines = Machines::pair(&snapshot.claims, &snapshot.nodes);
         let awaited = settings.timeouts.awaited(&snapshot.claims, now);
         let mut hosts = Vec::new();
         let mut places: HashMap<&str, usize> = HashMap::new();
         let mut with_deadline = HashSet::new();
         for node in &snapshot.nodes {
-            let claim = node.provider_id.as_deref().and_then(|id| unpaired.remove(id));
+            let claim = machines.claim_of(node);
             let reason = snapshot.leaving(claim, Some(node)).filter(|it| it.is_started).map(|it| it.reason);
             let is_leaving = reason.is_some();
             places.insert(&node.name, hosts.len());
@@ -75,9 +73,9 @@ impl<'a> ClusterState<'a> {
             });
         }
         for claim in snapshot.claims.iter().filter(|claim| !claim.is_deleting()) {
-            match claim.provider_id() {
+            match machines.of_claim(claim) {
                 None => hosts.extend(Host::unlaunched(claim, market)),
-                Some(id) if unpaired.contains_key(id) => {
+                Some(machine) if machine.nodes.is_empty() => {
                     let mut host = Host::starting(None, claim, market, now);
                     // A node that registered and vanished still counts against limits until its claim goes.
                     host.is_closed = claim.is_true(condition::REGISTERED);
@@ -114,7 +112,7 @@ impl<'a> ClusterState<'a> {
             waiting = batch_limit.select(snapshot, waiting, now);
         }
         let deferred = all - waiting.len();
-        Self { hosts, draining, observed, deferred, waiting, now, purpose: Purpose::Provisioning, max_new_nodes: None }
+        Self { hosts, draining, observed, deferred, waiting, now, purpose: Purpose::Provisioning }
     }
 
     /// The pods on all hosts, including those that are only nominated.

@@ -28,8 +28,7 @@ fn usage(resource: &str, capacity: &Resources) -> i64 {
 
 impl<'a> Quotas<'a> {
     pub fn new(supply: &Supply<'a>, cluster: &ClusterState) -> Self {
-        // A limit on all new nodes together is quota 0, which every pool is charged against.
-        let mut left = Vec::from_iter(cluster.max_new_nodes);
+        let mut left = Vec::new();
         let mut limits = Vec::new();
         for pool in &supply.pools {
             let not_leaving = || cluster.hosts.iter().filter(|host| !host.is_leaving);
@@ -39,7 +38,7 @@ impl<'a> Quotas<'a> {
                 left.push(amount(resource, limit).saturating_sub(used));
                 (resource, left.len() - 1)
             });
-            limits.push(quotas.chain(cluster.max_new_nodes.map(|_| (NODES, 0))).collect());
+            limits.push(quotas.collect());
         }
         let mut by_id = HashMap::new();
         let reservations = supply.targets.iter().map(|target| {

@@ -54,7 +54,6 @@ pub struct Scenario<'q> {
     pub market: &'q Market,
     /// The most that the new nodes may cost together, in dollars an hour, whichever alternatives they launch as.
     pub max_hourly_cost: Option<f64>,
-    pub max_new_nodes: Option<i64>,
 }
 
 impl<'a> Simulation<'a> {
@@ -98,7 +97,7 @@ impl<'a> Simulation<'a> {
         let cluster = &mut self.cluster;
         cluster.waiting.clone_from(&scenario.pods);
         cluster.waiting.sort_unstable();
-        (cluster.purpose, cluster.max_new_nodes) = (Purpose::Move, scenario.max_new_nodes);
+        cluster.purpose = Purpose::Move;
         cluster.hosts.append(&mut cluster.draining);
         for (id, host) in cluster.hosts.iter_mut().enumerate() {
             host.is_closed = !scenario.destinations.contains(id);

@@ -150,7 +150,6 @@ impl<'a> Search<'_, 'a> {
     fn plan_for(&mut self, group: &[&'a Candidate<'a>]) -> Plan {
         let mut scenario = Scenario {
             max_hourly_cost: Some(worth::price(group) - self.scale.bar(group).saving),
-            max_new_nodes: self.pass.settings.replaces_by_one_node.then_some(1),
             ..self.pass.scenario(group, REASON)
         };
         scenario.destinations.difference_with(&self.settling);

@@ -65,7 +65,6 @@ fn plan_without(simulation: &mut Simulation, candidates: &[&Candidate], facts: F
         assignments: Vec::new(),
         market: facts.market,
         max_hourly_cost: None,
-        max_new_nodes: None,
     })
 }
 

@@ -66,8 +66,6 @@ pub struct Settings {
     pub has_whole_catalog: bool,
     /// The zones under a zonal shift, whose nodes are left as they are.
     pub shifted_zones: BTreeSet<String>,
-    /// Allows only Karpenter's moves, as a baseline: "delete" and "many into one".
-    pub(crate) replaces_by_one_node: bool,
 }
 
 impl Settings {

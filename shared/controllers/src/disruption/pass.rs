@@ -163,7 +163,6 @@ impl<'a> Pass<'a> {
             assignments: Vec::new(),
             market: self.facts.market,
             max_hourly_cost: None,
-            max_new_nodes: None,
         }
     }
 

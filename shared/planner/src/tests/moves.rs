@@ -29,7 +29,6 @@ impl World {
                 assignments: Vec::new(),
                 market: if may_launch { &market } else { &no_market },
                 max_hourly_cost: None,
-                max_new_nodes: None,
             };
             let plan = simulation.simulate(&scenario);
             simulation.adopt(&scenario.drained, &plan);

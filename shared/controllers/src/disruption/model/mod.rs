@@ -79,11 +79,6 @@ impl Model {
         }
     }
 
-    /// Allows only "delete" and "many into one".
-    pub fn limit_to_karpenters_moves(&mut self) {
-        self.settings.replaces_by_one_node = true;
-    }
-
     pub fn facts(&self) -> Facts<'_> {
         Facts { snapshot: &self.snapshot, market: &self.market, placements: &self.placements }
     }

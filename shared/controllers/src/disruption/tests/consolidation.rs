@@ -56,13 +56,9 @@ fn a_node_is_replaced_by_a_cheaper_one_and_then_nothing_moves() {
 }
 
 #[test]
-fn one_large_node_is_split_where_no_single_node_is_cheaper() {
-    let large = || Scene::new("").node("a", "c6a.8xlarge").pods(6, "a", "requests: {cpu: 3}");
-    let scene = large().settled();
+fn one_large_node_is_split_into_cheaper_ones() {
+    let scene = Scene::new("").node("a", "c6a.8xlarge").pods(6, "a", "requests: {cpu: 3}").settled();
     assert!(scene.types().len() > 1 && scene.price() < 0.92, "{:?}", scene.types());
-    let mut scene = large();
-    scene.limit_to_karpenters_moves();
-    assert_eq!(scene.cause("a"), Cause::NoSaving);
 }
 
 #[test]
