@@ -151,7 +151,8 @@ impl Report {
 fn pairs(snapshot: &Snapshot) -> Vec<Pair<'_>> {
     let machines = Machines::pair(&snapshot.claims, &snapshot.nodes);
     let is_paired = |node| machines.claim_of(node).and_then(|claim| machines.node_of(claim)).is_some();
-    let claimless = snapshot.nodes.iter().filter(|node| node.labels.contains_key(labels::NODE_POOL) && !is_paired(*node));
+    let claimless =
+        snapshot.nodes.iter().filter(|node| node.labels.contains_key(labels::NODE_POOL) && !is_paired(*node));
     let claimed = snapshot.claims.iter().map(|claim| Pair::new(snapshot, Some(claim), machines.node_of(claim)));
     claimed.chain(claimless.map(|node| Pair::new(snapshot, None, Some(node)))).collect()
 }

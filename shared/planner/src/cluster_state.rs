@@ -4,7 +4,7 @@ use joiner_core::machine::Machines;
 use std::collections::{HashMap, HashSet};
 
 use jiff::{SignedDuration, Timestamp};
-use joiner_core::api::{NodeClaim, condition};
+use joiner_core::api::condition;
 use joiner_core::deadline;
 use joiner_core::records::moves::Underway;
 use joiner_core::snapshot::{PodId, PodRecord, Snapshot};
