@@ -172,6 +172,7 @@ pub(crate) async fn deliver<T: Send + 'static>(
 ) -> Result<T, Failure> {
     let (fault, latency) = world::with(|world| (world.faults.choose(&call), world.faults.latency(&call)));
     let caller = call.caller;
+    crate::records::call(&call.name);
     let delay = match fault {
         Some(Fault::Refuse) => {
             tokio::time::sleep(latency).await;

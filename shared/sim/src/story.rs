@@ -54,6 +54,7 @@ struct Log;
 impl<S: Subscriber> Layer<S> for Log {
     fn on_event(&self, event: &Event<'_>, _: Context<'_, S>) {
         let Some(caller) = RUNNING.get() else { return };
+        crate::records::log(caller, event);
         let mut line = format!("{}:", event.metadata().level());
         event.record(&mut |field: &Field, value: &dyn fmt::Debug| match field.name() {
             "message" => _ = write!(line, " {value:?}"),

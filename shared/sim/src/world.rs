@@ -28,6 +28,7 @@ pub(crate) struct World {
     pub faults: Faults,
     pub checker: Checker,
     pub behaviour: Behaviour,
+    pub stalls_workloads: bool,
     /// How long Kubernetes' controllers and the kubelets take.
     pub delays: Random,
     queued: BTreeSet<String>,
@@ -61,6 +62,7 @@ pub(crate) fn start(seed: u64) {
         faults: Faults::new(seed),
         checker: Checker::default(),
         behaviour: Behaviour::default(),
+        stalls_workloads: false,
         delays: Random::new(seed, "kubernetes"),
         queued: BTreeSet::new(),
     };
@@ -69,6 +71,7 @@ pub(crate) fn start(seed: u64) {
 
 pub(crate) fn stop() {
     WORLD.take();
+    crate::records::stop();
 }
 
 /// Uses the world, and then shows what changed to the checker and to Kubernetes' controllers.

@@ -23,6 +23,7 @@ impl World {
         request: FleetRequest,
         token: String,
     ) -> Result<FleetAnswer, &'static str> {
+        crate::records::fleet(&request);
         if let Some((earlier, answer)) = self.ec2.fleets.get(&token) {
             return if *earlier == request { Ok(answer.clone()) } else { Err("IdempotentParameterMismatch") };
         }

@@ -129,7 +129,11 @@ impl Lambda {
         }
     }
 
-    pub(super) fn poll_after(&mut self, queue: &str, delay: Duration) {
+    pub fn is_running(&self, function: &str) -> bool {
+        self.running.values().any(|it| it.function == function)
+    }
+
+    pub fn poll_after(&mut self, queue: &str, delay: Duration) {
         if let Some(function) = FUNCTIONS.iter().find(|it| it.name == queue) {
             world::after(delay + self.random.millis(5..=60), move |world| poll_queue(world, function));
         }
@@ -194,6 +198,11 @@ fn invoke(world: &mut World, function: &'static Limits, event: Value, messages: 
 }
 
 fn finish(world: &mut World, running: &Running, response: Response, process: Process) {
+    let is_sweep = running.messages.is_empty();
+    crate::records::invocation(running.function, is_sweep, &response);
+    if is_sweep {
+        world.check(|checker, truth| checker.swept(running.function, response.answer.as_ref().err(), truth));
+    }
     world.lambda.warm.entry(running.function).or_default().push(process);
     if let Ok(Some(batch)) = response.answer {
         let has_failed = |id: &u64| batch.batch_item_failures.iter().any(|it| it.item_identifier == id.to_string());

@@ -28,13 +28,19 @@ struct Message {
     deliveries: u32,
 }
 
+impl Sqs {
+    pub fn count(&self, queue: &str) -> usize {
+        self.messages.values().filter(|message| message.queue == queue).count()
+    }
+}
+
 /// SQS takes whole seconds.
 pub(super) fn round_up(delay: Duration) -> Duration {
     seconds((delay.as_millis().div_ceil(1000) as u64).min(MAX_DELAY_SECONDS))
 }
 
 impl World {
-    pub(super) fn send_message(&mut self, queue: &str, body: &str, delay: Duration) {
+    pub fn send_message(&mut self, queue: &str, body: &str, delay: Duration) {
         for lateness in self.faults.copies(queue) {
             self.sqs.sent += 1;
             let message = Message { queue: queue.into(), body: body.into(), visible_at: Time::MAX, deliveries: 0 };

@@ -10,9 +10,10 @@ mod reasons;
 mod removals;
 mod rest;
 mod room;
+mod sweeps;
 mod timeline;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Display;
 use std::time::Duration;
 
@@ -70,6 +71,8 @@ pub(crate) struct Checker {
     /// By workload, how many of its next pods stand in for those that Joiner removed.
     successors_due: BTreeMap<(Kind, String), usize>,
     creations: Vec<limits::Creation>,
+    /// The functions whose last sweep failed with no fault to blame.
+    failed_sweeps: BTreeSet<&'static str>,
 }
 
 impl Checker {

@@ -162,7 +162,11 @@ impl Case<'_> {
     fn needs_repair(self, since: Time) -> bool {
         let has_lasted =
             |start: &Option<Time>, length| start.is_some_and(|start| start + length <= clock::now() + ROUNDING);
+        let kernel =
+            self.machine.node.as_ref().map(|it| it.condition("KernelReady")).filter(|it| it["status"] == "False");
+        let kernel_failed_since = kernel.and_then(|it| clock::parse(text(&it["lastTransitionTime"])));
         has_lasted(&self.instance.check_failed_since, FAILED_CHECK_TOLERATED)
+            || (self.truth.repairs_nodes && has_lasted(&kernel_failed_since, UNREADY_TOLERATED))
             || (self.truth.repairs_nodes
                 && self.machine.unready_since.since(since).any(|it| has_lasted(it, UNREADY_TOLERATED)))
     }

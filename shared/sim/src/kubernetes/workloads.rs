@@ -22,6 +22,7 @@ pub(super) fn react(world: &mut World, change: &Change) {
 fn enqueue(world: &mut World, kind: Kind, key: String) {
     world.enqueue(format!("{kind:?} {key}"), move |world| match (kind, world.api.get(kind, &key).cloned()) {
         (_, None) => {}
+        (_, Some(workload)) if world.stalls_workloads => retry(&workload),
         (Kind::Deployment, Some(deployment)) => reconcile_deployment(world, &deployment),
         (Kind::ReplicaSet, Some(set)) => reconcile_replica_set(world, &set),
         (_, Some(set)) => reconcile_stateful_set(world, &set),

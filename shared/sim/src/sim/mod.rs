@@ -2,6 +2,8 @@
 
 mod actions;
 mod queries;
+mod records;
+mod staging;
 
 use std::time::Duration;
 
