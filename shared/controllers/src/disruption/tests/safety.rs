@@ -142,6 +142,13 @@ fn a_deleted_pools_nodes_wait_for_room_and_keep_its_pace() {
 }
 
 #[test]
+fn a_held_node_goes_with_its_pool() {
+    let scene = Scene::new(NO_CONSOLIDATION).nodes(1, "c6a.large").reconciled();
+    let held = format!("metadata: {{annotations: {{joiner/held-until: '{}'}}}}", scene.now);
+    assert_eq!(scene.patch_node("n0", &held).pool_deleted().begins(), ["PoolDeleted n0"]);
+}
+
+#[test]
 fn a_pools_pace_is_noted_before_it_has_nodes_and_is_one_node_if_it_never_was() {
     let young = Scene::new("spec: {disruption: {budgets: [{nodes: '6'}]}}").reconciled();
     assert_eq!(Vec::from_iter(young.snapshot.history.budgets.values()), [&["6"]]);
