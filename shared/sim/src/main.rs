@@ -18,9 +18,6 @@ struct Options {
     /// The default is one for each core
     #[arg(long)]
     threads: Option<usize>,
-    /// Stop at the first seed that fails
-    #[arg(long)]
-    fail_fast: bool,
 }
 
 #[derive(Default)]
@@ -68,10 +65,7 @@ fn run_all(seeds: RangeInclusive<u64>, options: &Options) -> Totals {
     let is_only = seeds.start() == seeds.end();
     let shared = Mutex::new((seeds, Totals::default()));
     let lock = || shared.lock().expect("no thread panics while it counts");
-    let next = || {
-        let (seeds, totals) = &mut *lock();
-        seeds.next().filter(|_| !options.fail_fast || totals.failed.is_empty())
-    };
+    let next = || lock().0.next();
     std::thread::scope(|scope| {
         for _ in 0..options.threads.unwrap_or_else(|| std::thread::available_parallelism().map_or(1, Into::into)) {
             scope.spawn(|| {

@@ -16,6 +16,8 @@ const WAIT_FOR_ROOM: Duration = minutes(5);
 pub(super) struct Eviction {
     time: Time,
     node: String,
+    /// The ready pods that its workload had before the move.
+    ready_before: usize,
 }
 
 #[derive(Clone, Copy)]
@@ -56,7 +58,14 @@ impl Checker {
         let allowing = self.allowing(format_args!("{} was {action} from {node}", pod.name()), verdicts);
         let Some(workload) = pod.controller().filter(|_| pod.is_ready()) else { return };
         if allowing.iter().all(|reason| reason.is_paced() && *reason != Reason::Replicas) {
-            self.unreplaced.entry(workload).or_default().push(Eviction { time: clock::now(), node: node.into() });
+            let decided = self.machines[id].leaving.as_ref().map_or(Time::MAX, |leaving| leaving.decided);
+            let was_ready = |pod: &Object| {
+                pod.is_serving() && (self.pods[pod.uid()].ready <= decided || self.pods[pod.uid()].is_successor)
+            };
+            let (_, others) = count_pods(&workload, truth, was_ready);
+            let unreplaced = self.unreplaced.entry(workload).or_default();
+            let ready_before = others + unreplaced.len() + 1;
+            unreplaced.push(Eviction { time: clock::now(), node: node.into(), ready_before });
         } else {
             self.last_lost.insert(workload, clock::now());
         }
@@ -68,6 +77,7 @@ impl Checker {
             let (replicas, ready) = count_pods(workload, truth, Object::is_serving);
             let left = evictions.len().saturating_sub(pods).min(replicas.saturating_sub(ready));
             evictions.drain(..evictions.len() - left);
+            evictions.retain(|eviction| eviction.ready_before > ready);
         }
     }
 }
@@ -114,11 +124,12 @@ impl Case<'_> {
         let is_near = removal.due.is_some_and(|due| due <= now + EVICTED_EARLY);
         // Where a node cannot wait, its pods wait only 20 s for a provisioner that does not answer.
         let since = self.machine.leaving.as_ref().map_or(now, |leaving| leaving.decided);
-        // A node without a claim has nowhere to note the answer.
-        let has_answer =
-            self.machine.claim.lost.is_none() && self.truth.faults.disturbed_until().is_none_or(|end| end < since);
+        let has_answer = self.truth.faults.disturbed_until().is_none_or(|end| end < since);
         let works = self.machine.unready_since.since(removal.caller.started).all(Option::is_none);
+        // A drain that has lost its claim has nowhere to note what its pods wait for.
+        let has_lost_claim = self.machine.claim.lost.is_some_and(|lost| lost >= since || !reason.is_paced());
         works
+            && !has_lost_claim
             && !self.machine.is_forced
             && match reason {
                 Reason::Replicas | Reason::Unused => false,
@@ -135,15 +146,23 @@ impl Case<'_> {
     /// Whether the pod has somewhere to go, and its workload can do without it meanwhile.
     fn spares(self, workload: &(Kind, String), reason: Reason, removal: &Removal) -> Result<(), String> {
         let leaving = self.machine.leaving.as_ref().map_or(clock::now(), |leaving| leaving.decided);
-        // Only a move plans each round afresh. Other drains go by the provisioner's last answer.
-        let age = if reason.is_paced() { Duration::ZERO } else { SWEEP };
-        let known = known_to_all(removal.caller, self.truth).saturating_sub(age).max(leaving);
+        // Only a move evicts in rounds. In any other drain the pods may take each other's room.
+        if !reason.is_paced() {
+            return object_if(
+                self.checker.room_for(removal.pod, leaving, false, self.truth) == 0,
+                "it has nowhere to go",
+            );
+        }
+        let known = known_to_all(removal.caller, self.truth).max(leaving);
         let unreplaced = self.checker.unreplaced.get(workload).map_or(&[][..], Vec::as_slice);
         let (_, starting) =
             count_pods(workload, self.truth, |pod| pod.node_name().is_some() && !pod.is_ready() && !pod.is_deleting());
         let unplaced = unreplaced.len().saturating_sub(starting);
-        object_if(self.checker.room_for(removal.pod, known, self.truth) <= unplaced as u64, "it has nowhere to go")?;
-        if !reason.is_paced() || !removal.pod.is_ready() {
+        object_if(
+            self.checker.room_for(removal.pod, known, true, self.truth) <= unplaced as u64,
+            "it has nowhere to go",
+        )?;
+        if !removal.pod.is_ready() {
             return Ok(());
         }
         // Nodes that were all leaving before the first eviction count as one move.

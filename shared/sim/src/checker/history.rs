@@ -61,6 +61,7 @@ pub(super) struct Machine {
 #[derive(Default)]
 pub(super) struct Pod {
     pub bound: Time,
+    pub ready: Time,
     pub protected: Option<Time>,
     pub is_successor: bool,
 }
@@ -146,6 +147,9 @@ impl Checker {
                 && let Some(due @ 1..) = pod.controller().and_then(|it| self.successors_due.get_mut(&it))
             {
                 (*due, times.is_successor) = (*due - 1, true);
+            }
+            if change.began(Object::is_ready) {
+                times.ready = now;
             }
             if change.began(|pod| pod.node_name().is_some()) {
                 times.bound = now;

@@ -15,6 +15,8 @@ use crate::kubernetes::daemon_target;
 pub(super) const ROUNDING: Duration = seconds(1);
 const MAINTENANCE_LEAD: Duration = hours(2);
 const LEAD_PER_ROUND: Duration = minutes(15);
+/// From this long before its retirement, a node is drained like one under a warning.
+const LAST_CALL: Duration = seconds(601);
 const FAILED_CHECK_TOLERATED: Duration = minutes(2);
 const UNREADY_TOLERATED: Duration = minutes(30);
 /// A replacement that is not ready by then is given up.
@@ -123,7 +125,10 @@ impl Case<'_> {
             (NoClaim, claim.lost.is_some()),
             (Replicas, pool.specs_since(since).any(is_surplus)),
             (Maintenance, instance.retires_at.is_some_and(|time| time <= now + lead)),
-            (Interrupted, instance.reclaimed_at.is_some()),
+            (
+                Interrupted,
+                instance.reclaimed_at.is_some() || instance.retires_at.is_some_and(|time| time <= now + LAST_CALL),
+            ),
             (PoolDeleted, claim.lost_its_pool),
             (Deleted, claim.deleted_by_user.is_some()),
             (Unused, self.is_unused()),

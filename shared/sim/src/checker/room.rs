@@ -6,30 +6,29 @@ use crate::clock::Time;
 use crate::kubernetes::{Amounts, is_apart_from, tolerates};
 
 impl Checker {
-    /// For how many like it. Room that was lost after `known` still counts, since Joiner could not have seen that.
-    pub(super) fn room_for(&self, pod: &Object, known: Time, truth: Truth) -> u64 {
+    /// For how many like it. Room that was lost after `known` still counts, since Joiner could not have seen that,
+    /// except for what its own workload's successors have taken if `counts_successors`.
+    pub(super) fn room_for(&self, pod: &Object, known: Time, counts_successors: bool, truth: Truth) -> u64 {
+        let workload = pod.controller();
+        let takes_room = |other: &&Object| {
+            let seen = &self.pods[other.uid()];
+            let is_successor = counts_successors && seen.is_successor && other.controller() == workload;
+            !other.is_deleting() && (seen.bound < known || is_successor)
+        };
         let open = self.machines.values().filter_map(|machine| machine.open.as_ref());
         let nodes = open.filter(|(_, closed)| *closed >= known).map(|(node, _)| node);
-        nodes
-            .filter(|node| Some(node.name()) != pod.node_name() && admits(node, pod))
-            .map(|node| self.room_on(node, pod, known, truth))
-            .sum()
+        let nodes = nodes.filter(|node| Some(node.name()) != pod.node_name() && admits(node, pod));
+        nodes.map(|node| room_on(node, pod, truth.api.pods_on(node.name()).filter(takes_room).collect())).sum()
     }
+}
 
-    fn room_on(&self, node: &Object, pod: &Object, known: Time, truth: Truth) -> u64 {
-        let workload = pod.controller();
-        let counts = |other: &&Object| {
-            let seen = &self.pods[other.uid()];
-            !other.is_deleting() && (seen.bound < known || (seen.is_successor && other.controller() == workload))
-        };
-        let others: Vec<_> = truth.api.pods_on(node.name()).filter(counts).collect();
-        let used = others.iter().map(|other| Amounts::requested_by(other)).sum();
-        let room = Amounts::allocatable_on(node).room(used, Amounts::requested_by(pod));
-        match others.iter().any(|other| is_apart_from(pod, other)) {
-            true => 0,
-            false if is_apart_from(pod, pod) => room.min(1),
-            false => room,
-        }
+fn room_on(node: &Object, pod: &Object, others: Vec<&Object>) -> u64 {
+    let used = others.iter().map(|other| Amounts::requested_by(other)).sum();
+    let room = Amounts::allocatable_on(node).room(used, Amounts::requested_by(pod));
+    match others.iter().any(|other| is_apart_from(pod, other)) {
+        true => 0,
+        false if is_apart_from(pod, pod) => room.min(1),
+        false => room,
     }
 }
 

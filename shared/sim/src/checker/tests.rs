@@ -137,9 +137,10 @@ fn no_move_drains_a_node_under_a_protected_pod() {
     for (protected, wanted) in
         [(deployment("job").do_not_disrupt(), "has do-not-disrupt"), (bare_pod("job"), "has no owner")]
     {
-        let rogue = Rogue::among([protected]).drifted("1");
+        let rogue = Rogue::among([protected, deployment("web")]).drifted("1");
+        rogue.evict("web");
+        assert!(rogue.0.take_breaches()[0].contains("the protected pod job"));
         rogue.evict("job");
-        assert!(rogue.0.with(|world| world.checker.breaches[0].contains("the protected pod job")));
         rogue.assert_caught(wanted);
     }
 }

@@ -136,3 +136,14 @@ fn claims_from_a_backup_find_their_instances_again() {
         assert_eq!(pairs(&sim.list(Kind::NodeClaim)), pairs(&backup));
     }
 }
+
+#[test]
+fn a_node_that_has_yet_to_open_goes_with_its_pool() {
+    let sim = Sim::new();
+    sim.apply(closed("default"));
+    sim.apply(deployment("web"));
+    sim.run_until("a held node", || sim.list(Kind::Node).iter().any(|node| node.has_taint("joiner/held")));
+    sim.delete(Kind::NodePool, "default");
+    sim.run_until("its instance to end", || sim.running().is_empty());
+    assert!(sim.now() < minutes(5));
+}
