@@ -10,12 +10,12 @@ fn passes(seeds: impl Iterator<Item = u64>) {
 // In two halves, for two cores.
 #[test]
 fn the_odd_seeds_pass() {
-    passes((5..=19).step_by(2));
+    passes((21..=44).step_by(2));
 }
 
 #[test]
 fn the_even_seeds_pass() {
-    passes((4..=19).step_by(2));
+    passes((22..=44).step_by(2));
 }
 
 #[test]
