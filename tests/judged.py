@@ -35,9 +35,9 @@ class JudgedCluster:
         self.judge = Judge(self.sandbox)
         self.arranged = self.judge.arranged
 
-    def run(self, pool: Object, *others: Object, class_: Object | None = None) -> set[str]:
+    def run(self, pool: Object, *others: Object) -> set[str]:
         """Starts the workloads in one plan, and returns their instances."""
-        self.kube.apply(class_ or node_class(), *others)
+        self.kube.apply(node_class(), *others)
         pods = sum(each["spec"]["replicas"] for each in others if each["kind"] == "Deployment")
         wait_for(lambda: len(self.kube.list("pods")) >= pods, "the pods", every=POLL_SECONDS)
         self.kube.apply(pool)

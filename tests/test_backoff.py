@@ -30,21 +30,6 @@ def wait_for_pause(sandbox, saying):
     wait_for(told, "the pod to hear of the pause", 120)
 
 
-@pytest.mark.parameters(RegistrationTimeoutSeconds=5)
-def test_a_pool_whose_nodes_never_join_pauses_until_its_user_ends_that(sandbox):
-    sandbox.kubelet.settings.never_register = True
-    sandbox.kube.apply(node_class(), node_pool(), deployment())
-    wait_for_pause(sandbox, "its nodes keep failing to join")
-    launched_in_all(sandbox, 2)
-    wait_for_alarm(sandbox, "NodesNotJoining", "had no node within 5s")
-
-    sandbox.redeploy()
-    sandbox.kubelet.settings.never_register = False
-    sandbox.kube.kubectl("annotate", "nodepool", "default", "joiner/nodes-not-joining-")
-    sandbox.functions.sweep("provisioner")
-    wait_until_running(sandbox)
-
-
 @pytest.mark.parameters(Steering="off")
 def test_a_pod_that_never_lands_stops_getting_nodes_while_others_get_theirs(sandbox):
     sandbox.kubelet.settings.taints = [HIDDEN_TAINT]

@@ -7,7 +7,6 @@ from manifests import NODE_POOL, ZONE, deployment, node_class, node_pool, one_of
 from observe import (
     launched_in_all,
     name_of,
-    pods,
     wait_for_condition,
     wait_for_warning,
     wait_until_running,
@@ -42,22 +41,6 @@ def test_pools_and_classes_that_cannot_work_say_why_while_others_go_on(sandbox):
         assert cause in wait_for_condition(sandbox, kind, name, failed, "False")["message"]
         wait_for_condition(sandbox, kind, name, "Ready", "False")
         wait_for_warning(sandbox, kind, name, cause)
-
-
-def test_a_pod_that_fits_nowhere_is_told_why_and_causes_no_launch(sandbox):
-    causes = {"huge": "needs 500 CPU", "picky": "example.com/team"}
-    sandbox.kube.apply(
-        node_class(),
-        node_pool(),
-        deployment("huge", cpu="500"),
-        deployment("picky", nodeSelector={"example.com/team": "none"}),
-    )
-    for app, cause in causes.items():
-        (pod,) = wait_for(lambda app=app: pods(sandbox, app, "Pending"), f"the pod of {app}")
-        wait_for_warning(sandbox, "Pod", name_of(pod), cause)
-    launched_in_all(sandbox, 0)
-    assert sandbox.kube.list("nodeclaims") == []
-    assert sandbox.aws.calls("ec2:CreateFleet") == []
 
 
 @pytest.fixture

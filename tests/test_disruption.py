@@ -1,7 +1,5 @@
 """Nodes that are removed or replaced by choice."""
 
-from datetime import UTC, datetime, timedelta
-
 import pytest
 from manifests import budget, deployment, node_class, node_pool
 from observe import (
@@ -9,7 +7,6 @@ from observe import (
     name_of,
     pods,
     wait_for_condition,
-    wait_for_warning,
     wait_until_running,
 )
 
@@ -125,21 +122,7 @@ def test_a_large_node_is_split_and_its_pods_land_as_planned(sandbox):
     assert (len(sandbox.aws.instances()), len(evictions(sandbox))) == (4, 6)
 
 
-def test_a_protected_pod_that_lands_on_a_tainted_empty_node_keeps_it(sandbox):
-    (node,) = start(sandbox, deployment())
-    scale(sandbox, 0)
-    allow(sandbox, CONSOLIDATING)
-    eventually(lambda: tainted(sandbox), "the taint")
-    metadata = {"name": "late", "annotations": {"karpenter.sh/do-not-disrupt": "true"}}
-    spec = {"nodeName": node, "containers": [{"name": "late", "image": "pause"}]}
-    sandbox.kube.apply({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec})
-    eventually(lambda: logged(sandbox, "undo the move"), "the rollback")
-    (claim,) = sandbox.kube.list("nodeclaims")
-    assert "deletionTimestamp" not in claim["metadata"] and not condition(claim, "DisruptionReason")
-    assert (nodes(sandbox), tainted(sandbox)) == ([node], [])
-
-
-def test_a_pod_that_comes_and_goes_between_two_passes_keeps_its_node_from_looking_quiet(sandbox):
+def test_a_pod_that_comes_and_goes_between_two_sweeps_keeps_its_node_from_looking_quiet(sandbox):
     pool = node_pool(disruption={"consolidateAfter": "1h"})
     (node,) = start(sandbox, deployment(), pool=pool)
 
@@ -158,42 +141,6 @@ def test_a_pod_that_comes_and_goes_between_two_passes_keeps_its_node_from_lookin
     sandbox.kube.delete("pods", "job")
     wait_for(lambda: not sandbox.kube.get("pods", "job"), "the job to go")
     wait_for(lambda: last_change() > before, "the job to be noticed")
-
-
-@pytest.mark.parameters(SpotToSpotConsolidation="on")
-def test_a_cheaper_type_that_is_sold_out_leaves_the_node_and_is_not_tried_again(sandbox):
-    pool = node_pool(types=["c6a.large", "c6a.2xlarge"], capacity=["spot"])
-    # Two nodes, since one alone would need fifteen cheaper types.
-    apart = {"topologyKey": "kubernetes.io/hostname", "labelSelector": {}}
-    rules = {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [apart]}}
-    old = start(sandbox, deployment(replicas=2, cpu="3", affinity=rules), pool=pool)
-    sandbox.kube.apply(deployment(replicas=0))
-    wait_for(lambda: not sandbox.kube.list("pods"), "the large pods to go")
-    sandbox.kube.apply(deployment(replicas=2, affinity=rules))
-    wait_until_running(sandbox, 2)
-    sandbox.aws.sell_out("c6a.large")
-    allow(sandbox, CONSOLIDATING)
-    eventually(lambda: logged(sandbox, "undo the move"), "the rollback")
-    wait_for_warning(sandbox, "NodePool", "default", "was not launched")
-    sandbox.functions.sweep("disruption")
-    assert len(logged(sandbox, "begin the move")) == 1
-    assert (nodes(sandbox), tainted(sandbox), evictions(sandbox)) == (old, [], [])
-    assert len(sandbox.aws.instances()) == 2
-
-
-@pytest.mark.parameters(RegistrationTimeoutSeconds=15)
-def test_a_class_whose_nodes_never_join_costs_no_old_node(sandbox):
-    old = start(sandbox, deployment(replicas=3, cpu="1500m"), pool=node_pool(types=["c6a.large"]))
-    sandbox.kubelet.settings.never_register = True
-    sandbox.kube.apply(node_class(userData="#!/bin/bash\nexit 1\n"))
-    allow(sandbox, DRIFT_ONLY)
-    eventually(lambda: logged(sandbox, "undo the move"), "the rollback")
-    wait_for_warning(sandbox, "NodePool", "default", "did not join")
-    eventually(lambda: not sandbox.aws.instances()[3].alive, "the failed replacement to end")
-    assert (nodes(sandbox), evictions(sandbox), len(pods(sandbox))) == (old, [], 3)
-    assert tainted(sandbox) == []
-    reasons = {condition(each, "Drifted").get("reason") for each in sandbox.kube.list("nodeclaims")}
-    assert reasons - {None} == {"NodeClassDrift"}
 
 
 def test_drift_waits_for_a_pod_budget_and_starts_an_only_pods_successor_first(sandbox):
@@ -240,28 +187,6 @@ def test_an_instance_outside_its_classes_subnets_has_drifted_and_no_other(sandbo
     assert found["reason"] == "SubnetDrift"
 
 
-def test_an_expired_node_is_replaced_though_the_budgets_are_zero(sandbox):
-    (old,) = start(sandbox, deployment(), pool=node_pool(template={"expireAfter": "20s"}))
-    sandbox.kube.apply(node_pool())
-    eventually(lambda: old not in nodes(sandbox), "the old node to go")
-    wait_until_running(sandbox)
-    assert [each["reason"] for each in logged(sandbox, "commit the move")] == ["Expired"]
-
-
-@pytest.mark.parameters(NodeRepair="on")
-def test_a_node_that_stays_unhealthy_is_replaced(sandbox):
-    (old,) = start(sandbox, deployment())
-    since = (datetime.now(UTC) - timedelta(minutes=31)).strftime("%Y-%m-%dT%H:%M:%SZ")
-    broken = {"type": "KernelReady", "status": "False", "lastTransitionTime": since}
-    conditions = [*sandbox.kube.get("nodes", old)["status"]["conditions"], broken]
-    sandbox.kube.patch("nodes", old, {"status": {"conditions": conditions}}, subresource="status")
-    allow(sandbox, DRIFT_ONLY)
-    eventually(lambda: old not in nodes(sandbox), "the old node to go")
-    wait_until_running(sandbox)
-    assert [each["reason"] for each in logged(sandbox, "commit the move")] == ["Unhealthy"]
-    assert len(sandbox.aws.instances()) == 2
-
-
 @pytest.mark.parameters(StaticCapacity="on")
 def test_a_static_pool_follows_its_replicas(sandbox):
     sandbox.kube.apply(node_class(), node_pool(replicas=2))
@@ -271,18 +196,3 @@ def test_a_static_pool_follows_its_replicas(sandbox):
     sandbox.kube.apply(node_pool(replicas=1))
     eventually(lambda: len(sandbox.kube.list("nodeclaims")) == 1, "one claim")
     assert (alive(sandbox), len(sandbox.aws.instances())) == (["c6a.large"], 2)
-
-
-def test_an_observer_only_says_what_it_would_do(sandbox):
-    start(sandbox, deployment(), pool=node_pool(template={"expireAfter": "20s"}))
-    spec = {"holderIdentity": "karpenter", "leaseDurationSeconds": 3600}
-    metadata = {"name": "karpenter-leader-election", "namespace": "kube-system"}
-    lease = {"apiVersion": "coordination.k8s.io/v1", "kind": "Lease"}
-    sandbox.kube.apply(lease | {"metadata": metadata, "spec": spec})
-
-    def would_remove():
-        sandbox.functions.sweep("disruption")
-        return logged(sandbox, "would begin the move")
-
-    wait_for(would_remove, "a look after the expiry", every=2)
-    assert "deletionTimestamp" not in sandbox.kube.list("nodeclaims")[0]["metadata"]

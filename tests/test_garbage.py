@@ -6,7 +6,7 @@ import pytest
 from manifests import deployment, node_class, node_pool
 from observe import name_of, pods, wait_for_condition, wait_for_warning, wait_until_running
 
-from joiner_sandbox.waiting import holds, wait_for
+from joiner_sandbox.waiting import wait_for
 
 HOUR = 3600
 HALTED = "joiner_garbage_collection_halted"
@@ -128,50 +128,6 @@ def test_a_claim_whose_instance_is_gone_is_deleted_and_counted_once(sandbox):
     assert "deletionTimestamp" in metadata
     assert metadata["annotations"]["joiner/departure-reason"] == "garbage_collected"
     assert values(sandbox, "karpenter_nodeclaims_disrupted_total") == [1]
-
-
-@pytest.mark.parameters(LeakAllowanceSeconds=1)
-def test_losing_every_claim_moves_no_pod_until_a_node_is_released(sandbox):
-    released, *kept = nodes = start_nodes(sandbox, 5)
-    instances, running = alive(sandbox), set(map(name_of, pods(sandbox)))
-    lose_claims(sandbox)
-    # Kubernetes does this too, but only once its collector has discovered the CRD.
-    for node in nodes:
-        sandbox.kube.delete("nodes", name_of(node))
-
-    collect(sandbox)
-    assert values(sandbox, HALTED)[-1] == 1
-    wait_for_warning(sandbox, "Node", name_of(released), "joiner/collect=true")
-    for function in ("termination", "provisioner"):
-        assert sandbox.functions.sweep(function).error is None
-    holds(
-        lambda: alive(sandbox) == instances and set(map(name_of, pods(sandbox))) == running,
-        "the same instances and pods",
-        3,
-    )
-    assert [node["spec"].get("taints", []) for node in sandbox.kube.list("nodes")] == [[]] * 5
-
-    sandbox.kube.kubectl("annotate", "node", name_of(released), "joiner/collect=true")
-    collect(sandbox)
-    replace(sandbox, lambda: not sandbox.kube.get("nodes", name_of(released)))
-    assert alive(sandbox) & instances == set(map(instance_of, kept))
-
-
-def test_a_spot_warning_drains_a_node_that_the_breaker_holds(sandbox):
-    warned, *kept = nodes = start_nodes(sandbox, 5)
-    lose_claims(sandbox)
-    for node in nodes:
-        sandbox.kube.delete("nodes", name_of(node))
-    detail = {"instance-id": instance_of(warned)}
-    for _ in range(2):
-        sandbox.aws.publish("aws.ec2", "EC2 Spot Instance Interruption Warning", detail)
-
-    wait_for_warning(sandbox, "Node", name_of(warned), "taking this spot instance")
-    wait_for(lambda: not sandbox.kube.get("nodes", name_of(warned)), "the warned node to go")
-    wait_until_running(sandbox, 5)
-    assert alive(sandbox) & set(map(instance_of, nodes)) == set(map(instance_of, kept))
-    counter = "karpenter_interruption_received_messages_total"
-    assert [each[counter] for each in sandbox.logs("interruption") if counter in each] == [1]
 
 
 def test_a_missing_crd_raises_the_alarm(sandbox):

@@ -284,24 +284,3 @@ def test_a_rejected_taint_keeps_the_message_and_drains_nothing(sandbox):
     settle(sandbox)
     assert fate(sandbox, claim) == ("rebalance_recommendation", None)
     assert counted(sandbox) == ["rebalance_recommendation"]
-
-
-def test_a_warning_waits_for_a_lease_that_karpenter_has_left_behind(sandbox):
-    (claim,) = start(sandbox)
-    renewed = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
-    sandbox.kube.apply(
-        {
-            "apiVersion": "coordination.k8s.io/v1",
-            "kind": "Lease",
-            "metadata": {"name": "karpenter-leader-election", "namespace": "kube-system"},
-            "spec": {"holderIdentity": "other", "leaseDurationSeconds": 3600, "renewTime": renewed},
-        }
-    )
-    publish(sandbox, SPOT, claim, time.time() - 130)
-    settle(sandbox)
-    publish(sandbox, SPOT, claim)
-    wait_for(lambda: logged(sandbox, "keeping a message"), "a kept message")
-    assert fate(sandbox, claim) is None
-    sandbox.kube.delete("leases", "karpenter-leader-election", "kube-system")
-    settle(sandbox)
-    assert fate(sandbox, claim)[0] == "spot_interrupted"

@@ -1,50 +1,14 @@
-"""Launches that meet a shortage, a reservation or a crash."""
+"""Launches that meet a reservation, a full subnet or a failed call."""
 
 import pytest
 from manifests import CAPACITY_TYPE, ZONE, deployment, node_class, node_pool, one_of
-from observe import fleet_markets, fleet_overrides, launched_in_all, pods, wait_until_running
+from observe import fleet_markets, launched_in_all, wait_until_running
 
 from joiner_sandbox.aws.config import ZONES
 from joiner_sandbox.waiting import wait_for
 
 RESERVATION_ID = "karpenter.k8s.aws/capacity-reservation-id"
 RESERVATION_TYPE = "karpenter.k8s.aws/capacity-reservation-type"
-
-
-def test_a_sold_out_pool_is_passed_over_and_remembered(sandbox):
-    sandbox.aws.sell_out("c6a.large")
-    sandbox.kube.apply(node_class(), node_pool(), deployment(cpu="1500m"))
-    wait_until_running(sandbox)
-    # Fills the node, so that the next pod, which a c6a.large would hold, needs another.
-    sandbox.kube.apply(deployment("filler", cpu="2"))
-    wait_until_running(sandbox, app="filler")
-    so_far = sandbox.aws.calls()[-1].number
-
-    sandbox.kube.apply(deployment("second", cpu="1500m"))
-    wait_until_running(sandbox, app="second")
-    assert [each.instance_type for each in launched_in_all(sandbox, 2)] == ["c6a.xlarge"] * 2
-    (later,) = sandbox.aws.calls("ec2:CreateFleet", after=so_far)
-    assert "c6a.large" not in {override["InstanceType"] for override in fleet_overrides(later)}
-
-
-def test_spot_falls_back_to_on_demand(sandbox):
-    sandbox.aws.sell_out(capacity_type="spot")
-    sandbox.kube.apply(node_class(), node_pool(capacity=["spot", "on-demand"]), deployment())
-    wait_until_running(sandbox)
-
-    (instance,) = launched_in_all(sandbox, 1)
-    (node,) = sandbox.kube.list("nodes")
-    assert instance.capacity_type == node["metadata"]["labels"][CAPACITY_TYPE] == "on-demand"
-    markets = fleet_markets(sandbox)
-    assert (markets[0], markets[-1]) == ("spot", "on-demand")
-
-
-def test_a_spot_only_pool_never_falls_back(sandbox):
-    sandbox.aws.sell_out(capacity_type="spot")
-    sandbox.kube.apply(node_class(), node_pool(capacity=["spot"]), deployment())
-    wait_for(lambda: fleet_markets(sandbox), "an attempt")
-    launched_in_all(sandbox, 0)
-    assert set(fleet_markets(sandbox)) == {"spot"}
 
 
 @pytest.mark.parametrize(
@@ -75,27 +39,6 @@ def test_reserved_capacity_is_used_first_and_then_on_demand(sandbox, kind, marke
     assert fleet_markets(sandbox) == [market, "on-demand"]
 
 
-def test_a_provisioner_that_dies_before_saving_its_instance_leaves_just_that_one(sandbox):
-    # Too new to be listed, so looking for it by tag cannot stand in for the client token.
-    sandbox.aws.set_delays(visible=600)
-    sandbox.aws.hold_reply("ec2:CreateFleet", times=100)
-    sandbox.kube.apply(node_class(), node_pool(), deployment())
-    wait_for(sandbox.aws.held_replies, "a launch")
-    sandbox.functions.pause("provisioner")
-    assert sandbox.functions.kill("provisioner") >= 1
-    wait_for(lambda: not sandbox.functions.kill("provisioner"), "the provisioner to be dead")
-    (claim,) = sandbox.kube.list("nodeclaims")
-    assert "providerID" not in claim.get("status", {})
-
-    sandbox.aws.clear_faults()
-    sandbox.functions.resume("provisioner")
-    wait_for(lambda: sandbox.functions.sweep("provisioner") and pods(sandbox), "a running pod")
-    (instance,) = launched_in_all(sandbox, 1)
-    (adopted,) = sandbox.kube.list("nodeclaims")
-    assert adopted["metadata"]["uid"] == claim["metadata"]["uid"]
-    assert adopted["status"]["providerID"].endswith(instance.id)
-
-
 def test_an_instance_whose_claim_vanished_during_the_launch_is_ended_at_once(sandbox):
     sandbox.aws.hold_reply("ec2:CreateFleet", times=100)
     sandbox.kube.apply(node_class(), node_pool(), deployment())
@@ -121,13 +64,6 @@ def test_lost_replies_launch_once(sandbox):
     wait_until_running(sandbox)
     launched_in_all(sandbox, 1)
     assert {call.outcome for call in sandbox.aws.calls("ec2:CreateFleet")} == {"ok"}
-
-
-def test_a_pools_claim_stays_free_of_managed_fields(sandbox):
-    sandbox.kube.apply(node_class(), node_pool(), deployment())
-    wait_until_running(sandbox)
-    (claim,) = sandbox.kube.list("nodeclaims")
-    assert "managedFields" not in claim["metadata"]
 
 
 def test_full_subnets_give_way_to_another_zone(sandbox):

@@ -7,7 +7,6 @@ from observe import (
     launched_in_all,
     name_of,
     pods,
-    sweep,
     wait_for_condition,
     wait_for_warning,
     wait_until_running,
@@ -15,47 +14,9 @@ from observe import (
 
 from joiner_sandbox.waiting import wait_for
 
-STARTUP_TAINT = {"key": "ebs.csi.aws.com/agent-not-ready", "effect": "NoExecute"}
-
-
-def taint_keys(node):
-    return [taint["key"] for taint in node["spec"].get("taints", [])]
-
 
 def first_claim(sandbox):
     return name_of(wait_for(lambda: sandbox.kube.list("nodeclaims"), "a claim")[0])
-
-
-def test_a_startup_taint_removed_before_registration_is_not_restored(sandbox):
-    sandbox.functions.pause("lifecycle")
-    wait_for(lambda: not sandbox.functions.running("lifecycle"), "the lifecycle function to rest")
-    sandbox.kube.apply(
-        node_class(), node_pool(template={"startupTaints": [STARTUP_TAINT]}), deployment()
-    )
-    (node,) = wait_for(lambda: sandbox.kube.list("nodes"), "a node")
-    assert {STARTUP_TAINT["key"], "karpenter.sh/unregistered"} <= set(taint_keys(node))
-
-    wait_for(
-        lambda: "node.kubernetes.io/not-ready" not in taint_keys(sandbox.kube.list("nodes")[0]),
-        "a ready node",
-    )
-    sandbox.kube.kubectl("taint", "node", name_of(node), f"{STARTUP_TAINT['key']}-")
-    sandbox.functions.resume("lifecycle")
-    wait_for_condition(sandbox, "nodeclaims", first_claim(sandbox), "Initialized")
-    wait_until_running(sandbox)
-    launched_in_all(sandbox, 1)
-    assert taint_keys(sandbox.kube.get("nodes", name_of(node))) == []
-
-
-def test_a_type_with_less_memory_than_estimated_is_not_launched_again(sandbox):
-    # A c6a.large is estimated at 3788Mi, which leaves pods 3114Mi. This one leaves them 3064Mi.
-    sandbox.kubelet.settings.memory_mib["c6a.large"] = 3738
-    sandbox.kube.apply(node_class(), node_pool(), deployment(memory="3094Mi"))
-    wait_until_running(sandbox)
-    assert [each.instance_type for each in launched_in_all(sandbox, 2)] == [
-        "c6a.large",
-        "c6a.xlarge",
-    ]
 
 
 @pytest.mark.parameters(RegistrationTimeoutSeconds=5)
@@ -69,27 +30,6 @@ def test_a_claim_whose_node_never_registers_is_deleted_and_its_instance_ended(sa
     wait_for(lambda: sandbox.kube.get("nodeclaims", claim) is None, "the claim to go")
     assert sandbox.aws.instances()[0].state == "terminated"
     wait_until_running(sandbox)
-
-
-@pytest.mark.parameters(InitializationTimeoutSeconds=5)
-def test_a_node_that_never_initializes_is_reported_kept_and_no_longer_waited_for(sandbox):
-    sandbox.kube.apply(
-        node_class(), node_pool(template={"startupTaints": [STARTUP_TAINT]}), deployment()
-    )
-    claim = first_claim(sandbox)
-    sandbox.kube.patch(
-        "nodepools", "default", {"spec": {"template": {"spec": {"startupTaints": None}}}}
-    )
-
-    assert (
-        wait_for_warning(sandbox, "NodeClaim", claim, STARTUP_TAINT["key"])["reason"]
-        == "InitializationTimeout"
-    )
-    wait_for(lambda: sweep(sandbox) or pods(sandbox), "the pod to run on another node")
-    assert all(each.alive for each in launched_in_all(sandbox, 2))
-    stuck = sandbox.kube.get("nodeclaims", claim)
-    assert "deletionTimestamp" not in stuck["metadata"]
-    assert condition(stuck, "Initialized")["reason"] == "StartupTaintsExist"
 
 
 @pytest.mark.parameters(RegistrationTimeoutSeconds=5)

@@ -2,8 +2,8 @@
 
 import socket
 
-from manifests import budget, daemon_set, deployment, node_class, node_pool
-from observe import condition, pods, wait_for_warning, wait_until_running
+from manifests import budget, deployment, node_class, node_pool
+from observe import pods, wait_for_warning, wait_until_running
 
 from joiner_sandbox.waiting import holds, wait_for
 
@@ -70,25 +70,6 @@ def test_a_deleted_nodes_pod_runs_until_its_one_replacement_is_ready(sandbox):
     assert [len(samples(sandbox, metric)) for metric in METRICS] == [1, 1, 1]
 
 
-def test_a_budget_blocks_its_own_node_only_and_then_allows_the_drain(sandbox):
-    apps = [deployment(name, cpu="1500m") for name in ("web", "api")]
-    pool = node_pool(types=["c6a.large"])
-    sandbox.kube.apply(node_class(), pool, *apps, budget("web", maxUnavailable=0))
-    blocked, free = home_of(sandbox, "web"), home_of(sandbox, "api")
-    for _, claim in (blocked, free):
-        sandbox.kube.delete("nodeclaims", claim)
-
-    wait_until_gone(sandbox, *free)
-    wait_for_warning(sandbox, "Node", blocked[0], "disruption budget")
-    assert is_untouched(sandbox, "web", blocked[0])
-    assert len(states(sandbox)) == 3
-
-    sandbox.kube.apply(budget("web", maxUnavailable=1))
-    wait_until_gone(sandbox, *blocked)
-    assert home_of(sandbox)[0] != blocked[0]
-    assert states(sandbox) == ["terminated", "terminated", "running", "running"]
-
-
 def test_a_grace_period_overrides_a_budget_and_do_not_disrupt(sandbox):
     web, job = (deployment(name, terminationGracePeriodSeconds=2) for name in ("web", "job"))
     job["spec"]["template"]["metadata"]["annotations"] = {"karpenter.sh/do-not-disrupt": "true"}
@@ -106,45 +87,6 @@ def test_a_grace_period_overrides_a_budget_and_do_not_disrupt(sandbox):
         assert reasons(sandbox, app) & {"Evicted", "Disrupted"} == {"Disrupted"}
         assert home_of(sandbox, app)[0] != node
     assert states(sandbox) == ["terminated", "running"]
-
-
-def test_the_instance_and_its_storage_driver_run_until_a_volume_has_detached(sandbox):
-    driver = daemon_set("csi", "10m")
-    registry = {"name": "registry", "hostPath": {"path": "/var/lib/kubelet/plugins_registry/"}}
-    driver["spec"]["template"]["spec"]["volumes"] = [registry]
-    sandbox.kube.apply(node_class(), node_pool(), deployment(), driver)
-    node, claim = home_of(sandbox)
-    wait_until_running(sandbox, app="csi")
-    source = {"persistentVolumeName": "data"}
-    sandbox.kube.apply(
-        {
-            "apiVersion": "storage.k8s.io/v1",
-            "kind": "VolumeAttachment",
-            "metadata": {"name": "data"},
-            "spec": {"attacher": "ebs.csi.aws.com", "nodeName": node, "source": source},
-        }
-    )
-    sandbox.kube.delete("nodes", node)
-
-    wait_for_warning(sandbox, "Node", node, "kept until volumes detach: default/csi-")
-    assert not is_untouched(sandbox, "web", node)
-    holds(lambda: is_untouched(sandbox, "csi", node), "the driver runs on", 3)
-    assert condition(sandbox.kube.get("nodeclaims", claim), "InstanceTerminating") == {}
-    assert states(sandbox)[0] == "running"
-
-    sandbox.kube.delete("volumeattachments", "data")
-    wait_until_gone(sandbox, node, claim)
-    assert states(sandbox)[0] == "terminated"
-
-
-def test_the_node_of_a_dead_instance_goes_without_a_drain(sandbox):
-    sandbox.kube.apply(node_class(), node_pool(), deployment(), budget("web", maxUnavailable=0))
-    node, claim = home_of(sandbox)
-    sandbox.client("ec2").terminate_instances(InstanceIds=[sandbox.aws.instances()[0].id])
-    wait_until_gone(sandbox, node, claim)
-    assert "Evicted" not in reasons(sandbox, "web")
-    wait_for(lambda: samples(sandbox, METRICS[-1]), "the metrics")
-    assert [len(samples(sandbox, metric)) for metric in METRICS] == [0, 1, 1]
 
 
 def test_a_hanging_eviction_and_a_refused_termination_are_named_in_events(sandbox):

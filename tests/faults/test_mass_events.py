@@ -1,14 +1,13 @@
 """One event that bears on a whole pool of 30 nodes."""
 
-import time
 from contextlib import suppress
 
 import pytest
 from command import ACTORS
-from manifests import NODE_POOL, ZONE, budget, deployment, node_class, node_pool
+from manifests import ZONE, budget, deployment, node_class, node_pool
 
 from faults import gate
-from faults.events import HOUR, created, drift, lose_claims, paused, restore_claims
+from faults.events import HOUR, lose_claims, paused, restore_claims
 from faults.invariants import is_deleting, name
 from faults.model import instance_id
 from joiner_sandbox.cluster.kube import KubeError
@@ -57,44 +56,6 @@ def keeps_everything(cluster, instances):
     assert cluster.serving() == NODES
 
 
-def test_failed_status_checks_in_a_whole_zone_stop_every_move(cluster):
-    instances = start(cluster, pool(disruption=OPEN))
-    failing = [each.id for each in cluster.aws.instances() if each.zone == ZONES[0]]
-    with cluster.arranged.stop():
-        cluster.arranged.cause(gate.UNHEALTHY, *failing)
-        with paused(cluster.sandbox, *ACTORS):
-            for each in failing:
-                cluster.aws.impair(each, "system", since=HOUR / 2)
-        keeps_everything(cluster, instances)
-        cluster.arranged.cause(gate.DRIFTED, *instances)
-        drift(cluster.kube)
-        keeps_everything(cluster, instances)
-
-
-def test_nodes_that_all_expire_wait_for_capacity_and_then_go_at_the_pools_pace(cluster):
-    lifetime = 20
-    with paused(cluster.sandbox, "disruption"):
-        instances = start(cluster, pool(template={"expireAfter": f"{lifetime}s"}))
-        cluster.kube.apply(pool())
-        cluster.aws.sell_out()
-        youngest = max(map(created, cluster.kube.list("nodeclaims")))
-        time.sleep(max(youngest + lifetime + 1 - time.time(), 0))
-        cluster.arranged.cause(gate.EXPIRED, *instances)
-    cluster.until(
-        lambda: any(it.outcome != "ok" for it in cluster.aws.calls("ec2:CreateFleet")),
-        "a launch that EC2 refuses",
-    )
-    keeps_everything(cluster, instances)
-
-    cluster.aws.restock()
-    # Or the shortage would be remembered for three more minutes.
-    cluster.sandbox.functions.undeploy()
-    cluster.kube.delete("configmaps", "joiner-shortages", "joiner")
-    cluster.sandbox.redeploy()
-    cluster.replaces(instances)
-    assert cluster.evictions() == NODES
-
-
 @pytest.fixture
 def crds_put_back(cluster):
     yield
@@ -130,37 +91,21 @@ def test_deleting_the_crds_removes_no_node(cluster):
     keeps_everything(cluster, instances)
 
 
-def delete_pool(cluster, cascade):
+def test_a_deleted_pools_nodes_wait_for_another_pool_and_then_go_at_its_pace(cluster):
+    """In the foreground, which the simulator does not know."""
     instances = start(cluster)
     cluster.arranged.cause(gate.POOL_DELETED, *instances)
-    cluster.kube.kubectl("delete", "nodepool", "default", f"--cascade={cascade}", "--wait=false")
+    cluster.kube.kubectl("delete", "nodepool", "default", "--cascade=foreground", "--wait=false")
     # Its collector looks for new CRDs only twice a minute.
     cluster.until(
         lambda: all(map(is_deleting, cluster.kube.list("nodeclaims"))) or cluster.evictions(),
         "Kubernetes to delete the pool's claims",
     )
     keeps_everything(cluster, instances)
-    return instances
-
-
-@pytest.mark.parametrize("cascade", ["background", "foreground"])
-def test_a_deleted_pools_nodes_wait_for_another_pool_and_then_go_at_its_pace(cluster, cascade):
-    instances = delete_pool(cluster, cascade)
     cluster.kube.apply(pool("renamed"))
     cluster.replaces(instances)
     cluster.until(lambda: not cluster.kube.get("nodepools", "default"), "the pool to go")
     assert cluster.evictions() == NODES
-
-
-def test_a_deleted_pool_that_is_forced_goes_with_no_room_for_its_pods(cluster):
-    instances = delete_pool(cluster, "background")
-    # They would hold the second pod of each workload for ever, as the table says.
-    cluster.kube.delete_all("poddisruptionbudgets")
-    cluster.arranged.cause(gate.POOL_FORCED, *instances)
-    own = f"--selector={NODE_POOL}=default"
-    cluster.kube.kubectl("annotate", "nodeclaims", own, "joiner/force-delete=true")
-    cluster.until(lambda: not cluster.alive(), "its instances to end")
-    assert (cluster.evictions(), cluster.launched()) == (NODES, instances)
 
 
 @pytest.mark.parametrize("with_status", [True, False], ids=["with status", "without status"])

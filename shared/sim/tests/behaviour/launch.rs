@@ -28,6 +28,17 @@ fn a_sold_out_type_is_passed_over_and_remembered() {
 }
 
 #[test]
+fn spot_is_asked_for_before_on_demand() {
+    let sim = Sim::recording();
+    sim.sell_out(Shortage { only_spot: true, ..Shortage::default() });
+    start(&sim, pool("default").capacity_types(&["spot", "on-demand"]), [deployment("web")]);
+    assert!(!launched_in_all(&sim, 1)[0].is_spot);
+    assert_eq!(only(&sim, Kind::Node).label(CAPACITY_TYPE), Some("on-demand"));
+    let fleets = sim.fleets();
+    assert_eq!([fleets.first(), fleets.last()].map(|fleet| fleet.unwrap().is_spot), [true, false]);
+}
+
+#[test]
 fn a_spot_only_pool_asks_for_nothing_but_spot() {
     let sim = Sim::recording();
     sim.sell_out(Shortage { only_spot: true, ..Shortage::default() });

@@ -94,6 +94,7 @@ fn a_deleted_pools_nodes_wait_for_another_pool_and_then_go_at_its_pace() {
     let instances = delete_pool(&sim);
     sim.apply(closed("renamed"));
     replaces(&sim, &instances);
+    assert!(sim.get(Kind::NodePool, "default").is_none());
     assert_eq!(sim.evicted().len(), NODES);
     assert!((2..=PACE).contains(&sim.max_leaving()));
 }
