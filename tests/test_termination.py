@@ -2,8 +2,8 @@
 
 import socket
 
-from manifests import budget, deployment, node_class, node_pool
-from observe import pods, wait_for_warning, wait_until_running
+from manifests import budget, daemon_set, deployment, node_class, node_pool
+from observe import condition, pods, wait_for_warning, wait_until_running
 
 from joiner_sandbox.waiting import holds, wait_for
 
@@ -87,6 +87,35 @@ def test_a_grace_period_overrides_a_budget_and_do_not_disrupt(sandbox):
         assert reasons(sandbox, app) & {"Evicted", "Disrupted"} == {"Disrupted"}
         assert home_of(sandbox, app)[0] != node
     assert states(sandbox) == ["terminated", "running"]
+
+
+def test_the_instance_and_its_storage_driver_run_until_a_volume_has_detached(sandbox):
+    driver = daemon_set("csi", "10m")
+    registry = {"name": "registry", "hostPath": {"path": "/var/lib/kubelet/plugins_registry/"}}
+    driver["spec"]["template"]["spec"]["volumes"] = [registry]
+    sandbox.kube.apply(node_class(), node_pool(), deployment(), driver)
+    node, claim = home_of(sandbox)
+    wait_until_running(sandbox, app="csi")
+    source = {"persistentVolumeName": "data"}
+    sandbox.kube.apply(
+        {
+            "apiVersion": "storage.k8s.io/v1",
+            "kind": "VolumeAttachment",
+            "metadata": {"name": "data"},
+            "spec": {"attacher": "ebs.csi.aws.com", "nodeName": node, "source": source},
+        }
+    )
+    sandbox.kube.delete("nodes", node)
+
+    wait_for_warning(sandbox, "Node", node, "kept until volumes detach: default/csi-")
+    assert not is_untouched(sandbox, "web", node)
+    holds(lambda: is_untouched(sandbox, "csi", node), "the driver runs on", 3)
+    assert condition(sandbox.kube.get("nodeclaims", claim), "InstanceTerminating") == {}
+    assert states(sandbox)[0] == "running"
+
+    sandbox.kube.delete("volumeattachments", "data")
+    wait_until_gone(sandbox, node, claim)
+    assert states(sandbox)[0] == "terminated"
 
 
 def test_a_hanging_eviction_and_a_refused_termination_are_named_in_events(sandbox):
