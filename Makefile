@@ -89,7 +89,7 @@ simulate:
 	@cargo run --quiet -p joiner-sim --profile sim -- $(or $(SEEDS),1-500)
 
 guards: $(VENV)
-	@exec $(BIN)/python tests/guards.py
+	@exec $(BIN)/python tests/guards.py $(SEEDS)
 
 fuzz:
 	FUZZ_SEED=$(or $(SEED),2) FUZZ_TIMES=$(or $(TIMES),100) cargo test -p joiner-controllers fuzz

@@ -1,9 +1,10 @@
-"""Takes each guard out of the gate in turn, and checks that a test of the core crate then fails.
+"""Takes each guard out of the gate in turn, and checks that a unit test and a seed then fail.
 
 A guard is one call of `stop_if` or `stop_for`. A copy of the project is compiled once, with those
 two changed so that the call on the line named in a variable lets everything pass.
 """
 
+import argparse
 import json
 import os
 import re
@@ -11,6 +12,8 @@ import shutil
 import subprocess
 import sys
 import tempfile
+from collections import defaultdict
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 ROOT = Path(__file__).parent.parent
@@ -18,36 +21,59 @@ GATE = Path("shared/controllers/src/gate/mod.rs")
 VARIABLE = "JOINER_WITHOUT_GUARD"
 # The quick ones first.
 MODULES = ["gate::", "drain::", "garbage::", "disruption::tests::safety::", "disruption::"]
-LINE = "std::panic::Location::caller().line().to_string()"
-BYPASS = f'if std::env::var("{VARIABLE}") == Ok({LINE}) {{ return Ok(()); }}'
+STOPS = {"stop_if": "condition", "stop_for": "obstacle.is_some()"}
+# With line 0 no guard is out, and each says when it stops something.
+BYPASS = f"""
+    let line = std::panic::Location::caller().line();
+    match std::env::var("{VARIABLE}").ok().filter(|_| STOPS).and_then(|it| it.parse().ok()) {{
+        Some(0) => eprintln!("guard {{line}}"),
+        Some(without) if without == line => return Ok(()),
+        _ => {{}}
+    }}
+""".replace("\n", "")
+# Guards that need only a unit test, by a part of their line, and why no seed can show their lack.
+UNSEEDED: dict[str, str] = {}
 
 
-def compile_copy(folder, source):
-    """Returns the test program."""
+def copy_project(folder, source):
     listed = subprocess.run(["git", "ls-files"], cwd=ROOT, capture_output=True, check=True)
     for name in listed.stdout.decode().splitlines():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        shutil.copyfile(ROOT / name, folder / name)
-    changed, count = re.subn(r"(?m)^fn stop_\w+\(.*\{$", rf"#[track_caller] \g<0> {BYPASS}", source)
-    assert count == 2, "the gate's helpers have changed"
+        # With their times, so that Cargo need not compile the other crates again.
+        shutil.copy2(ROOT / name, folder / name)
+
+    def with_bypass(head):
+        return f"#[track_caller] {head[0]} {BYPASS.replace('STOPS', STOPS[head[1]])}"
+
+    changed, count = re.subn(r"(?m)^fn (stop_\w+)\(.*\{$", with_bypass, source)
+    assert count == len(STOPS), "the gate's helpers have changed"
     (folder / GATE).write_text(changed)
-    # Another profile gives the crate another place in the target folder, so no later build uses it.
-    apart = ["--config", "profile.dev.package.joiner-controllers.codegen-units=255"]
+
+
+def compile_in(folder, profile, *command):
+    """Returns the program."""
+    # Other settings give the crate another place in the target folder, so no later build uses it.
+    apart = ["--config", f"profile.{profile}.package.joiner-controllers.codegen-units=255"]
     target = ["--target-dir", str(ROOT / os.environ.get("CARGO_TARGET_DIR", "target"))]
-    command = ["cargo", "test", "-p", "joiner-controllers", "--lib", "--no-run", "--message-format=json"]
     built = subprocess.run(
-        [*command, *apart, *target], cwd=folder, stdout=subprocess.PIPE, check=True
+        ["cargo", *command, f"--profile={profile}", "--message-format=json", *apart, *target],
+        cwd=folder,
+        stdout=subprocess.PIPE,
+        check=True,
     )
     messages = map(json.loads, built.stdout.splitlines())
-    return next(each["executable"] for each in messages if each.get("executable"))
+    return shutil.copy(next(it["executable"] for it in messages if it.get("executable")), folder)
 
 
-def first_failure(program, line):
+def without(line):
+    return {**os.environ, VARIABLE: str(line)}
+
+
+def first_failing_test(program, line):
     """Stops there, since a cluster without a guard may never come to rest."""
-    environment = {**os.environ, VARIABLE: str(line)}
     for module in MODULES:
         command = [program, module, "--skip", "properties"]
-        with subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, text=True) as run:
+        with subprocess.Popen(command, env=without(line), stdout=subprocess.PIPE, text=True) as run:
             for text in run.stdout:
                 if failed := re.match(r"test (\S+) \.\.\. FAILED", text):
                     run.kill()
@@ -55,22 +81,61 @@ def first_failure(program, line):
     return None
 
 
+def run_seed(simulator, seed, line):
+    command = [simulator, str(seed)]
+    return subprocess.run(command, env=without(line), capture_output=True, text=True, check=False)
+
+
+def seeds_by_guard(simulator, seeds, workers):
+    """The passing seeds in which each guard stops something. No other can fail without it."""
+    found = defaultdict(list)
+    for seed, run in zip(seeds, workers.map(lambda it: run_seed(simulator, it, 0), seeds), strict=True):
+        if run.returncode:
+            print(f"With every guard in place, {run.stdout.splitlines()[0]}", flush=True)
+            continue
+        for line in set(re.findall(r"(?m)^guard (\d+)$", run.stderr)):
+            found[int(line)].append(seed)
+    return found
+
+
+def first_failing_seed(simulator, seeds, line):
+    runs = (run_seed(simulator, seed, line) for seed in seeds)
+    return next((run.stdout.splitlines()[0] for run in runs if run.returncode), None)
+
+
 def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("seeds", nargs="?", default="1-200")
+    first, _, last = parser.parse_args().seeds.partition("-")
     source = (ROOT / GATE).read_text()
     numbered = enumerate(source.splitlines(), 1)
     guards = [(at, text.strip()) for at, text in numbered if re.search(r"(?<!fn )stop_\w+\(", text)]
-    with tempfile.TemporaryDirectory() as folder:
-        program = compile_copy(Path(folder), source)
-        if broken := first_failure(program, 0):
+    with tempfile.TemporaryDirectory() as name, ThreadPoolExecutor(os.cpu_count()) as workers:
+        copy_project(folder := Path(name), source)
+        tests = compile_in(folder, "dev", "test", "-p", "joiner-controllers", "--lib", "--no-run")
+        simulator = compile_in(folder, "sim", "build", "-p", "joiner-sim", "--bin", "joiner-sim")
+        if broken := first_failing_test(tests, 0):
             sys.exit(f"With every guard in place, {broken} fails")
-        missed = 0
-        for line, text in guards:
-            failed = first_failure(program, line)
-            missed += not failed
-            outcome = f"{failed} fails" if failed else "NO TEST FAILS"
-            print(f"{GATE}:{line}: {text[:70]}\n    {outcome}", flush=True)
-    print(f"{len(guards) - missed} of {len(guards)} guards make a test fail when taken out.")
-    sys.exit(missed > 0)
+        seeds = seeds_by_guard(simulator, range(int(first), int(last or first) + 1), workers)
+
+        def take_out(guard):
+            line, text = guard
+            test = first_failing_test(tests, line)
+            seed = first_failing_seed(simulator, seeds[line], line)
+            excuse = next((why for part, why in UNSEEDED.items() if part in text), None)
+            missed = f"NO SEED FAILS, of the {len(seeds[line])} in which it stops something"
+            print(
+                f"{GATE}:{line}: {text[:70]}",
+                f"{test} fails" if test else "NO TEST FAILS",
+                seed or (f"no seed fails: {excuse}" if excuse else missed),
+                sep="\n    ",
+                flush=True,
+            )
+            return bool(test), bool(seed), bool(test and (seed or excuse))
+
+        by_test, by_seed, passed = map(sum, zip(*workers.map(take_out, guards), strict=True))
+    print(f"Taken out, {by_test} of {len(guards)} guards make a test fail, and {by_seed} a seed.")
+    sys.exit(passed < len(guards))
 
 
 if __name__ == "__main__":

@@ -124,3 +124,22 @@ fn a_static_pool_follows_its_replicas() {
     sim.come_to_rest();
     assert_eq!((sim.running_types(), sim.launched().len()), (vec!["c6a.large".to_owned()], 2));
 }
+
+#[test]
+#[ignore = "a known fault: see docs/internals/simulator.md"]
+fn consolidation_ends_though_the_scheduler_prefers_the_empty_replacement() {
+    let sim = Sim::new();
+    let mixed = pool("default").capacity_types(&["spot", "on-demand"]);
+    // Only one of these fits a c6a.large, and both fit an m6a.large.
+    let picky = deployment("picky").replicas(2).cpu("700m").memory("2Gi").node_selector(CAPACITY_TYPE, "on-demand");
+    start(&sim, mixed.clone().types(&["c6a.large"]), [picky]);
+    // The moves plan `free` for the spot node, but it lands on their replacement.
+    let anchor = deployment("anchor").cpu("900m").node_selector(CAPACITY_TYPE, "spot").do_not_disrupt();
+    for workload in [deployment("free").cpu("900m"), anchor] {
+        sim.apply(workload);
+        sim.settle();
+    }
+    sim.apply(mixed.types(&["c6a.large", "m6a.large"]).consolidate_after("0s").budgets(&["100%"]));
+    sim.run_for(hours(1));
+    assert!(sim.launched().len() < 10, "{} launches", sim.launched().len());
+}

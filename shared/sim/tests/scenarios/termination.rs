@@ -63,3 +63,15 @@ fn the_node_of_a_dead_instance_goes_without_a_drain() {
     replaces(&sim, &old);
     assert_eq!((sim.evicted().len(), sim.serving(), sim.list(Kind::Node).len()), (0, 1, 1));
 }
+
+#[test]
+#[ignore = "a known fault: see docs/internals/simulator.md"]
+fn a_deleted_nodes_pod_waits_for_room_once_its_budget_allows_its_eviction() {
+    let sim = Sim::new();
+    sim.apply(pod_budget("web", "maxUnavailable", 0));
+    let old = start(&sim, pool("default"), [deployment("web")]);
+    sim.delete(Kind::Node, &only_instance(&sim).node_name());
+    sim.run_for(minutes(1));
+    sim.apply(pod_budget("web", "maxUnavailable", 1));
+    replaces(&sim, &old);
+}
