@@ -24,3 +24,7 @@ pub use kubernetes::Behaviour;
 pub use records::{Fleet, Invocation, LogLine};
 pub use seed::{Outcome, run_seed};
 pub use sim::Sim;
+
+/// With the system's allocator, two fifths of a simulation's time go to allocating.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;

@@ -8,7 +8,7 @@ use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use clap::Parser;
-use joiner_sim::{Outcome, run_seed};
+use joiner_sim::{Outcome, hours, run_seed};
 
 #[derive(Parser)]
 #[command(about = "Runs Joiner against a simulated cluster")]
@@ -18,6 +18,9 @@ struct Options {
     /// The default is one for each core
     #[arg(long)]
     threads: Option<usize>,
+    /// How much of the day to run
+    #[arg(long, default_value_t = 24, value_parser = clap::value_parser!(u64).range(1..))]
+    hours: u64,
 }
 
 #[derive(Default)]
@@ -35,7 +38,7 @@ struct Totals {
 fn main() -> ExitCode {
     let options = Options::parse();
     if options.seeds == "day" {
-        day::run();
+        day::run(hours(options.hours));
         return ExitCode::SUCCESS;
     }
     let Some(seeds) = parse_seeds(&options.seeds) else {
