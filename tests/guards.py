@@ -32,7 +32,11 @@ BYPASS = f"""
     }}
 """.replace("\n", "")
 # Guards that need only a unit test, by a part of their line, and why no seed can show their lack.
-UNSEEDED: dict[str, str] = {}
+UNSEEDED = {
+    "CrdDeleted": "none deletes a CRD",
+    "facts.doubt": "none has an object that cannot be read",
+    "shifted_zone": "none has a zonal shift",
+}
 
 
 def copy_project(folder, source):
@@ -89,7 +93,9 @@ def run_seed(simulator, seed, line):
 def seeds_by_guard(simulator, seeds, workers):
     """The passing seeds in which each guard stops something. No other can fail without it."""
     found = defaultdict(list)
-    for seed, run in zip(seeds, workers.map(lambda it: run_seed(simulator, it, 0), seeds), strict=True):
+    for seed, run in zip(
+        seeds, workers.map(lambda it: run_seed(simulator, it, 0), seeds), strict=True
+    ):
         if run.returncode:
             print(f"With every guard in place, {run.stdout.splitlines()[0]}", flush=True)
             continue
