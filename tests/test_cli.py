@@ -130,7 +130,8 @@ def test_a_viewers_dump_has_no_secret_and_replays_to_what_joiner_then_does(sandb
     wait_for(lambda: not effects("disruption"), "a replay with nothing to do")
 
     sandbox.redeploy(Mode="observe")
-    sandbox.kube.delete("nodes", name_of(node))
+    (claim,) = sandbox.kube.list("nodeclaims")
+    sandbox.kube.delete("nodeclaims", name_of(claim))
     assert ("create nodeclaim", "nodeclaim/default-") in effects("provisioner")
     assert any(f"node/{name_of(node)}" in effect for effect in effects("termination"))
     assert len(sandbox.kube.list("nodeclaims")) == 1

@@ -14,6 +14,8 @@ use joiner_core::records::placement_group::PlacementGroup;
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
+pub(super) const NO_ANSWER: &str = "a dump has none of its answers";
+
 pub(super) struct NoAws;
 
 macro_rules! unanswered {
@@ -29,7 +31,7 @@ macro_rules! unanswered {
             async fn look_up(&self, _: &[&str], _: Duration) -> Lookup { Lookup::default() }
 
             $(async fn $call(&self, $(_: $argument),*) -> Result<$answer> {
-                Err(CloudError::new("AWS", "a dump has none of its answers"))
+                Err(CloudError::new("AWS", NO_ANSWER))
             })*
         }
     };

@@ -9,6 +9,8 @@ use joiner_runtime::{DryRun, Function};
 use serde::Serialize;
 use serde_json::Value;
 
+use super::no_aws::NO_ANSWER;
+
 #[derive(Serialize)]
 pub(super) struct Report {
     time: Timestamp,
@@ -21,8 +23,7 @@ struct Controller {
     jobs: Vec<JobReport>,
     events: Vec<EventReport>,
     warnings: Vec<String>,
-    /// The first that it met.
-    error: Option<String>,
+    errors: Vec<String>,
 }
 
 #[derive(Serialize)]
@@ -54,7 +55,8 @@ impl Report {
         Self { time, controllers: Vec::new() }
     }
 
-    pub(super) fn add(&mut self, function: Function, DryRun { decision, error }: DryRun) {
+    pub(super) fn add(&mut self, function: Function, DryRun { decision, mut errors }: DryRun) {
+        errors.retain(|error| !error.contains(NO_ANSWER));
         let reports: Vec<&Reports> =
             decision.jobs.iter().map(|job| &job.on_success).chain([&decision.reports]).collect();
         let events = reports.iter().flat_map(|it| it.events.iter().chain(&it.reminders));
@@ -64,12 +66,12 @@ impl Report {
         let warnings = reports.iter().flat_map(|it| &it.logs).filter(|log| log.level != Level::Info);
         let warnings = warnings.map(|log| format!("{}{}", log.message, fields(&log.fields))).collect();
         let jobs = decision.jobs.iter().filter(|job| !job.effects.is_empty()).map(JobReport::of).collect();
-        self.controllers.push(Controller { name: function.name(), jobs, events, warnings, error });
+        self.controllers.push(Controller { name: function.name(), jobs, events, warnings, errors });
     }
 
     pub(super) fn print(&self, out: &mut impl Write) -> io::Result<()> {
         writeln!(out, "What each controller would do next, at {:.0}:", self.time)?;
-        for Controller { name, jobs, events, warnings, error } in &self.controllers {
+        for Controller { name, jobs, events, warnings, errors } in &self.controllers {
             let mut lines = Vec::new();
             for job in jobs {
                 let title = format!("{}{}", job.summary.as_deref().unwrap_or_default(), fields(&job.subject));
@@ -80,7 +82,7 @@ impl Report {
             lines.extend(jobs.is_empty().then(|| "nothing".into()));
             lines.extend(events.iter().map(|it| format!("event {} on {}: {}", it.reason, it.object, it.message)));
             lines.extend(warnings.iter().map(|warning| format!("warning: {warning}")));
-            lines.extend(error.iter().map(|error| format!("error: {error}")));
+            lines.extend(errors.iter().map(|error| format!("error: {error}")));
             writeln!(out, "\n{name}")?;
             // Names and messages come from the file, and must not drive the terminal.
             lines.iter().try_for_each(|line| writeln!(out, "  {}", line.replace(char::is_control, " ")))?;

@@ -1,15 +1,17 @@
 //! Gathers an invocation's metrics, and prints them for CloudWatch.
 
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use jiff::Timestamp;
 use joiner_core::function::Function;
 use joiner_core::metrics;
 
+const MAX_ERRORS_KEPT: usize = 10;
+
 #[derive(Clone, Default)]
 pub(crate) struct Tally {
     values: Arc<Mutex<metrics::Tally>>,
-    first_error: Arc<OnceLock<String>>,
+    errors: Arc<Mutex<Vec<String>>>,
 }
 
 impl Tally {
@@ -17,8 +19,9 @@ impl Tally {
         self.values.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub(crate) fn first_error(&self) -> Option<&str> {
-        self.first_error.get().map(String::as_str)
+    /// The first few.
+    pub(crate) fn errors(&self) -> MutexGuard<'_, Vec<String>> {
+        self.errors.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     pub(crate) fn report(&self, function: Function, error: &anyhow::Error) {
@@ -27,7 +30,8 @@ impl Tally {
     }
 
     pub(crate) fn count_error(&self, function: Function, message: &str) {
-        self.first_error.get_or_init(|| message.to_owned());
+        self.errors().push(message.to_owned());
+        self.errors().truncate(MAX_ERRORS_KEPT);
         self.values().count(metrics::ERRORS, Some(function.name()), 1);
     }
 

@@ -55,8 +55,8 @@ pub struct Response {
 
 pub struct DryRun {
     pub decision: Decision,
-    /// The first that the function met.
-    pub error: Option<String>,
+    /// The first few that the function met.
+    pub errors: Vec<String>,
 }
 
 impl Process {
@@ -96,13 +96,14 @@ impl Process {
             metrics.report(self.function, error);
         }
         if let (Trigger::Sweep, Some(cluster)) = (&trigger, connected.get()) {
-            let heartbeat = heartbeat::of(self.clock.now(), self.settings.mode, &outcome, metrics.first_error());
+            let first_error = metrics.errors().first().cloned();
+            let heartbeat = heartbeat::of(self.clock.now(), self.settings.mode, &outcome, first_error.as_deref());
             heartbeat::leave(cluster, self.function, &heartbeat, last_moment).await;
         }
         Response {
             answer: trigger.answer(outcome),
             metrics: metrics.lines(&self.settings.cluster_name, self.clock.now()),
-            had_error: metrics.first_error().is_some(),
+            had_error: !metrics.errors().is_empty(),
         }
     }
 
@@ -112,7 +113,7 @@ impl Process {
         let invocation =
             self.begin(connection, &Trigger::Sweep, "dry-run", Instant::now() + TIME_FOR_A_DRY_RUN, &metrics);
         invocation.optional(functions::handle(&invocation, &Executor::dry(&invocation, &decision)).await);
-        DryRun { decision: decision.into_inner(), error: metrics.first_error().map(Into::into) }
+        DryRun { decision: decision.into_inner(), errors: metrics.errors().clone() }
     }
 
     fn begin(

@@ -13,7 +13,7 @@ use joiner_core::snapshot::History;
 use joiner_planner::PlannedNode;
 use serde_json::{Value, json};
 
-use crate::effect::{Effect, Job, PreviewUpdate, Reports, Store, Write};
+use crate::effect::{Decision, Effect, Job, PreviewUpdate, Reports, Store, Write};
 use crate::gate::Blocked;
 
 #[derive(Clone, Debug, Default)]
@@ -156,15 +156,17 @@ impl Assessment {
         reports
     }
 
-    /// In observe mode, stores the drift that was found, for `joiner doctor` to show.
-    pub fn update_preview(&self, stored: &Preview) -> Job {
-        let store = || {
-            Effect::store(
-                "store the drift that was found",
-                Store::Preview(PreviewUpdate::Drifts(self.new_drifts.clone())),
-            )
-        };
-        Job::new(Value::Null, (stored.drifts != self.new_drifts).then(store))
+    /// For observe mode. It also stores the drift that was found, for `joiner doctor` to show.
+    pub fn preview(&self, stored: Option<&Preview>) -> Decision {
+        let mut decision = Decision::of(self.steps.iter().map(Step::to_job));
+        for (claim, reason) in &self.new_drifts {
+            decision.reports.warn("would mark nodeclaim as drifted", json!({"nodeclaim": claim, "reason": reason}));
+        }
+        if stored.is_some_and(|stored| stored.drifts != self.new_drifts) {
+            let update = Store::Preview(PreviewUpdate::Drifts(self.new_drifts.clone()));
+            decision.jobs.push(Job::new(Value::Null, [Effect::store("store the drift that was found", update)]));
+        }
+        decision
     }
 }
 

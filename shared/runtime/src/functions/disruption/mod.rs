@@ -24,11 +24,7 @@ pub(crate) async fn handle(invocation: &Invocation, executor: &Executor<'_>) -> 
     if is_observing {
         let preview = supply::apply_preview(invocation, &mut supply).await?;
         let (assessment, _) = assess(invocation, executor, &mut supply, Purpose::Observe).await?;
-        let jobs = assessment.steps.iter().map(Step::to_job).chain(preview.map(|it| assessment.update_preview(&it)));
-        return executor
-            .execute(&Decision::of(jobs.chain(assessment.upkeep.clone())), Limits::default())
-            .await
-            .map(drop);
+        return executor.execute(&assessment.preview(preview.as_ref()), Limits::default()).await.map(drop);
     }
 
     // Most passes find nothing to do, and those must not keep the lease from the provisioner.
