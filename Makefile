@@ -67,8 +67,9 @@ check: lint
 	cargo test -p joiner-sim --profile sim
 	$(BIN)/pytest --quiet tests/test_docs.py
 
+# The tests mostly wait, so two sandboxes run side by side.
 test: check build
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist loadgroup --no-loadscope-reorder
 
 scheduler-check: build $(VENV)
 	@PYTHONPATH=sandbox:tests exec $(BIN)/python -m scheduler $(or $(SEEDS),1-1000)

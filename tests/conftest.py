@@ -46,6 +46,16 @@ def catalog(sandbox):
     store(sandbox, original)
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Keeps each worker to one sandbox at a time: the shared one never stops, so it starts last."""
+    items.sort(key=lambda item: "shared_sandbox" in item.fixturenames)
+    for item in items:
+        if "shared_sandbox" not in item.fixturenames:
+            # One worker takes the whole file, so that its fixtures are made once.
+            item.add_marker(pytest.mark.xdist_group(item.path.name))
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(item, call):
     """Adds the end of each function's log to a failure's report."""
