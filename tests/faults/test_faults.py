@@ -4,6 +4,8 @@ import pytest
 
 from faults.matrix import SABOTAGED, is_caught, sample, workers
 
+pytestmark = pytest.mark.slow
+
 JOBS = 2
 SAMPLE = 8
 SEED = 1
