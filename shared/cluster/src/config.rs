@@ -1,6 +1,7 @@
 //! The stack's settings, kept in plain text for the CLI. No function reads them from here.
 
-use crate::{PAUSE_CONFIG_MAP, Stored};
+use crate::controls::PAUSE_CONFIG_MAP;
+use crate::store::Stored;
 use futures::future::try_join_all;
 use joiner_core::catalog::{Catalog, ObservedMemory, Shortages};
 use joiner_core::snapshot::History;

@@ -2,7 +2,6 @@
 
 mod view;
 
-use crate::Function;
 use anyhow::anyhow;
 use futures::future;
 use std::time::Duration;
@@ -11,6 +10,7 @@ use anyhow::Result;
 use futures::{StreamExt, stream};
 use joiner_controllers::drain;
 use joiner_controllers::effect::Job;
+use joiner_core::function::Function;
 use tokio::time::timeout_at;
 
 use self::view::{Objects, View};
