@@ -1,5 +1,8 @@
 //! AWS in a replay. It gives no answer, so the controllers decide as they do while EC2 cannot be reached.
 
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
 use async_trait::async_trait;
 use jiff::Timestamp;
 use joiner_cloud::{Cloud, CloudError, Doubt, Found, Lookup, Result};
@@ -11,8 +14,6 @@ use joiner_core::catalog::{TypeFacts, ZonalPrices, ZonalShift, Zone};
 use joiner_core::launch::{FleetAnswer, FleetRequest, Instance, Prepared, Template};
 use joiner_core::nodeclass::{FoundImages, ProfileSource, Query, StoredProfile, StoredTemplate};
 use joiner_core::records::placement_group::PlacementGroup;
-use std::collections::{BTreeMap, BTreeSet};
-use std::time::Duration;
 
 pub(super) const NO_ANSWER: &str = "a dump has none of its answers";
 

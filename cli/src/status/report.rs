@@ -1,6 +1,5 @@
 //! What `joiner status` says, in the shape of its JSON.
 
-use joiner_core::machine::Machines;
 use std::collections::{BTreeMap, HashMap};
 
 use jiff::Timestamp;
@@ -13,6 +12,7 @@ use joiner_core::api::condition::{
 use joiner_core::api::{NodeClaim, NodePool};
 use joiner_core::catalog::{CapacityType, Catalog};
 use joiner_core::function::Function;
+use joiner_core::machine::Machines;
 use joiner_core::metrics::is_late;
 use joiner_core::quantity::Quantity;
 use joiner_core::resources::{NODES, Resources};

@@ -1,17 +1,17 @@
 //! The stack's settings, kept in plain text for the CLI. No function reads them from here.
 
-use crate::controls::PAUSE_CONFIG_MAP;
-use crate::store::Stored;
-use futures::future::try_join_all;
-use joiner_core::catalog::{Catalog, ObservedMemory, Shortages};
-use joiner_core::snapshot::History;
 use std::collections::BTreeMap;
 
+use futures::future::try_join_all;
+use joiner_core::catalog::{Catalog, ObservedMemory, Shortages};
 use joiner_core::config::Config;
+use joiner_core::snapshot::History;
 use k8s_openapi::api::core::v1::ConfigMap;
 
 use crate::client::Cluster;
+use crate::controls::PAUSE_CONFIG_MAP;
 use crate::error::Result;
+use crate::store::Stored;
 
 const CONFIG_MAP: &str = "joiner-settings";
 

@@ -1,6 +1,8 @@
 //! Publishes Kubernetes events. A repeat has the same name as the first event, so duplicates are dropped without any
 //! state.
 
+use std::collections::BTreeMap;
+
 use futures::{StreamExt, stream};
 use jiff::{SignedDuration, Timestamp};
 use joiner_core::api::{Event, EventType};
@@ -8,7 +10,6 @@ use k8s_openapi::api::core::v1::{Event as StoredEvent, EventSource, ObjectRefere
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::api::ObjectMeta;
 use sha2::{Digest, Sha256};
-use std::collections::BTreeMap;
 
 use crate::client::Cluster;
 use crate::error::Result;

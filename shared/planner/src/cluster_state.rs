@@ -1,11 +1,11 @@
 //! Reads from a snapshot what planning starts from: the hosts, and the pods that wait for a node.
 
-use joiner_core::machine::Machines;
 use std::collections::{HashMap, HashSet};
 
 use jiff::{SignedDuration, Timestamp};
 use joiner_core::api::condition;
 use joiner_core::deadline;
+use joiner_core::machine::Machines;
 use joiner_core::records::moves::Underway;
 use joiner_core::snapshot::{PodId, PodRecord, Snapshot};
 

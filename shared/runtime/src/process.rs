@@ -1,8 +1,6 @@
 //! What every invocation does first and last.
 
-use joiner_controllers::effect::Decision;
-use std::cell::OnceCell;
-use std::cell::RefCell;
+use std::cell::{OnceCell, RefCell};
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -10,6 +8,7 @@ use anyhow::{Result, anyhow};
 use aws_lambda_events::sqs::SqsBatchResponse;
 use joiner_cloud::Cloud;
 use joiner_cluster::{Clock, Cluster};
+use joiner_controllers::effect::Decision;
 use joiner_core::function::Function;
 use joiner_core::launch::ClusterDetails;
 use serde_json::Value;

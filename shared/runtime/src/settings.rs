@@ -1,12 +1,13 @@
 //! What the template tells a function through its environment.
 
+use std::collections::BTreeMap;
+
 use anyhow::{Context, Result, bail, ensure};
 use jiff::SignedDuration;
 use joiner_core::config::{Config, Mode};
 use joiner_core::function::Function;
 use joiner_core::launch::ClusterDetails;
 use joiner_core::nodeclass::ClassSettings;
-use std::collections::BTreeMap;
 
 #[derive(Clone, Debug)]
 pub struct Settings {

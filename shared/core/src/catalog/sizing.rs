@@ -5,12 +5,13 @@ mod reservations;
 use std::collections::BTreeMap;
 
 use self::reservations::Reservations;
-pub use self::reservations::without_user_data;
 use super::family::Family;
 use super::{CatalogSettings, TypeFacts, trunking};
 use crate::api::{BlockDeviceMapping, EC2NodeClassSpec};
 use crate::quantity::Quantity;
 use crate::resources::{self, CPU, EPHEMERAL_STORAGE, MEMORY, PODS, Resources};
+
+pub use self::reservations::without_user_data;
 
 const WINDOWS_PODS: u32 = 110;
 /// Graviton's firmware keeps this much before the kernel starts.

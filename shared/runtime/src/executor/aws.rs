@@ -1,6 +1,5 @@
 //! Calls that change something in AWS, within EC2's rate limits.
 
-use joiner_core::catalog::Shortages;
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::rc::Rc;
@@ -11,6 +10,7 @@ use joiner_cloud::{CloudError, Doubt, Found};
 use joiner_controllers::effect::{ErrorKind, Outcome, Output, Write, WriteError};
 use joiner_controllers::gate::Permit;
 use joiner_controllers::provisioner::{CallPacer, MAX_THROTTLED};
+use joiner_core::catalog::Shortages;
 use joiner_core::launch::{Failure, FleetAnswer, FleetRequest, Template, Verdict};
 use tokio::sync::{Mutex, OnceCell};
 use tokio::time::{Instant, sleep};

@@ -1,21 +1,19 @@
 //! Makes the calls that each claim's launch asks for.
 
-use joiner_controllers::effect::ErrorKind;
 use std::cell::RefCell;
 use std::mem::take;
 use std::time::Duration;
-use tokio::time::timeout;
 
 use anyhow::Context;
 use futures::{StreamExt, stream};
 use joiner_cluster::HeldLease;
-use joiner_controllers::effect::WriteError;
+use joiner_controllers::effect::{ErrorKind, WriteError};
 use joiner_controllers::provisioner::{Answer, Call, Launch, LaunchQueue, Launches};
 use joiner_controllers::supply::Supply;
 use joiner_core::api::NodeClaim;
 use joiner_core::function::Function;
 use joiner_core::launch::FreeAddresses;
-use tokio::time::{sleep, timeout_at};
+use tokio::time::{sleep, timeout, timeout_at};
 
 use crate::executor::{Executor, renewing};
 use crate::invocation::Invocation;

@@ -2,12 +2,10 @@
 
 mod view;
 
-use anyhow::anyhow;
-use futures::future;
 use std::time::Duration;
 
-use anyhow::Result;
-use futures::{StreamExt, stream};
+use anyhow::{Result, anyhow};
+use futures::{StreamExt, future, stream};
 use joiner_controllers::drain;
 use joiner_controllers::effect::Job;
 use joiner_core::function::Function;
