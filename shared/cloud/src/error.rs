@@ -1,5 +1,6 @@
 //! The error of a call to AWS.
 
+use joiner_controllers::effect::{ErrorKind, WriteError};
 use joiner_core::nodeclass::ReadFailure;
 
 /// A failed AWS call, with the code and message that AWS gave.
@@ -29,3 +30,10 @@ impl From<CloudError> for ReadFailure {
 }
 
 pub type Result<T, E = CloudError> = std::result::Result<T, E>;
+
+impl From<CloudError> for WriteError {
+    fn from(error: CloudError) -> Self {
+        let message = error.to_string();
+        Self::new(ErrorKind::Aws { operation: error.operation, code: error.code, detail: error.message }, message)
+    }
+}

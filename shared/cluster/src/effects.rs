@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use joiner_controllers::effect::{ErrorKind, Object, Output, Precondition, Write, WriteError};
-use joiner_core::patch::{self, Part};
+use joiner_core::patch::Part;
 use serde_json::{Value, json};
 
 use crate::client::Cluster;
@@ -21,31 +21,29 @@ impl Versions {
 }
 
 impl Cluster {
-    /// `None` for a write of another sort.
-    pub async fn write(&self, write: &Write, versions: &mut Versions) -> Result<Option<Output>> {
-        Ok(Some(match write {
-            Write::Update { before, after, part, precondition } => {
-                self.patch_latest(before, patch::between(before, after, *part), *part, *precondition, versions).await?
+    /// Carries out a write to one object. Any other write is an error.
+    pub async fn write(&self, write: &Write, versions: &mut Versions) -> Result<Output> {
+        match write {
+            Write::Update { before, part, precondition, .. } => {
+                self.patch_latest(before, write.merge_patch(), *part, *precondition, versions).await
             }
-            Write::UpdateUntracked { before, after } => {
-                let mut patch = patch::between(before, after, Part::Main);
+            Write::UpdateUntracked { before, .. } => {
+                let mut patch = write.merge_patch();
                 // An empty list would leave `managedFields` as they are.
                 if let Some(patch) = &mut patch {
                     patch["metadata"]["managedFields"] = json!([{}]);
                 }
-                self.patch_latest(before, patch, Part::Main, Precondition::Unchanged, versions).await?
+                self.patch_latest(before, patch, Part::Main, Precondition::Unchanged, versions).await
             }
             Write::EditNode(name, edit) => {
-                self.edit(name, |node| edit.applied_to(node, self.now())).await?;
-                Output::Done
+                self.edit(name, |node| edit.applied_to(node, self.now())).await.map(|()| Output::Done)
             }
-            Write::CreateClaim(claim) => Output::Stored(self.create(&**claim).await?.into()),
+            Write::CreateClaim(claim) => Ok(Output::Stored(self.create(&**claim).await?.into())),
             Write::Delete { object, precondition, permit } => {
-                self.delete(&Target::of(versions.latest(object), *precondition), *permit).await?;
-                Output::Done
+                self.delete(&Target::of(versions.latest(object), *precondition), *permit).await.map(|()| Output::Done)
             }
-            _ => return Ok(None),
-        }))
+            _ => Err(Error::NotAnObjectWrite),
+        }
     }
 
     async fn patch_latest(

@@ -23,6 +23,8 @@ pub enum Error {
     Json(#[from] serde_json::Error),
     #[error("cannot store ConfigMap {name}: {cause}")]
     Store { name: &'static str, cause: String },
+    #[error("the effect does not write one Kubernetes object")]
+    NotAnObjectWrite,
 }
 
 impl Error {

@@ -11,12 +11,12 @@ use joiner_controllers::wake::Chain;
 use joiner_core::function::Function;
 use joiner_core::launch::ClusterDetails;
 use joiner_core::metrics::Metric;
-use tokio::time::Instant;
+use tokio::time::{Instant, timeout};
 
 use crate::cache::Cache;
-use crate::message::Message;
 use crate::metrics::Tally;
 use crate::settings::Settings;
+use crate::trigger::Message;
 
 /// One run of a function, with connections made for it alone.
 pub(crate) struct Invocation {
@@ -29,12 +29,12 @@ pub(crate) struct Invocation {
     /// Lambda's request ID.
     pub id: String,
     /// The interruption queue's batch. Wake-ups say nothing, so the other functions get none.
-    pub messages: Vec<Message>,
+    pub messages: Rc<[Message]>,
     pub function: Function,
     /// Whether the schedule began the invocation, and not a message.
     pub is_sweep: bool,
     pub chain: Chain,
-    pub metrics: Tally,
+    pub metrics: Rc<Tally>,
     pub cache: Rc<Cache>,
 }
 
@@ -53,20 +53,16 @@ impl Invocation {
     }
 
     pub fn count(&self, metric: Metric, dimension: Option<&str>, amount: usize) {
-        self.metrics.values().count(metric, dimension, amount);
+        self.metrics.values.borrow_mut().count(metric, dimension, amount);
     }
 
     pub fn measure(&self, metric: Metric, dimension: Option<&str>, value: f64) {
-        self.metrics.values().measure(metric, dimension, value);
+        self.metrics.values.borrow_mut().measure(metric, dimension, value);
     }
 
     /// Logs and counts an error that the function carries on from.
     pub fn report(&self, error: &anyhow::Error) {
         self.metrics.report(self.function, error);
-    }
-
-    pub fn count_error(&self, message: &str) {
-        self.metrics.count_error(self.function, message);
     }
 
     /// For a read that a decision can do without.
@@ -82,9 +78,14 @@ impl Invocation {
 
     pub async fn send(&self, function: Function, chain: Chain, delay: Duration) -> Result<()> {
         let name = function.name();
-        let queue = self.settings.queue_url(function).with_context(|| format!("the {name} has no queue"))?;
+        let queue = self.settings.queues.get(name).with_context(|| format!("the {name} has no queue"))?;
         self.cloud.wake(queue, &chain.to_message(), delay).await.with_context(|| format!("waking {name}"))?;
         tracing::debug!(function = name, delay_seconds = delay.as_secs_f64(), "sent a wake-up");
         Ok(())
     }
+}
+
+/// For a call to EC2 that other work waits for.
+pub(crate) async fn within<T>(limit: Duration, call: impl Future<Output = joiner_cloud::Result<T>>) -> Result<T> {
+    Ok(timeout(limit, call).await.context("EC2 did not answer in time")??)
 }

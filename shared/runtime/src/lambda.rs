@@ -1,21 +1,21 @@
 //! Runs a [`Process`] on AWS Lambda.
 
 mod logging;
-mod sign_in;
 
 use std::cell::Cell;
 use std::io::Write;
 use std::rc::Rc;
 use std::time::SystemTime;
 
-use anyhow::{Result, anyhow};
-use joiner_cloud::Aws;
+use anyhow::{Context, Result, anyhow};
+use jiff::Timestamp;
+use joiner_cloud::{Aws, ClusterToken};
 use joiner_cluster::{Clock, Cluster};
 use joiner_core::function::Function;
+use joiner_core::launch::ClusterDetails;
 use lambda_runtime::{Diagnostic, LambdaEvent, service_fn};
 use serde_json::Value;
 
-use self::sign_in::SignIn;
 use crate::process::{Connection, Process};
 use crate::settings::Settings;
 
@@ -57,4 +57,26 @@ async fn connect(settings: &Settings, kept: &Cell<Option<SignIn>>) -> Result<Con
     let cluster =
         Cluster::connect(&details.endpoint, &details.certificate_authority, &token.value, &settings.namespace)?;
     Ok(Connection { cluster, cloud: Rc::new(cloud), details })
+}
+
+/// What is kept between invocations to reach the cluster sooner.
+#[derive(Clone)]
+struct SignIn {
+    details: ClusterDetails,
+    token: ClusterToken,
+}
+
+impl SignIn {
+    /// Goes by wall time, since a monotonic clock may stand still in a freeze. The details are renewed with the
+    /// token because the cluster's CA can rotate.
+    async fn reuse_or_renew(kept: Option<Self>, cloud: &Aws) -> Result<Self> {
+        let now = Timestamp::now();
+        if let Some(kept) = kept.filter(|kept| now < kept.token.renew_at) {
+            return Ok(kept);
+        }
+        Ok(Self {
+            details: cloud.describe_cluster().await.context("finding the cluster")?,
+            token: cloud.cluster_token(now).await.context("signing in to the cluster")?,
+        })
+    }
 }

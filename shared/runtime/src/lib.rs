@@ -7,7 +7,6 @@ mod heartbeat;
 mod invocation;
 #[cfg(feature = "lambda")]
 pub mod lambda;
-mod message;
 mod metrics;
 mod process;
 mod recent;

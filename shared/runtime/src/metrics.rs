@@ -1,6 +1,6 @@
-//! Gathers an invocation's metrics, and prints them for CloudWatch.
+//! Gathers an invocation's metrics and errors.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::cell::RefCell;
 
 use jiff::Timestamp;
 use joiner_core::function::Function;
@@ -8,38 +8,33 @@ use joiner_core::metrics;
 
 const MAX_ERRORS_KEPT: usize = 10;
 
-#[derive(Clone, Default)]
+#[derive(Default)]
 pub(crate) struct Tally {
-    values: Arc<Mutex<metrics::Tally>>,
-    errors: Arc<Mutex<Vec<String>>>,
+    pub values: RefCell<metrics::Tally>,
+    /// The first few.
+    pub errors: RefCell<Vec<String>>,
 }
 
 impl Tally {
-    pub(crate) fn values(&self) -> MutexGuard<'_, metrics::Tally> {
-        self.values.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    /// The first few.
-    pub(crate) fn errors(&self) -> MutexGuard<'_, Vec<String>> {
-        self.errors.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     pub(crate) fn report(&self, function: Function, error: &anyhow::Error) {
         tracing::error!("{error:#}");
         self.count_error(function, &format!("{error:#}"));
     }
 
     pub(crate) fn count_error(&self, function: Function, message: &str) {
-        self.errors().push(message.to_owned());
-        self.errors().truncate(MAX_ERRORS_KEPT);
-        self.values().count(metrics::ERRORS, Some(function.name()), 1);
+        self.errors.borrow_mut().push(message.to_owned());
+        self.errors.borrow_mut().truncate(MAX_ERRORS_KEPT);
+        self.values.borrow_mut().count(metrics::ERRORS, Some(function.name()), 1);
     }
 
     /// CloudWatch EMF documents.
     pub(crate) fn lines(&self, cluster_name: &str, now: Timestamp) -> Vec<String> {
-        let lines = self.values().lines(cluster_name, now).into_iter();
-        lines
-            .filter_map(|line| line.inspect_err(|error| tracing::warn!(%error, "cannot print a metric")).ok())
+        let warn = |error: &_| tracing::warn!(%error, "cannot print a metric");
+        self.values
+            .borrow()
+            .lines(cluster_name, now)
+            .into_iter()
+            .filter_map(|line| line.inspect_err(warn).ok())
             .collect()
     }
 }

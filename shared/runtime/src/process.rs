@@ -17,9 +17,10 @@ use tokio::time::{Instant, timeout_at};
 use crate::cache::Cache;
 use crate::executor::Executor;
 use crate::invocation::Invocation;
+use crate::metrics::Tally;
 use crate::settings::Settings;
 use crate::trigger::Trigger;
-use crate::{functions, heartbeat, metrics};
+use crate::{functions, heartbeat};
 
 /// Work should stop this long before Lambda's deadline, which leaves time to hand over the rest.
 const STOP_MARGIN: Duration = Duration::from_secs(5);
@@ -75,13 +76,13 @@ impl Process {
         let before_end = |margin| Instant::now() + time_left.saturating_sub(margin);
         let (deadline, cut_off) = (before_end(STOP_MARGIN), before_end(CUT_OFF_MARGIN));
         let last_moment = before_end(CUT_OFF_MARGIN / 2);
-        let (metrics, connected) = (metrics::Tally::default(), OnceCell::new());
+        let (metrics, connected) = (Rc::<Tally>::default(), OnceCell::new());
 
         let work = async {
             let connection = connect.await?;
             connected.get_or_init(|| connection.cluster.clone());
             let invocation = self.begin(connection, &trigger, request_id, deadline, &metrics);
-            let executor = Executor::new(&invocation);
+            let executor = Executor::new(&invocation, None);
             let outcome = functions::handle(&invocation, &executor).await;
             match outcome.and(executor.finish().await) {
                 // A failed message is invisible for minutes. A message that an earlier retry replaces counts as done.
@@ -95,24 +96,24 @@ impl Process {
             metrics.report(self.function, error);
         }
         if let (Trigger::Sweep, Some(cluster)) = (&trigger, connected.get()) {
-            let first_error = metrics.errors().first().cloned();
+            let first_error = metrics.errors.borrow().first().cloned();
             let heartbeat = heartbeat::of(self.clock.now(), self.settings.mode, &outcome, first_error.as_deref());
             heartbeat::leave(cluster, self.function, &heartbeat, last_moment).await;
         }
         Response {
             answer: trigger.answer(outcome),
             metrics: metrics.lines(&self.settings.cluster_name, self.clock.now()),
-            had_error: !metrics.errors().is_empty(),
+            had_error: !metrics.errors.borrow().is_empty(),
         }
     }
 
     /// What a sweep would do first. It writes nothing but leases, so no job builds on another's result.
     pub async fn dry_run(&self, connection: Connection) -> DryRun {
-        let (metrics, decision) = (metrics::Tally::default(), RefCell::default());
+        let (metrics, decision) = (Rc::<Tally>::default(), RefCell::default());
         let invocation =
             self.begin(connection, &Trigger::Sweep, "dry-run", Instant::now() + TIME_FOR_A_DRY_RUN, &metrics);
-        invocation.optional(functions::handle(&invocation, &Executor::dry(&invocation, &decision)).await);
-        DryRun { decision: decision.into_inner(), errors: metrics.errors().clone() }
+        invocation.optional(functions::handle(&invocation, &Executor::new(&invocation, Some(&decision))).await);
+        DryRun { decision: decision.into_inner(), errors: metrics.errors.take() }
     }
 
     fn begin(
@@ -121,7 +122,7 @@ impl Process {
         trigger: &Trigger,
         id: &str,
         deadline: Instant,
-        metrics: &metrics::Tally,
+        metrics: &Rc<Tally>,
     ) -> Invocation {
         Invocation {
             cluster,

@@ -9,6 +9,10 @@ use joiner_core::function::Function;
 use joiner_core::launch::ClusterDetails;
 use joiner_core::nodeclass::ClassSettings;
 
+/// The functions that have a queue for wake-ups, such as `PROVISIONER_QUEUE_URL`.
+pub(crate) const WOKEN: [Function; 5] =
+    [Function::Provisioner, Function::Lifecycle, Function::Housekeeping, Function::Termination, Function::Disruption];
+
 #[derive(Clone, Debug)]
 pub struct Settings {
     pub cluster_name: String,
@@ -27,11 +31,8 @@ pub struct Settings {
     pub zonal_shift_resource: Option<String>,
     node_endpoint: Option<String>,
     node_ca_bundle: Option<String>,
-    provisioner_queue: String,
-    lifecycle_queue: String,
-    housekeeping_queue: String,
-    termination_queue: String,
-    disruption_queue: String,
+    /// By the name of the function that each wakes.
+    pub(crate) queues: BTreeMap<&'static str, String>,
     /// Only the interruption function is told.
     pub(crate) interruption_queue: Option<String>,
     pub(crate) dead_letter_queue: Option<String>,
@@ -65,6 +66,7 @@ impl Settings {
             ensure!(interval >= ClassSettings::SHORTEST_REFRESH, "{name} must be at least 60");
             Ok(interval)
         };
+        let queue = |it: Function| Ok((it.name(), required(&format!("{}_QUEUE_URL", it.name().to_uppercase()))?));
         let config = Config::read(&variable)?;
         Ok(Self {
             cluster_name: required("CLUSTER_NAME")?,
@@ -86,11 +88,7 @@ impl Settings {
             node_endpoint: checked("CLUSTER_ENDPOINT", is_endpoint, "a URL such as https://api.example.com")?,
             node_ca_bundle: checked("CLUSTER_CA_BUNDLE", is_base64, "a PEM bundle in base64, on one line")?,
             config,
-            provisioner_queue: required("PROVISIONER_QUEUE_URL")?,
-            lifecycle_queue: required("LIFECYCLE_QUEUE_URL")?,
-            housekeeping_queue: required("HOUSEKEEPING_QUEUE_URL")?,
-            termination_queue: required("TERMINATION_QUEUE_URL")?,
-            disruption_queue: required("DISRUPTION_QUEUE_URL")?,
+            queues: WOKEN.map(queue).into_iter().collect::<Result<_>>()?,
             interruption_queue: optional("INTERRUPTION_QUEUE_URL"),
             dead_letter_queue: optional("INTERRUPTION_DEAD_LETTERS_URL"),
         })
@@ -110,17 +108,6 @@ impl Settings {
         details.endpoint = self.node_endpoint.clone().unwrap_or(details.endpoint);
         details.certificate_authority = self.node_ca_bundle.clone().unwrap_or(details.certificate_authority);
         details
-    }
-
-    pub(crate) fn queue_url(&self, function: Function) -> Option<&str> {
-        match function {
-            Function::Watcher | Function::Interruption => None,
-            Function::Provisioner => Some(&self.provisioner_queue),
-            Function::Lifecycle => Some(&self.lifecycle_queue),
-            Function::Housekeeping => Some(&self.housekeeping_queue),
-            Function::Termination => Some(&self.termination_queue),
-            Function::Disruption => Some(&self.disruption_queue),
-        }
     }
 }
 

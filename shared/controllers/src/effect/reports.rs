@@ -61,12 +61,8 @@ impl Reports {
     }
 
     pub fn count(&mut self, metric: Metric, dimension: Option<&str>, amount: usize) {
-        self.metrics.push(Sample {
-            metric,
-            dimension: dimension.map(Into::into),
-            value: amount as f64,
-            is_count: true,
-        });
+        let value = amount as f64;
+        self.metrics.push(Sample { metric, dimension: dimension.map(Into::into), value, is_count: true });
     }
 
     pub fn measure(&mut self, metric: Metric, dimension: Option<&str>, value: f64) {
@@ -93,16 +89,16 @@ impl Reports {
     }
 
     pub fn append(&mut self, other: Self) {
+        self.add_wake_ups(&other);
         self.events.extend(other.events);
         self.reminders.extend(other.reminders);
         self.logs.extend(other.logs);
         self.metrics.extend(other.metrics);
-        other.wake_ups.into_iter().for_each(|(function, delay)| self.wake_after(function, delay));
-        if let Some(time) = other.requeue_at {
-            self.requeue(time);
-        }
-        if let Some(time) = other.poll_at {
-            self.poll(time);
-        }
+    }
+
+    pub fn add_wake_ups(&mut self, other: &Self) {
+        other.wake_ups.iter().for_each(|(function, delay)| self.wake_after(*function, *delay));
+        other.requeue_at.inspect(|time| self.requeue(*time));
+        other.poll_at.inspect(|time| self.poll(*time));
     }
 }

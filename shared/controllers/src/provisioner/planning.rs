@@ -31,7 +31,7 @@ const MAX_LOGGED_REASONS: usize = 20;
 
 /// A plan whose claims have yet to be created.
 pub struct Draft {
-    snapshot: Snapshot,
+    pub snapshot: Snapshot,
     unreadable: Vec<Unreadable>,
     /// Taken before the read, so that nothing seems overdue only because the read was slow.
     now: Timestamp,

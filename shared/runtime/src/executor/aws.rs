@@ -3,14 +3,11 @@
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::rc::Rc;
-use std::time::Duration;
 
-use futures::future::try_join_all;
 use joiner_cloud::{CloudError, Doubt, Found};
-use joiner_controllers::effect::{ErrorKind, Outcome, Output, Write, WriteError};
+use joiner_controllers::effect::{Output, WriteError};
 use joiner_controllers::gate::Permit;
 use joiner_controllers::provisioner::{CallPacer, MAX_THROTTLED};
-use joiner_core::catalog::Shortages;
 use joiner_core::launch::{Failure, FleetAnswer, FleetRequest, Template, Verdict};
 use tokio::sync::{Mutex, OnceCell};
 use tokio::time::{Instant, sleep};
@@ -19,8 +16,6 @@ use super::Executor;
 
 /// What the jobs of one invocation share.
 pub(super) struct Shared {
-    pub shortages: RefCell<Shortages>,
-    pub saving_shortages: Mutex<()>,
     /// By name, the launch templates that are known to exist.
     templates: RefCell<BTreeMap<String, Rc<OnceCell<()>>>>,
     urgent_launches: RateLimiter,
@@ -33,8 +28,6 @@ pub(super) struct Shared {
 impl Default for Shared {
     fn default() -> Self {
         Self {
-            shortages: RefCell::default(),
-            saving_shortages: Mutex::default(),
             templates: RefCell::default(),
             urgent_launches: RateLimiter::new(CallPacer::for_replacements()),
             other_launches: RateLimiter::new(CallPacer::for_others()),
@@ -45,45 +38,7 @@ impl Default for Shared {
 }
 
 impl Executor<'_> {
-    pub(super) async fn call_aws(&self, write: &Write) -> Outcome {
-        let (cloud, settings) = (&self.invocation.cloud, &self.invocation.settings);
-        let queue =
-            |url: &Option<String>| url.clone().ok_or_else(|| CloudError::new("SQS", "the queue's URL is not set"));
-        let call = async {
-            match write {
-                Write::CreateFleet { request, client_token, is_urgent } => {
-                    return Ok(self.create_fleet(request, client_token, *is_urgent).await);
-                }
-                Write::DryRun(sample) => cloud.dry_run(sample).await?,
-                Write::TagInstance { instance_id, tags } => _ = cloud.tag_instance(instance_id, tags).await?,
-                Write::Terminate { instance_id, permit }
-                    if self.terminate(instance_id, *permit).await? == Found::No =>
-                {
-                    return Ok(Output::InstanceNotFound);
-                }
-                Write::EnsureTemplates { templates, were_deleted } => {
-                    try_join_all(templates.iter().map(|template| self.ensure_template(template, *were_deleted)))
-                        .await?;
-                }
-                Write::DeleteTemplate(template) => cloud.delete_template(template).await?,
-                Write::EnsureProfile(source) => {
-                    return cloud.ensure_instance_profile(source).await.map(Output::Profile);
-                }
-                Write::DeleteProfile(profile) => cloud.delete_profile(profile).await?,
-                Write::DeadLetter { body } => {
-                    cloud.wake(&queue(&settings.dead_letter_queue)?, body, Duration::ZERO).await?
-                }
-                Write::Redeliver { receipt, delay } => {
-                    cloud.redeliver_after(&queue(&settings.interruption_queue)?, receipt, *delay).await?;
-                }
-                _ => {}
-            }
-            Ok(Output::Done)
-        };
-        call.await.map_err(failed)
-    }
-
-    async fn create_fleet(&self, request: &FleetRequest, token: &str, is_urgent: bool) -> Output {
+    pub(super) async fn create_fleet(&self, request: &FleetRequest, token: &str, is_urgent: bool) -> Output {
         let limiter = if is_urgent { &self.aws.urgent_launches } else { &self.aws.other_launches };
         let (doubt, start) = (Doubt::default(), Instant::now());
         let answer = loop {
@@ -102,10 +57,13 @@ impl Executor<'_> {
         if answer.iter().chain(&refusal).any(|answer| matches!(answer.verdict(request), Verdict::Throttled(_))) {
             limiter.pacer.borrow_mut().out_of_instances(limiter.start.elapsed());
         }
-        Output::Fleet { answer: answer.map_err(|error| failed(error).into()), may_hide_instance: doubt.is_raised() }
+        Output::Fleet {
+            answer: answer.map_err(|error| WriteError::from(error).into()),
+            may_hide_instance: doubt.is_raised(),
+        }
     }
 
-    async fn ensure_template(&self, template: &Template, was_deleted: bool) -> Result<(), CloudError> {
+    pub(super) async fn ensure_template(&self, template: &Template, was_deleted: bool) -> Result<(), CloudError> {
         if was_deleted {
             self.aws.templates.borrow_mut().remove(&template.name());
         }
@@ -114,7 +72,7 @@ impl Executor<'_> {
     }
 
     /// `TerminateInstances` refills at five calls a second, so the instances that come due during a call share the next.
-    async fn terminate(&self, id: &str, permit: Permit) -> Result<Found, CloudError> {
+    pub(super) async fn terminate(&self, id: &str, permit: Permit) -> Result<Found, CloudError> {
         self.aws.to_terminate.borrow_mut().insert(id.into(), permit);
         let mut results = self.aws.terminated.lock().await;
         if !results.contains_key(id) {
@@ -125,11 +83,6 @@ impl Executor<'_> {
         self.aws.to_terminate.borrow_mut().remove(id);
         results.remove(id).unwrap_or_else(|| Err(CloudError::new("TerminateInstances", "no answer")))
     }
-}
-
-fn failed(error: CloudError) -> WriteError {
-    let message = error.to_string();
-    WriteError::new(ErrorKind::Aws { operation: error.operation, code: error.code, detail: error.message }, message)
 }
 
 struct RateLimiter {

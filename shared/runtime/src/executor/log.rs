@@ -14,7 +14,7 @@ impl Executor<'_> {
             Level::Warn => tracing::warn!(fields, "{message}"),
             Level::Error => {
                 tracing::error!(fields, "{message}");
-                self.invocation.count_error(message);
+                self.invocation.metrics.count_error(self.invocation.function, message);
             }
         }
     }

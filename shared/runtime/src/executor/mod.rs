@@ -5,21 +5,21 @@ mod lease;
 mod log;
 mod pods;
 mod reports;
-mod store;
+mod write;
 
 use std::cell::{Cell, RefCell};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
 use futures::{StreamExt, stream};
-use joiner_cluster::{Object, Versions, retry_on_conflict};
+use joiner_cluster::{Evictor, Object, Versions, retry_on_conflict};
 use joiner_controllers::effect::{
-    Decision, Effect, ErrorKind, Job, Level, OnFailure, Outcome, Output, Reports, Write, WriteError,
+    Decision, Effect, ErrorKind, Job, Level, OnFailure, Outcome, Output, Reports, WriteError,
 };
-use joiner_core::config::Mode;
-use joiner_core::metrics;
+use joiner_core::catalog::Shortages;
+use joiner_core::{config, metrics};
 use serde_json::{Value, json};
-use tokio::sync::Mutex;
+use tokio::sync::{Mutex, OnceCell};
 use tokio::time::{Instant, timeout_at};
 
 use crate::invocation::Invocation;
@@ -42,45 +42,72 @@ impl Default for Limits {
     }
 }
 
+/// What becomes of a job.
+#[derive(Clone, Copy)]
+pub(crate) enum Mode<'a> {
+    Act,
+    /// It is only logged.
+    Observe,
+    /// It is added to this decision, and so are all reports.
+    DryRun(&'a RefCell<Decision>),
+}
+
 pub(crate) struct Executor<'a> {
     invocation: &'a Invocation,
     is_observing: Mutex<Option<bool>>,
     /// The events and wake-ups that have yet to be sent.
     pending: RefCell<Reports>,
     has_lost_a_wake_up: Cell<bool>,
-    /// In a dry run, all that would have been done or said.
+
     dry_run: Option<&'a RefCell<Decision>>,
     aws: aws::Shared,
-    pods: pods::Shared,
+    evictor: OnceCell<Evictor>,
+    /// All that this invocation has found, and the lock for storing them.
+    shortages: (RefCell<Shortages>, Mutex<()>),
 }
 
 impl<'a> Executor<'a> {
-    pub fn new(invocation: &'a Invocation) -> Self {
-        Self {
-            invocation,
-            is_observing: Mutex::default(),
-            pending: RefCell::default(),
-            has_lost_a_wake_up: Cell::new(false),
-            dry_run: None,
-            aws: aws::Shared::default(),
-            pods: pods::Shared::default(),
+    pub fn new(invocation: &'a Invocation, dry_run: Option<&'a RefCell<Decision>>) -> Self {
+        let (is_observing, pending, has_lost_a_wake_up, aws, evictor, shortages) = Default::default();
+        Self { invocation, is_observing, pending, has_lost_a_wake_up, dry_run, aws, evictor, shortages }
+    }
+
+    pub async fn mode(&self) -> Result<Mode<'a>> {
+        Ok(match self.dry_run {
+            Some(decision) => Mode::DryRun(decision),
+            None if self.is_observing().await? => Mode::Observe,
+            None => Mode::Act,
+        })
+    }
+
+    /// Every job passes here before its first write. An observer still writes Joiner's own ConfigMaps and queues.
+    async fn admit(&self, job: &Job) -> Result<(), WriteError> {
+        let is_internal = !job.effects.is_empty() && job.effects.iter().all(|effect| effect.write.is_internal());
+        if self.dry_run.is_none() && (is_internal || job.is_empty()) {
+            return Ok(());
         }
-    }
-
-    /// One that carries out no effect and sends no report, but adds them to the decision.
-    pub fn dry(invocation: &'a Invocation, decision: &'a RefCell<Decision>) -> Self {
-        Self { dry_run: Some(decision), ..Self::new(invocation) }
-    }
-
-    /// Returns whether this is a dry run.
-    fn only_notes(&self, note: impl FnOnce(&mut Decision)) -> bool {
-        self.dry_run.map(|decision| note(&mut decision.borrow_mut())).is_some()
+        let cause = match self.mode().await {
+            Ok(Mode::Act) => return Ok(()),
+            Ok(Mode::Observe) => {
+                self.log_what_would_happen(job);
+                "Joiner is observing".into()
+            }
+            Ok(Mode::DryRun(decision)) => {
+                decision.borrow_mut().jobs.push(job.clone());
+                "this is a dry run".into()
+            }
+            Err(error) => {
+                self.log(Level::Error, &format!("{error:#}"), &job.subject);
+                format!("{error:#}")
+            }
+        };
+        Err(WriteError::new(ErrorKind::NotTried, cause))
     }
 
     /// Whether Joiner may write only its own ConfigMaps and queues: by its settings, or since Karpenter is the leader.
     pub async fn is_observing(&self) -> Result<bool> {
         let (settings, mut known) = (&self.invocation.settings, self.is_observing.lock().await);
-        if let Some(is_observing) = known.or((settings.mode == Mode::Observe).then_some(true)) {
+        if let Some(is_observing) = known.or((settings.mode == config::Mode::Observe).then_some(true)) {
             return Ok(is_observing);
         }
         let is_leading = self.invocation.cluster.is_karpenter_leading(&settings.config.leader_election_name);
@@ -121,14 +148,6 @@ impl<'a> Executor<'a> {
         outcome
     }
 
-    /// Hands back a last `Terminate` as a job of its own, so that the caller need not wait for EC2.
-    pub async fn run_up_to_terminate(&self, mut job: Job, limits: Limits) -> Option<Job> {
-        let is_acting = self.dry_run.is_none() && self.is_observing().await.is_ok_and(|is_observing| !is_observing);
-        let terminate = job.effects.pop_if(|last| is_acting && matches!(last.write, Write::Terminate { .. }));
-        self.run(&job, limits).await.ok()?;
-        Some(Job::new(job.subject, [terminate?]))
-    }
-
     /// Decides afresh, from the object as it is stored then, whenever somebody else has written first.
     pub async fn run_until_current<K: Object>(
         &self,
@@ -156,54 +175,38 @@ impl<'a> Executor<'a> {
 
     /// For writes to Joiner's own ConfigMaps that the invocation cannot go on without.
     pub async fn require(&self, job: &Job) -> Result<()> {
-        if self.only_notes(|decision| decision.jobs.push(job.clone())) {
-            return Ok(());
+        match self.admit(job).await {
+            Err(_) if self.dry_run.is_some() => return Ok(()),
+            admitted => admitted?,
         }
         for effect in &job.effects {
-            self.call(effect).await.with_context(|| format!("cannot {}", effect.action))?;
+            let outcome = self.apply(effect, &Value::Null, &mut Versions::default()).await;
+            outcome.with_context(|| format!("cannot {}", effect.action))?;
         }
         self.report_about(&job.subject, &job.on_success);
         Ok(())
     }
 
     /// For a controller that answers every error itself.
-    pub async fn call(&self, effect: &Effect) -> Outcome {
-        if self.only_notes(|decision| decision.jobs.push(Job::new(Value::Null, [effect.clone()]))) {
-            return Err(WriteError::new(ErrorKind::NotTried, "this is a dry run"));
-        }
-        if !effect.write.is_internal() && self.is_observing_or_error().await? {
-            return Err(WriteError::new(ErrorKind::NotTried, "Joiner is observing"));
-        }
-        self.apply(effect, &Value::Null, &mut Versions::default()).await
+    pub async fn call(&self, effect: Effect) -> Outcome {
+        let job = Job::new(Value::Null, [effect]);
+        self.admit(&job).await?;
+        self.apply(&job.effects[0], &job.subject, &mut Versions::default()).await
     }
 
     async fn run_effects(&self, job: &Job, limits: Limits, lease: Option<&lease::Shared<'_>>) -> Outcome {
-        if self.only_notes(|decision| decision.jobs.push(job.clone())) {
-            return Err(WriteError::new(ErrorKind::NotTried, "this is a dry run"));
-        }
-        let is_internal = !job.effects.is_empty() && job.effects.iter().all(|effect| effect.write.is_internal());
-        if !is_internal && !job.is_empty() {
-            let is_observing = self.is_observing_or_error().await;
-            if is_observing.inspect_err(|error| self.log(Level::Error, &error.message, &job.subject))? {
-                self.log_what_would_happen(job);
-                return Err(WriteError::new(ErrorKind::NotTried, "Joiner is observing"));
-            }
-        }
+        self.admit(job).await?;
         let (mut versions, mut output) = (Versions::default(), Output::Done);
         let end = job.time_limit.map(|limit| Instant::now() + limit);
         for effect in &job.effects {
             let write = async { self.apply(&*lease::fenced(effect, lease).await?, &job.subject, &mut versions).await };
-            let outcome = until(end, write).await;
-            match outcome {
+            match until(end, write).await {
                 Ok(last) => output = last,
                 Err(error) if error.is_outdated() && effect.on_failure == OnFailure::Skip => self.requeue(limits),
                 Err(error) if error.is_outdated() => return Err(error),
                 Err(error) => {
                     self.log(Level::Error, &format!("cannot {}: {error}", effect.action), &job.subject);
-                    self.pending
-                        .borrow_mut()
-                        .events
-                        .extend(effect.warning.iter().flat_map(|it| it.events(&error.message)));
+                    self.warn(effect, &error.message);
                     if effect.on_failure == OnFailure::Stop || end.is_some_and(|end| end <= Instant::now()) {
                         self.report_about(&job.subject, &job.on_error);
                         return Err(error);
@@ -219,26 +222,11 @@ impl<'a> Executor<'a> {
     }
 
     async fn apply(&self, effect: &Effect, subject: &Value, versions: &mut Versions) -> Outcome {
-        let write = async {
-            match &effect.write {
-                Write::RemovePods(removals) => self.remove_pods(removals, effect.warning.as_ref(), subject).await,
-                Write::Nominate(nominations) => self.nominate(nominations).await,
-                Write::Store(store) => self.store(store).await.map_err(WriteError::from),
-                write => match self.invocation.cluster.write(write, versions).await {
-                    Ok(Some(output)) => Ok(output),
-                    Ok(None) => self.call_aws(write).await,
-                    Err(error) => Err(WriteError::from(error)),
-                },
-            }
-        };
+        let write = self.write(effect, subject, versions);
         let output = until(effect.time_limit.map(|limit| Instant::now() + limit), write).await?;
         tracing::debug!(fields = %json!({"subject": subject, "reason": effect.reason}), "did {}", effect.action);
         self.report_about(subject, &effect.on_success);
         Ok(output)
-    }
-
-    async fn is_observing_or_error(&self) -> Result<bool, WriteError> {
-        self.is_observing().await.map_err(|error| WriteError::new(ErrorKind::NotTried, format!("{error:#}")))
     }
 
     fn leave(&self, limits: Limits, cause: &str) -> Outcome {
@@ -254,7 +242,7 @@ impl<'a> Executor<'a> {
 
     fn requeue(&self, limits: Limits) {
         if let Some(wait) = limits.retry_after {
-            self.pending.borrow_mut().requeue(self.invocation.now() + wait);
+            self.report(&Reports { requeue_at: Some(self.invocation.now() + wait), ..Reports::default() });
         }
     }
 }

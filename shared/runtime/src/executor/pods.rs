@@ -1,12 +1,11 @@
 //! Writes to many pods at once.
 
-use std::cell::OnceCell;
 use std::future;
 use std::time::Duration;
 
 use futures::{StreamExt, stream};
-use joiner_cluster::{Evictor, Removed};
-use joiner_controllers::effect::{Level, Nomination, Outcome, Output, Removal, Reports, Warning, WriteError};
+use joiner_cluster::{Removed, Result};
+use joiner_controllers::effect::{Effect, Level, Nomination, Removal, Reports, WriteError};
 use serde_json::{Value, json};
 use tokio::time::{Instant, timeout, timeout_at};
 
@@ -21,27 +20,9 @@ const TIME_FOR_A_POD_IN_A_SWEEP: Duration = Duration::from_secs(7);
 /// Nominations stop this long before the deadline, so that their nodes are still opened.
 const TIME_TO_OPEN: Duration = Duration::from_secs(3);
 
-#[derive(Default)]
-pub(super) struct Shared {
-    evictor: OnceCell<Evictor>,
-}
-
 impl Executor<'_> {
-    pub(super) async fn remove_pods(
-        &self,
-        removals: &[Removal],
-        warning: Option<&Warning>,
-        subject: &Value,
-    ) -> Outcome {
-        let evictor = match self.pods.evictor.get() {
-            Some(evictor) => evictor,
-            None => self
-                .invocation
-                .cluster
-                .evictor()
-                .map(|new| self.pods.evictor.get_or_init(|| new))
-                .map_err(WriteError::from)?,
-        };
+    pub(super) async fn remove_pods(&self, removals: &[Removal], effect: &Effect, subject: &Value) -> Result<()> {
+        let evictor = self.evictor.get_or_try_init(async || self.invocation.cluster.evictor()).await?;
         let remove = async |removal: &Removal| match removal.grace_seconds {
             Some(seconds) => evictor.delete(&removal.pod, seconds, removal.permit).await,
             None => evictor.evict(&removal.pod, removal.permit).await,
@@ -80,13 +61,13 @@ impl Executor<'_> {
             self.report_about(subject, &reports);
         }
         // One event stands for all the pods, or a blocked drain would cost two more calls for each pod in each pass.
-        if let Some((warning, (pod, cause))) = warning.zip(refusals.into_iter().min()) {
-            self.pending.borrow_mut().events.extend(warning.events(&format!("pod {pod} stays: {cause}")));
+        if let Some((pod, cause)) = refusals.into_iter().min() {
+            self.warn(effect, &format!("pod {pod} stays: {cause}"));
         }
-        Ok(Output::Done)
+        Ok(())
     }
 
-    pub(super) async fn nominate(&self, nominations: &[Nomination]) -> Outcome {
+    pub(super) async fn nominate(&self, nominations: &[Nomination]) {
         let writes = stream::iter(nominations).map(|nomination| self.invocation.cluster.nominate(nomination));
         let errors = writes.buffer_unordered(NOMINATIONS_AT_ONCE).filter_map(|outcome| future::ready(outcome.err()));
         match timeout_at(self.invocation.deadline - TIME_TO_OPEN, errors.collect::<Vec<_>>()).await.as_deref() {
@@ -94,6 +75,5 @@ impl Executor<'_> {
             Ok(errors @ [error, ..]) => tracing::warn!(pods = errors.len(), %error, "could not nominate pod(s)"),
             Err(_) => tracing::warn!("ran out of time to nominate pod(s)"),
         }
-        Ok(Output::Done)
     }
 }

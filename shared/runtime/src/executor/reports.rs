@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use futures::future::join_all;
-use joiner_controllers::effect::Reports;
+use joiner_controllers::effect::{Effect, Reports};
 use joiner_controllers::wake::Chain;
 use joiner_core::function::Function;
 use serde_json::Value;
@@ -38,8 +38,8 @@ impl Executor<'_> {
     }
 
     pub(super) fn report_about(&self, subject: &Value, reports: &Reports) {
-        if self.only_notes(|decision| decision.reports.append(reports.clone())) {
-            return;
+        if let Some(decision) = self.dry_run {
+            return decision.borrow_mut().reports.append(reports.clone());
         }
         reports.logs.iter().for_each(|log| self.log(log.level, &log.message, &joined(subject, &log.fields)));
         for sample in &reports.metrics {
@@ -48,11 +48,20 @@ impl Executor<'_> {
                 false => self.invocation.measure(sample.metric, sample.dimension.as_deref(), sample.value),
             }
         }
-        self.pending.borrow_mut().append(Reports { logs: Vec::new(), metrics: Vec::new(), ..reports.clone() });
+        let pending = &mut *self.pending.borrow_mut();
+        pending.events.extend_from_slice(&reports.events);
+        pending.reminders.extend_from_slice(&reports.reminders);
+        pending.add_wake_ups(reports);
+    }
+
+    /// Publishes the effect's warning, if it has one.
+    pub(super) fn warn(&self, effect: &Effect, error: &str) {
+        let events = effect.warning.iter().flat_map(|it| it.events(error)).collect();
+        self.report(&Reports { events, ..Reports::default() });
     }
 
     pub fn wake_after(&self, function: Function, delay: Duration) {
-        self.pending.borrow_mut().wake_after(function, delay);
+        self.report(&Reports { wake_ups: vec![(function, delay)], ..Reports::default() });
     }
 
     /// Sends the wake-ups that have been asked for so far.
@@ -85,7 +94,7 @@ impl Executor<'_> {
     /// Returns whether the wake-up was sent. None is sent if a sweep will do as well, or if the chain has grown too
     /// long.
     async fn send(&self, function: Function, chain: Chain, delay: Duration) -> bool {
-        if delay > MAX_DELAY || self.dry_run.is_some() {
+        if delay > MAX_DELAY {
             return false;
         }
         let Some(chain) = chain.next() else {

@@ -108,7 +108,7 @@ async fn resolve(
         let source = nodeclass::profile_source(class, cloud.cluster_name(), cloud.region());
         match classes::profile_step(source, settings.config.isolated_vpc, ledger.is_none()) {
             ProfileStep::Known(name) => Ok(name),
-            ProfileStep::Ensure(effect) => classes::profile_found(executor.call(&effect).await),
+            ProfileStep::Ensure(effect) => classes::profile_found(executor.call(*effect).await),
         }
     };
     let findings = match nodeclass::validate_in(class, details) {

@@ -72,10 +72,8 @@ async fn steer(invocation: &Invocation, executor: &Executor<'_>, mut snapshot: S
 
 /// Nodes must open even where their pods cannot be read.
 async fn with_pending_pods(invocation: &Invocation, mut snapshot: Snapshot) -> Snapshot {
-    if invocation
-        .optional(invocation.cluster.add_unbound_pods(&mut snapshot).await.context("listing pending pods"))
-        .is_none()
-    {
+    let read = invocation.cluster.add_unbound_pods(&mut snapshot).await;
+    if invocation.optional(read.context("listing pending pods")).is_none() {
         snapshot.pods.clear();
     }
     snapshot

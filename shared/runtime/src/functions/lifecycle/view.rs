@@ -12,7 +12,7 @@ use joiner_core::launch::Instance;
 use k8s_openapi::api::storage::v1::CSINode;
 use tokio::time::{sleep, timeout};
 
-use crate::invocation::Invocation;
+use crate::invocation::{Invocation, within};
 
 const TIME_FOR_EC2: Duration = Duration::from_secs(10);
 const NODES_AT_ONCE: usize = 8;
@@ -43,12 +43,8 @@ pub(super) async fn read(invocation: &Invocation) -> Result<View> {
         view.unreadable.extend(nodes.unreadable);
     }
     // From here on, a failed read blocks no node.
-    if invocation
-        .optional(read_daemons(cluster, &mut view).await.context("listing DaemonSets and their pods"))
-        .is_none()
-    {
-        view.reviews_daemon_sets = false;
-    }
+    let daemons = read_daemons(cluster, &mut view).await.context("listing DaemonSets and their pods");
+    view.reviews_daemon_sets &= invocation.optional(daemons).is_some();
     invocation.optional(read_devices(cluster, &mut view).await.context("listing DRA devices"));
     view.node_pods = read_pods(cluster, &view).await;
     Ok(view)
@@ -114,7 +110,7 @@ async fn read_instances(invocation: &Invocation, claims: &[NodeClaim]) -> BTreeM
     // Two separate reads, since the search by tag can fail as a whole while one zone is impaired.
     let provider_ids = Vec::from_iter(with_id.iter().filter_map(|claim| claim.provider_id()));
     let by_id = cloud.look_up(&provider_ids, TIME_FOR_EC2);
-    let (by_id, by_tag) = tokio::join!(by_id, timeout(TIME_FOR_EC2, cloud.instances_of_claims(&uids)));
+    let (by_id, by_tag) = tokio::join!(by_id, within(TIME_FOR_EC2, cloud.instances_of_claims(&uids)));
     for claim in &with_id {
         if let Some(listed) = claim.instance_id().and_then(|id| by_id.answer(id)) {
             instances.insert(claim.name().to_owned(), Vec::from_iter(listed.cloned()));
@@ -123,12 +119,9 @@ async fn read_instances(invocation: &Invocation, claims: &[NodeClaim]) -> BTreeM
     if let Some(error) = by_id.error {
         invocation.report(&error.into());
     }
-    match by_tag.context("EC2 did not answer in time").and_then(|read| Ok(read?)) {
-        Ok(mut found) => {
-            let own = |claim: &&NodeClaim| (claim.name().to_owned(), found.remove(&uid(claim)).unwrap_or_default());
-            instances.extend(without_id.iter().map(own));
-        }
-        Err(error) => invocation.report(&error),
+    if let Some(mut found) = invocation.optional(by_tag) {
+        let own = |claim: &&NodeClaim| (claim.name().to_owned(), found.remove(&uid(claim)).unwrap_or_default());
+        instances.extend(without_id.iter().map(own));
     }
     instances
 }

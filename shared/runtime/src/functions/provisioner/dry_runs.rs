@@ -34,7 +34,7 @@ async fn run(invocation: &Invocation, executor: &Executor<'_>) -> Result<()> {
         for class in due.into_iter().take_while(|_| invocation.has_time_for(TIME_FOR_A_CLASS)) {
             let mut outcomes = Vec::new();
             for sample in dry_runs::samples(class, &pools, &supply, details, &settings.config, invocation.now()) {
-                if !dry_runs::is_refused(outcomes.push_mut(executor.call(&sample).await)) {
+                if !dry_runs::is_refused(outcomes.push_mut(executor.call(sample).await)) {
                     break;
                 }
             }

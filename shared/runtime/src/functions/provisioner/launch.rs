@@ -13,10 +13,10 @@ use joiner_controllers::supply::Supply;
 use joiner_core::api::NodeClaim;
 use joiner_core::function::Function;
 use joiner_core::launch::FreeAddresses;
-use tokio::time::{sleep, timeout, timeout_at};
+use tokio::time::{sleep, timeout_at};
 
 use crate::executor::{Executor, renewing};
-use crate::invocation::Invocation;
+use crate::invocation::{Invocation, within};
 
 /// EC2 sustains five launches a second. Each takes about two, and as long again in writes when the cluster is busy.
 const CLAIMS_AT_ONCE: usize = 20;
@@ -36,8 +36,7 @@ pub(super) async fn launch_all<'a>(
     let claims: Vec<_> = [queue.replacements, queue.others, queue.backlog].into_iter().flatten().collect();
     let subnets = shared.subnets_to_read();
     if !claims.is_empty() && !subnets.is_empty() {
-        let read = timeout(TIME_FOR_SUBNETS, invocation.cloud.subnet_free_addresses(&subnets)).await;
-        match read.context("EC2 did not answer in time").and_then(|read| Ok(read?)) {
+        match within(TIME_FOR_SUBNETS, invocation.cloud.subnet_free_addresses(&subnets)).await {
             Ok(counts) => shared.addresses = FreeAddresses::new(counts),
             Err(error) => tracing::warn!(%error, "choosing subnets without their free addresses"),
         }
@@ -82,7 +81,7 @@ async fn launch(invocation: &Invocation, executor: &Executor<'_>, claim: NodeCla
                 if !after.is_zero() {
                     sleep(after).await;
                 }
-                match executor.call(&effect).await {
+                match executor.call(*effect).await {
                     Err(WriteError { kind: ErrorKind::NotTried, .. }) => return,
                     outcome => Answer::Written(outcome),
                 }

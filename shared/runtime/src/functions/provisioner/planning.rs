@@ -3,7 +3,6 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use jiff::Timestamp;
 use joiner_controllers::adoption;
 use joiner_controllers::effect::Decision;
 use joiner_controllers::provisioner::{Demand, Draft, EndedInstance, Planned};
@@ -11,12 +10,10 @@ use joiner_controllers::supply::Supply;
 use joiner_controllers::wake::Placeholders;
 use joiner_core::api::NodePool;
 use joiner_core::function::Function;
-use joiner_core::listed::Unreadable;
-use joiner_core::snapshot::Snapshot;
-use tokio::time::{Instant, timeout};
+use tokio::time::Instant;
 
 use crate::executor::{Executor, Limits};
-use crate::invocation::Invocation;
+use crate::invocation::{Invocation, within};
 use crate::supply;
 
 pub(super) const SOON: Duration = Duration::from_secs(2);
@@ -80,14 +77,14 @@ pub(super) async fn create_claims(
         return Ok(None);
     };
     let drafted = async {
-        let view = read(invocation).await?;
-        if demand.is_overtaken_in(&view.snapshot) {
+        let draft = read(invocation).await?;
+        if demand.is_overtaken_in(&draft.snapshot) {
             executor.wake_after(Function::Provisioner, Duration::ZERO);
             return Ok(None);
         }
-        let noted = note_ended_instances(invocation, executor, &view.snapshot.pools, supply).await;
+        let noted = note_ended_instances(invocation, executor, &draft.snapshot.pools, supply).await;
         invocation.optional(noted.context("asking why instances have ended"));
-        plan(invocation, executor, supply, view).await.map(Some)
+        plan(invocation, executor, supply, draft).await.map(Some)
     };
     match drafted.await {
         Ok(Some((draft, decision))) => {
@@ -101,33 +98,27 @@ pub(super) async fn create_claims(
     }
 }
 
-struct View {
-    now: Timestamp,
-    snapshot: Snapshot,
-    unreadable: Vec<Unreadable>,
-}
-
-async fn read(invocation: &Invocation) -> Result<View> {
+async fn read(invocation: &Invocation) -> Result<Draft> {
     let (objects, now) = (&mut *invocation.cache.objects.lock().await, invocation.now());
     let (snapshot, unreadable) = invocation.cluster.snapshot_with(objects).await.context("reading the cluster")?;
-    Ok(View { now, snapshot, unreadable })
+    Ok(Draft::new(snapshot, unreadable, now))
 }
 
 async fn plan(
     invocation: &Invocation,
     executor: &Executor<'_>,
     supply: &mut Supply,
-    mut view: View,
+    mut draft: Draft,
 ) -> Result<(Draft, Decision)> {
-    let placeholders = Placeholders::for_pods_of(&view.snapshot, invocation.now());
+    let placeholders = Placeholders::for_pods_of(&draft.snapshot, invocation.now());
     let owners = invocation.cluster.owners(&placeholders.owners_to_read()).await;
-    let pods = placeholders.add_to(&mut view.snapshot, &owners);
+    let pods = placeholders.add_to(&mut draft.snapshot, &owners);
     if pods > 0 {
         tracing::info!(pods, "planning for pods that their owners are about to make");
     }
     supply::refresh(invocation, supply).await?;
 
-    let (config, mut draft) = (&invocation.settings.config, Draft::new(view.snapshot, view.unreadable, view.now));
+    let config = &invocation.settings.config;
     let timed = |draft: &mut Draft| {
         let start = Instant::now();
         draft.plan(supply, config);
@@ -155,7 +146,6 @@ async fn note_ended_instances(
     if pools.is_empty() {
         return Ok(());
     }
-    let ended =
-        timeout(TIME_FOR_EC2, invocation.cloud.ended_instances()).await.context("EC2 did not answer in time")??;
+    let ended = within(TIME_FOR_EC2, invocation.cloud.ended_instances()).await?;
     executor.require(&EndedInstance::job(&ended, &pools, known, now)).await
 }

@@ -13,6 +13,7 @@ use tokio::sync::Notify;
 use tokio::time::{Instant, sleep, timeout_at};
 
 use crate::invocation::Invocation;
+use crate::settings::WOKEN;
 
 /// Longer than the schedule's minute, so that the next run is watching before this one stops. Each second costs
 /// nine cents a month, and a gap only leaves a change to the next sweep.
@@ -21,14 +22,7 @@ const RETRY_PAUSE: Duration = Duration::from_secs(2);
 
 pub(crate) async fn handle(invocation: &Invocation) -> Result<()> {
     let stop = invocation.deadline.min(Instant::now() + RUN_FOR);
-    let debouncers = [
-        Function::Provisioner,
-        Function::Lifecycle,
-        Function::Housekeeping,
-        Function::Termination,
-        Function::Disruption,
-    ]
-    .map(Debouncer::new);
+    let debouncers = WOKEN.map(|function| Debouncer { function, requested: Notify::new() });
     let watching = async {
         tokio::join!(
             watch::<Pod>(invocation, Some(UNBOUND_PODS), &debouncers),
@@ -47,10 +41,7 @@ pub(crate) async fn handle(invocation: &Invocation) -> Result<()> {
 /// Follows one kind. A kind that cannot be watched, say for lack of its CRD, leaves the others running.
 async fn watch<K: Object + Watched>(invocation: &Invocation, fields: Option<&str>, debouncers: &[Debouncer]) {
     let wake = |functions: &[Function]| {
-        debouncers
-            .iter()
-            .filter(|debouncer| functions.contains(&debouncer.function))
-            .for_each(|debouncer| debouncer.requested.notify_one());
+        debouncers.iter().filter(|it| functions.contains(&it.function)).for_each(|it| it.requested.notify_one());
     };
     let mut is_late = false;
     let position = loop {
@@ -81,19 +72,13 @@ struct Debouncer {
 }
 
 impl Debouncer {
-    fn new(function: Function) -> Self {
-        Self { function, requested: Notify::new() }
-    }
-
     async fn forward(&self, invocation: &Invocation) {
-        let mut pace = Pace::default();
+        let (mut pace, chain) = (Pace::default(), Chain::default().next().unwrap_or_default());
         loop {
             let listening_since = Instant::now();
             self.requested.notified().await;
             let pause = pace.pause_after(listening_since.elapsed());
-            if let Err(error) =
-                invocation.send(self.function, Chain::default().next().unwrap_or_default(), Duration::ZERO).await
-            {
+            if let Err(error) = invocation.send(self.function, chain, Duration::ZERO).await {
                 invocation.report(&error);
                 self.requested.notify_one();
             }
