@@ -4,26 +4,26 @@
 //! Karpenter keeps a launch only in memory until it writes the claim, and tags the instance with its claim much later.
 //! So an unrecorded instance can be recognised only by its pool, its class, its age and its type.
 
-mod jobs;
-
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 
 use jiff::{SignedDuration, Timestamp};
 use joiner_core::api::annotations::{NODE_POOL_HASH_VERSION, TAGGED};
 use joiner_core::api::condition::{AWAITING_RECONCILIATION, LAUNCHED};
-use joiner_core::api::{ConditionStatus, EC2NodeClass, NodeClaim, tags};
+use joiner_core::api::{self, ConditionStatus, EC2NodeClass, Event, NodeClaim, tags};
 use joiner_core::catalog::{CapacityType, InstanceType, Offering};
 use joiner_core::keys;
 use joiner_core::launch::{
     Blueprint, ClusterDetails, FleetZone, Instance, InstanceState, LaunchRecord, Launched, Market, assemble,
 };
+use joiner_core::listed::Listed;
 use joiner_core::records::Record;
 use joiner_core::records::placement_group::PlacementGroup;
 use joiner_core::requirements::Requirements;
+use serde_json::json;
 
+use crate::effect::{Effect, Job, Write};
 use crate::gate::{self, Permit};
-
-pub use self::jobs::{adoption_jobs, needs_adoption};
+use crate::supply::Supply;
 
 /// How far EC2's clock may be behind the API server's.
 const CLOCK_SKEW: SignedDuration = SignedDuration::from_secs(5);
@@ -34,12 +34,12 @@ const LISTING_LAG: SignedDuration = SignedDuration::from_mins(1);
 type Stock<'a> = (&'a EC2NodeClass, Vec<InstanceType>);
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Adoption<'a> {
-    pub before: &'a NodeClaim,
+struct Adoption<'a> {
+    before: &'a NodeClaim,
     /// With an instance, store the metadata first. Without one, store the status first: the claim is then launched.
-    pub after: NodeClaim,
+    after: NodeClaim,
     /// Set where the claim is to be deleted instead, since the instance that it once had is gone.
-    pub(crate) obsolete: Option<Permit>,
+    obsolete: Option<Permit>,
 }
 
 /// Whether Joiner has yet to search for the claim's instance. Until then the claim is neither launched nor timed out.
@@ -81,7 +81,7 @@ pub(crate) fn may_be_for(instance: &Instance, claim: &NodeClaim) -> bool {
 
 /// Gives each waiting claim at most one of the cluster's instances, and no instance twice. `recorded` are the IDs on
 /// all claims. A claim that is left out waits for a later pass. Store the result only under the planner's lease.
-pub fn adopt<'a>(
+fn adopt<'a>(
     waiting: &[&'a NodeClaim],
     instances: &[Instance],
     recorded: &HashSet<&str>,
@@ -182,6 +182,52 @@ fn offering_of<'a>(instance: &Instance, kind: &'a InstanceType, wanted: &Require
     };
     let here = kind.offerings.iter().filter(|it| *it.zone == *instance.zone && it.is_compatible(wanted));
     here.filter(bought_as).max_by_key(|offering| offering.reservation.is_some())
+}
+
+/// A claim whose class cannot be read has to wait, or its instance would not be recognised.
+pub fn needs_adoption(claim: &NodeClaim, supply: &Supply) -> bool {
+    awaits_adoption(claim) && !supply.is_in_doubt(&claim.spec.node_class_ref.name)
+}
+
+/// Read the instances before the claims, so that no instance is newer than the claims that might own it.
+pub fn adoption_jobs(
+    instances: &[Instance],
+    claims: &Listed<NodeClaim>,
+    supply: &Supply,
+    cluster: &ClusterDetails,
+    now: Timestamp,
+) -> Vec<Job> {
+    let damaged = claims.unreadable.iter().filter_map(|it| api::instance_id(it.provider_id()?));
+    let recorded: HashSet<_> = claims.items.iter().filter_map(NodeClaim::instance_id).chain(damaged).collect();
+    let waiting: Vec<_> = claims.items.iter().filter(|claim| needs_adoption(claim, supply)).collect();
+    let overlays = supply.overlays(now);
+    let adopt_pool = |pool: Option<&str>| {
+        let own: Vec<_> = waiting.iter().copied().filter(|claim| claim.pool_name() == pool).collect();
+        let is_wanted = |name: &str| own.iter().any(|claim| claim.spec.node_class_ref.name == name);
+        let classes = supply.classes().iter().filter(|class| is_wanted(class.name())).map(|class| {
+            let mut types = supply.types_of(class, supply.shortages(), now);
+            overlays.apply(pool.unwrap_or_default(), &mut types);
+            (class, types)
+        });
+        adopt(&own, instances, &recorded, &Vec::from_iter(classes), cluster, now)
+    };
+    let pools: BTreeSet<_> = waiting.iter().map(|claim| claim.pool_name()).collect();
+    pools.into_iter().flat_map(adopt_pool).map(job).collect()
+}
+
+fn job(Adoption { before, after, obsolete }: Adoption) -> Job {
+    let subject = json!({"nodeclaim": before.name(), "instance": after.instance_id()});
+    if let Some(permit) = obsolete {
+        let message = "The claim was made for an instance that is gone or has another claim, so it is not launched";
+        let delete = Effect::new("delete the claim", "its instance is gone", Write::delete(before, permit));
+        return Job::new(subject, [delete]).then(|it| it.events.push(Event::warning(before, "InstanceGone", message)));
+    }
+    let mut effects = Effect::update_claim(before, &after, "Joiner did not launch it");
+    // With an instance, the provider ID comes last. Without one, the claim is launched once its metadata says so.
+    if after.instance_id().is_some() {
+        effects.reverse();
+    }
+    Job::new(subject, effects).then(|it| it.info("adopted nodeclaim", json!({})))
 }
 
 #[cfg(test)]

@@ -7,11 +7,10 @@ use std::collections::BTreeSet;
 
 use jiff::{SignedDuration, Timestamp};
 use joiner_core::api::NodeClaim;
-use joiner_core::api::annotations::TERMINATION_TIMESTAMP;
 use joiner_core::catalog::{FailureKind, Failures, PoolFailure};
-use joiner_core::labels;
 use joiner_core::requirements::{Operator, RequirementSpec};
 use joiner_core::snapshot::{PodId, Snapshot};
+use joiner_core::{deadline, labels};
 use joiner_planner::Plan;
 
 const SHORTAGES_BEFORE_FALLBACK: u32 = 3;
@@ -34,7 +33,7 @@ pub(crate) fn plan_with_fallback(
     planner: impl Fn(&Snapshot) -> Plan,
 ) -> FallbackPlan {
     let usual = FallbackPlan { plan: planner(snapshot), is_partial: false };
-    let is_urgent = snapshot.claims.iter().any(|claim| has_near_deadline(claim, now));
+    let is_urgent = snapshot.claims.iter().filter_map(deadline::annotated).any(|at| at.duration_since(now) < NEAR);
     let retries = |failure: &&PoolFailure| {
         let nodes = usual.plan.nodes.iter().filter(|node| node.pool == failure.pool);
         nodes.into_iter().any(|node| node.capacity_type == failure.diagnosis.capacity_type)
@@ -78,11 +77,6 @@ fn calls_for_fallback(failure: &PoolFailure, is_urgent: bool) -> bool {
         FailureKind::PartlyRefused | FailureKind::InstanceEnded => return false,
     };
     is_urgent || failure.count >= enough
-}
-
-fn has_near_deadline(claim: &NodeClaim, now: Timestamp) -> bool {
-    let deadline = claim.annotation(TERMINATION_TIMESTAMP).and_then(|text| text.parse::<Timestamp>().ok());
-    deadline.is_some_and(|deadline| deadline.duration_since(now) < NEAR)
 }
 
 /// Whether to delete a claim that EC2 keeps refusing, so that its pods can fall back. A claim that was planned when the

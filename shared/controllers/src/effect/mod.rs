@@ -60,6 +60,11 @@ impl Job {
         Self { subject, effects: effects.into_iter().collect(), ..Self::default() }
     }
 
+    /// Changes one of Joiner's own ConfigMaps, unless there is no change.
+    pub(crate) fn store(action: &'static str, change: Option<Store>) -> Self {
+        Self::new(Value::Null, change.map(|store| Effect::store(action, store)))
+    }
+
     pub(crate) fn called(self, summary: impl Into<Cow<'static, str>>) -> Self {
         Self { summary: Some(summary.into()), ..self }
     }

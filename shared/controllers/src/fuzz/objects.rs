@@ -83,10 +83,9 @@ fn watch(snapshot: &Snapshot, nodes: &[Node], pods: &[Pod]) {
 fn launch_all(snapshot: &Snapshot, instance_types: &[InstanceType]) {
     let class = snapshot.classes.first();
     class.map(nodeclass::validate);
-    snapshot
-        .pools
-        .iter()
-        .for_each(|pool| _ = crate::housekeeping::readiness::assess_pool(pool, class, instance_types, NOW));
+    snapshot.pools.iter().for_each(|pool| {
+        _ = crate::housekeeping::readiness::assess_pool(&mut pool.clone(), class, instance_types, NOW)
+    });
     let around = Surroundings {
         cluster: &ClusterDetails::typical(),
         class,

@@ -13,20 +13,14 @@ use kube_core::ResourceExt;
 const QUARANTINED: &str = "held";
 const A_FEW: usize = 3;
 
-/// More machines without a claim than leaks would explain.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct Excess;
+/// A launch can leak an instance, so a few of those are no sign of lost claims.
+pub(super) fn too_many_instances(unclaimed: usize, total: usize) -> bool {
+    unclaimed > A_FEW && unclaimed * 5 > total
+}
 
-impl Excess {
-    /// A launch can leak an instance, so a few of those are no sign of lost claims.
-    pub(super) fn of_instances(unclaimed: usize, total: usize) -> Option<Self> {
-        (unclaimed > A_FEW && unclaimed * 5 > total).then_some(Self)
-    }
-
-    /// A registered node had a claim once, so it is hardly ever a leak.
-    pub(super) fn of_nodes(unclaimed: usize, total: usize) -> Option<Self> {
-        (unclaimed > A_FEW || (unclaimed > 1 && unclaimed * 5 > total)).then_some(Self)
-    }
+/// A registered node had a claim once, so it is hardly ever a leak.
+pub(super) fn too_many_nodes(unclaimed: usize, total: usize) -> bool {
+    unclaimed > A_FEW || (unclaimed > 1 && unclaimed * 5 > total)
 }
 
 pub(crate) fn quarantine_event(node: &Node, cause: &str) -> Event {

@@ -1,17 +1,16 @@
 //! Garbage collection: instances without a claim, and claims whose instance is gone.
 
 mod breaker;
-mod doubts;
 mod jobs;
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-use breaker::Excess;
 use jiff::{SignedDuration, Timestamp};
 use joiner_core::api::condition::{LAUNCHED, REGISTERED};
 use joiner_core::api::{self, NodeClaim, tags, taints};
 use joiner_core::launch::Instance;
 use joiner_core::leaving::{Leaving, NodeState};
+use joiner_core::listed::Unreadable;
 use joiner_core::machine::Machines;
 use joiner_core::node::{is_ready, provider_id};
 use joiner_core::reason::Reason;
@@ -27,7 +26,6 @@ use crate::gate::{self, Ending, Step, budget};
 pub(crate) use breaker::{
     is_noted_as_unclaimed, is_quarantined_unreleased, is_released, quarantine, quarantine_event, quarantine_message,
 };
-pub use doubts::set_aside;
 
 pub(crate) const TOO_MANY_UNCLAIMED: &str = "Too many nodes lost their NodeClaims at once";
 
@@ -64,8 +62,8 @@ pub fn decide<'a>(facts: &Facts<'a>, allowance: SignedDuration, now: Timestamp) 
     let leaked = unclaimed(&ours, facts.claims);
     let joined = |id| Vec::from_iter(nodes_of(id).into_iter().filter(|node| may_run_pods(node)));
     let lost: Vec<_> = leaked.iter().flat_map(|instance| joined(&instance.id)).collect();
-    let excess = Excess::of_instances(leaked.len(), ours.len());
-    let is_open = excess.or(Excess::of_nodes(lost.len(), ours.len())).is_some();
+    let has_many_leaks = breaker::too_many_instances(leaked.len(), ours.len());
+    let is_open = has_many_leaks || breaker::too_many_nodes(lost.len(), ours.len());
     let any_quarantined = lost.iter().any(|node| breaker::is_quarantined(node.annotations()));
     let mut decision = Decision::default();
     decision.reports.measure(metrics::LEAKED_INSTANCES, None, leaked.len() as f64);
@@ -97,10 +95,8 @@ pub fn decide<'a>(facts: &Facts<'a>, allowance: SignedDuration, now: Timestamp) 
             decision.reports.events.extend(nodes.iter().map(|node| quarantine_event(node, TOO_MANY_UNCLAIMED)));
             continue;
         }
-        match (
-            gate::check(Reason::NoClaim, Step::End(Ending { may_run_pods: !nodes.is_empty(), is_ours: true })),
-            &nodes[..],
-        ) {
+        let ending = Ending { may_run_pods: !nodes.is_empty(), is_ours: true };
+        match (gate::check(Reason::NoClaim, Step::End(ending)), &nodes[..]) {
             (Ok(permit), _) if is_old(instance.launched_at) => {
                 decision.jobs.push(jobs::terminate(&instance.id, &nodes_of(&instance.id), permit));
                 allowed = allowed.saturating_sub(1);
@@ -117,12 +113,10 @@ pub fn decide<'a>(facts: &Facts<'a>, allowance: SignedDuration, now: Timestamp) 
         }
     }
     for id in facts.claims.iter().filter(|claim| !claim.is_deleting()).filter_map(NodeClaim::instance_id) {
-        nodes_of(id)
-            .into_iter()
-            .filter(|it| breaker::is_noted(it))
-            .for_each(|it| decision.jobs.extend(jobs::mark(it, breaker::forget)));
+        let noted = nodes_of(id).into_iter().filter(|it| breaker::is_noted(it));
+        decision.jobs.extend(noted.filter_map(|it| jobs::mark(it, breaker::forget)));
     }
-    if excess.is_some() {
+    if has_many_leaks {
         return decision;
     }
 
@@ -175,8 +169,23 @@ fn launched_at(claim: &NodeClaim) -> Option<Timestamp> {
     claim.condition(LAUNCHED).or(claim.condition(REGISTERED))?.since()
 }
 
-fn instance_of(node: &Node) -> Option<&str> {
-    api::instance_id(provider_id(node)?)
+/// Takes out the machines that the unreadable objects name, so that none of those is taken for a deleted one.
+pub fn set_aside<'a>(
+    unreadable: impl Iterator<Item = &'a Unreadable>,
+    instances: &mut Vec<Instance>,
+    nodes: &mut Vec<Node>,
+    claims: &mut Vec<NodeClaim>,
+) {
+    let (mut ids, mut names) = (HashSet::new(), HashSet::new());
+    for object in unreadable {
+        ids.extend(object.provider_id().and_then(api::instance_id).map(str::to_owned));
+        names.extend(object.json["metadata"]["name"].as_str());
+    }
+    let is_named = |it: &&Instance| it.tags.get(tags::NODE_CLAIM).is_some_and(|claim| names.contains(claim.as_str()));
+    ids.extend(instances.iter().filter(is_named).map(|instance| instance.id.clone()));
+    instances.retain(|instance| !ids.contains(&instance.id));
+    nodes.retain(|node| provider_id(node).and_then(api::instance_id).is_none_or(|id| !ids.contains(id)));
+    claims.retain(|claim| claim.instance_id().is_none_or(|id| !ids.contains(id)));
 }
 
 #[cfg(test)]

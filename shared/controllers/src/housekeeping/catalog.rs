@@ -30,11 +30,10 @@ pub fn refresh(
     for (source, answer) in &answers {
         match answer.clone().and_then(|answer| answer.apply(&mut next, now).map_err(|error| error.to_string())) {
             Ok(()) => refreshed.push(source.name()),
-            Err(error) => job.on_success.log(
-                Level::Error,
-                format!("refreshing the catalog's {}: {error}", source.name()),
-                Value::Null,
-            ),
+            Err(error) => {
+                let message = format!("refreshing the catalog's {}: {error}", source.name());
+                job.on_success.log(Level::Error, message, Value::Null);
+            }
         }
     }
     if !next.is_empty() && next.prices_are_estimates() {
@@ -48,18 +47,15 @@ pub fn refresh(
         job.on_success.wake(Function::Housekeeping);
     }
     let answers = answers.into_iter().map(|(source, answer)| (source, answer.ok())).collect();
-    job.effects.push(Effect::store(
-        "store the catalog",
-        Store::Catalog(CatalogUpdate::Refresh { region: region.into(), answers }),
-    ));
+    let update = CatalogUpdate::Refresh { region: region.into(), answers };
+    job.effects.push(Effect::store("store the catalog", Store::Catalog(update)));
     (job, !next.is_empty())
 }
 
 /// Stores how much room the classes' reservations have, for readers that cannot ask EC2.
 pub fn count_reservations(stored: &Catalog, counts: BTreeMap<String, u32>) -> Job {
-    let store =
-        |counts| Effect::store("store reservation counts", Store::Catalog(CatalogUpdate::ReservationCounts(counts)));
-    Job::new(Value::Null, Some(counts).filter(|counts| counts != stored.reservation_counts()).map(store))
+    let is_new = counts != *stored.reservation_counts();
+    Job::store("store reservation counts", is_new.then_some(Store::Catalog(CatalogUpdate::ReservationCounts(counts))))
 }
 
 /// `shifts` is `None` if they could not be read.

@@ -8,19 +8,14 @@ use joiner_core::nodeclass::{
     self, Assessment, Findings, InvalidNodeClass, Ledger, Occasion, ProfileSource, Read, Reads, finalizer,
 };
 use joiner_core::records::preview::Preview;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::effect::{Effect, Job, LedgerUpdate, Outcome, Output, PreviewUpdate, Store, Write};
 
 /// The finalizer must be stored before anything is created in AWS for the class.
 pub fn add_finalizer(class: &EC2NodeClass) -> Job {
-    let add = || {
-        Effect::new(
-            "add the class's finalizer",
-            "it may get an instance profile",
-            Write::update(class, &finalizer::added(class)),
-        )
-    };
+    let write = || Write::update(class, &finalizer::added(class));
+    let add = || Effect::new("add the class's finalizer", "it may get an instance profile", write());
     Job::new(json!({"node_class": class.name()}), (!finalizer::is_present(class)).then(add)).routine()
 }
 
@@ -64,10 +59,9 @@ pub fn update_status(
     let mut job =
         Job::new(json!({"node_class": next.name(), "ready": next.is_ready(), "cause": cause, "images": images}), []);
     const REASON: &str = "what it selects has changed";
-    job.effects.extend(
-        (next.metadata != class.metadata)
-            .then(|| Effect::new("annotate the class", REASON, Write::update(class, &next))),
-    );
+    if next.metadata != class.metadata {
+        job.effects.push(Effect::new("annotate the class", REASON, Write::update(class, &next)));
+    }
     if next.status != class.status {
         job.effects.push(Effect::new("set the class's status", REASON, Write::update_status(class, &next)));
         if next.is_ready() || nodeclass::uses_last_resolved(&next) {
@@ -101,5 +95,5 @@ pub fn is_resolved(class: &EC2NodeClass) -> bool {
 pub fn update_preview(stored: Option<&Preview>, classes: &[EC2NodeClass]) -> Job {
     let (update, mut next) = (PreviewUpdate::Classes(classes.to_vec()), stored.cloned().unwrap_or_default());
     update.apply(&mut next);
-    Job::new(Value::Null, (Some(&next) != stored).then(|| Effect::store("store the preview", Store::Preview(update))))
+    Job::store("store the preview", (Some(&next) != stored).then_some(Store::Preview(update)))
 }

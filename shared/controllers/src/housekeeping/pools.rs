@@ -44,17 +44,16 @@ pub fn reconcile(view: &View, now: Timestamp) -> Decision {
         let types =
             class.map(|class| view.catalog.resolve(class, &shortages, &observed, &settings, now)).unwrap_or_default();
         for pool in pools {
-            let assessment = assess_pool(pool, class, &types, now);
-            let mut next = NodePool { status: assessment.status, ..pool.clone() };
+            let mut next = pool.clone();
+            let warnings = assess_pool(&mut next, class, &types, now);
             if let Some(failures) = view.failures {
                 reports.events.extend(show_failures(&mut next, failures, now));
                 let kinds: BTreeSet<_> = failures.of(pool.name(), now).iter().map(|it| it.diagnosis.kind).collect();
-                kinds
-                    .iter()
-                    .filter(|_| view.is_sweep)
-                    .for_each(|kind| reports.count(metrics::POOLS_FAILING, Some(kind.as_str()), 1));
+                for kind in kinds.iter().filter(|_| view.is_sweep) {
+                    reports.count(metrics::POOLS_FAILING, Some(kind.as_str()), 1);
+                }
             }
-            reports.events.extend(assessment.events.into_iter().chain(backoff::events(pool, now)));
+            reports.events.extend(warnings.into_iter().chain(backoff::events(pool, now)));
             jobs.extend((next.status != pool.status).then(|| set_status(pool, &next)));
         }
     }
@@ -83,12 +82,11 @@ pub fn reconcile_overlays(view: &View, overlays: &Listed<NodeOverlay>, config: &
     });
     for overlay in &overlays.items {
         let (next, event) = judged.assess(overlay, now);
-        let write = || {
-            Effect::new("set the overlay's status", "its conditions have changed", Write::update_status(overlay, &next))
-        };
-        decision.jobs.push(
-            Job::new(json!({"node_overlay": overlay.name()}), (next.status != overlay.status).then(write)).routine(),
-        );
+        if next.status != overlay.status {
+            let write = Write::update_status(overlay, &next);
+            let effect = Effect::new("set the overlay's status", "its conditions have changed", write);
+            decision.jobs.push(Job::new(json!({"node_overlay": overlay.name()}), [effect]).routine());
+        }
         decision.reports.events.extend(event);
     }
     decision

@@ -5,18 +5,10 @@ use joiner_core::api::ConditionStatus::{self, False, Unknown};
 use joiner_core::api::condition::{
     AWAITING_RECONCILIATION, LAUNCHES_FAILING, NODE_CLASS_READY, NODE_REGISTRATION_HEALTHY, READY, VALIDATION_SUCCEEDED,
 };
-use joiner_core::api::{EC2NodeClass, Event, NodePool, NodePoolStatus};
+use joiner_core::api::{EC2NodeClass, Event, NodePool};
 use joiner_core::catalog::{Failures, InstanceType};
 use joiner_core::requirements::Requirements;
 use k8s_openapi::Resource;
-
-#[derive(Clone, Debug, PartialEq)]
-pub(crate) struct PoolAssessment {
-    /// The status to store. It equals the pool's own when nothing has changed.
-    pub status: NodePoolStatus,
-    /// A warning for each condition that is false.
-    pub events: Vec<Event>,
-}
 
 struct Obstacle {
     status: ConditionStatus,
@@ -26,20 +18,21 @@ struct Obstacle {
 
 /// Judges a pool by its spec, its node class (`None` if there is no such class) and the instance types that the
 /// class can launch (empty if they are not known). Another provider's pool is left as it is.
+/// Returns a warning for each condition that is false.
 pub(crate) fn assess_pool(
-    pool: &NodePool,
+    pool: &mut NodePool,
     class: Option<&EC2NodeClass>,
     instance_types: &[InstanceType],
     now: Timestamp,
-) -> PoolAssessment {
-    let (mut pool, mut events) = (pool.clone(), Vec::new());
+) -> Vec<Event> {
+    let mut events = Vec::new();
     // A group with a version after it is a mistake to report, not another provider.
     if pool.spec.template.spec.node_class_ref.group.split('/').next() != Some(EC2NodeClass::GROUP) {
-        return PoolAssessment { status: pool.status, events };
+        return events;
     }
-    let class_check = check_class(&pool, class);
+    let class_check = check_class(pool, class);
     // An unready class may lack its subnets or images, which would be blamed on the pool's requirements.
-    let spec_check = check_spec(&pool, if class_check.is_ok() { instance_types } else { &[] });
+    let spec_check = check_spec(pool, if class_check.is_ok() { instance_types } else { &[] });
     for (condition, check) in [(VALIDATION_SUCCEEDED, spec_check), (NODE_CLASS_READY, class_check)] {
         let Err(Obstacle { status, reason, message }) = check else {
             pool.set_true(condition, now);
@@ -47,13 +40,13 @@ pub(crate) fn assess_pool(
         };
         pool.set_condition(condition, status, reason, &message, now);
         if status == False {
-            events.push(Event::warning(&pool, reason, message));
+            events.push(Event::warning(pool, reason, message));
         }
     }
     if let Some(class) = class {
-        forget_stale_health(&mut pool, class, now);
+        forget_stale_health(pool, class, now);
     }
-    PoolAssessment { status: pool.status, events }
+    events
 }
 
 fn check_class(pool: &NodePool, class: Option<&EC2NodeClass>) -> Result<(), Obstacle> {

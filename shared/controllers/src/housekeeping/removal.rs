@@ -65,7 +65,6 @@ pub fn tidy(
             || Job::new(json!({"name": name}), [Effect::new(action, "nothing has needed it for an hour", write)]);
         decision.jobs.extend(ledger.was_spare(id).then(delete));
     }
-    let note =
-        Effect::store("note what is spare", Store::Ledger(LedgerUpdate::Tidying(spare, classes.to_vec()).into()));
-    (decision, Job::new(Value::Null, [note]))
+    let note = Store::Ledger(LedgerUpdate::Tidying(spare, classes.to_vec()).into());
+    (decision, Job::store("note what is spare", Some(note)))
 }

@@ -1,17 +1,12 @@
 //! What the installer does about what a cluster already has.
 
-mod aws_auth;
-mod rights;
-
 use std::collections::BTreeMap;
 
-use joiner_core::api::{EC2NodeClass, Family};
-use joiner_core::keys;
+use joiner_core::api::{EC2NodeClass, Family, NodeClaim, NodePool};
+use joiner_core::{keys, records};
+use k8s_openapi::api::rbac::v1::{ClusterRoleBinding, Subject};
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
-
-pub use aws_auth::aws_auth_objection;
-pub(crate) use rights::surge_binding;
-pub use rights::{OptionalRights, SURGE_BINDING, needs_surge};
+use serde::Deserialize;
 
 /// Selects the Deployment that Karpenter's chart makes.
 pub const KARPENTER_SELECTOR: &str = "app.kubernetes.io/name=karpenter";
@@ -105,6 +100,72 @@ fn is_same_role(one: &str, other: &str) -> bool {
 
 fn is_windows(class: &EC2NodeClass) -> bool {
     Family::of(&class.spec).is_windows()
+}
+
+const NODE_GROUPS: [&str; 2] = ["system:bootstrappers", "system:nodes"];
+const WINDOWS_GROUP: &str = "eks:kube-proxy-windows";
+
+#[derive(Deserialize)]
+struct Mapping {
+    #[serde(alias = "roleARN", alias = "roleArn")]
+    rolearn: String,
+    groups: Option<Vec<String>>,
+}
+
+/// Why the role must get no entry, given the `mapRoles` of the ConfigMap `aws-auth`. An access entry overrides the
+/// role's mapping there, at once and for running nodes too.
+pub fn aws_auth_objection(entry: NodeEntry, role_arn: &str, map_roles: &str) -> Option<String> {
+    let name = role_arn.rsplit('/').next().unwrap_or_default().to_lowercase();
+    if !map_roles.to_lowercase().contains(&name) {
+        return None;
+    }
+    let cause = match serde_saphyr::from_str::<Vec<Mapping>>(map_roles) {
+        Err(_) => "aws-auth names it and cannot be read".to_owned(),
+        Ok(mappings) => {
+            let own = mappings.into_iter().filter(|mapping| is_same_role(&mapping.rolearn, role_arn));
+            let is_kept = |it: &str| NODE_GROUPS.contains(&it) || (entry == NodeEntry::Windows && it == WINDOWS_GROUP);
+            let lost: Vec<_> = own.flat_map(|it| it.groups.unwrap_or_default()).filter(|it| !is_kept(it)).collect();
+            (!lost.is_empty()).then(|| format!("one would take away its groups in aws-auth ({})", lost.join(", ")))?
+        }
+    };
+    Some(format!("The installer made no access entry for {role_arn}, since {cause}."))
+}
+
+pub const SURGE_BINDING: &str = "joiner:surge";
+
+/// Which bindings of `deploy/rbac-optional.yaml` have their subjects.
+#[derive(Clone, Copy, Debug)]
+pub struct OptionalRights {
+    pub steering: bool,
+    pub node_overlay: bool,
+    pub surge: bool,
+}
+
+impl OptionalRights {
+    pub fn needs(self, binding: &str) -> bool {
+        match binding {
+            "joiner:steering" => self.steering,
+            "joiner:overlay-reader" | "joiner:overlay-status" => self.node_overlay,
+            SURGE_BINDING => self.surge,
+            _ => false,
+        }
+    }
+}
+
+/// Whether a pool has opted in to surges, or a drain that began while one had is still going on.
+pub fn needs_surge(pools: &[NodePool], claims: &[NodeClaim]) -> bool {
+    let key = keys::SURGE_SINGLE_REPLICAS;
+    pools.iter().any(|pool| records::is_set(pool, key)) || claims.iter().any(|claim| records::is_set(claim, key))
+}
+
+pub(crate) fn surge_binding(stored: &ClusterRoleBinding, is_needed: bool) -> ClusterRoleBinding {
+    let termination = Subject {
+        api_group: Some("rbac.authorization.k8s.io".into()),
+        kind: "Group".into(),
+        name: "joiner:termination".into(),
+        namespace: None,
+    };
+    ClusterRoleBinding { subjects: is_needed.then(|| vec![termination]), ..stored.clone() }
 }
 
 #[cfg(test)]

@@ -1,14 +1,15 @@
 //! Decides how the findings about an instance change its claim and node.
 
 use jiff::{SignedDuration, Timestamp};
+use joiner_core::api::EventType::{self, Normal, Warning};
 use joiner_core::api::condition::DRAINED;
-use joiner_core::api::{Event, EventType, NodeClaim, annotations};
+use joiner_core::api::{Event, NodeClaim, annotations};
 use joiner_core::catalog::{CapacityType, Shortage};
 use joiner_core::reason::Reason;
 use joiner_core::records::failed_check::FailedCheck;
 use joiner_core::records::maintenance::Maintenance;
-use joiner_core::{duration, keys, labels};
-use k8s_openapi::api::core::v1::{Node, ObjectReference};
+use joiner_core::{deadline, duration, keys, labels};
+use k8s_openapi::api::core::v1::Node;
 use kube_core::{ObjectMeta, Resource};
 
 use super::{Finding, Kind, Policy};
@@ -18,7 +19,7 @@ use crate::node_edit;
 /// A node that is still there this long before EC2 stops it is drained, whatever its pool's pace and room.
 const LAST_CALL: SignedDuration = SignedDuration::from_mins(10);
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Assessment {
     /// The claim as it should be stored.
     pub claim: NodeClaim,
@@ -29,7 +30,8 @@ pub struct Assessment {
     pub(crate) is_due_for_replacement: bool,
     permit: Option<Permit>,
     became_on_demand: bool,
-    announcements: Vec<(EventType, &'static str, String)>,
+    /// Events on the claim.
+    announcements: Vec<Event>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -43,15 +45,7 @@ pub struct Departure {
 /// The findings may be repeats, in any order, or empty, since maintenance comes due by itself. Without the pool's
 /// policy, whatever depends on that policy is left undecided.
 pub fn assess(claim: &NodeClaim, findings: &[Finding], policy: Option<&Policy>, now: Timestamp) -> Assessment {
-    let mut assessment = Assessment {
-        claim: claim.clone(),
-        departure: None,
-        shortages: Vec::new(),
-        is_due_for_replacement: false,
-        permit: None,
-        became_on_demand: false,
-        announcements: Vec::new(),
-    };
+    let mut assessment = Assessment { claim: claim.clone(), ..Assessment::default() };
     let mut maintenance = Maintenance::of(claim);
     let mut threats = Vec::new();
     let drains_on_rebalance = policy.is_some_and(|policy| policy.drains_on_rebalance);
@@ -116,12 +110,8 @@ impl Assessment {
     }
 
     pub fn events(&self, node: Option<&Node>) -> Vec<Event> {
-        let objects = [Some(self.claim.object_ref(&())), node.map(|node| node.object_ref(&()))];
-        let about = |object: ObjectReference| {
-            let each = self.announcements.iter();
-            each.map(move |(type_, reason, message)| Event::new(object.clone(), *type_, reason, message.clone()))
-        };
-        objects.into_iter().flatten().flat_map(about).collect()
+        let on_node = |event: &Event| Some(Event { object: node?.object_ref(&()), ..event.clone() });
+        self.announcements.iter().cloned().chain(self.announcements.iter().filter_map(on_node)).collect()
     }
 
     /// Records and announces the maintenance, and returns it as a threat if a move has not removed the node in time.
@@ -138,8 +128,7 @@ impl Assessment {
         let upcoming = maintenance.upcoming(now);
         let Some(next) = upcoming.first() else {
             if !known.upcoming(now).is_empty() {
-                let message = "The maintenance is over or was called off".into();
-                self.announce(EventType::Normal, "MaintenanceCancelled", message);
+                self.announce(Normal, "MaintenanceCancelled", "The maintenance is over or was called off");
             }
             return None;
         };
@@ -158,7 +147,7 @@ impl Assessment {
             (false, false) => "The node will be drained",
         };
         let message = format!("AWS has scheduled maintenance for {start}. {plan} from {drain_at}");
-        self.announce(EventType::Warning, "MaintenanceScheduled", message);
+        self.announce(Warning, "MaintenanceScheduled", message);
         None
     }
 
@@ -176,8 +165,7 @@ impl Assessment {
         // Whatever the news, the instance is about to end, or its pool has asked to be rid of it.
         let Ok(permit) = gate::check(Reason::Interrupted, Step::Start(gate::Start::default())) else { return };
         self.permit = Some(permit);
-        let known: Option<Timestamp> =
-            self.claim.annotation(annotations::TERMINATION_TIMESTAMP).and_then(|text| text.parse().ok());
+        let known = deadline::annotated(&self.claim);
         let deadline = deadline.and_then(|deadline| Timestamp::from_second(deadline.as_second()).ok());
         let sooner = deadline.filter(|deadline| known.is_none_or(|known| *deadline < known));
         let recorded = recorded_kind(&self.claim);
@@ -190,44 +178,32 @@ impl Assessment {
         self.departure = Some(Departure { kind, deadline, is_news });
 
         if let Some(sooner) = sooner {
-            self.annotate(annotations::TERMINATION_TIMESTAMP, sooner.to_string());
+            self.claim.annotate(annotations::TERMINATION_TIMESTAMP, sooner.to_string());
         }
         if is_news {
-            self.annotate(keys::DEPARTURE_REASON, kind.as_str().into());
+            self.claim.annotate(keys::DEPARTURE_REASON, kind.as_str());
         }
         if is_news || self.deletes_claim().is_some() {
             self.announce_kind(kind);
             let by = deadline.map(|deadline| format!(" by {deadline}")).unwrap_or_default();
-            self.announce(
-                EventType::Warning,
-                "TerminatingOnInterruption",
-                format!("Draining the node{by}: {}", kind.as_str()),
-            );
+            self.announce(Warning, "TerminatingOnInterruption", format!("Draining the node{by}: {}", kind.as_str()));
         }
     }
 
     fn become_on_demand(&mut self) {
         self.became_on_demand = true;
         relabel(&mut self.claim.metadata);
-        self.announce(
-            EventType::Normal,
-            "ReservationEnded",
-            "The instance has left its reservation, and runs on demand".into(),
-        );
-    }
-
-    fn annotate(&mut self, key: &str, value: String) {
-        self.claim.metadata.annotations.get_or_insert_default().insert(key.into(), value);
+        self.announce(Normal, "ReservationEnded", "The instance has left its reservation, and runs on demand");
     }
 
     fn announce_kind(&mut self, kind: Kind) {
-        let type_ = if kind == Kind::RebalanceRecommendation { EventType::Normal } else { EventType::Warning };
+        let type_ = if kind == Kind::RebalanceRecommendation { Normal } else { Warning };
         let (reason, message) = kind.announcement();
-        self.announce(type_, reason, message.into());
+        self.announce(type_, reason, message);
     }
 
-    fn announce(&mut self, type_: EventType, reason: &'static str, message: String) {
-        self.announcements.push((type_, reason, message));
+    fn announce(&mut self, type_: EventType, reason: &str, message: impl Into<String>) {
+        self.announcements.push(Event::new(self.claim.object_ref(&()), type_, reason, message.into()));
     }
 }
 

@@ -3,18 +3,19 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
-use joiner_core::api::{NodeClaim, NodePool};
+use joiner_core::api::{Event, NodeClaim, NodePool, finalizers};
 use joiner_core::catalog::{Shortage, Shortages};
 use joiner_core::function::Function;
 use joiner_core::machine::Machines;
-use joiner_core::metrics;
+use joiner_core::{labels, metrics};
 use k8s_openapi::api::core::v1::Node;
-use kube_core::Resource;
-use serde_json::{Value, json};
+use kube_core::{Resource, ResourceExt};
+use serde_json::json;
 
 use super::assessment::{Assessment, Departure, assess};
-use super::{Finding, Policy, Survey, Unclaimed};
+use super::{Finding, Policy, Survey};
 use crate::effect::{Effect, Job, OnFailure, Reports, Store, Write};
+use crate::gate::Permit;
 
 /// The replacement and the drain wait for no webhook. The drain tries the taint again.
 const TIME_FOR_A_TAINT: Duration = Duration::from_secs(3);
@@ -52,8 +53,7 @@ pub(super) fn policy_of(claim: &NodeClaim, pools: Option<&[NodePool]>) -> Option
 pub fn mark_unavailable(shortages: impl IntoIterator<Item = Shortage>, now: Timestamp) -> Job {
     let mut marks = Shortages::default();
     shortages.into_iter().for_each(|shortage| marks.mark(shortage, now));
-    let store = |marks| Effect::store("mark the interrupted offerings as unavailable", Store::Shortages(marks));
-    Job::new(Value::Null, Some(marks).filter(|marks| !marks.is_empty()).map(store))
+    Job::store("mark the interrupted offerings as unavailable", (!marks.is_empty()).then_some(Store::Shortages(marks)))
 }
 
 impl Case<'_> {
@@ -141,9 +141,40 @@ fn count(
     if departure.is_news {
         reports.info(message, json!({"reason": departure.kind.as_str(), "deadline": departure.deadline}));
         reports.count(metrics::INTERRUPTIONS, Some(departure.kind.as_str()), 1);
-        let delay = sent_at.map(|sent_at| now.duration_since(sent_at).as_secs_f64());
-        if let Some(delay) = delay {
-            reports.measure(metrics::INTERRUPTION_QUEUE_DURATION, None, delay);
+        if let Some(sent_at) = sent_at {
+            reports.measure(metrics::INTERRUPTION_QUEUE_DURATION, None, now.duration_since(sent_at).as_secs_f64());
         }
     }
+}
+
+/// A warning for a managed Node that has no claim to record it on.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Unclaimed {
+    pub node: Node,
+    /// For deleting the node once it is stored, unless it is deleted already.
+    pub permit: Option<Permit>,
+    pub departure: Departure,
+    pub shortages: Vec<Shortage>,
+    pub events: Vec<Event>,
+}
+
+/// Only a deadline overrides garbage collection's quarantine, since keeping such a node would save none of its pods.
+pub(crate) fn assess_unclaimed(node: &Node, findings: &[Finding], now: Timestamp) -> Option<Unclaimed> {
+    if !node.labels().contains_key(labels::NODE_CLASS) {
+        return None;
+    }
+    let warnings: Vec<_> = findings.iter().filter(|finding| finding.has_deadline()).cloned().collect();
+    // The Node has its claim's labels, and takes the annotations that the claim would.
+    let synthetic_claim = NodeClaim { metadata: node.metadata.clone(), ..NodeClaim::default() };
+    let assessment = (!warnings.is_empty()).then(|| assess(&synthetic_claim, &warnings, None, now))?;
+    let departure = assessment.departure?;
+
+    let mut node = assessment.node(&Node { metadata: assessment.claim.metadata.clone(), ..node.clone() });
+    // Without the finalizer the Node would vanish when deleted, with its pods still running.
+    if assessment.deletes_claim().is_some() {
+        finalizers::add_termination(&mut node);
+    }
+    let on_node = |event| Event { object: node.object_ref(&()), ..event };
+    let events = assessment.events(None).into_iter().map(on_node).collect();
+    Some(Unclaimed { node, permit: assessment.deletes_claim(), departure, shortages: assessment.shortages, events })
 }

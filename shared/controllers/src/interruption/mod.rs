@@ -4,22 +4,21 @@ mod assessment;
 mod batch;
 mod jobs;
 mod message;
-mod policy;
 mod status;
-mod unclaimed;
 
-pub use assessment::{Assessment, Departure, assess};
-pub use batch::{Batch, named_by};
-pub use jobs::{Case, mark_unavailable, sweep_cases};
-pub use message::{Malformed, Notification, parse};
-pub use policy::Policy;
-pub use status::{InstanceStatus, Survey, is_reserved};
-pub(crate) use unclaimed::{Unclaimed, assess_unclaimed};
-
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
+use joiner_core::api::{Event, NodePool};
 use joiner_core::records::failed_check::FailedCheck;
 use joiner_core::records::interruption::Kind;
 use joiner_core::records::maintenance::ScheduledEvent;
+use joiner_core::{duration, keys};
+
+pub use assessment::{Assessment, Departure, assess};
+pub use batch::{Batch, named_by};
+pub(crate) use jobs::assess_unclaimed;
+pub use jobs::{Case, mark_unavailable, sweep_cases};
+pub use message::{Malformed, Notification, parse};
+pub use status::{InstanceStatus, Survey, is_reserved};
 
 /// One fact that was learnt about an instance.
 #[derive(Clone, Debug, PartialEq)]
@@ -45,6 +44,45 @@ impl Finding {
     /// Whether the NodePool has a say. A two-minute warning does not wait for the pools to be read.
     pub(crate) fn needs_policy(&self) -> bool {
         !matches!(self, Self::Threat { kind, .. } if *kind != Kind::RebalanceRecommendation)
+    }
+}
+
+/// Sweeps are a minute apart, and a replacement takes a few more.
+const SHORTEST_LEAD_TIME: SignedDuration = SignedDuration::from_mins(5);
+
+/// A NodePool's settings for interruptions, from its annotations.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Policy {
+    drains_on_rebalance: bool,
+    pub(crate) lead_time: SignedDuration,
+}
+
+impl Default for Policy {
+    fn default() -> Self {
+        Self { drains_on_rebalance: false, lead_time: SignedDuration::from_hours(2) }
+    }
+}
+
+impl Policy {
+    /// An invalid value leaves the default, and gives a warning.
+    pub fn of(pool: &NodePool) -> (Self, Vec<Event>) {
+        let (mut policy, mut warnings) = (Self::default(), Vec::new());
+        let mut warn = |key: &str, value: &str, wanted: &str| {
+            warnings.push(Event::invalid_annotation(pool, key, value, wanted));
+        };
+        if let Some(value) = pool.annotation(keys::DRAIN_ON_REBALANCE) {
+            match value.trim().to_ascii_lowercase().parse() {
+                Ok(chosen) => policy.drains_on_rebalance = chosen,
+                Err(_) => warn(keys::DRAIN_ON_REBALANCE, value, "true or false"),
+            }
+        }
+        if let Some(value) = pool.annotation(keys::MAINTENANCE_LEAD_TIME) {
+            match duration::parse(value.trim()) {
+                Ok(lead_time) if lead_time >= SHORTEST_LEAD_TIME => policy.lead_time = lead_time,
+                _ => warn(keys::MAINTENANCE_LEAD_TIME, value, "5m or more, such as 90m or 48h"),
+            }
+        }
+        (policy, warnings)
     }
 }
 

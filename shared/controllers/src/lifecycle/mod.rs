@@ -5,20 +5,12 @@
 
 mod daemons;
 mod devices;
-mod finalization;
-mod health;
 mod initialization;
 mod liveness;
-mod node_facts;
-mod partition;
 mod pass;
 mod pools;
-mod progress;
-mod refusal;
 mod registration;
 mod round;
-mod tagging;
-mod usage;
 mod view;
 
 use jiff::Timestamp;
@@ -27,17 +19,15 @@ use joiner_core::api::{NodeClaim, finalizers};
 use joiner_core::launch::Instance;
 use joiner_core::timeouts::Timeouts;
 use k8s_openapi::api::core::v1::Node;
-use pass::Pass;
 
-use self::node_facts::NodeFacts;
-use self::pass::{Progress, reason};
+use self::liveness::needs_finalizing;
+use self::pass::{Pass, Progress, reason};
+use self::registration::{label_partition, lacks_partition, lacks_tags};
+use self::view::NodeFacts;
 
-pub use self::health::Registration;
-pub use self::node_facts::{has_ebs_limit, runs_ebs_driver};
-pub use self::pools::{pool_job, surge_binding_job};
-pub use self::refusal::{node_update_refused, refusal_events};
-pub use self::round::{Round, reconcile};
-pub use self::view::{NodePods, View};
+pub use self::pools::{Registration, pool_job, surge_binding_job};
+pub use self::round::{Round, node_update_refused, reconcile, refusal_events};
+pub use self::view::{NodePods, View, has_ebs_limit, runs_ebs_driver};
 
 /// What was read for one claim.
 #[derive(Clone, Copy, Debug)]
@@ -54,7 +44,7 @@ pub(crate) struct Facts<'a> {
 
 /// Whether the decision on the claim depends on what EC2 lists for it.
 pub fn needs_instances(claim: &NodeClaim) -> bool {
-    claim.is_managed() && (finalization::is_due(claim) || partition::is_due(claim) || tagging::is_due(claim))
+    claim.is_managed() && (needs_finalizing(claim) || lacks_partition(claim) || lacks_tags(claim))
 }
 
 /// Take `now` before reading the facts, so that they are no older than it.
@@ -66,22 +56,22 @@ pub(crate) fn decide(
     now: Timestamp,
 ) -> Progress {
     let is_settled = claim.is_true(INITIALIZED) && claim.is_true(REGISTERED) && finalizers::has_termination(claim);
-    if !claim.is_managed() || (is_settled && node_facts.is_none() && !tagging::is_due(claim)) {
+    if !claim.is_managed() || (is_settled && node_facts.is_none() && !lacks_tags(claim)) {
         return Progress::default();
     }
     let unknown = NodeFacts::default();
     let node_facts = node_facts.unwrap_or(&unknown);
     let mut pass = Pass::new(claim, facts.nodes, now);
     if claim.is_deleting() {
-        if finalization::is_due(claim) {
-            finalization::finalize(&mut pass, facts.instances);
+        if needs_finalizing(claim) {
+            liveness::finalize(&mut pass, facts.instances);
         }
         return pass.progress;
     }
     if !finalizers::has_termination(claim) {
         pass.update_claim("add the finalizer", reason::ADOPTED, finalizers::add_termination);
     }
-    if claim.provider_id().is_some() && !claim.is_true(REGISTERED) && partition::settle(&mut pass, facts) {
+    if claim.provider_id().is_some() && !claim.is_true(REGISTERED) && label_partition(&mut pass, facts) {
         registration::register(&mut pass, node_facts, facts.steers);
     }
     if !pass.claim.is_true(REGISTERED) {
@@ -92,8 +82,8 @@ pub(crate) fn decide(
         daemons::review(&mut pass, node_facts);
     }
     // Tagging comes last, so that a throttled EC2 delays nothing that pods wait for.
-    if tagging::is_due(&pass.claim) {
-        tagging::tag(&mut pass, facts);
+    if lacks_tags(&pass.claim) {
+        registration::tag(&mut pass, facts);
     }
     pass.progress
 }

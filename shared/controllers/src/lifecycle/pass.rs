@@ -99,11 +99,8 @@ impl Pass {
     }
 
     pub fn hold_by_taint(&mut self, node: &Node) {
-        self.progress.job.effects.push(Effect::edit_node(
-            &node.name_any(),
-            NodeEdit::HoldByTaint,
-            reason::INITIALIZING,
-        ));
+        let edit = Effect::edit_node(&node.name_any(), NodeEdit::HoldByTaint, reason::INITIALIZING);
+        self.progress.job.effects.push(edit);
     }
 
     pub fn mark_true(&mut self, condition: &str, reason: &'static str) {
@@ -167,9 +164,8 @@ impl Pass {
             reports.count(metrics::NODES_CREATED, pool, 1);
         } else if reason == reason::INITIALIZED {
             reports.info("initialized nodeclaim", node);
-            let seconds = before.created().map(|created| now.duration_since(created).as_secs_f64());
-            if let Some(seconds) = seconds {
-                reports.measure(metrics::NODE_STARTUP_DURATION, pool, seconds);
+            if let Some(created) = before.created() {
+                reports.measure(metrics::NODE_STARTUP_DURATION, pool, now.duration_since(created).as_secs_f64());
             }
         }
     }

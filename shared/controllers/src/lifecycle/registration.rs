@@ -1,16 +1,21 @@
-//! Registers a new node: pairs it with its claim, and gives it the claim's labels and taints.
+//! Registers a new node: pairs it with its claim, gives it the claim's labels and taints, and tags its instance.
 
+use std::collections::BTreeMap;
+
+use joiner_core::api::annotations::{CLUSTER_NAME_TAGGED, TAGGED};
 use joiner_core::api::condition::REGISTERED;
-use joiner_core::api::{ConditionStatus, NodeClaim, finalizers, taints};
+use joiner_core::api::{ConditionStatus, NodeClaim, finalizers, tags, taints};
+use joiner_core::keys;
+use joiner_core::labels::{self, PLACEMENT_GROUP_PARTITION};
 use joiner_core::node::is_ready;
 use joiner_core::records::hold;
 use joiner_core::records::planned_shapes::has_record;
-use joiner_core::{keys, labels};
 use k8s_openapi::api::core::v1::Node;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube_core::{Resource, ResourceExt};
 
-use super::{NodeFacts, Pass, Registration, is_marked, reason};
+use super::{Facts, NodeFacts, Pass, Registration, is_marked, reason};
+use crate::effect::Write;
 
 pub(super) fn register(pass: &mut Pass, facts: &NodeFacts, steers: bool) {
     let node = match pass.nodes.as_slice() {
@@ -81,4 +86,61 @@ fn registered(mut node: Node, claim: &NodeClaim) -> Node {
     }
     spec.taints = Some(present).filter(|taints| !taints.is_empty());
     node
+}
+
+/// A launch that leaves the choice of a placement group's partition to EC2 leaves the label empty.
+pub(super) fn lacks_partition(claim: &NodeClaim) -> bool {
+    claim.label(PLACEMENT_GROUP_PARTITION) == Some("") && claim.instance_id().is_some() && !claim.is_true(REGISTERED)
+}
+
+/// Returns whether the node may register. Pods that spread over partitions must not land before it has the label.
+pub(super) fn label_partition(pass: &mut Pass, facts: &Facts) -> bool {
+    if !lacks_partition(&pass.claim) {
+        return true;
+    }
+    let mut instances = facts.instances.into_iter().flatten();
+    let instance = instances.find(|instance| Some(instance.id.as_str()) == pass.claim.instance_id());
+    let Some(partition) = instance.and_then(|instance| instance.placement.partition) else {
+        let message = "EC2 has not reported the instance's partition";
+        pass.wait_for(REGISTERED, ConditionStatus::Unknown, "RegistrationHookPending", message);
+        pass.poll_ec2();
+        return false;
+    };
+    let label = (PLACEMENT_GROUP_PARTITION.to_owned(), partition.to_string());
+    pass.update_claim("label the claim", reason::REGISTERING, |claim| {
+        claim.metadata.labels.get_or_insert_default().extend([label])
+    });
+    true
+}
+
+const TAGGED_MARKS: [&str; 2] = [TAGGED, CLUSTER_NAME_TAGGED];
+
+/// Some instance tags are known only after registration.
+pub(super) fn lacks_tags(claim: &NodeClaim) -> bool {
+    !claim.is_deleting()
+        && claim.status.node_name.as_ref().is_some_and(|name| !name.is_empty())
+        && claim.instance_id().is_some()
+        && !TAGGED_MARKS.iter().all(|key| claim.annotation(key) == Some("true"))
+}
+
+/// Adds the tags that the instance lacks. An existing value, such as the class's own `Name`, is kept.
+pub(super) fn tag(pass: &mut Pass, facts: &Facts) {
+    let claim = &pass.claim;
+    let Some(instances) = facts.instances else { return pass.poll_ec2() };
+    let instance = instances.iter().find(|instance| Some(instance.id.as_str()) == claim.instance_id());
+    let Some(instance) = instance.filter(|instance| !instance.is_ending()) else { return };
+
+    let wanted = [
+        (tags::NAME, claim.status.node_name.as_deref().unwrap_or_default()),
+        (tags::NODE_CLAIM, claim.name()),
+        (tags::EKS_CLUSTER_NAME, facts.cluster_name),
+    ];
+    let missing = wanted.into_iter().filter(|(key, _)| !instance.tags.contains_key(*key));
+    let tags: BTreeMap<_, _> = missing.map(|(key, value)| (key.into(), value.into())).collect();
+    if !tags.is_empty() {
+        pass.write("tag the instance", reason::TAGGING, Write::TagInstance { instance_id: instance.id.clone(), tags });
+    }
+    pass.update_claim("annotate the claim", reason::TAGGING, |claim| {
+        TAGGED_MARKS.iter().for_each(|key| claim.annotate(key, "true"))
+    });
 }

@@ -1,25 +1,26 @@
 //! One round of lifecycle over all claims, and what follows from the outcomes of its jobs.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::mem;
 
-use jiff::SignedDuration;
-use joiner_core::api::NodeClaim;
-use joiner_core::api::condition::INITIALIZED;
+use jiff::{SignedDuration, Timestamp};
+use joiner_core::api::condition::{INITIALIZED, NODE_UPDATE_REFUSED, REGISTERED};
+use joiner_core::api::{ConditionStatus, Event, EventType, NodeClaim};
 use joiner_core::function::Function;
 use joiner_core::listed::Unreadable;
 use joiner_core::records::hold;
 use joiner_core::records::moves::is_moving;
-use joiner_core::snapshot::Snapshot;
+use joiner_core::records::planned_shapes::planned_shapes;
+use joiner_core::snapshot::{PodRecord, Snapshot};
 use serde_json::json;
 
-use super::health::Registration;
+use super::Pass;
+use super::liveness::LaunchProgress;
 use super::pass::{Progress, reason};
-use super::progress::LaunchProgress;
-use super::refusal::Refusal;
+use super::pools::Registration;
 use super::view::View;
 use crate::drain;
-use crate::effect::{Decision, ErrorKind, Object, Outcome, Write};
+use crate::effect::{Decision, ErrorKind, Job, Object, OnFailure, Outcome, Write};
 
 const AFTER_ERROR: SignedDuration = SignedDuration::from_secs(10);
 /// A timeout longer ago than this is left to the provisioner's sweep, or every round would wake it.
@@ -118,4 +119,39 @@ impl<'a> Round<'a> {
         let done = self.claims.iter().zip(outcomes).filter(|(_, outcome)| outcome.is_ok());
         done.filter_map(|((claim, outcome), _)| Some((*claim, outcome.clone()?))).collect()
     }
+}
+
+/// Admission control has refused Joiner's write to a new node. The claim is kept and still counts as capacity on its
+/// way, since another node would be refused as well.
+pub struct Refusal<'a> {
+    pub claim: &'a NodeClaim,
+    pub node: &'a str,
+    /// The API server's answer, which names the webhook or policy.
+    pub answer: &'a str,
+}
+
+pub fn node_update_refused(&Refusal { claim, node, answer }: &Refusal, now: Timestamp) -> Job {
+    let mut pass = Pass::new(claim, &[], now);
+    let message = format!("Joiner may not update the node {node}: {answer}");
+    if !claim.is_true(REGISTERED) {
+        pass.wait_for(REGISTERED, ConditionStatus::False, NODE_UPDATE_REFUSED, &message);
+    }
+    pass.warn(NODE_UPDATE_REFUSED, message);
+    let mut job = pass.progress.job;
+    // The event goes out even if the condition cannot be written.
+    job.effects.iter_mut().for_each(|effect| effect.on_failure = OnFailure::Skip);
+    job
+}
+
+/// An event for each of the pending pods that such a claim was planned for.
+pub fn refusal_events(refused: &[Refusal], pending: &[PodRecord]) -> Vec<Event> {
+    let by_shape = refused.iter().flat_map(|it| planned_shapes(it.claim).into_keys().map(move |key| (key, it)));
+    let by_shape: HashMap<_, _> = by_shape.collect();
+    let event = |pod: &PodRecord| {
+        let Refusal { claim, answer, .. } = by_shape.get(&pod.shape_key())?;
+        let message =
+            format!("The pod waits for NodeClaim {}, whose node Joiner may not update: {answer}", claim.name());
+        Some(Event::new(pod.reference(), EventType::Warning, NODE_UPDATE_REFUSED, message))
+    };
+    pending.iter().filter_map(event).collect()
 }

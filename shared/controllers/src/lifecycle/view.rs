@@ -1,6 +1,6 @@
 //! What lifecycle reads. The costly parts are read only for the claims that need them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 use joiner_core::api::NodeClaim;
@@ -9,19 +9,21 @@ use joiner_core::catalog::ObservedMemory;
 use joiner_core::launch::Instance;
 use joiner_core::listed::Unreadable;
 use joiner_core::machine::Machines;
+use joiner_core::records::hold;
 use joiner_core::records::moves::is_moving;
+use joiner_core::snapshot::Volumes;
 use joiner_core::timeouts::Timeouts;
-use joiner_core::{labels, resources};
+use joiner_core::{labels, pod, resources};
 use k8s_openapi::api::apps::v1::DaemonSet;
 use k8s_openapi::api::core::v1::{Node, Pod};
 use k8s_openapi::api::resource::v1::{DeviceClass, ResourceSlice};
+use k8s_openapi::api::storage::v1::CSINode;
 use kube_core::ResourceExt;
 
-use super::node_facts::{NodeFacts, needs_pods};
 use super::pass::Progress;
-use super::{Facts, daemons, devices};
+use super::{Facts, daemons, devices, reason};
 use crate::drain;
-use crate::effect::{Effect, Job, Store};
+use crate::effect::{Job, Store};
 
 #[derive(Default)]
 pub struct View {
@@ -113,11 +115,8 @@ impl View {
                 seen.record(instance_type, image, memory, self.now);
             }
         }
-        let seen = Some(seen).filter(|seen| *seen != ObservedMemory::default());
-        Job::new(
-            Default::default(),
-            seen.map(|it| Effect::store("store the observed memory", Store::ObservedMemory(it))),
-        )
+        let is_new = seen != ObservedMemory::default();
+        Job::store("store the observed memory", is_new.then_some(Store::ObservedMemory(seen)))
     }
 
     /// By claim.
@@ -150,4 +149,47 @@ impl View {
         let facts = Facts { nodes, instances, cluster_name: &self.cluster_name, steers: self.steers };
         super::decide(claim, &facts, node_facts, timeouts, self.now)
     }
+}
+
+/// What is read about one node, in the few passes where its claim's decision depends on it.
+#[derive(Clone, Debug, Default)]
+pub struct NodeFacts<'a> {
+    /// The pods bound to the node. `None` stands for a read that failed or was not made.
+    pub pods: Option<Vec<Pod>>,
+    pub daemon_sets: &'a [DaemonSet],
+    /// From [`super::daemons::failing_daemon_sets`].
+    pub failing_daemon_sets: BTreeSet<&'a str>,
+    /// The cluster's unbound DaemonSet pods. Read only for an initialised node.
+    pub pending_daemon_pods: &'a [Pod],
+    /// Whether its claim is one of the [`super::daemons::urgent_claims`].
+    pub is_urgent: bool,
+    /// Whether the node may be sent pods that are not pending yet, while its volume limit is unknown.
+    pub lacks_volume_limit: bool,
+    /// The extended resources that a DRA driver has published for it.
+    pub dra_resources: BTreeSet<String>,
+}
+
+impl NodeFacts<'_> {
+    pub(super) fn runs_workload(&self) -> bool {
+        self.pods.iter().flatten().any(pod::is_reschedulable)
+    }
+}
+
+/// Whether a starting node's pods could change the decision that was made without them.
+pub fn needs_pods(progress: &Progress, node: &Node, daemon_sets: &[DaemonSet]) -> bool {
+    progress.has_effect_for(&[reason::REGISTERED, reason::INITIALIZED])
+        || hold::has_own_cordon(node)
+        || daemons::needs_cordon(node, &[], daemon_sets)
+}
+
+/// The EBS driver's pod mounts a folder of the driver's name.
+pub fn runs_ebs_driver(pods: &[Pod]) -> bool {
+    let specs = pods.iter().filter(|pod| pod::is_owned_by_daemon_set(pod)).flat_map(|pod| &pod.spec);
+    let mut folders = specs.flat_map(|spec| spec.volumes.iter().flatten()).flat_map(|volume| &volume.host_path);
+    folders.any(|folder| folder.path.contains(Volumes::EBS_DRIVER))
+}
+
+pub fn has_ebs_limit(csi_node: &CSINode) -> bool {
+    let mut drivers = csi_node.spec.drivers.iter().filter(|driver| driver.name == Volumes::EBS_DRIVER);
+    drivers.any(|driver| driver.allocatable.as_ref().is_some_and(|limit| limit.count.is_some()))
 }

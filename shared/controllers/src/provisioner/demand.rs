@@ -17,6 +17,7 @@ use crate::drain;
 use crate::effect::{Level, Reports};
 use crate::wake::{Arrivals, OwnerId, Owners};
 
+#[derive(Default)]
 pub struct Demand {
     arrivals: Arrivals,
     read_at: Timestamp,
@@ -41,18 +42,7 @@ pub(super) fn is_unlaunched(claim: &NodeClaim) -> bool {
 
 impl Demand {
     pub fn new(window: BatchWindow, read_at: Timestamp) -> Self {
-        Self {
-            arrivals: Arrivals::new(window),
-            read_at,
-            waiting_since: None,
-            has_unreadable_pods: false,
-            has_drain: false,
-            has_unplanned_drain: false,
-            is_deferred: false,
-            launched: BTreeSet::new(),
-            replacements: BTreeSet::new(),
-            unlaunched: Vec::new(),
-        }
+        Self { arrivals: Arrivals::new(window), read_at, ..Self::default() }
     }
 
     pub fn add_unbound_pod(&mut self, pod: &Pod) {
@@ -61,7 +51,7 @@ impl Demand {
     }
 
     pub fn add_claim(&mut self, claim: NodeClaim) {
-        self.arrivals.claims.add(&claim);
+        self.arrivals.add_claim(&claim);
         if drain::needs_room(&claim) {
             let record = Replacements::read(&claim);
             self.has_drain = true;
@@ -92,7 +82,7 @@ impl Demand {
 
     /// Whether another planner has made claims since the read. The pods that it left may be the start of a new burst.
     pub fn is_overtaken_in(&self, snapshot: &Snapshot) -> bool {
-        !self.is_urgent() && self.arrivals.claims.lack_any_of(&snapshot.claims)
+        !self.is_urgent() && self.arrivals.lacks_any_of(&snapshot.claims)
     }
 
     pub fn needs_plan(&self) -> bool {
@@ -107,9 +97,8 @@ impl Demand {
     pub fn levels(&self) -> Reports {
         let mut reports = Reports::default();
         reports.measure(metrics::PENDING_PODS, None, self.arrivals.pending_pods() as f64);
-        let wait = self.waiting_since.map(|since| self.read_at.duration_since(since).as_secs_f64());
-        if let Some(seconds) = wait {
-            reports.measure(metrics::LONGEST_WAIT, None, seconds);
+        if let Some(since) = self.waiting_since {
+            reports.measure(metrics::LONGEST_WAIT, None, self.read_at.duration_since(since).as_secs_f64());
         }
         reports
     }

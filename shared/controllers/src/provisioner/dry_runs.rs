@@ -42,7 +42,7 @@ pub fn samples(
         class: Some(class),
         config,
         overlays: &Overlays::default(),
-        instance_types: &supply.types().of(class, shortages, now),
+        instance_types: &supply.types_of(class, shortages, now),
         shortages,
         free_addresses: &FreeAddresses::default(),
         now,

@@ -7,7 +7,7 @@ use joiner_core::function::Function;
 use joiner_core::launch::{Instance, explain};
 
 use crate::backoff;
-use crate::effect::{Effect, Job, Store};
+use crate::effect::{Job, Store};
 
 const SOLD_OUT: &str = "Server.InsufficientInstanceCapacity";
 /// An instance's launch may be recorded as failed only once its registration has timed out.
@@ -59,16 +59,10 @@ impl EndedInstance {
     }
 
     pub fn job(all: &[Self], pools: &[&NodePool], known: &Shortages, now: Timestamp) -> Job {
-        let (mut noted, mut job) = (known.clone(), Job::default());
-        for pool in pools {
-            if Self::note(all, pool, &mut noted, now) {
-                job.on_success.wake(Function::Housekeeping);
-            }
-        }
-        job.effects.extend(
-            (noted != *known).then(|| Effect::store("store why instances have ended", Store::Shortages(noted))),
-        );
-        job
+        let mut noted = known.clone();
+        let changed = pools.iter().filter(|pool| Self::note(all, pool, &mut noted, now)).count();
+        let job = Job::store("store why instances have ended", (noted != *known).then_some(Store::Shortages(noted)));
+        if changed > 0 { job.then(|it| it.wake(Function::Housekeeping)) } else { job }
     }
 
     fn capacity_type(&self) -> CapacityType {

@@ -3,7 +3,7 @@
 mod demand;
 pub mod dry_runs;
 mod ended;
-mod events;
+
 mod fence;
 mod launch;
 mod planning;

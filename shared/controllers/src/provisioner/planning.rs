@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
-use joiner_core::api::NodeClaim;
+use joiner_core::api::{Event, EventType, NodeClaim};
 use joiner_core::catalog::Diagnosis;
 use joiner_core::config::Config;
 use joiner_core::function::Function;
@@ -13,11 +13,11 @@ use joiner_core::records::Record;
 use joiner_core::records::replacements::Replacements;
 use joiner_core::snapshot::Snapshot;
 use joiner_planner::{Plan, PlannedNode, Settings};
+use k8s_openapi::api::core::v1::ObjectReference;
 use kube_core::Resource;
 use serde_json::{Value, json};
 
 use super::demand::{Demand, is_unlaunched};
-use super::events::WaitingPods;
 use super::queue::LaunchQueue;
 use crate::adoption::awaits_adoption;
 use crate::backoff::{self, FallbackPlan};
@@ -47,7 +47,8 @@ pub struct Planned {
     unlaunched: Vec<NodeClaim>,
     /// The records to write on leaving claims.
     replacements: Vec<(NodeClaim, Replacements)>,
-    pods: WaitingPods,
+    /// The pods that the plan puts on each claim that has no node yet.
+    pods: BTreeMap<String, Vec<ObjectReference>>,
     /// Some pods are left to the next plan.
     pub is_partial: bool,
     pub reports: Reports,
@@ -75,11 +76,8 @@ impl Draft {
         let mut decision = Decision::default();
         for changed in backoff::review_landing(&self.snapshot, &self.plan, &config.timeouts, self.now) {
             for pool in self.snapshot.pools.iter_mut().filter(|pool| pool.name() == changed.name()) {
-                let note = Effect::new(
-                    "note the pool's unused nodes",
-                    "their pods did not land",
-                    Write::annotate(pool, &changed),
-                );
+                let write = Write::annotate(pool, &changed);
+                let note = Effect::new("note the pool's unused nodes", "their pods did not land", write);
                 decision.jobs.push(Job::new(json!({"nodepool": pool.name()}), [note]).routine());
                 pool.clone_from(&changed);
             }
@@ -93,11 +91,8 @@ impl Draft {
         let mut decision = Decision::of(plan.nodes.iter().map(|node| self.create(node)));
         let reports = &mut decision.reports;
         reports.measure(metrics::PLANNING_DURATION, None, seconds);
-        reports.measure(
-            metrics::UNSCHEDULABLE_PODS,
-            None,
-            plan.unschedulable.iter().map(|it| it.pods.len()).sum::<usize>() as f64,
-        );
+        let unschedulable: usize = plan.unschedulable.iter().map(|it| it.pods.len()).sum();
+        reports.measure(metrics::UNSCHEDULABLE_PODS, None, unschedulable as f64);
         if !plan.nodes.is_empty() {
             let pods: usize = plan.nodes.iter().map(|node| node.pods.len()).sum();
             let fields = json!({"nodeclaims": plan.nodes.len(), "pods": pods, "price_per_hour": plan.price(), "seconds": seconds});
@@ -119,12 +114,9 @@ impl Draft {
 
     fn create(&self, node: &PlannedNode) -> Job {
         let pool = self.snapshot.pools.iter().find(|pool| pool.name() == node.pool).map(|pool| pool.object_ref(&()));
-        let create = Effect::new(
-            "create nodeclaim",
-            "pods wait for a node",
-            Write::CreateClaim(node.to_claim(&self.snapshot).into()),
-        )
-        .then(|reports| reports.count(metrics::NODECLAIMS_CREATED, Some(&node.pool), 1));
+        let write = Write::CreateClaim(node.to_claim(&self.snapshot).into());
+        let create = Effect::new("create nodeclaim", "pods wait for a node", write)
+            .then(|reports| reports.count(metrics::NODECLAIMS_CREATED, Some(&node.pool), 1));
         Job::new(self.describe(node), [create.or_warn(pool, "NodeClaimNotCreated", "")])
     }
 
@@ -138,6 +130,19 @@ impl Draft {
             "pods": node.pods.len(),
             "first_pod": node.pods.first().map(|id| self.snapshot.pod(*id).full_name()),
         })
+    }
+
+    /// `claim_names` is in the order of [`Plan::nodes`], with `None` where no claim was created.
+    fn waiting_pods(&self, claim_names: &[Option<String>]) -> BTreeMap<String, Vec<ObjectReference>> {
+        let new = self.plan.nodes.iter().zip(claim_names).map(|(node, name)| (name, &node.pods));
+        let earlier = self.plan.assignments.iter().filter(|it| it.node.is_none()).map(|it| (&it.claim, &it.pods));
+        let claims = new.chain(earlier).filter_map(|(name, pods)| Some((name.as_ref()?, pods)));
+        let pods = claims.flat_map(|(name, pods)| pods.iter().map(move |id| (name, self.snapshot.pod(*id))));
+        let mut by_claim = BTreeMap::<_, Vec<_>>::new();
+        for (name, pod) in pods.filter(|(_, pod)| !pod.is_placeholder()).take(MAX_EVENTS) {
+            by_claim.entry(name.clone()).or_default().push(pod.reference());
+        }
+        by_claim
     }
 
     /// Takes the outcomes of [`Self::create_claims`].
@@ -159,7 +164,7 @@ impl Draft {
             created: created.into_iter().flatten().collect(),
             unlaunched: snapshot.claims.iter().filter(|claim| is_unlaunched(claim)).cloned().collect(),
             replacements: replacements.into_iter().map(|(claim, record)| (claim.clone(), record)).collect(),
-            pods: WaitingPods::of(plan, snapshot, &names),
+            pods: self.waiting_pods(&names),
             is_partial: self.is_partial,
             reports,
         }
@@ -187,24 +192,24 @@ impl Planned {
     /// Tells drains what their pods wait for. After a failure the next plan writes again.
     pub fn note_replacements(&self) -> Decision {
         // After a partial plan, a drain would assume that the pods left out have nothing to wait for.
-        let mut decision =
-            Decision::of(self.replacements.iter().filter(|_| !self.is_partial).map(|(claim, record)| {
-                let mut noted = claim.clone();
-                record.write_to(&mut noted);
-                let note = Effect::new(
-                    "note the claim's replacements",
-                    "its pods were planned",
-                    Write::annotate(claim, &noted),
-                );
-                Job::new(json!({"nodeclaim": claim.name()}), [note])
-            }));
-        decision.jobs.iter_mut().for_each(|job| job.on_success.wake(Function::Termination));
-        decision
+        Decision::of(self.replacements.iter().filter(|_| !self.is_partial).map(|(claim, record)| {
+            let mut noted = claim.clone();
+            record.write_to(&mut noted);
+            let note =
+                Effect::new("note the claim's replacements", "its pods were planned", Write::annotate(claim, &noted));
+            Job::new(json!({"nodeclaim": claim.name()}), [note]).then(|it| it.wake(Function::Termination))
+        }))
     }
 
     /// Tells pods why EC2 gave their claims no instance.
     pub fn explain(&self, diagnoses: &BTreeMap<String, Diagnosis>) -> Reports {
-        let events = diagnoses.iter().flat_map(|(claim, diagnosis)| self.pods.events(claim, diagnosis)).collect();
-        Reports { events, ..Reports::default() }
+        let mut reports = Reports::default();
+        for (claim, Diagnosis { kind, message, .. }) in diagnoses {
+            let message = format!("EC2 launched no node for the pod: {message}");
+            let event =
+                |pod: &ObjectReference| Event::new(pod.clone(), EventType::Warning, kind.as_str(), message.clone());
+            reports.events.extend(self.pods.get(claim).into_iter().flatten().map(event));
+        }
+        reports
     }
 }

@@ -9,8 +9,6 @@
 //! each would find its own zone too full. Nothing reserves their room, so their nodes open last, when the other pods
 //! are placed, and together, so that they fill evenly.
 
-mod effects;
-
 use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
@@ -18,12 +16,16 @@ use jiff::{SignedDuration, Timestamp};
 use joiner_core::api::NodeClaim;
 use joiner_core::api::condition::INITIALIZED;
 use joiner_core::duration;
+use joiner_core::function::Function;
 use joiner_core::machine::Machines;
 use joiner_core::records::hold;
 use joiner_core::records::moves::Underway;
 use joiner_core::snapshot::{NodeRecord, PodId, PodRecord, Snapshot, Volumes};
+use k8s_openapi::api::core::v1::Node;
+use serde_json::json;
 
-pub use self::effects::{conclude, nominate, open};
+use crate::effect::{Decision, Effect, Job, Nomination, Write};
+use crate::node_edit::NodeEdit;
 
 /// A node with pods that cannot be nominated waits for the nodes that were planned up to this long after it.
 const ONE_BURST: SignedDuration = SignedDuration::from_secs(30);
@@ -101,7 +103,10 @@ pub fn decide(snapshot: &Snapshot, now: Timestamp) -> Steering {
     let (without_limit, due): (Vec<_>, Vec<_>) = due.into_iter().partition(lacks_limit);
     without_limit.iter().for_each(|each| steering.keep_closed(each.node, duration::after(now, POLL)));
     let starting = snapshot.claims.iter().filter(|it| awaited.contains(it.name()) && !it.is_true(INITIALIZED));
-    let oldest_starting = starting.map(created).chain(without_limit.iter().map(|each| each.created)).min();
+    let oldest_starting = starting
+        .map(|claim| claim.created().unwrap_or_default())
+        .chain(without_limit.iter().map(|each| each.created))
+        .min();
     let mut open_together = false;
     for Due { node, created, waiting_since } in due {
         let mut pods = expected.remove(&node.name).unwrap_or_default();
@@ -144,10 +149,6 @@ struct Due<'a> {
     waiting_since: Option<Timestamp>,
 }
 
-fn created(claim: &NodeClaim) -> Timestamp {
-    claim.metadata.creation_timestamp.as_ref().map(|time| time.0).unwrap_or_default()
-}
-
 /// The held nodes that are not leaving, each with its claim.
 fn held(snapshot: &Snapshot) -> impl Iterator<Item = (&NodeRecord, Option<&NodeClaim>)> {
     let machines = Machines::pair(&snapshot.claims, &snapshot.nodes);
@@ -179,8 +180,49 @@ fn due<'a>(snapshot: &'a Snapshot, underway: &'a Underway, now: Timestamp) -> im
             // A drain is sending pods here, and a pod that finds the node closed may preempt another.
             waiting_since = underway.incoming(claim.name()).is_none().then_some(initialized);
         }
-        Some(Due { node, created: claim.map_or(now, created), waiting_since })
+        Some(Due { node, created: claim.map_or(now, |it| it.created().unwrap_or_default()), waiting_since })
     })
+}
+
+const AFTER_ERROR: SignedDuration = SignedDuration::from_secs(10);
+
+/// Takes each opening with its node as it is stored now. A pod that is nominated to a node which remains cordoned would
+/// get no other node until its nomination is stale.
+pub fn nominate(snapshot: &Snapshot, openings: &[(&Opening, Node)], now: Timestamp) -> Job {
+    let will_open = |node: &Node| hold::lifted(node, now).spec.and_then(|spec| spec.unschedulable) != Some(true);
+    let openings = openings.iter().filter(|(_, node)| will_open(node)).map(|(opening, _)| opening);
+    let pods = openings.flat_map(|it| it.pods.iter().map(|pod| Nomination::of(snapshot.pod(*pod), Some(&it.node))));
+    nominations("nominate pods", "they were planned for a node that opens", pods.collect())
+}
+
+pub fn open(openings: &[Opening], now: Timestamp) -> Decision {
+    Decision::of(openings.iter().map(|Opening { node, pods }| {
+        let job = edit(node, NodeEdit::Open, "it is ready for its pods", now);
+        job.then(|reports| reports.info("opened node", json!({"pods": pods.len()})))
+    }))
+}
+
+/// What follows the openings.
+pub fn conclude(steering: &Steering, snapshot: &Snapshot, now: Timestamp) -> Decision {
+    let prolong = |node: &String| edit(node, NodeEdit::ProlongHold, "it has to wait longer", now).routine();
+    let stale = steering.stale.iter().map(|pod| Nomination::of(snapshot.pod(*pod), None));
+    let mut decision = Decision::of(steering.prolonged.iter().map(prolong));
+    decision.jobs.push(nominations("clear nominations", "the pods have not landed", stale.collect()));
+    decision.reports.requeue_at = steering.requeue_at;
+    if let Some(wait) = steering.plan_after {
+        decision.reports.wake_after(Function::Provisioner, wait);
+    }
+    decision
+}
+
+fn edit(node: &str, edit: NodeEdit, reason: &'static str, now: Timestamp) -> Job {
+    let mut job = Job::new(json!({"node": node}), [Effect::edit_node(node, edit, reason)]);
+    job.on_error.requeue(now + AFTER_ERROR);
+    job
+}
+
+fn nominations(action: &'static str, reason: &'static str, all: Vec<Nomination>) -> Job {
+    Job::new(Default::default(), (!all.is_empty()).then(|| Effect::new(action, reason, Write::Nominate(all)))).routine()
 }
 
 #[cfg(test)]

@@ -24,29 +24,10 @@ const MANY_OWNERS: usize = 8;
 pub(crate) struct Arrivals {
     /// Pods without an owner are under `None`.
     families: BTreeMap<Option<OwnerId>, Family>,
-    pub claims: KnownClaims,
+    /// The claims that were there when the pods were counted.
+    claims: BTreeSet<String>,
+    newest_claim: Option<Timestamp>,
     window: BatchWindow,
-}
-
-/// The claims that were there when the pods were counted.
-#[derive(Clone, Debug, Default)]
-pub(crate) struct KnownClaims {
-    names: BTreeSet<String>,
-    newest: Option<Timestamp>,
-}
-
-impl KnownClaims {
-    pub fn add(&mut self, claim: &NodeClaim) {
-        if claim.is_managed() {
-            self.names.insert(claim.name().to_owned());
-            self.newest = self.newest.max(claim.metadata.creation_timestamp.as_ref().map(|time| time.0));
-        }
-    }
-
-    /// Whether some claim is new since then, which shows that a plan was made and starts another wait.
-    pub(crate) fn lack_any_of(&self, claims: &[NodeClaim]) -> bool {
-        claims.iter().any(|claim| claim.is_managed() && !self.names.contains(claim.name()))
-    }
 }
 
 #[derive(Clone, Debug, Default)]
@@ -85,6 +66,18 @@ impl Arrivals {
         times.push(since.map(|time| time.0).unwrap_or_default());
     }
 
+    pub fn add_claim(&mut self, claim: &NodeClaim) {
+        if claim.is_managed() {
+            self.claims.insert(claim.name().to_owned());
+            self.newest_claim = self.newest_claim.max(claim.created());
+        }
+    }
+
+    /// Whether some claim is new since the count, which shows that a plan was made and starts another wait.
+    pub fn lacks_any_of(&self, claims: &[NodeClaim]) -> bool {
+        claims.iter().any(|claim| claim.is_managed() && !self.claims.contains(claim.name()))
+    }
+
     pub fn pending_pods(&self) -> usize {
         self.families.values().map(|family| family.pending.len()).sum()
     }
@@ -97,7 +90,7 @@ impl Arrivals {
     /// When to plan at the latest, unless an earlier pass finds that all pods have arrived. `None` means now.
     pub fn wait_until(&self, owners: &Owners, now: Timestamp) -> Option<Timestamp> {
         let ((first, last), window) = (self.burst(now)?, self.window);
-        let last_plan = self.claims.newest.filter(|time| *time >= first && !is_skewed(*time, now));
+        let last_plan = self.newest_claim.filter(|time| *time >= first && !is_skewed(*time, now));
         let start = last_plan.unwrap_or(first);
         // Spread pods cannot be steered, and far fewer are left over when one plan has made all their nodes.
         let mut spread = self.families.values().filter(|family| family.is_spread).flat_map(|family| &family.pending);

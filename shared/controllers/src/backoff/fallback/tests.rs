@@ -1,3 +1,4 @@
+use joiner_core::api::annotations::TERMINATION_TIMESTAMP;
 use joiner_core::catalog::{CapacityType, Diagnosis, Offering, Shortages};
 use joiner_core::testing::NOW;
 use joiner_planner::testing::World;

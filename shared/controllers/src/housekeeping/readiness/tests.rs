@@ -21,9 +21,7 @@ fn class_that_is(status: ConditionStatus) -> EC2NodeClass {
 
 /// Assesses the pool, stores the status and returns the events' messages.
 fn assess(pool: &mut NodePool, class: Option<&EC2NodeClass>, instance_types: &[InstanceType]) -> Vec<String> {
-    let assessment = assess_pool(pool, class, instance_types, at(0));
-    pool.status = assessment.status;
-    assessment.events.into_iter().map(|event| event.message).collect()
+    assess_pool(pool, class, instance_types, at(0)).into_iter().map(|event| event.message).collect()
 }
 
 fn sold_out(name: &str, arch: &str) -> InstanceType {
@@ -51,7 +49,9 @@ fn a_sound_pool_with_a_ready_class_is_ready_and_stays_unchanged() {
     let mut pool = pool_with(REQUIREMENTS, json!([on(CAPACITY_TYPE, "In", &["on-demand", "later"])]));
     let (class, types) = (class_that_is(True), [sold_out("c6a.large", "amd64")]);
     assert!(assess(&mut pool, Some(&class), &types).is_empty() && pool.is_ready());
-    assert_eq!(assess_pool(&pool, Some(&class), &types, at(60)).status, pool.status);
+    let before = pool.status.clone();
+    assess_pool(&mut pool, Some(&class), &types, at(60));
+    assert_eq!(pool.status, before);
 }
 
 #[test]

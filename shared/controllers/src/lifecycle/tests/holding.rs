@@ -2,7 +2,7 @@ use joiner_core::snapshot::Snapshot;
 
 use super::*;
 use crate::lifecycle::daemons::missing_daemon_sets;
-use crate::lifecycle::node_facts::needs_pods;
+use crate::lifecycle::view::needs_pods;
 
 #[test]
 fn a_node_is_cordoned_only_while_a_daemon_that_needs_it_is_being_bound() {
@@ -86,7 +86,7 @@ fn a_refused_node_is_reported_on_its_claim_and_pods_and_is_never_given_up() {
     }
     world.claim.annotate("joiner/planned-shapes", format!("{}=1", pending.pods[0].shape_key()));
     let claim = world.claim.clone();
-    let refused = [refusal::Refusal { claim: &claim, node: "node-1", answer: ANSWER }];
+    let refused = [round::Refusal { claim: &claim, node: "node-1", answer: ANSWER }];
     let refusal = node_update_refused(&refused[0], at(1));
     refusal.effects.iter().for_each(|step| world.apply(step, 1));
     let events = [refusal.on_success.events, refusal_events(&refused, &pending.pods)].concat();

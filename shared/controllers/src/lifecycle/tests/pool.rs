@@ -3,8 +3,7 @@ use joiner_core::api::condition::NODE_REGISTRATION_HEALTHY;
 use joiner_core::machine::Machines;
 
 use super::*;
-use crate::lifecycle::health::record_outcome;
-use crate::lifecycle::usage::pool_usage;
+use crate::lifecycle::pools::{pool_usage, record_outcome};
 
 fn pool() -> NodePool {
     read(json!({"metadata": {"name": "general", "uid": "pool-1", "generation": 1}}))

@@ -1,7 +1,7 @@
 use joiner_core::api::ConditionStatus;
 
 use super::*;
-use crate::lifecycle::progress::LaunchProgress;
+use crate::lifecycle::liveness::LaunchProgress;
 
 /// When a claim made at 0 is given up, if another was made and launched at these times.
 fn deadline(failure: Option<&str>, made: i64, launched: i64) -> Option<Timestamp> {

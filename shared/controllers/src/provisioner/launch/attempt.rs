@@ -94,7 +94,7 @@ impl Launch {
                 next
             }
             (Stage::RestoreTemplates(_), outcome) => {
-                if let Some(it) = outcome.err() {
+                if let Err(it) = outcome {
                     shared.reports.warn("cannot restore launch templates", json!({"error": it.message}))
                 }
                 Stage::CreateFleet
@@ -125,7 +125,7 @@ impl Launch {
                 shared.reports.warn("gave up the claim", json!({"claim": name, "reason": reason, "cause": cause}));
                 shared.reports.events.push(Event::warning(read, event, cause));
                 shared.reports.count(metrics::NODECLAIMS_DISRUPTED, read.pool_name(), 1);
-                shared.wake_at_the_end(Function::Lifecycle);
+                shared.at_the_end.wake(Function::Lifecycle);
                 shared.has_given_up = true;
                 Stage::Done
             }
@@ -248,11 +248,8 @@ impl Launch {
 
     fn adopt(&mut self, instances: &[Instance], shared: &mut Launches, now: Timestamp) -> Stage {
         let Some(instance) = instances.iter().find(|instance| !instance.is_ending()) else {
-            return give_up(
-                "launch_failed",
-                "LaunchFailed",
-                format!("instance {} ended before it was recorded", instances[0].id),
-            );
+            let cause = format!("instance {} ended before it was recorded", instances[0].id);
+            return give_up("launch_failed", "LaunchFailed", cause);
         };
         shared.reports.info(
             "found the claim's instance by its tag",
@@ -303,5 +300,5 @@ fn announce(claim: &NodeClaim, launched: &Launched, shared: &mut Launches) {
     shared.reports.info("launched", fields);
     shared.reports.count(metrics::INSTANCES_LAUNCHED, claim.pool_name(), 1);
     // A node may have come before its claim had the provider ID, and every claim has a timeout to keep.
-    shared.wake_at_the_end(Function::Lifecycle);
+    shared.at_the_end.wake(Function::Lifecycle);
 }

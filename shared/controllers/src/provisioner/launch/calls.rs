@@ -3,9 +3,12 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
-use joiner_core::api::{ConditionStatus, NodeClaim, condition, finalizers};
-use joiner_core::launch::LaunchRecord;
+use joiner_core::api::ConditionStatus::Unknown;
+use joiner_core::api::condition::LAUNCHED;
+use joiner_core::api::{NodeClaim, finalizers};
+use joiner_core::launch::{Failure, LaunchRecord};
 use joiner_core::records::Record;
+use kube_core::ResourceExt;
 
 use super::{Call, Launch, Launches, Stage};
 use crate::effect::{Effect, Store, Write};
@@ -30,10 +33,7 @@ impl Launch {
         let (action, write) = match &self.stage {
             Stage::Start | Stage::Done => return None,
             Stage::FindInstance(_) => {
-                return Some(Call::ListInstances {
-                    claim: claim.name().into(),
-                    uid: claim.metadata.uid.clone().unwrap_or_default(),
-                });
+                return Some(Call::ListInstances { claim: claim.name().into(), uid: claim.uid().unwrap_or_default() });
             }
             Stage::EnsureTemplates => {
                 let templates = attempt?.prepared.as_ref()?.templates.clone();
@@ -55,10 +55,8 @@ impl Launch {
             }
             Stage::CreateFleet => {
                 let (request, client_token) = (attempt?.order.request.clone().into(), attempt?.record.client_token());
-                (
-                    "launch an instance",
-                    Write::CreateFleet { request, client_token, is_urgent: shared.replacements.contains(claim.name()) },
-                )
+                let is_urgent = shared.replacements.contains(claim.name());
+                ("launch an instance", Write::CreateFleet { request, client_token, is_urgent })
             }
             Stage::SaveShortages { .. } => {
                 ("store the shortages", Write::Store(Store::Shortages(shared.shortages().clone())))
@@ -66,25 +64,16 @@ impl Launch {
             Stage::Advance { next, .. } => {
                 let answered = attempt?.record.attempt();
                 let is_current = LaunchRecord::of(claim).is_ok_and(|stored| stored.attempt() == answered);
-                (
-                    "record the failed attempt",
-                    Write::update(claim, &if_unlaunched(&|it| _ = is_current.then(|| next.write_to(it)))),
-                )
+                let advanced = if is_current { if_unlaunched(&|it| next.write_to(it)) } else { claim.clone() };
+                ("record the failed attempt", Write::update(claim, &advanced))
             }
             Stage::Postpone(_) => {
                 let resting = attempt?.record.advanced(Some(now));
                 ("postpone the launch", Write::update(claim, &changed(&|it| resting.write_to(it))))
             }
             Stage::Explain(failure) => {
-                let explain = |it: &mut NodeClaim| {
-                    _ = it.set_condition(
-                        condition::LAUNCHED,
-                        ConditionStatus::Unknown,
-                        failure.reason,
-                        &failure.message,
-                        now,
-                    )
-                };
+                let Failure { reason, message, .. } = failure;
+                let explain = |it: &mut NodeClaim| _ = it.set_condition(LAUNCHED, Unknown, reason, message, now);
                 ("set the claim's status", Write::update_status(claim, &if_unlaunched(&explain)))
             }
             // This fails if another invocation has since stored an order or an instance.
@@ -101,15 +90,11 @@ impl Launch {
             }
             Stage::Discard { instance, tries } => {
                 after = Duration::from_secs(*DISCARD_PAUSE_SECONDS.get(*tries)?);
-                (
-                    "terminate an instance that no claim has",
-                    Write::Terminate { instance_id: instance.clone(), permit: attempt?.discard? },
-                )
+                let write = Write::Terminate { instance_id: instance.clone(), permit: attempt?.discard? };
+                ("terminate an instance that no claim has", write)
             }
         };
-        Some(Call::Write {
-            effect: Effect::new(action, format!("NodeClaim {} has no instance", claim.name()), write).into(),
-            after,
-        })
+        let effect = Effect::new(action, format!("NodeClaim {} has no instance", claim.name()), write).into();
+        Some(Call::Write { effect, after })
     }
 }

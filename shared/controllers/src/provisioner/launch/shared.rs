@@ -110,7 +110,7 @@ impl<'a> Launches<'a> {
     pub(super) fn instance_types(&mut self, claim: &NodeClaim, now: Timestamp) -> Arc<[InstanceType]> {
         let (class, pool) = (self.class_of(claim), claim.pool_name().filter(|pool| self.overlays.selects(pool)));
         let resolve = || {
-            let mut types = self.supply.types().of(class.unwrap_or(&EC2NodeClass::default()), &self.shortages, now);
+            let mut types = self.supply.types_of(class.unwrap_or(&EC2NodeClass::default()), &self.shortages, now);
             if let Some(pool) = pool {
                 self.overlays.apply(pool, &mut types);
             }
@@ -150,7 +150,7 @@ impl<'a> Launches<'a> {
         }
         // A pool's launches have begun or ceased to fail, which its status shows.
         if is_news {
-            self.wake_at_the_end(Function::Housekeeping);
+            self.at_the_end.wake(Function::Housekeeping);
         }
         if answer.lacks_spot_role() {
             let message = "spot needs the service-linked role for spot.amazonaws.com, which this account lacks";
@@ -170,10 +170,6 @@ impl<'a> Launches<'a> {
 
     pub(super) fn count_failure(&mut self, claim: &NodeClaim) {
         self.reports.count(metrics::LAUNCH_FAILURES, claim.pool_name(), 1);
-    }
-
-    pub(super) fn wake_at_the_end(&mut self, function: Function) {
-        self.at_the_end.wake(function);
     }
 
     /// Ends a claim's launch for this invocation.

@@ -52,7 +52,7 @@ impl LaunchQueue {
         let part = if backlog.len() + found.len() > BURST { &mut backlog } else { &mut others };
         part.append(&mut found);
         for part in [&mut replacements, &mut others, &mut backlog] {
-            part.sort_by_key(|claim| claim.metadata.creation_timestamp.as_ref().map(|time| time.0));
+            part.sort_by_key(NodeClaim::created);
         }
         Self { replacements, others, backlog, requeue_at: sooner.or(later) }
     }

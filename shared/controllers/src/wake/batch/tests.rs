@@ -71,7 +71,7 @@ impl View {
     }
 
     fn claim(mut self, age: i64) -> Self {
-        self.arrivals.claims.add(&claim("earlier", age));
+        self.arrivals.add_claim(&claim("earlier", age));
         self
     }
 
@@ -209,11 +209,11 @@ fn many_owners_at_once_are_taken_for_a_manifest_that_has_more() {
 
 #[test]
 fn a_claim_made_since_the_snapshot_shows_that_another_planner_came_first() {
-    let mut known = KnownClaims::default();
-    known.add(&claim("earlier", 0));
-    assert!(!known.lack_any_of(&[]));
-    assert!(!known.lack_any_of(&[claim("earlier", 0)]));
-    assert!(known.lack_any_of(&[claim("earlier", 0), claim("in-the-same-second", 0)]));
+    let mut known = Arrivals::default();
+    known.add_claim(&claim("earlier", 0));
+    assert!(!known.lacks_any_of(&[]));
+    assert!(!known.lacks_any_of(&[claim("earlier", 0)]));
+    assert!(known.lacks_any_of(&[claim("earlier", 0), claim("in-the-same-second", 0)]));
 }
 
 #[test]
@@ -236,6 +236,6 @@ fn a_large_burst_with_a_zone_spread_is_planned_whole_within_a_minute() {
 fn neither_a_trickle_of_pods_nor_another_providers_claims_stretch_the_bound() {
     assert_eq!(View::new().pending(WEB, [0, 5, 10]).deployment("db", json!({})).wait(), None);
     let mut view = View::new().pending(None, 0..=10);
-    view.arrivals.claims.add(&NodeClaim { spec: Default::default(), ..claim("foreign", 1) });
+    view.arrivals.add_claim(&NodeClaim { spec: Default::default(), ..claim("foreign", 1) });
     assert_eq!(view.wait(), None);
 }

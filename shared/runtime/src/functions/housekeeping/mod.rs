@@ -8,8 +8,8 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use joiner_controllers::garbage::{self, Facts};
-use joiner_controllers::housekeeping::levels;
 use joiner_controllers::housekeeping::pools::{self, View};
+use joiner_controllers::housekeeping::{self};
 use joiner_core::api::{EC2NodeClass, NodeClaim};
 use joiner_core::catalog::{Catalog, Shortages};
 use joiner_core::function::Function;
@@ -23,12 +23,8 @@ const LIMITS: Limits =
     Limits { jobs_at_once: 4, time_for_a_job: Duration::ZERO, retry_after: Some(Duration::from_secs(1)) };
 
 pub(crate) async fn handle(invocation: &Invocation, executor: &Executor<'_>) -> Result<()> {
-    let stored = invocation
-        .cluster
-        .load_shared(&invocation.cache.catalog)
-        .await
-        .context("loading the catalog")?
-        .unwrap_or_default();
+    let stored = invocation.cluster.load_shared(&invocation.cache.catalog).await;
+    let stored = stored.context("loading the catalog")?.unwrap_or_default();
     // Side by side, so that a slow price list never keeps a new class from turning ready.
     let (refreshed, classes, ()) = futures::join!(
         catalog::refresh(invocation, executor, &stored),
@@ -53,11 +49,8 @@ async fn update_statuses(
     let ledger: Ledger = cluster.load().await.context("reading the classes' ledger")?.unwrap_or_default();
     let (classes, outdated) = classes::update(invocation, executor, listed, &ledger, LIMITS).await;
     if invocation.is_sweep {
-        invocation.count(
-            metrics::UNRESOLVED_CLASSES,
-            None,
-            classes.iter().filter(|it| nodeclass::uses_last_resolved(it)).count(),
-        );
+        let unresolved = classes.iter().filter(|it| nodeclass::uses_last_resolved(it)).count();
+        invocation.count(metrics::UNRESOLVED_CLASSES, None, unresolved);
     }
     let in_effect: Vec<_> = classes.iter().cloned().map(nodeclass::in_effect).collect();
     let pools = update_pools(invocation, executor, catalog, &in_effect, &outdated).await;
@@ -109,9 +102,9 @@ async fn sweep(invocation: &Invocation, executor: &Executor<'_>, stored: &Catalo
         invocation.optional(invocation.cluster.heartbeats().await.context("reading the heartbeats"))
     {
         let last_sweep = |function: Function| heartbeats.get(function.name()).map(|heartbeat| heartbeat.time);
-        executor.report(&levels::of_functions(last_sweep, invocation.settings.has_watcher, invocation.now()));
+        executor.report(&housekeeping::silent_functions(last_sweep, invocation.settings.has_watcher, invocation.now()));
     }
-    _ = executor.run(&levels::publish_settings(&invocation.settings.config), Limits::default()).await;
+    _ = executor.run(&housekeeping::publish_settings(&invocation.settings.config), Limits::default()).await;
     invocation.optional(catalog::follow_shifts(invocation, executor, stored).await);
     invocation.optional(measure_pools(invocation, executor, stored).await.context("measuring the pools"));
     invocation.optional(collect_garbage(invocation, executor).await.context("skipped garbage collection"));
@@ -121,7 +114,7 @@ async fn sweep(invocation: &Invocation, executor: &Executor<'_>, stored: &Catalo
 async fn measure_pools(invocation: &Invocation, executor: &Executor<'_>, catalog: &Catalog) -> Result<()> {
     let pools = invocation.cluster.list().await.context("listing NodePools")?;
     let claims = invocation.cluster.list().await.context("listing claims")?;
-    executor.report(&levels::of_pools(&pools.items, &claims.items, catalog, invocation.now()));
+    executor.report(&housekeeping::pool_gauges(&pools.items, &claims.items, catalog, invocation.now()));
     Ok(())
 }
 
@@ -137,12 +130,8 @@ async fn collect_garbage(invocation: &Invocation, executor: &Executor<'_>) -> Re
         invocation.measure(metrics::COLLECTION_HALTED, None, 1.0);
     }
     let mut claims = claims.context("listing claims")?;
-    garbage::set_aside(
-        nodes.unreadable.iter().chain(&claims.unreadable),
-        &mut instances,
-        &mut nodes.items,
-        &mut claims.items,
-    );
+    let unreadable = nodes.unreadable.iter().chain(&claims.unreadable);
+    garbage::set_aside(unreadable, &mut instances, &mut nodes.items, &mut claims.items);
 
     let (instances, nodes, claims) = (&instances, &nodes.items, &claims.items);
     let looked_up = &cloud.instances(&garbage::unlisted(instances, claims)).await?;
