@@ -68,3 +68,16 @@ pub fn tidy(
     let note = Store::Ledger(LedgerUpdate::Tidying(spare, classes.to_vec()).into());
     (decision, Job::store("note what is spare", Some(note)))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_class_whose_finalizer_cannot_be_removed_gets_a_warning() {
+        let class = finalizer::added(&joiner_core::testing::class());
+        let warning = release(&class).effects.remove(0).warning.unwrap();
+        let expected = joiner_core::api::Event::warning(&class, "TerminationFailed", "denied");
+        assert_eq!(Vec::from_iter(warning.events("denied")), [expected]);
+    }
+}

@@ -146,3 +146,12 @@ fn a_node_in_a_full_reservation_ends_first_only_if_its_pool_says_so() {
     scene = scene.edit_pool("metadata: {annotations: {joiner/terminate-first: 'true'}}");
     assert_eq!(scene.begins(), ["Drifted a"]);
 }
+
+#[test]
+fn an_observer_says_that_a_node_has_drifted_also_when_a_move_would_take_it() {
+    let assessment = Scene::new("").node("a", "c6a.large").pods(1, "a", "").drifted().assess();
+    assert_eq!(begun(&assessment), ["Drifted a > c6a.large"]);
+    let logs = assessment.preview(None).reports.logs;
+    let said = Vec::from_iter(logs.iter().map(|log| (&*log.message, log.fields["nodeclaim"].as_str())));
+    assert_eq!(said, [("would mark nodeclaim as drifted", Some("a"))]);
+}

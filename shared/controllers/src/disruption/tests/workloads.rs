@@ -223,3 +223,22 @@ fn a_drain_that_waits_for_a_successor_in_vain_gives_its_node_back() {
     let scene = scene.run(1500);
     assert_eq!((scene.totals.evictions, scene.tainted(), scene.cause("a")), (1, vec![], Cause::Recovering));
 }
+
+#[test]
+fn smaller_pods_leave_a_last_ready_replica_its_room_for_two_minutes() {
+    let only = "[{key: node.kubernetes.io/instance-type, operator: In, values: [c6a.large]}]";
+    let job = "metadata: {ownerReferences: [{apiVersion: batch/v1, kind: Job, name: job, uid: job}]}";
+    let scene = Scene::new(NO_CONSOLIDATION)
+        .node("a", "c6a.2xlarge")
+        .edit_pool(&format!("spec: {{template: {{spec: {{requirements: {only}}}}}}}"))
+        .with(|world| world.bound("low", 3, "a", &format!("{job}, requests: {{cpu: 600m}}")));
+    let mut scene = wanting(scene.pods(2, "a", "requests: {cpu: 1300m}"), 2);
+    scene.successors = Successors::NeverReady;
+    (0..60).find(|_| {
+        scene.tick();
+        scene.totals.evictions > 0
+    });
+    let scene = scene.run(90);
+    assert_eq!(scene.totals.evictions, 1);
+    assert_eq!(scene.run(120).totals.evictions, 4);
+}

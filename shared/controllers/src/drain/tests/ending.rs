@@ -157,3 +157,11 @@ fn a_refused_termination_is_told_to_node_and_claim_in_words_that_repeat() {
     assert_eq!(Vec::from_iter(events.iter().filter_map(|it| it.object.name.as_deref())), ["node", "claim"]);
     assert!(events.iter().all(|it| it.message.ends_with("UnauthorizedOperation: Not allowed.")));
 }
+
+#[test]
+fn a_nodes_writes_share_one_time_limit_and_end_with_the_call_to_ec2() {
+    let mut scene = Scene::new();
+    let job = (0..10).map(|seconds| scene.pass(seconds)).find(|job| job.terminates().is_some()).unwrap();
+    assert_eq!(job.time_limit, Some(std::time::Duration::from_secs(10)));
+    assert!(job.effects.len() > 1 && job.effects.iter().all(|effect| effect.time_limit.is_none()));
+}

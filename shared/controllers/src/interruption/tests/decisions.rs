@@ -232,3 +232,11 @@ fn a_warning_drains_a_managed_node_without_a_claim_and_counts_once() {
         assert_eq!((again.node, again.departure.is_news), (first.node, false));
     }
 }
+
+#[test]
+fn a_warning_keeps_a_sooner_deadline_that_was_written_with_spaces() {
+    let mut claim = claim();
+    claim.annotate(annotations::TERMINATION_TIMESTAMP, format!(" {} ", at(30)));
+    let assessment = decided(&claim, &[threat(Kind::SpotInterrupted, Some(110))], 1);
+    assert_eq!(joiner_core::deadline::annotated(&assessment.claim), Some(at(30)));
+}

@@ -131,3 +131,19 @@ fn a_claim_is_not_marked_where_a_new_node_would_not_help() {
         assert_eq!(with_late_daemon(cpu, target).claim.annotation(keys::DAEMON_SET_WITHOUT_ROOM), None);
     }
 }
+
+#[test]
+fn the_pods_of_starting_nodes_are_read_before_those_of_nodes_under_review() {
+    let mut old = World::held();
+    old.claim.set_true(INITIALIZED, at(1));
+    old.claim.annotate(keys::MISSING_DAEMON_SETS, "ops/agent");
+    let mut new = World::joined();
+    let provider_id = Some("aws:///us-east-1a/i-2".to_owned());
+    (new.claim.metadata.name, new.claim.metadata.uid) = (Some("general-2".into()), Some("claim-2".into()));
+    (new.claim.status.provider_id, new.nodes[0].metadata.name) = (provider_id.clone(), Some("node-2".into()));
+    new.nodes[0].spec.as_mut().unwrap().provider_id = provider_id;
+
+    let (claims, nodes) = (vec![old.claim, new.claim], [old.nodes, new.nodes].concat());
+    let view = View { now: at(2), reviews_daemon_sets: true, claims, nodes, ..View::default() };
+    assert_eq!(view.nodes_needing_pods(), ["node-2", "node-1"]);
+}
