@@ -32,11 +32,8 @@ impl NodeEdit {
         let mut node = node.clone();
         match self {
             Self::Taint(_) => {
-                set_taint(
-                    &mut node,
-                    taints::DISRUPTED,
-                    Some(Taint { time_added: Some(Time(now)), ..taints::disrupted() }),
-                );
+                let taint = Taint { time_added: Some(Time(now)), ..taints::disrupted() };
+                set_taint(&mut node, taints::DISRUPTED, Some(taint));
             }
             Self::Untaint if leaving::is_closed_for_drain(node.labels()) => {}
             Self::Untaint | Self::Reopen => reopen(&mut node),
@@ -57,6 +54,10 @@ impl NodeEdit {
             Self::HoldByTaint | Self::ProlongHold => "update the node",
         }
     }
+}
+
+pub(crate) fn has_taint(node: &Node, key: &str) -> bool {
+    node.spec.iter().flat_map(|spec| spec.taints.iter().flatten()).any(|taint| taint.key == key)
 }
 
 fn set_taint(node: &mut Node, key: &str, taint: Option<Taint>) {

@@ -48,6 +48,10 @@ pub struct Sample {
 }
 
 impl Reports {
+    pub fn of_events(events: impl IntoIterator<Item = Event>) -> Self {
+        Self { events: events.into_iter().collect(), ..Self::default() }
+    }
+
     pub fn log(&mut self, level: Level, message: impl Into<Cow<'static, str>>, fields: Value) {
         self.logs.push(Log { level, message: message.into(), fields });
     }

@@ -22,6 +22,7 @@ use serde_json::json;
 use crate::adoption;
 use crate::effect::Decision;
 use crate::gate::{self, Ending, Step, budget};
+use crate::node_edit::has_taint;
 
 pub(crate) use breaker::{
     is_noted_as_unclaimed, is_quarantined_unreleased, is_released, quarantine, quarantine_event, quarantine_message,
@@ -137,7 +138,7 @@ pub fn decide<'a>(facts: &Facts<'a>, allowance: SignedDuration, now: Timestamp) 
 
 /// Until a node is registered, a taint keeps pods off it.
 fn may_run_pods(node: &Node) -> bool {
-    !node.spec.iter().flat_map(|spec| spec.taints.iter().flatten()).any(|taint| taint.key == taints::UNREGISTERED)
+    !has_taint(node, taints::UNREGISTERED)
 }
 
 pub(crate) fn is_ours(instance: &Instance, cluster_name: &str) -> bool {

@@ -16,6 +16,7 @@ use kube_core::{Resource, ResourceExt};
 
 use super::{Facts, NodeFacts, Pass, Registration, is_marked, reason};
 use crate::effect::Write;
+use crate::node_edit::has_taint;
 
 pub(super) fn register(pass: &mut Pass, facts: &NodeFacts, steers: bool) {
     let node = match pass.nodes.as_slice() {
@@ -32,7 +33,7 @@ pub(super) fn register(pass: &mut Pass, facts: &NodeFacts, steers: bool) {
         }
     };
     // With the label, an earlier pass wrote the node and was cut short before it wrote the claim.
-    if !is_marked(&node, labels::REGISTERED) && !has_unregistered_taint(&node) {
+    if !is_marked(&node, labels::REGISTERED) && !has_taint(&node, taints::UNREGISTERED) {
         let (name, taint) = (node.name_any(), taints::display(&taints::unregistered()));
         let message = format!("Node {name} joined without the taint {taint}, so pods could land on it too early");
         pass.warn("UnregisteredTaintMissing", message);
@@ -53,11 +54,7 @@ pub(super) fn register(pass: &mut Pass, facts: &NodeFacts, steers: bool) {
 /// Without the `unregistered` taint, a ready node may be getting pods at this moment. With the taint, it can get only
 /// pods that tolerate everything.
 fn is_unused(node: &Node, facts: &NodeFacts) -> bool {
-    !facts.runs_workload() && (has_unregistered_taint(node) || (facts.pods.is_some() && !is_ready(node)))
-}
-
-fn has_unregistered_taint(node: &Node) -> bool {
-    node.spec.iter().flat_map(|spec| spec.taints.iter().flatten()).any(|taint| taint.key == taints::UNREGISTERED)
+    !facts.runs_workload() && (has_taint(node, taints::UNREGISTERED) || (facts.pods.is_some() && !is_ready(node)))
 }
 
 fn registered(mut node: Node, claim: &NodeClaim) -> Node {

@@ -9,6 +9,8 @@ use joiner_core::{keys, labels};
 use k8s_openapi::api::core::v1::{Node, Pod};
 use kube_core::Resource;
 
+use crate::node_edit;
+
 /// A kind that the watcher follows.
 pub trait Watched: Resource<DynamicType = ()> {
     /// The functions to wake when changes to this kind may have been missed.
@@ -74,7 +76,7 @@ impl Watched for Node {
 
     fn calls_for(&self) -> &'static [Function] {
         let has_label = |key| self.metadata.labels.as_ref().is_some_and(|labels| labels.contains_key(key));
-        let has_taint = |key| self.spec.iter().flat_map(|spec| spec.taints.iter().flatten()).any(|t| t.key == key);
+        let has_taint = |key| node_edit::has_taint(self, key);
         let is_managed = has_label(labels::NODE_CLASS) || has_taint(taints::UNREGISTERED);
         if is_managed && self.metadata.deletion_timestamp.is_some() {
             // The provisioner was already woken when the node was tainted.

@@ -58,11 +58,11 @@ pub(crate) struct Executor<'a> {
     /// The events and wake-ups that have yet to be sent.
     pending: RefCell<Reports>,
     has_lost_a_wake_up: Cell<bool>,
-
+    /// Set in a dry run, to gather all that would have been done or said.
     dry_run: Option<&'a RefCell<Decision>>,
     aws: aws::Shared,
     evictor: OnceCell<Evictor>,
-    /// All that this invocation has found, and the lock for storing them.
+    /// The shortages that this invocation has found, and the lock for storing them.
     shortages: (RefCell<Shortages>, Mutex<()>),
 }
 

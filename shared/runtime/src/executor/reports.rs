@@ -56,8 +56,7 @@ impl Executor<'_> {
 
     /// Publishes the effect's warning, if it has one.
     pub(super) fn warn(&self, effect: &Effect, error: &str) {
-        let events = effect.warning.iter().flat_map(|it| it.events(error)).collect();
-        self.report(&Reports { events, ..Reports::default() });
+        self.report(&Reports::of_events(effect.warning.iter().flat_map(|it| it.events(error))));
     }
 
     pub fn wake_after(&self, function: Function, delay: Duration) {

@@ -114,8 +114,7 @@ async fn sweep(invocation: &Invocation, executor: &Executor<'_>) -> Result<()> {
     let (pools, survey) = futures::join!(read_pools(invocation), survey(invocation, &claims));
     let cases = interruption::sweep_cases(&claims, &survey, pools.as_deref(), invocation.now());
     record(invocation, executor, &cases).await;
-    let events = pools.iter().flatten().flat_map(|pool| Policy::of(pool).1).collect();
-    executor.report_if_active(&Reports { events, ..Reports::default() }).await
+    executor.report_if_active(&Reports::of_events(pools.iter().flatten().flat_map(|pool| Policy::of(pool).1))).await
 }
 
 async fn survey(invocation: &Invocation, claims: &[NodeClaim]) -> Survey {

@@ -29,8 +29,7 @@ pub(super) async fn update(
     ledger: &Ledger,
     limits: Limits,
 ) -> (Vec<EC2NodeClass>, Vec<String>) {
-    executor
-        .report(&Reports { events: listed.unreadable.iter().map(Unreadable::event).collect(), ..Reports::default() });
+    executor.report(&Reports::of_events(listed.unreadable.iter().map(Unreadable::event)));
     // Those that pods may be waiting for go first.
     listed.items.sort_by_key(EC2NodeClass::is_ready);
     let update = async |class: &EC2NodeClass| {

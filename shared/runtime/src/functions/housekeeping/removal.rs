@@ -23,10 +23,8 @@ pub(super) async fn finalize(invocation: &Invocation, executor: &Executor<'_>, c
     }
     // The nodes run on, and the CRD cannot be put back until it has gone. Tidying removes what is left in AWS.
     if invocation.cluster.is_crd_going::<EC2NodeClass>().await? {
-        return executor
-            .execute(&Decision::of(due.into_iter().map(removal::release)), Limits::default())
-            .await
-            .map(drop);
+        let releases = Decision::of(due.into_iter().map(removal::release));
+        return executor.execute(&releases, Limits::default()).await.map(drop);
     }
     let claims = complete::<NodeClaim>(invocation).await?;
     let only = |event| Job::default().then(|reports| reports.events.push(event));
@@ -58,9 +56,8 @@ pub(super) async fn tidy(invocation: &Invocation, executor: &Executor<'_>, ledge
     let needs = Needs::of(&classes, &claims, cloud.cluster_name(), cloud.region());
     let templates =
         invocation.optional(cloud.templates().await.context("listing launch templates")).unwrap_or_default();
-    let profiles = invocation
-        .optional(spare_profiles(invocation, &needs).await.context("listing instance profiles"))
-        .unwrap_or_default();
+    let profiles = spare_profiles(invocation, &needs).await.context("listing instance profiles");
+    let profiles = invocation.optional(profiles).unwrap_or_default();
     let (deletions, note) = removal::tidy(&classes, &needs, &templates, &profiles, ledger);
     executor.execute(&deletions, LIMITS).await?;
     _ = executor.run(&note, LIMITS).await;
