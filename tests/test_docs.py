@@ -95,6 +95,8 @@ def event_reasons():
     for text in filter(MAKES_EVENTS.search, sources):
         known = everywhere | constants(text)
         words.update(re.findall(r'"(\w+)"', NO_EVENT.sub("", text)))
+        for variants in re.findall(r"(?s)enum (?:FailureKind|Trouble) \{(.*?)\}", text):
+            words.update(re.findall(r"(?m)^ +(\w+),$", variants))
         # A constant from another file counts in a call that makes an event, or in a table's row.
         for line in text.splitlines():
             if MAKES_EVENTS.search(line) or line.lstrip().startswith("(&["):

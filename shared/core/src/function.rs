@@ -1,6 +1,7 @@
 //! Joiner's Lambda functions.
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, strum::IntoStaticStr)]
+#[strum(serialize_all = "lowercase")]
 pub enum Function {
     Watcher,
     Provisioner,
@@ -23,14 +24,6 @@ impl Function {
     ];
 
     pub fn name(self) -> &'static str {
-        match self {
-            Self::Watcher => "watcher",
-            Self::Provisioner => "provisioner",
-            Self::Lifecycle => "lifecycle",
-            Self::Housekeeping => "housekeeping",
-            Self::Termination => "termination",
-            Self::Interruption => "interruption",
-            Self::Disruption => "disruption",
-        }
+        self.into()
     }
 }

@@ -92,11 +92,10 @@ impl Leaving {
 }
 
 fn reason_in(text: &str) -> Reason {
-    let chosen = || Reason::ALL.into_iter().find(|reason| reason.as_str().eq_ignore_ascii_case(text));
     match Kind::from_reason(text) {
         Some(kind) => kind.reason(),
         None if text == INSTANCE_GONE => Reason::Interrupted,
-        None => chosen().unwrap_or(Reason::Deleted),
+        None => text.parse().unwrap_or(Reason::Deleted),
     }
 }
 

@@ -7,7 +7,7 @@ pub mod config;
 pub mod daemonset;
 pub mod deadline;
 pub mod duration;
-pub mod emf;
+
 pub mod function;
 pub mod keys;
 pub mod labels;
@@ -30,4 +30,5 @@ pub mod resources;
 pub mod snapshot;
 #[cfg(any(test, feature = "testing"))]
 pub mod testing;
+pub mod text;
 pub mod timeouts;

@@ -1,8 +1,12 @@
 //! The reasons for which a node can go, and the gate's rule for each.
 
 use serde::{Deserialize, Serialize};
+use strum::{EnumString, IntoStaticStr, VariantArray};
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, EnumString, IntoStaticStr, VariantArray,
+)]
+#[strum(ascii_case_insensitive)]
 pub enum Reason {
     Empty,
     #[default]
@@ -67,20 +71,7 @@ pub enum Protection {
 }
 
 impl Reason {
-    pub const ALL: [Self; 12] = [
-        Self::Empty,
-        Self::Underutilized,
-        Self::Drifted,
-        Self::Expired,
-        Self::Unhealthy,
-        Self::NoClaim,
-        Self::Replicas,
-        Self::Maintenance,
-        Self::Interrupted,
-        Self::PoolDeleted,
-        Self::Deleted,
-        Self::Unused,
-    ];
+    pub const ALL: &[Self] = Self::VARIANTS;
 
     /// The table. A test compares it with the one in `docs/reference/gate.md`.
     pub fn rule(self) -> Rule {
@@ -106,19 +97,6 @@ impl Reason {
     }
 
     pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Empty => "Empty",
-            Self::Underutilized => "Underutilized",
-            Self::Drifted => "Drifted",
-            Self::Expired => "Expired",
-            Self::Unhealthy => "Unhealthy",
-            Self::NoClaim => "NoClaim",
-            Self::Replicas => "Replicas",
-            Self::Maintenance => "Maintenance",
-            Self::Interrupted => "Interrupted",
-            Self::PoolDeleted => "PoolDeleted",
-            Self::Deleted => "Deleted",
-            Self::Unused => "Unused",
-        }
+        self.into()
     }
 }

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::ops::{AddAssign, SubAssign};
 
+use itertools::Itertools;
 use k8s_openapi::apimachinery::pkg::api::resource::Quantity as ApiQuantity;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -122,7 +123,6 @@ impl<Name: Into<String>> FromIterator<(Name, Quantity)> for Resources {
 
 impl fmt::Display for Resources {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let entries: Vec<_> = self.iter().map(|(name, quantity)| format!("{name}={quantity}")).collect();
-        f.write_str(&entries.join(", "))
+        f.write_str(&self.iter().map(|(name, quantity)| format!("{name}={quantity}")).join(", "))
     }
 }

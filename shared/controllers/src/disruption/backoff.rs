@@ -3,7 +3,7 @@
 use jiff::{SignedDuration, Timestamp};
 use joiner_core::api::NodeClaim;
 use joiner_core::records::Record;
-use joiner_core::records::failed_move::FailedMove;
+use joiner_core::records::moves::FailedMove;
 use joiner_core::{duration, keys};
 
 use super::fleet::Candidate;

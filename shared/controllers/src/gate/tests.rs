@@ -28,7 +28,7 @@ fn row(reason: Reason) -> String {
 #[test]
 fn the_table_is_the_one_in_the_docs() {
     let page = include_str!("../../../../docs/reference/gate.md");
-    for reason in Reason::ALL {
+    for &reason in Reason::ALL {
         let line = page.lines().find(|line| line.starts_with(&format!("| `{}` |", reason.as_str()))).unwrap();
         assert!(line.ends_with(&row(reason)), "{line}\nshould end with {}", row(reason));
     }

@@ -2,11 +2,10 @@
 
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
-use schemars::JsonSchema;
+use macro_rules_attribute::apply;
 use serde::{Deserialize, Serialize};
-use serde_with::skip_serializing_none;
 
-use super::object::{UnknownFields, null_as_default};
+use super::object::{Required, UnknownFields, api_struct, null_as_default};
 use super::schema;
 
 pub const READY: &str = "Ready";
@@ -55,25 +54,20 @@ pub enum ConditionStatus {
 }
 
 /// One observation about an object.
-#[skip_serializing_none]
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
+#[apply(api_struct!)]
 #[schemars(extend("required" = ["lastTransitionTime", "message", "reason", "status", "type"]))]
 pub struct Condition {
     /// What is observed.
-    #[serde(rename = "type", default, deserialize_with = "null_as_default")]
+    #[serde(rename = "type")]
     #[schemars(transform = schema::qualified_name)]
     pub type_: String,
     /// Whether it holds.
-    #[serde(default, deserialize_with = "null_as_default")]
     #[schemars(with = "String", extend("enum" = ["True", "False", "Unknown"]))]
-    pub status: ConditionStatus,
+    pub status: Required<ConditionStatus>,
     /// The cause, as one word in camel case.
-    #[serde(default, deserialize_with = "null_as_default")]
     #[schemars(!default, length(max = MAX_REASON_BYTES), pattern("^[A-Za-z]([A-Za-z0-9_,:]*[A-Za-z0-9_])?$"))]
     pub reason: String,
     /// The cause, for people.
-    #[serde(default, deserialize_with = "null_as_default")]
     #[schemars(!default, length(max = MAX_MESSAGE_BYTES))]
     pub message: String,
     /// When the status last changed.
@@ -81,7 +75,6 @@ pub struct Condition {
     /// The generation of the object that was observed.
     #[schemars(range(min = 0))]
     pub observed_generation: Option<i64>,
-    #[serde(flatten)]
     pub unknown: UnknownFields,
 }
 

@@ -6,7 +6,7 @@ use kube_core::Resource;
 /// The most that `events.k8s.io` accepts in an event's note.
 const MAX_MESSAGE_BYTES: usize = 1024;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr)]
 pub enum EventType {
     Normal,
     Warning,
@@ -14,10 +14,7 @@ pub enum EventType {
 
 impl EventType {
     pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Normal => "Normal",
-            Self::Warning => "Warning",
-        }
+        self.into()
     }
 }
 

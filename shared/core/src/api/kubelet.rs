@@ -2,14 +2,17 @@
 
 use std::collections::BTreeMap;
 
-use serde::de::DeserializeOwned;
+use itertools::Itertools;
+use macro_rules_attribute::apply;
 
 use super::EC2NodeClassSpec;
+use super::object::{UnknownFields, api_struct, is_default, null_as_default};
 
 /// A typed view of `spec.kubelet`. The API server accepts any value there, so the class keeps the raw map. A
 /// bad value is then reported in a condition, and does not make the whole class unreadable.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[apply(api_struct!)]
 pub struct Kubelet {
+    #[serde(rename = "clusterDNS")]
     pub cluster_dns: Vec<String>,
     pub max_pods: Option<u32>,
     pub pods_per_core: Option<u32>,
@@ -19,56 +22,19 @@ pub struct Kubelet {
     pub eviction_soft: BTreeMap<String, String>,
     pub eviction_soft_grace_period: BTreeMap<String, String>,
     pub eviction_max_pod_grace_period: Option<i32>,
+    #[serde(rename = "imageGCHighThresholdPercent")]
     pub image_gc_high_threshold_percent: Option<u32>,
+    #[serde(rename = "imageGCLowThresholdPercent")]
     pub image_gc_low_threshold_percent: Option<u32>,
+    #[serde(rename = "cpuCFSQuota")]
     pub cpu_cfs_quota: Option<bool>,
-}
-
-impl Kubelet {
-    /// The fields of this view, which every image family can be given.
-    pub(crate) const FIELDS: [&str; 12] = [
-        "clusterDNS",
-        "maxPods",
-        "podsPerCore",
-        "systemReserved",
-        "kubeReserved",
-        "evictionHard",
-        "evictionSoft",
-        "evictionSoftGracePeriod",
-        "evictionMaxPodGracePeriod",
-        "imageGCHighThresholdPercent",
-        "imageGCLowThresholdPercent",
-        "cpuCFSQuota",
-    ];
-}
-
-#[derive(Debug, thiserror::Error)]
-#[error("spec.kubelet.{field}: {cause}")]
-pub struct InvalidKubelet {
-    field: &'static str,
-    cause: serde_json::Error,
+    /// Not every image family can be given these.
+    pub others: UnknownFields,
 }
 
 impl EC2NodeClassSpec {
-    pub(crate) fn kubelet_settings(&self) -> Result<Kubelet, InvalidKubelet> {
-        Ok(Kubelet {
-            cluster_dns: self.kubelet_field("clusterDNS")?,
-            max_pods: self.kubelet_field("maxPods")?,
-            pods_per_core: self.kubelet_field("podsPerCore")?,
-            system_reserved: self.kubelet_field("systemReserved")?,
-            kube_reserved: self.kubelet_field("kubeReserved")?,
-            eviction_hard: self.kubelet_field("evictionHard")?,
-            eviction_soft: self.kubelet_field("evictionSoft")?,
-            eviction_soft_grace_period: self.kubelet_field("evictionSoftGracePeriod")?,
-            eviction_max_pod_grace_period: self.kubelet_field("evictionMaxPodGracePeriod")?,
-            image_gc_high_threshold_percent: self.kubelet_field("imageGCHighThresholdPercent")?,
-            image_gc_low_threshold_percent: self.kubelet_field("imageGCLowThresholdPercent")?,
-            cpu_cfs_quota: self.kubelet_field("cpuCFSQuota")?,
-        })
-    }
-
-    fn kubelet_field<T: Default + DeserializeOwned>(&self, field: &'static str) -> Result<T, InvalidKubelet> {
-        let Some(value) = self.kubelet.get(field) else { return Ok(T::default()) };
-        super::object::null_as_default(value).map_err(|cause| InvalidKubelet { field, cause })
+    pub(crate) fn kubelet_settings(&self) -> Result<Kubelet, String> {
+        serde_path_to_error::deserialize(&self.kubelet)
+            .map_err(|error| format!("spec.kubelet.{}: {}", error.path().iter().take(1).format(""), error.inner()))
     }
 }

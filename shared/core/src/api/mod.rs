@@ -26,13 +26,14 @@ pub use condition::{Condition, ConditionStatus};
 pub use event::{Event, EventType};
 pub use family::Family;
 pub use hash::HASH_VERSION;
-pub use kubelet::{InvalidKubelet, Kubelet};
+pub use kubelet::Kubelet;
 pub use names::{FIELD_MANAGER, annotations, tags, taints};
 pub use node_claim::*;
 pub use node_class::*;
 pub use node_overlay::*;
 pub use node_pool::*;
 pub use object::UnknownFields;
+pub(crate) use object::is_default;
 pub use validation::InvalidNodePool;
 
 #[cfg(test)]

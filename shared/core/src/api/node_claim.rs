@@ -1,12 +1,9 @@
 use k8s_openapi::api::core::v1::Taint;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use k8s_openapi::{ClusterResourceScope, Resource};
-use kube::KubeSchema;
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
-use serde_with::skip_serializing_none;
+use macro_rules_attribute::apply;
 
-use super::object::{Object, Status, UnknownFields, is_default, null_as_default};
+use super::object::{Object, Required, Status, UnknownFields, api_struct, is_default, null_as_default};
 use super::{Condition, EC2NodeClass, NodeClaimTemplateSpec, condition, schema};
 use crate::requirements::RequirementSpec;
 use crate::resources::Resources;
@@ -65,8 +62,7 @@ pub fn provider_id(zone: &str, instance_id: &str) -> String {
 }
 
 /// The node that is asked for. It cannot be changed.
-#[skip_serializing_none]
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, KubeSchema)]
+#[apply(api_struct!)]
 #[cfg_attr(test, derive(kube::CustomResource), kube(
     group = "karpenter.sh", version = "v1", kind = "NodeClaim", root = "NodeClaimCrd",
     status = NodeClaimStatus, category = "karpenter",
@@ -83,23 +79,18 @@ pub fn provider_id(zone: &str, instance_id: &str) -> String {
     printcolumn(name = "NodeClass", type_ = "string", json_path = ".spec.nodeClassRef.name", priority = 1),
     printcolumn(name = "Drifted", type_ = "string", json_path = r#".status.conditions[?(@.type=="Drifted")].status"#, priority = 1),
 ))]
-#[serde(rename_all = "camelCase")]
 #[x_kube(validation = ("self == oldSelf", "a NodeClaim's spec cannot be changed"))]
 pub struct NodeClaimSpec {
     /// The node class that says how to launch the instance.
-    #[serde(default, deserialize_with = "null_as_default")]
     #[schemars(transform = schema::claim_class_ref)]
-    pub node_class_ref: NodeClassRef,
+    pub node_class_ref: Required<NodeClassRef>,
     /// What the node's labels must satisfy.
-    #[serde(default, deserialize_with = "null_as_default")]
     #[schemars(transform = schema::claim_requirements)]
-    pub requirements: Vec<RequirementSpec>,
+    pub requirements: Required<Vec<RequirementSpec>>,
     /// Taints that stay on the node.
-    #[serde(default, deserialize_with = "null_as_default", skip_serializing_if = "is_default")]
     #[schemars(with = "Vec<schema::Taint>")]
     pub taints: Vec<Taint>,
     /// Taints that something else removes as the node starts. Pods need not tolerate them.
-    #[serde(default, deserialize_with = "null_as_default", skip_serializing_if = "is_default")]
     #[schemars(with = "Vec<schema::Taint>")]
     pub startup_taints: Vec<Taint>,
     /// How long the node lives, or `Never`. Unset means `720h`.
@@ -111,7 +102,6 @@ pub struct NodeClaimSpec {
     /// What the node must have room for.
     #[serde(default, deserialize_with = "null_as_default", skip_serializing_if = "is_default")]
     pub resources: ClaimResources,
-    #[serde(flatten)]
     pub unknown: UnknownFields,
 }
 
@@ -130,32 +120,24 @@ impl From<NodeClaimTemplateSpec> for NodeClaimSpec {
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
+#[apply(api_struct!)]
 pub struct ClaimResources {
     /// The least that the node must hold, by resource.
-    #[serde(default, deserialize_with = "null_as_default", skip_serializing_if = "is_default")]
     pub requests: Resources,
-    #[serde(flatten)]
     pub unknown: UnknownFields,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
+#[apply(api_struct!)]
 pub struct NodeClassRef {
     /// The class's API group, `karpenter.k8s.aws`.
-    #[serde(default, deserialize_with = "null_as_default")]
     #[schemars(length(min = 1))]
     pub group: String,
     /// The class's kind, `EC2NodeClass`.
-    #[serde(default, deserialize_with = "null_as_default")]
     #[schemars(length(min = 1))]
     pub kind: String,
     /// The class's name.
-    #[serde(default, deserialize_with = "null_as_default")]
     #[schemars(length(min = 1))]
     pub name: String,
-    #[serde(flatten)]
     pub unknown: UnknownFields,
 }
 
@@ -176,9 +158,7 @@ impl NodeClassRef {
 }
 
 /// What was last observed of the instance and its node.
-#[skip_serializing_none]
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
+#[apply(api_struct!)]
 pub struct NodeClaimStatus {
     /// The instance, as `aws:///<zone>/<instance ID>`.
     #[serde(rename = "providerID")]
@@ -187,20 +167,16 @@ pub struct NodeClaimStatus {
     #[serde(rename = "imageID")]
     pub image_id: Option<String>,
     /// The node's capacity, as estimated at launch.
-    #[serde(default, deserialize_with = "null_as_default", skip_serializing_if = "is_default")]
     pub capacity: Resources,
     /// The part of it that pods may use, as estimated at launch.
-    #[serde(default, deserialize_with = "null_as_default", skip_serializing_if = "is_default")]
     pub allocatable: Resources,
     /// The node, once it has registered.
     pub node_name: Option<String>,
     /// When a pod last came or went. `consolidateAfter` counts from here.
     pub last_pod_event_time: Option<Time>,
     /// `Ready` sums up `Launched`, `Registered` and `Initialized`.
-    #[serde(default, deserialize_with = "null_as_default", skip_serializing_if = "is_default")]
     #[schemars(transform = schema::keyed_by_type, transform = schema::reason_optional)]
     pub conditions: Vec<Condition>,
-    #[serde(flatten)]
     pub unknown: UnknownFields,
 }
 

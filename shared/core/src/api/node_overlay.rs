@@ -1,10 +1,7 @@
 use k8s_openapi::{ClusterResourceScope, Resource};
-use kube::KubeSchema;
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
-use serde_with::skip_serializing_none;
+use macro_rules_attribute::apply;
 
-use super::object::{Object, Status, UnknownFields, is_default, null_as_default};
+use super::object::{Object, Required, Status, UnknownFields, api_struct, is_default, null_as_default};
 use super::{Condition, condition, schema};
 use crate::requirements::RequirementSpec;
 use crate::resources::{CPU, EPHEMERAL_STORAGE, MEMORY, PODS, Resources};
@@ -26,8 +23,7 @@ impl Resource for NodeOverlay {
 }
 
 /// What is selected, and how it changes.
-#[skip_serializing_none]
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, KubeSchema)]
+#[apply(api_struct!)]
 #[cfg_attr(test, derive(kube::CustomResource), kube(
     group = "karpenter.sh", version = "v1alpha1", kind = "NodeOverlay", root = "NodeOverlayCrd",
     status = NodeOverlayStatus, category = "karpenter", shortname = "overlays",
@@ -36,16 +32,14 @@ impl Resource for NodeOverlay {
     printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp"),
     printcolumn(name = "Weight", type_ = "integer", json_path = ".spec.weight", priority = 1),
 ))]
-#[serde(rename_all = "camelCase")]
 #[x_kube(validation = (
     "!(has(self.price) && has(self.priceAdjustment))",
     "price and priceAdjustment exclude each other",
 ))]
 pub struct NodeOverlaySpec {
     /// Rules on well-known labels and on the labels of a NodePool's template. An empty list selects everything.
-    #[serde(default, deserialize_with = "null_as_default")]
     #[schemars(transform = schema::overlay_requirements)]
-    pub requirements: Vec<RequirementSpec>,
+    pub requirements: Required<Vec<RequirementSpec>>,
     /// The hourly price, in place of AWS's.
     #[schemars(pattern(r"^[0-9]+(\.[0-9]+)?$"))]
     pub price: Option<String>,
@@ -53,25 +47,20 @@ pub struct NodeOverlaySpec {
     #[schemars(pattern(r"^([+-]([0-9]*\.)?[0-9]+|\+([0-9]*\.)?[0-9]+%|-[0-9][0-9]?(\.[0-9]+)?%|-100%)$"))]
     pub price_adjustment: Option<String>,
     /// Extended resources that the nodes will have.
-    #[serde(default, deserialize_with = "null_as_default", skip_serializing_if = "is_default")]
     #[x_kube(validation = schema::without_keys(&FIXED_RESOURCES))]
     pub capacity: Resources,
     /// Of overlays that set the same price or resource, the heaviest wins. Unset counts as 0.
     #[schemars(range(min = 1, max = MAX_OVERLAY_WEIGHT))]
     pub weight: Option<i32>,
-    #[serde(flatten)]
     pub unknown: UnknownFields,
 }
 
 /// What was last observed of the overlay.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
+#[apply(api_struct!)]
 pub struct NodeOverlayStatus {
     /// `Ready` follows `ValidationSucceeded`, which is false for an overlay that is invalid or in conflict.
-    #[serde(default, deserialize_with = "null_as_default", skip_serializing_if = "is_default")]
     #[schemars(transform = schema::keyed_by_type)]
     pub conditions: Vec<Condition>,
-    #[serde(flatten)]
     pub unknown: UnknownFields,
 }
 

@@ -2,12 +2,9 @@ use std::collections::BTreeMap;
 
 use k8s_openapi::api::core::v1::Taint;
 use k8s_openapi::{ClusterResourceScope, Resource};
-use kube::KubeSchema;
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
-use serde_with::skip_serializing_none;
+use macro_rules_attribute::apply;
 
-use super::object::{Object, Status, UnknownFields, is_default, null_as_default};
+use super::object::{Object, Required, Status, UnknownFields, api_struct, is_default, null_as_default};
 use super::validation::MAX_WEIGHT;
 use super::{Condition, DEFAULT_EXPIRE_AFTER, NodeClassRef, condition, schema};
 use crate::requirements::RequirementSpec;
@@ -26,8 +23,7 @@ impl Resource for NodePool {
 }
 
 /// What the pool's nodes look like, and how many there may be.
-#[skip_serializing_none]
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, KubeSchema)]
+#[apply(api_struct!)]
 #[cfg_attr(test, derive(kube::CustomResource), kube(
     group = "karpenter.sh", version = "v1", kind = "NodePool", root = "NodePoolCrd",
     status = NodePoolStatus, category = "karpenter",
@@ -41,7 +37,6 @@ impl Resource for NodePool {
     printcolumn(name = "CPU", type_ = "string", json_path = ".status.resources.cpu", priority = 1),
     printcolumn(name = "Memory", type_ = "string", json_path = ".status.resources.memory", priority = 1),
 ))]
-#[serde(rename_all = "camelCase")]
 #[x_kube(validation = (
     "has(self.replicas) == has(oldSelf.replicas)",
     "replicas cannot be added to or removed from a pool",
@@ -53,14 +48,12 @@ impl Resource for NodePool {
 ))]
 pub struct NodePoolSpec {
     /// What every NodeClaim of the pool starts from.
-    #[serde(default, deserialize_with = "null_as_default")]
-    pub template: NodeClaimTemplate,
+    pub template: Required<NodeClaimTemplate>,
     /// When nodes may be removed or replaced.
     #[serde(default, deserialize_with = "null_as_default", skip_serializing_if = "is_default")]
     #[schemars(extend("default" = {"consolidateAfter": "0s"}))]
     pub disruption: Disruption,
     /// The most that the pool's nodes may hold together, by resource. `nodes` limits their number.
-    #[serde(default, deserialize_with = "null_as_default", skip_serializing_if = "is_default")]
     pub limits: Resources,
     /// Pools with a higher weight are tried first. Unset counts as 0.
     #[schemars(range(min = 1, max = MAX_WEIGHT))]
@@ -68,41 +61,31 @@ pub struct NodePoolSpec {
     /// A fixed number of nodes, which makes the pool static. It cannot be added or removed later.
     #[schemars(range(min = 0))]
     pub replicas: Option<i64>,
-    #[serde(flatten)]
     pub unknown: UnknownFields,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
+#[apply(api_struct!)]
 pub struct NodeClaimTemplate {
     /// The spec of each NodeClaim, before it is narrowed to its pods.
-    #[serde(default, deserialize_with = "null_as_default")]
-    pub spec: NodeClaimTemplateSpec,
+    pub spec: Required<NodeClaimTemplateSpec>,
     /// Copied to each NodeClaim and its node.
     #[serde(default, deserialize_with = "null_as_default", skip_serializing_if = "is_default")]
     pub metadata: TemplateMetadata,
-    #[serde(flatten)]
     pub unknown: UnknownFields,
 }
 
-#[skip_serializing_none]
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
+#[apply(api_struct!)]
 pub struct NodeClaimTemplateSpec {
     /// The node class that says how to launch the instance.
-    #[serde(default, deserialize_with = "null_as_default")]
     #[schemars(transform = schema::pool_class_ref)]
-    pub node_class_ref: NodeClassRef,
+    pub node_class_ref: Required<NodeClassRef>,
     /// What the node's labels must satisfy.
-    #[serde(default, deserialize_with = "null_as_default")]
     #[schemars(transform = schema::pool_requirements)]
-    pub requirements: Vec<RequirementSpec>,
+    pub requirements: Required<Vec<RequirementSpec>>,
     /// Taints that stay on the node.
-    #[serde(default, deserialize_with = "null_as_default", skip_serializing_if = "is_default")]
     #[schemars(with = "Vec<schema::Taint>")]
     pub taints: Vec<Taint>,
     /// Taints that something else removes as the node starts. Pods need not tolerate them.
-    #[serde(default, deserialize_with = "null_as_default", skip_serializing_if = "is_default")]
     #[schemars(with = "Vec<schema::Taint>")]
     pub startup_taints: Vec<Taint>,
     /// How long the node lives, or `Never`. Unset means `720h`.
@@ -111,27 +94,20 @@ pub struct NodeClaimTemplateSpec {
     /// The longest that a drain may take before pods are deleted by force. Unset means no limit.
     #[schemars(pattern(schema::DURATION))]
     pub termination_grace_period: Option<String>,
-    #[serde(flatten)]
     pub unknown: UnknownFields,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
+#[apply(api_struct!)]
 pub struct TemplateMetadata {
     /// Labels for each node. Pods may select on them.
-    #[serde(default, deserialize_with = "null_as_default", skip_serializing_if = "is_default")]
     #[schemars(extend("maxProperties" = 100, "x-kubernetes-map-type" = "atomic"), transform = schema::pool_labels)]
     pub labels: BTreeMap<String, String>,
     /// Annotations for each node.
-    #[serde(default, deserialize_with = "null_as_default", skip_serializing_if = "is_default")]
     pub annotations: BTreeMap<String, String>,
-    #[serde(flatten)]
     pub unknown: UnknownFields,
 }
 
-#[skip_serializing_none]
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
+#[apply(api_struct!)]
 pub struct Disruption {
     /// Which nodes consolidation may remove. Unset means `WhenEmptyOrUnderutilized`.
     #[schemars(extend("default" = "WhenEmptyOrUnderutilized"))]
@@ -143,14 +119,11 @@ pub struct Disruption {
     /// How many nodes may be disrupted at once; the strictest active budget holds. Unset means one of 10%.
     #[schemars(length(max = 50), extend("default" = [{"nodes": "10%"}]))]
     pub budgets: Option<Vec<Budget>>,
-    #[serde(flatten)]
     pub unknown: UnknownFields,
 }
 
 /// A cap on the nodes being disrupted at once.
-#[skip_serializing_none]
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, KubeSchema)]
-#[serde(rename_all = "camelCase")]
+#[apply(api_struct!)]
 #[x_kube(validation = (
     "has(self.schedule) == has(self.duration)",
     "a budget needs both schedule and duration, or neither",
@@ -169,17 +142,13 @@ pub struct Budget {
     /// How long the budget stays active each time, in hours and minutes.
     #[schemars(pattern("^([0-9]+h([0-9]+m)?|[0-9]+m)(0s)?$"))]
     pub duration: Option<String>,
-    #[serde(flatten)]
     pub unknown: UnknownFields,
 }
 
 /// What was last observed of the pool.
-#[skip_serializing_none]
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
+#[apply(api_struct!)]
 pub struct NodePoolStatus {
     /// The summed capacity of the nodes that are not being removed.
-    #[serde(default, deserialize_with = "null_as_default", skip_serializing_if = "is_default")]
     pub resources: Resources,
     /// The number of those nodes.
     #[schemars(extend("default" = 0))]
@@ -187,10 +156,8 @@ pub struct NodePoolStatus {
     /// The generation of the node class that registration health refers to.
     pub node_class_observed_generation: Option<i64>,
     /// `Ready` sums up `ValidationSucceeded` and `NodeClassReady`. `NodeRegistrationHealthy` only advises.
-    #[serde(default, deserialize_with = "null_as_default", skip_serializing_if = "is_default")]
     #[schemars(transform = schema::keyed_by_type)]
     pub conditions: Vec<Condition>,
-    #[serde(flatten)]
     pub unknown: UnknownFields,
 }
 

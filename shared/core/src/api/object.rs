@@ -3,6 +3,7 @@
 use jiff::Timestamp;
 use k8s_openapi::{Metadata, Resource};
 use kube_core::ObjectMeta;
+use macro_rules_attribute::attribute_alias;
 use serde::ser::SerializeMap;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
@@ -11,7 +12,29 @@ use super::{Condition, ConditionStatus, condition};
 /// Fields that this release does not know, kept so that they survive a write.
 pub type UnknownFields = serde_json::Map<String, serde_json::Value>;
 
-pub(super) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+/// A field that the CRD requires. It is written even when empty.
+pub type Required<T> = T;
+
+attribute_alias! {
+    // How a spec, a status or a part of one is stored. A field's type decides: strings and integers are required, and
+    // options, collections and flags are left out when unset.
+    #[apply(api_struct!)] =
+        #[serde_with::apply(
+            Option => #[serde(skip_serializing_if = "Option::is_none")],
+            Required => #[serde(default, deserialize_with = "null_as_default")],
+            String => #[serde(default, deserialize_with = "null_as_default")],
+            i32 => #[serde(default, deserialize_with = "null_as_default")],
+            Vec => #[serde(default, deserialize_with = "null_as_default", skip_serializing_if = "is_default")],
+            BTreeMap => #[serde(default, deserialize_with = "null_as_default", skip_serializing_if = "is_default")],
+            Resources => #[serde(default, deserialize_with = "null_as_default", skip_serializing_if = "is_default")],
+            bool => #[serde(default, deserialize_with = "null_as_default", skip_serializing_if = "is_default")],
+            UnknownFields => #[serde(flatten)],
+        )]
+        #[derive(Clone, Debug, Default, PartialEq, serde::Serialize, serde::Deserialize, kube::KubeSchema)]
+        #[serde(rename_all = "camelCase")];
+}
+
+pub(crate) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }
 

@@ -1,6 +1,7 @@
 //! Parts of the CRDs that do not fit in an attribute: rules that are computed or shared, and rules on a type that
 //! differ by the kind that contains it.
 
+use itertools::Itertools;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube_core::Rule;
 use schemars::{JsonSchema, Schema};
@@ -47,12 +48,12 @@ pub(crate) fn excludes(field: &str, others: &[&str]) -> Rule {
 }
 
 fn has_any(fields: &[&str]) -> String {
-    fields.iter().map(|field| format!("has(self.{field})")).collect::<Vec<_>>().join(" || ")
+    fields.iter().map(|field| format!("has(self.{field})")).join(" || ")
 }
 
 pub(crate) fn without_keys(keys: &[&str]) -> Rule {
-    let absent: Vec<_> = keys.iter().map(|key| format!("!('{key}' in self)")).collect();
-    Rule::new(absent.join(" && ")).message(&*format!("it cannot set {}", keys.join(", ")))
+    let absent = keys.iter().map(|key| format!("!('{key}' in self)")).join(" && ");
+    Rule::new(absent).message(&*format!("it cannot set {}", keys.join(", ")))
 }
 
 pub(crate) fn known_alias() -> Rule {
@@ -157,7 +158,7 @@ fn requirements(list: &mut Schema) -> &mut Schema {
 fn is_unrestricted(key: &str) -> String {
     let known = |domain| labels::WELL_KNOWN.iter().copied().filter(move |key| labels::is_under(key, domain));
     let allowed = known("karpenter.sh").chain([NODE_CLASS]).chain(known("karpenter.k8s.aws"));
-    let allowed = allowed.map(|key| format!("'{key}'")).collect::<Vec<_>>().join(", ");
+    let allowed = allowed.map(|key| format!("'{key}'")).join(", ");
     let is_under = |domain| format!("{key}.find('^[^/]+').endsWith('{domain}')");
     let (core, aws) = (is_under("karpenter.sh"), is_under("karpenter.k8s.aws"));
     format!("{key} != '{HOSTNAME}' && (!({core} || {aws}) || {key} in [{allowed}])")

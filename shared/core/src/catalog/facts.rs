@@ -2,9 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-fn is_default<T: Default + PartialEq>(value: &T) -> bool {
-    *value == T::default()
-}
+use crate::api::is_default;
 
 /// One instance type, before any node class is applied. Zero or empty means that EC2 reports nothing.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

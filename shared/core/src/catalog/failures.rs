@@ -20,7 +20,7 @@ const KEPT_AFTER_END: SignedDuration = SignedDuration::from_mins(5);
 const MAX_SHAPES: usize = 200;
 
 /// Ordered from the least to the most severe.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, strum::IntoStaticStr)]
 pub enum FailureKind {
     InsufficientCapacity,
     /// One subnet, zone or capacity type cannot be used, and launches go on without it.
@@ -34,13 +34,7 @@ pub enum FailureKind {
 impl FailureKind {
     /// As it appears in conditions, events and metrics.
     pub fn as_str(self) -> &'static str {
-        match self {
-            Self::InsufficientCapacity => "InsufficientCapacity",
-            Self::PartlyRefused => "PartlyRefused",
-            Self::QuotaExceeded => "QuotaExceeded",
-            Self::InstanceEnded => "InstanceEnded",
-            Self::LaunchRefused => "LaunchRefused",
-        }
+        self.into()
     }
 }
 

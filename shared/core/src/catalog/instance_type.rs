@@ -1,17 +1,20 @@
 //! An instance type as one node class would launch it, and the ways to buy it.
 
-use std::fmt;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
+use strum::{Display, EnumString, IntoStaticStr};
 
 use crate::labels;
 use crate::requirements::Requirements;
 use crate::resources::{self, Resources};
 
 /// Ordered as a launch prefers them.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, Display, EnumString, IntoStaticStr,
+)]
 #[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
 pub enum CapacityType {
     Reserved,
     Spot,
@@ -19,25 +22,9 @@ pub enum CapacityType {
 }
 
 impl CapacityType {
-    pub const ALL: [Self; 3] = [Self::Reserved, Self::Spot, Self::OnDemand];
-
     /// The value of the `karpenter.sh/capacity-type` label.
     pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Reserved => "reserved",
-            Self::Spot => "spot",
-            Self::OnDemand => "on-demand",
-        }
-    }
-
-    pub(crate) fn from_label(value: &str) -> Option<Self> {
-        Self::ALL.into_iter().find(|known| known.as_str() == value)
-    }
-}
-
-impl fmt::Display for CapacityType {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(self.as_str())
+        self.into()
     }
 }
 
@@ -99,6 +86,10 @@ impl Offering {
             }
             _ => None,
         }
+    }
+
+    pub fn labels(&self) -> impl Iterator<Item = (String, String)> {
+        Self::KEYS.into_iter().filter_map(|key| Some((key.into(), self.label(key)?.into())))
     }
 
     pub fn is_compatible(&self, wanted: &Requirements) -> bool {

@@ -3,15 +3,15 @@
 mod estimate;
 mod facts;
 mod failures;
-mod family;
-pub mod filter;
+
+pub(crate) mod filter;
 mod instance_type;
 mod observed;
 mod offerings;
 mod price_file;
 mod price_list;
 mod quota;
-mod relocate;
+
 pub mod reservations;
 mod resolve;
 mod shifts;

@@ -5,10 +5,9 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use super::family::Family;
 use super::sizing::EFA_ONLY;
 use super::{CapacityType, Catalog, Offering, Reservation, ReservationKind, Shortage, Shortages, TypeFacts, quota};
-use crate::api::{CapacityReservation, EC2NodeClass, EC2NodeClassSpec};
+use crate::api::{CapacityReservation, EC2NodeClass, EC2NodeClassSpec, Family};
 use crate::catalog::reservations;
 use crate::records::placement_group::PlacementGroup;
 

@@ -1,4 +1,4 @@
-//! A user's price list in CSV, whose rows are the offerings.
+//! Moves a catalog to other zones: those of a user's price list in CSV, whose rows are the offerings, or a cluster's.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -61,6 +61,20 @@ impl Catalog {
         Ok(self)
     }
 
+    /// Takes every type to be on offer in each of these zones, and in no other. No zones change nothing.
+    pub fn in_zones(mut self, zones: Vec<Zone>) -> Self {
+        if zones.is_empty() {
+            return self;
+        }
+        let names: BTreeSet<_> = zones.iter().map(|zone| zone.name.clone()).collect();
+        self.offered.values_mut().for_each(|offered| offered.clone_from(&names));
+        if let Some(region) = names.iter().find_map(|name| region_of(name)) {
+            self.region = region.into();
+        }
+        self.zones = zones;
+        self
+    }
+
     /// Types that a price file names and the catalog cannot describe. They are never chosen.
     pub fn unknown_types(&self) -> Vec<&str> {
         let is_unknown = |name: &&str| self.types.binary_search_by(|facts| facts.name.as_str().cmp(name)).is_err();
@@ -69,7 +83,7 @@ impl Catalog {
 }
 
 /// A region's name ends at its number: `us-west-2-lax-1a` is in `us-west-2`.
-pub(super) fn region_of(zone: &str) -> Option<&str> {
+fn region_of(zone: &str) -> Option<&str> {
     zone.get(..=zone.find(|c: char| c.is_ascii_digit())?)
 }
 

@@ -5,11 +5,10 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use super::family::Family;
 use super::offerings::Offerings;
 use super::sizing::Sizing;
 use super::{Catalog, InstanceType, ObservedMemory, Offering, Shortages, type_labels};
-use crate::api::{Ami, EC2NodeClass};
+use crate::api::{Ami, EC2NodeClass, Family};
 use crate::labels;
 use crate::records::placement_group::PlacementGroup;
 use crate::requirements::{Requirement, Requirements};

@@ -5,13 +5,11 @@ mod reservations;
 use std::collections::BTreeMap;
 
 use self::reservations::Reservations;
-use super::family::Family;
+pub use self::reservations::without_user_data;
 use super::{CatalogSettings, TypeFacts, trunking};
-use crate::api::{BlockDeviceMapping, EC2NodeClassSpec};
+use crate::api::{BlockDeviceMapping, EC2NodeClassSpec, Family};
 use crate::quantity::Quantity;
 use crate::resources::{self, CPU, EPHEMERAL_STORAGE, MEMORY, PODS, Resources};
-
-pub use self::reservations::without_user_data;
 
 const WINDOWS_PODS: u32 = 110;
 /// Graviton's firmware keeps this much before the kernel starts.
@@ -59,7 +57,9 @@ impl<'a> Sizing<'a> {
     }
 
     pub(super) fn allocatable(&self, facts: &TypeFacts, capacity: &Resources) -> Resources {
-        let pods = if self.family.reserves_by_pod_limit() { self.pods(facts) } else { self.addressable_pods(facts, 0) };
+        // Amazon Linux reserves memory for as many pods as the interfaces could carry, whatever the kubelet's limit.
+        let reserves_by_pod_limit = self.family == Family::Bottlerocket || self.family.is_windows();
+        let pods = if reserves_by_pod_limit { self.pods(facts) } else { self.addressable_pods(facts, 0) };
         let (memory, storage) = (capacity.get(MEMORY), capacity.get(EPHEMERAL_STORAGE));
         let memory_threshold = self.threshold("memory.available", memory).unwrap_or(Quantity::from_mebibytes(100));
         let storage_threshold = self.threshold("nodefs.available", storage).unwrap_or_else(|| share(storage, 10.0));
@@ -134,15 +134,15 @@ impl<'a> Sizing<'a> {
         }
         let mappings = &self.spec.block_device_mappings;
         let size = |mapping: &BlockDeviceMapping| mapping.ebs.as_ref()?.volume_size.as_ref()?.parse::<Quantity>().ok();
-        let ephemeral = match self.family.ephemeral_device() {
-            Some(device) => mappings.iter().find(|mapping| mapping.device_name.as_deref() == Some(device)),
+        // Joiner cannot know which device a custom image gives to pods.
+        let default = self.family.default_disks().last().copied();
+        let ephemeral = match default {
+            Some((device, _)) => mappings.iter().find(|mapping| mapping.device_name.as_deref() == Some(device)),
             None => mappings.last(),
         };
         let root = mappings.iter().find(|mapping| mapping.root_volume);
-        root.into_iter()
-            .chain(ephemeral)
-            .find_map(size)
-            .unwrap_or(Quantity::from_bytes(self.family.default_storage_gib() * GIB))
+        let default_gib = default.map_or(20, |(_, size)| i64::from(size));
+        root.into_iter().chain(ephemeral).find_map(size).unwrap_or(Quantity::from_bytes(default_gib * GIB))
     }
 
     fn devices(&self, facts: &TypeFacts) -> impl Iterator<Item = (&'static str, u32)> + use<> {

@@ -70,7 +70,8 @@ pub(super) struct FilePrices {
 }
 
 /// A part of the catalog that is read from AWS on its own schedule.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr)]
+#[strum(serialize_all = "camelCase")]
 pub enum Source {
     InstanceTypes,
     OnDemandPrices,
@@ -79,11 +80,7 @@ pub enum Source {
 
 impl Source {
     pub fn name(self) -> &'static str {
-        match self {
-            Self::InstanceTypes => "instanceTypes",
-            Self::OnDemandPrices => "onDemandPrices",
-            Self::SpotPrices => "spotPrices",
-        }
+        self.into()
     }
 }
 
@@ -115,8 +112,7 @@ impl Catalog {
     pub fn price_of(&self, claim: &NodeClaim) -> Option<f64> {
         let name = claim.label(labels::INSTANCE_TYPE)?;
         let facts = self.types.iter().find(|facts| facts.name == name)?;
-        let bought_as = claim.label(labels::CAPACITY_TYPE)?;
-        let market = [CapacityType::OnDemand, CapacityType::Spot].into_iter().find(|it| it.as_str() == bought_as)?;
+        let market = claim.label(labels::CAPACITY_TYPE)?.parse().ok().filter(|it| *it != CapacityType::Reserved)?;
         self.price(facts, claim.label(labels::ZONE)?, market)
     }
 

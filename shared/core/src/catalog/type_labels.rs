@@ -1,7 +1,7 @@
 //! The labels that an instance type has wherever and however it is bought.
 
 use super::TypeFacts;
-use super::family::Family;
+use crate::api::Family;
 use crate::labels;
 use crate::requirements::{Requirement, Requirements};
 

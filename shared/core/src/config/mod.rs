@@ -2,8 +2,6 @@
 //!
 //! The functions read them from their environment, and the CLI from a ConfigMap with the same names and values.
 
-mod batch;
-
 use std::collections::BTreeMap;
 
 use jiff::SignedDuration;
@@ -12,8 +10,7 @@ use crate::api::EC2NodeClass;
 use crate::catalog::{CatalogSettings, PriceList};
 use crate::timeouts::Timeouts;
 
-pub use self::batch::BatchWindow;
-
+const DEFAULT_IDLE: SignedDuration = SignedDuration::from_secs(1);
 const LONGEST_BATCH_SECONDS: f64 = 600.0;
 const MAX_NAME_BYTES: usize = 253;
 
@@ -184,6 +181,48 @@ impl Field<'_> {
 /// The name goes into a field selector, where a comma or an equals sign would mean something else.
 fn is_object_name(text: &str) -> bool {
     text.len() <= MAX_NAME_BYTES && text.chars().all(|c| matches!(c, 'a'..='z' | '0'..='9' | '-' | '.'))
+}
+
+/// Karpenter's two batch durations, from which every wait here follows.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct BatchWindow {
+    pub idle: SignedDuration,
+    pub longest: SignedDuration,
+}
+
+impl Default for BatchWindow {
+    fn default() -> Self {
+        Self { idle: DEFAULT_IDLE, longest: SignedDuration::from_secs(10) }
+    }
+}
+
+impl BatchWindow {
+    /// The wait for pods whose owner has no replica count. Kubernetes stamps objects in whole seconds, so a pod may be
+    /// younger than it seems.
+    pub fn quiet(self) -> SignedDuration {
+        self.idle + SignedDuration::from_millis(500)
+    }
+
+    /// The wait for the next objects of a large manifest.
+    pub fn lull(self) -> SignedDuration {
+        self.idle + SignedDuration::from_secs(2)
+    }
+
+    /// A gap this long ends a burst of pods, whatever their owners promise.
+    pub fn stall(self) -> SignedDuration {
+        self.idle + SignedDuration::from_secs(4)
+    }
+
+    /// Between a burst's later plans, while whole Deployments are still to come. kube-controller-manager makes 20
+    /// pods a second, and ten seconds of them are too few kinds to mix well.
+    pub fn between_plans(self) -> SignedDuration {
+        self.longest * 6
+    }
+
+    /// A user who sets a longer idle time expects pods that nothing announces, so even a lone pod waits.
+    pub fn always_waits(self) -> bool {
+        self.idle > DEFAULT_IDLE
+    }
 }
 
 #[cfg(test)]

@@ -49,7 +49,7 @@ impl Launched {
 
         let mut labels = known.map(|known| known.requirements.labels()).unwrap_or_default();
         labels.retain(|key, _| !Offering::KEYS.contains(&key.as_str()));
-        labels.extend(Offering::KEYS.iter().filter_map(|key| Some((key.to_string(), offering.label(key)?.into()))));
+        labels.extend(offering.labels());
         labels.insert(labels::INSTANCE_TYPE.into(), choice.instance_type.into());
         labels.extend(order.labels.clone());
         let mut annotations = order.annotations.clone();

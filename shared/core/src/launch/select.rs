@@ -4,10 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use crate::api::EC2NodeClass;
-use crate::catalog::filter::{
-    CapacityBlockFilter, CapacityReservationTypeFilter, CompatibleAvailableFilter, ExoticInstanceTypeFilter, Filter,
-    Filtered, ReservedOfferingFilter, SpotCeiling, SpotInstanceFilter,
-};
+use crate::catalog::filter::{self, Filtered};
 use crate::catalog::{CapacityType, InstanceType, ami_for};
 use crate::requirements::Requirements;
 use crate::resources::Resources;
@@ -31,27 +28,23 @@ pub fn select(
     relax_min_values: bool,
     rejections: &mut Vec<Rejection>,
 ) -> Result<Vec<InstanceType>, String> {
-    let mut apply = |filter: &dyn Filter, types| {
-        let Filtered { kept, rejected } = filter.apply(types);
+    let mut apply = |filter, Filtered { kept, rejected }| {
         if !rejected.is_empty() {
             let instance_types = rejected.into_iter().map(|instance_type| instance_type.name).collect();
-            rejections.push(Rejection { filter: filter.name(), instance_types });
+            rejections.push(Rejection { filter, instance_types });
         }
-        if kept.is_empty() {
-            Err(format!("{} left no instance type for {requirements}", filter.name()))
-        } else {
-            Ok(kept)
-        }
+        if kept.is_empty() { Err(format!("{filter} left no instance type for {requirements}")) } else { Ok(kept) }
     };
-    types = apply(&CompatibleAvailableFilter { requirements, requests }, types)?;
-    types = apply(&ImageFilter { class }, types)?;
-    types = apply(&CapacityReservationTypeFilter { requirements }, types)?;
-    types = apply(&CapacityBlockFilter { requirements }, types)?;
-    types = apply(&ReservedOfferingFilter { requirements }, types)?;
-    types = apply(&ExoticInstanceTypeFilter { requirements }, types)?;
-    let spot_ceiling = SpotCeiling::over(&types, requirements);
-    types = apply(&WhileSpotSurvives(SpotInstanceFilter { requirements }), types)?;
-    types = apply(&spot_ceiling, types)?;
+    types = apply("compatible-available-filter", filter::compatible_available(types, requirements, requests))?;
+    types = apply("image-filter", Filtered::by(types, |candidate| ami_for(class, candidate).is_some()))?;
+    types = apply("capacity-reservation-type-filter", filter::capacity_reservation_type(types, requirements))?;
+    types = apply("capacity-block-filter", filter::capacity_block(types, requirements))?;
+    types = apply("reserved-offering-filter", filter::reserved_offering(types, requirements))?;
+    types = apply("exotic-instance-filter", filter::exotic_instance(types, requirements))?;
+    // Taken first, so that rejecting the cheapest type cannot raise it.
+    let spot_ceiling = filter::spot_ceiling(&types, requirements);
+    types = apply("spot-instance-filter", spot_instance_if_spot_survives(types, requirements))?;
+    types = apply("spot-offering-filter", filter::spot_offering(types, spot_ceiling))?;
 
     for candidate in &mut types {
         candidate.offerings.retain(|offering| offering.is_usable(requirements));
@@ -84,33 +77,10 @@ fn check_min_values(types: &[InstanceType], requirements: &Requirements) -> Resu
     Ok(())
 }
 
-struct ImageFilter<'a> {
-    class: &'a EC2NodeClass,
-}
-
-impl Filter for ImageFilter<'_> {
-    fn name(&self) -> &'static str {
-        "image-filter"
-    }
-
-    fn apply(&self, types: Vec<InstanceType>) -> Filtered {
-        Filtered::by(types, |candidate| ami_for(self.class, candidate).is_some())
-    }
-}
-
 /// Where all spot is overpriced the launch will be on-demand, and spot prices must not decide its types.
-struct WhileSpotSurvives<'a>(SpotInstanceFilter<'a>);
-
-impl Filter for WhileSpotSurvives<'_> {
-    fn name(&self) -> &'static str {
-        self.0.name()
-    }
-
-    fn apply(&self, types: Vec<InstanceType>) -> Filtered {
-        let filtered = self.0.apply(types.clone());
-        let has_spot = |candidate: &InstanceType| {
-            candidate.usable_offerings(self.0.requirements).any(|it| it.capacity_type == CapacityType::Spot)
-        };
-        if filtered.kept.iter().any(has_spot) { filtered } else { Filtered::unchanged(types) }
-    }
+fn spot_instance_if_spot_survives(types: Vec<InstanceType>, requirements: &Requirements) -> Filtered {
+    let filtered = filter::spot_instance(types.clone(), requirements);
+    let has_spot =
+        |it: &InstanceType| it.usable_offerings(requirements).any(|it| it.capacity_type == CapacityType::Spot);
+    if filtered.kept.iter().any(has_spot) { filtered } else { Filtered::unchanged(types) }
 }

@@ -24,6 +24,7 @@ pub struct Admission {
     pub storage_classes: Vec<StorageClass>,
 }
 
+#[derive(Default)]
 pub(super) struct Admitter {
     objects: Admission,
     pub webhook: VpcWebhook,
@@ -46,15 +47,7 @@ impl Admitter {
         let newest = defaults.max_by_key(|class| (&class.creation_timestamp, std::cmp::Reverse(&class.name)));
         let assumes_classes = !describes_cluster && objects.storage_classes.is_empty();
         let default_class = newest.and_then(|class| class.name.clone()).or(assumes_classes.then(|| "default".into()));
-        Self {
-            objects,
-            webhook: VpcWebhook::default(),
-            classes_of_volumes: BTreeSet::new(),
-            default_class,
-            assumes_classes,
-            assumed_classes: BTreeSet::new(),
-            notes: BTreeSet::new(),
-        }
+        Self { objects, default_class, assumes_classes, ..Self::default() }
     }
 
     /// An error begins with the field's path within the pod's spec.

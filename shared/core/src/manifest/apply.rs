@@ -208,7 +208,7 @@ fn add_class(snapshot: &mut Snapshot, mut class: EC2NodeClass) -> Result<(), Str
             }
         }
     }
-    class.spec.kubelet_settings().map_err(|problem| problem.to_string())?;
+    class.spec.kubelet_settings()?;
     snapshot.classes.push(class);
     Ok(())
 }

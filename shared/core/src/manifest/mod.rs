@@ -19,13 +19,12 @@ use std::fmt::Display;
 
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 
+pub use self::admission::Admission;
 use self::objects::{Entry, Identity};
+pub use self::templates::Templates;
+pub use self::unknown::{unknown_class_fields, unknown_pool_fields};
 use crate::api::NodeOverlay;
 use crate::snapshot::Snapshot;
-
-pub use admission::Admission;
-pub use templates::Templates;
-pub use unknown::{unknown_class_fields, unknown_pool_fields};
 
 /// The most text in one file.
 pub const MAX_FILE_MIB: usize = 128;
@@ -53,6 +52,7 @@ impl ManifestError {
 }
 
 /// The objects of some files. One that is given twice counts once, and the later wins.
+#[derive(Default)]
 pub struct Manifests {
     namespace: String,
     entries: Vec<Entry>,
@@ -84,14 +84,7 @@ pub struct Applied {
 impl Manifests {
     /// `namespace` is for the objects that name none.
     pub fn new(namespace: &str) -> Self {
-        Self {
-            namespace: namespace.into(),
-            entries: Vec::new(),
-            places: HashMap::new(),
-            skipped_kinds: BTreeSet::new(),
-            names_ordinal_labels: false,
-            notes: Vec::new(),
-        }
+        Self { namespace: namespace.into(), ..Self::default() }
     }
 
     /// Adds the objects in `text`, which is YAML or JSON. Messages call it `file`.

@@ -9,13 +9,11 @@ use crate::{labels, nodeclass};
 /// Returns a note for each thing that it assumed.
 pub(super) fn complete(snapshot: &mut Snapshot) -> Vec<String> {
     let mut notes = Vec::new();
-    for class in snapshot.classes.iter().filter(|class| class.status.subnets.is_empty()) {
-        if class.status.conditions.is_empty() {
-            notes.push(format!("EC2NodeClass {:?} has no status, so it is taken to reach every zone", class.name()));
-            notes.extend(nodeclass::validate(class).err().map(|fault| {
-                format!("EC2NodeClass {:?} is planned for, but Joiner would not launch from it: {fault}", class.name())
-            }));
-        }
+    for class in snapshot.classes.iter().filter(|it| it.status.subnets.is_empty() && it.status.conditions.is_empty()) {
+        notes.push(format!("EC2NodeClass {:?} has no status, so it is taken to reach every zone", class.name()));
+        notes.extend(nodeclass::validate(class).err().map(|fault| {
+            format!("EC2NodeClass {:?} is planned for, but Joiner would not launch from it: {fault}", class.name())
+        }));
     }
     let is_defaulted = snapshot.pools.is_empty();
     if is_defaulted {

@@ -41,7 +41,7 @@ impl Present {
 
     /// The indexes of the pods to add. They join the revision of the newest pod that the workload has.
     fn missing(&mut self, workload: &mut Workload) -> Vec<usize> {
-        let key = (workload.namespace.clone(), workload.controller.kind().to_owned(), workload.name.clone());
+        let key = (workload.namespace.clone(), <&str>::from(workload.controller).to_owned(), workload.name.clone());
         let (active, labels) = self.active.remove(&key).unwrap_or_default();
         for key in [TEMPLATE_HASH, REVISION_HASH] {
             if let Some(revision) = labels.get(key) {

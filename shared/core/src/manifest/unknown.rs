@@ -1,8 +1,7 @@
 //! Fields that no type knows. One may be a typo that kubectl would refuse, or come from a newer cluster, so it gets a
 //! note and stops nothing.
 
-use std::collections::HashMap;
-
+use indexmap::IndexMap;
 use serde_ignored::Path;
 
 use super::objects::{Entry, Object};
@@ -98,20 +97,15 @@ impl Kept {
 /// A note for each field of each kind, at the first place that has it. The rarest come first, since a newer cluster
 /// repeats its fields and a typo is seldom repeated.
 pub(super) fn notes(entries: &[Entry]) -> Vec<String> {
-    let mut found: Vec<(&Entry, &str, usize)> = Vec::new();
-    let mut positions = HashMap::new();
+    let mut found = IndexMap::new();
     for entry in entries {
         for field in &entry.unknown_fields {
             let without_indexes: String = field.split(['[', ']']).step_by(2).collect();
-            let at = *positions.entry((entry.identity.kind, without_indexes)).or_insert_with(|| {
-                found.push((entry, field, 0));
-                found.len() - 1
-            });
-            found[at].2 += 1;
+            found.entry((entry.identity.kind, without_indexes)).or_insert((entry, field, 0_usize)).2 += 1;
         }
     }
-    found.sort_by_key(|(entry, _, count)| (entry.was_stored, *count));
-    let named = found.iter().take(MAX_NAMED).map(|(entry, field, count)| {
+    found.sort_by_key(|_, (entry, _, count)| (entry.was_stored, *count));
+    let named = found.values().take(MAX_NAMED).map(|(entry, field, count)| {
         let others = if *count > 1 { format!(", here and in {} more place(s)", count - 1) } else { String::new() };
         format!("{}: {field}: this field is unknown and is ignored{others}", entry.place)
     });

@@ -17,7 +17,7 @@ const COMPLETION_INDEX: &str = "batch.kubernetes.io/job-completion-index";
 /// The labels that differ among one workload's pods.
 pub(super) const ORDINAL_LABELS: [&str; 3] = [POD_NAME, POD_INDEX, COMPLETION_INDEX];
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, strum::IntoStaticStr)]
 pub(super) enum Controller {
     Deployment,
     ReplicaSet,
@@ -36,23 +36,12 @@ pub(super) struct Workload {
     pub claim_templates: Vec<(String, PersistentVolumeClaim)>,
 }
 
-impl Controller {
-    pub fn kind(self) -> &'static str {
-        match self {
-            Self::Deployment => "Deployment",
-            Self::ReplicaSet => "ReplicaSet",
-            Self::StatefulSet { .. } => "StatefulSet",
-            Self::Job { .. } => "Job",
-        }
-    }
-}
-
 impl Workload {
     fn new(controller: Controller, metadata: ObjectMeta, replicas: usize, template: PodTemplateSpec) -> Self {
         let (namespace, name) = (metadata.namespace.unwrap_or_default(), metadata.name.unwrap_or_default());
         let owner = OwnerReference {
             api_version: if matches!(controller, Controller::Job { .. }) { "batch/v1" } else { "apps/v1" }.into(),
-            kind: controller.kind().into(),
+            kind: <&str>::from(controller).into(),
             name: name.clone(),
             controller: Some(true),
             ..OwnerReference::default()

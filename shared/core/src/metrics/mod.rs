@@ -1,14 +1,10 @@
 //! Every metric that Joiner publishes. Dashboards and alarms depend on the names, units and dimensions.
 
-mod fleet;
-mod health;
+mod levels;
 mod tally;
 
-pub use fleet::{PoolTotals, pool_totals};
-pub use health::{is_late, silent_functions, waiting_since};
-pub use tally::Tally;
-
-use crate::emf::Unit;
+pub use self::levels::{PoolTotals, is_late, pool_totals, silent_functions, waiting_since};
+pub use self::tally::{EmfError, Tally};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Metric {
@@ -16,6 +12,13 @@ pub struct Metric {
     unit: Unit,
     /// The one dimension that it has besides the cluster.
     dimension: Option<&'static str>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
+enum Unit {
+    Seconds,
+    Count,
+    None,
 }
 
 const POOL: Option<&str> = Some("nodepool");

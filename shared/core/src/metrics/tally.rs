@@ -1,18 +1,31 @@
-//! One invocation's values, and the documents that they become.
+//! One invocation's values, and the JSON lines that they become in CloudWatch's embedded metric format.
 
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
+use serde_json::json;
 
 use super::{Metric, NODE_LIFETIME};
-use crate::emf::{EmfError, MAX_SAMPLES, Metrics};
 
 const NAMESPACE: &str = "Joiner";
+const MAX_SAMPLES: usize = 100;
+const MAX_DIMENSION_VALUE: usize = 1024;
+/// CloudWatch refuses values beyond 2^360.
+const MAX_MAGNITUDE: f64 = 2.348_542_582_773_833e108;
 /// The upper bounds of Karpenter's histogram, in seconds: 15 minutes to 30 days.
 pub(super) const LIFETIME_BUCKETS: [u32; 21] = [
     900, 1800, 2700, 3600, 7200, 14_400, 21_600, 28_800, 36_000, 43_200, 57_600, 72_000, 86_400, 172_800, 259_200,
     432_000, 864_000, 1_296_000, 1_728_000, 2_160_000, 2_592_000,
 ];
+
+/// What CloudWatch would drop in silence.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum EmfError {
+    #[error("dimension value {0:?} must be printable ASCII, not blank, and at most {MAX_DIMENSION_VALUE} characters")]
+    BadText(String),
+    #[error("metric {name:?} has the value {value}, which CloudWatch cannot store")]
+    BadValue { name: &'static str, value: f64 },
+}
 
 #[derive(Debug, Default)]
 pub struct Tally(BTreeMap<(&'static str, String), (Metric, Vec<f64>)>);
@@ -36,12 +49,7 @@ impl Tally {
     pub fn lines(&self, cluster: &str, now: Timestamp) -> Vec<Result<String, EmfError>> {
         let mut lines = Vec::new();
         for ((_, dimension), (metric, values)) in &self.0 {
-            for samples in values.chunks(MAX_SAMPLES) {
-                match document(*metric, cluster, dimension, samples).lines(now) {
-                    Ok(written) => lines.extend(written.into_iter().map(Ok)),
-                    Err(error) => lines.push(Err(error)),
-                }
-            }
+            lines.extend(values.chunks(MAX_SAMPLES).map(|samples| document(*metric, cluster, dimension, samples, now)));
         }
         lines
     }
@@ -52,21 +60,31 @@ impl Tally {
     }
 }
 
-fn document(metric: Metric, cluster: &str, dimension: &str, samples: &[f64]) -> Metrics {
-    let mut document = Metrics::new(NAMESPACE);
-    document.dimension("cluster", cluster);
-    if let Some(key) = metric.dimension {
-        document.dimension(key, dimension);
+fn document(metric: Metric, cluster: &str, value: &str, samples: &[f64], now: Timestamp) -> Result<String, EmfError> {
+    let Metric { name, unit, dimension } = metric;
+    let mut dimensions = BTreeMap::from([("cluster", cluster)]);
+    dimensions.extend(dimension.map(|key| (key, value)));
+    // CloudWatch would drop the whole document for a blank value.
+    dimensions.retain(|_, text| !text.trim().is_empty());
+    let is_valid = |text: &str| text.len() <= MAX_DIMENSION_VALUE && text.bytes().all(|it| matches!(it, b' '..=b'~'));
+    if let Some(text) = dimensions.values().find(|text| !is_valid(text)) {
+        return Err(EmfError::BadText(text.to_string()));
     }
-    for sample in samples {
-        document.record(metric.name, metric.unit, *sample);
+    if let Some(&value) = samples.iter().find(|value| value.is_nan() || value.abs() > MAX_MAGNITUDE) {
+        return Err(EmfError::BadValue { name, value });
     }
+
+    let mut fields = json!(dimensions);
+    fields[name] = if let [only] = samples { json!(only) } else { json!(samples) };
     // As plain fields the buckets make no series, and a query can sum them without unpacking the array.
     if metric == NODE_LIFETIME {
         for bound in LIFETIME_BUCKETS {
-            document.property(format!("le_{bound}"), samples.iter().filter(|it| **it <= f64::from(bound)).count());
+            fields[format!("le_{bound}")] = samples.iter().filter(|it| **it <= f64::from(bound)).count().into();
         }
-        document.property("le_inf", samples.len());
+        fields["le_inf"] = samples.len().into();
     }
-    document
+    let keys = Vec::from_iter(dimensions.keys());
+    let directive = json!({"Namespace": NAMESPACE, "Dimensions": [keys], "Metrics": [{"Name": name, "Unit": unit}]});
+    fields["_aws"] = json!({"Timestamp": now.as_millisecond(), "CloudWatchMetrics": [directive]});
+    Ok(fields.to_string())
 }

@@ -111,3 +111,53 @@ fn a_pod_waits_from_when_the_scheduler_first_refused_it() {
     assert_eq!(since("Unschedulable"), "2026-01-01T00:05:00Z".parse().ok());
     assert_eq!(since("SchedulingGated"), None);
 }
+
+#[test]
+fn a_document_is_one_line_that_names_its_fields_and_has_no_blank_dimension() {
+    let mut tally = Tally::default();
+    assert_eq!(tally.lines("prod", Timestamp::UNIX_EPOCH), []);
+    tally.measure(NODE_STARTUP_DURATION, Some(" "), 0.5);
+    tally.measure(NODE_STARTUP_DURATION, Some(" "), 1.5);
+    let lines = tally.lines("a \"b\"", Timestamp::constant(1_800_000_000, 123_000_000));
+    let [Ok(line)] = &lines[..] else { panic!("{lines:?}") };
+    assert!(!line.contains('\n'));
+    let name = NODE_STARTUP_DURATION.name;
+    let directive =
+        json!({"Namespace": "Joiner", "Dimensions": [["cluster"]], "Metrics": [{"Name": name, "Unit": "Seconds"}]});
+    let metadata = json!({"Timestamp": 1_800_000_000_123_i64, "CloudWatchMetrics": [directive]});
+    let expected = json!({"_aws": metadata, "cluster": "a \"b\"", name: [0.5, 1.5]});
+    assert_eq!(serde_json::from_str::<Value>(line).unwrap(), expected);
+}
+
+#[test]
+fn what_cloudwatch_would_drop_is_an_error() {
+    let error = |cluster: &str, pool: &str, value| {
+        let mut tally = Tally::default();
+        tally.measure(POOL_PRICE, Some(pool), value);
+        tally.lines(cluster, Timestamp::UNIX_EPOCH).remove(0).unwrap_err()
+    };
+    for value in [f64::INFINITY, 1e109] {
+        assert_eq!(error("prod", "a", value), EmfError::BadValue { name: POOL_PRICE.name, value });
+    }
+    for text in ["pr\u{f6}d", "a\nb", &"x".repeat(1025)] {
+        assert_eq!(error(text, "a", 1.0), EmfError::BadText(text.into()));
+        assert_eq!(error("prod", text, 1.0), EmfError::BadText(text.into()));
+    }
+}
+
+#[test]
+fn every_metric_has_a_name_that_cloudwatch_takes_and_that_no_other_field_has() {
+    for Metric { name, dimension, .. } in ALL {
+        assert!(name.len() <= 255 && name.bytes().all(|it| it.is_ascii_lowercase() || it == b'_'), "{name}");
+        assert!(name.starts_with("joiner_") || name.starts_with("karpenter_"), "{name}");
+        assert!(matches!(dimension, None | Some("nodepool" | "reason" | "message_type" | "function")), "{name}");
+    }
+}
+
+#[test]
+fn splitting_keeps_every_sample() {
+    let (mut tally, samples) = (Tally::default(), Vec::from_iter((0..220).map(|n| f64::from(n) / 7.0)));
+    samples.iter().for_each(|sample| tally.measure(SEARCH_DURATION, None, *sample));
+    let written: Vec<_> = documents(&tally).iter().map(|it| it[SEARCH_DURATION.name].clone()).collect();
+    assert_eq!(written, Vec::from_iter(samples.chunks(100).map(|chunk| json!(chunk))));
+}

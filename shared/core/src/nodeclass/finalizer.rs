@@ -1,8 +1,9 @@
 //! The finalizer that keeps a class until its nodes, and what was made for it in AWS, are gone.
 
-use crate::api::{EC2NodeClass, Event, NodeClaim, finalizers};
+use itertools::Itertools;
 
-const MAX_NAMES: usize = 5;
+use crate::api::{EC2NodeClass, Event, NodeClaim, finalizers};
+use crate::text::first_few;
 
 pub fn is_present(class: &EC2NodeClass) -> bool {
     class.metadata.finalizers.iter().flatten().any(|name| name == finalizers::NODE_CLASS)
@@ -25,23 +26,12 @@ pub fn released(class: &EC2NodeClass) -> EC2NodeClass {
 /// Says which claims a deleted class waits for, if any. Deleting a class removes none of them.
 pub fn awaits_claims(class: &EC2NodeClass, claims: &[NodeClaim]) -> Option<Event> {
     let own = claims.iter().filter(|claim| claim.is_managed() && claim.spec.node_class_ref.name == class.name());
-    let names = listed(own.map(NodeClaim::name))?;
+    let names = first_few(own.map(NodeClaim::name).sorted())?;
     Some(Event::normal(class, "WaitingOnNodeClaimTermination", format!("Waiting for the NodeClaims {names} to go")))
 }
 
 /// Says which instances keep one of its profiles in use, if any.
 pub fn awaits_instances(class: &EC2NodeClass, profile: &str, instances: &[String]) -> Option<Event> {
-    let message =
-        format!("The instance profile {profile} is still on {}", listed(instances.iter().map(String::as_str))?);
+    let message = format!("The instance profile {profile} is still on {}", first_few(instances.iter().sorted())?);
     Some(Event::warning(class, "InstanceProfileInUse", message))
-}
-
-fn listed<'a>(names: impl Iterator<Item = &'a str>) -> Option<String> {
-    let mut names: Vec<_> = names.collect();
-    names.sort_unstable();
-    match names.len() {
-        0 => None,
-        1..=MAX_NAMES => Some(names.join(", ")),
-        all => Some(format!("{} and {} more", names[..MAX_NAMES].join(", "), all - MAX_NAMES)),
-    }
 }

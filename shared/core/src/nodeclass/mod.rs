@@ -2,7 +2,6 @@
 
 mod dry_run;
 pub mod finalizer;
-mod hardware;
 mod images;
 mod ledger;
 mod leftovers;

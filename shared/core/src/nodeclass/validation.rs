@@ -2,10 +2,10 @@
 
 mod kubelet;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use super::{hardware, image_queries, images, reservation_queries, security_group_queries, subnet_queries};
-use crate::api::{EC2NodeClass, EC2NodeClassSpec, tags};
+use super::{image_queries, images, reservation_queries, security_group_queries, subnet_queries};
+use crate::api::{EC2NodeClass, EC2NodeClassSpec, Ebs, tags};
 use crate::launch::{self, ClusterDetails};
 
 /// EC2 takes 50 on a resource. Joiner writes six, and `Name` unless the class does.
@@ -33,8 +33,8 @@ pub fn validate_in(class: &EC2NodeClass, cluster: &ClusterDetails) -> Result<(),
     identity(spec).map_err(because("InvalidRole"))?;
     resource_tags(&spec.tags).map_err(because("TagValidationFailed"))?;
     kubelet::check(spec).map_err(because("InvalidKubeletConfiguration"))?;
-    hardware::check_disks(spec).map_err(because("InvalidBlockDeviceMapping"))?;
-    hardware::check_interfaces(spec).map_err(because("InvalidNetworkInterfaces"))?;
+    disks(spec).map_err(because("InvalidBlockDeviceMapping"))?;
+    interfaces(spec).map_err(because("InvalidNetworkInterfaces"))?;
     launch::check_class(class, cluster)
         .map_err(|fault| InvalidNodeClass { reason: fault.reason, message: fault.message })
 }
@@ -84,4 +84,39 @@ fn resource_tags(all: &BTreeMap<String, String>) -> Result<(), String> {
             format!("spec.tags: {key:?} needs a key of 1 to 128 characters and a value of at most 256")
         })
     })
+}
+
+/// Only what EC2 refuses on every instance type. Its limits change, so they are left to it.
+fn disks(spec: &EC2NodeClassSpec) -> Result<(), String> {
+    let mut devices = BTreeSet::new();
+    for (index, mapping) in spec.block_device_mappings.iter().enumerate() {
+        let fault = match mapping.device_name.as_deref().unwrap_or_default() {
+            "" => Some("deviceName is required".into()),
+            device if !devices.insert(device) => Some(format!("the device {device:?} is listed twice")),
+            _ => mapping.ebs.as_ref().and_then(volume_fault),
+        };
+        if let Some(fault) = fault {
+            return Err(format!("spec.blockDeviceMappings[{index}]: {fault}"));
+        }
+    }
+    Ok(())
+}
+
+/// A field that is unset may come from the image's own mapping.
+fn volume_fault(ebs: &Ebs) -> Option<String> {
+    if ebs.kms_key_id.as_ref().is_some_and(|key| !key.is_empty()) && ebs.encrypted == Some(false) {
+        return Some("kmsKeyID needs encrypted: true".into());
+    }
+    match ebs.volume_type.as_deref()? {
+        kind @ ("standard" | "gp2" | "sc1" | "st1") if ebs.iops.is_some() => Some(format!("{kind} takes no iops")),
+        kind @ ("standard" | "gp2" | "sc1" | "st1" | "io1" | "io2") if ebs.throughput.is_some() => {
+            Some(format!("{kind} takes no throughput"))
+        }
+        _ => None,
+    }
+}
+
+fn interfaces(spec: &EC2NodeClassSpec) -> Result<(), String> {
+    let is_refused = spec.associate_public_ip_address == Some(true) && spec.network_interfaces.len() > 1;
+    ensure(!is_refused, || "spec.associatePublicIPAddress cannot be true with more than one network interface".into())
 }

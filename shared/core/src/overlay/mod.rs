@@ -1,19 +1,19 @@
 //! NodeOverlays: a user's corrections to the prices and resources of instance types, pool by pool.
 
 mod rule;
-mod verdict;
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use jiff::Timestamp;
+
 use self::rule::Rule;
-use crate::api::{NodeOverlay, NodePool};
+use crate::api::condition::VALIDATION_SUCCEEDED;
+use crate::api::{ConditionStatus, Event, NodeOverlay, NodePool};
 use crate::catalog::InstanceType;
 use crate::quantity::Quantity;
 use crate::resources::{MEMORY, Resources};
-
-pub use self::verdict::Rejection;
 
 /// A cluster's overlays, validated against its pools.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -30,6 +30,15 @@ pub struct Overlays {
 pub struct Selection {
     pub class: String,
     rules: Vec<usize>,
+}
+
+/// Why no part of an overlay is applied.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Rejection {
+    #[error("{0}")]
+    Invalid(String),
+    #[error("NodeOverlay {with} has the same weight, and sets the same price or resource on {instance_type}")]
+    Conflict { with: String, instance_type: Arc<str> },
 }
 
 /// What the overlays change among some instance types.
@@ -136,6 +145,27 @@ impl Overlays {
             price: rules().any(|(_, rule)| rule.price.is_some()),
             capacity: rules().any(|(_, rule)| !rule.capacity.is_empty()),
         }
+    }
+
+    /// By the overlay's name.
+    pub fn rejections(&self) -> impl Iterator<Item = (&str, &Rejection)> {
+        self.rejected.iter().map(|(name, rejection)| (name.as_str(), rejection))
+    }
+
+    /// The overlay with the status to store, and a warning if it is rejected.
+    pub fn assess(&self, overlay: &NodeOverlay, now: Timestamp) -> (NodeOverlay, Option<Event>) {
+        let mut assessed = overlay.clone();
+        let Some(rejection) = self.rejected.get(overlay.name()) else {
+            assessed.set_true(VALIDATION_SUCCEEDED, now);
+            return (assessed, None);
+        };
+        let reason = match rejection {
+            Rejection::Invalid(_) => "RuntimeValidation",
+            Rejection::Conflict { .. } => "Conflict",
+        };
+        let message = rejection.to_string();
+        assessed.set_condition(VALIDATION_SUCCEEDED, ConditionStatus::False, reason, &message, now);
+        (assessed, Some(Event::warning(overlay, reason, message)))
     }
 }
 

@@ -127,7 +127,7 @@ fn check(RequirementSpec { key, operator, values, .. }: &RequirementSpec) -> Res
     if matches!(operator, Operator::In | Operator::NotIn) && values.is_empty() {
         return Err(format!("{operator} needs at least one value for {key}"));
     }
-    let names_no_market = values.iter().all(|value| CapacityType::from_label(value).is_none());
+    let names_no_market = values.iter().all(|value| value.parse::<CapacityType>().is_err());
     if key == labels::CAPACITY_TYPE && *operator == Operator::In && names_no_market {
         return Err(format!("{key} allows none of on-demand, spot and reserved"));
     }

@@ -1,21 +1,75 @@
 //! Questions about a single pod: its state, what it tolerates and what it asks for.
 
-mod cost;
 mod predicates;
 mod protection;
 mod requests;
-mod state;
-mod tolerations;
-mod volumes;
 
-pub(crate) use cost::disruption_cost;
-pub use cost::priority;
-pub use predicates::*;
-pub use protection::*;
-pub use requests::{default_requests_to_limits, requests};
-pub use state::{grace_seconds, is_unready};
-pub use tolerations::tolerates;
-pub use volumes::volume_claims;
+use k8s_openapi::api::core::v1::{Pod, Taint, Toleration};
+
+pub use self::predicates::*;
+pub use self::protection::*;
+pub use self::requests::{default_requests_to_limits, requests};
+use crate::api::annotations::DISRUPTION_COST;
+
+const DEFAULT_GRACE_SECONDS: i64 = 30;
+
+const DELETION_COST: &str = "controller.kubernetes.io/pod-deletion-cost";
+
+/// One for an ordinary pod, and between -10 and 10 for any.
+pub(crate) fn disruption_cost(pod: &Pod) -> f64 {
+    let stated = |key| pod.metadata.annotations.as_ref()?.get(key)?.trim().parse().ok().filter(|it: &f64| !it.is_nan());
+    let stated = stated(DISRUPTION_COST).or_else(|| stated(DELETION_COST)).unwrap_or_default();
+    (1.0 + stated / f64::from(1 << 27) + f64::from(priority(pod)) / f64::from(1 << 25)).clamp(-10.0, 10.0)
+}
+
+pub fn priority(pod: &Pod) -> i32 {
+    pod.spec.as_ref().and_then(|spec| spec.priority).unwrap_or_default()
+}
+
+/// A pod that no kubelet has reported on, as in a manifest, counts as ready.
+pub fn is_unready(pod: &Pod) -> bool {
+    let mut conditions = pod.status.iter().flat_map(|status| status.conditions.iter().flatten());
+    is_pending(pod) || conditions.any(|it| it.type_ == "Ready" && it.status != "True")
+}
+
+pub fn grace_seconds(pod: &Pod) -> u32 {
+    let seconds = pod.spec.as_ref().and_then(|spec| spec.termination_grace_period_seconds);
+    u32::try_from(seconds.unwrap_or(DEFAULT_GRACE_SECONDS).max(0)).unwrap_or(u32::MAX)
+}
+
+/// The names of its PersistentVolumeClaims, those of ephemeral volumes included.
+pub fn volume_claims(pod: &Pod) -> impl Iterator<Item = String> {
+    let name = pod.metadata.name.as_deref().unwrap_or_default();
+    let volumes = pod.spec.iter().flat_map(|spec| spec.volumes.iter().flatten());
+    volumes.filter_map(move |volume| match &volume.persistent_volume_claim {
+        Some(source) => Some(source.claim_name.clone()),
+        None => volume.ephemeral.as_ref().map(|_| format!("{name}-{}", volume.name)),
+    })
+}
+
+/// Whether any of the tolerations covers the taint. `tolerationSeconds` plays no part.
+pub fn tolerates(tolerations: &[Toleration], taint: &Taint) -> bool {
+    tolerations.iter().any(|toleration| covers(toleration, taint))
+}
+
+fn covers(toleration: &Toleration, taint: &Taint) -> bool {
+    let allows = |wanted: &Option<String>, actual: &str| text(wanted).is_empty() || text(wanted) == actual;
+    let (actual, wanted) = (text(&taint.value), text(&toleration.value));
+    let numbers = || actual.parse::<i64>().ok().zip(wanted.parse::<i64>().ok());
+    allows(&toleration.effect, &taint.effect)
+        && allows(&toleration.key, &taint.key)
+        && match text(&toleration.operator) {
+            "Exists" => true,
+            "" | "Equal" => actual == wanted,
+            "Gt" => numbers().is_some_and(|(actual, wanted)| actual > wanted),
+            "Lt" => numbers().is_some_and(|(actual, wanted)| actual < wanted),
+            _ => false,
+        }
+}
+
+fn text(field: &Option<String>) -> &str {
+    field.as_deref().unwrap_or_default()
+}
 
 #[cfg(test)]
 mod tests;

@@ -19,13 +19,9 @@ pub(crate) const OVERDUE: SignedDuration = SignedDuration::from_mins(2);
 
 /// A node that somebody has cordoned already is left alone.
 pub fn place(node: &mut Node, now: Timestamp) {
-    place_until(node, duration::after(now, LONGEST));
-}
-
-pub(crate) fn place_until(node: &mut Node, end: Timestamp) {
     if !is_cordoned(node) {
         add_taint(node);
-        set_end(node, end);
+        set_end(node, duration::after(now, LONGEST));
     }
 }
 

@@ -3,7 +3,8 @@
 use crate::reason::Reason;
 
 /// Why EC2 costs a cluster a node.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr, strum::EnumString)]
+#[strum(serialize_all = "snake_case")]
 pub enum Kind {
     SpotInterrupted,
     RebalanceRecommendation,
@@ -18,33 +19,9 @@ pub enum Kind {
 }
 
 impl Kind {
-    const ALL: [Self; 10] = [
-        Self::SpotInterrupted,
-        Self::RebalanceRecommendation,
-        Self::ScheduledChange,
-        Self::InstanceStopped,
-        Self::InstanceTerminated,
-        Self::CapacityReservationInterrupted,
-        Self::InstanceStatus,
-        Self::SystemStatus,
-        Self::EventStatus,
-        Self::CapacityBlockEnding,
-    ];
-
     /// As it appears in a claim's departure reason, logs and metrics.
     pub fn as_str(self) -> &'static str {
-        match self {
-            Self::SpotInterrupted => "spot_interrupted",
-            Self::RebalanceRecommendation => "rebalance_recommendation",
-            Self::ScheduledChange => "scheduled_change",
-            Self::InstanceStopped => "instance_stopped",
-            Self::InstanceTerminated => "instance_terminated",
-            Self::CapacityReservationInterrupted => "capacity_reservation_interrupted",
-            Self::InstanceStatus => "instance_status",
-            Self::SystemStatus => "system_status",
-            Self::EventStatus => "event_status",
-            Self::CapacityBlockEnding => "capacity_block_ending",
-        }
+        self.into()
     }
 
     /// Its row of the gate.
@@ -57,7 +34,7 @@ impl Kind {
     }
 
     pub fn from_reason(reason: &str) -> Option<Self> {
-        Self::ALL.into_iter().find(|kind| kind.as_str() == reason)
+        reason.parse().ok()
     }
 
     /// The reason and message of its Kubernetes event.

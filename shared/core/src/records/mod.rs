@@ -5,7 +5,7 @@
 //! version is unreadable, and its type says what follows from that.
 
 pub mod failed_check;
-pub mod failed_move;
+
 pub mod hold;
 pub mod interruption;
 pub mod maintenance;
@@ -70,7 +70,7 @@ pub fn is_set(object: &impl Resource, key: &str) -> bool {
 mod tests {
     use serde_json::json;
 
-    use super::failed_move::FailedMove;
+    use super::moves::FailedMove;
     use super::*;
     use crate::api::NodeClaim;
 

@@ -93,10 +93,8 @@ pub fn forget_move(claim: &mut NodeClaim) {
         claim.remove_annotation(TERMINATION_TIMESTAMP);
         claim.remove_condition(DRAINED);
     }
-    [keys::MOVE, keys::DRAINING_SINCE, keys::PODS_EVICTED, keys::DEPARTURE_REASON, keys::SURGE_SINGLE_REPLICAS]
-        .iter()
-        .for_each(|it| claim.remove_annotation(it));
-    claim.remove_annotation(keys::REPLACEMENTS);
+    let of_drain = [keys::DRAINING_SINCE, keys::PODS_EVICTED, keys::DEPARTURE_REASON, keys::SURGE_SINGLE_REPLICAS];
+    [keys::MOVE, keys::REPLACEMENTS].iter().chain(&of_drain).for_each(|it| claim.remove_annotation(it));
 }
 
 /// When the claim's drain began. A deleted pool's claim may have been deleted before its move, which does not count.
@@ -165,4 +163,19 @@ impl Underway {
     pub fn incoming(&self, name: &str) -> Option<&IncomingPods> {
         self.incoming.get(name)
     }
+}
+
+/// The note on a claim that its last move was undone.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct FailedMove {
+    pub failures: u32,
+    pub until: Timestamp,
+    /// The generations of the pool and its class. An edit to either may be the cure, and ends the wait.
+    pub generations: [Option<i64>; 2],
+    pub cause: String,
+}
+
+impl Record for FailedMove {
+    const KEY: &str = keys::MOVE_FAILED;
 }

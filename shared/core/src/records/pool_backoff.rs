@@ -91,7 +91,7 @@ impl Streak {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr)]
 pub enum Trouble {
     NodesNotJoining,
     PodsNotLanding,
@@ -102,10 +102,7 @@ impl Trouble {
 
     /// As it appears in events and metrics.
     pub fn as_str(self) -> &'static str {
-        match self {
-            Self::NodesNotJoining => "NodesNotJoining",
-            Self::PodsNotLanding => "PodsNotLanding",
-        }
+        self.into()
     }
 
     /// Where the pool keeps its record. Removing it ends the pause.

@@ -6,10 +6,11 @@ mod spec;
 use std::collections::BTreeMap;
 use std::fmt;
 
-use crate::labels;
-
+use itertools::Itertools;
 pub use requirement::{Requirement, RequirementError};
 pub use spec::{Operator, RequirementSpec};
+
+use crate::labels;
 
 /// Requirements by label key, all of which must be met. Aliases are stored under the key they stand for.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -127,8 +128,7 @@ impl<Key: AsRef<str>> FromIterator<(Key, Requirement)> for Requirements {
 
 impl fmt::Display for Requirements {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let entries: Vec<_> = self.iter().map(|(key, requirement)| format!("{key} {requirement}")).collect();
-        f.write_str(&entries.join(", "))
+        f.write_str(&self.iter().map(|(key, requirement)| format!("{key} {requirement}")).join(", "))
     }
 }
 

@@ -3,6 +3,8 @@
 use std::collections::BTreeSet;
 use std::fmt;
 
+use itertools::Itertools;
+
 use super::{Operator, RequirementSpec};
 
 /// The values that a label may have, and whether it may be absent.
@@ -226,6 +228,6 @@ impl fmt::Display for Requirement {
         if !self.is_satisfiable() {
             return f.write_str("In []");
         }
-        f.write_str(&self.to_specs("").into_iter().map(describe).collect::<Vec<_>>().join(" and "))
+        f.write_str(&self.to_specs("").into_iter().map(describe).join(" and "))
     }
 }

@@ -1,14 +1,13 @@
 //! A requirement as NodePools and NodeClaims spell it.
 
-use std::borrow::Cow;
-use std::fmt;
-
 use k8s_openapi::api::core::v1::NodeSelectorRequirement;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 /// Kubernetes' node selector operators, and Karpenter's `Gte` and `Lte`.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(
+    Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, strum::Display, strum::EnumString,
+)]
 pub enum Operator {
     In,
     NotIn,
@@ -20,52 +19,8 @@ pub enum Operator {
     Lte,
     /// Kept as text, so that the object can still be read and its fault reported.
     #[serde(untagged)]
+    #[strum(default)]
     Unknown(String),
-}
-
-impl Operator {
-    const KNOWN: [Self; 8] =
-        [Self::In, Self::NotIn, Self::Exists, Self::DoesNotExist, Self::Gt, Self::Lt, Self::Gte, Self::Lte];
-
-    pub fn as_str(&self) -> &str {
-        match self {
-            Self::In => "In",
-            Self::NotIn => "NotIn",
-            Self::Exists => "Exists",
-            Self::DoesNotExist => "DoesNotExist",
-            Self::Gt => "Gt",
-            Self::Lt => "Lt",
-            Self::Gte => "Gte",
-            Self::Lte => "Lte",
-            Self::Unknown(text) => text,
-        }
-    }
-}
-
-impl From<&str> for Operator {
-    fn from(text: &str) -> Self {
-        Self::KNOWN.into_iter().find(|known| known.as_str() == text).unwrap_or_else(|| Self::Unknown(text.into()))
-    }
-}
-
-impl fmt::Display for Operator {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.as_str())
-    }
-}
-
-impl JsonSchema for Operator {
-    fn schema_name() -> Cow<'static, str> {
-        "Operator".into()
-    }
-
-    fn inline_schema() -> bool {
-        true
-    }
-
-    fn json_schema(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
-        schemars::json_schema!({ "type": "string", "enum": Self::KNOWN })
-    }
 }
 
 /// A rule on one node label.
@@ -75,6 +30,7 @@ pub struct RequirementSpec {
     /// The label's key.
     pub key: String,
     /// How the label relates to the values.
+    #[schemars(with = "String", extend("enum" = ["In", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt", "Gte", "Lte"]))]
     pub operator: Operator,
     /// The values for `In` and `NotIn`, or the one integer of a comparison.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]

@@ -1,31 +1,22 @@
 //! An EC2NodeClass's settings for disks, networking, metadata and processors.
 
-use kube::KubeSchema;
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
-use serde_with::skip_serializing_none;
+use macro_rules_attribute::apply;
 
-use crate::api::object::{UnknownFields, is_default, null_as_default};
+use crate::api::object::{UnknownFields, api_struct, is_default, null_as_default};
 use crate::api::schema::needs_any;
 
-#[skip_serializing_none]
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
+#[apply(api_struct!)]
 pub struct BlockDeviceMapping {
     /// The device, such as `/dev/xvda`.
     pub device_name: Option<String>,
     /// Whether the kubelet keeps its data here, which makes this disk the node's ephemeral storage.
-    #[serde(default, deserialize_with = "null_as_default", skip_serializing_if = "is_default")]
     pub root_volume: bool,
     /// The EBS volume.
     pub ebs: Option<Ebs>,
-    #[serde(flatten)]
     pub unknown: UnknownFields,
 }
 
-#[skip_serializing_none]
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, KubeSchema)]
-#[serde(rename_all = "camelCase")]
+#[apply(api_struct!)]
 #[x_kube(validation = needs_any(&["snapshotID", "volumeSize"]))]
 #[x_kube(validation = (
     "!has(self.volumeInitializationRate) || (has(self.snapshotID) && size(self.snapshotID) > 0)",
@@ -59,13 +50,10 @@ pub struct Ebs {
     /// The MiB per second at which the snapshot is loaded.
     #[schemars(range(min = 100, max = 300))]
     pub volume_initialization_rate: Option<i32>,
-    #[serde(flatten)]
     pub unknown: UnknownFields,
 }
 
-#[skip_serializing_none]
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
+#[apply(api_struct!)]
 pub struct MetadataOptions {
     /// Whether the service answers at all.
     #[schemars(extend("default" = "enabled", "enum" = ["enabled", "disabled"]))]
@@ -80,7 +68,6 @@ pub struct MetadataOptions {
     /// Whether a request needs a token (IMDSv2).
     #[schemars(extend("default" = "required", "enum" = ["required", "optional"]))]
     pub http_tokens: Option<String>,
-    #[serde(flatten)]
     pub unknown: UnknownFields,
 }
 
@@ -98,28 +85,21 @@ impl MetadataOptions {
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
+#[apply(api_struct!)]
 pub struct NetworkInterface {
     /// The network card that the interface is on.
-    #[serde(default, deserialize_with = "null_as_default")]
     #[schemars(range(min = 0))]
     pub network_card_index: i32,
     /// The interface's position on that card.
-    #[serde(default, deserialize_with = "null_as_default")]
     #[schemars(range(min = 0))]
     pub device_index: i32,
     /// `interface` has IP addresses; `efa-only` carries only Elastic Fabric Adapter traffic.
-    #[serde(default, deserialize_with = "null_as_default")]
     #[schemars(extend("enum" = ["interface", "efa-only"]))]
     pub interface_type: String,
-    #[serde(flatten)]
     pub unknown: UnknownFields,
 }
 
-#[skip_serializing_none]
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, KubeSchema)]
-#[serde(rename_all = "camelCase")]
+#[apply(api_struct!)]
 #[x_kube(validation = needs_any(&["tcpEstablishedTimeout", "udpStreamTimeout", "udpTimeout"]))]
 pub struct ConnectionTracking {
     /// Seconds, for an established TCP connection.
@@ -131,17 +111,13 @@ pub struct ConnectionTracking {
     /// Seconds, for any other UDP flow.
     #[schemars(range(min = 30, max = 60))]
     pub udp_timeout: Option<i32>,
-    #[serde(flatten)]
     pub unknown: UnknownFields,
 }
 
-#[skip_serializing_none]
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
+#[apply(api_struct!)]
 pub struct CpuOptions {
     /// `enabled` lets a node run virtual machines, and keeps to instance types that can.
     #[schemars(extend("enum" = ["enabled", "disabled"]))]
     pub nested_virtualization: Option<String>,
-    #[serde(flatten)]
     pub unknown: UnknownFields,
 }

@@ -5,17 +5,14 @@ mod status;
 use std::collections::BTreeMap;
 
 use k8s_openapi::{ClusterResourceScope, Resource};
-use kube::KubeSchema;
-use serde::{Deserialize, Serialize};
-use serde_with::skip_serializing_none;
-
-use super::family::{FAMILIES, aliases};
-use super::object::{Object, UnknownFields, is_default, null_as_default};
-use super::schema;
+use macro_rules_attribute::apply;
 
 pub use self::instance::*;
 pub use self::selectors::*;
 pub use self::status::*;
+use super::family::{FAMILIES, aliases};
+use super::object::{Object, Required, UnknownFields, api_struct, is_default, null_as_default};
+use super::schema;
 
 /// How instances are launched: their image, network, role, disks and kubelet settings.
 pub type EC2NodeClass = Object<EC2NodeClassSpec, EC2NodeClassStatus>;
@@ -31,8 +28,7 @@ impl Resource for EC2NodeClass {
 
 /// The settings for each instance. A selector matches what any of its terms matches, and a term needs all of
 /// its fields to match.
-#[skip_serializing_none]
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, KubeSchema)]
+#[apply(api_struct!)]
 #[cfg_attr(test, derive(kube::CustomResource), kube(
     group = "karpenter.k8s.aws", version = "v1", kind = "EC2NodeClass", root = "EC2NodeClassCrd",
     status = EC2NodeClassStatus, category = "karpenter", shortname = "ec2nc", shortname = "ec2ncs",
@@ -41,7 +37,6 @@ impl Resource for EC2NodeClass {
     printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp"),
     printcolumn(name = "Role", type_ = "string", json_path = ".spec.role", priority = 1),
 ))]
-#[serde(rename_all = "camelCase")]
 #[x_kube(validation = (
     "has(self.amiFamily) || self.amiSelectorTerms.exists(term, has(term.alias))",
     "amiFamily is needed unless the image is chosen by an alias",
@@ -54,23 +49,19 @@ impl Resource for EC2NodeClass {
 #[x_kube(validation = ("has(self.role) != has(self.instanceProfile)", "set either role or instanceProfile"))]
 pub struct EC2NodeClassSpec {
     /// The subnets to launch in.
-    #[serde(default, deserialize_with = "null_as_default")]
     #[schemars(length(min = 1, max = 30))]
-    pub subnet_selector_terms: Vec<SubnetSelectorTerm>,
+    pub subnet_selector_terms: Required<Vec<SubnetSelectorTerm>>,
     /// The security groups to attach.
-    #[serde(default, deserialize_with = "null_as_default")]
     #[schemars(length(min = 1, max = 30))]
-    pub security_group_selector_terms: Vec<SecurityGroupSelectorTerm>,
+    pub security_group_selector_terms: Required<Vec<SecurityGroupSelectorTerm>>,
     /// The images to choose from.
-    #[serde(default, deserialize_with = "null_as_default")]
     #[schemars(length(min = 1, max = 30))]
     #[x_kube(validation = ("size(self) == 1 || self.all(term, !has(term.alias))", "an alias must be the only term"))]
-    pub ami_selector_terms: Vec<AmiSelectorTerm>,
+    pub ami_selector_terms: Required<Vec<AmiSelectorTerm>>,
     /// Decides the format of user data and the default disks. An alias implies it.
     #[schemars(extend("enum" = FAMILIES.map(|(name, _)| name)))]
     pub ami_family: Option<String>,
     /// The capacity reservations to launch into.
-    #[serde(default, deserialize_with = "null_as_default", skip_serializing_if = "is_default")]
     #[schemars(length(min = 0, max = 30))]
     pub capacity_reservation_selector_terms: Vec<CapacityReservationSelectorTerm>,
     /// The placement group to launch into.
@@ -84,7 +75,6 @@ pub struct EC2NodeClassSpec {
     /// Merged with the user data that joins the node to the cluster.
     pub user_data: Option<String>,
     /// Further tags for instances and what is made with them.
-    #[serde(default, deserialize_with = "null_as_default", skip_serializing_if = "is_default")]
     #[schemars(transform = schema::instance_tags)]
     pub tags: BTreeMap<String, String>,
     /// Fields of the kubelet's configuration, such as `maxPods`, `kubeReserved` and `evictionHard`.
@@ -93,7 +83,6 @@ pub struct EC2NodeClassSpec {
     #[schemars(extend("additionalProperties" = {"x-kubernetes-preserve-unknown-fields": true}))]
     pub kubelet: serde_json::Map<String, serde_json::Value>,
     /// The disks. Unset means those of the AMI family.
-    #[serde(default, deserialize_with = "null_as_default", skip_serializing_if = "is_default")]
     #[schemars(length(max = 50))]
     #[x_kube(validation = (
         "size(self.filter(disk, has(disk.rootVolume) && disk.rootVolume)) <= 1",
@@ -108,7 +97,6 @@ pub struct EC2NodeClassSpec {
     #[schemars(extend("default" = MetadataOptions::default().defaulted()))]
     pub metadata_options: MetadataOptions,
     /// The network interfaces, where one is not enough.
-    #[serde(default, deserialize_with = "null_as_default", skip_serializing_if = "is_default")]
     #[schemars(length(max = 150))]
     #[x_kube(validation = (
         "size(self) == 0 || self.exists(nic, \
@@ -139,7 +127,6 @@ pub struct EC2NodeClassSpec {
     pub detailed_monitoring: Option<bool>,
     /// Passed to the `Context` field of `CreateFleet`, which AWS reserves.
     pub context: Option<String>,
-    #[serde(flatten)]
     pub unknown: UnknownFields,
 }
 

@@ -2,37 +2,28 @@
 
 use std::collections::BTreeMap;
 
-use kube::KubeSchema;
-use serde::{Deserialize, Serialize};
-use serde_with::skip_serializing_none;
+use macro_rules_attribute::apply;
 
-use crate::api::object::{UnknownFields, is_default, null_as_default};
+use crate::api::object::{UnknownFields, api_struct, is_default, null_as_default};
 use crate::api::schema::{self, excludes, needs_any};
 
-#[skip_serializing_none]
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, KubeSchema)]
-#[serde(rename_all = "camelCase")]
+#[apply(api_struct!)]
 #[x_kube(validation = needs_any(&["id", "tags"]), validation = excludes("id", &["tags"]))]
 pub struct SubnetSelectorTerm {
     /// Tags that the subnet must have. The value `*` matches any.
-    #[serde(default, deserialize_with = "null_as_default", skip_serializing_if = "is_default")]
     #[schemars(transform = schema::selector_tags)]
     pub tags: BTreeMap<String, String>,
     /// One subnet. Excludes the other fields.
     #[schemars(pattern("^subnet-[0-9a-z]+$"))]
     pub id: Option<String>,
-    #[serde(flatten)]
     pub unknown: UnknownFields,
 }
 
-#[skip_serializing_none]
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, KubeSchema)]
-#[serde(rename_all = "camelCase")]
+#[apply(api_struct!)]
 #[x_kube(validation = needs_any(&["id", "name", "tags"]))]
 #[x_kube(validation = excludes("id", &["name", "tags"]), validation = excludes("name", &["tags"]))]
 pub struct SecurityGroupSelectorTerm {
     /// Tags that the group must have. The value `*` matches any.
-    #[serde(default, deserialize_with = "null_as_default", skip_serializing_if = "is_default")]
     #[schemars(transform = schema::selector_tags)]
     pub tags: BTreeMap<String, String>,
     /// One group. Excludes the other fields.
@@ -40,13 +31,10 @@ pub struct SecurityGroupSelectorTerm {
     pub id: Option<String>,
     /// The group's name. Excludes the other fields.
     pub name: Option<String>,
-    #[serde(flatten)]
     pub unknown: UnknownFields,
 }
 
-#[skip_serializing_none]
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, KubeSchema)]
-#[serde(rename_all = "camelCase")]
+#[apply(api_struct!)]
 #[x_kube(validation = needs_any(&["alias", "id", "name", "ssmParameter", "tags"]))]
 #[x_kube(validation = excludes("id", &["alias", "name", "owner", "tags"]))]
 #[x_kube(validation = excludes("alias", &["name", "owner", "tags"]))]
@@ -67,23 +55,18 @@ pub struct AmiSelectorTerm {
     /// The image's owner: an account ID, `self`, `amazon` or `aws-marketplace`.
     pub owner: Option<String>,
     /// Tags that the image must have. The value `*` matches any.
-    #[serde(default, deserialize_with = "null_as_default", skip_serializing_if = "is_default")]
     #[schemars(transform = schema::selector_tags)]
     pub tags: BTreeMap<String, String>,
     /// An SSM parameter that holds the image's ID.
     pub ssm_parameter: Option<String>,
-    #[serde(flatten)]
     pub unknown: UnknownFields,
 }
 
-#[skip_serializing_none]
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, KubeSchema)]
-#[serde(rename_all = "camelCase")]
+#[apply(api_struct!)]
 #[x_kube(validation = needs_any(&["id", "instanceMatchCriteria", "tags"]))]
 #[x_kube(validation = excludes("id", &["instanceMatchCriteria", "ownerID", "tags"]))]
 pub struct CapacityReservationSelectorTerm {
     /// Tags that the reservation must have. The value `*` matches any.
-    #[serde(default, deserialize_with = "null_as_default", skip_serializing_if = "is_default")]
     #[schemars(transform = schema::selector_tags)]
     pub tags: BTreeMap<String, String>,
     /// One reservation. Excludes the other fields.
@@ -96,13 +79,10 @@ pub struct CapacityReservationSelectorTerm {
     /// How the reservation accepts instances.
     #[schemars(extend("enum" = ["open", "targeted"]))]
     pub instance_match_criteria: Option<String>,
-    #[serde(flatten)]
     pub unknown: UnknownFields,
 }
 
-#[skip_serializing_none]
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, KubeSchema)]
-#[serde(rename_all = "camelCase")]
+#[apply(api_struct!)]
 #[x_kube(validation = ("has(self.name) != has(self.id)", "set either name or id"))]
 pub struct PlacementGroupSelector {
     /// The group's name. Excludes `id`.
@@ -111,6 +91,5 @@ pub struct PlacementGroupSelector {
     /// The group's ID. Excludes `name`.
     #[schemars(pattern("^pg-[0-9a-z]+$"))]
     pub id: Option<String>,
-    #[serde(flatten)]
     pub unknown: UnknownFields,
 }

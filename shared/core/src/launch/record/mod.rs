@@ -115,10 +115,8 @@ impl LaunchRecord {
 
     /// Only for a claim whose provider ID is stored.
     pub fn remove_from(claim: &mut NodeClaim) {
-        if let Some(annotations) = &mut claim.metadata.annotations {
-            annotations.remove(keys::LAUNCH);
-            annotations.remove(keys::CREATE_BY);
-        }
+        claim.remove_annotation(keys::LAUNCH);
+        claim.remove_annotation(keys::CREATE_BY);
     }
 }
 

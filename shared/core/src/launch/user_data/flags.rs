@@ -6,6 +6,8 @@
 
 use std::collections::BTreeMap;
 
+use itertools::Itertools;
+
 use super::{Bootstrap, UserDataError};
 use crate::api::{Kubelet, taints};
 
@@ -34,7 +36,7 @@ pub fn kubelet(bootstrap: &Bootstrap, kubelet: &Kubelet) -> Result<String, UserD
     let addresses = addresses.collect::<Result<Vec<_>, _>>()?;
     let lists = [
         ("node-labels", bootstrap.node_labels()),
-        ("register-with-taints", bootstrap.taints.iter().map(taints::display).collect::<Vec<_>>().join(",")),
+        ("register-with-taints", bootstrap.taints.iter().map(taints::display).join(",")),
         // The scripts' own parameter takes one address.
         ("cluster-dns", if addresses.len() > 1 { addresses.join(",") } else { String::new() }),
         ("system-reserved", pairs(&kubelet.system_reserved, '=')?),
@@ -53,7 +55,7 @@ pub fn kubelet(bootstrap: &Bootstrap, kubelet: &Kubelet) -> Result<String, UserD
     ];
     let lists = lists.iter().filter(|(_, list)| !list.is_empty()).map(|(name, list)| format!("--{name}=\"{list}\""));
     let scalars = scalars.iter().filter_map(|(name, value)| Some(format!("--{name}={}", value.as_ref()?)));
-    Ok(lists.chain(scalars).collect::<Vec<_>>().join(" "))
+    Ok(lists.chain(scalars).join(" "))
 }
 
 fn written(value: Option<impl ToString>) -> Option<String> {

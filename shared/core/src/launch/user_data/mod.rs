@@ -10,6 +10,7 @@ mod windows;
 use std::collections::BTreeMap;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
+use itertools::Itertools;
 use k8s_openapi::api::core::v1::Taint;
 
 use super::{ClusterDetails, Failure};
@@ -109,11 +110,11 @@ impl Bootstrap<'_> {
 
     /// The value of the kubelet's `--node-labels`.
     fn node_labels(&self) -> String {
-        self.labels.iter().map(|(key, value)| format!("{key}={value}")).collect::<Vec<_>>().join(",")
+        self.labels.iter().map(|(key, value)| format!("{key}={value}")).join(",")
     }
 
     fn kubelet(&self) -> Result<Kubelet, UserDataError> {
-        self.class.kubelet_settings().map_err(|error| UserDataError::Kubelet(error.to_string()))
+        self.class.kubelet_settings().map_err(UserDataError::Kubelet)
     }
 
     fn uses_instance_store(&self) -> bool {

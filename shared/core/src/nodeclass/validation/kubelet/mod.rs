@@ -26,8 +26,13 @@ const THRESHOLD: Rule = ("a quantity or a percentage of zero or more", is_thresh
 const PERIOD: Rule = ("a duration such as 90s", is_period);
 
 pub(super) fn check(spec: &EC2NodeClassSpec) -> Result<(), String> {
-    let kubelet = spec.kubelet_settings().map_err(|error| error.to_string())?;
-    check_fields(spec)?;
+    let kubelet = spec.kubelet_settings()?;
+    // Only nodeadm takes the kubelet's whole configuration. A custom image gets none of it.
+    if let Some(field) = kubelet.others.keys().next()
+        && !matches!(Family::of(spec), Family::Al2023 | Family::Custom)
+    {
+        return Err(format!("spec.kubelet: only AL2023 takes the field {field:?}; set it in spec.userData"));
+    }
     check_maps(&kubelet)?;
     if let Some(address) = kubelet.cluster_dns.iter().find(|address| address.parse::<IpAddr>().is_err()) {
         return Err(format!("spec.kubelet.clusterDNS: {address:?} is not an IP address"));
@@ -38,17 +43,6 @@ pub(super) fn check(spec: &EC2NodeClassSpec) -> Result<(), String> {
             Err("spec.kubelet.imageGCLowThresholdPercent must be below imageGCHighThresholdPercent".into())
         }
         _ => Ok(()),
-    }
-}
-
-/// Only nodeadm takes the kubelet's whole configuration. A custom image gets none of it.
-fn check_fields(spec: &EC2NodeClassSpec) -> Result<(), String> {
-    if matches!(Family::of(spec), Family::Al2023 | Family::Custom) {
-        return Ok(());
-    }
-    match spec.kubelet.keys().find(|field| !Kubelet::FIELDS.contains(&field.as_str())) {
-        Some(field) => Err(format!("spec.kubelet: only AL2023 takes the field {field:?}; set it in spec.userData")),
-        None => Ok(()),
     }
 }
 

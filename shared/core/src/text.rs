@@ -1,0 +1,16 @@
+//! Text for messages.
+
+use std::fmt::Display;
+
+use itertools::Itertools;
+
+const MAX_NAMES: usize = 5;
+
+/// The first few names, and how many more there are. `None` if there are none.
+pub fn first_few(names: impl IntoIterator<Item = impl Display>) -> Option<String> {
+    let mut names = names.into_iter().fuse().peekable();
+    names.peek()?;
+    let first = names.by_ref().take(MAX_NAMES).join(", ");
+    let more = names.count();
+    Some(if more == 0 { first } else { format!("{first} and {more} more") })
+}
