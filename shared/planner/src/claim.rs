@@ -9,7 +9,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference}
 
 use crate::alternatives::ENOUGH_FOR_SPOT;
 use crate::node_pool::overhead_price;
-use crate::plan::{ClaimOptions, PlannedNode};
+use crate::plan::{ClaimOptions, Offer, PlannedNode};
 use crate::{planned_pods, pool_labels};
 
 /// The NodeClaim that a pool's template describes, before any pods narrow it. A static pool's claims are exactly this.
@@ -64,6 +64,11 @@ impl PlannedNode {
         claim.annotate(annotations::MIN_VALUES_RELAXED, (!self.meets_min_values()).to_string());
         claim.annotate(keys::PLANNED_SHAPES, planned_pods::annotation(pods()));
         claim
+    }
+
+    pub fn offer(&self) -> Offer {
+        let (instance_type, zone) = (self.instance_type.clone(), self.zone.clone());
+        Offer { instance_type, zone, capacity_type: self.capacity_type, price: self.price }
     }
 
     /// A node in a capacity reservation is exempt from `minValues`.

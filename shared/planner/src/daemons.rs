@@ -6,6 +6,7 @@ use joiner_core::api::taints;
 use joiner_core::requirements::Requirement;
 use joiner_core::snapshot::{Labels, Needs, NodeRules, PodRecord, Snapshot};
 use joiner_core::{daemonset, labels};
+use k8s_openapi::api::apps::v1::DaemonSet;
 use k8s_openapi::api::core::v1::Taint;
 
 pub(crate) struct Daemon<'a> {
@@ -37,7 +38,7 @@ fn daemon_set_of(pod: &PodRecord) -> Option<(&str, &str)> {
     Some((&pod.namespace, name))
 }
 
-pub(crate) fn of(snapshot: &Snapshot) -> Vec<Daemon<'_>> {
+pub(crate) fn of<'a>(snapshot: &'a Snapshot) -> Vec<Daemon<'a>> {
     let mut newest: BTreeMap<_, &PodRecord> = BTreeMap::new();
     for (daemon_set, pod) in snapshot.pods.iter().filter_map(|pod| Some((daemon_set_of(pod)?, pod))) {
         let known = newest.entry(daemon_set).or_insert(pod);
@@ -46,29 +47,21 @@ pub(crate) fn of(snapshot: &Snapshot) -> Vec<Daemon<'_>> {
         }
     }
     let live_sets = snapshot.daemon_sets.iter().filter(|each| each.metadata.deletion_timestamp.is_none());
-    let mut daemons: Vec<_> = live_sets
-        .filter_map(|daemon_set| {
-            let namespace = daemon_set.metadata.namespace.as_deref().unwrap_or("default");
-            let name = daemon_set.metadata.name.as_deref().unwrap_or_default();
-            let pod = daemonset::representative_pod(daemon_set, None);
-            let mut needs = Needs::of(&pod).ok().filter(can_run)?;
-            // A live pod shows what admission adds, such as a LimitRange's defaults or a sidecar.
-            if let Some(live) = newest.get(&(namespace, name)) {
-                needs.requests.raise_to(live.requests());
-            }
-            let is_pinned = daemon_set
-                .spec
-                .as_ref()?
-                .template
-                .spec
-                .as_ref()?
-                .node_name
-                .as_ref()
-                .is_some_and(|node| !node.is_empty());
-            let labels = pod.metadata.labels.unwrap_or_default();
-            (!is_pinned).then_some(Daemon { namespace, name, labels, needs, is_inferred: false })
-        })
-        .collect();
+    let read = |daemon_set: &'a DaemonSet| {
+        let namespace = daemon_set.metadata.namespace.as_deref().unwrap_or("default");
+        let name = daemon_set.metadata.name.as_deref().unwrap_or_default();
+        let pod = daemonset::representative_pod(daemon_set, None);
+        let mut needs = Needs::of(&pod).ok().filter(can_run)?;
+        // A live pod shows what admission adds, such as a LimitRange's defaults or a sidecar.
+        if let Some(live) = newest.get(&(namespace, name)) {
+            needs.requests.raise_to(live.requests());
+        }
+        let template = daemon_set.spec.as_ref()?.template.spec.as_ref()?;
+        let is_pinned = template.node_name.as_ref().is_some_and(|node| !node.is_empty());
+        let labels = pod.metadata.labels.unwrap_or_default();
+        (!is_pinned).then_some(Daemon { namespace, name, labels, needs, is_inferred: false })
+    };
+    let mut daemons: Vec<_> = live_sets.filter_map(read).collect();
     for metadata in snapshot.daemon_sets.iter().map(|each| &each.metadata) {
         let name = metadata.name.as_deref().unwrap_or_default();
         newest.remove(&(metadata.namespace.as_deref().unwrap_or("default"), name));

@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 use fixedbitset::FixedBitSet;
 use jiff::Timestamp;
 use joiner_core::api::{NodeClaim, condition, taints};
-use joiner_core::catalog::{InstanceType, Offering};
+use joiner_core::catalog::InstanceType;
 use joiner_core::records::planned_shapes::Counts;
 use joiner_core::requirements::Requirements;
 use joiner_core::resources::Resources;
@@ -136,7 +136,7 @@ impl<'a> Host<'a> {
             .min_by(|(_, a), (_, b)| b.available.cmp(&a.available).then(a.price.total_cmp(&b.price)))?;
         let mut labels = cheapest.requirements.labels();
         labels.extend(wanted.labels());
-        labels.extend(Offering::KEYS.iter().filter_map(|key| Some((key.to_string(), offering.label(key)?.into()))));
+        labels.extend(offering.labels());
         labels.extend(labels_of(claim));
         let mut capacity = Resources::new();
         types.iter().for_each(|each| capacity.raise_to(&each.capacity));

@@ -15,7 +15,7 @@
 //! 7. `alternatives` adds fallback instance types and zones to each new node, and `reasons` says why any remaining
 //!    pods fit nowhere.
 //!
-//! The result is a [`Plan`], from which `claim` builds NodeClaims and `events` builds Kubernetes events.
+//! The result is a [`Plan`], from which `claim` builds NodeClaims.
 
 mod alternatives;
 mod batch;
@@ -25,7 +25,6 @@ mod constraints;
 mod context;
 mod daemons;
 mod dimensions;
-mod events;
 mod hosts;
 mod launch_target;
 mod market;
@@ -38,7 +37,6 @@ mod paused;
 mod placement;
 mod plan;
 mod planned_pods;
-mod planning;
 mod pod_sets;
 mod pool_labels;
 mod quotas;
@@ -51,16 +49,46 @@ mod simulation;
 mod supply;
 mod topology;
 
-pub use claim::claim_from_template;
-pub use market::Market;
-pub use node_pool::overhead_price;
-pub use plan::{Assignment, Explanation, Offer, Plan, PlannedNode, SkippedPool, Unschedulable};
-pub use planned_pods::count_by_shape;
-pub use planning::{explain, plan, recorded_assignments};
-pub use settings::Settings;
-pub use simulation::{HostId, Scenario, Simulation};
+use jiff::Timestamp;
+use joiner_core::snapshot::{PodId, Snapshot};
+
+pub use crate::claim::claim_from_template;
+use crate::cluster_state::{ClusterState, Purpose};
+pub use crate::market::Market;
+pub use crate::node_pool::overhead_price;
+use crate::placement::with_placer;
+pub use crate::plan::{Assignment, Explanation, Offer, Plan, PlannedNode, SkippedPool, Unschedulable};
+pub use crate::planned_pods::count_by_shape;
+pub use crate::settings::Settings;
+pub use crate::simulation::{HostId, Scenario, Simulation};
+
+/// Plans for the snapshot's waiting pods. The same input always gives the same plan.
+pub fn plan(snapshot: &Snapshot, market: &Market, settings: &Settings, now: Timestamp) -> Plan {
+    let cluster = ClusterState::new(snapshot, market, settings, now);
+    if cluster.waiting.is_empty() {
+        return Plan::default();
+    }
+    with_placer(snapshot, market, settings, &cluster, &daemons::of(snapshot), |placer| placer.run(None))
+}
+
+/// What each NodePool could do for one pod, if no other pod were waiting.
+pub fn explain(snapshot: &Snapshot, market: &Market, settings: &Settings, now: Timestamp, pod: PodId) -> Explanation {
+    let cluster = ClusterState { waiting: vec![pod], ..ClusterState::new(snapshot, market, settings, now) };
+    with_placer(snapshot, market, settings, &cluster, &daemons::of(snapshot), |mut placer| placer.explain(0))
+}
+
+/// Assigns waiting pods to the nodes whose claims were planned for them, and plans no new nodes.
+pub fn recorded_assignments(snapshot: &Snapshot, now: Timestamp) -> Vec<Assignment> {
+    let (market, settings) = (Market::default(), Settings::default());
+    let cluster = ClusterState { purpose: Purpose::Steering, ..ClusterState::new(snapshot, &market, &settings, now) };
+    with_placer(snapshot, &market, &settings, &cluster, &daemons::of(snapshot), |mut placer| {
+        placer.assign_recorded();
+        placer.report_assignments()
+    })
+}
 
 #[cfg(any(test, feature = "testing"))]
 pub mod testing;
+
 #[cfg(test)]
 mod tests;

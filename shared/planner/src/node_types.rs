@@ -2,9 +2,9 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::ops::Index;
-use std::rc::Rc;
 
 use fixedbitset::FixedBitSet;
+use indexmap::IndexSet;
 use joiner_core::api::taints;
 use joiner_core::requirements::{Requirement, Requirements};
 use joiner_core::snapshot::NodeRules;
@@ -102,6 +102,10 @@ impl NodeTypeSet {
         node_types.filter(move |node_type| fits(size, supply.room(*node_type)) && quotas.covers(supply, *node_type))
     }
 
+    pub fn at_targets(&self, keep: impl Fn(usize) -> bool) -> Self {
+        self.targets().filter(|(target, _)| keep(*target)).map(|(target, types)| (target, types.clone())).collect()
+    }
+
     pub fn intersection(&self, other: &Self) -> Self {
         self.targets().filter_map(|(target, types)| Some((target, types & other.types_at(target)?))).collect()
     }
@@ -124,17 +128,13 @@ pub(crate) type TypeSetId = usize;
 /// Interns sets of node types, so that comparing two sets, or intersecting them again, costs only a look-up by id.
 #[derive(Default)]
 pub(crate) struct TypeSets {
-    all: Vec<Rc<NodeTypeSet>>,
-    ids: HashMap<Rc<NodeTypeSet>, TypeSetId>,
+    all: IndexSet<NodeTypeSet>,
     intersections: HashMap<(TypeSetId, TypeSetId), TypeSetId>,
 }
 
 impl TypeSets {
     pub fn id(&mut self, feasible: NodeTypeSet) -> TypeSetId {
-        *self.ids.entry(Rc::new(feasible)).or_insert_with_key(|feasible| {
-            self.all.push(feasible.clone());
-            self.all.len() - 1
-        })
+        self.all.insert_full(feasible).0
     }
 
     pub fn intersection(&mut self, a: TypeSetId, b: TypeSetId) -> TypeSetId {

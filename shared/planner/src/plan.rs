@@ -3,9 +3,12 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use itertools::Itertools;
+use joiner_core::api::{Event, EventType};
 use joiner_core::catalog::CapacityType;
 use joiner_core::resources::Resources;
 use joiner_core::snapshot::{PodId, Snapshot};
+use serde::Serialize;
 
 use crate::pool_labels::LabelChoice;
 
@@ -32,6 +35,33 @@ impl Plan {
     /// Dollars an hour for the new nodes.
     pub fn price(&self) -> f64 {
         self.nodes.iter().fold(0.0, |total, node| total + node.price)
+    }
+
+    /// Warnings come first. `claim_names` is indexed like [`Self::nodes`], with `None` where no claim was created.
+    pub fn events<'a>(
+        &'a self,
+        snapshot: &'a Snapshot,
+        claim_names: &'a [Option<String>],
+    ) -> impl Iterator<Item = Event> {
+        let about = move |pods: &'a [PodId], type_, reason: &'static str, message: String| {
+            // A pod on a leaving node is not nominated, since its successor is the pod that will be scheduled.
+            let real = pods.iter().map(|pod| snapshot.pod(*pod)).filter(|pod| !pod.is_placeholder());
+            let concerned = real.filter(move |pod| type_ == EventType::Warning || pod.node.is_none());
+            concerned.map(move |pod| Event::new(pod.reference(), type_, reason, message.clone()))
+        };
+        let failures = self.unschedulable.iter().flat_map(move |each| {
+            let message = format!("Failed to schedule pod, {}", each.reason);
+            about(&each.pods, EventType::Warning, "FailedScheduling", message)
+        });
+        let new = self.nodes.iter().zip(claim_names).map(|(node, claim)| (&node.pods, claim, &None));
+        let present = self.assignments.iter().map(|assignment| (&assignment.pods, &assignment.claim, &assignment.node));
+        let nominations = new.chain(present).filter(|(_, claim, node)| claim.is_some() || node.is_some());
+        let nominations = nominations.flat_map(move |(pods, claim, node)| {
+            let places = [("nodeclaim", claim), ("node", node)].into_iter();
+            let places = places.filter_map(|(kind, name)| Some(format!("{kind}/{}", name.as_ref()?))).join(", ");
+            about(pods, EventType::Normal, "Nominated", format!("Pod should schedule on: {places}"))
+        });
+        failures.chain(nominations)
     }
 }
 
@@ -108,12 +138,14 @@ pub struct Explanation {
     pub pools: BTreeMap<String, Result<Offer, String>>,
 }
 
-/// An offering that a node would be launched from.
-#[derive(Clone, Debug, PartialEq)]
+/// An offering that a node would be launched from. The CLI's JSON has it in this shape.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Offer {
     pub instance_type: String,
     pub zone: String,
     pub capacity_type: CapacityType,
     /// Dollars an hour for the instance.
+    #[serde(rename = "pricePerHour")]
     pub price: f64,
 }

@@ -4,6 +4,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::slice;
 
+use indexmap::IndexSet;
 use joiner_core::api::NodePool;
 use joiner_core::labels;
 use joiner_core::requirements::{Requirement, RequirementError, Requirements};
@@ -81,14 +82,13 @@ pub(crate) fn choices(
     requirements: &Requirements,
     catalog: &ClassCatalog,
     requested: &RequestedLabels,
-) -> Vec<LabelChoice> {
+) -> IndexSet<LabelChoice> {
     let decided = requirements.iter().filter(|(key, _)| !labels::is_well_known(key) || *key == labels::NODE_POOL);
     let mut open: Requirements = decided.map(|(key, allowed)| (key, allowed.clone())).collect();
     for (key, offered) in catalog.open_labels.iter().filter(|(key, _)| requested.mentions(key)) {
         open.set(key, requirements.get(key).map_or_else(|| offered.clone(), |allowed| allowed.intersection(offered)));
     }
-    let mut label_choices = Vec::new();
-    let mut seen = HashSet::new();
+    let mut label_choices = IndexSet::new();
     for term in [&Requirements::new()].into_iter().chain(&requested.terms) {
         let mut combinations = vec![LabelChoice::new()];
         for (key, allowed) in open.iter() {
@@ -104,7 +104,7 @@ pub(crate) fn choices(
             });
             combinations = extended.take(MAX_COMBINATIONS).collect();
         }
-        label_choices.extend(combinations.into_iter().filter(|label_choice| seen.insert(label_choice.clone())));
+        label_choices.extend(combinations);
     }
     label_choices
 }

@@ -3,6 +3,7 @@
 
 use std::collections::BTreeMap;
 
+use itertools::Itertools;
 use joiner_core::api::taints;
 use joiner_core::catalog::{InstanceType, Offering};
 use joiner_core::quantity::Quantity;
@@ -37,14 +38,12 @@ pub(crate) fn why_no_node(
 }
 
 pub(crate) fn summary(pools: &BTreeMap<String, String>) -> String {
-    let mut parts: Vec<_> =
-        pools.iter().take(MAX_POOLS_IN_SUMMARY).map(|(pool, cause)| format!("nodepool {pool}: {cause}")).collect();
+    let named = pools.iter().take(MAX_POOLS_IN_SUMMARY).map(|(pool, why)| format!("nodepool {pool}: {why}")).join("; ");
     match pools.len() {
-        0 => parts.push("there is no NodePool".into()),
-        1..=MAX_POOLS_IN_SUMMARY => {}
-        all => parts.push(format!("and {} more NodePools", all - MAX_POOLS_IN_SUMMARY)),
+        0 => "there is no NodePool".into(),
+        1..=MAX_POOLS_IN_SUMMARY => named,
+        all => format!("{named}; and {} more NodePools", all - MAX_POOLS_IN_SUMMARY),
     }
-    parts.join("; ")
 }
 
 struct Diagnosis<'a> {

@@ -13,7 +13,6 @@ use serde_json::{Value, json};
 
 use crate::market::Market;
 use crate::plan::Plan;
-use crate::planning::plan;
 use crate::settings::Settings;
 
 pub const ZONES: [&str; 3] = ["us-east-1a", "us-east-1b", "us-east-1c"];
@@ -190,7 +189,7 @@ impl World {
     }
 
     pub fn plan_at(&self, now: Timestamp) -> Plan {
-        plan(&self.snapshot, &self.market(), &self.settings, now)
+        crate::plan(&self.snapshot, &self.market(), &self.settings, now)
     }
 
     pub fn plan(&self) -> Plan {

@@ -6,6 +6,7 @@
 
 use std::collections::HashMap;
 
+use indexmap::IndexSet;
 use joiner_core::labels;
 
 use crate::hosts::Host;
@@ -54,27 +55,19 @@ pub(crate) enum Rule {
 /// The views and counters that the waiting pods' rules need. A counter counts some pods in each domain of one view.
 #[derive(Default)]
 pub(crate) struct Topology<'a> {
-    pub views: Vec<View<'a>>,
-    pub counters: Vec<(Counted, ViewId)>,
+    pub views: IndexSet<View<'a>>,
+    pub counters: IndexSet<(Counted, ViewId)>,
     /// The counters that count each DaemonSet's pods.
     pub daemon_counters: Vec<Vec<CounterId>>,
     /// For each counter, the domain of each of its pods that a move evicts.
     pub evicted: HashMap<CounterId, Vec<Domain>>,
-    view_ids: HashMap<View<'a>, ViewId>,
-    counter_ids: HashMap<(Counted, ViewId), CounterId>,
     domains: HashMap<String, Domain>,
 }
 
 impl<'a> Topology<'a> {
     pub fn counter(&mut self, counted: Counted, view: View<'a>) -> CounterId {
-        let view = *self.view_ids.entry(view).or_insert_with_key(|view| {
-            self.views.push(view.clone());
-            self.views.len() - 1
-        });
-        *self.counter_ids.entry((counted, view)).or_insert_with(|| {
-            self.counters.push((counted, view));
-            self.counters.len() - 1
-        })
+        let (view, _) = self.views.insert_full(view);
+        self.counters.insert_full((counted, view)).0
     }
 
     pub fn view_of(&self, counter: CounterId) -> ViewId {

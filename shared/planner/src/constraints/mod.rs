@@ -8,6 +8,7 @@ mod rule_sets;
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::rc::Rc;
 
+use indexmap::IndexSet;
 use joiner_core::labels;
 use joiner_core::snapshot::{HostPort, Needs};
 
@@ -58,7 +59,7 @@ pub(crate) struct Compiler<'a> {
     pub topology: Topology<'a>,
     /// The waiting pods' host ports. A cap's key is the id of a pod set, or the number of sets plus an index into this
     /// list.
-    ports: Vec<&'a HostPort>,
+    ports: IndexSet<&'a HostPort>,
     /// The pod sets for which some pod caps the number on one node.
     capped: HashSet<SetId>,
     counters: HashMap<Counted, Vec<CounterId>>,
@@ -68,8 +69,7 @@ pub(crate) struct Compiler<'a> {
 
 impl<'a> Compiler<'a> {
     pub fn compile(context: Context<'a>) -> (Self, Vec<Constraints<'a>>) {
-        let mut seen = HashSet::new();
-        let ports = context.shapes.iter().flat_map(|shape| &shape.needs.host_ports).filter(|port| seen.insert(*port));
+        let ports = context.shapes.iter().flat_map(|shape| &shape.needs.host_ports);
         let mut compiler = Self {
             context,
             topology: Topology::default(),

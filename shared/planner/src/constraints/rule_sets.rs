@@ -89,19 +89,15 @@ impl<'a> Compiler<'a> {
             let repels = |term| {
                 PodSet::of_term(term).contains(self.context.snapshot, &shape.sample.namespace, &shape.sample.labels)
             };
-            if needs.host_ports.iter().any(|own_caps| ports.iter().any(|port| port.conflicts_with(own_caps)))
+            if needs.host_ports.iter().any(|own| ports.iter().any(|port| port.conflicts_with(own)))
                 || daemon.needs.anti_affinity.iter().any(repels)
             {
                 rule_set.on_hosts.without_daemons.push(at);
             }
         }
-        if let Some(colocated) = &shape.colocated {
-            let counters =
-                vec![self.topology.counter(Counted::PodsIn(colocated.set), View::of_all_nodes(labels::HOSTNAME))];
-            rule_set.rules.push(Rule::Affinity { counters, counts_itself: true });
-        }
-        for set in &shape.same_zone_sets {
-            let counters = vec![self.topology.counter(Counted::PodsIn(*set), View::of_all_nodes(labels::ZONE))];
+        let on_one_node = shape.colocated.iter().map(|colocated| (colocated.set, labels::HOSTNAME));
+        for (set, key) in on_one_node.chain(shape.same_zone_sets.iter().map(|set| (*set, labels::ZONE))) {
+            let counters = vec![self.topology.counter(Counted::PodsIn(set), View::of_all_nodes(key))];
             rule_set.rules.push(Rule::Affinity { counters, counts_itself: true });
         }
         for set in &shape.exclusive_sets {
@@ -132,11 +128,9 @@ impl<'a> Compiler<'a> {
 
     fn required_rules(&mut self, shape: &'a Shape<'a>) -> RuleSet<'a> {
         let (needs, mut rule_set) = (shape.needs, self.common_rules(shape));
-        needs
-            .spreads
-            .iter()
-            .filter(|spread| spread.required)
-            .for_each(|spread| self.add_spread(&mut rule_set, shape, spread));
+        for spread in needs.spreads.iter().filter(|spread| spread.required) {
+            self.add_spread(&mut rule_set, shape, spread);
+        }
         needs.anti_affinity.iter().for_each(|term| self.add_anti_affinity(&mut rule_set, shape, term));
         self.add_affinity(&mut rule_set, shape, &needs.affinity);
         rule_set.spread_over = rule_set.on_hosts.clone();

@@ -4,10 +4,9 @@
 //! large.
 
 use super::bound::Bound;
-use super::caps::Caps;
 use super::fill::Filler;
 use super::greedy;
-use super::problem::Load;
+use super::problem::{Caps, Load};
 use super::state::{Lane, State, copies_in};
 
 /// The program's budget of steps: for each item to pack, for each node that the items fill, and in total.

@@ -1,7 +1,6 @@
 //! A knapsack heuristic that fills one node with as much value as fits.
 
-use super::caps::Caps;
-use super::problem::{Bin, Load};
+use super::problem::{Bin, Caps, Load};
 use super::state::{Lane, Table, add, copies_in, dot, fits, lanes, normalize};
 
 /// Each step chooses among this many of the largest items that still fit.

@@ -9,7 +9,6 @@
 //! Effort is counted in steps, so no result depends on the clock.
 
 mod bound;
-mod caps;
 mod columns;
 mod exact;
 mod fill;
@@ -19,11 +18,10 @@ mod problem;
 mod repack;
 mod state;
 
+pub(crate) use problem::{Bin, BinType, Cap, Caps, Charge, Item, Load, Problem};
+
 use self::problem::Packing;
 use self::state::{State, Table};
-
-pub(crate) use caps::{Cap, Caps};
-pub(crate) use problem::{Bin, BinType, Charge, Item, Load, Problem};
 
 /// Scales the surcharge for using a quota, so that a node's share of the quota outweighs its price.
 const SCARCITY: f64 = 100.0;

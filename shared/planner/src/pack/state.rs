@@ -3,8 +3,7 @@
 use std::cell::Cell;
 
 use super::bound::Bound;
-use super::caps::Caps;
-use super::problem::{BinType, Item, Load, Packing, Problem};
+use super::problem::{BinType, Caps, Item, Load, Packing, Problem};
 
 /// What an item gains in urgency by being the largest, by having few bin types that take it, and by having caps.
 const LARGE: f64 = 0.03;

@@ -7,7 +7,6 @@ use crate::cluster_state::Purpose;
 use crate::context::Context;
 use crate::dimensions::{self, Vector, fits};
 use crate::node_types::TypeSetId;
-use crate::selection;
 use crate::shared_volumes::ColocatedPods;
 
 const WOULD_BE_SPLIT: &str =
@@ -44,7 +43,7 @@ impl<'a> Placer<'a> {
                 let own = self.partitions.feasible(context, &self.constraints[at].required().on_hosts);
                 feasible = self.partitions.type_sets.intersection(feasible, own);
             }
-            selection::cheapest(context.supply, &self.quotas, &self.partitions.type_sets[feasible], &size).is_some()
+            self.cheapest(feasible, &size).is_some()
         })
     }
 

@@ -116,13 +116,7 @@ impl Placer<'_> {
     fn is_in_partition_of(&mut self, Placement { shape, relaxation, node, .. }: Placement, other: usize) -> bool {
         let own = node.and_then(|node| self.nodes.all[node].node_type);
         own.zip(self.nodes.all[other].node_type).is_some_and(|(own, other)| {
-            let partition = self.partitions.containing(
-                self.context,
-                &mut self.topology,
-                &self.constraints[shape],
-                (shape, relaxation),
-                own,
-            );
+            let partition = self.partition_containing(shape, relaxation, own);
             self.partitions.type_sets[partition].contains(other)
         })
     }

@@ -4,7 +4,6 @@ use super::Placer;
 use super::partitions::Partition;
 use crate::hosts::ANYWHERE;
 use crate::node_pool::Pool;
-use crate::node_types::NodeTypeSet;
 use crate::plan::{Explanation, Unschedulable};
 use crate::shapes::Shape;
 use crate::topology::{Counted, Rule, domain_in};
@@ -33,20 +32,15 @@ impl Placer<'_> {
             return Explanation { error, ..Explanation::default() };
         }
         let partitions = self.partitions.of(context, &mut self.topology, &rule_set.on_hosts, &constraints.views);
-        let cheapest = |feasible: &NodeTypeSet| selection::cheapest(supply, &self.quotas, feasible, &shape.size);
+        let is_own = |pool: &Pool, target: usize| supply.targets[target].pool.id == pool.id;
         let fails_min_values = |pool: &Pool| {
             partitions.iter().map(|partition| &self.partitions.type_sets[partition.feasible]).any(|feasible| {
-                let mut own = feasible
-                    .targets()
-                    .map(|(target, _)| target)
-                    .filter(|target| supply.targets[*target].pool.id == pool.id);
+                let mut own = feasible.targets().map(|(target, _)| target).filter(|target| is_own(pool, *target));
                 own.any(|target| feasible.fitting(supply, &self.quotas, target, &shape.size).next().is_some())
             })
         };
-        let partitions: Vec<_> = partitions
-            .iter()
-            .filter(|partition| cheapest(&self.partitions.type_sets[partition.feasible]).is_some())
-            .collect();
+        let partitions: Vec<_> =
+            partitions.iter().filter(|it| self.cheapest(it.feasible, &shape.size).is_some()).collect();
         let mut domains = self.nodes.domains_by_view(&self.topology);
         for (view, domain) in partitions.iter().flat_map(|partition| &partition.location) {
             let unknown = domain.filter(|domain| !domains[*view].contains(domain));
@@ -59,10 +53,8 @@ impl Placer<'_> {
         };
         let result = |pool: &Pool| {
             let within = |partition: &Partition| {
-                let own = self.partitions.type_sets[partition.feasible]
-                    .targets()
-                    .filter(|(target, _)| supply.targets[*target].pool.id == pool.id);
-                cheapest(&own.map(|(target, types)| (target, types.clone())).collect())
+                let own = self.partitions.type_sets[partition.feasible].at_targets(|target| is_own(pool, target));
+                selection::cheapest(supply, &self.quotas, &own, &shape.size)
             };
             let options =
                 partitions.iter().filter_map(|partition| Some((violated_rule(partition), within(partition)?)));

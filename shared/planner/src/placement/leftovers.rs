@@ -9,7 +9,6 @@ use std::collections::BTreeSet;
 use super::{Placement, Placer};
 use crate::dimensions::fits;
 use crate::launch_target::LaunchTarget;
-use crate::min_values::meets_min_values;
 use crate::node_types::{NodeFilter, NodeTypeSet, TypeSetId};
 use crate::pack::Caps;
 use crate::selection;
@@ -83,7 +82,7 @@ impl Placer<'_> {
             self.quotas.refund(at);
             if self.partitions.type_sets[feasible].contains(node_type)
                 && fits(&size, supply.room(node_type))
-                && meets_min_values(supply, &self.quotas, &self.partitions.type_sets[feasible], node_type.target, &size)
+                && self.meets_min_values(feasible, node_type.target, &size)
             {
                 self.charge(at, node_type, feasible, &size);
                 return Some(at);
@@ -154,13 +153,7 @@ impl Placer<'_> {
         node_types.retain(|node_type| {
             !supply.targets[node_type.target].enforces_min_values() || {
                 let equivalent_types = self.equivalent_types(shape, *node_type);
-                meets_min_values(
-                    supply,
-                    &self.quotas,
-                    &self.partitions.type_sets[equivalent_types],
-                    node_type.target,
-                    size,
-                )
+                self.meets_min_values(equivalent_types, node_type.target, size)
             }
         });
         node_types.sort_by(|a, b| weight(b).cmp(&weight(a)).then(supply.cost(*a).total_cmp(&supply.cost(*b))));

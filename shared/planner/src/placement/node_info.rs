@@ -37,12 +37,8 @@ impl NodeInfo {
     pub fn planned(supply: &Supply, node_type: NodeType, domains: Vec<Option<Domain>>) -> Self {
         // Under `minValues` the node starts closed, because one more pod could leave too few instance types that fit.
         let is_open = !supply.targets[node_type.target].enforces_min_values();
-        Self {
-            room: is_open.then(|| supply.room(node_type).to_vec()),
-            domains,
-            node_type: Some(node_type),
-            ..Self::default()
-        }
+        let room = is_open.then(|| supply.room(node_type).to_vec());
+        Self { room, domains, node_type: Some(node_type), ..Self::default() }
     }
 
     pub fn fits(&self, size: &[i64], caps: &Caps) -> bool {

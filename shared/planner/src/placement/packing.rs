@@ -5,10 +5,10 @@ use std::ops::Range;
 use std::rc::Rc;
 
 use fixedbitset::FixedBitSet;
+use indexmap::IndexSet;
 
 use super::{Placement, Placer};
 use crate::dimensions::Vector;
-use crate::min_values::meets_min_values;
 use crate::node_types::TypeSetId;
 use crate::pack::{self, Bin, Caps, Item, Load, Problem};
 use crate::selection;
@@ -89,28 +89,17 @@ impl PackerInput {
 
     /// Groups that the packer could not tell apart become one item. An item's class is an index into the returned sets
     /// of node types.
-    fn into_items(self, placer: &Placer) -> (Vec<Item>, Vec<Contents>, Vec<TypeSetId>) {
-        let (mut items, mut contents, mut type_sets) = (Vec::<Item>::new(), Vec::<Contents>::new(), Vec::new());
-        let mut classes = HashMap::new();
-        let mut class_of = |feasible: TypeSetId| {
-            *classes.entry(feasible).or_insert_with(|| {
-                type_sets.push(feasible);
-                type_sets.len() - 1
-            })
-        };
+    fn into_items(self, placer: &Placer) -> (Vec<Item>, Vec<Contents>, IndexSet<TypeSetId>) {
+        let (mut items, mut contents, mut type_sets) = (Vec::<Item>::new(), Vec::<Contents>::new(), IndexSet::new());
+        let mut class_of = |feasible| type_sets.insert_full(feasible).0;
         let mut known = HashMap::new();
         for (((shape, relaxation), feasible), PodGroup { placements, nodes }) in self.groups {
             let (size, caps) =
                 (&placer.context.shapes[shape].size, &placer.constraints[shape].relaxations[relaxation].caps);
             let bins = nodes.filter(|nodes| !nodes.is_clear());
             let at = *known.entry((size, caps, feasible, bins.as_ref().map(Rc::as_ptr))).or_insert_with(|| {
-                items.push(Item {
-                    size: size.clone(),
-                    count: 0,
-                    caps: (**caps).clone(),
-                    class: class_of(feasible),
-                    bins,
-                });
+                let class = class_of(feasible);
+                items.push(Item { size: size.clone(), count: 0, caps: (**caps).clone(), class, bins });
                 contents.push(Contents { placements: Vec::new(), width: 1 });
                 items.len() - 1
             });
@@ -147,8 +136,7 @@ fn distribute<'c>(loads: &[(usize, Load)], contents: &'c [Contents]) -> Vec<Vec<
 
 /// Leaves pods for the next round until enough instance types fit the rest to meet the pool's `minValues`.
 fn trim_for_min_values(placer: &mut Placer, node: usize, node_type: NodeType, copies: &mut Vec<&[usize]>) {
-    let context = placer.context;
-    if !context.supply.targets[node_type.target].enforces_min_values() {
+    if !placer.context.supply.targets[node_type.target].enforces_min_values() {
         return;
     }
     placer.quotas.refund(node);
@@ -159,13 +147,7 @@ fn trim_for_min_values(placer: &mut Placer, node: usize, node_type: NodeType, co
     let lengths: Vec<_> = (1..=copies.len()).collect();
     let kept = lengths.partition_point(|length| {
         let (size, feasible) = needs_of(placer, &copies[..*length]);
-        meets_min_values(
-            context.supply,
-            &placer.quotas,
-            &placer.partitions.type_sets[feasible],
-            node_type.target,
-            &size,
-        )
+        placer.meets_min_values(feasible, node_type.target, &size)
     });
     copies.truncate(kept);
     if kept > 0 {

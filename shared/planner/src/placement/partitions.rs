@@ -7,7 +7,7 @@ use std::rc::Rc;
 use joiner_core::labels;
 use joiner_core::requirements::Requirement;
 
-use crate::constraints::Constraints;
+use super::Placer;
 use crate::context::Context;
 use crate::node_types::{NodeFilter, NodeTypeSet, TypeSetId, TypeSets};
 use crate::supply::NodeType;
@@ -74,39 +74,11 @@ impl<'a> Partitions<'a> {
                 });
                 parts = refined.collect();
             }
-            parts
-                .into_iter()
-                .map(|(weight, location, feasible)| Partition {
-                    weight,
-                    location,
-                    feasible: self.type_sets.id(feasible),
-                })
-                .collect()
+            let partition =
+                |(weight, location, types)| Partition { weight, location, feasible: self.type_sets.id(types) };
+            parts.into_iter().map(partition).collect()
         });
         partitions.clone()
-    }
-
-    /// The node types of the partition that contains `node_type`, for the shape and relaxation in `key`.
-    pub fn containing(
-        &mut self,
-        context: Context<'a>,
-        topology: &mut Topology,
-        constraints: &Constraints<'a>,
-        key: (usize, usize),
-        node_type: NodeType,
-    ) -> TypeSetId {
-        if !self.by_relaxation.contains_key(&key) {
-            let rule_set = &constraints.relaxations[key.1];
-            let partitions = [&rule_set.on_new_nodes, &rule_set.on_hosts]
-                .map(|filter| self.of(context, topology, filter, &constraints.views));
-            self.by_relaxation.insert(key, partitions);
-        }
-        let mut type_sets = self.by_relaxation[&key]
-            .iter()
-            .flat_map(|partitions| partitions.iter())
-            .map(|partition| partition.feasible);
-        let found = type_sets.find(|feasible| self.type_sets[*feasible].contains(node_type));
-        found.unwrap_or_else(|| self.type_sets.id(NodeTypeSet::default()))
     }
 
     pub fn whole_pool(&mut self, context: Context, node_type: NodeType) -> TypeSetId {
@@ -115,5 +87,22 @@ impl<'a> Partitions<'a> {
             let own = targets.iter().enumerate().filter(|(_, target)| target.pool.id == *pool);
             self.type_sets.id(own.map(|(at, target)| (at, target.types.clone())).collect())
         })
+    }
+}
+
+impl Placer<'_> {
+    /// The node types of the partition that contains `node_type`, for a shape at one relaxation.
+    pub(super) fn partition_containing(&mut self, shape: usize, relaxation: usize, node_type: NodeType) -> TypeSetId {
+        let Self { context, constraints, partitions, topology, .. } = self;
+        let (key, views) = ((shape, relaxation), &constraints[shape].views);
+        if !partitions.by_relaxation.contains_key(&key) {
+            let rule_set = &constraints[shape].relaxations[relaxation];
+            let both =
+                [&rule_set.on_new_nodes, &rule_set.on_hosts].map(|it| partitions.of(*context, topology, it, views));
+            partitions.by_relaxation.insert(key, both);
+        }
+        let mut type_sets = partitions.by_relaxation[&key].iter().flat_map(|it| it.iter()).map(|it| it.feasible);
+        let found = type_sets.find(|feasible| partitions.type_sets[*feasible].contains(node_type));
+        found.unwrap_or_else(|| partitions.type_sets.id(NodeTypeSet::default()))
     }
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::node_info::NodeInfo;
 use super::{Placement, Placer};
 use crate::dimensions::{self, Vector};
-use crate::min_values::MinValuesCover;
+use crate::min_values::{MinValuesCover, meets_min_values};
 use crate::node_types::TypeSetId;
 use crate::selection;
 use crate::supply::NodeType;
@@ -31,6 +31,14 @@ impl Placer<'_> {
         self.quotas.charge(supply, node, listed.into_iter().chain([node_type]));
     }
 
+    pub(super) fn cheapest(&self, feasible: TypeSetId, size: &[i64]) -> Option<NodeType> {
+        selection::cheapest(self.context.supply, &self.quotas, &self.partitions.type_sets[feasible], size)
+    }
+
+    pub(super) fn meets_min_values(&self, feasible: TypeSetId, target: usize, size: &[i64]) -> bool {
+        meets_min_values(self.context.supply, &self.quotas, &self.partitions.type_sets[feasible], target, size)
+    }
+
     /// The total size of a planned node's pods, and the node types on which each pod would stay in the same domains.
     pub(super) fn needs_of(&mut self, node_type: NodeType, load: &[Placement]) -> (Vector, TypeSetId) {
         let mut size = vec![0; self.context.dimensions.len()];
@@ -40,13 +48,7 @@ impl Placer<'_> {
             load.iter().map(|placement| (placement.shape, placement.relaxation)).collect::<BTreeSet<_>>()
         {
             let containing = match relaxation < self.constraints[shape].relaxations.len() {
-                true => self.partitions.containing(
-                    self.context,
-                    &mut self.topology,
-                    &self.constraints[shape],
-                    (shape, relaxation),
-                    node_type,
-                ),
+                true => self.partition_containing(shape, relaxation, node_type),
                 false => self.equivalent_types(shape, node_type),
             };
             feasible = self.partitions.type_sets.intersection(feasible, containing);
@@ -62,12 +64,12 @@ impl Placer<'_> {
             let Some(node_type) = self.nodes.all[node].node_type else { continue };
             let (size, feasible) = self.needs_of(node_type, load);
             self.quotas.refund(node);
-            let cheapest = selection::cheapest(supply, &self.quotas, &self.partitions.type_sets[feasible], &size);
+
             // The launch passes over exotic types where an ordinary one will do, whatever their price.
             let is_better = |other: &NodeType| {
                 supply.cost(*other) < supply.cost(node_type) || supply.is_exotic(node_type) != supply.is_exotic(*other)
             };
-            let chosen = cheapest.filter(is_better).unwrap_or(node_type);
+            let chosen = self.cheapest(feasible, &size).filter(is_better).unwrap_or(node_type);
             self.charge(node, chosen, feasible, &size);
             self.nodes.all[node].node_type = Some(chosen);
             has_moved |= chosen != node_type;

@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use itertools::Itertools;
 use joiner_core::resources::Resources;
 use joiner_core::snapshot::PodId;
 
@@ -93,7 +94,5 @@ impl Placer<'_> {
 }
 
 fn pods_of(load: &[Placement]) -> Vec<PodId> {
-    let mut pods: Vec<_> = load.iter().map(|placement| placement.pod).collect();
-    pods.sort_unstable();
-    pods
+    load.iter().map(|placement| placement.pod).sorted_unstable().collect()
 }

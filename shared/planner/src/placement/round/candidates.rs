@@ -7,11 +7,9 @@ use std::rc::Rc;
 use fixedbitset::FixedBitSet;
 
 use super::Round;
-use crate::min_values::meets_min_values;
 use crate::node_types::TypeSetId;
 use crate::placement::Placer;
 use crate::placement::partitions::Partition;
-use crate::selection;
 use crate::topology::{Domain, Location, Rule, ViewId, domain_in};
 
 /// Where the pods of one shape might go at one relaxation.
@@ -58,11 +56,8 @@ impl<'a> Round<'_, 'a> {
     }
 
     fn price(&mut self, feasible: TypeSetId, size: &'a [i64]) -> Option<f64> {
-        let Placer { context, quotas, partitions, .. } = &*self.placer;
-        *self.prices.entry((feasible, size)).or_insert_with(|| {
-            selection::cheapest(context.supply, quotas, &partitions.type_sets[feasible], size)
-                .map(|node_type| context.supply.cost(node_type))
-        })
+        let price = || Some(self.placer.context.supply.cost(self.placer.cheapest(feasible, size)?));
+        *self.prices.entry((feasible, size)).or_insert_with(price)
     }
 
     /// The nodes that pass the shape's filter at this relaxation.
@@ -84,17 +79,13 @@ impl<'a> Round<'_, 'a> {
 
     /// The packer knows nothing of `minValues`, and would keep choosing a cheap launch target that cannot meet them.
     fn without_targets_below_min_values(&mut self, partition: &Partition, size: &[i64]) -> Partition {
-        let Placer { context, quotas, partitions, .. } = &mut *self.placer;
-        let feasible = &partitions.type_sets[partition.feasible];
-        let meets_min_values = |target| meets_min_values(context.supply, quotas, feasible, target, size);
+        let feasible = &self.placer.partitions.type_sets[partition.feasible];
+        let meets_min_values = |target| self.placer.meets_min_values(partition.feasible, target, size);
         if feasible.targets().all(|(target, _)| meets_min_values(target)) {
             return partition.clone();
         }
-        let kept = feasible
-            .targets()
-            .filter(|(target, _)| meets_min_values(*target))
-            .map(|(target, types)| (target, types.clone()));
-        Partition { feasible: partitions.type_sets.id(kept.collect()), ..partition.clone() }
+        let kept = feasible.at_targets(meets_min_values);
+        Partition { feasible: self.placer.partitions.type_sets.id(kept), ..partition.clone() }
     }
 
     fn nodes_by_location(&mut self, shape: usize, relaxation: usize) -> Vec<(Location, Vec<usize>)> {

@@ -11,9 +11,9 @@ use self::candidates::Candidates;
 use super::packing::{Bundle, PackerInput};
 use super::partitions::Partition;
 use super::{Placement, Placer};
+use crate::dimensions;
 use crate::node_types::{NodeFilter, TypeSetId};
 use crate::topology::{CounterId, Domain, Rule, ViewId, domain_in};
-use crate::{dimensions, selection};
 
 pub(super) struct Round<'p, 'a> {
     placer: &'p mut Placer<'a>,
@@ -180,14 +180,7 @@ impl<'p, 'a> Round<'p, 'a> {
             let feasible = self.placer.partitions.type_sets.intersection(bundle.feasible, partition.feasible);
             let mut size = bundle.size.clone();
             dimensions::add(&mut size, &context.shapes[shape].size, 1);
-            if selection::cheapest(
-                context.supply,
-                &self.placer.quotas,
-                &self.placer.partitions.type_sets[feasible],
-                &size,
-            )
-            .is_some()
-            {
+            if self.placer.cheapest(feasible, &size).is_some() {
                 let placement = self.send_to_partition(shape, at, partition, number);
                 let bundle = &mut self.to_pack.bundles[number];
                 bundle.placements.push(placement);
