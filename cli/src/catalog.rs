@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::io::{self, Write};
 
 use anyhow::{Context, Result, bail};
+use itertools::Itertools;
 use jiff::Timestamp;
 use joiner_core::api::{EC2NodeClass, NodePool};
 use joiner_core::catalog::{CapacityType, Catalog, CatalogSettings, InstanceType, ObservedMemory, Shortages};
@@ -88,10 +89,10 @@ fn listing(options: &Options) -> Result<Listing> {
     let (name, has_files) = (options.nodepool.as_deref(), options.input.has_files());
     if name.is_none() && !has_files && !options.input.names_a_cluster() {
         let config = options.input.settings.over(BTreeMap::new())?;
-        return Ok(of_default_class(&options.input.prices.catalog()?, &config.catalog));
+        return Ok(of_default_class(&options.input.prices.catalog(None)?, &config.catalog));
     }
     let input = options.input.load()?;
-    input.print_notes();
+    output::notes(&input.notes);
     if name.is_none() && !has_files {
         return Ok(of_default_class(&input.catalog, &input.config.catalog));
     }
@@ -108,7 +109,7 @@ fn of_default_class(catalog: &Catalog, settings: &CatalogSettings) -> Listing {
 }
 
 fn choose<'a>(pools: &'a [NodePool], name: Option<&str>) -> Result<&'a NodePool> {
-    let names = pools.iter().map(NodePool::name).collect::<Vec<_>>().join(", ");
+    let names = pools.iter().map(NodePool::name).join(", ");
     match (name, pools) {
         (_, []) => bail!("found no NodePool"),
         (None, [only]) => Ok(only),

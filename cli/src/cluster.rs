@@ -5,16 +5,12 @@ use std::path::PathBuf;
 
 use anyhow::{Result, anyhow};
 use joiner_cluster::{Cluster, Error, Object};
-use joiner_core::api::NodeOverlay;
 use joiner_core::catalog::{Catalog, ObservedMemory, Shortages, Zone};
 use joiner_core::config::Config;
 use joiner_core::listed::Unreadable;
+use joiner_core::manifest::{Admission, Base};
 use joiner_core::snapshot::Snapshot;
 use joiner_core::{labels, nodeclass};
-use k8s_openapi::api::core::v1::LimitRange;
-use k8s_openapi::api::node::v1::RuntimeClass;
-use k8s_openapi::api::policy::v1::PodDisruptionBudget;
-use k8s_openapi::api::storage::v1::StorageClass;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Cluster")]
@@ -36,15 +32,11 @@ pub(crate) struct ClusterOptions {
 /// What a running cluster adds to a plan.
 #[derive(Default)]
 pub(crate) struct Live {
-    pub snapshot: Snapshot,
+    pub base: Option<Base>,
     pub catalog: Option<Catalog>,
     pub shortages: Shortages,
     pub observed: ObservedMemory,
-    pub limit_ranges: Vec<LimitRange>,
-    pub runtime_classes: Vec<RuntimeClass>,
-    pub storage_classes: Vec<StorageClass>,
-    pub budgets: Vec<PodDisruptionBudget>,
-    pub node_overlays: Vec<NodeOverlay>,
+
     /// Notes on NodeOverlays, which matter only with their feature gate on.
     pub overlay_notes: Vec<String>,
     /// The stack's settings.
@@ -74,17 +66,17 @@ impl ClusterOptions {
             let listed = cluster.overlays().await.map(|listed| (listed.items, listed.unreadable));
             let (node_overlays, unreadable) = if_allowed(listed, "NodeOverlays", &mut overlay_notes)?;
             overlay_notes.extend(unreadable.iter().map(note_on));
-            Ok(Live {
-                node_overlays,
-                overlay_notes,
-                snapshot,
-                catalog: Some(catalog),
-                shortages: shortages.unwrap_or_default(),
-                observed: observed.unwrap_or_default(),
+            let admission = Admission {
                 limit_ranges: consulted(cluster, &mut notes).await?,
                 runtime_classes: consulted(cluster, &mut notes).await?,
                 storage_classes: consulted(cluster, &mut notes).await?,
-                budgets: consulted(cluster, &mut notes).await?,
+            };
+            Ok(Live {
+                base: Some(Base { snapshot, admission, budgets: consulted(cluster, &mut notes).await?, node_overlays }),
+                overlay_notes,
+                catalog: Some(catalog),
+                shortages: shortages.unwrap_or_default(),
+                observed: observed.unwrap_or_default(),
                 variables: variables(cluster, &mut notes).await?,
                 namespace: cluster.default_namespace().to_owned(),
                 notes,
@@ -117,9 +109,13 @@ pub(crate) async fn variables(cluster: &Cluster, notes: &mut Vec<String>) -> Res
 
 /// The name of Karpenter's lease.
 pub(crate) async fn karpenter_lease(cluster: &Cluster, notes: &mut Vec<String>) -> Result<String, Error> {
-    let variables = variables(cluster, notes).await?;
+    Ok(config_of(&variables(cluster, notes).await?, notes).leader_election_name)
+}
+
+/// Settings that cannot be read become a note, and the defaults serve.
+pub(crate) fn config_of(variables: &BTreeMap<String, String>, notes: &mut Vec<String>) -> Config {
     let config = Config::read(|name| variables.get(name).cloned());
-    Ok(config.inspect_err(|error| notes.push(error.to_string())).unwrap_or_default().leader_election_name)
+    config.inspect_err(|error| notes.push(error.to_string())).unwrap_or_default()
 }
 
 fn zones(snapshot: &Snapshot) -> Vec<Zone> {

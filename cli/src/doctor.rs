@@ -12,13 +12,14 @@ mod readiness;
 
 use std::io::{self, Write};
 
+use indexmap::IndexSet;
 use jiff::Timestamp;
 use serde::Serialize;
 
 use self::facts::{Facts, Read};
 use self::finding::{Finding, Status};
 use crate::cluster::ClusterOptions;
-use crate::output::{self, Format, counted};
+use crate::output::{self, Format, counted, on_one_line};
 
 #[derive(clap::Args)]
 pub(crate) struct Options {
@@ -65,7 +66,7 @@ pub(crate) fn run(options: &Options, out: &mut impl Write) -> anyhow::Result<boo
     let findings = examine(&facts, Timestamp::now());
     let healthy = findings.iter().all(|row| row.finding.status != Status::Problem);
     let report = Report { healthy, findings, notes: facts.notes };
-    report.notes.iter().for_each(|note| eprintln!("note: {note}"));
+    output::notes(&report.notes);
     match options.output {
         Format::Json => output::json(out, &report)?,
         Format::Table => print(out, &report.findings)?,
@@ -78,7 +79,7 @@ fn examine(facts: &Facts, now: Timestamp) -> Vec<Row> {
         let findings = match check(facts, now) {
             Ok(findings) if findings.is_empty() => vec![Finding::ok(all_well)],
             Ok(findings) => findings,
-            Err(unread) => vec![unread.into()],
+            Err(unread) => vec![Finding::new(Status::Unknown, unread.message, unread.remedy)],
         };
         findings.into_iter().map(move |finding| Row { check: name, finding })
     });
@@ -86,17 +87,13 @@ fn examine(facts: &Facts, now: Timestamp) -> Vec<Row> {
 }
 
 fn print(out: &mut impl Write, rows: &[Row]) -> io::Result<()> {
-    let mut remedies = Vec::new();
+    let mut remedies = IndexSet::new();
     let cells = rows.iter().map(|Row { check, finding }| {
         let mut message = on_one_line(&finding.message);
         if let Some(remedy) = &finding.remedy {
-            let at = remedies.iter().position(|known| *known == remedy).unwrap_or_else(|| {
-                remedies.push(remedy);
-                remedies.len() - 1
-            });
-            message = format!("{message} [{}]", at + 1);
+            message = format!("{message} [{}]", remedies.insert_full(remedy).0 + 1);
         }
-        [finding.status.as_str().into(), (*check).into(), message]
+        [finding.status.to_string(), (*check).into(), message]
     });
     output::table(out, ["STATUS", "CHECK", "FINDING"], 3, cells)?;
     for (at, remedy) in remedies.iter().enumerate() {
@@ -105,11 +102,6 @@ fn print(out: &mut impl Write, rows: &[Row]) -> io::Result<()> {
     let count = |status| rows.iter().filter(|row| row.finding.status == status).count();
     let (problems, warnings) = (counted(count(Status::Problem), "problem"), counted(count(Status::Warning), "warning"));
     writeln!(out, "\n{problems}, {warnings}, {} unknown.", count(Status::Unknown))
-}
-
-/// Messages quote the cluster's objects, which must not get to steer the terminal.
-fn on_one_line(text: &str) -> String {
-    text.replace(char::is_control, " ")
 }
 
 #[cfg(test)]

@@ -31,7 +31,7 @@ pub(crate) struct Dump {
     pub time: Timestamp,
     /// Where Joiner keeps its ConfigMaps.
     pub namespace: String,
-    /// Kubernetes objects. As text they take a tenth of the memory.
+    /// Kubernetes objects. They are kept as text, which takes less memory than parsed JSON.
     pub items: Vec<Box<RawValue>>,
 }
 

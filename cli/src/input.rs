@@ -1,8 +1,5 @@
 //! What a plan is made from: files, a live cluster, or files laid over a live cluster.
 
-mod assumptions;
-mod files;
-
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
@@ -11,11 +8,12 @@ use jiff::Timestamp;
 use joiner_core::api::{EC2NodeClass, condition};
 use joiner_core::catalog::{Catalog, InstanceType};
 use joiner_core::config::Config;
-use joiner_core::manifest::{Admission, Applied, Base, Manifests};
+use joiner_core::manifest::{Applied, Manifests};
 use joiner_core::snapshot::Snapshot;
 use joiner_planner::{Market, Settings};
 
 use crate::cluster::{ClusterOptions, Live};
+use crate::files;
 use crate::prices::PriceOptions;
 use crate::settings::SettingOptions;
 
@@ -69,29 +67,24 @@ impl InputOptions {
     pub(crate) fn load(&self) -> Result<Input> {
         let is_live = !self.has_files() || self.names_a_cluster();
         let live = if is_live { self.cluster.read()? } else { Live::default() };
-        let Live { snapshot, shortages, observed, limit_ranges, runtime_classes, storage_classes, budgets, .. } = live;
+
         let namespace = self.cluster.namespace.clone();
         let namespace = namespace.unwrap_or_else(|| if is_live { live.namespace } else { "default".into() });
         let mut manifests = Manifests::new(&namespace);
         files::read_into(&mut manifests, &self.files, self.recursive)?;
 
-        let admission = Admission { limit_ranges, runtime_classes, storage_classes };
-        let base = Base { snapshot, admission, budgets, node_overlays: live.node_overlays };
-        let Applied { snapshot, node_overlays, notes, .. } = manifests.apply_to(is_live.then_some(base))?;
+        let Applied { snapshot, node_overlays, notes, .. } = manifests.apply_to(live.base)?;
         let mut notes = [live.notes, notes].concat();
-        let catalog = self.prices.catalog_over(live.catalog)?;
-        notes.extend(
-            catalog
-                .shifted_zones()
-                .iter()
-                .map(|zone| format!("{zone} is under a zonal shift, so nothing launches there")),
-        );
+        let catalog = self.prices.catalog(live.catalog)?;
+        for zone in catalog.shifted_zones() {
+            notes.push(format!("{zone} is under a zonal shift, so nothing launches there"));
+        }
         let now = Timestamp::now();
         let config = self.settings.over(live.variables)?;
-        notes.extend(assumptions::notes(&snapshot, &catalog, config.reserved_capacity));
+        notes.extend(assumptions(&snapshot, &catalog, config.reserved_capacity));
         let resolve = |mut class: EC2NodeClass| {
             config.narrow(&mut class);
-            (class.name().to_owned(), catalog.resolve(&class, &shortages, &observed, &config.catalog, now))
+            (class.name().to_owned(), catalog.resolve(&class, &live.shortages, &live.observed, &config.catalog, now))
         };
         let classes = snapshot.classes.iter().filter(|class| is_usable(class));
         let types: BTreeMap<_, _> = classes.cloned().map(resolve).collect();
@@ -105,17 +98,8 @@ impl InputOptions {
         } else if !node_overlays.is_empty() {
             notes.push("NodeOverlays are ignored while their gate is off; see --feature-gates NodeOverlay".into());
         }
-        Ok(Input {
-            market,
-            snapshot,
-            catalog,
-            types,
-            settings: joiner_planner::Settings::of(&config),
-            config,
-            now,
-            namespace,
-            notes,
-        })
+        let settings = Settings::of(&config);
+        Ok(Input { market, snapshot, catalog, types, settings, config, now, namespace, notes })
     }
 }
 
@@ -124,8 +108,44 @@ fn is_usable(class: &EC2NodeClass) -> bool {
     !class.is_deleting() && !class.condition(condition::READY).is_some_and(|ready| ready.is_false())
 }
 
-impl Input {
-    pub(crate) fn print_notes(&self) {
-        self.notes.iter().for_each(|note| eprintln!("note: {note}"));
+/// Notes on what a plan has to assume because the input does not say.
+fn assumptions(snapshot: &Snapshot, catalog: &Catalog, uses_reservations: bool) -> Vec<String> {
+    let mut notes = Vec::new();
+    for class in &snapshot.classes {
+        notes.extend(on_reservations(class, catalog, uses_reservations));
+        if class.spec.resolved_ami_family() == Some("Custom") {
+            notes.push(format!(
+                "EC2NodeClass {:?} has a custom image, which is taken to size its nodes as Amazon Linux does",
+                class.name()
+            ));
+        }
+    }
+    if snapshot.pods.iter().any(|pod| snapshot.volumes.lacks_attach_limit(pod)) {
+        notes.push("some nodes have no CSINode with a limit for EBS volumes, so their limits are estimates".into());
+    }
+    if snapshot.daemon_sets.is_empty() && snapshot.pods.iter().any(|pod| pod.is_daemon) {
+        notes.push("no DaemonSet was found, so those of new nodes are inferred from the pods of running ones".into());
+    }
+    notes
+}
+
+fn on_reservations(class: &EC2NodeClass, catalog: &Catalog, uses_reservations: bool) -> Option<String> {
+    let (name, reservations) = (class.name(), &class.status.capacity_reservations);
+    let is_unknown = |id: &&str| !catalog.reservation_counts().contains_key(*id);
+    let unknown: Vec<_> = reservations.iter().map(|each| each.id.as_str()).filter(is_unknown).collect();
+    if reservations.is_empty() && class.spec.capacity_reservation_selector_terms.is_empty() {
+        None
+    } else if !uses_reservations {
+        Some(format!("EC2NodeClass {name:?} has capacity reservations, but the ReservedCapacity gate is off"))
+    } else if reservations.is_empty() {
+        Some(format!("EC2NodeClass {name:?} selects capacity reservations, but its status lists none, so none is used"))
+    } else {
+        (!unknown.is_empty()).then(|| {
+            format!(
+                "the free slots of EC2NodeClass {name:?}'s capacity reservations are unknown, so no reserved node is \
+                 planned in {}; only the catalog that Joiner keeps in a cluster has them",
+                unknown.join(", ")
+            )
+        })
     }
 }

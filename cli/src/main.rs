@@ -5,6 +5,7 @@ mod cluster;
 mod doctor;
 mod dump;
 mod explain;
+mod files;
 mod input;
 mod moves;
 mod output;
@@ -15,7 +16,6 @@ mod release;
 mod replay;
 mod settings;
 mod status;
-mod text;
 
 use std::io::{self, BufWriter, Write};
 use std::process::ExitCode;

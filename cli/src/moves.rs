@@ -1,12 +1,12 @@
 //! What the disruption function would do to the nodes that there are, in the shape of the JSON.
 
 use std::collections::BTreeMap;
-use std::fmt;
 
+use itertools::Itertools;
 use joiner_controllers::disruption::{self, Assessment, Comparison, Facts, Settings, Stage, Step};
-use joiner_core::catalog::CapacityType;
 use joiner_core::launch::InstancePlacement;
 use joiner_core::reason::Reason;
+use joiner_planner::Offer;
 use serde::Serialize;
 
 use crate::input::Input;
@@ -29,10 +29,8 @@ pub(crate) struct Move {
 #[serde(rename_all = "camelCase")]
 pub(crate) struct Replacement {
     node_pool: String,
-    instance_type: String,
-    zone: String,
-    capacity_type: CapacityType,
-    price_per_hour: f64,
+    #[serde(flatten)]
+    offer: Offer,
 }
 
 /// Gives claims to the nodes of a dump that has none, with a note.
@@ -58,7 +56,7 @@ fn facts(input: &Input) -> Facts<'_> {
 }
 
 fn settings(input: &Input) -> Settings {
-    let mut settings = joiner_controllers::disruption::Settings::of(&input.config);
+    let mut settings = Settings::of(&input.config);
     settings.shifted_zones = input.catalog.shifted_zones();
     settings
 }
@@ -66,13 +64,8 @@ fn settings(input: &Input) -> Settings {
 impl Move {
     /// `None` for a job that removes no node.
     pub(crate) fn of(job: &Step) -> Option<Self> {
-        let replacements = job.replacements.iter().map(|node| Replacement {
-            node_pool: node.pool.clone(),
-            instance_type: node.instance_type.clone(),
-            zone: node.zone.clone(),
-            capacity_type: node.capacity_type,
-            price_per_hour: node.price,
-        });
+        let replacements =
+            job.replacements.iter().map(|node| Replacement { node_pool: node.pool.clone(), offer: node.offer() });
         matches!(job.stage, Stage::Begin | Stage::Taint | Stage::Commit | Stage::Remove).then(|| Self {
             reason: job.reason,
             nodes: job.nodes.clone(),
@@ -83,12 +76,6 @@ impl Move {
     }
 
     pub(crate) fn new_nodes(&self) -> String {
-        self.replacements.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ")
-    }
-}
-
-impl fmt::Display for Replacement {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "{} ({})", self.instance_type, self.capacity_type.as_str())
+        self.replacements.iter().map(|it| format!("{} ({})", it.offer.instance_type, it.offer.capacity_type)).join(", ")
     }
 }

@@ -31,6 +31,15 @@ pub(crate) fn json(out: &mut impl Write, value: &impl Serialize) -> io::Result<(
     writeln!(out)
 }
 
+pub(crate) fn notes(notes: &[String]) {
+    notes.iter().for_each(|note| eprintln!("note: {note}"));
+}
+
+/// Messages quote a cluster's objects or a file, which must not get to steer the terminal.
+pub(crate) fn on_one_line(text: &str) -> String {
+    text.replace(char::is_control, " ")
+}
+
 /// Prints columns without rules, as `kubectl` does. The first `text_columns` are set left and the rest right.
 pub(crate) fn table<const COLUMNS: usize>(
     out: &mut impl Write,

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use joiner_core::catalog::Catalog;
 
-use crate::text::read_text;
+use crate::files::read_text;
 
 /// A file with every type in every zone of a region takes well under one MiB.
 const MAX_FILE_MIB: usize = 32;
@@ -22,23 +22,16 @@ pub(crate) struct PriceOptions {
 }
 
 impl PriceOptions {
-    pub(crate) fn catalog(&self) -> Result<Catalog> {
-        self.catalog_over(None)
-    }
-
     /// Without a cluster's catalog, the built-in one serves.
-    pub(crate) fn catalog_over(&self, cached: Option<Catalog>) -> Result<Catalog> {
+    pub(crate) fn catalog(&self, cached: Option<Catalog>) -> Result<Catalog> {
         let catalog = cached.filter(|catalog| !catalog.is_empty()).unwrap_or_else(Catalog::built_in);
         let Some(path) = &self.prices else { return Ok(catalog) };
         let catalog = priced_by(catalog, path).with_context(|| format!("reading {}", path.display()))?;
         let unknown = catalog.unknown_types();
         if !unknown.is_empty() {
             let named = &unknown[..unknown.len().min(UNKNOWN_TYPES_NAMED)];
-            eprintln!(
-                "warning: {}: skipped {} unknown instance type(s), such as {named:?}",
-                path.display(),
-                unknown.len()
-            );
+            let (path, count) = (path.display(), unknown.len());
+            eprintln!("warning: {path}: skipped {count} unknown instance type(s), such as {named:?}");
         }
         Ok(catalog)
     }

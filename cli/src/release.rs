@@ -58,7 +58,7 @@ pub(crate) fn run(options: &Options, out: &mut impl Write) -> Result<()> {
             acting.join(", ")
         ),
     };
-    report.notes.iter().for_each(|note| eprintln!("note: {note}"));
+    output::notes(&report.notes);
     match options.output {
         Format::Json => output::json(out, &report)?,
         Format::Table => print(out, &report)?,

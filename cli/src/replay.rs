@@ -17,8 +17,8 @@ use joiner_runtime::{Connection, Function, Process, Settings};
 use self::no_aws::NoAws;
 use self::report::Report;
 use crate::dump::Dump;
+use crate::files::read_text;
 use crate::output::{self, Format};
-use crate::text::read_text;
 
 const MAX_DUMP_MIB: usize = 1024;
 

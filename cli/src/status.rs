@@ -1,16 +1,19 @@
 //! `joiner status`: what Joiner runs and does in a cluster just now.
 
-mod print;
 mod report;
 
-use std::io::Write;
+use std::io::{self, Write};
 
 use jiff::Timestamp;
 use joiner_core::nodeclass;
+use joiner_core::quantity::Quantity;
+use joiner_core::resources::{CPU, MEMORY, NODES};
 
-use self::report::Report;
+use self::report::{Drain, Machine, Pool, Removal, Report, Sweep};
 use crate::cluster::{self, ClusterOptions, if_allowed};
-use crate::output::{self, Format};
+use crate::output::{self, Format, HOURS_A_MONTH};
+
+const MAX_PENDING_NAMED: usize = 20;
 
 #[derive(clap::Args)]
 pub(crate) struct Options {
@@ -37,12 +40,147 @@ pub(crate) fn run(options: &Options, out: &mut impl Write) -> anyhow::Result<()>
         }
         Ok(Report::new(&snapshot, &catalog, &heartbeats, notes, Timestamp::now()))
     })?;
-    report.notes.iter().for_each(|note| eprintln!("note: {note}"));
+    output::notes(&report.notes);
     match options.output {
         Format::Json => output::json(out, &report)?,
-        Format::Table => print::tables(out, &report, Timestamp::now())?,
+        Format::Table => tables(out, &report, Timestamp::now())?,
     }
     Ok(())
+}
+
+fn tables(out: &mut impl Write, report: &Report, now: Timestamp) -> io::Result<()> {
+    if report.node_pools.is_empty() {
+        writeln!(out, "No NodePools.")?;
+    } else {
+        let header = ["NODEPOOL", "READY", "NODES", "CPU", "MEMORY", "OTHER LIMITS", "$/HOUR"];
+        output::table(out, header, 2, report.node_pools.iter().map(pool_row))?;
+    }
+    for pool in report.node_pools.iter().filter(|pool| !pool.ready) {
+        writeln!(out, "{} is not ready: {}", pool.name, pool.message.as_deref().unwrap_or("it has not been checked"))?;
+    }
+    for (pool, failure) in report.node_pools.iter().filter_map(|it| Some((&it.name, it.launches_failing.as_ref()?))) {
+        let line = format!("Launches of {pool} fail with {}: {}", failure.reason, failure.message);
+        writeln!(out, "{}", output::on_one_line(&line))?;
+    }
+    let paused = report.node_pools.iter().filter(|pool| pool.paused).map(|pool| pool.name.as_str());
+    for scope in report.paused.then_some("The cluster").into_iter().chain(paused) {
+        writeln!(out, "{scope} is paused: no pod is evicted by choice until `joiner resume`.")?;
+    }
+    writeln!(out)?;
+    if !report.nodes.is_empty() {
+        let header = ["NODE", "NODEPOOL", "TYPE", "ZONE", "CAPACITY", "STATE", "PODS", "AGE", "$/HOUR"];
+        output::table(out, header, 6, report.nodes.iter().map(|node| node_row(node, now)))?;
+    }
+    total(out, report)?;
+    pending(out, report, now)?;
+    if !report.drains.is_empty() {
+        let header = ["DRAINING", "REASON", "AGE", "DEADLINE", "WAITING FOR"];
+        output::table(out, header, header.len(), report.drains.iter().map(|drain| drain_row(drain, now)))?;
+        writeln!(out)?;
+    }
+    if !report.blocked.is_empty() {
+        let row = |it: &Removal| [it.node.clone(), it.cause.clone(), age(it.since, now), it.message.clone()];
+        output::table(out, ["BLOCKED", "CAUSE", "AGE", "MESSAGE"], 4, report.blocked.iter().map(row))?;
+        writeln!(out)?;
+    }
+    let header = ["FUNCTION", "LAST SWEEP", "MODE", "OUTCOME"];
+    output::table(out, header, header.len(), report.functions.iter().map(|sweep| sweep_row(sweep, now)))
+}
+
+fn total(out: &mut impl Write, report: &Report) -> io::Result<()> {
+    let (count, hourly) = (report.nodes.len(), report.price_per_hour);
+    write!(out, "{count} node(s): ${hourly:.4} an hour, ${:.2} a month", hourly * HOURS_A_MONTH)?;
+    writeln!(out, "{}.", if report.prices_are_estimates { ", at estimated prices" } else { "" })?;
+    let unpriced = report.nodes.iter().filter(|node| node.price_per_hour.is_none()).count();
+    if unpriced + report.other_nodes > 0 {
+        writeln!(
+            out,
+            "Not in that price: {unpriced} with no known price, {} outside the NodePools.",
+            report.other_nodes
+        )?;
+    }
+    writeln!(out)
+}
+
+fn pending(out: &mut impl Write, report: &Report, now: Timestamp) -> io::Result<()> {
+    let pods = &report.pending_pods;
+    if pods.is_empty() {
+        return writeln!(out, "No pod waits for a node.\n");
+    }
+    let rows = pods.iter().take(MAX_PENDING_NAMED).map(|pod| [pod.pod.clone(), age(pod.created, now)]);
+    output::table(out, ["PENDING POD", "AGE"], 1, rows)?;
+    if pods.len() > MAX_PENDING_NAMED {
+        writeln!(out, "and {} more", pods.len() - MAX_PENDING_NAMED)?;
+    }
+    writeln!(out, "`joiner explain POD` says what each waits for.\n")
+}
+
+fn pool_row(pool: &Pool) -> [String; 7] {
+    let used = |name: &str| {
+        let show = |amount: Quantity| match name {
+            MEMORY => format!("{:.1}Gi", amount.as_f64() / f64::from(1 << 30)),
+            _ => amount.to_string(),
+        };
+        let limit = pool.limits.contains(name).then(|| format!("/{}", show(pool.limits.get(name))));
+        show(pool.usage.get(name)) + &limit.unwrap_or_default()
+    };
+    let others = pool.limits.iter().filter(|(name, _)| ![NODES, CPU, MEMORY].contains(name));
+    let others: Vec<_> = others.map(|(name, _)| format!("{name} {}", used(name))).collect();
+    [
+        pool.name.clone(),
+        if pool.ready { "yes" } else { "no" }.into(),
+        used(NODES),
+        used(CPU),
+        used(MEMORY),
+        if others.is_empty() { "-".into() } else { others.join(", ") },
+        format!("{:.4}", pool.price_per_hour),
+    ]
+}
+
+fn node_row(machine: &Machine, now: Timestamp) -> [String; 9] {
+    [
+        or_dash(machine.node.as_ref().or(machine.node_claim.as_ref())),
+        or_dash(machine.node_pool.as_ref()),
+        or_dash(machine.instance_type.as_ref()),
+        or_dash(machine.zone.as_ref()),
+        or_dash(machine.capacity_type.as_ref()),
+        machine.state.into(),
+        machine.pods.to_string(),
+        age(machine.created, now),
+        or_dash(machine.price_per_hour.map(|price| format!("{price:.4}"))),
+    ]
+}
+
+fn drain_row(drain: &Drain, now: Timestamp) -> [String; 5] {
+    [
+        or_dash(drain.node.as_ref().or(drain.node_claim.as_ref())),
+        or_dash(drain.reason.as_ref()),
+        age(drain.since, now),
+        or_dash(drain.deadline),
+        drain.waiting_for.clone(),
+    ]
+}
+
+fn sweep_row(sweep: &Sweep, now: Timestamp) -> [String; 4] {
+    let when = match sweep.last_ran {
+        None => "none seen".into(),
+        time => format!("{} ago{}", age(time, now), if sweep.late { " (late)" } else { "" }),
+    };
+    let error = sweep.error.as_ref().map(|error| format!(": {error}")).unwrap_or_default();
+    [sweep.name.into(), when, or_dash(sweep.mode.as_ref()), or_dash(sweep.outcome.as_ref()) + &error]
+}
+
+fn or_dash(value: Option<impl ToString>) -> String {
+    value.map_or("-".into(), |value| value.to_string())
+}
+
+fn age(time: Option<Timestamp>, now: Timestamp) -> String {
+    or_dash(time.map(|time| match now.duration_since(time).as_secs().max(0) {
+        seconds @ ..120 => format!("{seconds}s"),
+        seconds @ 120..7200 => format!("{}m", seconds / 60),
+        seconds @ 7200..172_800 => format!("{}h", seconds / 3600),
+        seconds => format!("{}d", seconds / 86_400),
+    }))
 }
 
 #[cfg(test)]

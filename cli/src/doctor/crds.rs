@@ -1,11 +1,12 @@
 //! Whether the cluster's CRDs, Joiner's or Karpenter's, have every field that Joiner writes.
 
 use jiff::Timestamp;
+use joiner_core::text::first_few;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use serde_json::{Value, json};
 
 use super::facts::{Facts, Read, known};
-use super::finding::{Finding, Status, listed};
+use super::finding::{Finding, Status};
 
 const CLAIMS: &str = "nodeclaims.karpenter.sh";
 const OVERLAYS: &str = "nodeoverlays.karpenter.sh";
@@ -64,7 +65,7 @@ fn fault(name: &str, crd: &CustomResourceDefinition, shipped: &str) -> Option<Fi
         find_dropped(&parts(v1(&shipped)?, part), &parts(version, part), part, &mut dropped);
     }
     dropped.retain(|field| field != NEVER_WRITTEN);
-    let fields = listed(dropped)?;
+    let fields = first_few(dropped)?;
     Some(Finding::new(status, format!("The CRD {name} is too old to keep {fields}"), UPGRADE))
 }
 

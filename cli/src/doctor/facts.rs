@@ -19,6 +19,7 @@ use serde_json::{Value, json};
 
 use super::crds;
 use super::helm::Release;
+use crate::cluster::config_of;
 use crate::release;
 
 pub(super) type Read<T> = Result<T, Unread>;
@@ -65,11 +66,8 @@ impl Facts {
                 entry.insert(tried("Helm's record of the release", revisions)?);
             }
         }
-        let config = tried("the stack's settings", cluster.published_config().await)?.map(|variables| {
-            let variables = variables.unwrap_or_default();
-            let config = Config::read(|name| variables.get(name).cloned());
-            config.inspect_err(|error| notes.push(error.to_string())).unwrap_or_default()
-        });
+        let variables = tried("the stack's settings", cluster.published_config().await)?;
+        let config = variables.map(|variables| config_of(&variables.unwrap_or_default(), &mut notes));
         let lease = config.clone().unwrap_or_default().leader_election_name;
         let mut karpenters = Vec::new();
         let listed = cluster.visit(ListParams::default().labels(KARPENTER_SELECTOR), |it| karpenters.push(it)).await;

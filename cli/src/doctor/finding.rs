@@ -2,29 +2,16 @@
 
 use serde::Serialize;
 
-use super::facts::Unread;
-
-const MAX_NAMES: usize = 5;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, strum::Display)]
 #[serde(rename_all = "camelCase")]
+#[strum(serialize_all = "lowercase")]
 pub(super) enum Status {
     Ok,
     /// Joiner works, but not as well or as safely as it could.
     Warning,
+    #[strum(serialize = "PROBLEM")]
     Problem,
     Unknown,
-}
-
-impl Status {
-    pub(super) fn as_str(self) -> &'static str {
-        match self {
-            Self::Ok => "ok",
-            Self::Warning => "warning",
-            Self::Problem => "PROBLEM",
-            Self::Unknown => "unknown",
-        }
-    }
 }
 
 #[derive(Debug, Serialize)]
@@ -49,21 +36,5 @@ impl Finding {
 
     pub(super) fn problem(message: impl Into<String>, remedy: impl Into<String>) -> Self {
         Self::new(Status::Problem, message, remedy)
-    }
-}
-
-impl From<Unread> for Finding {
-    fn from(Unread { message, remedy }: Unread) -> Self {
-        Self::new(Status::Unknown, message, remedy)
-    }
-}
-
-/// The first few, and how many more there are. `None` if there are none.
-pub(super) fn listed(names: impl IntoIterator<Item = impl Into<String>>) -> Option<String> {
-    let names: Vec<String> = names.into_iter().map(Into::into).collect();
-    match names.len() {
-        0 => None,
-        1..=MAX_NAMES => Some(names.join(", ")),
-        all => Some(format!("{} and {} more", names[..MAX_NAMES].join(", "), all - MAX_NAMES)),
     }
 }

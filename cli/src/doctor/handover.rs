@@ -5,10 +5,11 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use joiner_controllers::release::{self, Leftover};
 use joiner_core::metrics::is_late;
+use joiner_core::text::first_few;
 use k8s_openapi::api::apps::v1::Deployment;
 
 use super::facts::{Facts, Read, known};
-use super::finding::{Finding, listed};
+use super::finding::Finding;
 use crate::release::acting;
 
 /// Karpenter's, on a node that it is repairing by a reboot.
@@ -62,7 +63,7 @@ pub(super) fn check_holds(facts: &Facts, now: Timestamp) -> Read<Vec<Finding>> {
     let nodes = || snapshot.nodes.iter().filter(|node| !node.is_deleting);
     let is_active = is_active(facts, now)?;
     let left = if is_active && !is_leading {
-        listed(nodes().filter(|node| node.is_hold_overdue(now)).map(|node| &node.name)).map(|names| {
+        first_few(nodes().filter(|node| node.is_hold_overdue(now)).map(|node| &node.name)).map(|names| {
             let remedy = "Lifecycle cannot lift the hold, and its log says why. Meanwhile, `kubectl uncordon` them.";
             Finding::problem(format!("Held past their time: {names}"), remedy)
         })
@@ -71,14 +72,14 @@ pub(super) fn check_holds(facts: &Facts, now: Timestamp) -> Read<Vec<Finding>> {
             release::leftovers(snapshot, is_leading).into_iter().map(|Leftover { object, .. }| object).collect();
         objects.dedup();
         let first = if is_active { format!("{OBSERVE}, then ") } else { String::new() };
-        listed(objects).map(|names| {
+        first_few(objects).map(|names| {
             let remedy =
                 format!("Run {first}`joiner release`; `--dry-run` shows what it undoes. Or let Joiner act alone.");
             Finding::problem(format!("Left held or half done: {names}"), remedy)
         })
     };
     let rebooting = nodes().filter(|node| !is_leading && node.taints.iter().any(|taint| taint.key == REBOOTING_TAINT));
-    let rebooting = listed(rebooting.map(|node| &node.name)).map(|names| {
+    let rebooting = first_few(rebooting.map(|node| &node.name)).map(|names| {
         Finding::problem(
             format!("Karpenter stopped while it was rebooting {names}"),
             format!("Delete the node, or if it is healthy, `kubectl taint node <name> {REBOOTING_TAINT}-`."),
@@ -98,7 +99,7 @@ pub(super) fn check_drift(facts: &Facts, now: Timestamp) -> Read<Vec<Finding>> {
     preview.drifts.iter().for_each(|(claim, reason)| by_reason.entry(reason).or_default().push(claim));
     let finding = |(reason, claims): (&String, Vec<&String>)| {
         Some(Finding::warning(
-            format!("Once active, Joiner would replace for {reason}: {}", listed(claims)?),
+            format!("Once active, Joiner would replace for {reason}: {}", first_few(claims)?),
             "docs/reference/disruption.md explains each reason. To keep the nodes, mend the pool or class, or give \
              the pool the budget {nodes: \"0\", reasons: [Drifted]}.",
         ))

@@ -10,12 +10,13 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use flate2::read::GzDecoder;
 use jiff::Timestamp;
+use joiner_core::text::first_few;
 use k8s_openapi::api::core::v1::Secret;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use serde_json::Value;
 
 use super::facts::{Facts, Read, known};
-use super::finding::{Finding, Status, listed};
+use super::finding::{Finding, Status};
 
 const POLICY: &str = "helm.sh/resource-policy";
 const MAX_RELEASE_BYTES: u64 = 64 << 20;
@@ -69,7 +70,7 @@ fn judge(release: &Release, crds: &[&CustomResourceDefinition], revisions: &Read
     let is_marked = |crd: &CustomResourceDefinition| {
         crd.metadata.annotations.as_ref().and_then(|all| all.get(POLICY)).is_some_and(|policy| is_keep(policy))
     };
-    let unmarked = listed(crds.iter().filter(|crd| !is_marked(crd)).map(name_of));
+    let unmarked = first_few(crds.iter().filter(|crd| !is_marked(crd)).map(name_of));
     let title = format!("the Helm release {}/{}", release.namespace, release.name);
     let finding = |status, message: String| Some(Finding::new(status, message, release.remedy()));
     let at_risk = |crds| finding(Status::Problem, format!("Uninstalling {title} deletes {crds}, and so their objects"));
@@ -77,7 +78,7 @@ fn judge(release: &Release, crds: &[&CustomResourceDefinition], revisions: &Read
     let label = |secret: &Secret, key| secret.metadata.labels.as_ref()?.get(key).cloned();
     let last = revisions.iter().flatten().max_by_key(|it| label(it, "version").and_then(|n| n.parse::<u64>().ok()));
     match last.filter(|last| label(last, "status").as_deref() != Some("uninstalled")).map(deleted_by) {
-        Some(Some(deleted)) => at_risk(listed(crds.iter().map(name_of).filter(|name| deleted.contains(name)))?),
+        Some(Some(deleted)) => at_risk(first_few(crds.iter().map(name_of).filter(|name| deleted.contains(name)))?),
         None if revisions.is_ok() => finding(
             Status::Warning,
             format!("No Secret records {title}. If Helm stores it elsewhere, uninstalling it deletes {}", unmarked?),

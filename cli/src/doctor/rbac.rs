@@ -4,10 +4,11 @@ use std::collections::BTreeSet;
 
 use jiff::Timestamp;
 use joiner_core::config::Config;
+use joiner_core::text::first_few;
 use serde_json::Value;
 
 use super::facts::{Facts, Read, known};
-use super::finding::{Finding, listed};
+use super::finding::Finding;
 
 const SHIPPED: &str = include_str!("../../../deploy/rbac.yaml");
 const REPAIR: &str = "Run `make repair CLUSTER=<cluster>`. If it changes nothing, this command and the stack are of \
@@ -37,12 +38,12 @@ pub(super) fn check(facts: &Facts, _: Timestamp) -> Read<Vec<Finding>> {
         };
         let (wanted, found) = (grants(&wanted), grants(found));
         let lacking = wanted.iter().filter(|grant| !found.iter().any(|given| covers(given, grant)));
-        let lacking = listed(lacking.map(describe));
+        let lacking = first_few(lacking.map(describe));
         findings.extend(lacking.map(|it| Finding::problem(format!("{name} lacks: {it}"), REPAIR)));
-        let extra = listed(found.difference(&wanted).map(describe));
+        let extra = first_few(found.difference(&wanted).map(describe));
         findings.extend(extra.map(|it| Finding::warning(format!("{name} also has: {it}"), REPAIR)));
     }
-    findings.extend(listed(missing).map(|names| Finding::problem(format!("Missing: {names}"), REPAIR)));
+    findings.extend(first_few(missing).map(|names| Finding::problem(format!("Missing: {names}"), REPAIR)));
     Ok(findings)
 }
 

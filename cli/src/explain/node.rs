@@ -27,7 +27,7 @@ struct Report<'a> {
 
 pub(super) fn explain(input: &mut Input, node: String, format: Format, out: &mut impl Write) -> io::Result<()> {
     moves::assume_claims(input);
-    input.print_notes();
+    output::notes(&input.notes);
     let report = Report::new(input, &node, &moves::decide(input));
     if let Format::Json = format {
         return output::json(out, &report);

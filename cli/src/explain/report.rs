@@ -1,11 +1,8 @@
 //! What `joiner explain` says, in the shape of its JSON.
 
-use std::fmt;
-
-use joiner_core::catalog::CapacityType;
 use joiner_core::resources::Resources;
 use joiner_core::snapshot::{PodId, PodRecord};
-use joiner_planner::Plan;
+use joiner_planner::{Offer, Plan};
 use serde::Serialize;
 
 use crate::input::Input;
@@ -37,20 +34,8 @@ pub(super) struct PoolAnswer {
     pub reason: Option<String>,
 }
 
-#[derive(Serialize)]
-#[serde(rename_all = "camelCase")]
-pub(super) struct Offer {
-    instance_type: String,
-    zone: String,
-    capacity_type: CapacityType,
-    price_per_hour: f64,
-}
-
-impl fmt::Display for Offer {
-    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        let Self { instance_type, zone, capacity_type, price_per_hour } = self;
-        write!(formatter, "{instance_type} ({}, {zone}) at ${price_per_hour:.4} an hour", capacity_type.as_str())
-    }
+pub(super) fn describe(Offer { instance_type, zone, capacity_type, price }: &Offer) -> String {
+    format!("{instance_type} ({capacity_type}, {zone}) at ${price:.4} an hour")
 }
 
 impl Report {
@@ -83,11 +68,10 @@ impl Report {
     /// The pod's state and message, if the plan deals with it.
     fn take_from(&mut self, plan: &Plan, id: PodId) -> Option<(&'static str, String)> {
         if let Some(node) = plan.nodes.iter().find(|node| node.pods.contains(&id)) {
-            let (instance_type, zone) = (node.instance_type.clone(), node.zone.clone());
-            let offer = Offer { instance_type, zone, capacity_type: node.capacity_type, price_per_hour: node.price };
-            let message = format!("gets a new node of pool {}, for {} pod(s): {offer}.", node.pool, node.pods.len());
-            (self.node, self.new_node) =
-                (None, Some(PoolAnswer { node_pool: node.pool.clone(), offer: Some(offer), reason: None }));
+            let (pool, offer) = (&node.pool, node.offer());
+            let message =
+                format!("gets a new node of pool {pool}, for {} pod(s): {}.", node.pods.len(), describe(&offer));
+            (self.node, self.new_node) = (None, Some(answer((pool.clone(), Ok(offer)))));
             return Some(("newNode", message));
         }
         if let Some(assignment) = plan.assignments.iter().find(|assignment| assignment.pods.contains(&id)) {
@@ -107,15 +91,8 @@ impl Report {
     }
 }
 
-fn answer((node_pool, answer): (String, Result<joiner_planner::Offer, String>)) -> PoolAnswer {
-    let reason = answer.as_ref().err().cloned();
-    let offer = answer.ok().map(|joiner_planner::Offer { instance_type, zone, capacity_type, price, .. }| Offer {
-        instance_type,
-        zone,
-        capacity_type,
-        price_per_hour: price,
-    });
-    PoolAnswer { node_pool, offer, reason }
+fn answer((node_pool, answer): (String, Result<Offer, String>)) -> PoolAnswer {
+    PoolAnswer { node_pool, reason: answer.as_ref().err().cloned(), offer: answer.ok() }
 }
 
 fn outside_the_plan(pod: &PodRecord) -> (&'static str, String) {

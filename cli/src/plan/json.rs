@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use joiner_core::api::NodeClaim;
-use joiner_core::catalog::{CapacityType, Offering};
+use joiner_core::catalog::Offering;
 use joiner_core::labels;
 use joiner_core::requirements::Requirements;
 use joiner_core::resources::Resources;
 use joiner_core::snapshot::{PodId, Snapshot};
-use joiner_planner::{Plan, PlannedNode};
+use joiner_planner::{Offer, Plan, PlannedNode};
 use k8s_openapi::api::core::v1::Taint;
 use serde::{Serialize, Serializer};
 
@@ -37,10 +37,8 @@ pub(super) struct Report<'a> {
 #[serde(rename_all = "camelCase")]
 struct Claim<'a> {
     node_pool: &'a str,
-    instance_type: &'a str,
-    zone: &'a str,
-    capacity_type: CapacityType,
-    price_per_hour: f64,
+    #[serde(flatten)]
+    offer: Offer,
     alternatives: &'a [String],
     pods: Pods<'a>,
     labels: BTreeMap<String, String>,
@@ -119,10 +117,7 @@ impl<'a> Claim<'a> {
         labels.extend(claim.metadata.labels.unwrap_or_default());
         Self {
             node_pool: &node.pool,
-            instance_type: &node.instance_type,
-            zone: &node.zone,
-            capacity_type: node.capacity_type,
-            price_per_hour: node.price,
+            offer: node.offer(),
             alternatives: &node.alternatives,
             pods: Pods(&input.snapshot, &node.pods),
             labels,
@@ -145,6 +140,6 @@ fn bought_labels(input: &Input, node: &PlannedNode, claim: &NodeClaim) -> Option
     })?;
     let mut labels = instance_type.requirements.labels();
     labels.entry(labels::INSTANCE_TENANCY.into()).or_insert_with(|| "default".into());
-    labels.extend(Offering::KEYS.iter().filter_map(|key| Some(((*key).into(), offering.label(key)?.into()))));
+    labels.extend(offering.labels());
     Some(labels)
 }

@@ -2,6 +2,7 @@
 
 use std::io::{self, Write};
 
+use itertools::Itertools;
 use jiff::Timestamp;
 use joiner_controllers::effect::{Job, Level, Reports};
 use joiner_core::api::Event;
@@ -10,6 +11,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::no_aws::NO_ANSWER;
+use crate::output::on_one_line;
 
 #[derive(Serialize)]
 pub(super) struct Report {
@@ -60,9 +62,7 @@ impl Report {
         let reports: Vec<&Reports> =
             decision.jobs.iter().map(|job| &job.on_success).chain([&decision.reports]).collect();
         let events = reports.iter().flat_map(|it| it.events.iter().chain(&it.reminders));
-        let mut events: Vec<_> = events.map(EventReport::of).collect();
-        events.sort();
-        events.dedup();
+        let events = events.map(EventReport::of).sorted().dedup().collect();
         let warnings = reports.iter().flat_map(|it| &it.logs).filter(|log| log.level != Level::Info);
         let warnings = warnings.map(|log| format!("{}{}", log.message, fields(&log.fields))).collect();
         let jobs = decision.jobs.iter().filter(|job| !job.effects.is_empty()).map(JobReport::of).collect();
@@ -84,8 +84,8 @@ impl Report {
             lines.extend(warnings.iter().map(|warning| format!("warning: {warning}")));
             lines.extend(errors.iter().map(|error| format!("error: {error}")));
             writeln!(out, "\n{name}")?;
-            // Names and messages come from the file, and must not drive the terminal.
-            lines.iter().try_for_each(|line| writeln!(out, "  {}", line.replace(char::is_control, " ")))?;
+
+            lines.iter().try_for_each(|line| writeln!(out, "  {}", on_one_line(line)))?;
         }
         Ok(())
     }
@@ -99,11 +99,8 @@ impl JobReport {
             reason: effect.reason.to_string(),
             patch: effect.write.merge_patch(),
         });
-        Self {
-            summary: job.summary.as_deref().map(Into::into),
-            subject: job.subject.clone(),
-            effects: effects.collect(),
-        }
+        let summary = job.summary.as_deref().map(Into::into);
+        Self { summary, subject: job.subject.clone(), effects: effects.collect() }
     }
 }
 
@@ -117,8 +114,8 @@ impl EffectReport {
 impl EventReport {
     fn of(Event { object, reason, message, .. }: &Event) -> Self {
         let kind = object.kind.as_ref().map(|kind| kind.to_lowercase());
-        let parts = Vec::from_iter([&kind, &object.namespace, &object.name].into_iter().flatten().map(String::as_str));
-        Self { object: parts.join("/"), reason: reason.clone(), message: message.clone() }
+        let object = [&kind, &object.namespace, &object.name].into_iter().flatten().join("/");
+        Self { object, reason: reason.clone(), message: message.clone() }
     }
 }
 

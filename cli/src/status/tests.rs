@@ -46,7 +46,7 @@ fn a_leaving_node_costs_money_but_not_limits_and_a_silent_function_is_late() {
 
     let report = Report::new(&snapshot, &catalog, &BTreeMap::from([("lifecycle".into(), old)]), Vec::new(), now);
     let mut printed = Vec::new();
-    print::tables(&mut printed, &report, now).unwrap();
+    tables(&mut printed, &report, now).unwrap();
     let printed = String::from_utf8(printed).unwrap().split_whitespace().collect::<Vec<_>>().join(" ");
     for part in [
         "general no 1 2/10 0.0Gi - 0.2000",
@@ -79,7 +79,7 @@ fn a_deleted_pools_node_shows_what_blocks_it_and_not_as_a_drain() {
 
     let report = Report::new(&snapshot, &Catalog::built_in(), &BTreeMap::new(), Vec::new(), now);
     let mut printed = Vec::new();
-    print::tables(&mut printed, &report, now).unwrap();
+    tables(&mut printed, &report, now).unwrap();
     let printed = String::from_utf8(printed).unwrap().split_whitespace().collect::<Vec<_>>().join(" ");
     assert!(report.drains.is_empty() && printed.contains("node-a noRoom 5m full"), "{printed}");
     assert!(printed.contains("The cluster is paused"));

@@ -1,17 +1,16 @@
-//! Finding and reading the files that `-f` names.
+//! Finds the files that `-f` names, and reads text files whichever editor wrote them.
 
 use std::fs::{self, File};
 use std::io;
+use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use joiner_core::manifest::{MAX_FILE_MIB, Manifests};
 
-use crate::text::read_text;
-
 const EXTENSIONS: [&str; 3] = ["yaml", "yml", "json"];
 
-pub(super) fn read_into(manifests: &mut Manifests, paths: &[PathBuf], recursive: bool) -> Result<()> {
+pub(crate) fn read_into(manifests: &mut Manifests, paths: &[PathBuf], recursive: bool) -> Result<()> {
     for path in paths {
         if path == Path::new("-") {
             let text = read_text(io::stdin().lock(), MAX_FILE_MIB).context("reading standard input")?;
@@ -46,4 +45,14 @@ fn files_in(folder: &Path, recursive: bool) -> Result<Vec<PathBuf>> {
         }
     }
     Ok(files)
+}
+
+/// UTF-8, or what a byte-order mark says: PowerShell and spreadsheets write UTF-16.
+pub(crate) fn read_text(source: impl Read, max_mib: usize) -> Result<String> {
+    let mut bytes = Vec::new();
+    source.take(((max_mib as u64) << 20) + 1).read_to_end(&mut bytes)?;
+    ensure!(bytes.len() <= max_mib << 20, "the file is larger than {max_mib} MiB");
+    let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
+    ensure!(!text.contains('\0'), "the file is not UTF-8 text; save it as UTF-8");
+    Ok(text.into_owned())
 }
