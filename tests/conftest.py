@@ -1,6 +1,6 @@
 import pytest
 from judged import JudgedCluster
-from stored import store, stored_catalog
+from stored import abridged, store, stored_catalog
 
 from joiner_sandbox.sandbox import Options, Sandbox
 
@@ -13,8 +13,16 @@ def shared_sandbox(tmp_path_factory):
         yield sandbox
 
 
+@pytest.fixture(scope="session")
+def whole_catalog(shared_sandbox):
+    """As housekeeping read it from AWS. An abridged one takes its place, and outlives a reset."""
+    whole = stored_catalog(shared_sandbox)
+    store(shared_sandbox, abridged(whole))
+    return whole
+
+
 @pytest.fixture
-def sandbox(shared_sandbox, request):
+def sandbox(shared_sandbox, whole_catalog, request):
     """An empty cluster, with Joiner deployed under the test's `parameters` marks."""
     parameters = {}
     for mark in reversed(list(request.node.iter_markers("parameters"))):
@@ -26,7 +34,7 @@ def sandbox(shared_sandbox, request):
 @pytest.fixture(scope="module")
 def audited_sandbox(tmp_path_factory):
     with Sandbox(tmp_path_factory.mktemp("audited"), Options(audits_changes=True)) as sandbox:
-        stored_catalog(sandbox)
+        store(sandbox, abridged(stored_catalog(sandbox)))
         yield sandbox
 
 
@@ -39,11 +47,11 @@ def cluster(audited_sandbox):
 
 
 @pytest.fixture
-def catalog(sandbox):
-    """The stored catalog, which is put back afterwards: it outlives a reset."""
-    original = stored_catalog(sandbox)
-    yield original
-    store(sandbox, original)
+def catalog(sandbox, whole_catalog):
+    """Stores the catalog with every instance type, for this test alone."""
+    store(sandbox, whole_catalog)
+    yield whole_catalog
+    store(sandbox, abridged(whole_catalog))
 
 
 @pytest.hookimpl(tryfirst=True)

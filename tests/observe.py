@@ -1,6 +1,8 @@
 """What a user would see in the cluster and the account."""
 
-from joiner_sandbox.waiting import holds, wait_for
+import time
+
+from joiner_sandbox.waiting import wait_for
 
 SWEPT = ("housekeeping", "provisioner", "lifecycle")
 # Longer than the provisioner waits for more pods to join a batch.
@@ -48,12 +50,29 @@ def sweep(sandbox):
         assert sandbox.functions.sweep(function).error is None
 
 
+def is_idle(sandbox, function):
+    return not (sandbox.functions.running(function) or sandbox.queued(function))
+
+
+def age_claims(sandbox, seconds=120):
+    """A new node is left alone for the pods that it was launched for, for up to 90 s."""
+    for claim in map(name_of, sandbox.kube.list("nodeclaims")):
+        sandbox.backdate(claim, seconds)
+
+
+def retry_launches(sandbox):
+    """Skips the 10 s that a failed launch waits for its next attempt."""
+    age_claims(sandbox, 10)
+    sandbox.functions.sweep("provisioner")
+
+
 def launched_in_all(sandbox, count):
     """The instances, having checked that further passes launch no more and nothing was refused."""
     sweep(sandbox)
-    holds(
-        lambda: len(sandbox.aws.instances()) == count, f"exactly {count} instances", QUIET_SECONDS
-    )
+    # A message stays queued while it is handled, so an empty queue leaves no launch to come.
+    end = time.monotonic() + QUIET_SECONDS
+    wait_for(lambda: is_idle(sandbox, "provisioner") or time.monotonic() > end, "a quiet moment")
+    assert len(sandbox.aws.instances()) == count
     assert sandbox.kubelet.refusals == {}
     assert [call.message for call in sandbox.aws.calls() if "not authorized" in call.message] == []
     return sandbox.aws.instances()

@@ -8,6 +8,8 @@ from joiner_sandbox.waiting import wait_for
 
 CONFIG_MAP = ("configmaps", "joiner-catalog")
 KEY = "v1.json.gz"
+# Those that the tests name.
+FAMILIES = ("c6a", "m5", "m5d", "m6a", "r6a")
 
 
 def stored_catalog(sandbox):
@@ -24,3 +26,17 @@ def stored_catalog(sandbox):
 def store(sandbox, catalog):
     encoded = base64.b64encode(gzip.compress(json.dumps(catalog).encode())).decode()
     sandbox.kube.patch(*CONFIG_MAP, {"binaryData": {KEY: encoded}}, "joiner")
+
+
+def abridged(catalog):
+    """With a few families only. Reading every type is half of what a debug build does in a test."""
+
+    def is_kept(name):
+        return name.partition(".")[0] in FAMILIES
+
+    by_type = {
+        part: {name: value for name, value in catalog[part].items() if is_kept(name)}
+        for part in ("offered", "onDemand", "spot")
+    }
+    types = [each for each in catalog["types"] if is_kept(each["name"])]
+    return {**catalog, **by_type, "types": types}

@@ -4,6 +4,7 @@ import json
 import subprocess
 import sys
 
+import pytest
 from manifests import deployment, node_class, node_pool
 from observe import condition, name_of, pods, sweep, wait_until_running
 
@@ -141,6 +142,7 @@ def test_a_viewers_dump_has_no_secret_and_replays_to_what_joiner_then_does(sandb
     wait_for(lambda: [it for it in pods(sandbox) if name_of(it) != name_of(pod)], "a new pod")
 
 
+@pytest.mark.usefixtures("catalog")
 def test_make_prices_writes_the_prices_that_the_functions_read(sandbox, tmp_path):
     file = tmp_path / "prices.csv"
     script = [sys.executable, CHECKOUT / "scripts/make_prices.py", "us-east-1", file]

@@ -3,6 +3,7 @@
 import pytest
 from manifests import budget, deployment, node_class, node_pool
 from observe import (
+    age_claims,
     condition,
     name_of,
     pods,
@@ -34,19 +35,12 @@ def start(sandbox, *workloads, pool=None):
         wait_until_running(sandbox, each["spec"]["replicas"], name_of(each))
     for claim in sandbox.kube.list("nodeclaims"):
         wait_for_condition(sandbox, "nodeclaims", name_of(claim), "Ready")
-        # Or pods that a test removes would be expected back for a minute and a half.
-        unplanned = {"metadata": {"annotations": {"joiner/planned-shapes": None}}}
-        sandbox.kube.patch("nodeclaims", name_of(claim), unplanned)
+    age_claims(sandbox)
     return nodes(sandbox)
 
 
 def allow(sandbox, disruption):
     sandbox.kube.patch("nodepools", "default", {"spec": {"disruption": disruption}})
-
-
-def scale(sandbox, replicas, app="web"):
-    sandbox.kube.patch("deployments", app, {"spec": {"replicas": replicas}})
-    wait_until_running(sandbox, replicas, app)
 
 
 def drift(sandbox):
@@ -75,39 +69,17 @@ def eventually(check, what):
 
 
 def evictions(sandbox):
-    return [
-        each
+    """The pods' names. Two invocations that overlap may both evict one."""
+    return {
+        each["objectRef"]["name"]
         for each in sandbox.logs("audit")
         if each.get("objectRef", {}).get("subresource") == "eviction"
         and each["responseStatus"]["code"] < 300
-    ]
+    }
 
 
 def logged(sandbox, message):
     return [each for each in sandbox.logs("disruption") if each.get("message") == message]
-
-
-def test_a_cluster_shrinks_to_a_cheaper_node_and_then_to_none(sandbox):
-    start(sandbox, deployment(replicas=3, cpu="1200m"))
-    assert alive(sandbox) == ["c6a.xlarge"]
-    scale(sandbox, 1)
-    sandbox.kubelet.settings.never_ready = True
-    allow(sandbox, CONSOLIDATING)
-    eventually(lambda: len(nodes(sandbox)) == 2, "a replacement")
-    sandbox.functions.sweep("disruption")
-    assert (tainted(sandbox), evictions(sandbox)) == ([], [])
-
-    sandbox.kubelet.settings.never_ready = False
-    eventually(lambda: alive(sandbox) == ["c6a.large"], "the cheaper node alone")
-    wait_until_running(sandbox)
-    assert (len(sandbox.aws.instances()), len(evictions(sandbox))) == (2, 1)
-    (move,) = logged(sandbox, "commit the move")
-    assert move["reason"] == "Underutilized" and move["saving_per_hour"] > 0
-
-    scale(sandbox, 0)
-    sandbox.functions.sweep("disruption")
-    eventually(lambda: not sandbox.kube.list("nodeclaims"), "no claim")
-    assert (alive(sandbox), nodes(sandbox)) == ([], [])
 
 
 def test_a_large_node_is_split_and_its_pods_land_as_planned(sandbox):
@@ -120,6 +92,8 @@ def test_a_large_node_is_split_and_its_pods_land_as_planned(sandbox):
         wait_until_running(sandbox, 3, app)
         assert len({each["spec"]["nodeName"] for each in pods(sandbox, app)}) == 3
     assert (len(sandbox.aws.instances()), len(evictions(sandbox))) == (4, 6)
+    (move,) = logged(sandbox, "commit the move")
+    assert move["reason"] == "Underutilized" and move["saving_per_hour"] > 0
 
 
 def test_a_pod_that_comes_and_goes_between_two_sweeps_keeps_its_node_from_looking_quiet(sandbox):

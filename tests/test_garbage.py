@@ -4,7 +4,14 @@ import json
 
 import pytest
 from manifests import deployment, node_class, node_pool
-from observe import name_of, pods, wait_for_condition, wait_for_warning, wait_until_running
+from observe import (
+    age_claims,
+    name_of,
+    pods,
+    wait_for_condition,
+    wait_for_warning,
+    wait_until_running,
+)
 
 from joiner_sandbox.waiting import wait_for
 
@@ -63,7 +70,7 @@ def collect(sandbox):
 
 def replace(sandbox, is_done):
     """Sweeps in place of waiting a minute for each."""
-    wait_for(lambda: sandbox.functions.sweep("disruption") and is_done(), "the move", 150, every=2)
+    wait_for(lambda: sandbox.functions.sweep("disruption") and is_done(), "the move", 150, every=1)
 
 
 def alive(sandbox):
@@ -105,6 +112,9 @@ def test_a_leaked_instance_with_a_ready_node_is_replaced_and_drained_before_it_i
 
     wait_for(lambda: collect(sandbox) or sandbox.kube.list("nodeclaims"), "a claim", every=1)
     wait_for_warning(sandbox, "Node", name_of(node), "has no NodeClaim")
+    (claim,) = map(name_of, sandbox.kube.list("nodeclaims"))
+    wait_for_condition(sandbox, "nodeclaims", claim, "Initialized")
+    age_claims(sandbox)
     replace(sandbox, lambda: len(sandbox.kube.list("nodes")) == 2)
     assert [pod["spec"]["nodeName"] for pod in pods(sandbox)] == [name_of(node)]
 

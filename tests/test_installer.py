@@ -128,6 +128,7 @@ def test_a_call_outside_a_functions_role_is_refused(sandbox):
     assert [each.state for each in sandbox.aws.instances()] == ["running"]
 
 
+@pytest.mark.usefixtures("catalog")
 def test_the_starter_manifest_of_make_deploy_gets_a_node(sandbox):
     cluster = sandbox.client("eks").describe_cluster(name="sandbox")["cluster"]
     sandbox.kube.kubectl("apply", "-f", "-", stdin=starter.manifest(cluster, NODE_ROLE_ARN))

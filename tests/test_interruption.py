@@ -216,13 +216,12 @@ def test_a_node_whose_check_has_failed_for_two_minutes_is_replaced_first(sandbox
 
 
 def test_a_capacity_block_is_drained_before_it_ends(sandbox):
-    # Time for the node to come, before the block's last 40 minutes.
-    ends_at = time.time() + 2400 + 25
-    block = sandbox.aws.add_reservation(
-        "c6a.large", "us-east-1a", kind="capacity-block", ends_in=ends_at - time.time()
-    )
+    block = sandbox.aws.add_reservation("c6a.large", "us-east-1a", kind="capacity-block")
     (claim,) = start(sandbox, 1, "reserved", capacityReservationSelectorTerms=[{"id": block}])
-    time.sleep(max(0, ends_at - 2400 - time.time()) + 1)
+    # Just inside the block's last 40 minutes.
+    ends_at = time.time() + 2400 - 1
+    sandbox.aws.set_reservation_end(block, ends_at)
+    sandbox.functions.sweep("housekeeping")
     sweep(sandbox)
     assert fate(sandbox, claim) == ("capacity_block_ending", pytest.approx(ends_at - 1800, abs=5))
 

@@ -1,5 +1,6 @@
 """Launches that EC2 refuses: what Joiner tries instead, and whom it tells."""
 
+import pytest
 from command import joiner
 from manifests import ZONE, deployment, node_class, node_pool, one_of
 from observe import (
@@ -8,6 +9,7 @@ from observe import (
     fleet_overrides,
     name_of,
     pods,
+    retry_launches,
     wait_for_condition,
     wait_for_warning,
     wait_until_running,
@@ -52,6 +54,7 @@ def measured(sandbox, metric):
     return [each for each in sandbox.logs("housekeeping") if each.get(f"joiner_{metric}")]
 
 
+@pytest.mark.usefixtures("catalog")
 def test_a_quota_is_reported_after_few_calls_and_another_capacity_type_is_tried(sandbox):
     sandbox.aws.sell_out(capacity_type="on-demand", code="VcpuLimitExceeded")
     sandbox.kube.apply(node_class(), wide_pool(weight=10), deployment(cpu="3"))
@@ -116,6 +119,7 @@ def test_a_lasting_refusal_is_reported_and_another_pool_is_tried(sandbox):
         wait_for_condition(sandbox, "nodepools", pool, "Ready")
     sandbox.kube.apply(deployment())
     wait_for_pod_to_hear(sandbox, "UnauthorizedOperation")
+    retry_launches(sandbox)
     wait_until_running(sandbox)
     assert [call.outcome for call in sandbox.aws.calls(FLEET)] == [
         *["UnauthorizedOperation"] * 2,
@@ -134,6 +138,7 @@ def test_a_refusal_after_a_lost_reply_launches_no_second_instance(sandbox):
     assert len(claims) == len(set(claims))
 
 
+@pytest.mark.usefixtures("catalog")
 def test_a_warned_node_falls_back_to_on_demand_after_one_failure(sandbox):
     spot = wide_pool("spot", capacity=["spot"], weight=50)
     sandbox.kube.apply(node_class(), spot, wide_pool(weight=10))

@@ -59,8 +59,8 @@ def test_a_webhook_that_stops_writes_to_nodes_is_named_and_costs_one_node(sandbo
             name
             in wait_for_condition(sandbox, "nodeclaims", claim, "Registered", "False")["message"]
         )
-        # Twice, to outlast the registration timeout.
-        launched_in_all(sandbox, 1)
+        # Past the registration timeout.
+        sandbox.backdate(claim, 10)
         launched_in_all(sandbox, 1)
     finally:
         sandbox.kube.delete(kind, name)

@@ -6,7 +6,7 @@ import past_karpenter
 import pytest
 from command import ACTORS, doctor, joiner, sweep_all
 from manifests import NODE_POOL, deployment, node_class, node_pool
-from observe import condition, name_of, pods, wait_for_condition, wait_until_running
+from observe import age_claims, condition, name_of, pods, wait_for_condition, wait_until_running
 from past_karpenter import (
     CLASS_HASH,
     FINALIZER,
@@ -177,9 +177,12 @@ def test_karpenters_claims_are_adopted_at_every_stage_and_none_is_replaced(sandb
     sandbox.redeploy(Mode="active")
     staying = {"whole", "registered", "launched", "unrecorded", "made", "commanded"}
     # For a minute, EC2 might yet list an instance for the claim that has none.
-    wait_for(lambda: sandbox.aws.calls("ec2:CreateFleet", caller="provisioner"), "a launch", 180)
-    for name in staying:
+    for name in staying - {"made"}:
         wait_for_condition(sandbox, "nodeclaims", name, "Ready")
+    sandbox.backdate("made", 60)
+    sandbox.functions.sweep("provisioner")
+    wait_for(lambda: sandbox.aws.calls("ec2:CreateFleet", caller="provisioner"), "a launch", 180)
+    wait_for_condition(sandbox, "nodeclaims", "made", "Ready")
     wait_for(lambda: claims(sandbox).keys() == staying, "the drain's end")
     wait_until_running(sandbox, 2)
     wait_until_restamped(sandbox)
@@ -227,6 +230,7 @@ def test_the_way_back_leaves_whole_claims_and_no_node_held(sandbox):
     assert drifted_on_return(sandbox) == set()
 
     # Joiner is stopped with a move begun, its replacement held, and a launch unanswered.
+    age_claims(sandbox)
     sandbox.kubelet.settings.never_ready = True
     edition = {"spec": {"template": {"metadata": {"labels": {"edition": "second"}}}}}
     sandbox.kube.patch("nodepools", "default", edition)

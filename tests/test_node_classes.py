@@ -7,10 +7,12 @@ import json
 import pytest
 from manifests import ZONE, deployment, node_class, node_pool
 from observe import (
+    age_claims,
     condition,
     launched_in_all,
     name_of,
     pods,
+    retry_launches,
     wait_for_condition,
     wait_for_warning,
     wait_until_running,
@@ -253,6 +255,7 @@ def test_a_deleted_class_waits_for_its_nodes_and_leaves_nothing(sandbox):
     assert name_of(sandbox.kube.list("nodeclaims")[0]) in event["message"]
 
     sandbox.aws.fail_next("iam:DeleteInstanceProfile", 99, code="AccessDenied", status=403)
+    age_claims(sandbox)
     sandbox.kube.delete("nodepools", "default")
     # Its pod has nowhere else to go, and would keep the node.
     sandbox.kube.delete("deployments", "web")
@@ -305,5 +308,6 @@ def test_only_this_clusters_unused_templates_and_profiles_are_removed(sandbox):
     sandbox.kube.patch(CLASSES, "busy", {"spec": {"detailedMonitoring": True}})
     ready(sandbox, "busy")
     sandbox.aws.clear_faults()
+    retry_launches(sandbox)
     wait_for_warning(sandbox, "NodeClaim", name_of(stuck), "launch template was deleted")
     wait_until_running(sandbox)

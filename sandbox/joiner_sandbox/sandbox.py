@@ -12,6 +12,7 @@ from typing import Any, Self
 from joiner_sandbox.account import Account, principal
 from joiner_sandbox.aws.config import ADMIN_ROLE_ARN, NODE_ROLE_ARN, WINDOWS_NODE_ROLE_ARN, Config
 from joiner_sandbox.cluster.authenticator import Authenticator
+from joiner_sandbox.cluster.backdating import backdate_claim
 from joiner_sandbox.cluster.control_plane import SERVICE_CIDR, ControlPlane
 from joiner_sandbox.cluster.kube import Access
 from joiner_sandbox.cluster.programs import KUBERNETES_VERSION, find_programs
@@ -113,6 +114,10 @@ class Sandbox:
     def frozen(self, server: str) -> AbstractContextManager[None]:
         """Holds a server, such as `kube-controller-manager`, still during a `with` block."""
         return self._processes.frozen(server)
+
+    def backdate(self, claim: str, seconds: float) -> None:
+        """Makes a NodeClaim and its node look that much older. `aws.backdate` ages an instance."""
+        backdate_claim(self.kube, self.control_plane.etcd_address, claim, seconds)
 
     def client(self, service: str, function: str | None = None) -> Any:
         """A boto3 client with the function's credentials, or else the administrator's."""

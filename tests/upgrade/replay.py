@@ -4,13 +4,13 @@ import base64
 import json
 import re
 import time
-from datetime import UTC, datetime
 from typing import Any
 
 from faults.invariants import is_deleting, name
 from faults.neighbour import tag_specifications
 from observe import wait_for_condition
 
+from joiner_sandbox.cluster.backdating import shifted
 from joiner_sandbox.cluster.kube import MERGE_PATCH, Object
 from joiner_sandbox.nodes.objects import UNINITIALIZED, condition
 from joiner_sandbox.sandbox import Sandbox
@@ -28,7 +28,6 @@ KINDS = {
     "poddisruptionbudgets": ("policy/v1", "PodDisruptionBudget"),
     "configmaps": ("v1", "ConfigMap"),
 }
-TIMESTAMP = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(?=(?:\.\d+)?Z)")
 # The taint `joiner/kept-free-until` has its end as Unix time.
 UNIX_TIME = re.compile(r'(?<="value": ")\d{10}(?=")')
 KUBERNETES_TAINTS = "node.kubernetes.io/"
@@ -75,11 +74,7 @@ class Replay:
             olds = "|".join(map(re.escape, self._renamed))
             text = re.sub(olds, lambda old: self._renamed[old[0]], text)
         text = UNIX_TIME.sub(lambda old: str(int(old[0]) + self._shift), text)
-        return json.loads(TIMESTAMP.sub(lambda old: self._shifted(old[0]), text))
-
-    def _shifted(self, timestamp: str) -> str:
-        seconds = datetime.fromisoformat(f"{timestamp}Z").timestamp() + self._shift
-        return datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%dT%H:%M:%S")
+        return json.loads(shifted(text, self._shift))
 
     def _prepare_class(self) -> None:
         """The present build makes its instance profile, which is all that it gets to write."""

@@ -202,7 +202,6 @@ class AwsControl:
         *,
         kind: Literal["default", "capacity-block"] = "default",
         tags: dict[str, str] | None = None,
-        ends_in: float | None = None,
     ) -> str:
         """Adds an active, targeted reservation and returns its ID. A block lasts a day."""
         return str(
@@ -213,9 +212,12 @@ class AwsControl:
                 count=count,
                 kind=kind,
                 tags=tags or {},
-                ends_in=ends_in,
             )
         )
+
+    def set_reservation_end(self, reservation_id: str, ends_at: float) -> None:
+        """`ends_at` is a Unix time."""
+        self._call("set_reservation_end", reservation_id=reservation_id, ends_at=ends_at)
 
     def calls(
         self, action: str | None = None, *, caller: str | None = None, after: int = 0

@@ -130,11 +130,12 @@ class Control:
         self._withheld[subnet_id] = self._withheld.get(subnet_id, 0) + taken
         self._account.instances.free_addresses[subnet_id] = free
 
-    def add_reservation(self, ends_in: float | None, **fields: Any) -> str:
-        if ends_in is None and fields["kind"] == "capacity-block":
-            ends_in = _BLOCK_SECONDS
-        ends_at = None if ends_in is None else time.time() + ends_in
+    def add_reservation(self, **fields: Any) -> str:
+        ends_at = time.time() + _BLOCK_SECONDS if fields["kind"] == "capacity-block" else None
         return self._account.reservations.add(Reservation(ends_at=ends_at, **fields)).id
+
+    def set_reservation_end(self, reservation_id: str, ends_at: float) -> None:
+        self._account.reservations.get(reservation_id).ends_at = ends_at
 
     def calls(self, action: str | None, caller: str | None, after: int) -> list[Document]:
         return [

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Mapping
+from functools import cache
 from typing import Any
 
 import yaml
@@ -34,7 +35,9 @@ def _short_form(loader: _Loader, name: str, node: yaml.Node) -> dict[str, Any]:
 _Loader.add_multi_constructor("!", _short_form)
 
 
+@cache
 def parse(text: str) -> dict[str, Any]:
+    """Every reset reads the template, so the document is shared and must not be changed."""
     document: dict[str, Any] = yaml.load(text, _Loader)
     return document
 
