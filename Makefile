@@ -75,10 +75,11 @@ scheduler-check: build $(VENV)
 	@PYTHONPATH=sandbox:tests exec $(BIN)/python -m scheduler $(or $(SEEDS),1-1000)
 
 scenarios: build-quick $(VENV)
-	@$(run-quick) pytest tests/faults -m slow -k "$$ONLY"
+	@$(run-quick) pytest tests/faults --ignore tests/faults/test_faults.py -m slow -k "$$ONLY"
 
-faults: build-quick $(VENV) $(if $(ONLY),,scenarios)
-	@$(run-quick) faults $(addprefix --jobs ,$(JOBS)) --only "$$ONLY"
+faults: build $(VENV)
+	@exec $(BIN)/pytest tests/faults/test_faults.py -m slow -k "$$ONLY" --verbose \
+		--numprocesses $(or $(JOBS),2) --maxschedchunk 1
 
 soak: build-quick $(VENV)
 	@$(run-quick) faults.soak $(addprefix --minutes ,$(MINUTES)) $(addprefix --seed ,$(SEED))

@@ -5,8 +5,8 @@ import random
 from manifests import CAPACITY_TYPE, budget, daemon_set, deployment, node_class, node_pool
 
 from faults import gate
+from faults.checker import POOL, Checker
 from faults.invariants import is_deleting, name
-from faults.witness import POOL, Witness
 from joiner_sandbox.sandbox import Sandbox
 
 TYPES = ("c6a.large", "c6a.xlarge", "m6a.large", "r6a.large")
@@ -22,14 +22,14 @@ BUDGET = "8"
 
 
 class Churn:
-    def __init__(self, sandbox: Sandbox, witness: Witness, draw: random.Random) -> None:
-        self._sandbox, self._kube, self._witness, self._draw = sandbox, sandbox.kube, witness, draw
+    def __init__(self, sandbox: Sandbox, checker: Checker, draw: random.Random) -> None:
+        self._sandbox, self._kube, self._checker, self._draw = sandbox, sandbox.kube, checker, draw
         self._interrupted: set[str] = set()
 
     def start(self) -> None:
         boot = self._sandbox.kubelet.settings
         boot.register_delay, boot.register_jitter, boot.ready_delay, boot.ready_jitter = 5, 10, 3, 5
-        self._witness.arranged.cause(gate.UNDERUTILIZED)
+        self._checker.arranged.cause(gate.UNDERUTILIZED)
         self._kube.apply(node_class(), daemon_set("agent", "50m"))
         for app in (f"service-{number}" for number in range(SERVICES)):
             steady = {"nodeSelector": {CAPACITY_TYPE: "on-demand"}}
@@ -67,17 +67,17 @@ class Churn:
         self._resize(self._draw.randrange(JOBS))
 
     def _interrupt(self) -> None:
-        running = (each for each in self._witness.instances() if each.state == "running")
+        running = (each for each in self._checker.instances() if each.state == "running")
         spot = [it.id for it in running if it.capacity_type == "spot"]
         spot = [each for each in spot if each not in self._interrupted]
         for each in self._some(spot, 3):
             self._interrupted.add(each)
-            self._witness.interrupt(each)
+            self._checker.interrupt(each)
 
     def _delete_node(self) -> None:
         nodes = [name(each) for each in self._kube.list("nodes") if not is_deleting(each)]
         for each in self._some(nodes, 2):
-            self._witness.delete_node(each)
+            self._checker.delete_node(each)
 
     def _some(self, items: list[str], count: int) -> list[str]:
         """The draws do not depend on the items, so the seed alone decides the later changes."""

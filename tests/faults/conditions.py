@@ -7,10 +7,10 @@ from contextlib import AbstractContextManager, contextmanager
 from functools import partial
 from itertools import count
 
+from faults.checker import Checker
 from faults.model import DO_NOT_DISRUPT
-from faults.points import Trap, describe
 from faults.strikes import LEASE_SECONDS, deal, kill_after
-from faults.witness import Witness
+from faults.traps import Trap, Write, describe
 from joiner_sandbox.functions.poller import Message
 from joiner_sandbox.sandbox import Sandbox
 from joiner_sandbox.tap.calls import Call, Reply, Send
@@ -22,7 +22,7 @@ COPY = {"copy": {"DataType": "String", "StringValue": "yes"}}
 LATE_POD = "late"
 
 Effect = Callable[[], bool]
-Condition = Callable[[Sandbox, Witness], AbstractContextManager[Effect]]
+Condition = Callable[[Sandbox, Checker], AbstractContextManager[Effect]]
 
 
 @contextmanager
@@ -52,7 +52,7 @@ def _postpone(sandbox: Sandbox, url: str, message: Message) -> None:
     )
 
 
-def double_messages(sandbox: Sandbox, _: Witness) -> AbstractContextManager[Effect]:
+def double_messages(sandbox: Sandbox, _: Checker) -> AbstractContextManager[Effect]:
     def handle(url: str, message: Message) -> bool:
         if "copy" not in message.get("MessageAttributes", {}):
             sqs = sandbox.client("sqs")
@@ -62,7 +62,7 @@ def double_messages(sandbox: Sandbox, _: Witness) -> AbstractContextManager[Effe
     return _mail(sandbox, handle)
 
 
-def drop_messages(sandbox: Sandbox, _: Witness) -> AbstractContextManager[Effect]:
+def drop_messages(sandbox: Sandbox, _: Checker) -> AbstractContextManager[Effect]:
     def handle(url: str, message: Message) -> bool:
         sandbox.client("sqs").delete_message(QueueUrl=url, ReceiptHandle=message["ReceiptHandle"])
         return False
@@ -70,7 +70,7 @@ def drop_messages(sandbox: Sandbox, _: Witness) -> AbstractContextManager[Effect
     return _mail(sandbox, handle)
 
 
-def delay_messages(sandbox: Sandbox, _: Witness) -> AbstractContextManager[Effect]:
+def delay_messages(sandbox: Sandbox, _: Checker) -> AbstractContextManager[Effect]:
     def handle(url: str, message: Message) -> bool:
         _postpone(sandbox, url, message)
         return False
@@ -78,7 +78,7 @@ def delay_messages(sandbox: Sandbox, _: Witness) -> AbstractContextManager[Effec
     return _mail(sandbox, handle)
 
 
-def reorder_messages(sandbox: Sandbox, _: Witness) -> AbstractContextManager[Effect]:
+def reorder_messages(sandbox: Sandbox, _: Checker) -> AbstractContextManager[Effect]:
     """Every other message of a queue is overtaken."""
     numbers = {sandbox.queue_url(function): count() for function in sandbox.pollers}
 
@@ -91,41 +91,41 @@ def reorder_messages(sandbox: Sandbox, _: Witness) -> AbstractContextManager[Eff
 
 
 @contextmanager
-def lagging_ec2(sandbox: Sandbox, witness: Witness) -> Iterator[Effect]:
+def lagging_ec2(sandbox: Sandbox, checker: Checker) -> Iterator[Effect]:
     """EC2 knows nothing of a new instance for a while."""
-    before = len(witness.instances())
+    before = len(checker.instances())
     sandbox.aws.set_delays(visible=LAG_SECONDS)
     try:
-        yield lambda: len(witness.instances()) > before
+        yield lambda: len(checker.instances()) > before
     finally:
         sandbox.aws.set_delays(visible=1)
 
 
 @contextmanager
-def lagging_ec2_and_kill(sandbox: Sandbox, witness: Witness) -> Iterator[Effect]:
+def lagging_ec2_and_kill(sandbox: Sandbox, checker: Checker) -> Iterator[Effect]:
     """The next provisioner cannot find the instance that the killed one launched."""
     trap = Trap(
-        lambda call: call.action == "CreateFleet", partial(deal, kill_after, sandbox, witness)
+        lambda call: call.action == "CreateFleet", partial(deal, kill_after, sandbox, checker)
     )
-    with lagging_ec2(sandbox, witness), sandbox.tap.through(trap):
+    with lagging_ec2(sandbox, checker), sandbox.tap.through(trap):
         yield lambda: trap.is_sprung
 
 
 @contextmanager
-def stalled_planner(sandbox: Sandbox, witness: Witness) -> Iterator[Effect]:
+def stalled_planner(sandbox: Sandbox, checker: Checker) -> Iterator[Effect]:
     """Two of its calls each take half the lease. Neither times out, so it goes on as if nothing
     had happened, although a second copy has planned meanwhile."""
     stalled: list[str] = []
 
     def answer_late(call: Call, send: Send) -> Reply | None:
         reply = send(call)
-        with witness.arranged.upset(is_fault=True):
+        with checker.arranged.upset(is_fault=True):
             time.sleep(LEASE_SECONDS / 2 + 1)
         stalled.append(call.function)
         return reply
 
     def arrive_late(call: Call, send: Send) -> Reply | None:
-        with witness.arranged.upset(is_fault=True):
+        with checker.arranged.upset(is_fault=True):
             time.sleep(LEASE_SECONDS / 2)
             sandbox.functions.sweep(call.function)
         return send(call)
@@ -139,7 +139,7 @@ def stalled_planner(sandbox: Sandbox, witness: Witness) -> Iterator[Effect]:
 
 
 @contextmanager
-def sold_out_zone(sandbox: Sandbox, _: Witness) -> Iterator[Effect]:
+def sold_out_zone(sandbox: Sandbox, _: Checker) -> Iterator[Effect]:
     subnets = [each.id.encode() for each in sandbox.aws.subnets() if each.zone == ZONE]
     asked = threading.Event()
 
@@ -157,25 +157,23 @@ def sold_out_zone(sandbox: Sandbox, _: Witness) -> Iterator[Effect]:
 
 
 @contextmanager
-def late_protected_pod(sandbox: Sandbox, witness: Witness) -> Iterator[Effect]:
+def late_protected_pod(sandbox: Sandbox, checker: Checker) -> Iterator[Effect]:
     """The scheduler had chosen the node just before a move tainted it."""
-
-    def is_taint(call: Call) -> bool:
-        return call.function == "disruption" and describe(call) == "PATCH nodes taints"
 
     def land(call: Call, send: Send) -> Reply | None:
         metadata = {"name": LATE_POD, "annotations": {DO_NOT_DISRUPT: "true"}}
         spec = {"nodeName": call.name, "containers": [{"name": "late", "image": "pause"}]}
         pod = {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec}
-        with witness.arranged.upset(witness.instance_of(call.name)):
+        with checker.arranged.upset(checker.instance_of(call.name)):
             sandbox.kube.apply(pod)
         return send(call)
 
-    with sandbox.tap.through(trap := Trap(is_taint, land)):
+    with sandbox.tap.through(trap := Trap(Write("disruption", "PATCH nodes taints").matches, land)):
         yield lambda: trap.is_sprung
 
 
-IN_EVERY_FLOW: list[Condition] = [
+# Those that the soak test draws from.
+LASTING: list[Condition] = [
     double_messages,
     drop_messages,
     delay_messages,

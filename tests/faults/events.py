@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
-from datetime import datetime
 
 from faults.invariants import name
 from joiner_sandbox.cluster.kube import Kube, KubeError, Object
@@ -11,10 +10,6 @@ from joiner_sandbox.waiting import wait_for
 
 HOUR = 3600
 MOVE_FAILED = "joiner/move-failed"
-
-
-def created(item: Object) -> float:
-    return datetime.fromisoformat(item["metadata"]["creationTimestamp"]).timestamp()
 
 
 def annotate(kube: Kube, resource: str, item: str, key: str, value: str | None) -> None:

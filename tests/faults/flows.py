@@ -1,19 +1,18 @@
 """The flows that faults are injected into. Each pool's limit leaves no room for a mistake."""
 
-import time
 from collections.abc import Mapping
-from contextlib import ExitStack
 from datetime import UTC, datetime, timedelta
 from types import MappingProxyType
 
 from manifests import APART, budget, daemon_set, deployment, node_class, node_pool
+from observe import age_claims
 
 from faults import gate
-from faults.events import HOUR, annotate, created, drift, end_waits, lose_claims, paused
+from faults.checker import POOL, Checker
+from faults.events import HOUR, annotate, drift, end_waits, lose_claims
 from faults.invariants import CLAIM_TAG, is_deleting, name
 from faults.model import DO_NOT_DISRUPT, instance_id
 from faults.neighbour import CLUSTER_TAG, TAGS, run_instance
-from faults.witness import POOL, Witness
 from joiner_sandbox.cluster.kube import Object
 from joiner_sandbox.nodes.objects import condition
 from joiner_sandbox.sandbox import CLUSTER_NAME, Sandbox
@@ -21,19 +20,17 @@ from joiner_sandbox.waiting import wait_for
 
 PATIENCE_SECONDS = 240
 POLL_SECONDS = 1
-LIFETIME_SECONDS = 10
+LIFETIME_HOURS = 24
 # Longer than `lagging_ec2` hides an instance.
 ALLOWANCE_SECONDS = 30
 ONE_AT_A_TIME = {"consolidateAfter": "Never", "budgets": [{"nodes": "1"}]}
 
 
 class Flow:
-    functions: tuple[str, ...]
-    """Those whose writes are struck."""
     parameters: Mapping[str, object] = MappingProxyType({})
 
-    def __init__(self, sandbox: Sandbox, witness: Witness) -> None:
-        self.sandbox, self.kube, self.witness = sandbox, sandbox.kube, witness
+    def __init__(self, sandbox: Sandbox, checker: Checker) -> None:
+        self.sandbox, self.kube, self.checker = sandbox, sandbox.kube, checker
         self.first: list[Object] = []
         """The claims that there were when it began."""
 
@@ -49,7 +46,7 @@ class Flow:
 
     def arrange(self, reason: gate.Reason) -> None:
         """The first nodes, and no others, have that reason to go."""
-        self.witness.arranged.cause(reason, *(instance_id(each["status"]) for each in self.first))
+        self.checker.arranged.cause(reason, *(instance_id(each["status"]) for each in self.first))
 
     def run_pods(self, pool: Object, *others: Object, **workload: object) -> None:
         """Two pods, of which one must stay. They come before the pool, and so in one plan."""
@@ -60,7 +57,8 @@ class Flow:
         self.kube.apply(pool)
         running = "status.phase=Running"
         self.wait_for(lambda: len(self.kube.list("pods", fields=running)) >= 2, "the first nodes")
-        self.wait_for(lambda: not self.witness.unfinished(), "the first nodes to be at rest")
+        self.wait_for(lambda: not self.checker.unfinished(), "the first nodes to be at rest")
+        age_claims(self.sandbox)
         self.first = self.kube.list("nodeclaims")
 
     def wait_for(self, check, what: str) -> None:
@@ -73,8 +71,6 @@ def small_pool(capacity: str = "on-demand", nodes: int = 1, **rest: object) -> O
 
 
 class Provisioning(Flow):
-    functions = ("provisioner", "lifecycle")
-
     def prepare(self) -> None:
         self.kube.apply(node_class(), small_pool())
         self.wait_for(
@@ -94,8 +90,6 @@ class Provisioning(Flow):
 
 
 class Interruption(Flow):
-    functions = ("interruption",)
-
     def prepare(self) -> None:
         self.run_pods(small_pool("spot"))
 
@@ -103,25 +97,21 @@ class Interruption(Flow):
         instance = instance_id(self.first[0]["status"])
         for kind, about in [
             ("EC2 Instance Rebalance Recommendation", instance),
-            ("EC2 Spot Instance Interruption Warning", self.witness.neighbour.instance_id),
+            ("EC2 Spot Instance Interruption Warning", self.checker.neighbour.instance_id),
         ]:
             self.sandbox.aws.publish("aws.ec2", kind, {"instance-id": about})
-        self.witness.interrupt(instance)
+        self.checker.interrupt(instance)
 
 
 class Termination(Flow):
-    functions = ("termination",)
-
     def prepare(self) -> None:
         self.run_pods(small_pool(), daemon_set("agent", "50m"))
 
     def begin(self) -> None:
-        self.witness.delete_node(self.first[0]["status"]["nodeName"])
+        self.checker.delete_node(self.first[0]["status"]["nodeName"])
 
 
 class Move(Flow):
-    functions = ("disruption",)
-
     def kept(self) -> list[Object]:
         first = set(map(name, self.first))
         claims = self.kube.list("nodeclaims")
@@ -151,7 +141,7 @@ class Consolidation(Move):
         if len(kept) == 1 and not self._is_protected:
             # One move is enough.
             self._is_protected, status = True, kept[0]["status"]
-            with self.witness.arranged.upset(instance_id(status)):
+            with self.checker.arranged.upset(instance_id(status)):
                 annotate(self.kube, "nodes", status["nodeName"], DO_NOT_DISRUPT, "true")
         return super().has_ended()
 
@@ -166,18 +156,14 @@ class Drift(Move):
 
 
 class Expiry(Move):
-    """Under a budget of zero, which holds the drift that a new lifetime brings but not expiry."""
+    """Under a budget of zero, which does not stop expiry."""
 
     def prepare(self) -> None:
-        self._pause = ExitStack()
-        self._pause.enter_context(paused(self.sandbox, "disruption"))
-        self.run_pods(small_pool(template={"expireAfter": f"{LIFETIME_SECONDS}s"}))
-        self.kube.apply(small_pool())
-        time.sleep(max(created(self.first[0]) + LIFETIME_SECONDS + 1 - time.time(), 0))
+        self.run_pods(small_pool(template={"expireAfter": f"{LIFETIME_HOURS}h"}))
 
     def begin(self) -> None:
         self.arrange(gate.EXPIRED)
-        self._pause.close()
+        age_claims(self.sandbox, LIFETIME_HOURS * HOUR)
         self.sandbox.functions.sweep_async("disruption")
 
 
@@ -200,7 +186,6 @@ class Repair(Move):
 class GarbageCollection(Flow):
     """One of two nodes loses its claim, and another instance never had one."""
 
-    functions = ("housekeeping", "disruption")
     parameters = MappingProxyType({"LeakAllowanceSeconds": ALLOWANCE_SECONDS})
 
     def prepare(self) -> None:
@@ -210,7 +195,7 @@ class GarbageCollection(Flow):
         claim = self.first[0]
         tags = TAGS | {CLUSTER_TAG: CLUSTER_NAME, CLAIM_TAG: "lost"}
         self._leaked = {instance_id(claim["status"]), run_instance(self.sandbox, tags)}
-        self.witness.arranged.cause(gate.NO_CLAIM, *self._leaked)
+        self.checker.arranged.cause(gate.NO_CLAIM, *self._leaked)
         # So that it is housekeeping that finds the node, and not Kubernetes' own collector.
         orphaned = {"metadata": {"ownerReferences": None}}
         self.kube.patch("nodes", claim["status"]["nodeName"], orphaned)
@@ -220,16 +205,4 @@ class GarbageCollection(Flow):
         self.sandbox.functions.sweep_async("housekeeping")
 
     def has_ended(self) -> bool:
-        return not any(each.alive for each in self.witness.instances() if each.id in self._leaked)
-
-
-FLOWS: list[type[Flow]] = [
-    Provisioning,
-    Interruption,
-    Termination,
-    Consolidation,
-    Drift,
-    Expiry,
-    Repair,
-    GarbageCollection,
-]
+        return not any(each.alive for each in self.checker.instances() if each.id in self._leaked)

@@ -4,9 +4,9 @@ import json
 from dataclasses import replace
 from urllib.parse import urlencode
 
+from faults.checker import Checker
 from faults.conditions import LATE_POD
 from faults.invariants import name
-from faults.witness import Witness
 from joiner_sandbox.sandbox import Sandbox
 from joiner_sandbox.tap.calls import Call, Reply, Send, failure
 from joiner_sandbox.waiting import wait_for
@@ -36,18 +36,18 @@ def no_lease(call: Call, send: Send) -> Reply | None:
     return Reply(200, json.dumps(lease | {"spec": call.parameters["spec"]}).encode())
 
 
-def no_second_look(call: Call, send: Send) -> Reply | None:
+def no_second_read(call: Call, send: Send) -> Reply | None:
     """Disruption goes by the pods that it saw before it tainted the node."""
     reply = send(call)
-    is_look = (call.function, call.action) == ("disruption", "GET pods")
-    if not (is_look and reply and reply.status == 200 and isinstance(reply.body, bytes)):
+    is_read = (call.function, call.action) == ("disruption", "GET pods")
+    if not (is_read and reply and reply.status == 200 and isinstance(reply.body, bytes)):
         return reply
     listed = json.loads(reply.body)
     listed["items"] = [pod for pod in listed["items"] or [] if name(pod) != LATE_POD]
     return replace(reply, body=json.dumps(listed).encode())
 
 
-def second_planner(sandbox: Sandbox, _: Witness, call: Call, send: Send) -> Reply | None:
+def second_planner(sandbox: Sandbox, _: Checker, call: Call, send: Send) -> Reply | None:
     """Like `second_copy`, but it waits for that copy's claim, however slow the machine is."""
 
     def has_planned() -> bool:

@@ -15,11 +15,10 @@ from pathlib import Path
 from statistics import median
 
 from faults import conditions, strikes
+from faults.checker import Checker
 from faults.churn import Churn
-from faults.matrix import OPTIONS
-from faults.points import Trap
-from faults.trial import settle
-from faults.witness import Witness
+from faults.traps import Trap
+from faults.trial import OPTIONS, settle
 from joiner_sandbox.functions.environment import Invocation
 from joiner_sandbox.sandbox import Sandbox
 from joiner_sandbox.stopping import interrupt_on_signals, stop_with_parent
@@ -35,15 +34,15 @@ PARAMETERS = {"RegistrationTimeoutSeconds": "300"}
 STRUCK = ("provisioner", "lifecycle", "interruption", "termination", "disruption")
 # These end processes, so they keep to the first half. The second shows what a warm one holds on to.
 FATAL = (strikes.kill_before, strikes.kill_after, strikes.freeze, conditions.lagging_ec2_and_kill)
-FAULTS = [*strikes.OF_THE_CALLER * 3, *strikes.OF_EVERYONE, *conditions.IN_EVERY_FLOW]
+FAULTS = [*strikes.OF_THE_CALLER * 3, *strikes.OF_EVERYONE, *conditions.LASTING]
 # From the middle third of a process's invocations to the last.
-MOST_GROWTH = 1.15
+MAX_GROWTH = 1.15
 
 
 class Soak:
-    def __init__(self, sandbox: Sandbox, witness: Witness, seed: int) -> None:
-        self._sandbox, self._witness = sandbox, witness
-        self._churn = Churn(sandbox, witness, random.Random(seed))
+    def __init__(self, sandbox: Sandbox, checker: Checker, seed: int) -> None:
+        self._sandbox, self._checker = sandbox, checker
+        self._churn = Churn(sandbox, checker, random.Random(seed))
         self._draw = random.Random(-seed - 1)
         self.injected = Counter[str]()
         self.sizes: list[int] = []
@@ -58,23 +57,23 @@ class Soak:
                 for _ in range(STEPS_PER_FAULT):
                     self._step()
             self._sandbox.check()
-            self.sizes.append(sum(each.alive for each in self._witness.instances()))
+            self.sizes.append(sum(each.alive for each in self._checker.instances()))
             print(f"{elapsed:4.1f} min, {self.sizes[-1]} nodes: {fault}", flush=True)
-            if breaches := self._witness.breaches():
+            if breaches := self._checker.breaches():
                 return breaches
         self.invocations = self._sandbox.functions.invocations()
         return self._come_to_rest()
 
     def _step(self) -> None:
-        with self._witness.api_is_up, self._witness.arranged.upset():
+        with self._checker.api_is_up, self._checker.arranged.upset():
             self._churn.change()
         time.sleep(STEP_SECONDS)
 
     @contextmanager
     def _fault(self, may_be_fatal: bool) -> Iterator[str]:
         fault = self._draw.choice([each for each in FAULTS if may_be_fatal or each not in FATAL])
-        if fault in conditions.IN_EVERY_FLOW:
-            with fault(self._sandbox, self._witness) as had_effect:
+        if fault in conditions.LASTING:
+            with fault(self._sandbox, self._checker) as had_effect:
                 yield fault.__name__
                 for _ in range(EXTRA_STEPS):
                     if not had_effect():
@@ -82,7 +81,7 @@ class Soak:
                 self.injected[fault.__name__] += had_effect()
             return
         # One trap for each function, at its first, second or a later write.
-        strike, began = partial(strikes.deal, fault, self._sandbox, self._witness), time.time()
+        strike, began = partial(strikes.deal, fault, self._sandbox, self._checker), time.time()
         struck = STRUCK if fault in strikes.OF_THE_CALLER else STRUCK[:1]
         traps = [Trap(_after(each, self._draw.randrange(10)), strike) for each in struck]
         with ExitStack() as stack:
@@ -93,19 +92,19 @@ class Soak:
             self.injected[fault.__name__] += sum(each.is_sprung for each in traps)
 
     def _come_to_rest(self) -> list[str]:
-        sandbox, witness = self._sandbox, self._witness
+        sandbox, checker = self._sandbox, self._checker
 
         def any_left() -> list[str]:
-            return [f"{each.id} still runs" for each in witness.instances() if each.alive]
+            return [f"{each.id} still runs" for each in checker.instances() if each.alive]
 
         for step, unfinished in [
-            (self._churn.calm, witness.unfinished),
-            (self._churn.empty, lambda: any_left() or witness.unfinished()),
+            (self._churn.calm, checker.unfinished),
+            (self._churn.empty, lambda: any_left() or checker.unfinished()),
         ]:
             print(f"Waiting for the cluster to be {step.__name__}", flush=True)
-            with witness.api_is_up, witness.arranged.upset():
+            with checker.api_is_up, checker.arranged.upset():
                 step()
-            if breaches := settle(sandbox, witness, unfinished, PATIENCE_SECONDS, poll=5):
+            if breaches := settle(sandbox, checker, unfinished, PATIENCE_SECONDS, poll=5):
                 return breaches
         return []
 
@@ -138,14 +137,14 @@ def main() -> int:
     folder = Path(tempfile.mkdtemp(prefix="joiner-soak-"))
     print(f"If it fails, the logs stay in {folder}", flush=True)
     with Sandbox(folder, replace(OPTIONS, parameters=PARAMETERS)) as sandbox:
-        with sandbox.tap.through(witness := Witness(sandbox)):
-            soak = Soak(sandbox, witness, arguments.seed)
+        with sandbox.tap.through(checker := Checker(sandbox)):
+            soak = Soak(sandbox, checker, arguments.seed)
             breaches = soak.run(arguments.minutes)
-        launched = len(witness.instances())
+        launched = len(checker.instances())
     rows = [["FUNCTION", "INVOCATIONS", "MIB, MIDDLE THIRD", "LAST THIRD"]]
     for function, (count, middle, last) in sorted(warm_memory(soak.invocations).items()):
         rows.append([function, str(count), f"{middle:.1f}", f"{last:.1f}"])
-        if last > middle * MOST_GROWTH:
+        if last > middle * MAX_GROWTH:
             breaches.append(f"the memory of {function} grew from {middle:.0f} to {last:.0f} MiB")
     print(f"\n{format_table(rows)}\n", *breaches, sep="\n")
     print(", ".join(f"{fault} {count}" for fault, count in sorted(soak.injected.items())))

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable
 
-from faults.witness import Witness
+from faults.checker import Checker
 from joiner_sandbox.sandbox import Sandbox
 from joiner_sandbox.tap.calls import Call, Reply, Send
 from joiner_sandbox.waiting import wait_for
@@ -23,32 +23,32 @@ EC2_LIMITS = {
     "DescribeSubnets": (100, 20),
 }
 
-Strike = Callable[[Sandbox, Witness, Call, Send], Reply | None]
+Strike = Callable[[Sandbox, Checker, Call, Send], Reply | None]
 
 
-def kill_before(sandbox: Sandbox, _: Witness, call: Call, send: Send) -> Reply | None:
+def kill_before(sandbox: Sandbox, _: Checker, call: Call, send: Send) -> Reply | None:
     sandbox.functions.kill(call.function)
     return None
 
 
-def kill_after(sandbox: Sandbox, _: Witness, call: Call, send: Send) -> Reply | None:
+def kill_after(sandbox: Sandbox, _: Checker, call: Call, send: Send) -> Reply | None:
     send(call)
     sandbox.functions.kill(call.function)
     return None
 
 
-def lose_reply(sandbox: Sandbox, _: Witness, call: Call, send: Send) -> Reply | None:
+def lose_reply(sandbox: Sandbox, _: Checker, call: Call, send: Send) -> Reply | None:
     send(call)
     return None
 
 
-def second_copy(sandbox: Sandbox, _: Witness, call: Call, send: Send) -> Reply | None:
+def second_copy(sandbox: Sandbox, _: Checker, call: Call, send: Send) -> Reply | None:
     """Other copies run from start to end while the write is on its way."""
     _run_again(sandbox, call.function)
     return send(call)
 
 
-def freeze(sandbox: Sandbox, _: Witness, call: Call, send: Send) -> Reply | None:
+def freeze(sandbox: Sandbox, _: Checker, call: Call, send: Send) -> Reply | None:
     """The write lands once the lease has run out and other copies have worked. Then every token
     expires, which only a longer freeze, between invocations, could bring about."""
     sandbox.functions.freeze(call.function)
@@ -60,21 +60,21 @@ def freeze(sandbox: Sandbox, _: Witness, call: Call, send: Send) -> Reply | None
     return reply
 
 
-def throttle_ec2(sandbox: Sandbox, _: Witness, call: Call, send: Send) -> Reply | None:
+def throttle_ec2(sandbox: Sandbox, _: Checker, call: Call, send: Send) -> Reply | None:
     for action, (burst, per_second) in EC2_LIMITS.items():
         sandbox.aws.set_rate_limit(f"ec2:{action}", burst, per_second, owed=THROTTLED_SECONDS)
     return send(call)
 
 
-def restart_api(sandbox: Sandbox, witness: Witness, call: Call, send: Send) -> Reply | None:
+def restart_api(sandbox: Sandbox, checker: Checker, call: Call, send: Send) -> Reply | None:
     send(call)
-    with witness.api_is_up:
+    with checker.api_is_up:
         sandbox.control_plane.restart_api()
-        witness.judge.history.add_present_state()
+        checker.judge.history.add_present_state()
     return None
 
 
-def expire_watches(sandbox: Sandbox, _: Witness, call: Call, send: Send) -> Reply | None:
+def expire_watches(sandbox: Sandbox, _: Checker, call: Call, send: Send) -> Reply | None:
     wait_for(sandbox.tap.expire_watches, "an open watch")
     return send(call)
 
@@ -84,10 +84,10 @@ OF_EVERYONE: list[Strike] = [throttle_ec2, restart_api, expire_watches]
 
 
 def deal(
-    strike: Strike, sandbox: Sandbox, witness: Witness, call: Call, send: Send
+    strike: Strike, sandbox: Sandbox, checker: Checker, call: Call, send: Send
 ) -> Reply | None:
-    with witness.arranged.upset(is_fault=True):
-        return strike(sandbox, witness, call, send)
+    with checker.arranged.upset(is_fault=True):
+        return strike(sandbox, checker, call, send)
 
 
 def has_told(sandbox: Sandbox, strike: Strike, since: float) -> bool:

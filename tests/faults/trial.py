@@ -3,18 +3,21 @@
 import time
 from collections.abc import Callable
 from contextlib import ExitStack
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
 
+from command import ACTORS
+
+from faults.checker import Checker
 from faults.conditions import Condition
 from faults.flows import PATIENCE_SECONDS, Flow
-from faults.points import Point, Recorder, Trap
 from faults.strikes import MOMENT, Strike, deal, has_told
-from faults.witness import Witness
-from joiner_sandbox.sandbox import Sandbox
+from faults.traps import Trap, Write
+from joiner_sandbox.sandbox import Options, Sandbox
 from joiner_sandbox.tap.calls import Interceptor
 
-# The sweeps come this often in place of once a minute. Every other wait is the real one.
+OPTIONS = Options(tapped=True, audits_changes=True)
+# The sweeps come this often in place of once a minute.
 SWEEP_SECONDS = 20
 POLL_SECONDS = 2
 SWEPT = ("provisioner", "lifecycle", "termination", "disruption", "housekeeping")
@@ -24,65 +27,59 @@ SWEPT = ("provisioner", "lifecycle", "termination", "disruption", "housekeeping"
 class Trial:
     flow: type[Flow]
     strike: Strike | None = None
-    point: Point | None = None
+    at: Write | None = None
+    """The strike comes at the first such write."""
     condition: Condition | None = None
     sabotage: Interceptor | None = None
-
-    def __str__(self) -> str:
-        parts = (self.flow, self.sabotage, self.condition, self.strike, self.point)
-        return ", ".join(getattr(each, "__name__", str(each)) for each in parts if each)
 
 
 @dataclass(frozen=True)
 class Outcome:
-    trial: Trial
     was_injected: bool
     """False if the flow took another way, which had no such write."""
     breaches: list[str]
-    seconds: float
-    points: list[Point] = field(default_factory=list)
 
 
 def run(sandbox: Sandbox, trial: Trial) -> Outcome:
     began = time.time()
     sandbox.reset(**trial.flow.parameters)
-    witness = Witness(sandbox)
-    flow, had_effect = trial.flow(sandbox, witness), lambda: False
-    trap = Trap(lambda _: True, partial(deal, trial.strike, sandbox, witness))
-    recorder = Recorder(flow.functions, trial.point, trap)
+    checker = Checker(sandbox)
+    flow, had_effect = trial.flow(sandbox, checker), lambda: False
+    strike = partial(deal, trial.strike, sandbox, checker)
+    trap = Trap(lambda call: trial.at is not None and trial.at.matches(call), strike)
     with ExitStack() as stack:
-        stack.enter_context(sandbox.tap.through(witness))
+        stack.enter_context(sandbox.tap.through(checker))
         flow.prepare()
-        for interceptor in filter(None, (trial.sabotage, recorder)):
+        for interceptor in filter(None, (trial.sabotage, trap)):
             stack.enter_context(sandbox.tap.through(interceptor))
         if trial.condition:
-            had_effect = stack.enter_context(trial.condition(sandbox, witness))
+            had_effect = stack.enter_context(trial.condition(sandbox, checker))
         flow.begin()
 
         def unfinished() -> list[str]:
             if trap.is_sprung and not trap.is_over:
                 return ["the fault has not passed"]
-            with witness.api_is_up:
-                return witness.unfinished() if flow.has_ended() else ["the flow has not ended"]
+            with checker.api_is_up:
+                return checker.unfinished() if flow.has_ended() else ["the flow has not ended"]
 
         # Twice, since a function that was struck may yet undo what the others have mended.
-        breaches = settle(sandbox, witness, unfinished)
+        breaches = settle(sandbox, checker, unfinished)
         if not breaches:
-            sweep(sandbox, *{*flow.functions, "provisioner"})
+            sweep(sandbox, *ACTORS)
             time.sleep(MOMENT)
-            breaches = settle(sandbox, witness, unfinished)
+            breaches = settle(sandbox, checker, unfinished)
         sandbox.check()
         was_injected = (
             trap.is_sprung and has_told(sandbox, trial.strike, began)
             if trial.strike
             else had_effect()
         )
-    return Outcome(trial, was_injected, breaches, time.time() - began, recorder.points)
+    return Outcome(was_injected, breaches)
 
 
 def settle(
     sandbox: Sandbox,
-    witness: Witness,
+    checker: Checker,
     unfinished: Callable[[], list[str]],
     patience: float = PATIENCE_SECONDS,
     poll: float = POLL_SECONDS,
@@ -92,10 +89,10 @@ def settle(
     while True:
         sandbox.check()
         left, now = unfinished(), time.monotonic()
-        if (breaches := witness.breaches(is_final=not left)) or not left:
+        if (breaches := checker.breaches(is_final=not left)) or not left:
             return breaches
         if now - start > patience:
-            return list(dict.fromkeys(left + witness.unfinished()))
+            return list(dict.fromkeys(left + checker.unfinished()))
         if now - last_sweep > SWEEP_SECONDS:
             sweep(sandbox, *SWEPT)
             last_sweep = now

@@ -20,7 +20,7 @@ POOL = "default"
 LAST_SECONDS = 45
 
 
-class Witness:
+class Checker:
     """An interceptor, for a cluster with one pool."""
 
     def __init__(self, sandbox: Sandbox) -> None:
