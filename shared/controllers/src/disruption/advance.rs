@@ -1,6 +1,7 @@
 //! Advances the moves under way. Each is checked again before its nodes are tainted, and once more before they are
 //! drained.
 
+use super::repeats;
 use jiff::{SignedDuration, Timestamp};
 use joiner_core::api::annotations::TERMINATION_TIMESTAMP;
 use joiner_core::api::condition::{DRIFTED, READY};
@@ -241,6 +242,9 @@ fn commit<'a>(pass: &mut Pass<'a>, moves: &[Cleared<'a>], plan: &Plan) {
     let mut deferred = rounds::first(pass, &wave, plan).into_iter();
     wave.iter().for_each(|candidate| pass.workloads.note_drain(candidate, &mut pass.assessment.history));
     for (Move { record, candidates, replacements, .. }, permits) in moves {
+        for candidate in candidates.iter().filter(|_| record.reason == Reason::Underutilized) {
+            repeats::note_drain(candidate, &mut pass.assessment.history, now);
+        }
         let step = pass.step(Stage::Commit, record.reason, candidates);
         step.saving = record.saving;
         // Open the replacements before the first eviction, or a new pod would be pending and could preempt another pod.

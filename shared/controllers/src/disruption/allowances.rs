@@ -1,5 +1,7 @@
 //! How many more of each pool's nodes may begin to leave.
 
+use joiner_core::labels;
+use joiner_core::snapshot::NodeRecord;
 use std::collections::HashMap;
 
 use jiff::Timestamp;
@@ -57,6 +59,12 @@ impl<'a> Allowances<'a> {
             own.iter().filter(|it| it.is_leaving() || it.record.is_some()).for_each(|it| allowances.spend(it));
         }
         allowances
+    }
+
+    /// Counts a leaving node that has no claim.
+    pub fn spend_for(&mut self, node: &'a NodeRecord) {
+        let pool = node.labels.get(labels::NODE_POOL).map(String::as_str);
+        self.0.entry(pool).and_modify(|allowance| allowance.leaving += 1);
     }
 
     pub fn pace(&self, candidate: &Candidate) -> usize {

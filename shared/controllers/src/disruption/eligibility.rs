@@ -1,5 +1,6 @@
 //! Whether a node is a candidate for a move, and what the gate says of it.
 
+use super::repeats;
 use jiff::{SignedDuration, Timestamp};
 use joiner_core::api::Event;
 use joiner_core::api::annotations::{DO_NOT_DISRUPT, DO_NOT_REPAIR};
@@ -34,6 +35,9 @@ pub(super) fn may_begin<'a>(pass: &mut Pass<'a>, candidate: &Candidate<'a>, reas
         .or_else(|| policy_obstacle(pass, candidate, reason))
         .or_else(|| ask(pass, candidate, reason, None, false).err())
         .or_else(|| wait(pass, candidate, reason))
+        .or_else(|| {
+            (reason == Reason::Underutilized).then(|| repeats::obstacle(candidate, &pass.assessment.history))?
+        })
         .or_else(|| {
             backoff::obstacle(candidate, pass.now)
                 .filter(|_| reason != Reason::Empty && !goes_without_room(pass, candidate, reason))

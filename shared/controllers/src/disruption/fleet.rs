@@ -69,6 +69,13 @@ pub(super) fn survey<'a>(facts: Facts<'a>, pools: &'a Pools<'a>, now: Timestamp)
     snapshot.claims.iter().filter(|claim| claim.is_managed()).map(candidate).collect()
 }
 
+/// The nodes of Joiner's that lost their claims while they were leaving.
+pub(super) fn tainted_without_claim(snapshot: &Snapshot) -> Vec<&NodeRecord> {
+    let machines = Machines::pair(&snapshot.claims, &snapshot.nodes);
+    let tainted = snapshot.nodes.iter().filter(|node| node.has_taint(taints::DISRUPTED));
+    tainted.filter(|node| node.labels.contains_key(labels::NODE_CLASS) && machines.claim_of(node).is_none()).collect()
+}
+
 fn price(claim: &NodeClaim, facts: Facts) -> Option<f64> {
     let at_launch = || claim.annotation(keys::PRICE_PER_HOUR)?.parse().ok();
     facts.market.offering(claim).map(|it| it.price).or_else(at_launch).filter(|it| it.is_finite() && *it >= 0.0)

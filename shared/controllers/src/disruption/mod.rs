@@ -26,6 +26,7 @@ mod pass;
 mod placements;
 mod policy;
 mod ranking;
+mod repeats;
 mod replace;
 mod report;
 mod rollback;

@@ -1,5 +1,6 @@
 //! The state that builds up during one pass of disruption.
 
+use super::repeats;
 use std::collections::{HashMap, HashSet};
 
 use fixedbitset::FixedBitSet;
@@ -88,6 +89,7 @@ impl<'a> Pass<'a> {
         let workloads = Workloads::of(facts.snapshot, candidates, now);
         let mut history = facts.snapshot.history.clone();
         workloads.forget_recovered(&mut history);
+        repeats::forget_old(&mut history, now);
         let (mut unrecovered, mut maintenance) = (HashMap::new(), HashMap::<_, Vec<_>>::new());
         let mut starting_successors = HashMap::new();
         for candidate in candidates.iter().filter(|candidate| !candidate.is_leaving()) {

@@ -1,5 +1,6 @@
 //! Undoes a move, before or during its drain, and cleans up after a rollback that was cut short.
 
+use super::fleet;
 use jiff::SignedDuration;
 use joiner_core::api::condition::DISRUPTION_REASON;
 use joiner_core::api::{Event, EventType};
@@ -55,7 +56,17 @@ pub(super) fn remove_stray_taints(pass: &mut Pass) {
             pass.step(Stage::Tidy, Reason::default(), &[candidate]).effects.push(edit);
         }
     }
-    let kept_free = pass.facts.snapshot.nodes.iter().filter(|node| node.has_taint(keys::KEPT_FREE_TAINT));
+    let snapshot = pass.facts.snapshot;
+    for node in fleet::tainted_without_claim(snapshot) {
+        pass.allowances.spend_for(node);
+        // Its move cannot go on, and it may now be kept for long. An unreadable claim only seems to be lost.
+        if !snapshot.is_leaving(None, Some(node)) && !snapshot.doubts.nodes.contains(&node.name) {
+            let step = pass.step(Stage::Tidy, Reason::NoClaim, &[]);
+            step.nodes.push(node.name.clone());
+            step.effects.push(Effect::edit_node(&node.name, NodeEdit::Reopen, "it has lost its claim"));
+        }
+    }
+    let kept_free = snapshot.nodes.iter().filter(|node| node.has_taint(keys::KEPT_FREE_TAINT));
     let untaint = |name: &str| {
         Job::new(json!({"node": name}), [Effect::edit_node(name, NodeEdit::StopKeepingFree, "Joiner does not use it")])
     };

@@ -112,11 +112,16 @@ fn last_ready<'a>(pass: &Pass<'a>, released: &[Pod<'a>], waiting: &[Pod<'a>], is
 fn batch<'a>(pass: &Pass<'a>, plan: &Plan, released: &[Pod<'a>], waiting: &[Pod<'a>], is_new: bool) -> Vec<PodId> {
     let snapshot = pass.facts.snapshot;
     let (hosts, rooms) = destinations(pass, plan, is_new);
+    let shape = |pod: &PodRecord| (Arc::as_ptr(&pod.needs), pod.priority);
     let mut shapes: HashMap<_, Vec<Pod>> = HashMap::new();
     for (id, pod) in waiting.iter().filter(|(id, _)| hosts.contains_key(id)) {
-        shapes.entry((Arc::as_ptr(&pod.needs), pod.priority)).or_default().push((*id, pod));
+        shapes.entry(shape(pod)).or_default().push((*id, pod));
     }
-    let mut shapes = Vec::from_iter(shapes.into_values());
+    // A pod that was released earlier goes first, and takes the room even if this plan gives that to an equal pod.
+    for (_, pod) in released.iter().filter(|(id, _)| !hosts.contains_key(id)) {
+        shapes.get_mut(&shape(pod)).and_then(Vec::pop);
+    }
+    let mut shapes = Vec::from_iter(shapes.into_values().filter(|pods| !pods.is_empty()));
     shapes.sort_by_key(|pods| {
         let (id, pod) = pods[0];
         (pod.priority >= CRITICAL, Reverse([CPU, MEMORY].map(|name| pod.requests().get(name))), id)

@@ -1,6 +1,8 @@
 //! Gathers what the gate needs to know about each pod of a drain.
 
+use super::replacements::Lack;
 use jiff::{SignedDuration, Timestamp};
+use joiner_core::api::condition::DRAINED;
 use joiner_core::reason::{Pace, Reason, Room};
 use joiner_core::records::moves::{Deferred, is_forced};
 use joiner_core::{deadline, duration, pod};
@@ -35,13 +37,11 @@ impl Evictions {
             pass.departure.nodes.iter().any(|node| is_ready(node)) && !instance::is_down(pass, facts.instance);
         let grace_period_end =
             claim.and_then(|claim| deadline::end_of_grace_period(claim, reason, pass.departure.began()));
-        // A claim that went with its pool may have been deleted long before the warning. Its drain begins only now.
-        let is_just_warned = reason == Reason::Interrupted
-            && pass.deadline.is_some()
-            && pass.departure.nodes.iter().any(|node| node.metadata.deletion_timestamp.is_none());
+        // A drain can begin long after its node was deleted, and the provisioner has had no reason to plan until then.
+        let first_pass = claim.map(|it| it.condition(DRAINED).and_then(|it| it.since()).unwrap_or(pass.now));
         Self {
             reason,
-            began: pass.departure.began().filter(|_| !is_just_warned).unwrap_or(pass.now),
+            began: pass.departure.began().max(first_pass).unwrap_or(pass.now),
             is_paused: facts.controls.is_none_or(|controls| controls.pauses(pool)),
             // Once the claim is deleted the node cannot be kept, and a closed window would only leave it idle.
             is_budget_closed: claim.is_some_and(|claim| !claim.is_deleting())
@@ -70,8 +70,9 @@ impl Evictions {
     /// lacking.
     pub fn check(&mut self, pass: &mut Pass, pod: &Pod) -> Result<Permit, Blocked> {
         let now = pass.now;
-        let needs_room = self.can_wait && pod::is_reschedulable(pod) && !super::has_successor(pod);
-        let is_stopping = pod::is_terminating(pod);
+        let needs_room =
+            self.can_wait && pod::is_reschedulable(pod) && !super::has_successor(pod) && !pod::is_terminating(pod);
+        let lack = self.shortfall.as_mut().filter(|_| needs_room).and_then(|shortfall| shortfall.take(pod));
         let near = pass.deadline.map(|end| duration::after(pods::last_start(pod, end).unwrap_or(end), -TIME_TO_EVICT));
         let deadline = pass.deadline.map(|end| Deadline {
             is_grace_period: self.has_own_deadline,
@@ -84,14 +85,10 @@ impl Evictions {
             is_forced: self.is_forced,
             waited: now.duration_since(self.began),
             deadline,
-            has_room: match &mut self.shortfall {
-                _ if !needs_room || is_stopping => Some(true),
-                Some(shortfall) => Some(!shortfall.takes(pod)),
-                None => None,
-            },
+            has_room: if needs_room { self.shortfall.is_some().then_some(lack.is_none()) } else { Some(true) },
             deferred: (self.deferred.as_ref())
                 .map_or(Some(Cause::WorkloadMoving), |it| deferral(it, &pods::full_name(pod)))
-                .filter(|_| needs_room && !is_stopping),
+                .filter(|_| needs_room),
             is_protected: pod::is_protected(pod, now),
             is_unowned: pod::is_unowned(pod) && pod::is_reschedulable(pod) && !super::has_successor(pod),
             is_ready: !pod::is_unready(pod),
@@ -101,7 +98,16 @@ impl Evictions {
         if request.has_room != Some(true) {
             changes.into_iter().flatten().filter(|time| *time > now).for_each(|time| pass.requeue_at(time));
         }
-        gate::check(self.reason, Step::Evict(request))
+        gate::check(self.reason, Step::Evict(request)).map_err(|blocked| match (blocked.cause, lack) {
+            // No node is on its way, so say what the user can change.
+            (Cause::NoRoom, Some(Lack::NotPlanned)) if pod::is_protected(pod, now) => {
+                Cause::Protected.because(gate::PROTECTED)
+            }
+            (Cause::NoRoom, Some(Lack::NotPlanned)) => {
+                Cause::PodDisruptionBudget.because("under a PodDisruptionBudget that allows no eviction")
+            }
+            _ => blocked,
+        })
     }
 }
 

@@ -38,7 +38,9 @@ pub(super) fn remove(pass: &mut Pass, facts: &Facts, was_closed: bool) -> Option
     let now = pass.now;
     let mut waits: BTreeMap<String, Vec<String>> = BTreeMap::new();
     let mut removals = Vec::new();
-    let remaining: Vec<_> = pods.readable.iter().filter(|pod| pod::is_waiting_eviction(pod, now)).collect();
+    let mut remaining: Vec<_> = pods.readable.iter().filter(|pod| pod::is_waiting_eviction(pod, now)).collect();
+    // The first of several equal pods is counted as the one without room, and none is planned for a protected pod.
+    remaining.sort_by_key(|pod| !pod::is_protected(pod, now));
     let has_clients = pods.unreadable > 0 || remaining.iter().any(|pod| group(pod) != Group::NodeService);
     let keeps_services = (has_clients && !volumes::is_too_late(pass)) || volumes::are_awaited(pass, facts);
     let is_kept = |pod: &Pod| keeps_services && group(pod) == Group::NodeService && !pod::is_terminating(pod);

@@ -43,9 +43,11 @@ pub(crate) fn changed_replacements<'a>(
             continue;
         };
         // A plan leaves out a pod that cannot be evicted yet, so the pod has no room when it becomes evictable.
-        let is_left_out = reason.rule().is_by_choice && reason.rule().room != Room::NotNeeded && !placed.contains(&id);
-        if let Some(record) = records.get_mut(node).filter(|_| is_left_out || unschedulable.contains(&id)) {
+        let Some(record) = records.get_mut(node) else { continue };
+        if unschedulable.contains(&id) {
             *record.unplaced.entry(pod.substitution_key()).or_default() += 1;
+        } else if reason.rule().room != Room::NotNeeded && !placed.contains(&id) {
+            *record.blocked.entry(pod.substitution_key()).or_default() += 1;
         }
     }
     let starting = Starting::among(&snapshot.claims);
@@ -89,26 +91,39 @@ impl<'a> Starting<'a> {
 
 /// How many more pods of each substitution key have no room yet.
 pub(super) struct Shortfall {
-    counts: HashMap<String, usize>,
+    waiting: BTreeMap<String, usize>,
+    blocked: BTreeMap<String, usize>,
     reader: PodReader,
+}
+
+/// Why a pod has no room.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Lack {
+    NoNodeYet,
+    /// It could not be evicted when the plan was made.
+    NotPlanned,
 }
 
 impl Shortfall {
     /// `None` until the provisioner has answered.
     pub fn of(claim: &NodeClaim, starting: &Starting) -> Option<Self> {
-        let record = Replacements::read(claim)?;
-        let mut counts = HashMap::<_, usize>::new();
-        let awaited = record.claims.into_iter().filter(|(claim, _)| starting.is_awaited(claim));
-        for (key, count) in awaited.flat_map(|(_, pods)| pods).chain(record.unplaced) {
-            let total = counts.entry(key).or_default();
+        let Replacements { claims, unplaced: mut waiting, blocked } = Replacements::read(claim)?;
+        let awaited = claims.into_iter().filter(|(claim, _)| starting.is_awaited(claim));
+        for (key, count) in awaited.flat_map(|(_, pods)| pods) {
+            let total = waiting.entry(key).or_default();
             *total = total.saturating_add(count);
         }
-        Some(Self { counts, reader: PodReader::default() })
+        Some(Self { waiting, blocked, reader: PodReader::default() })
     }
 
-    /// Whether the pod is among those without room. If so, it is counted off.
-    pub fn takes(&mut self, pod: &Pod) -> bool {
-        let count = self.reader.read(pod).ok().and_then(|pod| self.counts.get_mut(&pod.substitution_key()));
-        count.filter(|count| **count > 0).map(|count| *count -= 1).is_some()
+    /// Counts the pod off, if it is among those without room.
+    pub fn take(&mut self, pod: &Pod) -> Option<Lack> {
+        let key = self.reader.read(pod).ok()?.substitution_key();
+        [(&mut self.blocked, Lack::NotPlanned), (&mut self.waiting, Lack::NoNodeYet)].into_iter().find_map(
+            |(counts, lack)| {
+                *counts.get_mut(&key).filter(|count| **count > 0)? -= 1;
+                Some(lack)
+            },
+        )
     }
 }

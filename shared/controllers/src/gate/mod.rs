@@ -18,6 +18,7 @@ pub use self::blocked::{Blocked, Cause};
 /// How long a node that cannot wait gives the provisioner to say where its pods go.
 pub(crate) const WAIT_FOR_PLAN: SignedDuration = SignedDuration::from_secs(20);
 pub(crate) const WAIT_FOR_ROOM: SignedDuration = SignedDuration::from_mins(5);
+pub(crate) const PROTECTED: &str = "protected by do-not-disrupt";
 
 /// The gate's consent to one step.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -240,7 +241,7 @@ fn evict(reason: Reason, facts: &Eviction) -> Result<Permit, Blocked> {
     if is_due || (rule.protection == Protection::WhileReady && !facts.is_ready) {
         return Ok(Permit { overrides_budget: true });
     }
-    stop_if(facts.is_protected, Cause::Protected, || "protected by do-not-disrupt".into())?;
+    stop_if(facts.is_protected, Cause::Protected, || PROTECTED.into())?;
     let spares_unowned = rule.pace != Pace::Unlimited && !facts.is_forced;
     stop_if(facts.is_unowned && spares_unowned, Cause::NoOwner, || "without an owner".into())?;
     Ok(PERMIT)

@@ -9,6 +9,7 @@
 //! each would find its own zone too full. Nothing reserves their room, so their nodes open last, when the other pods
 //! are placed, and together, so that they fill evenly.
 
+use joiner_core::api::taints;
 use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
@@ -149,12 +150,15 @@ struct Due<'a> {
     waiting_since: Option<Timestamp>,
 }
 
-/// The held nodes that are not leaving, each with its claim.
-fn held(snapshot: &Snapshot) -> impl Iterator<Item = (&NodeRecord, Option<&NodeClaim>)> {
+/// The held nodes that are not leaving, each with its claim. One that Kubernetes deleted with its owner may run on for
+/// days, so it opens when its hold is over.
+fn held(snapshot: &Snapshot, now: Timestamp) -> impl Iterator<Item = (&NodeRecord, Option<&NodeClaim>)> {
     let machines = Machines::pair(&snapshot.claims, &snapshot.nodes);
-    let nodes = snapshot.nodes.iter().filter(|node| !node.is_deleting && node.held_until().is_some());
-    let paired = nodes.map(move |node| (node, machines.claim_of(node)));
-    paired.filter(|(_, claim)| !claim.is_some_and(NodeClaim::is_deleting))
+    let nodes = snapshot.nodes.iter().filter(|node| node.held_until().is_some());
+    nodes.map(move |node| (node, machines.claim_of(node))).filter(move |(node, claim)| {
+        let is_deleted = node.is_deleting || claim.is_some_and(NodeClaim::is_deleting);
+        !is_deleted || (is_over(node, now) && !node.has_taint(taints::DISRUPTED))
+    })
 }
 
 fn is_over(node: &NodeRecord, now: Timestamp) -> bool {
@@ -168,11 +172,13 @@ fn reserved<'a>(
     now: Timestamp,
 ) -> impl Iterator<Item = &'a NodeRecord> {
     let is_reserved = |claim: &NodeClaim| claim.is_true(INITIALIZED) && underway.reserves(claim.name());
-    held(snapshot).filter(move |(node, claim)| claim.is_some_and(is_reserved) && !is_over(node, now)).map(|it| it.0)
+    held(snapshot, now)
+        .filter(move |(node, claim)| claim.is_some_and(is_reserved) && !is_over(node, now))
+        .map(|it| it.0)
 }
 
 fn due<'a>(snapshot: &'a Snapshot, underway: &'a Underway, now: Timestamp) -> impl Iterator<Item = Due<'a>> {
-    held(snapshot).filter_map(move |(node, claim)| {
+    held(snapshot, now).filter_map(move |(node, claim)| {
         let mut waiting_since = None;
         if !is_over(node, now) {
             let claim = claim.filter(|claim| !underway.reserves(claim.name()))?;

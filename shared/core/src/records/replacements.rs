@@ -16,6 +16,9 @@ pub struct Replacements {
     /// How many pods of each key no node can be found or launched for.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub unplaced: BTreeMap<String, usize>,
+    /// How many pods of each key have been given no room because they cannot be evicted yet.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub blocked: BTreeMap<String, usize>,
 }
 
 impl Record for Replacements {

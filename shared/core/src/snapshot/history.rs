@@ -12,6 +12,8 @@ pub struct History {
     pub evicted: BTreeMap<String, Evicted>,
     /// The sizes of each pool's budgets, so that a deleted pool keeps its pace.
     pub budgets: BTreeMap<String, Vec<String>>,
+    /// When consolidation last drained a node, by a digest of the node's type and its pods' workloads.
+    pub consolidated: BTreeMap<String, Timestamp>,
     /// When a pod was last seen to leave each node. A short job leaves no trace in a list.
     pub pod_left: BTreeMap<String, Timestamp>,
     /// The resource version up to which those have been seen.
@@ -32,6 +34,7 @@ impl History {
     pub fn merge(&mut self, before: &Self, after: &Self) {
         merge(&mut self.evicted, &before.evicted, &after.evicted);
         merge(&mut self.budgets, &before.budgets, &after.budgets);
+        merge(&mut self.consolidated, &before.consolidated, &after.consolidated);
         merge(&mut self.pod_left, &before.pod_left, &after.pod_left);
         if before.pods_version != after.pods_version {
             self.pods_version.clone_from(&after.pods_version);

@@ -126,7 +126,6 @@ fn a_static_pool_follows_its_replicas() {
 }
 
 #[test]
-#[ignore = "a known fault: see docs/internals/simulator.md"]
 fn consolidation_ends_though_the_scheduler_prefers_the_empty_replacement() {
     let sim = Sim::new();
     let mixed = pool("default").capacity_types(&["spot", "on-demand"]);

@@ -109,3 +109,19 @@ fn a_ready_node_that_fails_a_status_check_is_replaced_before_its_drain() {
     replaces(&sim, &old);
     assert_eq!((sim.evicted().len(), sim.launched().len()), (2, 2));
 }
+
+#[test]
+fn a_node_that_loses_its_claim_in_a_move_counts_against_the_budget_until_it_takes_pods_again() {
+    let sim = Sim::new();
+    let old = start(&sim, one_at_a_time(), [deployment("web").replicas(3).cpu("1500m")]);
+    sim.apply(one_at_a_time().label("edition", "second"));
+    sim.run_until("the taint", || is_any_node_tainted(&sim));
+    let claims = sim.list(Kind::NodeClaim);
+    let moving = claims.iter().find(|claim| claim.annotation("joiner/move").is_some()).unwrap();
+    let node = moving["status"]["nodeName"].as_str().unwrap();
+    sim.lose_claim(moving.name());
+    sim.run_for(minutes(2));
+    assert!(!sim.get(Kind::Node, node).unwrap().has_taint("karpenter.sh/disrupted"));
+    replaces(&sim, &old);
+    assert_eq!(sim.max_leaving(), 1);
+}

@@ -95,3 +95,15 @@ fn a_claim_whose_node_never_registers_is_deleted_and_its_instance_ended() {
     sim.come_to_rest();
     assert_eq!((sim.launched()[0].state, sim.serving()), (State::Terminated, 1));
 }
+
+#[test]
+fn a_new_node_that_loses_its_claim_is_not_kept_closed_for_ever() {
+    let sim = Sim::new();
+    sim.apply(pool("default"));
+    sim.apply(deployment("web"));
+    sim.run_until("the hold", || sim.list(Kind::Node).iter().any(|node| node.has_taint("joiner/held")));
+    let old = sim.running();
+    sim.lose_claim(sim.list(Kind::NodeClaim)[0].name());
+    crate::replaces(&sim, &old);
+    assert_eq!(sim.serving(), 1);
+}

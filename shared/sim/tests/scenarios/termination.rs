@@ -65,7 +65,6 @@ fn the_node_of_a_dead_instance_goes_without_a_drain() {
 }
 
 #[test]
-#[ignore = "a known fault: see docs/internals/simulator.md"]
 fn a_deleted_nodes_pod_waits_for_room_once_its_budget_allows_its_eviction() {
     let sim = Sim::new();
     sim.apply(pod_budget("web", "maxUnavailable", 0));
@@ -73,5 +72,18 @@ fn a_deleted_nodes_pod_waits_for_room_once_its_budget_allows_its_eviction() {
     sim.delete(Kind::Node, &only_instance(&sim).node_name());
     sim.run_for(minutes(1));
     sim.apply(pod_budget("web", "maxUnavailable", 1));
+    replaces(&sim, &old);
+}
+
+#[test]
+fn a_drain_that_begins_late_still_waits_for_room() {
+    let sim = Sim::new();
+    let old = start(&sim, pool("default"), [deployment("web")]);
+    sim.suspend("termination");
+    sim.delete(Kind::Node, &home_of(&sim, "web").0);
+    sim.run_for(minutes(6));
+    sim.resume("termination");
+    sim.run_until("the eviction", || !sim.evicted().is_empty());
+    assert_eq!(sim.list(Kind::Node).iter().filter(|node| node.is_ready()).count(), 2);
     replaces(&sim, &old);
 }

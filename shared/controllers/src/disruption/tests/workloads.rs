@@ -1,6 +1,9 @@
 //! What moves leave of a workload.
 
 use joiner_core::keys;
+use joiner_core::reason::Reason;
+use joiner_core::records::Record;
+use joiner_core::records::moves::{Deferred, MoveRecord};
 
 use super::*;
 use crate::disruption::model::Successors;
@@ -241,4 +244,25 @@ fn smaller_pods_leave_a_last_ready_replica_its_room_for_two_minutes() {
     let scene = scene.run(90);
     assert_eq!(scene.totals.evictions, 1);
     assert_eq!(scene.run(120).totals.evictions, 4);
+}
+
+#[test]
+fn a_released_pod_keeps_the_only_room_whichever_pod_the_plan_gives_it_to() {
+    let fields = "metadata: {ownerReferences: [{apiVersion: batch/v1, kind: Job, name: job, uid: job}]}, \
+        affinity: {podAntiAffinity: {requiredDuringSchedulingIgnoredDuringExecution: \
+        [{topologyKey: kubernetes.io/hostname, labelSelector: {matchLabels: {app: web}}}]}}";
+    for waiting in 0..2 {
+        let scene = Scene::new(NO_CONSOLIDATION).nodes(3, "c6a.large");
+        let mut scene = scene.pods(1, "n0", fields).pods(1, "n1", fields);
+        let (now, pod) = (scene.now, scene.snapshot.pods[waiting].full_name());
+        for (at, claim) in scene.snapshot.claims[..2].iter_mut().enumerate() {
+            let later = (at == waiting).then(|| pod.clone()).into_iter().collect();
+            let deferred = Some(Deferred { later, ..Deferred::default() });
+            MoveRecord { deferred, ..MoveRecord::for_drain(claim, Reason::Expired) }.write_to(claim);
+            claim.annotate(keys::DEPARTURE_REASON, "expired");
+            claim.annotate(keys::DRAINING_SINCE, now.to_string());
+        }
+        let scene = scene.reconciled();
+        assert!(Deferred::of(&scene.snapshot.claims[waiting]).unwrap().contains(&pod));
+    }
 }

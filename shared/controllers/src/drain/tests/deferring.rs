@@ -38,12 +38,15 @@ fn a_node_whose_pods_all_wait_is_reconciled_less_often_but_in_time() {
 
 #[test]
 fn without_a_deadline_the_wait_ends_after_five_minutes() {
-    assert_eq!([299, 300].map(|now| waiting(3).removes(now).len()), [0, 3]);
+    assert_eq!([299, 300].map(|now| waiting(3).begun_at(0).removes(now).len()), [0, 3]);
+    assert_eq!([899, 900].map(|now| waiting(3).begun_at(600).removes(now).len()), [0, 3]);
 }
 
 #[test]
 fn a_silent_provisioner_is_waited_for_twenty_seconds() {
-    assert_eq!([19, 20].map(|now| waiting(3).annotate(REPLACEMENTS, "junk".into()).removes(now).len()), [0, 3]);
+    let unanswered = || waiting(3).annotate(REPLACEMENTS, "junk".into());
+    assert_eq!([19, 20].map(|now| unanswered().begun_at(0).removes(now).len()), [0, 3]);
+    assert_eq!([79, 80].map(|now| unanswered().begun_at(60).removes(now).len()), [0, 3]);
 }
 
 #[test]

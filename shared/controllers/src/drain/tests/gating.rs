@@ -94,7 +94,7 @@ fn a_grace_period_ends_the_wait_for_room_of_an_expired_node_and_not_of_a_drifted
 #[test]
 fn a_deleted_or_warned_nodes_pod_waits_for_room_as_long_as_it_can() {
     let deleted = || running().claim_deleted().without_room();
-    assert_eq!([299, 300].map(|now| deleted().removes(now).len()), [0, 1]);
+    assert_eq!([299, 300].map(|now| deleted().begun_at(0).removes(now).len()), [0, 1]);
     let warned = || deleted().annotate(keys::DEPARTURE_REASON, "spot_interrupted".into()).deadline(110);
     assert_eq!([69, 70].map(|now| warned().removes(now).len()), [0, 1]);
 }

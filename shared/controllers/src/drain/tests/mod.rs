@@ -195,6 +195,12 @@ impl Scene {
         decision
     }
 
+    /// After the drain's first pass, which evicts nothing.
+    fn begun_at(mut self, now: i64) -> Self {
+        assert_eq!(self.removes(now), [""; 0]);
+        self
+    }
+
     fn removes(&mut self, seconds: i64) -> Vec<String> {
         removals(&self.pass(seconds))
     }

@@ -1,0 +1,47 @@
+//! Keeps consolidation from going round in circles.
+//!
+//! A move saves money only if kube-scheduler puts its pods where they were planned. Otherwise a pod can be left
+//! without room and get a new node like the one that it came from, and the same move would be found again.
+
+use jiff::{SignedDuration, Timestamp};
+use joiner_core::snapshot::History;
+use joiner_core::{duration, labels};
+use sha2::{Digest, Sha256};
+
+use super::fleet::Candidate;
+use crate::gate::{Blocked, Cause};
+
+/// A node that is launched this soon after a drain began may be for that drain's pods.
+const RELAUNCH_WINDOW: SignedDuration = SignedDuration::from_mins(10);
+const BACKOFF: SignedDuration = SignedDuration::from_hours(6);
+
+/// Equal for nodes of one kind that run as many pods of the same workloads.
+fn digest(candidate: &Candidate) -> String {
+    let workloads = candidate.reschedulable().filter_map(|(_, pod)| Some(pod.workload()?.to_string()));
+    let mut parts = Vec::from_iter(workloads);
+    parts.sort_unstable();
+    let kind = [labels::NODE_POOL, labels::INSTANCE_TYPE, labels::CAPACITY_TYPE];
+    parts.extend(kind.into_iter().filter_map(|key| candidate.claim.label(key)).map(str::to_owned));
+    hex::encode(&Sha256::digest(parts.join(","))[..8])
+}
+
+pub(super) fn note_drain(candidate: &Candidate, history: &mut History, now: Timestamp) {
+    history.consolidated.insert(digest(candidate), now);
+}
+
+pub(super) fn forget_old(history: &mut History, now: Timestamp) {
+    history.consolidated.retain(|_, drained| now.duration_since(*drained) < BACKOFF);
+}
+
+/// Blocks a node that was launched for the pods of a node just like it, which consolidation had drained.
+pub(super) fn obstacle(candidate: &Candidate, history: &History) -> Option<Blocked> {
+    let created = candidate.claim.created().filter(|_| !history.consolidated.is_empty())?;
+    let drained = *history.consolidated.get(&digest(candidate))?;
+    let until = duration::after(drained, BACKOFF);
+    // Kubernetes states times in whole seconds.
+    (0..=RELAUNCH_WINDOW.as_secs()).contains(&(created.as_second() - drained.as_second())).then(|| {
+        Cause::Backoff.because(format!(
+            "A node just like it was consolidated, and its pods needed this one. It is left alone until {until:.0}"
+        ))
+    })
+}
