@@ -31,12 +31,6 @@ BYPASS = f"""
         _ => {{}}
     }}
 """.replace("\n", "")
-# Guards that need only a unit test, by a part of their line, and why no seed can show their lack.
-UNSEEDED = {
-    "CrdDeleted": "none deletes a CRD",
-    "facts.doubt": "none has an object that cannot be read",
-    "shifted_zone": "none has a zonal shift",
-}
 
 
 def copy_project(folder, source):
@@ -86,7 +80,7 @@ def first_failing_test(program, line):
 
 
 def run_seed(simulator, seed, line):
-    command = [simulator, str(seed)]
+    command = [simulator, *seed.split()]
     return subprocess.run(command, env=without(line), capture_output=True, text=True, check=False)
 
 
@@ -112,7 +106,11 @@ def first_failing_seed(simulator, seeds, line):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("seeds", nargs="?", default="1-200")
-    first, _, last = parser.parse_args().seeds.partition("-")
+    parser.add_argument("--short", action="store_true")
+    options = parser.parse_args()
+    first, _, last = options.seeds.partition("-")
+    flag = " --short" if options.short else ""
+    every_seed = [f"{seed}{flag}" for seed in range(int(first), int(last or first) + 1)]
     source = (ROOT / GATE).read_text()
     numbered = enumerate(source.splitlines(), 1)
     guards = [(at, text.strip()) for at, text in numbered if re.search(r"(?<!fn )stop_\w+\(", text)]
@@ -122,22 +120,21 @@ def main():
         simulator = compile_in(folder, "sim", "build", "-p", "joiner-sim", "--bin", "joiner-sim")
         if broken := first_failing_test(tests, 0):
             sys.exit(f"With every guard in place, {broken} fails")
-        seeds = seeds_by_guard(simulator, range(int(first), int(last or first) + 1), workers)
+        seeds = seeds_by_guard(simulator, every_seed, workers)
 
         def take_out(guard):
             line, text = guard
             test = first_failing_test(tests, line)
             seed = first_failing_seed(simulator, seeds[line], line)
-            excuse = next((why for part, why in UNSEEDED.items() if part in text), None)
             missed = f"NO SEED FAILS, of the {len(seeds[line])} in which it stops something"
             print(
                 f"{GATE}:{line}: {text[:70]}",
                 f"{test} fails" if test else "NO TEST FAILS",
-                seed or (f"no seed fails: {excuse}" if excuse else missed),
+                seed or missed,
                 sep="\n    ",
                 flush=True,
             )
-            return bool(test), bool(seed), bool(test and (seed or excuse))
+            return bool(test), bool(seed), bool(test and seed)
 
         by_test, by_seed, passed = map(sum, zip(*workers.map(take_out, guards), strict=True))
     print(f"Taken out, {by_test} of {len(guards)} guards make a test fail, and {by_seed} a seed.")

@@ -8,13 +8,16 @@ use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use clap::Parser;
-use joiner_sim::{Outcome, hours, run_seed};
+use joiner_sim::{Length, Outcome, hours, run_seed};
 
 #[derive(Parser)]
 #[command(about = "Runs Joiner against a simulated cluster")]
 struct Options {
     /// A range such as 1-500, or one seed, whose story is then told even if it passes. `day` times a day of 200 nodes
     seeds: String,
+    /// Gives each seed a smaller cluster, and only a few minutes of trouble
+    #[arg(long)]
+    short: bool,
     /// The default is one for each core
     #[arg(long)]
     threads: Option<usize>,
@@ -73,7 +76,7 @@ fn run_all(seeds: RangeInclusive<u64>, options: &Options) -> Totals {
         for _ in 0..options.threads.unwrap_or_else(|| std::thread::available_parallelism().map_or(1, Into::into)) {
             scope.spawn(|| {
                 while let Some(seed) = next() {
-                    let outcome = run_seed(seed);
+                    let outcome = run_seed(seed, if options.short { Length::Short } else { Length::Long });
                     lock().1.add(seed, outcome, is_only);
                 }
             });

@@ -1,6 +1,7 @@
 //! An in-memory Kubernetes API server. Joiner reaches it by HTTP requests, and the rest of the simulator by calls.
 
 mod admission;
+mod amounts;
 mod change;
 mod delete;
 mod http;
@@ -15,11 +16,12 @@ mod write;
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::time::Duration;
 
+pub(crate) use self::amounts::{Amounts, quantity};
 pub(crate) use self::change::{Change, Verb};
 pub(crate) use self::http::serve;
 pub use self::kind::Kind;
 pub use self::object::Object;
-pub(crate) use self::object::{items, key, text};
+pub(crate) use self::object::{UNREADABLE_TIME, items, key, text};
 pub(crate) use self::patch::merge;
 pub(crate) use self::selector::{has_labels, selects};
 use self::watch::Watch;

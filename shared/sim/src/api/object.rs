@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 
 use serde_json::Value;
 
-use super::Kind;
+use super::{Amounts, Kind};
 
 /// A Kubernetes object as JSON. It never changes, and is cheap to clone.
 #[derive(Clone, Debug)]
@@ -19,6 +19,7 @@ struct Stored {
     json: Value,
     text: OnceLock<String>,
     metadata_text: OnceLock<String>,
+    amounts: OnceLock<Amounts>,
 }
 
 impl Deref for Object {
@@ -29,7 +30,9 @@ impl Deref for Object {
     }
 }
 
-/// The members of a list that may be missing.
+pub(crate) const UNREADABLE_TIME: &str = "some time ago";
+
+/// The items of a list that may be missing.
 pub(crate) fn items(list: &Value) -> &[Value] {
     list.as_array().map_or(&[], Vec::as_slice)
 }
@@ -48,7 +51,8 @@ impl Object {
     pub(super) fn new(kind: Kind, mut json: Value, version: u64) -> Self {
         json["metadata"]["resourceVersion"] = version.to_string().into();
         let key = key(text(&json["metadata"]["namespace"]), text(&json["metadata"]["name"]));
-        Self(Arc::new(Stored { kind, key, version, json, text: OnceLock::new(), metadata_text: OnceLock::new() }))
+        let [text, metadata_text] = Default::default();
+        Self(Arc::new(Stored { kind, key, version, json, text, metadata_text, amounts: OnceLock::new() }))
     }
 
     /// Made once, since most objects are listed many times.
@@ -76,11 +80,16 @@ impl Object {
     }
 
     pub fn name(&self) -> &str {
-        text(&self["metadata"]["name"])
+        self.key().split_once('/').map_or(self.key(), |(_, name)| name)
     }
 
     pub(crate) fn namespace(&self) -> &str {
-        text(&self["metadata"]["namespace"])
+        self.key().split_once('/').map_or("", |(namespace, _)| namespace)
+    }
+
+    /// What a pod requests, or what a node has allocatable.
+    pub(crate) fn amounts(&self) -> Amounts {
+        *self.0.amounts.get_or_init(|| Amounts::of(self))
     }
 
     pub(crate) fn uid(&self) -> &str {
@@ -130,6 +139,10 @@ impl Object {
     /// Whether a pod is ready and not on its way out.
     pub fn is_serving(&self) -> bool {
         self.is_ready() && !self.is_deleting()
+    }
+
+    pub(crate) fn is_unreadable(&self) -> bool {
+        self["status"]["startTime"] == UNREADABLE_TIME
     }
 
     pub fn taints(&self) -> &[Value] {

@@ -235,7 +235,8 @@ impl Cloud for Account {
     }
 
     async fn zonal_shifts(&self, _: &str) -> Result<Vec<ZonalShift>> {
-        Ok(Vec::new())
+        let zone = self.call("GetManagedResource", |world| world.ec2.shifted_zone).await?;
+        Ok(Vec::from_iter(zone.map(|zone| ZonalShift { zone_id: zone_id(zone), until: None })))
     }
 
     async fn ensure_instance_profile(&self, source: &ProfileSource) -> Result<Option<String>> {

@@ -23,6 +23,7 @@ pub(crate) struct Ec2 {
     /// Every instance that there has been.
     pub instances: BTreeMap<String, Instance>,
     pub shortages: Vec<Shortage>,
+    pub shifted_zone: Option<&'static str>,
     /// Counts the releases of the recommended image.
     pub image_release: u32,
     pub(super) templates: BTreeMap<String, Template>,
@@ -104,6 +105,7 @@ impl Ec2 {
         Self {
             instances: BTreeMap::new(),
             shortages: Vec::new(),
+            shifted_zone: None,
             image_release: 0,
             templates: BTreeMap::new(),
             profiles: BTreeMap::new(),

@@ -63,6 +63,7 @@ pub(super) struct Pod {
     pub bound: Time,
     pub ready: Time,
     pub protected: Option<Time>,
+    pub unreadable: Option<Time>,
     pub is_successor: bool,
 }
 
@@ -143,6 +144,7 @@ impl Checker {
         } else {
             let times = self.pods.entry(pod.uid().into()).or_default();
             times.protected = is_protected(pod).then(|| times.protected.unwrap_or(now));
+            times.unreadable = pod.is_unreadable().then(|| times.unreadable.unwrap_or(now));
             if change.verb == Verb::Create
                 && let Some(due @ 1..) = pod.controller().and_then(|it| self.successors_due.get_mut(&it))
             {

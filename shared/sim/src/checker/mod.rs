@@ -64,6 +64,7 @@ pub(crate) struct Checker {
     class_version: Timeline<u64>,
     is_paused: Timeline<bool>,
     is_crd_deleted: Timeline<bool>,
+    shifted_zone: Timeline<Option<&'static str>>,
     /// By workload, the evictions that no ready pod has made good, oldest first.
     unreplaced: BTreeMap<(Kind, String), Vec<evictions::Eviction>>,
     /// By workload, when it last lost a ready pod or grew, other than by a move.
@@ -87,6 +88,10 @@ impl Checker {
 
     pub fn class_changed(&mut self) {
         self.class_version.set(self.class_version.latest() + 1);
+    }
+
+    pub fn zone_shifted(&mut self, zone: Option<&'static str>) {
+        self.shifted_zone.set(zone);
     }
 
     pub fn observe(&mut self, change: &Change, truth: Truth) {

@@ -160,7 +160,17 @@ impl Case<'_> {
         object_if(self.checker.is_crd_deleted.since(since).all(|it| *it), "a CRD is being deleted")?;
         object_if(reason.stops_in_a_pause() && self.is_paused(since), "disruption is paused")?;
         object_if(reason.stops_in_mass_failure() && self.is_in_mass_failure(since), "too many nodes are unhealthy")?;
-        object_if(reason == Reason::NoClaim && self.is_held_by_breaker(), "too many nodes lost their claims")?;
+        let is_released = reason == Reason::NoClaim && self.is_released();
+        let mut shifts = self.checker.shifted_zone.since(known_to_all(caller, self.truth).saturating_sub(SWEEP));
+        let is_shifted = shifts.all(|zone| *zone == Some(self.instance.zone.as_str()));
+        object_if(reason.stops_in_mass_failure() && is_shifted && !is_released, "its zone is under a zonal shift")?;
+        let is_unreadable = |pod: &Object| self.checker.pods[pod.uid()].unreadable.is_some_and(|time| time < since);
+        let has_unreadable_pod = workload_pods(&self.instance.node_name(), self.truth).any(is_unreadable);
+        object_if(has_unreadable_pod, "one of its pods cannot be read")?;
+        object_if(
+            reason == Reason::NoClaim && !is_released && self.is_held_by_breaker(),
+            "too many nodes lost their claims",
+        )?;
         let must_end = reason != Reason::Drifted && self.deadline(&[reason]).is_some();
         let is_protected = reason != Reason::Unhealthy && self.machine.is_protected.since(since).all(|it| *it);
         object_if(is_protected && !must_end, "the node has do-not-disrupt")?;
@@ -178,9 +188,11 @@ impl Case<'_> {
 
     fn is_held_by_breaker(self) -> bool {
         let lost_with_it = self.checker.cases(self.truth).filter(|it| it.machine.claim.lost == self.machine.claim.lost);
-        let is_released =
-            self.machine.node.as_ref().is_some_and(|node| node.annotation("joiner/collect") == Some("true"));
-        !is_released && lost_with_it.filter(|it| it.machine.was_used && it.machine.leaving.is_none()).count() > 3
+        lost_with_it.filter(|it| it.machine.was_used && it.machine.leaving.is_none()).count() > 3
+    }
+
+    fn is_released(self) -> bool {
+        self.machine.node.as_ref().is_some_and(|node| node.annotation("joiner/collect") == Some("true"))
     }
 
     /// No move drains a node under a pod that was protected before the taint.

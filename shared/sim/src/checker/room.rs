@@ -3,7 +3,7 @@
 use super::{Checker, Truth};
 use crate::api::{Object, has_labels, text};
 use crate::clock::Time;
-use crate::kubernetes::{Amounts, is_apart_from, tolerates};
+use crate::kubernetes::{is_apart_from, tolerates};
 
 impl Checker {
     /// For how many like it. Room that was lost after `known` still counts, since Joiner could not have seen that,
@@ -23,8 +23,8 @@ impl Checker {
 }
 
 fn room_on(node: &Object, pod: &Object, others: Vec<&Object>) -> u64 {
-    let used = others.iter().map(|other| Amounts::requested_by(other)).sum();
-    let room = Amounts::allocatable_on(node).room(used, Amounts::requested_by(pod));
+    let used = others.iter().map(|other| other.amounts()).sum();
+    let room = node.amounts().room(used, pod.amounts());
     match others.iter().any(|other| is_apart_from(pod, other)) {
         true => 0,
         false if is_apart_from(pod, pod) => room.min(1),

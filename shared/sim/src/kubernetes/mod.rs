@@ -13,7 +13,7 @@ mod workloads;
 use serde_json::{Value, json};
 
 pub(crate) use self::daemon_sets::target as daemon_target;
-pub(crate) use self::fit::{Amounts, is_apart_from, quantity, tolerates};
+pub(crate) use self::fit::{is_apart_from, tolerates};
 pub(crate) use self::kubelet::resume as kubelet_resumed;
 pub(crate) use self::node_lifecycle::{instance_ended, kubelet_stopped};
 pub(crate) use self::registration::boot;

@@ -1,10 +1,11 @@
 //! kube-scheduler, without preemption or topology spread.
 
+use crate::api::Amounts;
 use std::cmp::Reverse;
 
 use serde_json::json;
 
-use super::fit::{Amounts, is_apart_from, is_repelled, tolerates};
+use super::fit::{is_apart_from, is_repelled, tolerates};
 use super::{daemon_sets, set_condition};
 use crate::api::{Change, Kind, Object, has_labels, text};
 use crate::world::World;
@@ -34,23 +35,22 @@ struct Host {
 
 impl Host {
     fn takes(&self, pod: &Object, request: Amounts) -> bool {
-        let cordon = json!({"key": "node.kubernetes.io/unschedulable", "effect": "NoSchedule"});
+        let cordon = || json!({"key": "node.kubernetes.io/unschedulable", "effect": "NoSchedule"});
         self.allocatable.room(self.used, request) > 0
-            && daemon_sets::target(pod).is_none_or(|name| name == self.node.name())
             && !is_repelled(pod, &self.node)
-            && (!self.node.is_cordoned() || tolerates(pod, &cordon))
+            && (!self.node.is_cordoned() || tolerates(pod, &cordon()))
             && has_labels(&self.node, &pod["spec"]["nodeSelector"])
             && !self.pods.iter().any(|other| is_apart_from(pod, other))
     }
 
     fn add(&mut self, pod: &Object) {
-        self.used = self.used + Amounts::requested_by(pod);
+        self.used = self.used + pod.amounts();
         self.pods.push(pod.clone());
     }
 
     fn remove(&mut self, pod: &Object) {
         self.pods.retain(|other| other.uid() != pod.uid());
-        self.used = self.pods.iter().map(Amounts::requested_by).sum();
+        self.used = self.pods.iter().map(Object::amounts).sum();
     }
 }
 
@@ -74,28 +74,43 @@ fn schedule(world: &mut World, retries_all: bool) {
     });
     let nominated: Vec<_> = api.unbound_pods().filter(|pod| !nominated_node(pod).is_empty()).collect();
     let host = |node: &Object| {
-        let mut host = Host {
-            node: node.clone(),
-            allocatable: Amounts::allocatable_on(node),
-            pods: Vec::new(),
-            used: Amounts::default(),
-        };
+        let mut host =
+            Host { node: node.clone(), allocatable: node.amounts(), pods: Vec::new(), used: Amounts::default() };
         let expected = nominated.iter().copied().filter(|pod| nominated_node(pod) == node.name());
         api.pods_on(node.name()).chain(expected).for_each(|pod| host.add(pod));
         host
     };
     let mut hosts: Vec<_> = api.all(Kind::Node).map(host).collect();
-    queue.iter().for_each(|pod| place(world, pod, &mut hosts));
+    let mut failed: Vec<&Object> = Vec::new();
+    for pod in &queue {
+        let is_like = |other: &&Object| other.owners() == pod.owners() && other["spec"] == pod["spec"];
+        // Only a nominated pod frees room, so a pod fails if one like it just has.
+        let is_nominated = !nominated_node(pod).is_empty();
+        if is_nominated {
+            failed.clear();
+        }
+        let is_hopeless = !pod.is_daemon() && failed.iter().any(is_like);
+        if !place(world, pod, if is_hopeless { &mut [] } else { &mut hosts }) && !is_hopeless && !pod.is_daemon() {
+            failed.push(pod);
+        }
+    }
 }
 
-fn place(world: &mut World, pod: &Object, hosts: &mut [Host]) {
-    let (request, nominated) = (Amounts::requested_by(pod), nominated_node(pod));
+/// Returns whether the pod was bound.
+fn place(world: &mut World, pod: &Object, hosts: &mut [Host]) -> bool {
+    let (request, nominated) = (pod.amounts(), nominated_node(pod));
     hosts.iter_mut().filter(|host| host.node.name() == nominated).for_each(|host| host.remove(pod));
-    let best = hosts.iter_mut().filter(|host| host.takes(pod, request)).max_by_key(|host| {
+    let target = daemon_sets::target(pod);
+    let allowed = hosts.iter_mut().filter(|host| target.is_none_or(|name| name == host.node.name()));
+    let best = allowed.filter(|host| host.takes(pod, request)).max_by_key(|host| {
         let is_preferred = host.node.taints().iter().all(|taint| tolerates(pod, taint));
         let score = host.allocatable.free_percent(host.used + request);
         (host.node.name() == nominated, is_preferred, score, world.delays.number(0..=1000))
     });
+    let is_bound = best.is_some();
+    if !is_bound && nominated.is_empty() && !pod.condition("PodScheduled").is_null() {
+        return false;
+    }
     world.api.edit(pod, |json| {
         json["status"]["nominatedNodeName"] = "".into();
         match best {
@@ -107,4 +122,5 @@ fn place(world: &mut World, pod: &Object, hosts: &mut [Host]) {
             None => set_condition(json, "PodScheduled", "False", "Unschedulable"),
         }
     });
+    is_bound
 }

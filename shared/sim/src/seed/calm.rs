@@ -11,6 +11,8 @@ pub(super) fn end_trouble(sim: &Sim) {
     sim.set_behaviour(Behaviour::default());
     sim.refuse_new_pods(false);
     sim.set_paused(false);
+    sim.shift_away_from(None);
+    sim.list(Kind::Pod).iter().filter(|pod| pod.is_unreadable()).for_each(|pod| sim.set_unreadable(pod.name(), false));
     for instance in sim.launched().iter().filter(|it| it.is_running()) {
         if instance.is_hung {
             sim.set_hung(&instance.id, false);

@@ -18,13 +18,14 @@ pub(super) const ALL_TYPES: [&str; 9] = [
     "r6a.xlarge",
 ];
 
-pub(super) fn set_up(sim: &Sim, random: &mut Random) {
+pub(super) fn set_up(sim: &Sim, max_workloads: u64, max_replicas: u64, random: &mut Random) {
     let switches = [
         ("WATCHER", 0.85),
         ("STEERING", 0.9),
         ("NODE_REPAIR", 0.5),
         ("SPOT_TO_SPOT_CONSOLIDATION", 0.5),
         ("STATIC_CAPACITY", 1.0),
+        ("ENABLE_ZONAL_SHIFT", 1.0),
     ];
     for (variable, chance) in switches {
         sim.set(variable, if random.chance(chance) { "on" } else { "off" });
@@ -42,8 +43,8 @@ pub(super) fn set_up(sim: &Sim, random: &mut Random) {
     if random.chance(0.4) {
         sim.apply(daemon_set("network").with(json!({"spec": {"tolerations": [{"operator": "Exists"}]}})));
     }
-    for number in 0..random.number(1..=5) {
-        add_workload(sim, &format!("app{number}"), random);
+    for number in 0..random.number(1..=max_workloads) {
+        add_workload(sim, &format!("app{number}"), max_replicas, random);
     }
 }
 
@@ -81,9 +82,9 @@ pub(super) fn budgets(random: &mut Random) -> Value {
     json!({"spec": {"disruption": {"budgets": budgets}}})
 }
 
-pub(super) fn add_workload(sim: &Sim, name: &str, random: &mut Random) {
+pub(super) fn add_workload(sim: &Sim, name: &str, max_replicas: u64, random: &mut Random) {
     let kind: fn(&str) -> Workload = if random.chance(0.2) { stateful_set } else { deployment };
-    let mut workload = (kind(name).replicas(random.number(1..=6)))
+    let mut workload = (kind(name).replicas(random.number(1..=max_replicas)))
         .cpu(random.one_of(["100m", "400m", "700m", "900m", "1500m"]))
         .memory(random.one_of(["128Mi", "512Mi", "2Gi"]))
         .grace_seconds(random.one_of([1, 30, 30, 90]));

@@ -1,5 +1,7 @@
 //! What can happen in a seed's troubled time.
 
+use crate::minutes;
+use crate::seconds;
 use serde_json::json;
 
 use super::cluster::{add_workload, budgets, dynamic_pool};
@@ -11,7 +13,7 @@ use crate::{Behaviour, FaultRates, Instance, Kind, Object, Server, Shortage, Sim
 type Event = fn(&Sim, &mut Random) -> Option<()>;
 
 /// Each with how often it comes.
-const EVENTS: [(usize, Event); 23] = [
+const EVENTS: [(usize, Event); 26] = [
     (14, scale),
     (3, new_workload),
     (2, |sim, random| delete_any(sim, random, Kind::Deployment)),
@@ -35,6 +37,9 @@ const EVENTS: [(usize, Event); 23] = [
     (4, change_stock),
     (3, misbehave),
     (1, warn_neighbour),
+    (1, reinstall_crd),
+    (2, garble_pod),
+    (2, shift_zone),
 ];
 
 pub(super) fn happen(sim: &Sim, random: &mut Random) {
@@ -69,12 +74,13 @@ fn delete_any(sim: &Sim, random: &mut Random, kind: Kind) -> Option<()> {
 
 fn scale(sim: &Sim, random: &mut Random) -> Option<()> {
     let workload = random.pick([Kind::Deployment, Kind::StatefulSet].into_iter().flat_map(|kind| sim.list(kind)))?;
-    sim.patch(workload.kind(), workload.name(), json!({"spec": {"replicas": random.number(0..=8)}}));
+    let most = (2 + workload["spec"]["replicas"].as_u64()?).min(8);
+    sim.patch(workload.kind(), workload.name(), json!({"spec": {"replicas": random.number(0..=most)}}));
     Some(())
 }
 
 fn new_workload(sim: &Sim, random: &mut Random) -> Option<()> {
-    add_workload(sim, &format!("new{}", sim.now().as_secs()), random);
+    add_workload(sim, &format!("new{}", sim.now().as_secs()), 4, random);
     Some(())
 }
 
@@ -139,6 +145,34 @@ fn cordon(sim: &Sim, random: &mut Random) -> Option<()> {
 fn lose_claims(sim: &Sim, random: &mut Random) -> Option<()> {
     let claims = if random.chance(0.3) { sim.list(Kind::NodeClaim) } else { vec![any(sim, random, Kind::NodeClaim)?] };
     claims.iter().for_each(|claim| sim.lose_claim(claim.name()));
+    Some(())
+}
+
+/// As when a Helm release is removed and installed again.
+fn reinstall_crd(sim: &Sim, random: &mut Random) -> Option<()> {
+    let name = random.one_of([Kind::NodeClaim, Kind::NodePool]).definition();
+    sim.delete(Kind::CustomResourceDefinition, &name);
+    let is_gone = || sim.get(Kind::CustomResourceDefinition, &name).is_none();
+    if !sim.wait(minutes(3), seconds(10), is_gone) {
+        // A drain that began earlier may rightly be blocked, and an impatient user then removes the finalizers.
+        sim.list(Kind::NodeClaim).iter().for_each(|claim| sim.lose_claim(claim.name()));
+        sim.wait(minutes(3), seconds(10), is_gone);
+    }
+    sim.wait(random.seconds(1..=90), minutes(1), || false);
+    sim.install_crds();
+    new_pool(sim, random)
+}
+
+fn garble_pod(sim: &Sim, random: &mut Random) -> Option<()> {
+    let pod = any(sim, random, Kind::Pod).filter(|pod| pod.is_ready() && !pod.is_daemon())?;
+    sim.set_unreadable(pod.name(), true);
+    Some(())
+}
+
+/// Or ends the shift.
+fn shift_zone(sim: &Sim, random: &mut Random) -> Option<()> {
+    let zone = random.pick(running(sim))?.zone;
+    sim.shift_away_from(ZONES.into_iter().find(|it| *it == zone).filter(|_| random.chance(0.7)));
     Some(())
 }
 

@@ -4,6 +4,7 @@ mod calm;
 mod cluster;
 mod events;
 
+use crate::sim::QUIET;
 use std::time::Duration;
 
 use crate::clock::minutes;
@@ -22,32 +23,47 @@ pub struct Outcome {
     pub faults: u64,
 }
 
-pub fn run_seed(seed: u64) -> Outcome {
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Length {
+    /// A few nodes, and a few minutes of trouble.
+    Short,
+    /// More nodes, and time for them to expire or be repaired.
+    Long,
+}
+
+pub fn run_seed(seed: u64, length: Length) -> Outcome {
     let (sim, mut random) = (Sim::with_seed(seed), Random::new(seed, "events"));
-    cluster::set_up(&sim, &mut Random::new(seed, "cluster"));
+    let is_short = length == Length::Short;
+    let (max_workloads, max_replicas) = if is_short { (2, 3) } else { (5, 6) };
+    cluster::set_up(&sim, max_workloads, max_replicas, &mut Random::new(seed, "cluster"));
     // Without faults the checker gives Joiner the least leeway, so some seeds have none.
     let has_faults = random.chance(0.75);
-    let length = if random.chance(0.1) { random.number(40..=60) } else { random.number(8..=20) };
-    let end = sim.now() + minutes(length);
+    let (lasts, longest_gap, quiet) = match length {
+        Length::Short => (random.number(2..=4), 50, minutes(1)),
+        Length::Long if random.chance(0.1) => (random.number(40..=60), 80, QUIET),
+        Length::Long => (random.number(8..=20), 80, QUIET),
+    };
+    let end = sim.now() + minutes(lasts);
     while sim.now() < end && !sim.has_breach() {
         if has_faults && random.chance(0.35) {
             events::change_faults(&sim, &mut random);
         }
-        sim.wait(random.seconds(1..=80), minutes(2), || false);
+        sim.wait(random.seconds(1..=longest_gap), minutes(2), || false);
         events::happen(&sim, &mut random);
     }
 
-    for (phase, begin) in
-        [("the trouble ends", calm::end_trouble as fn(&Sim)), ("the workloads go", calm::remove_workloads)]
-    {
+    // Emptying the cluster would be a third of a short seed's time.
+    let empties = !is_short || random.chance(0.2);
+    let phases = [("the trouble ends", calm::end_trouble as fn(&Sim)), ("the workloads go", calm::remove_workloads)];
+    for (phase, begin) in phases.into_iter().take(1 + usize::from(empties)) {
         if !sim.has_breach() {
             sim.with(|_| story::tell("seed", phase));
             sim.set_fault_rates(FaultRates::default());
             begin(&sim);
-            sim.wait_for_rest(crate::sim::QUIET);
+            sim.wait_for_rest(quiet);
         }
     }
-    if !sim.has_breach() && !sim.running().is_empty() {
+    if empties && !sim.has_breach() && !sim.running().is_empty() {
         sim.with(|world| world.checker.breach("the cluster does not empty"));
     }
     Outcome {

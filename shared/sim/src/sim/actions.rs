@@ -1,5 +1,6 @@
 //! What users, EC2 and bad luck can do. Namespaced objects are in `default`, unless a name has `namespace/` before it.
 
+use crate::api::UNREADABLE_TIME;
 use std::fmt::Display;
 use std::time::Duration;
 
@@ -82,6 +83,19 @@ impl Sim {
         } else if self.get(Kind::ConfigMap, "joiner/joiner-pause").is_some() {
             self.delete(Kind::ConfigMap, "joiner/joiner-pause");
         }
+    }
+
+    /// Gives the pod a field that Joiner cannot parse, or mends it.
+    pub fn set_unreadable(&self, pod: &str, is_unreadable: bool) {
+        self.patch(Kind::Pod, pod, json!({"status": {"startTime": is_unreadable.then_some(UNREADABLE_TIME)}}));
+    }
+
+    /// Begins a zonal shift, or ends it. Joiner follows it if `ENABLE_ZONAL_SHIFT` is on.
+    pub fn shift_away_from(&self, zone: Option<&'static str>) {
+        self.act("user", format_args!("shifts away from {zone:?}"), |world| {
+            world.ec2.shifted_zone = zone;
+            world.checker.zone_shifted(zone);
+        });
     }
 
     pub fn refuse_new_pods(&self, refuses: bool) {
