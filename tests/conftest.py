@@ -1,6 +1,6 @@
 import pytest
 from judged import JudgedCluster
-from stored import abridged, store, stored_catalog
+from stored import abridge_catalog, abridged, store
 
 from joiner_sandbox.sandbox import Options, Sandbox
 
@@ -15,10 +15,8 @@ def shared_sandbox(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def whole_catalog(shared_sandbox):
-    """As housekeeping read it from AWS. An abridged one takes its place, and outlives a reset."""
-    whole = stored_catalog(shared_sandbox)
-    store(shared_sandbox, abridged(whole))
-    return whole
+    """An abridged one takes its place in the cluster, and outlives a reset."""
+    return abridge_catalog(shared_sandbox)
 
 
 @pytest.fixture
@@ -34,7 +32,7 @@ def sandbox(shared_sandbox, whole_catalog, request):
 @pytest.fixture(scope="module")
 def audited_sandbox(tmp_path_factory):
     with Sandbox(tmp_path_factory.mktemp("audited"), Options(audits_changes=True)) as sandbox:
-        store(sandbox, abridged(stored_catalog(sandbox)))
+        abridge_catalog(sandbox)
         yield sandbox
 
 

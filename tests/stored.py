@@ -28,8 +28,15 @@ def store(sandbox, catalog):
     sandbox.kube.patch(*CONFIG_MAP, {"binaryData": {KEY: encoded}}, "joiner")
 
 
+def abridge_catalog(sandbox):
+    """Returns the whole one, as housekeeping read it from AWS."""
+    whole = stored_catalog(sandbox)
+    store(sandbox, abridged(whole))
+    return whole
+
+
 def abridged(catalog):
-    """With a few families only. Reading every type is half of what a debug build does in a test."""
+    """With a few families only, since a debug build is slow to read 1,400 types."""
 
     def is_kept(name):
         return name.partition(".")[0] in FAMILIES

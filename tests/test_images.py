@@ -3,6 +3,7 @@
 import pytest
 from manifests import NODE_POOL, deployment, node_class, node_pool
 from observe import launched_in_all, wait_for_condition, wait_until_running
+from stored import abridge_catalog
 
 from joiner_sandbox.aws.config import ACCOUNT, REGION, WINDOWS_NODE_ROLE
 from joiner_sandbox.nodes.capacity import quantity
@@ -32,6 +33,7 @@ def ipv6_sandbox(tmp_path_factory):
     parameters = {"ImageParameterArns": f"arn:aws:ssm:{REGION}:{ACCOUNT}:parameter/golden/*"}
     options = Options(parameters, ip_family="ipv6", cluster_version="1.32")
     with Sandbox(tmp_path_factory.mktemp("ipv6"), options) as sandbox:
+        abridge_catalog(sandbox)
         yield sandbox
 
 

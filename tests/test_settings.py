@@ -13,7 +13,7 @@ from observe import (
     wait_for_warning,
     wait_until_running,
 )
-from stored import store, stored_catalog
+from stored import abridge_catalog, store, stored_catalog
 from test_cli import viewer_kubeconfig
 
 from joiner_sandbox.sandbox import Options, Sandbox
@@ -193,7 +193,7 @@ def test_an_unreadable_overlay_or_a_missing_crd_stops_nothing(sandbox, overlay_c
 def following_shifts(tmp_path):
     """A sandbox of its own, since the parameter adds to a role, and a reset keeps the roles."""
     with Sandbox(tmp_path / "sandbox", Options(parameters={"EnableZonalShift": "on"})) as sandbox:
-        stored_catalog(sandbox)
+        abridge_catalog(sandbox)
         yield sandbox
 
 

@@ -4,7 +4,7 @@ The simulator injects faults at random, at every call. Each trial here has one, 
 """
 
 import pytest
-from stored import abridged, store, stored_catalog
+from stored import abridge_catalog
 
 from faults import sabotage
 from faults.conditions import lagging_ec2_and_kill, late_protected_pod, stalled_planner
@@ -35,7 +35,7 @@ pytestmark = pytest.mark.slow
 
 CLAIM = Write("provisioner", "POST nodeclaims")
 LAUNCH = Write("provisioner", "CreateFleet")
-WARNING = Write("interruption", "PATCH nodes taints")
+WARNING = Write("interruption", "PATCH nodes labels,taints")
 REPLACEMENT = Write("disruption", "POST nodeclaims")
 TAINT = Write("disruption", "PATCH nodes taints")
 EVICTION = Write("termination", "POST pods/eviction")
@@ -83,7 +83,7 @@ SABOTAGED = {
 @pytest.fixture(scope="module")
 def sandbox(tmp_path_factory):
     with Sandbox(tmp_path_factory.mktemp("faults"), OPTIONS) as sandbox:
-        store(sandbox, abridged(stored_catalog(sandbox)))
+        abridge_catalog(sandbox)
         yield sandbox
 
 
