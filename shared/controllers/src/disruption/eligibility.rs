@@ -184,9 +184,9 @@ pub(super) fn policy_obstacle(pass: &Pass, candidate: &Candidate, reason: Reason
 
 /// An obstacle that passes with time: the node is new, or `consolidateAfter` has yet to run out.
 fn wait(pass: &mut Pass, candidate: &Candidate, reason: Reason) -> Option<Blocked> {
-    // Nothing opens a held node whose claim has gone with its pool, so no pod is on its way there.
-    let never_opens = reason == Reason::PoolDeleted && candidate.node.is_some_and(|node| node.is_held());
-    if is_urgent(reason) || reason == Reason::Replicas || never_opens {
+    // No pod is steered to a held node whose claim has gone with its pool.
+    let is_abandoned = reason == Reason::PoolDeleted && candidate.node.is_some_and(|node| node.is_held());
+    if is_urgent(reason) || reason == Reason::Replicas || is_abandoned {
         return None;
     }
     let opened =

@@ -73,7 +73,9 @@ pub(super) fn survey<'a>(facts: Facts<'a>, pools: &'a Pools<'a>, now: Timestamp)
 pub(super) fn tainted_without_claim(snapshot: &Snapshot) -> Vec<&NodeRecord> {
     let machines = Machines::pair(&snapshot.claims, &snapshot.nodes);
     let tainted = snapshot.nodes.iter().filter(|node| node.has_taint(taints::DISRUPTED));
-    tainted.filter(|node| node.labels.contains_key(labels::NODE_CLASS) && machines.claim_of(node).is_none()).collect()
+    let machine = |node: &NodeRecord| machines.get(node.provider_id.as_deref()?);
+    let unclaimed = tainted.filter(|node| machine(node).is_some_and(|machine| machine.claims.is_empty()));
+    unclaimed.filter(|node| node.labels.contains_key(labels::NODE_CLASS)).collect()
 }
 
 fn price(claim: &NodeClaim, facts: Facts) -> Option<f64> {

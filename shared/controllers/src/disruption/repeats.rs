@@ -26,22 +26,24 @@ fn digest(candidate: &Candidate) -> String {
 }
 
 pub(super) fn note_drain(candidate: &Candidate, history: &mut History, now: Timestamp) {
-    history.consolidated.insert(digest(candidate), now);
+    history.consolidated.entry(digest(candidate)).or_default().insert(now);
 }
 
 pub(super) fn forget_old(history: &mut History, now: Timestamp) {
-    history.consolidated.retain(|_, drained| now.duration_since(*drained) < BACKOFF);
+    history.consolidated.retain(|_, drains| {
+        drains.retain(|began| now.duration_since(*began) < BACKOFF);
+        !drains.is_empty()
+    });
 }
 
 /// Blocks a node that was launched for the pods of a node just like it, which consolidation had drained.
 pub(super) fn obstacle(candidate: &Candidate, history: &History) -> Option<Blocked> {
     let created = candidate.claim.created().filter(|_| !history.consolidated.is_empty())?;
-    let drained = *history.consolidated.get(&digest(candidate))?;
-    let until = duration::after(drained, BACKOFF);
     // Kubernetes states times in whole seconds.
-    (0..=RELAUNCH_WINDOW.as_secs()).contains(&(created.as_second() - drained.as_second())).then(|| {
-        Cause::Backoff.because(format!(
-            "A node just like it was consolidated, and its pods needed this one. It is left alone until {until:.0}"
-        ))
-    })
+    let led_to_it =
+        |began: &&Timestamp| (0..=RELAUNCH_WINDOW.as_secs()).contains(&(created.as_second() - began.as_second()));
+    let until = duration::after(*history.consolidated.get(&digest(candidate))?.iter().rfind(led_to_it)?, BACKOFF);
+    Some(Cause::Backoff.because(format!(
+        "A node just like it was consolidated, and its pods needed this one. It is left alone until {until:.0}"
+    )))
 }

@@ -59,8 +59,10 @@ pub(super) fn remove_stray_taints(pass: &mut Pass) {
     let snapshot = pass.facts.snapshot;
     for node in fleet::tainted_without_claim(snapshot) {
         pass.allowances.spend_for(node);
+        // An interruption closes a node a moment before it deletes it.
+        let is_leaving = snapshot.is_leaving(None, Some(node)) || node.annotations.contains_key(keys::DEPARTURE_REASON);
         // Its move cannot go on, and it may now be kept for long. An unreadable claim only seems to be lost.
-        if !snapshot.is_leaving(None, Some(node)) && !snapshot.doubts.nodes.contains(&node.name) {
+        if !is_leaving && !snapshot.doubts.nodes.contains(&node.name) {
             let step = pass.step(Stage::Tidy, Reason::NoClaim, &[]);
             step.nodes.push(node.name.clone());
             step.effects.push(Effect::edit_node(&node.name, NodeEdit::Reopen, "it has lost its claim"));

@@ -84,7 +84,12 @@ fn next_round<'a>(pass: &Pass<'a>, wave: &[&'a Candidate<'a>], plan: &Plan, bega
         waiting.retain(|(id, _)| !last_ready.contains(id));
     }
     if !began.is_some_and(|began| pass.workloads.await_scheduling(began)) {
-        batch(pass, plan, &released, &waiting, began.is_none()).iter().for_each(|id| _ = later.remove(id));
+        let round = batch(pass, plan, &released, &waiting, began.is_none());
+        // These pods may take the room of one that is released but cannot go yet, so that one is planned again.
+        if round.iter().any(|id| is_imminent(pass, pass.facts.snapshot.pod(*id))) {
+            later.extend(released.iter().filter(|(_, pod)| !is_imminent(pass, pod)).map(|(id, _)| *id));
+        }
+        round.iter().for_each(|id| _ = later.remove(id));
     }
     let among = |candidate, ids: &HashSet<PodId>| {
         evictable(candidate).filter(|(id, _)| ids.contains(id)).map(|(_, pod)| pod.full_name()).collect()
@@ -108,6 +113,11 @@ fn last_ready<'a>(pass: &Pass<'a>, released: &[Pod<'a>], waiting: &[Pod<'a>], is
     found.into_values().map(|(_, id)| id).collect()
 }
 
+/// Whether the drain can evict the pod as soon as it is released.
+fn is_imminent(pass: &Pass, pod: &PodRecord) -> bool {
+    pod.priority < CRITICAL && !pod.is_protected(pass.now) && pass.facts.snapshot.budgets.refusing(pod).is_empty()
+}
+
 /// The waiting pods that fit even if the whole round is scheduled to the same node. Equal pods fit in any order.
 fn batch<'a>(pass: &Pass<'a>, plan: &Plan, released: &[Pod<'a>], waiting: &[Pod<'a>], is_new: bool) -> Vec<PodId> {
     let snapshot = pass.facts.snapshot;
@@ -118,7 +128,7 @@ fn batch<'a>(pass: &Pass<'a>, plan: &Plan, released: &[Pod<'a>], waiting: &[Pod<
         shapes.entry(shape(pod)).or_default().push((*id, pod));
     }
     // A pod that was released earlier goes first, and takes the room even if this plan gives that to an equal pod.
-    for (_, pod) in released.iter().filter(|(id, _)| !hosts.contains_key(id)) {
+    for (_, pod) in released.iter().filter(|(id, pod)| !hosts.contains_key(id) && !snapshot.is_pinned(pod, pass.now)) {
         shapes.get_mut(&shape(pod)).and_then(Vec::pop);
     }
     let mut shapes = Vec::from_iter(shapes.into_values().filter(|pods| !pods.is_empty()));
@@ -134,10 +144,7 @@ fn batch<'a>(pass: &Pass<'a>, plan: &Plan, released: &[Pod<'a>], waiting: &[Pod<
         used.iter().all(|host| total.fits_in(&rooms[host]))
     };
     // A pod that the drain cannot evict yet must not block the others.
-    let is_imminent = |(_, pod): &&Pod| {
-        pod.priority < CRITICAL && !pod.is_protected(pass.now) && snapshot.budgets.refusing(pod).is_empty()
-    };
-    let imminent: Vec<_> = released.iter().filter(is_imminent).copied().collect();
+    let imminent: Vec<_> = released.iter().filter(|(_, pod)| is_imminent(pass, pod)).copied().collect();
     add_and_check(&imminent);
     let fewest = if imminent.is_empty() { shapes.len().div_ceil(SHARE_OF_SHAPES) } else { 0 };
     let lowest = snapshot.pods.iter().map(|pod| pod.priority).min().unwrap_or_default();

@@ -38,6 +38,7 @@ impl Evictions {
         let grace_period_end =
             claim.and_then(|claim| deadline::end_of_grace_period(claim, reason, pass.departure.began()));
         // A drain can begin long after its node was deleted, and the provisioner has had no reason to plan until then.
+        // If the claim cannot be written, no replacement can be either, and only a deadline ends the wait.
         let first_pass = claim.map(|it| it.condition(DRAINED).and_then(|it| it.since()).unwrap_or(pass.now));
         Self {
             reason,
@@ -103,9 +104,8 @@ impl Evictions {
             (Cause::NoRoom, Some(Lack::NotPlanned)) if pod::is_protected(pod, now) => {
                 Cause::Protected.because(gate::PROTECTED)
             }
-            (Cause::NoRoom, Some(Lack::NotPlanned)) => {
-                Cause::PodDisruptionBudget.because("under a PodDisruptionBudget that allows no eviction")
-            }
+            (Cause::NoRoom, Some(Lack::NotPlanned)) => Cause::PodDisruptionBudget
+                .because("given no room yet, as a PodDisruptionBudget or do-not-disrupt has ruled out its eviction"),
             _ => blocked,
         })
     }

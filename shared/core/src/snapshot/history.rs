@@ -1,6 +1,6 @@
 //! What disruption remembers beyond the life of the objects that it concerns.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -12,8 +12,8 @@ pub struct History {
     pub evicted: BTreeMap<String, Evicted>,
     /// The sizes of each pool's budgets, so that a deleted pool keeps its pace.
     pub budgets: BTreeMap<String, Vec<String>>,
-    /// When consolidation last drained a node, by a digest of the node's type and its pods' workloads.
-    pub consolidated: BTreeMap<String, Timestamp>,
+    /// When consolidation has lately drained nodes, by a digest of their type and their pods' workloads.
+    pub consolidated: BTreeMap<String, BTreeSet<Timestamp>>,
     /// When a pod was last seen to leave each node. A short job leaves no trace in a list.
     pub pod_left: BTreeMap<String, Timestamp>,
     /// The resource version up to which those have been seen.

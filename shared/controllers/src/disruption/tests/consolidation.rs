@@ -222,3 +222,19 @@ fn no_pod_is_evicted_on_prices_that_could_not_be_read() {
     scene.settings.lacks_prices = true;
     assert_eq!((scene.begins(), scene.cause("a")), (vec!["Empty idle".into()], Cause::NoPrices));
 }
+
+#[test]
+fn a_node_that_came_back_stays_blocked_when_another_like_it_is_drained_later() {
+    let on_large_node = |scene: Scene, name| scene.node(name, "c6a.2xlarge").pods(1, name, "");
+    let scene = on_large_node(Scene::new(""), "a").settled();
+    let consolidated = scene.snapshot.history.consolidated.clone();
+    assert_eq!(consolidated.len(), 1);
+    let blocked_after = |drains: &[i64]| {
+        let mut scene = Scene::new("");
+        let times = drains.iter().map(|seconds| scene.now + SignedDuration::from_secs(*seconds)).collect();
+        scene.snapshot.history.consolidated = [(consolidated.keys().next().unwrap().clone(), times)].into();
+        on_large_node(scene, "b").assess().blocked.get("b").map(|blocked| blocked.cause)
+    };
+    assert_eq!([&[-60][..], &[-60, 100]].map(blocked_after), [Some(Cause::Backoff); 2]);
+    assert_eq!([&[-700][..], &[100]].map(blocked_after), [None; 2]);
+}

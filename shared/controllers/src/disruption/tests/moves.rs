@@ -196,3 +196,14 @@ fn a_rollback_that_is_cut_short_anywhere_is_finished_with_its_replacement() {
         assert_eq!((scene.leaving(), scene.tainted()), (Vec::from_iter(new), vec![]), "after {taken} writes");
     }
 }
+
+#[test]
+fn a_tainted_node_without_a_claim_is_reopened_unless_it_is_interrupted() {
+    let taint = serde_json::json!(taints::disrupted());
+    for (annotations, tainted) in [("", vec![]), ("joiner/departure-reason: spot_interrupted", vec!["a"])] {
+        let fields = format!("metadata: {{annotations: {{{annotations}}}}}, spec: {{taints: [{taint}]}}");
+        let mut scene = Scene::new("").node("a", "c6a.large").patch_node("a", &fields);
+        scene.snapshot.claims.clear();
+        assert_eq!(scene.reconciled().tainted(), tainted);
+    }
+}

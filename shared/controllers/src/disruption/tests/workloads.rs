@@ -230,11 +230,10 @@ fn a_drain_that_waits_for_a_successor_in_vain_gives_its_node_back() {
 #[test]
 fn smaller_pods_leave_a_last_ready_replica_its_room_for_two_minutes() {
     let only = "[{key: node.kubernetes.io/instance-type, operator: In, values: [c6a.large]}]";
-    let job = "metadata: {ownerReferences: [{apiVersion: batch/v1, kind: Job, name: job, uid: job}]}";
     let scene = Scene::new(NO_CONSOLIDATION)
         .node("a", "c6a.2xlarge")
         .edit_pool(&format!("spec: {{template: {{spec: {{requirements: {only}}}}}}}"))
-        .with(|world| world.bound("low", 3, "a", &format!("{job}, requests: {{cpu: 600m}}")));
+        .with(|world| world.bound("low", 3, "a", &format!("{JOB}, requests: {{cpu: 600m}}")));
     let mut scene = wanting(scene.pods(2, "a", "requests: {cpu: 1300m}"), 2);
     scene.successors = Successors::NeverReady;
     (0..60).find(|_| {
@@ -246,23 +245,39 @@ fn smaller_pods_leave_a_last_ready_replica_its_room_for_two_minutes() {
     assert_eq!(scene.run(120).totals.evictions, 4);
 }
 
+const JOB: &str = "metadata: {ownerReferences: [{apiVersion: batch/v1, kind: Job, name: job, uid: job}]}";
+
+/// The first two nodes are being drained, and the pod of one waits for a later round.
+fn draining_two(mut scene: Scene, waiting: usize) -> Scene {
+    let (now, pod) = (scene.now, scene.snapshot.pods[waiting].full_name());
+    for (at, claim) in scene.snapshot.claims[..2].iter_mut().enumerate() {
+        let later = (at == waiting).then(|| pod.clone()).into_iter().collect();
+        let deferred = Some(Deferred { later, ..Deferred::default() });
+        MoveRecord { deferred, ..MoveRecord::for_drain(claim, Reason::Expired) }.write_to(claim);
+        claim.annotate(keys::DEPARTURE_REASON, "expired");
+        claim.annotate(keys::DRAINING_SINCE, now.to_string());
+    }
+    scene
+}
+
+fn waiting_pods(scene: &Scene) -> [usize; 2] {
+    [0, 1].map(|at| Deferred::of(&scene.snapshot.claims[at]).unwrap().later.len())
+}
+
 #[test]
 fn a_released_pod_keeps_the_only_room_whichever_pod_the_plan_gives_it_to() {
-    let fields = "metadata: {ownerReferences: [{apiVersion: batch/v1, kind: Job, name: job, uid: job}]}, \
-        affinity: {podAntiAffinity: {requiredDuringSchedulingIgnoredDuringExecution: \
-        [{topologyKey: kubernetes.io/hostname, labelSelector: {matchLabels: {app: web}}}]}}";
-    for waiting in 0..2 {
-        let scene = Scene::new(NO_CONSOLIDATION).nodes(3, "c6a.large");
-        let mut scene = scene.pods(1, "n0", fields).pods(1, "n1", fields);
-        let (now, pod) = (scene.now, scene.snapshot.pods[waiting].full_name());
-        for (at, claim) in scene.snapshot.claims[..2].iter_mut().enumerate() {
-            let later = (at == waiting).then(|| pod.clone()).into_iter().collect();
-            let deferred = Some(Deferred { later, ..Deferred::default() });
-            MoveRecord { deferred, ..MoveRecord::for_drain(claim, Reason::Expired) }.write_to(claim);
-            claim.annotate(keys::DEPARTURE_REASON, "expired");
-            claim.annotate(keys::DRAINING_SINCE, now.to_string());
-        }
-        let scene = scene.reconciled();
-        assert!(Deferred::of(&scene.snapshot.claims[waiting]).unwrap().contains(&pod));
-    }
+    let term = "{topologyKey: kubernetes.io/hostname, labelSelector: {matchLabels: {app: web}}}";
+    let apart =
+        format!("{JOB}, affinity: {{podAntiAffinity: {{requiredDuringSchedulingIgnoredDuringExecution: [{term}]}}}}");
+    let scene = || Scene::new(NO_CONSOLIDATION).nodes(3, "c6a.large").pods(1, "n0", &apart).pods(1, "n1", &apart);
+    assert_eq!(waiting_pods(&draining_two(scene(), 0).reconciled()), [1, 0]);
+    assert_eq!(waiting_pods(&draining_two(scene(), 1).reconciled()), [0, 1]);
+}
+
+#[test]
+fn a_released_pod_that_its_budget_delays_waits_again_once_another_may_take_its_room() {
+    let scene = Scene::new(NO_CONSOLIDATION).nodes(4, "c6a.large");
+    let scene = scene.pods(1, "n0", &format!("{JOB}, requests: {{cpu: 1500m}}")).pod_budget(0, "");
+    let scene = scene.with(|world| world.bound("small", 1, "n1", &format!("{JOB}, requests: {{cpu: 700m}}")));
+    assert_eq!(waiting_pods(&draining_two(scene, 1).reconciled()), [1, 0]);
 }
