@@ -71,6 +71,11 @@ fn summary(object: &Object) -> BTreeSet<String> {
     if object.kind() == Kind::NodeClaim {
         let conditions = items(&object["status"]["conditions"]).iter().filter(|it| it["status"] == "True");
         facts.extend(conditions.map(|it| text(&it["type"]).to_owned()));
+        facts.extend(object.annotation("joiner/replacements").map(|record| format!("waits:{record}")));
+        let record = object.annotation("joiner/move").and_then(|text| serde_json::from_str(text).ok());
+        let record: serde_json::Value = record.unwrap_or_default();
+        let deferred = ["later", "lastReady"].into_iter().flat_map(|field| items(&record["deferred"][field]));
+        facts.extend(deferred.map(|pod| format!("deferred:{}", text(pod))));
     } else {
         facts.extend(object.is_ready().then(|| "Ready".to_owned()));
     }

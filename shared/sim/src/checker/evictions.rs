@@ -157,7 +157,8 @@ impl Case<'_> {
         let unreplaced = self.checker.unreplaced.get(workload).map_or(&[][..], Vec::as_slice);
         let (_, starting) =
             count_pods(workload, self.truth, |pod| pod.node_name().is_some() && !pod.is_ready() && !pod.is_deleting());
-        let unplaced = unreplaced.len().saturating_sub(starting);
+        // The pod may itself be a successor that has yet to start.
+        let unplaced = unreplaced.len().saturating_sub(starting + usize::from(!removal.pod.is_ready()));
         object_if(
             self.checker.room_for(removal.pod, known, true, self.truth) <= unplaced as u64,
             "it has nowhere to go",
