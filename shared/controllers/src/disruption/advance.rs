@@ -1,7 +1,6 @@
 //! Advances the moves under way. Each is checked again before its nodes are tainted, and once more before they are
 //! drained.
 
-use super::repeats;
 use jiff::{SignedDuration, Timestamp};
 use joiner_core::api::annotations::TERMINATION_TIMESTAMP;
 use joiner_core::api::condition::{DRIFTED, READY};
@@ -17,7 +16,7 @@ use super::moves::{self, Move, candidates_of};
 use super::pass::{Pass, lack_of_room};
 use super::report::REMOVAL_BLOCKED;
 use super::rollback::{self, Undo, roll_back};
-use super::{Cause, Reason, Stage, due, eligibility, rounds, upkeep};
+use super::{Cause, Reason, Stage, due, eligibility, repeats, rounds, upkeep};
 use crate::effect::{Effect, Write};
 use crate::gate::Permit;
 use crate::node_edit::NodeEdit;

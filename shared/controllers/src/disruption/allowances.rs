@@ -1,14 +1,13 @@
 //! How many more of each pool's nodes may begin to leave.
 
-use joiner_core::labels;
-use joiner_core::snapshot::NodeRecord;
 use std::collections::HashMap;
 
 use jiff::Timestamp;
 use joiner_core::api::condition::{INITIALIZED, INSTANCE_TERMINATING, REGISTERED};
+use joiner_core::labels;
 use joiner_core::reason::Pace;
 use joiner_core::records::moves::Underway;
-use joiner_core::snapshot::History;
+use joiner_core::snapshot::{History, NodeRecord};
 
 use super::Reason;
 use super::fleet::Candidate;

@@ -1,6 +1,5 @@
 //! Whether a node is a candidate for a move, and what the gate says of it.
 
-use super::repeats;
 use jiff::{SignedDuration, Timestamp};
 use joiner_core::api::Event;
 use joiner_core::api::annotations::{DO_NOT_DISRUPT, DO_NOT_REPAIR};
@@ -11,7 +10,7 @@ use joiner_core::{duration, labels, pod};
 use super::fleet::Candidate;
 use super::pass::Pass;
 use super::policy::Consolidation;
-use super::{Blocked, Cause, Reason, backoff, due, upkeep};
+use super::{Blocked, Cause, Reason, backoff, due, repeats, upkeep};
 use crate::garbage;
 use crate::gate::{self, Permit};
 

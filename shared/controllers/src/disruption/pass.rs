@@ -1,6 +1,5 @@
 //! The state that builds up during one pass of disruption.
 
-use super::repeats;
 use std::collections::{HashMap, HashSet};
 
 use fixedbitset::FixedBitSet;
@@ -16,7 +15,7 @@ use super::fleet::Candidate;
 use super::policy::Pools;
 use super::trouble::Trouble;
 use super::workloads::Workloads;
-use super::{Assessment, Blocked, Cause, Facts, Reason, Settings, Stage, Step, due};
+use super::{Assessment, Blocked, Cause, Facts, Reason, Settings, Stage, Step, due, repeats};
 
 /// The steps that one pass may spend on trial plans. A step is about the work of examining one bound pod.
 const EFFORT: usize = 8_000_000;

@@ -1,6 +1,5 @@
 //! Undoes a move, before or during its drain, and cleans up after a rollback that was cut short.
 
-use super::fleet;
 use jiff::SignedDuration;
 use joiner_core::api::condition::DISRUPTION_REASON;
 use joiner_core::api::{Event, EventType};
@@ -11,7 +10,7 @@ use joiner_core::records::moves::{MoveRecord, forget_move};
 use joiner_planner::Plan;
 use serde_json::json;
 
-use super::fleet::Candidate;
+use super::fleet::{self, Candidate};
 use super::moves::{self, Move};
 use super::pass::Pass;
 use super::{Blocked, Cause, Reason, Stage, backoff, due, eligibility, upkeep};

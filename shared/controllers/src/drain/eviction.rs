@@ -1,6 +1,5 @@
 //! Gathers what the gate needs to know about each pod of a drain.
 
-use super::replacements::Lack;
 use jiff::{SignedDuration, Timestamp};
 use joiner_core::api::condition::DRAINED;
 use joiner_core::reason::{Pace, Reason, Room};
@@ -8,7 +7,7 @@ use joiner_core::records::moves::{Deferred, is_forced};
 use joiner_core::{deadline, duration, pod};
 use k8s_openapi::api::core::v1::Pod;
 
-use super::replacements::Shortfall;
+use super::replacements::{Lack, Shortfall};
 use super::{Facts, Pass, instance, is_ready, pods};
 use crate::gate::{self, Blocked, Cause, Deadline, Eviction, Permit, Step, budget};
 

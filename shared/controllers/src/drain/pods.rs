@@ -47,7 +47,7 @@ pub(super) fn remove(pass: &mut Pass, facts: &Facts, was_closed: bool) -> Option
     let mut evictions = Evictions::new(pass, facts);
     let (node_deadline, grace_period) = (pass.deadline, evictions.grace_period(pass));
     let deadline_of = |pod: &Pod| {
-        let own = grace_period.map(|period| match deleted_at(pod) {
+        let own = grace_period.map(|period| match pod::deleted_at(pod) {
             Some(deleted) => duration::after(deleted, period),
             None => duration::after(now, period.min(SignedDuration::from_secs(pod::grace_seconds(pod).into()))),
         });
@@ -145,20 +145,15 @@ fn watch_clock(pass: &mut Pass, pod: &Pod) {
     for moment in [due, pod::stuck_after(pod), pod::do_not_disrupt_until(pod)].into_iter().flatten() {
         pass.requeue_at(moment);
     }
-    if let Some(deleted) = deleted_at(pod) {
+    if let Some(deleted) = pod::deleted_at(pod) {
         pass.poll_around(deleted, SignedDuration::ZERO);
     }
-}
-
-fn deleted_at(pod: &Pod) -> Option<Timestamp> {
-    let grace = pod.metadata.deletion_grace_period_seconds.unwrap_or(0).max(0);
-    Some(duration::after(pod.metadata.deletion_timestamp.as_ref()?.0, SignedDuration::from_secs(-grace)))
 }
 
 /// `None` if the pod is already stopping as fast as it can be asked to.
 fn deletion(pod: &Pod, deadline: Timestamp, now: Timestamp, permit: Permit) -> Option<Removal> {
     // The API server counts a shortened grace period from the first deletion.
-    let start = deleted_at(pod).unwrap_or(now);
+    let start = pod::deleted_at(pod).unwrap_or(now);
     // Zero would drop the pod from the API while it may still be running.
     let seconds = u32::try_from(deadline.duration_since(start).as_secs().max(1)).unwrap_or(u32::MAX);
     if pod.metadata.deletion_grace_period_seconds.is_some_and(|given| given <= seconds.into()) {

@@ -3,16 +3,20 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
+use jiff::{SignedDuration, Timestamp};
 use joiner_core::api::NodeClaim;
 use joiner_core::api::condition::{DRAINED, INITIALIZED};
 use joiner_core::reason::Room;
 use joiner_core::records::Record;
 use joiner_core::records::replacements::Replacements;
-use joiner_core::snapshot::{PodReader, Snapshot};
+use joiner_core::snapshot::{PodReader, PodRecord, Snapshot};
 use joiner_planner::Plan;
 use k8s_openapi::api::core::v1::Pod;
 
 use super::departure::is_claim_leaving;
+
+/// From an eviction until the pod's successor has been created and tried by kube-scheduler.
+const TIME_TO_BIND: SignedDuration = SignedDuration::from_secs(5);
 
 /// Whether the claim's node is leaving and may still have pods.
 pub fn needs_room(claim: &NodeClaim) -> bool {
@@ -25,6 +29,7 @@ pub(crate) fn changed_replacements<'a>(
     plan: &Plan,
     snapshot: &'a Snapshot,
     claim_names: &[Option<String>],
+    now: Timestamp,
 ) -> Vec<(&'a NodeClaim, Replacements)> {
     let nodes: HashMap<_, _> = snapshot.nodes.iter().map(|node| (node.name.as_str(), node)).collect();
     let leaving = snapshot.claims.iter().filter(|claim| needs_room(claim)).filter_map(|claim| {
@@ -42,11 +47,11 @@ pub(crate) fn changed_replacements<'a>(
         let Some((node, (_, reason))) = pod.node.as_deref().and_then(|it| leaving.get_key_value(it)) else {
             continue;
         };
-        // A plan leaves out a pod that cannot be evicted yet, so the pod has no room when it becomes evictable.
         let Some(record) = records.get_mut(node) else { continue };
         if unschedulable.contains(&id) {
             *record.unplaced.entry(pod.substitution_key()).or_default() += 1;
         } else if reason.rule().room != Room::NotNeeded && !placed.contains(&id) {
+            // A plan leaves out a pod that cannot be evicted yet, so the pod has no room when it becomes evictable.
             *record.blocked.entry(pod.substitution_key()).or_default() += 1;
         }
     }
@@ -68,7 +73,22 @@ pub(crate) fn changed_replacements<'a>(
         }
     }
     let records = leaving.iter().filter_map(|(node, (claim, _))| Some((*claim, records.remove(node)?)));
-    records.filter(|(claim, record)| Replacements::read(*claim).as_ref() != Some(record)).collect()
+    // Such a successor is about to take room that the plan shows as free, so no equal pod may stop waiting yet.
+    let is_recent = |time: Option<Timestamp>| time.is_some_and(|time| now.duration_since(time) < TIME_TO_BIND);
+    let has_unbound_successor = |pod: &&PodRecord| match pod.node.as_deref() {
+        Some(node) => {
+            pod.is_terminating && leaving.contains_key(node) && (pod.is_reschedulable || is_recent(pod.deleted_at))
+        }
+        None => !pod.is_provisionable && is_recent(pod.created),
+    };
+    let pods = snapshot.pods.iter().filter(|_| !leaving.is_empty());
+    let unsettled: HashSet<_> = pods.filter(has_unbound_successor).map(PodRecord::substitution_key).collect();
+    let is_changed = |(claim, new): &(&NodeClaim, Replacements)| {
+        let Some(old) = Replacements::read(*claim) else { return true };
+        let (before, after) = (starting.waiting(&old), starting.waiting(new));
+        old != *new && before.iter().all(|(key, count)| !unsettled.contains(key) || after.get(key) >= Some(count))
+    };
+    records.filter(is_changed).collect()
 }
 
 /// The claims whose nodes are still starting, and so are worth waiting for.
@@ -86,6 +106,17 @@ impl<'a> Starting<'a> {
     /// Also true of a claim that was given up, since the provisioner is about to name another.
     fn is_awaited(&self, claim: &str) -> bool {
         !self.arrived.contains(claim)
+    }
+
+    /// By substitution key, how many of the record's pods still wait for a node.
+    fn waiting(&self, record: &Replacements) -> BTreeMap<String, usize> {
+        let mut waiting = record.unplaced.clone();
+        for (key, count) in record.claims.iter().filter(|(claim, _)| self.is_awaited(claim)).flat_map(|(_, pods)| pods)
+        {
+            let total = waiting.entry(key.clone()).or_default();
+            *total = total.saturating_add(*count);
+        }
+        waiting
     }
 }
 
@@ -107,13 +138,8 @@ pub(super) enum Lack {
 impl Shortfall {
     /// `None` until the provisioner has answered.
     pub fn of(claim: &NodeClaim, starting: &Starting) -> Option<Self> {
-        let Replacements { claims, unplaced: mut waiting, blocked } = Replacements::read(claim)?;
-        let awaited = claims.into_iter().filter(|(claim, _)| starting.is_awaited(claim));
-        for (key, count) in awaited.flat_map(|(_, pods)| pods) {
-            let total = waiting.entry(key).or_default();
-            *total = total.saturating_add(count);
-        }
-        Some(Self { waiting, blocked, reader: PodReader::default() })
+        let record = Replacements::read(claim)?;
+        Some(Self { waiting: starting.waiting(&record), blocked: record.blocked, reader: PodReader::default() })
     }
 
     /// Counts the pod off, if it is among those without room.

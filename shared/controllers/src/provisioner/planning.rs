@@ -159,7 +159,7 @@ impl Draft {
         reports.events.extend(
             self.unreadable.iter().map(Unreadable::event).chain(plan.events(snapshot, &names).take(MAX_EVENTS)),
         );
-        let replacements = drain::changed_replacements(plan, snapshot, &names);
+        let replacements = drain::changed_replacements(plan, snapshot, &names, self.now);
         Planned {
             created: created.into_iter().flatten().collect(),
             unlaunched: snapshot.claims.iter().filter(|claim| is_unlaunched(claim)).cloned().collect(),

@@ -9,13 +9,12 @@
 //! each would find its own zone too full. Nothing reserves their room, so their nodes open last, when the other pods
 //! are placed, and together, so that they fill evenly.
 
-use joiner_core::api::taints;
 use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
 use jiff::{SignedDuration, Timestamp};
-use joiner_core::api::NodeClaim;
 use joiner_core::api::condition::INITIALIZED;
+use joiner_core::api::{NodeClaim, taints};
 use joiner_core::duration;
 use joiner_core::function::Function;
 use joiner_core::machine::Machines;

@@ -38,6 +38,12 @@ pub fn stuck_after(pod: &Pod) -> Option<Timestamp> {
     pod.metadata.deletion_timestamp.as_ref().map(|deletion| duration::after(deletion.0, STUCK_AFTER))
 }
 
+/// When it was evicted or deleted. Its `deletionTimestamp` is the end of its grace period.
+pub fn deleted_at(pod: &Pod) -> Option<Timestamp> {
+    let grace = pod.metadata.deletion_grace_period_seconds.unwrap_or(0).max(0);
+    Some(duration::after(pod.metadata.deletion_timestamp.as_ref()?.0, SignedDuration::from_secs(-grace)))
+}
+
 pub fn is_stuck_terminating(pod: &Pod, now: Timestamp) -> bool {
     stuck_after(pod).is_some_and(|limit| now > limit)
 }

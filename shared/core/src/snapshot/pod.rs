@@ -51,6 +51,7 @@ pub struct PodRecord {
     pub is_reschedulable: bool,
     pub is_terminal: bool,
     pub is_terminating: bool,
+    pub deleted_at: Option<Timestamp>,
     pub is_daemon: bool,
     /// Whether it has scheduling gates.
     pub is_gated: bool,
@@ -183,6 +184,7 @@ impl PodReader {
             is_reschedulable: pod::is_reschedulable(pod) && !has_successor,
             is_terminal: pod::is_terminal(pod),
             is_terminating: pod::is_terminating(pod),
+            deleted_at: pod::deleted_at(pod),
             is_daemon: pod::is_owned_by_daemon_set(pod),
             is_gated: pod.spec.iter().flat_map(|spec| &spec.scheduling_gates).any(|gates| !gates.is_empty()),
             volume_claims: pod::volume_claims(pod).collect(),

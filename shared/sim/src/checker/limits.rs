@@ -1,8 +1,7 @@
 //! No new claim takes a pool past its CPU limit.
 
 use super::{Checker, DISRUPTED, NODE_POOL, Truth};
-use crate::api::quantity;
-use crate::api::{Kind, Object};
+use crate::api::{Kind, Object, quantity};
 use crate::world::Caller;
 
 /// Judged at the end, since a claim's size is known only once it has launched.

@@ -1,13 +1,12 @@
 //! kube-scheduler, without preemption or topology spread.
 
-use crate::api::Amounts;
 use std::cmp::Reverse;
 
 use serde_json::json;
 
 use super::fit::{is_apart_from, is_repelled, tolerates};
 use super::{daemon_sets, set_condition};
-use crate::api::{Change, Kind, Object, has_labels, text};
+use crate::api::{Amounts, Change, Kind, Object, has_labels, text};
 use crate::world::World;
 
 pub(super) fn react(world: &mut World, change: &Change) {

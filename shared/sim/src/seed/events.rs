@@ -1,13 +1,11 @@
 //! What can happen in a seed's troubled time.
 
-use crate::minutes;
-use crate::seconds;
 use serde_json::json;
 
 use super::cluster::{add_workload, budgets, dynamic_pool};
 use crate::manifests::{DO_NOT_DISRUPT, bare_pod};
 use crate::random::Random;
-use crate::{Behaviour, FaultRates, Instance, Kind, Object, Server, Shortage, Sim, ZONES};
+use crate::{Behaviour, FaultRates, Instance, Kind, Object, Server, Shortage, Sim, ZONES, minutes, seconds};
 
 /// One that finds nothing to act on returns `None`.
 type Event = fn(&Sim, &mut Random) -> Option<()>;

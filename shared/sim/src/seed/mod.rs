@@ -4,11 +4,11 @@ mod calm;
 mod cluster;
 mod events;
 
-use crate::sim::QUIET;
 use std::time::Duration;
 
 use crate::clock::minutes;
 use crate::random::Random;
+use crate::sim::QUIET;
 use crate::{FaultRates, Sim, story};
 
 /// What came of a seed.

@@ -1,13 +1,12 @@
 //! What users, EC2 and bad luck can do. Namespaced objects are in `default`, unless a name has `namespace/` before it.
 
-use crate::api::UNREADABLE_TIME;
 use std::fmt::Display;
 use std::time::Duration;
 
 use serde_json::{Value, json};
 
 use super::Sim;
-use crate::api::{ApiServer, Part, key, merge, text};
+use crate::api::{ApiServer, Part, UNREADABLE_TIME, key, merge, text};
 use crate::world::{Actor, World};
 use crate::{Behaviour, Fault, FaultRates, Kind, Server, Shortage, clock, kubernetes, story};
 

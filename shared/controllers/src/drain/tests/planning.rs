@@ -3,6 +3,7 @@
 use joiner_core::api::condition::{INITIALIZED, REGISTERED};
 use joiner_core::api::{NodeClaim, NodeClassRef};
 use joiner_core::records::Record;
+use joiner_core::records::replacements::Replacements;
 use joiner_core::testing::{NOW, object};
 use joiner_planner::testing::World;
 use serde_json::json;
@@ -30,7 +31,7 @@ fn with_budgets(mut world: World, budgets: &[&str]) -> World {
 
 /// The claims named by the record that the plan would write, if it would write one.
 fn awaited(world: &World, claim_names: &[Option<String>]) -> Option<Vec<String>> {
-    let (_, record) = crate::drain::changed_replacements(&world.plan(), &world.snapshot, claim_names).pop()?;
+    let (_, record) = crate::drain::changed_replacements(&world.plan(), &world.snapshot, claim_names, NOW).pop()?;
     Some(record.claim_names().map(Into::into).collect())
 }
 
@@ -51,7 +52,7 @@ fn a_replacement_is_launched_once_and_recorded_once() {
     let world = leaving("").bound("web", 3, "old", "");
     assert_eq!(awaited(&world, &[None]), None);
     let (_, record) =
-        crate::drain::changed_replacements(&world.plan(), &world.snapshot, &[Some("claim-1".into())]).remove(0);
+        crate::drain::changed_replacements(&world.plan(), &world.snapshot, &[Some("claim-1".into())], NOW).remove(0);
     let mut world = world.launched(&[]);
     assert_eq!(awaited(&world, &[]).unwrap(), ["claim-1"]);
     world.snapshot.claims[0].metadata.annotations = {
@@ -98,4 +99,17 @@ fn a_pod_that_stays_on_a_leaving_node_still_counts_in_its_zone() {
     let plan = leaving("").bound("db", 1, "old", PROTECTED).pods("web", 1, &apart).plan();
     assert!(plan.assignments.is_empty());
     assert_eq!(plan.nodes[0].zone, "us-east-1b");
+}
+
+#[test]
+fn a_pod_goes_on_waiting_while_an_evicted_pods_successor_may_take_the_room() {
+    for (seconds_ago, stops_waiting) in [(1, false), (6, true)] {
+        let mut world = leaving("").node("spare", 'a', "8", "").bound("web", 2, "old", "");
+        let evicted = &mut world.snapshot.pods[0];
+        (evicted.is_terminating, evicted.is_reschedulable) = (true, false);
+        evicted.deleted_at = Some(NOW - jiff::SignedDuration::from_secs(seconds_ago));
+        let claims = [("new".into(), [(evicted.substitution_key(), 1)].into())].into();
+        Replacements { claims, ..Replacements::default() }.write_to(&mut world.snapshot.claims[0]);
+        assert_eq!(awaited(&world, &[]), stops_waiting.then(Vec::new));
+    }
 }
