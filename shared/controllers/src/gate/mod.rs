@@ -232,9 +232,11 @@ fn evict(reason: Reason, facts: &Eviction) -> Result<Permit, Blocked> {
     if is_patient && !facts.is_forced && !deadline.is_some_and(|deadline| deadline.is_near) {
         let has_room = facts.has_room.unwrap_or(rule.pace == Pace::Unlimited && facts.waited >= WAIT_FOR_PLAN);
         stop_if(!has_room, Cause::NoRoom, || "waiting for a replacement node".into())?;
-        let deferred = facts.deferred.filter(|_| !facts.deadline.is_some_and(|it| it.is_near && facts.is_protected));
-        stop_if(deferred == Some(Cause::LastReplica), Cause::LastReplica, || "the last ready replica".into())?;
-        stop_if(deferred.is_some(), Cause::WorkloadMoving, || "waiting for earlier successors to be scheduled".into())?;
+        stop_if(facts.deferred == Some(Cause::LastReplica), Cause::LastReplica, || "the last ready replica".into())?;
+        // No round is planned for a protected pod.
+        let is_overdue = facts.is_protected && facts.deadline.is_some_and(|deadline| deadline.is_near);
+        let is_deferred = facts.deferred.is_some() && !is_overdue;
+        stop_if(is_deferred, Cause::WorkloadMoving, || "waiting for earlier successors to be scheduled".into())?;
     }
 
     let is_due = facts.deadline.is_some_and(|deadline| deadline.is_due);

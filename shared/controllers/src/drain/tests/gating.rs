@@ -135,6 +135,15 @@ fn the_pods_that_a_move_defers_are_not_evicted() {
 }
 
 #[test]
+fn a_drifted_nodes_grace_period_ends_a_pods_protection_but_spares_the_last_ready_replica() {
+    for (list, removals) in [("later", 1), ("lastReady", 0)] {
+        let record = json!({"version": 1, "claims": 1, "needsRoom": true, "deferred": {list: ["default/web"]}});
+        let scene = draining("drifted").only_pod([protected()]).grace_period();
+        assert_eq!(scene.annotate("joiner/move", record.to_string()).removes(DAY).len(), removals);
+    }
+}
+
+#[test]
 fn a_pause_stops_evictions_by_choice_and_no_others() {
     let pauses: [fn(&mut Scene); 3] = [
         |scene| scene.controls = Some(Controls { is_paused: true, ..Controls::default() }),
