@@ -14,6 +14,10 @@ pub(super) struct Creation {
 
 impl Checker {
     pub(super) fn claim_created(&mut self, claim: &Object, caller: Caller, truth: Truth) {
+        // One that stands in for a lost claim launches nothing.
+        if truth.ec2.own_instances().any(|it| it.claim_name() == claim.name()) {
+            return;
+        }
         let name = claim.label(NODE_POOL);
         let specs =
             name.and_then(|name| self.pools.get(name)).into_iter().flat_map(|pool| pool.specs_since(caller.started));
