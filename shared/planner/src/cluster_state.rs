@@ -3,11 +3,11 @@
 use std::collections::{HashMap, HashSet};
 
 use jiff::{SignedDuration, Timestamp};
-use joiner_core::api::condition;
+use joiner_core::api::{NodeClaim, condition};
 use joiner_core::deadline;
 use joiner_core::machine::Machines;
 use joiner_core::records::moves::Underway;
-use joiner_core::snapshot::{PodId, PodRecord, Snapshot};
+use joiner_core::snapshot::{NodeRecord, PodId, PodRecord, Snapshot};
 
 use crate::hosts::Host;
 use crate::market::Market;
@@ -105,6 +105,11 @@ impl<'a> ClusterState<'a> {
         let underway = Underway::among(&snapshot.claims, now);
         for host in hosts.iter_mut().filter(|host| !host.is_leaving) {
             host.is_closed |= host.claim.is_some_and(|claim| underway.reserves(claim.name()));
+            // A new node whose claim or pool was deleted is never initialised, so nothing may wait for it.
+            let is_new = host.node.is_some_and(NodeRecord::is_held)
+                || host.claim.is_some_and(|it| !it.is_true(condition::INITIALIZED));
+            host.is_closed |= is_new
+                && (host.node.is_some_and(|it| it.is_deleting) || host.claim.is_some_and(NodeClaim::is_deleting));
             host.expected_pods = planned_pods::outstanding(host.claim, host.name(), &host.pods, &underway, now);
         }
         let all = waiting.len();

@@ -242,7 +242,7 @@ fn commit<'a>(pass: &mut Pass<'a>, moves: &[Cleared<'a>], plan: &Plan) {
     wave.iter().for_each(|candidate| pass.workloads.note_drain(candidate, &mut pass.assessment.history));
     for (Move { record, candidates, replacements, .. }, permits) in moves {
         for candidate in candidates.iter().filter(|_| record.reason == Reason::Underutilized) {
-            repeats::note_drain(candidate, &mut pass.assessment.history, now);
+            repeats::note_drain(pass, candidate);
         }
         let step = pass.step(Stage::Commit, record.reason, candidates);
         step.saving = record.saving;

@@ -34,9 +34,7 @@ pub(super) fn may_begin<'a>(pass: &mut Pass<'a>, candidate: &Candidate<'a>, reas
         .or_else(|| policy_obstacle(pass, candidate, reason))
         .or_else(|| ask(pass, candidate, reason, None, false).err())
         .or_else(|| wait(pass, candidate, reason))
-        .or_else(|| {
-            (reason == Reason::Underutilized).then(|| repeats::obstacle(candidate, &pass.assessment.history))?
-        })
+        .or_else(|| (reason == Reason::Underutilized).then(|| repeats::obstacle(pass, candidate))?)
         .or_else(|| {
             backoff::obstacle(candidate, pass.now)
                 .filter(|_| reason != Reason::Empty && !goes_without_room(pass, candidate, reason))

@@ -104,6 +104,7 @@ pub fn assess(facts: Facts, settings: &Settings, now: Timestamp) -> Assessment {
     candidates.iter_mut().for_each(|candidate| upkeep::update(candidate, facts, settings, now));
     let ranked = ranking::by_waste(&candidates, facts, now);
     let mut pass = Pass::new(facts, settings, &pools, &candidates, &ranked, now);
+    repeats::forget_old(&mut pass.assessment.history, now);
     advance::all_moves(&mut pass);
     replace::due(&mut pass, Reason::Maintenance);
     static_pools::scale(&mut pass);

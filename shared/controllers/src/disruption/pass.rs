@@ -15,7 +15,7 @@ use super::fleet::Candidate;
 use super::policy::Pools;
 use super::trouble::Trouble;
 use super::workloads::Workloads;
-use super::{Assessment, Blocked, Cause, Facts, Reason, Settings, Stage, Step, due, repeats};
+use super::{Assessment, Blocked, Cause, Facts, Reason, Settings, Stage, Step, due};
 
 /// The steps that one pass may spend on trial plans. A step is about the work of examining one bound pod.
 const EFFORT: usize = 8_000_000;
@@ -88,7 +88,6 @@ impl<'a> Pass<'a> {
         let workloads = Workloads::of(facts.snapshot, candidates, now);
         let mut history = facts.snapshot.history.clone();
         workloads.forget_recovered(&mut history);
-        repeats::forget_old(&mut history, now);
         let (mut unrecovered, mut maintenance) = (HashMap::new(), HashMap::<_, Vec<_>>::new());
         let mut starting_successors = HashMap::new();
         for candidate in candidates.iter().filter(|candidate| !candidate.is_leaving()) {

@@ -59,8 +59,11 @@ pub(crate) fn changed_replacements<'a>(
     let new = plan.nodes.iter().zip(claim_names).map(|(node, name)| (&node.pods, name.as_deref()));
     let assignments =
         plan.assignments.iter().filter_map(|assignment| Some((&assignment.pods, assignment.claim.as_deref()?)));
+    // Also those of a deleted pool, which take pods until their own drains begin.
+    let running: HashSet<_> =
+        snapshot.claims.iter().filter(|it| it.is_true(INITIALIZED)).map(NodeClaim::name).collect();
     let assignments =
-        assignments.filter(|(_, claim)| starting.is_awaited(claim)).map(|(pods, claim)| (pods, Some(claim)));
+        assignments.filter(|(_, claim)| !running.contains(claim)).map(|(pods, claim)| (pods, Some(claim)));
     for (pods, claim) in new.chain(assignments) {
         for pod in pods.iter().map(|id| snapshot.pod(*id)).filter(|pod| !pod.is_terminating) {
             let Some(node) = pod.node.as_deref() else { continue };

@@ -113,3 +113,18 @@ fn a_pod_goes_on_waiting_while_an_evicted_pods_successor_may_take_the_room() {
         assert_eq!(awaited(&world, &[]), stops_waiting.then(Vec::new));
     }
 }
+
+#[test]
+fn no_pod_waits_for_a_node_whose_pool_was_deleted() {
+    let gone = json!([{"apiVersion": "karpenter.sh/v1", "kind": "NodePool", "name": "gone", "uid": "gone"}]);
+    // An initialised node takes the pod at once, and any other never would.
+    for (conditions, new_nodes) in [(&[REGISTERED, INITIALIZED][..], 0), (&[REGISTERED], 1)] {
+        let mut world = leaving("").bound("web", 1, "old", "").launched(conditions).node("claim-1", 'a', "2", "");
+        world.snapshot.pools[0].metadata.uid = Some("other".into());
+        let claim = &mut world.snapshot.claims[1];
+        *claim = object(json!(claim), &format!("metadata: {{deletionTimestamp: '{NOW}', ownerReferences: {gone}}}"));
+        assert_eq!(world.buys().len(), new_nodes);
+        let names = vec![Some("new".to_owned()); new_nodes];
+        assert_eq!(awaited(&world, &names).unwrap(), ["new"][..new_nodes]);
+    }
+}
