@@ -15,7 +15,7 @@ pub(super) struct Creation {
 impl Checker {
     pub(super) fn claim_created(&mut self, claim: &Object, caller: Caller, truth: Truth) {
         // One that stands in for a lost claim launches nothing.
-        if truth.ec2.own_instances().any(|it| it.claim_name() == claim.name()) {
+        if self.claims.get(claim.name()).is_some_and(|earlier| earlier.lost.is_some()) {
             return;
         }
         let name = claim.label(NODE_POOL);
