@@ -61,7 +61,9 @@ def rest(sandbox):
 
 def assert_only_reads(sandbox):
     for call in sandbox.logs("audit"):
-        if call["verb"] not in ("get", "list", "watch"):
+        # The installer runs again whenever the test before had other parameters.
+        is_installer = call["user"]["username"].endswith("InstallerRole")
+        if call["verb"] not in ("get", "list", "watch") and not is_installer:
             written = call["objectRef"]
             assert (written["resource"], written.get("namespace")) == ("configmaps", "joiner")
     for call in sandbox.aws.calls():
