@@ -22,7 +22,7 @@ pub fn is_ready(node: &Node) -> bool {
 }
 
 /// The UIDs of the NodeClaims that own it.
-pub(crate) fn owning_claims(node: &Node) -> impl Iterator<Item = &str> {
+pub fn owning_claims(node: &Node) -> impl Iterator<Item = &str> {
     let owners = node.metadata.owner_references.iter().flatten();
     owners.filter(|owner| owner.kind == "NodeClaim").map(|owner| owner.uid.as_str())
 }

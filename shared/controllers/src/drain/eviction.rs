@@ -2,6 +2,7 @@
 
 use jiff::{SignedDuration, Timestamp};
 use joiner_core::api::condition::DRAINED;
+use joiner_core::node::owning_claims;
 use joiner_core::reason::{Pace, Reason, Room};
 use joiner_core::records::moves::{Deferred, is_forced};
 use joiner_core::{deadline, duration, pod};
@@ -20,6 +21,7 @@ pub(super) struct Evictions {
     is_paused: bool,
     is_budget_closed: bool,
     is_forced: bool,
+    has_lost_claim: bool,
     has_own_deadline: bool,
     /// Whether pods gain by waiting for room: their node works, and has a claim to record the replacements on.
     can_wait: bool,
@@ -47,6 +49,9 @@ impl Evictions {
             is_budget_closed: claim.is_some_and(|claim| !claim.is_deleting())
                 && pool.is_some_and(|pool| budget::is_closed(pool, budget::counts_as(pool, reason), pass.now)),
             is_forced: claim.is_some_and(is_forced),
+            has_lost_claim: claim.is_none()
+                && reason == Reason::Deleted
+                && pass.departure.nodes.iter().any(|node| owning_claims(node).next().is_some()),
             has_own_deadline: pass.deadline.is_some() && pass.deadline == grace_period_end,
             can_wait: is_serving && claim.is_some(),
             shortfall: claim.and_then(|claim| Shortfall::of(claim, facts.starting)),
@@ -91,6 +96,7 @@ impl Evictions {
                 .filter(|_| needs_room),
             is_protected: pod::is_protected(pod, now),
             is_unowned: pod::is_unowned(pod) && pod::is_reschedulable(pod) && !super::has_successor(pod),
+            has_lost_claim: self.has_lost_claim,
             is_ready: !pod::is_unready(pod),
         };
         let limits = [gate::WAIT_FOR_PLAN, gate::WAIT_FOR_ROOM].map(|wait| duration::after(self.began, wait));

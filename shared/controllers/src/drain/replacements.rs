@@ -89,7 +89,10 @@ pub(crate) fn changed_replacements<'a>(
     let is_changed = |(claim, new): &(&NodeClaim, Replacements)| {
         let Some(old) = Replacements::read(*claim) else { return true };
         let (before, after) = (starting.waiting(&old), starting.waiting(new));
-        old != *new && before.iter().all(|(key, count)| !unsettled.contains(key) || after.get(key) >= Some(count))
+        // A plan also leaves out a pod that cannot be read.
+        let is_in_doubt = claim.status.node_name.as_ref().is_some_and(|node| snapshot.doubts.nodes.contains(node));
+        let is_certain = |key| !is_in_doubt && !unsettled.contains(key);
+        old != *new && before.iter().all(|(key, count)| is_certain(key) || after.get(key) >= Some(count))
     };
     records.filter(is_changed).collect()
 }

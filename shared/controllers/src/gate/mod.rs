@@ -104,6 +104,8 @@ pub(crate) struct Eviction {
     pub deferred: Option<Cause>,
     pub is_protected: bool,
     pub is_unowned: bool,
+    /// The drain's reason went with its claim, so it may have been a move.
+    pub has_lost_claim: bool,
     pub is_ready: bool,
 }
 
@@ -244,7 +246,7 @@ fn evict(reason: Reason, facts: &Eviction) -> Result<Permit, Blocked> {
         return Ok(Permit { overrides_budget: true });
     }
     stop_if(facts.is_protected, Cause::Protected, || PROTECTED.into())?;
-    let spares_unowned = rule.pace != Pace::Unlimited && !facts.is_forced;
+    let spares_unowned = (rule.pace != Pace::Unlimited || facts.has_lost_claim) && !facts.is_forced;
     stop_if(facts.is_unowned && spares_unowned, Cause::NoOwner, || "without an owner".into())?;
     Ok(PERMIT)
 }

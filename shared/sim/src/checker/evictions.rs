@@ -127,7 +127,8 @@ impl Case<'_> {
         let has_answer = self.truth.faults.disturbed_until().is_none_or(|end| end < since);
         let works = self.machine.unready_since.since(removal.caller.started).all(Option::is_none);
         // A drain that has lost its claim has nowhere to note what its pods wait for.
-        let has_lost_claim = self.machine.claim.lost.is_some_and(|lost| lost >= since || !reason.is_paced());
+        let has_lost_claim = self.machine.claim.lost.is_some_and(|lost| lost >= since || !reason.is_paced())
+            || !self.truth.api.all(Kind::NodeClaim).any(|claim| claim.instance_id() == Some(&self.instance.id));
         works
             && !has_lost_claim
             && !self.machine.is_forced

@@ -121,6 +121,12 @@ fn a_pod_without_an_owner_is_evicted_only_where_joiner_has_no_choice() {
     let bare = || json!({"metadata": {"ownerReferences": []}});
     assert!(BY_CHOICE.iter().all(|reason| draining(reason).only_pod([bare()]).removes(DAY).is_empty()));
     assert_eq!(running().claim_deleted().only_pod([bare()]).removes(0), ["evict web"]);
+
+    let mut lost = draining("drifted").only_pod([bare()]);
+    lost.pass(0);
+    lost = lost.node_deleted().pod("owned", []);
+    lost.claims.clear();
+    assert_eq!(lost.removes(1), ["evict owned"]);
 }
 
 #[test]

@@ -102,9 +102,10 @@ fn a_pod_that_stays_on_a_leaving_node_still_counts_in_its_zone() {
 }
 
 #[test]
-fn a_pod_goes_on_waiting_while_an_evicted_pods_successor_may_take_the_room() {
-    for (seconds_ago, stops_waiting) in [(1, false), (6, true)] {
+fn a_pod_goes_on_waiting_while_a_pod_that_the_plan_lacks_may_take_the_room() {
+    for (seconds_ago, has_unreadable_pod, stops_waiting) in [(1, false, false), (6, true, false), (6, false, true)] {
         let mut world = leaving("").node("spare", 'a', "8", "").bound("web", 2, "old", "");
+        world.snapshot.doubts.nodes.extend(has_unreadable_pod.then(|| "old".into()));
         let evicted = &mut world.snapshot.pods[0];
         (evicted.is_terminating, evicted.is_reschedulable) = (true, false);
         evicted.deleted_at = Some(NOW - jiff::SignedDuration::from_secs(seconds_ago));
