@@ -109,15 +109,23 @@ class Processes:
             server.wait()
 
 
+_reservations: list[socket.socket] = []
+
+
 def free_ports(count: int) -> list[int]:
-    """Distinct loopback ports that nothing listens on."""
+    """Distinct loopback ports that nothing listens on, and that no other sandbox has chosen."""
     ports: list[int] = []
     for port in random.SystemRandom().sample(SERVER_PORTS, 200):
+        # A server binds its TCP port only later, so the UDP port of that number reserves it.
+        reservation = socket.socket(type=socket.SOCK_DGRAM)
         with socket.socket() as probe:
             try:
+                reservation.bind(("127.0.0.1", port))
                 probe.bind(("127.0.0.1", port))
             except OSError:
+                reservation.close()
                 continue
+        _reservations.append(reservation)
         ports.append(port)
         if len(ports) == count:
             return ports
