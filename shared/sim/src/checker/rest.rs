@@ -84,7 +84,12 @@ impl Case<'_> {
                 self.pool.templates_of(&self.machine.claim).all(differs) && reason.allowed(spec, 1) > 0
             }
             Reason::Empty => reason.allowed(spec, 1) > 0,
-            Reason::Expired | Reason::Unhealthy | Reason::Interrupted | Reason::Deleted | Reason::PoolDeleted => true,
+            // A claim that was planned while its pool was edited may have either lifetime.
+            Reason::Expired => {
+                let lifetimes = self.pool.templates_of(&self.machine.claim).map(|it| text(&it["spec"]["expireAfter"]));
+                BTreeSet::from_iter(lifetimes).len() == 1
+            }
+            Reason::Unhealthy | Reason::Interrupted | Reason::Deleted | Reason::PoolDeleted => true,
             _ => false,
         };
         self.reasons_since(clock::now()).into_iter().find(is_due)
