@@ -89,10 +89,9 @@ class Account:
 
     def wipe(self, stack: Stack) -> None:
         """Terminates every instance, empties the queues and undoes what tests have set."""
-        self.control.set_delays(shutting_down=0)
         ids = [each.id for each in self.control.instances() if each.state != "terminated"]
         for start in range(0, len(ids), TERMINATE_BATCH):
             self.client("ec2").terminate_instances(InstanceIds=ids[start : start + TERMINATE_BATCH])
+        self.control.reset()
         for queue in stack.queues.values():
             self.client("sqs").purge_queue(QueueUrl=queue.url)
-        self.control.reset()

@@ -168,6 +168,15 @@ def test_a_fleet_takes_the_cheapest_pool_that_has_stock(aws):
     assert (instance, len(errors), errors[1]) == (None, 3, "InsufficientFreeAddressesInSubnet")
 
 
+def test_an_instance_that_was_ending_at_a_reset_frees_no_address_afterwards(aws):
+    aws.control.set_delays(shutting_down=60)
+    instance, _ = aws.launch(aws.fleet(("c6a.large", A)))
+    aws.ec2.terminate_instances(InstanceIds=[instance.id])
+    aws.control.reset()
+    (group,) = aws.ec2.describe_instances(InstanceIds=[instance.id])["Reservations"]
+    assert group["Instances"][0]["State"]["Name"] == "terminated"
+
+
 def test_a_client_token_launches_once_even_if_the_reply_is_lost(aws):
     request = aws.fleet(("c6a.large", A))
     before = len(aws.control.instances())

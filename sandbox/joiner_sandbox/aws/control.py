@@ -171,6 +171,8 @@ class Control:
     def reset(self) -> None:
         self._reset_at = time.time()
         self._front.calls.clear()
+        # Or each would later return its address to a subnet that the next test has filled.
+        self._account.instances.finish_terminations()
         self._account.reservations.by_id.clear()
         self._account.groups.all.clear()
         self._account.market.sold_out.clear()

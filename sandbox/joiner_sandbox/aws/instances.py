@@ -258,6 +258,11 @@ class Instances:
     def stop(self, parameters: Document, lagging: bool) -> Document:
         return {"StoppingInstances": self._end(parameters, lagging, "stopping", "stopped")}
 
+    def finish_terminations(self) -> None:
+        for each in self.by_id.values():
+            if each.state == "shutting-down":
+                self._set_state(each, "terminated")
+
     def interrupt(self, instance: Instance, notice: float) -> None:
         """The warning is dated two minutes before the end, so a short notice is a late one."""
         detail = {"instance-id": instance.id, "instance-action": "terminate"}
