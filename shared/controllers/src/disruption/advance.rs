@@ -216,13 +216,15 @@ fn those_with_room<'a>(
 /// pods, they wait for that during the drain. A busy node would otherwise never be replaced.
 fn crowding<'a>(pass: &mut Pass<'a>, each: &Move<'a>, plan: &Plan) -> Option<Undo> {
     let reason = each.record.reason;
-    let mut found = each.candidates.iter().find_map(|candidate| Some((candidate, lack_of_room(candidate, plan)?)))?;
-    if !reason.is_consolidation() && !each.candidates[0].is_static() {
-        let plan = pass.simulate(&joint_scenario(pass, [each], pass.facts.market));
-        found = each.candidates.iter().find_map(|candidate| Some((candidate, lack_of_room(candidate, &plan)?)))?;
+    let first_stuck = |plan: &Plan| each.candidates.iter().find_map(|it| Some((it, lack_of_room(it, plan)?)));
+    let (mut candidate, _) = first_stuck(plan)?;
+    // That plan had no offerings to buy, so its reason would mislead.
+    let mut no_room = Cause::NoRoom.because("One of them fits on no other node");
+    if !reason.is_consolidation() {
+        (candidate, no_room) = first_stuck(&pass.simulate(&joint_scenario(pass, [each], pass.facts.market)))?;
     }
-    let blocked = eligibility::ask(pass, found.0, reason, Some(&found.1), false).err()?;
-    Some(format!("the pods of {} no longer all have room. {}", found.0.node_name(), blocked.message).into())
+    let blocked = eligibility::ask(pass, candidate, reason, Some(&no_room), false).err()?;
+    Some(format!("the pods of {} no longer all have room. {}", candidate.node_name(), blocked.message).into())
 }
 
 fn taint<'a>(pass: &mut Pass<'a>, (each, permits): &Cleared<'a>) {

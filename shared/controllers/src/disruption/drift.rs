@@ -58,10 +58,18 @@ pub(super) fn reason(candidate: &Candidate, facts: Facts, settings: &Settings, n
         ("SubnetDrift", launched.and_then(has_other_subnet)),
         ("CapacityReservationDrift", launched.map(|it| is_reserved && has_other_reservation(it))),
         ("PlacementGroupDrift", class.and_then(|class| has_other_placement_group(claim, class))),
-        ("DaemonSetPodUnschedulable", Some(claim.annotation(keys::DAEMON_SET_WITHOUT_ROOM).is_some())),
+        ("DaemonSetPodUnschedulable", Some(lacks_daemon_pod(candidate))),
     ];
     let applies = |(reason, outcome): &(&str, Option<bool>)| outcome.unwrap_or(known == Some(reason));
     tests.into_iter().find(applies).map(|(reason, _)| reason.into())
+}
+
+/// The pod may have found room since lifecycle marked the claim.
+fn lacks_daemon_pod(candidate: &Candidate) -> bool {
+    candidate.claim.annotation(keys::DAEMON_SET_WITHOUT_ROOM).is_some_and(|name| {
+        let mut owners = candidate.pods.iter().filter_map(|(_, pod)| pod.workload());
+        !owners.any(|id| id.kind == "DaemonSet" && name.split_once('/') == Some((id.namespace, id.name)))
+    })
 }
 
 fn fails_requirements(candidate: &Candidate, pool: &Pool) -> Option<bool> {

@@ -39,15 +39,14 @@ pub(super) fn forget_old(history: &mut History, now: Timestamp) {
 
 /// Blocks a node that was launched for the pods of a node just like it, which consolidation had drained.
 pub(super) fn obstacle(pass: &Pass, candidate: &Candidate) -> Option<Blocked> {
-    let history = &pass.assessment.history;
-    let created = candidate.claim.created().filter(|_| !history.consolidated.is_empty())?;
+    let (consolidated, created) = (&pass.assessment.history.consolidated, candidate.claim.created()?);
     // Kubernetes states times in whole seconds.
     let led_to_it =
         |began: &&Timestamp| (0..=RELAUNCH_WINDOW.as_secs()).contains(&(created.as_second() - began.as_second()));
-    let until = duration::after(
-        *history.consolidated.get(&digest(candidate, pass.facts.snapshot))?.iter().rfind(led_to_it)?,
-        BACKOFF,
-    );
+    // The digest takes long, and few nodes were launched that soon after any drain.
+    consolidated.values().flatten().find(led_to_it)?;
+    let began = consolidated.get(&digest(candidate, pass.facts.snapshot))?.iter().rfind(led_to_it)?;
+    let until = duration::after(*began, BACKOFF);
     Some(Cause::Backoff.because(format!(
         "A node just like it was consolidated, and its pods needed this one. It is left alone until {until:.0}"
     )))

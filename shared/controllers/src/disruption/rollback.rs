@@ -106,7 +106,9 @@ fn stall(pass: &Pass, candidate: &Candidate, record: &MoveRecord) -> Option<Stri
     let is_long = now.duration_since(candidate.stored.draining_since()?) > LONGEST_STALL;
     let mut pods =
         candidate.reschedulable().map(|(_, pod)| pod).filter(|pod| is_long && !pass.facts.snapshot.is_pinned(pod, now));
-    let waiting = pods.find(|pod| deferred.contains(&pod.full_name()))?;
+    // A PodDisruptionBudget can rightly make a drain last longer.
+    let is_waiting = |name: String| deferred.contains(&name) && !deferred.delayed.contains(&name);
+    let waiting = pods.find(|pod| is_waiting(pod.full_name()))?;
     let message =
         format!("pod {} has waited {LONGEST_STALL:#} for room or for earlier successors", waiting.full_name());
     due::deadline(candidate, record.reason, now).is_none().then_some(message)

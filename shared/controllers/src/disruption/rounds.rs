@@ -69,32 +69,52 @@ fn evictable<'a>(candidate: &Candidate<'a>) -> impl Iterator<Item = Pod<'a>> {
 }
 
 fn next_round<'a>(pass: &Pass<'a>, wave: &[&'a Candidate<'a>], plan: &Plan, began: Option<Timestamp>) -> Vec<Deferred> {
-    let (mut released, mut waiting) = (Vec::new(), Vec::new());
+    let snapshot = pass.facts.snapshot;
+    let (mut released, mut waiting, mut delayed) = (Vec::new(), Vec::new(), HashSet::new());
     for candidate in wave {
         let before = began.and(candidate.record.as_ref()).and_then(|record| record.deferred.as_ref());
         for (id, pod) in evictable(candidate) {
-            let is_released = before.is_some_and(|it| !it.contains(&pod.full_name()));
+            let name = pod.full_name();
+            delayed.extend(before.is_some_and(|it| it.delayed.contains(&name)).then_some(id));
+            let keeps_its_turn = delayed.contains(&id) && is_over_budget(pass, pod);
+            let is_released = keeps_its_turn || before.is_some_and(|it| !it.contains(&name));
             if is_released { released.push((id, pod)) } else { waiting.push((id, pod)) }
         }
     }
     let last_ready = last_ready(pass, &released, &waiting, began.is_none());
-    let mut later: HashSet<_> = waiting.iter().map(|(id, _)| *id).filter(|id| !last_ready.contains(id)).collect();
+    delayed.retain(|id| !last_ready.contains(id));
+    let is_later = |id: &PodId| !last_ready.contains(id) && !delayed.contains(id);
+    let mut later: HashSet<_> = waiting.iter().map(|(id, _)| *id).filter(is_later).collect();
     released.retain(|(id, _)| !last_ready.contains(id));
     if began.is_some_and(|began| pass.now.duration_since(began) > TIME_FOR_A_SUCCESSOR) {
         waiting.retain(|(id, _)| !last_ready.contains(id));
     }
-    if !began.is_some_and(|began| pass.workloads.await_scheduling(began)) {
-        let round = batch(pass, plan, &released, &waiting, began.is_none());
-        // These pods may take the room of one that is released but cannot go yet, so that one is planned again.
-        if round.iter().any(|id| is_imminent(pass, pass.facts.snapshot.pod(*id))) {
-            later.extend(released.iter().filter(|(_, pod)| !is_imminent(pass, pod)).map(|(id, _)| *id));
-        }
-        round.iter().for_each(|id| _ = later.remove(id));
+    let Batch { mut round, without_room } = batch(pass, plan, &released, &waiting, began.is_none());
+    if began.is_some_and(|began| pass.workloads.await_scheduling(began)) {
+        round.clear();
     }
-    let among = |candidate, ids: &HashSet<PodId>| {
-        evictable(candidate).filter(|(id, _)| ids.contains(id)).map(|(_, pod)| pod.full_name()).collect()
+    round.retain(|id| !last_ready.contains(id));
+    // These pods may take the room of one that is released but cannot go yet, so that one is planned again.
+    if round.iter().any(|id| is_imminent(pass, snapshot.pod(*id))) {
+        let stuck = released.iter().filter(|(_, pod)| !is_imminent(pass, pod) && !is_over_budget(pass, pod));
+        later.extend(stuck.map(|(id, _)| *id));
+    }
+    round.iter().for_each(|id| _ = (later.remove(id), delayed.remove(id)));
+    delayed.extend(without_room);
+    // A drain may delete an unready pod without asking its budget.
+    let going = released.iter().map(|(id, _)| id).chain(&round).filter(|id| !delayed.contains(id));
+    let going = going.map(|id| (*id, snapshot.pod(*id)));
+    let going = Vec::from_iter(going.filter(|(_, pod)| pod.is_ready() && !snapshot.is_pinned(pod, pass.now)));
+    let mut spend = snapshot.budgets.spender();
+    delayed.extend(going.into_iter().filter(|(_, pod)| spend(pod).is_some()).map(|(id, _)| id));
+
+    let deferred = |candidate| {
+        let among = |ids: &HashSet<PodId>| {
+            evictable(candidate).filter(|(id, _)| ids.contains(id)).map(|(_, pod)| pod.full_name()).collect()
+        };
+        Deferred { last_ready: among(&last_ready), later: among(&later), delayed: among(&delayed) }
     };
-    wave.iter().map(|it| Deferred { last_ready: among(it, &last_ready), later: among(it, &later) }).collect()
+    wave.iter().copied().map(deferred).collect()
 }
 
 /// One pod of each replicated workload that has no ready pod on a node that is being kept.
@@ -118,8 +138,19 @@ fn is_imminent(pass: &Pass, pod: &PodRecord) -> bool {
     pod.priority < CRITICAL && !pod.is_protected(pass.now) && pass.facts.snapshot.budgets.refusing(pod).is_empty()
 }
 
-/// The waiting pods that fit even if the whole round is scheduled to the same node. Equal pods fit in any order.
-fn batch<'a>(pass: &Pass<'a>, plan: &Plan, released: &[Pod<'a>], waiting: &[Pod<'a>], is_new: bool) -> Vec<PodId> {
+fn is_over_budget(pass: &Pass, pod: &PodRecord) -> bool {
+    let snapshot = pass.facts.snapshot;
+    pod.is_ready() && !snapshot.is_pinned(pod, pass.now) && !snapshot.budgets.refusing(pod).is_empty()
+}
+
+struct Batch {
+    /// The waiting pods that fit even if the whole round is scheduled to the same node. Equal pods fit in any order.
+    round: Vec<PodId>,
+    /// The released pods that no longer fit on a running node.
+    without_room: HashSet<PodId>,
+}
+
+fn batch<'a>(pass: &Pass<'a>, plan: &Plan, released: &[Pod<'a>], waiting: &[Pod<'a>], is_new: bool) -> Batch {
     let snapshot = pass.facts.snapshot;
     let (hosts, rooms) = destinations(pass, plan, is_new);
     let shape = |pod: &PodRecord| (Arc::as_ptr(&pod.needs), pod.priority);
@@ -128,9 +159,9 @@ fn batch<'a>(pass: &Pass<'a>, plan: &Plan, released: &[Pod<'a>], waiting: &[Pod<
         shapes.entry(shape(pod)).or_default().push((*id, pod));
     }
     // A pod that was released earlier goes first, and takes the room even if this plan gives that to an equal pod.
-    for (_, pod) in released.iter().filter(|(id, pod)| !hosts.contains_key(id) && !snapshot.is_pinned(pod, pass.now)) {
-        shapes.get_mut(&shape(pod)).and_then(Vec::pop);
-    }
+    let unplaced = released.iter().filter(|(id, pod)| !hosts.contains_key(id) && !snapshot.is_pinned(pod, pass.now));
+    let without_room = unplaced.filter(|(_, pod)| shapes.get_mut(&shape(pod)).and_then(Vec::pop).is_none());
+    let without_room: HashSet<_> = without_room.map(|(id, _)| *id).collect();
     let mut shapes = Vec::from_iter(shapes.into_values().filter(|pods| !pods.is_empty()));
     shapes.sort_by_key(|pods| {
         let (id, pod) = pods[0];
@@ -144,7 +175,8 @@ fn batch<'a>(pass: &Pass<'a>, plan: &Plan, released: &[Pod<'a>], waiting: &[Pod<
         used.iter().all(|host| total.fits_in(&rooms[host]))
     };
     // A pod that the drain cannot evict yet must not block the others.
-    let imminent: Vec<_> = released.iter().filter(|(_, pod)| is_imminent(pass, pod)).copied().collect();
+    let imminent: Vec<_> =
+        released.iter().filter(|(id, pod)| is_imminent(pass, pod) && !without_room.contains(id)).copied().collect();
     add_and_check(&imminent);
     let fewest = if imminent.is_empty() { shapes.len().div_ceil(SHARE_OF_SHAPES) } else { 0 };
     let lowest = snapshot.pods.iter().map(|pod| pod.priority).min().unwrap_or_default();
@@ -153,7 +185,7 @@ fn batch<'a>(pass: &Pass<'a>, plan: &Plan, released: &[Pod<'a>], waiting: &[Pod<
         are_harmless &= pods[0].1.priority <= lowest;
         add_and_check(pods) || (*at < fewest && (*at == 0 || are_harmless))
     });
-    round.flat_map(|(_, pods)| pods.iter().map(|(id, _)| *id)).collect()
+    Batch { round: round.flat_map(|(_, pods)| pods.iter().map(|(id, _)| *id)).collect(), without_room }
 }
 
 /// The planned node of each pod that can run there at once, and what those nodes have free for the planned pods.

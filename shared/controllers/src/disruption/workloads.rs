@@ -71,7 +71,16 @@ impl Workload<'_> {
     fn shortfall(&self, now: Timestamp) -> Option<Blocked> {
         let (key, ready, expected) = (&self.key, self.ready, self.expected(now));
         let message = || format!("{key} has not recovered from its last move: {ready} of {expected} pods are ready");
-        (ready < expected).then(|| Cause::Recovering.because(message()))
+        let missing = || format!("{key} has yet to create all its pods since its last move");
+        let message = (ready < expected).then(message).or_else(|| self.lacks_pods(now).then(missing));
+        message.map(|message| Cause::Recovering.because(message))
+    }
+
+    /// Whether an evicted pod may still lack its successor, which no plan can leave room for. The count of ready pods
+    /// does not show that while a StatefulSet is creating its pods in order.
+    fn lacks_pods(&self, now: Timestamp) -> bool {
+        self.wanted.is_some_and(|wanted| self.pods < wanted)
+            && self.evicted.is_some_and(|it| now.duration_since(it.at) <= TIME_TO_COME_BACK)
     }
 }
 
@@ -196,7 +205,7 @@ impl<'a> Workloads<'a> {
     }
 
     pub fn forget_recovered(&self, history: &mut History) {
-        let is_open = |it: &&Workload| it.ready < it.expected(self.now) || it.draining.or(it.tainted).is_some();
+        let is_open = |it: &&Workload| it.shortfall(self.now).is_some() || it.draining.or(it.tainted).is_some();
         let open: HashSet<_> =
             self.all.values().filter(|it| it.evicted.is_some()).filter(is_open).map(|it| &it.key).collect();
         history.evicted.retain(|key, _| open.contains(key) || self.down.contains(&key.as_str()));

@@ -119,6 +119,8 @@ impl Evictions {
 fn deferral(deferred: &Deferred, pod: &str) -> Option<Cause> {
     if deferred.last_ready.contains(pod) {
         Some(Cause::LastReplica)
+    } else if deferred.delayed.contains(pod) {
+        Some(Cause::PodDisruptionBudget)
     } else {
         deferred.contains(pod).then_some(Cause::WorkloadMoving)
     }

@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use jiff::{SignedDuration, Timestamp};
 use joiner_core::api::NodeClaim;
 use joiner_core::api::condition::{DRAINED, INITIALIZED};
-use joiner_core::reason::Room;
+use joiner_core::reason::{Reason, Room};
 use joiner_core::records::Record;
 use joiner_core::records::replacements::Replacements;
 use joiner_core::snapshot::{PodReader, PodRecord, Snapshot};
@@ -37,7 +37,30 @@ pub(crate) fn changed_replacements<'a>(
         let leaving = snapshot.leaving(Some(claim), nodes.get(name).copied())?;
         leaving.is_started.then_some((name, (claim, leaving.reason)))
     });
-    let leaving: BTreeMap<_, _> = leaving.collect();
+    let leaving: LeavingNodes = leaving.collect();
+    let mut records = records_by_node(plan, snapshot, &leaving, claim_names);
+    let (starting, unsettled) =
+        (Starting::among(&snapshot.claims), keys_of_unbound_successors(snapshot, &leaving, now));
+    let is_changed = |(claim, new): &(&NodeClaim, Replacements)| {
+        let Some(old) = Replacements::read(*claim) else { return true };
+        let (before, after) = (starting.waiting(&old), starting.waiting(new));
+        // A plan also leaves out a pod that cannot be read.
+        let is_in_doubt = claim.status.node_name.as_ref().is_some_and(|node| snapshot.doubts.nodes.contains(node));
+        let is_certain = |key| !is_in_doubt && !unsettled.contains(key);
+        old != *new && before.iter().all(|(key, count)| is_certain(key) || after.get(key) >= Some(count))
+    };
+    leaving.iter().filter_map(|(node, (claim, _))| Some((*claim, records.remove(node)?))).filter(is_changed).collect()
+}
+
+/// By node name.
+type LeavingNodes<'a> = BTreeMap<&'a str, (&'a NodeClaim, Reason)>;
+
+fn records_by_node<'a>(
+    plan: &Plan,
+    snapshot: &Snapshot,
+    leaving: &LeavingNodes<'a>,
+    claim_names: &[Option<String>],
+) -> HashMap<&'a str, Replacements> {
     let mut records: HashMap<&str, Replacements> =
         leaving.keys().map(|node| (*node, Replacements::default())).collect();
     let unschedulable: HashSet<_> = plan.unschedulable.iter().flat_map(|group| &group.pods).collect();
@@ -55,7 +78,6 @@ pub(crate) fn changed_replacements<'a>(
             *record.blocked.entry(pod.substitution_key()).or_default() += 1;
         }
     }
-    let starting = Starting::among(&snapshot.claims);
     let new = plan.nodes.iter().zip(claim_names).map(|(node, name)| (&node.pods, name.as_deref()));
     let assignments =
         plan.assignments.iter().filter_map(|assignment| Some((&assignment.pods, assignment.claim.as_deref()?)));
@@ -75,8 +97,11 @@ pub(crate) fn changed_replacements<'a>(
             }
         }
     }
-    let records = leaving.iter().filter_map(|(node, (claim, _))| Some((*claim, records.remove(node)?)));
-    // Such a successor is about to take room that the plan shows as free, so no equal pod may stop waiting yet.
+    records
+}
+
+/// Such a successor is about to take room that the plan shows as free, so no equal pod may stop waiting yet.
+fn keys_of_unbound_successors(snapshot: &Snapshot, leaving: &LeavingNodes, now: Timestamp) -> HashSet<String> {
     let is_recent = |time: Option<Timestamp>| time.is_some_and(|time| now.duration_since(time) < TIME_TO_BIND);
     let has_unbound_successor = |pod: &&PodRecord| match pod.node.as_deref() {
         Some(node) => {
@@ -85,16 +110,7 @@ pub(crate) fn changed_replacements<'a>(
         None => !pod.is_provisionable && is_recent(pod.created),
     };
     let pods = snapshot.pods.iter().filter(|_| !leaving.is_empty());
-    let unsettled: HashSet<_> = pods.filter(has_unbound_successor).map(PodRecord::substitution_key).collect();
-    let is_changed = |(claim, new): &(&NodeClaim, Replacements)| {
-        let Some(old) = Replacements::read(*claim) else { return true };
-        let (before, after) = (starting.waiting(&old), starting.waiting(new));
-        // A plan also leaves out a pod that cannot be read.
-        let is_in_doubt = claim.status.node_name.as_ref().is_some_and(|node| snapshot.doubts.nodes.contains(node));
-        let is_certain = |key| !is_in_doubt && !unsettled.contains(key);
-        old != *new && before.iter().all(|(key, count)| is_certain(key) || after.get(key) >= Some(count))
-    };
-    records.filter(is_changed).collect()
+    pods.filter(has_unbound_successor).map(PodRecord::substitution_key).collect()
 }
 
 /// The claims whose nodes are still starting, and so are worth waiting for.

@@ -235,10 +235,13 @@ fn evict(reason: Reason, facts: &Eviction) -> Result<Permit, Blocked> {
         let has_room = facts.has_room.unwrap_or(rule.pace == Pace::Unlimited && facts.waited >= WAIT_FOR_PLAN);
         stop_if(!has_room, Cause::NoRoom, || "waiting for a replacement node".into())?;
         stop_if(facts.deferred == Some(Cause::LastReplica), Cause::LastReplica, || "the last ready replica".into())?;
-        // No round is planned for a protected pod.
-        let is_overdue = facts.is_protected && facts.deadline.is_some_and(|deadline| deadline.is_near);
-        let is_deferred = facts.deferred.is_some() && !is_overdue;
-        stop_if(is_deferred, Cause::WorkloadMoving, || "waiting for earlier successors to be scheduled".into())?;
+        // No round releases a protected pod, or one that its budget delays.
+        let is_delayed = facts.deferred == Some(Cause::PodDisruptionBudget);
+        let is_overdue = (facts.is_protected || is_delayed) && facts.deadline.is_some_and(|deadline| deadline.is_near);
+        let wait =
+            if is_delayed { "its PodDisruptionBudget, or for room" } else { "earlier successors to be scheduled" };
+        let deferred = facts.deferred.filter(|_| !is_overdue);
+        stop_for(deferred.map(|cause| cause.because(format!("waiting for {wait}"))).as_ref())?;
     }
 
     let is_due = facts.deadline.is_some_and(|deadline| deadline.is_due);

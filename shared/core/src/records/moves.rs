@@ -49,6 +49,10 @@ pub struct Deferred {
     pub last_ready: BTreeSet<String>,
     /// These wait until the successors of an earlier round have their nodes.
     pub later: BTreeSet<String>,
+    /// Their round has come, but their PodDisruptionBudget delays them or their room has gone. The room may change
+    /// meanwhile, so only a new plan releases them.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub delayed: BTreeSet<String>,
 }
 
 impl Deferred {
@@ -57,11 +61,11 @@ impl Deferred {
     }
 
     pub fn is_empty(&self) -> bool {
-        self.last_ready.is_empty() && self.later.is_empty()
+        self.last_ready.is_empty() && self.later.is_empty() && self.delayed.is_empty()
     }
 
     pub fn contains(&self, pod: &str) -> bool {
-        self.last_ready.contains(pod) || self.later.contains(pod)
+        self.last_ready.contains(pod) || self.later.contains(pod) || self.delayed.contains(pod)
     }
 }
 

@@ -69,14 +69,20 @@ impl Budgets {
     }
 
     /// A budget that would not let all of these pods stop at once, as `namespace/name`.
-    pub fn exceeded_by<'p>(&self, pods: impl Iterator<Item = &'p PodRecord>) -> Option<String> {
+    pub fn exceeded_by<'p>(&self, mut pods: impl Iterator<Item = &'p PodRecord>) -> Option<String> {
+        pods.find_map(self.spender())
+    }
+
+    /// Counts each pod that it is given against its budgets, and names one that has run out.
+    pub fn spender<'p>(&self) -> impl FnMut(&'p PodRecord) -> Option<String> {
         let mut used = HashMap::<_, usize>::new();
-        let mut uses = pods.flat_map(|pod| self.covering(pod).filter(|it| !it.lets_go(pod)).map(move |it| (pod, it)));
-        uses.find_map(|(pod, budget)| {
-            let count = used.entry((&pod.namespace, &budget.name)).or_default();
-            *count += 1;
-            (*count > budget.allowed_now).then(|| format!("{}/{}", pod.namespace, budget.name))
-        })
+        move |pod| {
+            self.covering(pod).filter(|it| !it.lets_go(pod)).find_map(|budget| {
+                let count = used.entry((&pod.namespace, &budget.name)).or_default();
+                *count += 1;
+                (*count > budget.allowed_now).then(|| format!("{}/{}", pod.namespace, budget.name))
+            })
+        }
     }
 
     /// The Eviction API asks no budget about a pod that has not started.

@@ -148,8 +148,14 @@ fn lose_claims(sim: &Sim, random: &mut Random) -> Option<()> {
 
 /// As when a Helm release is removed and installed again.
 fn reinstall_crd(sim: &Sim, random: &mut Random) -> Option<()> {
-    let name = random.one_of([Kind::NodeClaim, Kind::NodePool]).definition();
-    sim.delete(Kind::CustomResourceDefinition, &name);
+    let kind = random.one_of([Kind::NodeClaim, Kind::NodePool]);
+    sim.delete(Kind::CustomResourceDefinition, &kind.definition());
+    reinstall(sim, kind, random)
+}
+
+/// Once the kind's deleted CRD has gone.
+pub(super) fn reinstall(sim: &Sim, kind: Kind, random: &mut Random) -> Option<()> {
+    let name = kind.definition();
     let is_gone = || sim.get(Kind::CustomResourceDefinition, &name).is_none();
     if !sim.wait(minutes(3), seconds(10), is_gone) {
         // A drain that began earlier may rightly be blocked, and an impatient user then removes the finalizers.

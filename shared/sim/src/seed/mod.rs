@@ -3,6 +3,7 @@
 mod calm;
 mod cluster;
 mod events;
+mod races;
 
 use std::time::Duration;
 
@@ -43,13 +44,17 @@ pub fn run_seed(seed: u64, length: Length) -> Outcome {
         Length::Long if random.chance(0.1) => (random.number(40..=60), 80, QUIET),
         Length::Long => (random.number(8..=20), 80, QUIET),
     };
-    let end = sim.now() + minutes(lasts);
+    let (end, mut races) = (sim.now() + minutes(lasts), Random::new(seed, "races"));
+    let mut race_at = (!is_short && races.chance(0.5)).then(|| races.seconds(0..=300));
     while sim.now() < end && !sim.has_breach() {
         if has_faults && random.chance(0.35) {
             events::change_faults(&sim, &mut random);
         }
         sim.wait(random.seconds(1..=longest_gap), minutes(2), || false);
-        events::happen(&sim, &mut random);
+        match race_at.take_if(|time| *time <= sim.now()) {
+            Some(_) => races::stage(&sim, &mut races),
+            None => events::happen(&sim, &mut random),
+        }
     }
 
     // Emptying the cluster would be a third of a short seed's time.

@@ -125,3 +125,18 @@ fn a_node_that_loses_its_claim_in_a_move_counts_against_the_budget_until_it_take
     replaces(&sim, &old);
     assert_eq!(sim.max_leaving(), 1);
 }
+
+#[test]
+fn pods_that_no_longer_fit_a_static_nodes_replacement_get_a_node_from_another_pool() {
+    let sim = Sim::new();
+    sim.set("STATIC_CAPACITY", "on");
+    let fixed = pool("static").types(&["c6a.large"]).replicas(1).budgets(&["1"]);
+    sim.apply(fixed.clone());
+    sim.settle();
+    let old = start(&sim, pool("default"), [deployment("web").replicas(2).cpu("950m")]);
+    assert_eq!(old.len(), 1);
+    sim.apply(daemon_set("logs").node_selector("edition", "second"));
+    sim.apply(fixed.label("edition", "second"));
+    replaces(&sim, &old);
+    assert_eq!((sim.serving(), sim.launched().len()), (2, 3));
+}

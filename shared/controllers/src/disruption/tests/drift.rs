@@ -155,3 +155,15 @@ fn an_observer_says_that_a_node_has_drifted_also_when_a_move_would_take_it() {
     let said = Vec::from_iter(logs.iter().map(|log| (&*log.message, log.fields["nodeclaim"].as_str())));
     assert_eq!(said, [("would mark nodeclaim as drifted", Some("a"))]);
 }
+
+#[test]
+fn a_node_without_room_for_a_daemon_set_drifts_only_until_its_pod_is_bound() {
+    let marked = || {
+        let mut scene = Scene::new("spec: {disruption: {consolidateAfter: Never}}").node("a", "c6a.large");
+        scene.claim("a").annotate(joiner_core::keys::DAEMON_SET_WITHOUT_ROOM, "default/logs");
+        scene
+    };
+    assert_eq!(marked().begins(), ["Drifted a"]);
+    let owner = "metadata: {ownerReferences: [{apiVersion: apps/v1, kind: DaemonSet, name: logs, uid: logs}]}";
+    assert!(marked().pods(1, "a", owner).begins().is_empty());
+}

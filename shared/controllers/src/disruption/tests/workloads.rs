@@ -4,6 +4,7 @@ use joiner_core::keys;
 use joiner_core::reason::Reason;
 use joiner_core::records::Record;
 use joiner_core::records::moves::{Deferred, MoveRecord};
+use joiner_core::snapshot::Evicted;
 
 use super::*;
 use crate::disruption::model::Successors;
@@ -261,7 +262,7 @@ fn draining_two(mut scene: Scene, waiting: usize) -> Scene {
 }
 
 fn waiting_pods(scene: &Scene) -> [usize; 2] {
-    [0, 1].map(|at| Deferred::of(&scene.snapshot.claims[at]).unwrap().later.len())
+    [0, 1].map(|at| Deferred::of(&scene.snapshot.claims[at]).map(|it| it.later.len() + it.delayed.len()).unwrap())
 }
 
 #[test]
@@ -280,4 +281,32 @@ fn a_released_pod_that_its_budget_delays_waits_again_once_another_may_take_its_r
     let scene = scene.pods(1, "n0", &format!("{JOB}, requests: {{cpu: 1500m}}")).pod_budget(0, "");
     let scene = scene.with(|world| world.bound("small", 1, "n1", &format!("{JOB}, requests: {{cpu: 700m}}")));
     assert_eq!(waiting_pods(&draining_two(scene, 1).reconciled()), [1, 0]);
+}
+
+#[test]
+fn a_released_pod_waits_again_when_its_room_is_taken() {
+    let large = format!("{JOB}, requests: {{cpu: 1500m}}");
+    let scene = || Scene::new(NO_CONSOLIDATION).nodes(3, "c6a.large").pods(1, "n0", &large);
+    let scene = || scene().with(|world| world.bound("small", 1, "n1", &format!("{JOB}, requests: {{cpu: 100m}}")));
+    assert_eq!(waiting_pods(&draining_two(scene(), 1).reconciled()), [0, 0]);
+    let crowded = scene().with(|world| world.bound("other", 1, "n2", &large));
+    assert_eq!(waiting_pods(&draining_two(crowded, 1).reconciled()), [1, 0]);
+}
+
+#[test]
+fn a_round_releases_no_more_pods_than_their_budget_allows() {
+    for allowed in 0..=3 {
+        let scene = Scene::new(NO_CONSOLIDATION).nodes(3, "c6a.xlarge").pods(1, "n0", JOB).pods(2, "n1", JOB);
+        let scene = draining_two(scene.pod_budget(allowed, ""), 0).reconciled();
+        assert_eq!(waiting_pods(&scene).iter().sum::<usize>(), 3 - allowed as usize);
+    }
+}
+
+#[test]
+fn a_move_waits_for_the_pods_that_a_workload_has_yet_to_create_since_its_last() {
+    let mut scene = wanting(eight("", Successors::Ready), 9);
+    let evicted = Evicted { ready: 8, at: scene.now };
+    scene.snapshot.history.evicted.insert("default/ReplicaSet/web".into(), evicted);
+    assert_eq!(scene.cause("n0"), Cause::Recovering);
+    assert_eq!(scene.after(1000).reconciled().moving().len(), 1);
 }
