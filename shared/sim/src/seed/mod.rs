@@ -45,14 +45,14 @@ pub fn run_seed(seed: u64, length: Length) -> Outcome {
         Length::Long => (random.number(8..=20), 80, QUIET),
     };
     let (end, mut races) = (sim.now() + minutes(lasts), Random::new(seed, "races"));
-    let mut race_at = (!is_short && races.chance(0.5)).then(|| races.seconds(0..=300));
+    let mut race_at = (!is_short && seed.is_multiple_of(2)).then(|| races.seconds(0..=300));
     while sim.now() < end && !sim.has_breach() {
         if has_faults && random.chance(0.35) {
             events::change_faults(&sim, &mut random);
         }
         sim.wait(random.seconds(1..=longest_gap), minutes(2), || false);
         match race_at.take_if(|time| *time <= sim.now()) {
-            Some(_) => races::stage(&sim, &mut races),
+            Some(_) => races::stage(&sim, seed / 2, &mut races),
             None => events::happen(&sim, &mut random),
         }
     }
