@@ -6,7 +6,7 @@ use joiner_core::catalog::Source;
 use super::facts::{Facts, Read, known};
 use super::finding::Finding;
 
-/// Each source is read every 12 hours, and every 10 minutes while it fails.
+/// Each source is read at least every 12 hours, and every 10 minutes while it fails.
 const STALE_AFTER: SignedDuration = SignedDuration::from_hours(24);
 
 pub(super) fn check(facts: &Facts, now: Timestamp) -> Read<Vec<Finding>> {

@@ -42,9 +42,12 @@ pub fn refresh(
     }
     if !next.is_empty() && !refreshed.is_empty() {
         job.on_success.info("refreshed the catalog", json!({"sources": refreshed.join(",")}));
-        job.on_success.wake(Function::Provisioner);
-        // NodePools were validated against the old catalog.
-        job.on_success.wake(Function::Housekeeping);
+        // A change in spot prices can wait for the next sweep, which saves two invocations an hour.
+        if refreshed != [Source::SpotPrices.name()] || stored.has_unread_prices() {
+            job.on_success.wake(Function::Provisioner);
+            // NodePools were validated against the old catalog.
+            job.on_success.wake(Function::Housekeeping);
+        }
     }
     let answers = answers.into_iter().map(|(source, answer)| (source, answer.ok())).collect();
     let update = CatalogUpdate::Refresh { region: region.into(), answers };
@@ -69,4 +72,26 @@ pub fn follow_shifts(stored: &Catalog, shifts: Option<Vec<ZonalShift>>, now: Tim
         reports.warn("the zones under a zonal shift changed", Value::Null);
         reports.wake(Function::Provisioner);
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn newer_spot_prices_are_stored_without_waking_a_function() {
+        let now = Timestamp::UNIX_EPOCH;
+        let spot = CatalogAnswer::SpotPrices([("m5.large".into(), [("us-east-1a".into(), 0.03)].into())].into());
+        let on_demand = CatalogAnswer::OnDemandPrices([("m5.large".into(), 0.096)].into());
+        let effects_and_wake_ups = |stored: &Catalog, source, answer: &CatalogAnswer| {
+            let (job, _) = refresh(stored, "us-east-1", vec![(source, Ok(answer.clone()))], now);
+            (job.effects.len(), job.on_success.wake_ups.len())
+        };
+        let mut stored = Catalog::built_in();
+        on_demand.clone().apply(&mut stored, now).unwrap();
+        assert_eq!(effects_and_wake_ups(&stored, Source::SpotPrices, &spot), (1, 2), "the first replace estimates");
+        spot.clone().apply(&mut stored, now).unwrap();
+        assert_eq!(effects_and_wake_ups(&stored, Source::SpotPrices, &spot), (1, 0));
+        assert_eq!(effects_and_wake_ups(&stored, Source::OnDemandPrices, &on_demand), (1, 2));
+    }
 }

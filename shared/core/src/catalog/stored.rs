@@ -12,6 +12,8 @@ use crate::api::NodeClaim;
 use crate::{duration, labels};
 
 const REFRESH_EVERY: SignedDuration = SignedDuration::from_hours(12);
+/// Spot prices move during the day. This leaves time for the next sweep, so that none gets older than an hour.
+const REFRESH_SPOT_EVERY: SignedDuration = SignedDuration::from_mins(55);
 /// Keeps an account that cannot reach a source from asking it every minute.
 const RETRY_AFTER: SignedDuration = SignedDuration::from_mins(10);
 
@@ -188,7 +190,7 @@ impl Catalog {
 
     fn refreshed(&mut self, source: Source, now: Timestamp) {
         self.read.insert(source.name().into(), now);
-        self.schedule(source, now, REFRESH_EVERY);
+        self.schedule(source, now, if source == Source::SpotPrices { REFRESH_SPOT_EVERY } else { REFRESH_EVERY });
     }
 
     fn schedule(&mut self, source: Source, now: Timestamp, wait: SignedDuration) {

@@ -80,3 +80,15 @@ fn prices_are_unread_until_both_kinds_have_been_read() {
     catalog.refresh_spot([("m5.large".into(), [("us-east-1a".into(), 0.04)].into())].into(), at(0)).unwrap();
     assert!(!catalog.has_unread_prices());
 }
+
+#[test]
+fn spot_prices_alone_are_due_within_the_hour() {
+    let mut catalog = Case::of("m5.large").catalog;
+    let Catalog { zones, types, offered, .. } = catalog.clone();
+    catalog.refresh_types(zones, types, offered, at(0)).unwrap();
+    catalog.refresh_on_demand([("m5.large".into(), 0.096)].into(), at(0)).unwrap();
+    catalog.refresh_spot([("m5.large".into(), [(A.into(), 0.03)].into())].into(), at(0)).unwrap();
+    let sources = [Source::InstanceTypes, Source::OnDemandPrices, Source::SpotPrices];
+    let due = |minute| sources.map(|source| catalog.is_due(source, at(minute)));
+    assert_eq!([due(54), due(55)], [[false; 3], [false, false, true]]);
+}
