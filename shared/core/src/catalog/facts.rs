@@ -103,6 +103,12 @@ impl TypeFacts {
         (category, split_while(after_terabytes.unwrap_or(rest), char::is_ascii_digit).0)
     }
 
+    /// Whether its one vCPU is a fraction of a core, with no credits to buy the rest. Pods there would not get the CPU
+    /// that they request.
+    pub(super) fn has_partial_cpu(&self) -> bool {
+        matches!(self.name.as_str(), "m1.small" | "t1.micro")
+    }
+
     /// Bare metal has no hypervisor, but runs on Nitro cards.
     pub(super) fn is_nitro(&self) -> bool {
         self.hypervisor == "nitro" || self.bare_metal
@@ -116,7 +122,10 @@ impl NetworkFacts {
 
     /// The baseline, where AWS publishes a figure. Cards can share one link, so their sum may exceed that figure.
     pub(super) fn bandwidth_mbps(&self) -> Option<u32> {
-        let gigabits: f64 = self.performance.strip_suffix(" Gigabit")?.rsplit(' ').next()?.parse().ok()?;
+        let speed = self.performance.strip_suffix(" Gigabit")?.trim_start_matches("Up to ");
+        // A type with several links is described as `4x 100 Gigabit`.
+        let (links, each) = speed.split_once('x').unwrap_or(("1", speed));
+        let gigabits = links.trim().parse::<f64>().ok()? * each.trim().parse::<f64>().ok()?;
         Some(self.baseline_mbps.min((gigabits * 1000.0).round() as u32)).filter(|mbps| *mbps > 0)
     }
 }

@@ -150,6 +150,7 @@ fn suits(facts: &TypeFacts, spec: &EC2NodeClassSpec) -> bool {
     let nests = spec.cpu_options.as_ref().and_then(|cpu| cpu.nested_virtualization.as_deref()) == Some("enabled");
     let needs_nitro = spec.connection_tracking.is_some() || spec.ip_prefix_count.is_some_and(|count| count > 0);
     boots
+        && !facts.has_partial_cpu()
         && (!nests || facts.nested_virtualization)
         && (!needs_nitro || facts.is_nitro())
         && has_room_for_interfaces(facts, spec)

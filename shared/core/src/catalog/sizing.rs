@@ -90,7 +90,8 @@ impl<'a> Sizing<'a> {
     fn estimated_memory(&self, facts: &TypeFacts) -> Quantity {
         let firmware = if facts.architecture == "arm64" { ARM_FIRMWARE_MIB } else { 0 };
         let mib = f64::from(facts.memory_mib.saturating_sub(firmware));
-        Quantity::from_mebibytes((mib - (mib * self.settings.vm_memory_overhead).ceil()) as i64)
+        let by_share = (mib - (mib * self.settings.vm_memory_overhead).ceil()) as i64;
+        Quantity::from_mebibytes(by_share.min(facts.memory_mib.saturating_sub(min_overhead_mib(facts)).into()))
     }
 
     fn pods(&self, facts: &TypeFacts) -> u32 {
@@ -175,6 +176,12 @@ impl<'a> Sizing<'a> {
         let percent = percent.parse().ok().filter(|percent| (0.0..=100.0).contains(percent))?;
         Some(if percent == 100.0 { Quantity::ZERO } else { share(capacity, percent) })
     }
+}
+
+/// Much of the kernel's memory is fixed, so a share is too little on the smallest types. As Karpenter's maintainers
+/// measured on AL2, a t3.nano loses 89 of its 512 MiB and a t3.micro 103 of its 1,024.
+fn min_overhead_mib(facts: &TypeFacts) -> u32 {
+    (80 + facts.memory_mib / 32).min(128)
 }
 
 fn units(count: u32) -> Quantity {

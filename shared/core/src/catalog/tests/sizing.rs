@@ -107,6 +107,49 @@ fn devices_become_resources() {
 }
 
 #[test]
+fn branch_interfaces_are_those_of_the_vpc_resource_controller() {
+    for (name, count) in [
+        ("m5.8xlarge", "54"),
+        ("m7g.12xlarge", "54"),
+        ("m6i.8xlarge", "84"),
+        ("c6a.12xlarge", "114"),
+        ("c8i.8xlarge", "82"),
+        ("m7i-flex.12xlarge", "114"),
+        ("m8azn.metal-12xl", "106"),
+        ("m9g.large", "9"),
+        ("d3.xlarge", "42"),
+        ("i4i.xlarge", "6"),
+        ("p5.48xlarge", "120"),
+        ("g7e.2xlarge", "120"),
+        ("i4i.large", "0"),
+        ("c8gn.metal-24xl", "0"),
+        ("hpc7a.96xlarge", "0"),
+    ] {
+        assert_eq!(Case::of(name).capacity(POD_ENI), count, "{name}");
+    }
+}
+
+#[test]
+fn the_smallest_types_are_not_expected_to_have_more_memory_than_they_report() {
+    // What nodes reported on AL2, in MiB.
+    for (name, reported) in [("t3.nano", 423), ("t3a.nano", 425), ("t3.micro", 920), ("t4g.micro", 921)] {
+        let expected = Case::of(name).resolve().capacity.get(MEMORY);
+        let close_below = Quantity::from_mebibytes(reported - 40)..=Quantity::from_mebibytes(reported);
+        assert!(close_below.contains(&expected), "{name}: {expected}");
+    }
+    assert_eq!(Case::of("t3.small").capacity(MEMORY), "1894Mi", "from 2 GiB on, the share is enough");
+}
+
+#[test]
+fn a_type_with_part_of_a_core_is_not_launched_but_keeps_its_offerings() {
+    for name in ["m1.small", "t1.micro"] {
+        let case = Case::of(name);
+        assert!(case.available().is_empty() && !case.resolve().offerings.is_empty(), "{name}");
+    }
+    assert!(!Case::of("m1.medium").available().is_empty());
+}
+
+#[test]
 fn an_efa_only_interface_on_the_first_card_carries_no_pods() {
     let interface =
         |card, device, kind| json!({"networkCardIndex": card, "deviceIndex": device, "interfaceType": kind});

@@ -24,6 +24,8 @@ fn labels_come_from_the_name_and_the_hardware() {
         ("m3.xlarge", INSTANCE_EBS_BANDWIDTH, None),
         ("m5.large", INSTANCE_NETWORK_BANDWIDTH, Some("750")),
         ("c6in.32xlarge", INSTANCE_NETWORK_BANDWIDTH, Some("200000")),
+        ("p4d.24xlarge", INSTANCE_NETWORK_BANDWIDTH, Some("400000")),
+        ("trn2.48xlarge", INSTANCE_NETWORK_BANDWIDTH, Some("3200000")),
         ("t2.micro", INSTANCE_NETWORK_BANDWIDTH, None),
         ("m5.large", INSTANCE_GPU_COUNT, None),
         ("g6.xlarge", INSTANCE_GPU_FRACTIONAL, None),
