@@ -31,6 +31,7 @@ pub use quota::quota_name;
 pub use resolve::{CatalogSettings, ami_for};
 pub use shifts::ZonalShift;
 pub use shortages::{Shortage, Shortages};
+pub(crate) use sizing::image_gc_thresholds;
 pub use sizing::without_user_data;
 pub use stored::{Catalog, EmptyAnswer, Source, ZonalPrices, Zone};
 

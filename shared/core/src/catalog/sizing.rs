@@ -5,6 +5,7 @@ mod reservations;
 use std::collections::BTreeMap;
 
 use self::reservations::Reservations;
+pub(crate) use self::reservations::image_gc_thresholds;
 pub use self::reservations::without_user_data;
 use super::{CatalogSettings, TypeFacts, trunking};
 use crate::api::{BlockDeviceMapping, EC2NodeClassSpec, Family};

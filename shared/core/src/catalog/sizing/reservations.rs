@@ -1,4 +1,4 @@
-//! The kubelet settings that change allocatable, wherever a node class sets them.
+//! The kubelet settings that change allocatable or must agree with each other, wherever a node class sets them.
 //! What cannot be read counts as unset; validation reports it.
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -24,6 +24,14 @@ pub(super) struct Reservations {
     pub cpus: BTreeSet<u32>,
     /// With `localStorageCapacityIsolation: false`, a node reports no ephemeral storage.
     pub hides_storage: bool,
+    image_gc_low: Option<u32>,
+    image_gc_high: Option<u32>,
+}
+
+/// The low and the high threshold of image garbage collection, where the class sets them.
+pub(crate) fn image_gc_thresholds(spec: &EC2NodeClassSpec) -> (Option<u32>, Option<u32>) {
+    let all = Reservations::of(spec, Family::of(spec));
+    (all.image_gc_low, all.image_gc_high)
 }
 
 /// The spec with no user data, and with what that said of a node's size in `kubelet`.
@@ -36,7 +44,7 @@ pub fn without_user_data(spec: &EC2NodeClassSpec) -> EC2NodeClassSpec {
 }
 
 impl Reservations {
-    fn to_config(&self) -> [(&'static str, Value); 7] {
+    fn to_config(&self) -> [(&'static str, Value); 9] {
         [
             ("maxPods", json!(self.max_pods)),
             ("podsPerCore", json!(self.pods_per_core)),
@@ -45,6 +53,8 @@ impl Reservations {
             ("evictionHard", json!(self.eviction_hard)),
             ("reservedSystemCPUs", json!(Vec::from_iter(self.cpus.iter().map(u32::to_string)).join(","))),
             ("localStorageCapacityIsolation", json!(!self.hides_storage)),
+            ("imageGCLowThresholdPercent", json!(self.image_gc_low)),
+            ("imageGCHighThresholdPercent", json!(self.image_gc_high)),
         ]
     }
 
@@ -79,6 +89,10 @@ impl Reservations {
         let count = |field: &str| config[field].as_u64().and_then(|count| u32::try_from(count).ok());
         self.max_pods = count("maxPods").or(self.max_pods);
         self.pods_per_core = count("podsPerCore").or(self.pods_per_core);
+        // Bottlerocket takes these as text too.
+        let percent = |field: &str| count(field).or_else(|| config[field].as_str()?.parse().ok());
+        self.image_gc_low = percent("imageGCLowThresholdPercent").or(self.image_gc_low);
+        self.image_gc_high = percent("imageGCHighThresholdPercent").or(self.image_gc_high);
         for (field, known) in [
             ("kubeReserved", &mut self.kube_reserved),
             ("systemReserved", &mut self.system_reserved),
@@ -103,6 +117,8 @@ impl Reservations {
             ("systemReserved", "system-reserved"),
             ("evictionHard", "eviction-hard"),
             ("reservedSystemCPUs", "reserved-cpus"),
+            ("imageGCLowThresholdPercent", "image-gc-low-threshold-percent"),
+            ("imageGCHighThresholdPercent", "image-gc-high-threshold-percent"),
         ];
         self.read_config(&names.into_iter().map(|(field, key)| (field, settings[key].clone())).collect(), false);
     }
@@ -123,6 +139,8 @@ impl Reservations {
                 "--system-reserved" => self.system_reserved = pairs('='),
                 "--eviction-hard" => self.eviction_hard = pairs('<'),
                 "--reserved-cpus" => self.cpus = cpu_set(value).unwrap_or_default(),
+                "--image-gc-low-threshold" => self.image_gc_low = value.parse().ok().or(self.image_gc_low),
+                "--image-gc-high-threshold" => self.image_gc_high = value.parse().ok().or(self.image_gc_high),
                 _ => {}
             }
         }

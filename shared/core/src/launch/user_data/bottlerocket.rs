@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use toml::{Table, Value, toml};
 
-use super::{Bootstrap, UserDataError};
+use super::{Bootstrap, UserDataError, bottlerocket_keys};
 use crate::api::Kubelet;
 
 /// Settings that map text to text. A key with a dot in it becomes a table unless it is quoted.
@@ -18,6 +18,9 @@ const FIRST_WITH_DEFAULT_FOLDERS: (u32, u32) = (1, 46);
 pub(crate) fn render(bootstrap: &Bootstrap, own: &str) -> Result<String, UserDataError> {
     let mut document: Table = own.parse().map_err(|error| unreadable(own, &error))?;
     let settings = table_in(&mut document, "settings")?;
+    if let Some(name) = bottlerocket_keys::first_unknown(settings, own) {
+        return Err(UserDataError::UnknownSetting { name });
+    }
     let kubernetes = table_in(settings, "kubernetes")?;
     check_text_maps(kubernetes)?;
     join_cluster(kubernetes, bootstrap)?;

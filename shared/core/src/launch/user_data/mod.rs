@@ -3,6 +3,7 @@
 mod al2;
 mod al2023;
 mod bottlerocket;
+mod bottlerocket_keys;
 mod flags;
 mod mime;
 mod windows;
@@ -45,6 +46,12 @@ pub(crate) enum UserDataError {
     NodeConfig(String),
     #[error("spec.userData is not valid TOML for Bottlerocket: {0}")]
     Toml(String),
+    #[error(
+        "spec.userData sets {name}, which is no known setting of Bottlerocket. \
+         If your image has it, add the line `{allow} {name}`",
+        allow = bottlerocket_keys::ALLOW
+    )]
+    UnknownSetting { name: String },
     #[error("spec.userData must be one PowerShell script, but it has the tag {0}")]
     PowerShell(&'static str),
     #[error("{0}")]

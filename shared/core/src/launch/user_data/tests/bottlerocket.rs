@@ -72,3 +72,29 @@ fn broken_toml_is_refused_with_its_cause_and_without_its_text() {
         assert!(message.contains(cause) && !message.contains("secret"), "{message}");
     }
 }
+
+#[test]
+fn an_unknown_setting_is_refused_by_name_unless_a_comment_allows_it() {
+    for name in ["settings.kubernetes.max-pod", "settings.kubernetes.maxPods", "settings.kubelet", "settings.ecs"] {
+        let own = format!("# joiner/allow-setting: {name}-other\n{name} = 'secret'");
+        let message = Case::of("Bottlerocket").own(&own).render().unwrap_err().to_string();
+        assert!(message.contains(&format!("sets {name},")) && !message.contains("secret"), "{message}");
+
+        let allowed = format!("{own}\n  # joiner/allow-setting: {name}");
+        assert!(Case::of("Bottlerocket").own(&allowed).render().unwrap().contains("secret"));
+    }
+}
+
+#[test]
+fn known_settings_pass_whatever_they_contain_and_so_do_joiners_own() {
+    let own = r#"
+        [settings]
+        motd = "hello"
+        kernel.sysctl."vm.max_map_count" = "262144"
+        kubelet-device-plugins.nvidia.device-sharing-strategy = "time-slicing"
+        kubernetes.static-pods.own.enabled = false
+        kubernetes.image-maximum-gc-age = "24h"
+    "#;
+    let rendered = Case::of("Bottlerocket").raid0().own(own).kubelet(every_setting()).render().unwrap();
+    assert_eq!(Case::of("Bottlerocket").own(&rendered).render().map(drop), Ok(()));
+}

@@ -3,8 +3,13 @@
 use std::net::IpAddr;
 
 use crate::api::{EC2NodeClassSpec, Family, Kubelet};
-use crate::duration;
 use crate::quantity::Quantity;
+use crate::{catalog, duration};
+
+const GC_LOW: &str = "imageGCLowThresholdPercent";
+const GC_HIGH: &str = "imageGCHighThresholdPercent";
+const DEFAULT_GC_LOW: u32 = 80;
+const DEFAULT_GC_HIGH: u32 = 85;
 
 const RESERVABLE: &[&str] = &["cpu", "memory", "ephemeral-storage", "pid"];
 const SIGNALS: &[&str] = &[
@@ -37,10 +42,28 @@ pub(super) fn check(spec: &EC2NodeClassSpec) -> Result<(), String> {
     if let Some(address) = kubelet.cluster_dns.iter().find(|address| address.parse::<IpAddr>().is_err()) {
         return Err(format!("spec.kubelet.clusterDNS: {address:?} is not an IP address"));
     }
-    match (kubelet.image_gc_low_threshold_percent, kubelet.image_gc_high_threshold_percent) {
-        (Some(101..), _) | (_, Some(101..)) => Err("spec.kubelet: an imageGC threshold is at most 100".into()),
-        (Some(low), Some(high)) if low >= high => {
-            Err("spec.kubelet.imageGCLowThresholdPercent must be below imageGCHighThresholdPercent".into())
+    check_image_gc(spec)
+}
+
+/// The kubelet compares the two thresholds after it has filled in its defaults.
+fn check_image_gc(spec: &EC2NodeClassSpec) -> Result<(), String> {
+    let (low, high) = catalog::image_gc_thresholds(spec);
+    if let Some((field, _)) = [(GC_LOW, low), (GC_HIGH, high)].into_iter().find(|(_, percent)| *percent > Some(100)) {
+        return Err(format!("{field} is at most 100"));
+    }
+    let is_default = |field: &str, flag: &str| match Family::of(spec) {
+        Family::Custom => false,
+        Family::Bottlerocket => true,
+        // A script that names the setting may well write it.
+        _ => !spec.user_data.as_ref().is_some_and(|text| text.contains(field) || text.contains(flag)),
+    };
+    match (low, high) {
+        (Some(low), Some(high)) if low >= high => Err(format!("{GC_LOW} ({low}) must be below {GC_HIGH} ({high})")),
+        (None, Some(high @ ..=DEFAULT_GC_LOW)) if is_default(GC_LOW, "image-gc-low-threshold") => {
+            Err(format!("{GC_HIGH} ({high}) must be above {GC_LOW}, which is {DEFAULT_GC_LOW} unless you set it"))
+        }
+        (Some(low @ DEFAULT_GC_HIGH..), None) if is_default(GC_HIGH, "image-gc-high-threshold") => {
+            Err(format!("{GC_LOW} ({low}) must be below {GC_HIGH}, which is {DEFAULT_GC_HIGH} unless you set it"))
         }
         _ => Ok(()),
     }
