@@ -56,7 +56,7 @@ Parameters:
     Type: String
     Description: Whether spot nodes may be replaced by cheaper spot nodes.
     AllowedValues: ["on", "off"]
-    Default: "off"
+    Default: "on"
   StaticCapacity:
     Type: String
     Description: Whether a NodePool with replicas is kept at that many nodes.

@@ -5,6 +5,7 @@ mod cluster;
 mod doctor;
 mod dump;
 mod explain;
+mod exposure;
 mod files;
 mod input;
 mod moves;

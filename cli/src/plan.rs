@@ -9,9 +9,10 @@ use std::time::Instant;
 
 use joiner_core::resources::{CPU, MEMORY, PODS};
 use joiner_core::snapshot::{PodId, Snapshot};
-use joiner_planner::{Plan, PlannedNode};
+use joiner_planner::{Exposure, Plan, PlannedNode};
 
 use self::savings::Savings;
+use crate::exposure;
 use crate::input::{Input, InputOptions};
 use crate::output::{self, Format, HOURS_A_MONTH, counted};
 
@@ -36,6 +37,11 @@ pub(crate) fn run(options: &Options, out: &mut impl Write) -> anyhow::Result<()>
         Format::Table => {
             print(out, &input, &plan)?;
             savings.print(out, input.catalog.prices_are_estimates())?;
+            let exposure = Exposure::of(&input.snapshot, &plan);
+            if exposure.replicas > 0 {
+                writeln!(out)?;
+            }
+            exposure::print(out, &exposure)?;
         }
     }
     Ok(())
@@ -90,6 +96,8 @@ fn new_nodes(out: &mut impl Write, input: &Input, plan: &Plan) -> io::Result<()>
     let (hour, month) = (plan.price(), plan.price() * HOURS_A_MONTH);
     let (nodes, pods) = (counted(nodes, "new node"), counted(pods, "pod"));
     writeln!(out, "\n{nodes} for {pods}: ${hour:.4} an hour, ${month:.2} a month.")?;
+    let (hour, month) = (plan.total_price(), plan.total_price() * HOURS_A_MONTH);
+    writeln!(out, "With volumes, addresses and CPU credits: ${hour:.4} an hour, ${month:.2} a month.")?;
     writeln!(out, "PODS, CPU and MEMORY show how full each node is, DaemonSets included.")?;
     if input.catalog.prices_are_estimates() {
         writeln!(out, "Prices are estimates: give real ones with --prices.")?;

@@ -11,6 +11,7 @@ use joiner_core::resources::{CPU, MEMORY, NODES};
 
 use self::report::{Drain, Machine, Pool, Removal, Report, Sweep};
 use crate::cluster::{self, ClusterOptions, if_allowed};
+use crate::exposure;
 use crate::output::{self, Format, HOURS_A_MONTH};
 
 const MAX_PENDING_NAMED: usize = 20;
@@ -91,6 +92,7 @@ fn total(out: &mut impl Write, report: &Report) -> io::Result<()> {
     let (count, hourly) = (report.nodes.len(), report.price_per_hour);
     write!(out, "{count} node(s): ${hourly:.4} an hour, ${:.2} a month", hourly * HOURS_A_MONTH)?;
     writeln!(out, "{}.", if report.prices_are_estimates { ", at estimated prices" } else { "" })?;
+    writeln!(out, "With volumes, addresses and CPU credits: ${:.4} an hour.", report.total_price_per_hour)?;
     let unpriced = report.nodes.iter().filter(|node| node.price_per_hour.is_none()).count();
     if unpriced + report.other_nodes > 0 {
         writeln!(
@@ -99,6 +101,7 @@ fn total(out: &mut impl Write, report: &Report) -> io::Result<()> {
             report.other_nodes
         )?;
     }
+    exposure::print(out, &report.exposure)?;
     writeln!(out)
 }
 

@@ -9,7 +9,7 @@ use joiner_core::labels;
 use joiner_core::requirements::Requirements;
 use joiner_core::resources::Resources;
 use joiner_core::snapshot::{PodId, Snapshot};
-use joiner_planner::{Offer, Plan, PlannedNode};
+use joiner_planner::{Exposure, Offer, Plan, PlannedNode};
 use k8s_openapi::api::core::v1::Taint;
 use serde::{Serialize, Serializer};
 
@@ -26,7 +26,9 @@ pub(super) struct Report<'a> {
     skipped_pools: Vec<SkippedPool<'a>>,
     binding_order: Pods<'a>,
     price_per_hour: f64,
+    total_price_per_hour: f64,
     prices_are_estimates: bool,
+    exposure: Exposure,
     #[serde(flatten)]
     savings: Savings,
     planning_seconds: f64,
@@ -39,6 +41,7 @@ struct Claim<'a> {
     node_pool: &'a str,
     #[serde(flatten)]
     offer: Offer,
+    total_price_per_hour: f64,
     alternatives: &'a [String],
     pods: Pods<'a>,
     labels: BTreeMap<String, String>,
@@ -102,6 +105,8 @@ impl<'a> Report<'a> {
             skipped_pools: skipped.collect(),
             binding_order: Pods(snapshot, &plan.binding_order),
             price_per_hour: rounded(plan.price()),
+            total_price_per_hour: rounded(plan.total_price()),
+            exposure: Exposure::of(snapshot, plan),
             savings,
             prices_are_estimates: input.catalog.prices_are_estimates(),
             planning_seconds: took.as_secs_f64(),
@@ -118,6 +123,7 @@ impl<'a> Claim<'a> {
         Self {
             node_pool: &node.pool,
             offer: node.offer(),
+            total_price_per_hour: rounded(node.total_price),
             alternatives: &node.alternatives,
             pods: Pods(&input.snapshot, &node.pods),
             labels,

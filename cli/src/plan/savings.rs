@@ -26,6 +26,13 @@ pub(super) struct Savings {
 struct Fleet {
     nodes: usize,
     price_per_hour: f64,
+    total_price_per_hour: f64,
+}
+
+impl Fleet {
+    fn new(nodes: usize, total: f64, extras: f64) -> Self {
+        Self { nodes, price_per_hour: rounded(total - extras), total_price_per_hour: rounded(total) }
+    }
 }
 
 impl Savings {
@@ -40,8 +47,8 @@ impl Savings {
         }
         Self {
             moves: decision.steps.iter().filter_map(Move::of).collect(),
-            today: Fleet { nodes: comparison.nodes, price_per_hour: rounded(comparison.price) },
-            fresh_plan: Fleet { nodes: comparison.fresh_nodes, price_per_hour: rounded(comparison.fresh_price) },
+            today: Fleet::new(comparison.nodes, comparison.price, comparison.extras),
+            fresh_plan: Fleet::new(comparison.fresh_nodes, comparison.fresh_price, comparison.fresh_extras),
             yields_to_pending_pods: decision.blocked.values().any(|blocked| blocked.cause == Cause::PendingPods),
         }
     }
@@ -63,12 +70,17 @@ impl Savings {
         } else {
             writeln!(out, "\nNo node would move now. `joiner explain NODE` says why.")?;
         }
-        let [today, fresh] = [&self.today, &self.fresh_plan]
-            .map(|fleet| format!("{} at ${:.4} an hour", counted(fleet.nodes, "node"), fleet.price_per_hour));
-        let saving = self.today.price_per_hour - self.fresh_plan.price_per_hour;
+        let [today, fresh] =
+            [&self.today, &self.fresh_plan].map(|Fleet { nodes, price_per_hour, total_price_per_hour }| {
+                format!(
+                    "{} at ${price_per_hour:.4} an hour, or ${total_price_per_hour:.4} in all",
+                    counted(*nodes, "node")
+                )
+            });
+        let saving = self.today.total_price_per_hour - self.fresh_plan.total_price_per_hour;
         writeln!(out, "\nToday: {today}.")?;
         if saving > 0.0 {
-            let (percent, month) = (100.0 * saving / self.today.price_per_hour, saving * HOURS_A_MONTH);
+            let (percent, month) = (100.0 * saving / self.today.total_price_per_hour, saving * HOURS_A_MONTH);
             writeln!(
                 out,
                 "A fresh plan for the same pods: {fresh}, which saves {percent:.0}% or ${month:.2} a month."

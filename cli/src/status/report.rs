@@ -18,6 +18,7 @@ use joiner_core::quantity::Quantity;
 use joiner_core::resources::{NODES, Resources};
 use joiner_core::snapshot::{Controls, NodeRecord, Snapshot};
 use joiner_core::{keys, labels};
+use joiner_planner::{Exposure, Plan};
 use serde::Serialize;
 
 #[derive(Serialize)]
@@ -28,7 +29,10 @@ pub(super) struct Report {
     /// Nodes that belong to no NodePool.
     pub other_nodes: usize,
     pub price_per_hour: f64,
+    /// With volumes, addresses and CPU credits.
+    pub total_price_per_hour: f64,
     pub prices_are_estimates: bool,
+    pub exposure: Exposure,
     pub pending_pods: Vec<PendingPod>,
     pub drains: Vec<Drain>,
     /// Whether the whole cluster is paused.
@@ -136,6 +140,8 @@ impl Report {
             node_pools: snapshot.pools.iter().map(|it| pool(it, &pairs, &nodes)).collect(),
             other_nodes: snapshot.nodes.len() - pairs.iter().filter(|pair| pair.node.is_some()).count(),
             price_per_hour: price(&nodes),
+            total_price_per_hour: price(&nodes) + extras(snapshot, catalog, &pairs),
+            exposure: Exposure::of(snapshot, &Plan::default()),
             prices_are_estimates: catalog.prices_are_estimates(),
             nodes,
             pending_pods: pending.map(|pod| PendingPod { pod: pod.full_name(), created: pod.created }).collect(),
@@ -159,6 +165,22 @@ fn pairs(snapshot: &Snapshot) -> Vec<Pair<'_>> {
 
 fn price<'a>(machines: impl IntoIterator<Item = &'a Machine>) -> f64 {
     machines.into_iter().filter_map(|machine| machine.price_per_hour).fold(0.0, |total, price| total + price)
+}
+
+fn extras(snapshot: &Snapshot, catalog: &Catalog, pairs: &[Pair]) -> f64 {
+    let mut requests: HashMap<&str, Resources> = HashMap::new();
+    for (node, pod) in
+        snapshot.pods.iter().filter(|pod| !pod.is_terminal).filter_map(|pod| Some((pod.node.as_deref()?, pod)))
+    {
+        *requests.entry(node).or_default() += pod.requests();
+    }
+    let of_node = |pair: &Pair| {
+        let class = snapshot.classes.iter().find(|class| pair.label(labels::NODE_CLASS) == Some(class.name()))?;
+        let extras = catalog.extras(pair.label(labels::INSTANCE_TYPE)?, &class.spec)?;
+        let requests = pair.node.and_then(|node| requests.get(node.name.as_str()));
+        Some(extras.price(requests.unwrap_or(&Resources::new())))
+    };
+    pairs.iter().filter_map(of_node).sum()
 }
 
 fn pool(pool: &NodePool, pairs: &[Pair], machines: &[Machine]) -> Pool {

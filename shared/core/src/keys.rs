@@ -19,8 +19,12 @@ pub const MAINTENANCE_LEAD_TIME: &str = "joiner/maintenance-lead-time";
 pub const MIN_SAVING: &str = "joiner/min-saving";
 /// The same for each pod that it evicts.
 pub const MIN_SAVING_PER_POD: &str = "joiner/min-saving-per-pod";
-/// Dollars an hour: what each node costs besides its instance, such as licences and disks.
+/// Dollars an hour: what each node costs besides its instance, its volumes and its address, such as licences.
 pub const NODE_OVERHEAD_PRICE: &str = "joiner/node-overhead-price";
+/// `preferred`, `strict` or `off`: what is paid to keep a workload's replicas on different nodes and in two zones.
+pub const SPREAD_REPLICAS: &str = "joiner/spread-replicas";
+/// Percentage: the most of the pool's spot CPUs that one instance type in one zone may have.
+pub const MAX_SPOT_POOL_SHARE: &str = "joiner/max-spot-pool-share";
 /// Whether a node may end before its replacement starts.
 pub const TERMINATE_FIRST: &str = "joiner/terminate-first";
 /// Flag: a drain starts the successor of a Deployment's only pod first. Copied to each claim that Joiner removes.
@@ -37,6 +41,8 @@ pub const COLLECT: &str = "joiner/collect";
 
 /// `<shape key>=<count>`, separated by commas: the pods that it was planned for.
 pub const PLANNED_SHAPES: &str = "joiner/planned-shapes";
+/// `<instance type>,<zone>,<capacity type>`: the offering that its launch asks for first.
+pub(crate) const PLANNED_OFFERING: &str = "joiner/planned-offering";
 /// Time: when its planner's lease was about to end.
 pub const CREATE_BY: &str = "joiner/create-by";
 /// `Launch`: the attempt that is under way.

@@ -2,9 +2,9 @@
 //! capacity types.
 
 use std::collections::BTreeSet;
-use std::rc::Rc;
 
 use joiner_core::catalog::CapacityType;
+use joiner_core::launch::MIN_SPOT_POOLS;
 use joiner_core::resources::Resources;
 
 use crate::context::Context;
@@ -20,7 +20,7 @@ const MAX_PRICE_RATIO: f64 = 1.5;
 const MAX_ALTERNATIVES: usize = 19;
 /// A spot request over few types is seldom filled and often interrupted, so it may list more expensive types until it
 /// has this many alternatives.
-pub(crate) const ENOUGH_FOR_SPOT: usize = 14;
+const ENOUGH_FOR_SPOT: usize = 14;
 const MAX_SPOT_PRICE_RATIO: f64 = 3.0;
 
 /// A planned node type, and what the node's pods need of any alternative.
@@ -55,6 +55,7 @@ impl<'a> LaunchRequest<'a> {
             capacity_types: capacity_types.into_iter().collect(),
             reservation: target.offerings.sample.reservation.as_ref().map(|reservation| reservation.id.clone()),
             unmet_min_values: distinct.shortfalls().map(|(key, count)| (key.into(), count)).collect(),
+            pools: self.pools(&targets, &alternatives),
             min_overhead: self.min_overhead(&targets, &alternatives),
         };
         (alternatives, options)
@@ -68,7 +69,23 @@ impl<'a> LaunchRequest<'a> {
         let node_type = NodeType { target, instance_type };
         self.feasible.contains(node_type)
             && fits(self.size, self.supply().room(node_type))
-            && self.ceiling.is_none_or(|ceiling| self.supply().cost(node_type) <= ceiling)
+            && self.ceiling.is_none_or(|ceiling| self.cost(node_type) <= ceiling)
+    }
+
+    fn cost(&self, node_type: NodeType) -> f64 {
+        self.supply().cost(node_type, self.size)
+    }
+
+    /// Whether a claim may allow both the type and the launch target.
+    fn is_harmless(&self, target: usize, instance_type: usize) -> bool {
+        self.suits(target, instance_type) || !self.supply().targets[target].offerings.available.contains(instance_type)
+    }
+
+    /// How many offerings of the planned capacity type the claim allows.
+    fn pools(&self, targets: &[usize], alternatives: &[NodeType]) -> usize {
+        let zones = self.supply().zones_of(self.planned.target).filter(|at| targets.contains(at));
+        let types = || alternatives.iter().chain([&self.planned]).map(|node_type| node_type.instance_type);
+        zones.map(|at| types().filter(|each| self.suits(at, *each)).count()).sum()
     }
 
     /// Where the claim may launch: every combination of its zones and capacity types.
@@ -79,18 +96,22 @@ impl<'a> LaunchRequest<'a> {
             return vec![planned.target];
         }
         let offering = &target.offerings.sample;
-        let siblings =
-            supply.targets.iter().enumerate().filter(|(_, each)| Rc::ptr_eq(&each.label_choice, &target.label_choice));
-        let siblings: Vec<_> = siblings.map(|(at, each)| (at, &each.offerings.sample)).collect();
-        let usable = |capacity_type| {
-            let alike = siblings.iter().filter(move |(_, each)| each.capacity_type == capacity_type);
-            alike.filter(|(at, _)| self.suits(*at, planned.instance_type))
+        let siblings: Vec<_> =
+            supply.siblings_of(planned.target).map(|at| (at, &supply.targets[at].offerings.sample)).collect();
+        // A spot claim needs a second zone, even if that lacks the planned type or asks much more for it.
+        let is_spot = offering.capacity_type == CapacityType::Spot;
+        let is_usable = move |at: usize| {
+            self.suits(at, planned.instance_type)
+                || (is_spot && self.feasible.types_at(at).is_some() && self.is_harmless(at, planned.instance_type))
         };
-        let cost_at = |target| supply.cost(NodeType { target, ..planned });
-        let nearby =
-            usable(offering.capacity_type).filter(|(at, _)| cost_at(*at) <= MAX_PRICE_RATIO * supply.cost(planned));
+        let usable = |capacity_type| {
+            siblings.iter().filter(move |(at, each)| each.capacity_type == capacity_type && is_usable(*at))
+        };
+        let is_nearby =
+            |target| is_spot || self.cost(NodeType { target, ..planned }) <= MAX_PRICE_RATIO * self.cost(planned);
+        let nearby = usable(offering.capacity_type).filter(|(at, _)| is_nearby(*at));
         let zones: BTreeSet<_> = nearby.map(|(_, each)| &each.zone).chain([&offering.zone]).collect();
-        let falls_back = offering.capacity_type == CapacityType::Spot
+        let falls_back = is_spot
             && self.ceiling.is_none()
             && zones.iter().all(|zone| usable(CapacityType::OnDemand).any(|(_, each)| each.zone == **zone));
         let is_allowed = |each| each == offering.capacity_type || (falls_back && each == CapacityType::OnDemand);
@@ -102,32 +123,39 @@ impl<'a> LaunchRequest<'a> {
     fn alternatives(&self, quotas: &Quotas, targets: &[usize]) -> (Vec<NodeType>, DistinctValues<'a>) {
         let (supply, planned) = (self.supply(), self.planned);
         let target = &supply.targets[planned.target];
-        let suits_everywhere = |each: usize| {
-            targets.iter().all(|at| self.suits(*at, each) || !supply.targets[*at].offerings.available.contains(each))
-        };
+        let suits_everywhere = |each: usize| targets.iter().all(|at| self.is_harmless(*at, each));
+        let is_spot = target.offerings.sample.capacity_type == CapacityType::Spot;
+        let has_credits = |node_type| self.cost(node_type) > supply.base_cost(node_type);
+        let mut pools = self.pools(targets, &[]);
         let mut distinct = DistinctValues::new(&target.pool);
         distinct.add(supply.instance_type(planned));
         let mut alternatives = Vec::new();
         for node_type in
             self.feasible.fitting(supply, quotas, planned.target, self.size).filter(|_| !target.is_reserved())
         {
-            let is_spot = target.offerings.sample.capacity_type == CapacityType::Spot;
             let is_short = is_spot && alternatives.len() < ENOUGH_FOR_SPOT;
-            let max_cost = if is_short { MAX_SPOT_PRICE_RATIO } else { MAX_PRICE_RATIO } * supply.cost(planned);
+            let max_cost = if is_short { MAX_SPOT_PRICE_RATIO } else { MAX_PRICE_RATIO } * self.cost(planned);
+            // The planned pool may be far cheaper than every other.
+            let max_cost = if is_spot && pools < MIN_SPOT_POOLS { f64::INFINITY } else { max_cost };
             // In spot-to-spot consolidation a longer list could launch a type with so many cheaper alternatives that
             // the new node would be consolidated again.
             let max_count = if is_spot && self.ceiling.is_some() { ENOUGH_FOR_SPOT } else { MAX_ALTERNATIVES };
-            let is_within_limits = alternatives.len() < max_count && supply.cost(node_type) <= max_cost;
+            let is_within_limits = alternatives.len() < max_count && supply.base_cost(node_type) <= max_cost;
             if !is_within_limits && distinct.shortfalls().next().is_none() {
                 break;
             }
             if node_type != planned && suits_everywhere(node_type.instance_type) {
                 let is_needed = distinct.add(supply.instance_type(node_type));
-                if is_needed || (is_within_limits && supply.is_exotic(node_type) == supply.is_exotic(planned)) {
+                // EC2 chooses among spot pools by the instance's price, and knows nothing of CPU credits.
+                let is_alike = supply.is_exotic(node_type) == supply.is_exotic(planned)
+                    && (!is_spot || has_credits(planned) || !has_credits(node_type));
+                if is_needed || (is_within_limits && is_alike && self.cost(node_type) <= max_cost) {
                     alternatives.push(node_type);
+                    pools = if pools < MIN_SPOT_POOLS { self.pools(targets, &alternatives) } else { pools };
                 }
             }
         }
+        alternatives.sort_by(|a, b| self.cost(*a).total_cmp(&self.cost(*b)));
         (alternatives, distinct)
     }
 

@@ -1,14 +1,14 @@
 //! Builds the NodeClaim for a planned node.
 
 use joiner_core::api::{HASH_VERSION, NodeClaim, NodeClaimSpec, NodePool, annotations, finalizers};
+use joiner_core::launch::MIN_SPOT_POOLS;
+use joiner_core::records::planned_offering::PlannedOffering;
 use joiner_core::requirements::{Requirement, Requirements};
 use joiner_core::snapshot::Snapshot;
 use joiner_core::{keys, labels};
 use k8s_openapi::Resource as _;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference};
 
-use crate::alternatives::ENOUGH_FOR_SPOT;
-use crate::node_pool::overhead_price;
 use crate::plan::{ClaimOptions, Offer, PlannedNode};
 use crate::{planned_pods, pool_labels};
 
@@ -63,6 +63,8 @@ impl PlannedNode {
         }
         claim.annotate(annotations::MIN_VALUES_RELAXED, (!self.meets_min_values()).to_string());
         claim.annotate(keys::PLANNED_SHAPES, planned_pods::annotation(pods()));
+        let Offer { instance_type, zone, capacity_type, .. } = self.offer();
+        PlannedOffering { instance_type, zone, capacity_type }.write_to(&mut claim);
         claim
     }
 
@@ -76,13 +78,8 @@ impl PlannedNode {
         self.options.unmet_min_values.is_empty() || self.options.reservation.is_some()
     }
 
-    pub fn has_enough_types_for_spot(&self) -> bool {
-        self.alternatives.len() >= ENOUGH_FOR_SPOT
-    }
-
-    /// Dollars an hour, including the pool's overhead price for each node.
-    pub fn cost(&self, snapshot: &Snapshot) -> f64 {
-        self.price + overhead_price(&snapshot.pools[self.options.pool]).unwrap_or_default()
+    pub fn has_enough_spot_pools(&self) -> bool {
+        self.options.pools >= MIN_SPOT_POOLS
     }
 
     /// The pods' own requirements are left out, because every listed type meets them in every listed zone.

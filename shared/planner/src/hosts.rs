@@ -8,10 +8,11 @@ use std::collections::BTreeSet;
 use fixedbitset::FixedBitSet;
 use jiff::Timestamp;
 use joiner_core::api::{NodeClaim, condition, taints};
-use joiner_core::catalog::InstanceType;
+use joiner_core::catalog::{InstanceType, Offering};
+use joiner_core::records::planned_offering::PlannedOffering;
 use joiner_core::records::planned_shapes::Counts;
 use joiner_core::requirements::Requirements;
-use joiner_core::resources::Resources;
+use joiner_core::resources::{CPU, Resources};
 use joiner_core::snapshot::{Labels, NodeRecord, NodeRules, PodRecord, Snapshot};
 use joiner_core::{keys, labels, node};
 use k8s_openapi::api::core::v1::Taint;
@@ -119,7 +120,7 @@ impl<'a> Host<'a> {
         Some(Self { claim: Some(claim), ..Self::from_requirements(claim, market)? })
     }
 
-    /// A claim without an instance is assumed to launch as its cheapest offering, and counts against its pool's limits
+    /// A claim without an instance is assumed to launch as its planned offering or else its cheapest, and counts against its pool's limits
     /// as its largest.
     pub fn from_requirements(claim: &NodeClaim, market: &'a Market) -> Option<Self> {
         let catalog = market.catalog_for(claim)?;
@@ -131,9 +132,13 @@ impl<'a> Host<'a> {
         types.retain(|each| each.is_compatible(&wanted) && claim.spec.resources.requests.fits_in(&each.allocatable));
         // Unavailable offerings count too, because the launch may have begun before the shortage.
         let offerings = types.iter().flat_map(|each| each.offerings.iter().map(move |offering| (*each, offering)));
+        let planned = PlannedOffering::of(claim);
+        let rank = |(each, offering): &(&InstanceType, &Offering)| {
+            (!offering.available, !planned.as_ref().is_some_and(|planned| planned.is(each, offering)))
+        };
         let (cheapest, offering) = offerings
             .filter(|(_, offering)| offering.is_compatible(&wanted))
-            .min_by(|(_, a), (_, b)| b.available.cmp(&a.available).then(a.price.total_cmp(&b.price)))?;
+            .min_by(|a, b| rank(a).cmp(&rank(b)).then(a.1.price.total_cmp(&b.1.price)))?;
         let mut labels = cheapest.requirements.labels();
         labels.extend(wanted.labels());
         labels.extend(offering.labels());
@@ -185,6 +190,11 @@ impl<'a> Host<'a> {
         if let (None, Some(claim), Some(instance_type)) = (self.node, self.claim, self.starting_as) {
             observed.correct(&claim.spec.node_class_ref.name, instance_type, &mut self.allocatable);
         }
+    }
+
+    /// A claim without an instance has those of the type that it is expected to launch as.
+    pub fn cpus(&self) -> i64 {
+        self.starting_as.map_or(&*self.capacity, |instance_type| &instance_type.capacity).get(CPU).units()
     }
 
     pub fn is_starting(&self) -> bool {
@@ -253,6 +263,15 @@ impl<'a> Host<'a> {
             }
             free
         })
+    }
+
+    /// The price of the CPU credits that more pods, with so many CPUs, would add.
+    pub fn credits_for(&self, cpus: f64, market: &Market, daemons: &[Daemon]) -> f64 {
+        let Some(InstanceType { extras, .. }) = self.claim.and_then(|claim| market.instance_type(claim)) else {
+            return 0.0;
+        };
+        let used = (self.allocatable.get(CPU) - self.free(daemons).get(CPU)).as_f64();
+        extras.credits_for(used + cpus) - extras.credits_for(used)
     }
 
     /// The free room as a vector. `None` if the host takes no pods or is already overcommitted.

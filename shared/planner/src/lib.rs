@@ -12,7 +12,8 @@
 //!    (`node_types`) and rules on other pods (`topology`).
 //! 5. `placement` chooses each pod's topology domains, such as its zone, by kube-scheduler's rules.
 //! 6. `pack` solves what is left, a bin packing problem in plain numbers, over the node types from `selection`.
-//! 7. `alternatives` adds fallback instance types and zones to each new node, and `reasons` says why any remaining
+//! 7. `placement` gives each new node its zone and spot pool.
+//! 8. `alternatives` adds fallback instance types and zones to each new node, and `reasons` says why any remaining
 //!    pods fit nowhere.
 //!
 //! The result is a [`Plan`], from which `claim` builds NodeClaims.
@@ -25,6 +26,7 @@ mod constraints;
 mod context;
 mod daemons;
 mod dimensions;
+mod exposure;
 mod hosts;
 mod launch_target;
 mod market;
@@ -54,8 +56,9 @@ use joiner_core::snapshot::{PodId, Snapshot};
 
 pub use crate::claim::claim_from_template;
 use crate::cluster_state::{ClusterState, Purpose};
+pub use crate::exposure::{Exposure, Loss};
 pub use crate::market::Market;
-pub use crate::node_pool::overhead_price;
+pub use crate::node_pool::{ReplicaSpread, overhead_price, parse_share};
 use crate::placement::with_placer;
 pub use crate::plan::{Assignment, Explanation, Offer, Plan, PlannedNode, SkippedPool, Unschedulable};
 pub use crate::planned_pods::count_by_shape;

@@ -40,7 +40,10 @@ pub(crate) struct ClassCatalog {
 pub(crate) struct OfferingGroup {
     /// Any offering of the group, to read the shared labels and reservation from.
     pub sample: Offering,
+    /// The instances' prices.
     pub prices: Vec<f64>,
+    /// What a plan goes by: the prices with the fixed extras, and with the work that interruptions would waste.
+    pub costs: Vec<f64>,
     pub available: FixedBitSet,
     pub unavailable: FixedBitSet,
     /// The available types, cheapest first.
@@ -197,21 +200,23 @@ impl OfferingGroup {
                 offering_groups.entry((offering.capacity_type, &offering.zone, reservation)).or_insert_with(|| Self {
                     sample: offering.clone(),
                     prices: vec![f64::INFINITY; types.len()],
+                    costs: vec![f64::INFINITY; types.len()],
                     available: FixedBitSet::with_capacity(types.len()),
                     unavailable: FixedBitSet::with_capacity(types.len()),
                     by_price: Vec::new(),
                 });
             if offering.available && offering.price.is_finite() {
                 group.prices[at] = offering.price;
+                group.costs[at] = (offering.price + types[at].extras.fixed) * (1.0 + offering.lost_share);
                 group.available.insert(at);
             } else {
                 group.unavailable.insert(at);
             }
         }
         let mut offering_groups: Vec<_> = offering_groups.into_values().collect();
-        for Self { by_price, available, prices, .. } in &mut offering_groups {
+        for Self { by_price, available, costs, .. } in &mut offering_groups {
             by_price.extend(available.ones());
-            by_price.sort_by(|a, b| prices[*a].total_cmp(&prices[*b]));
+            by_price.sort_by(|a, b| costs[*a].total_cmp(&costs[*b]));
         }
         offering_groups
     }

@@ -11,6 +11,34 @@ use crate::market::{ClassCatalog, Market};
 use crate::pool_labels;
 use crate::settings::Settings;
 
+const DEFAULT_MAX_SPOT_POOL_SHARE: f64 = 1.0 / 3.0;
+
+/// What a pool pays to keep a workload's replicas apart.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum ReplicaSpread {
+    Off,
+    #[default]
+    Preferred,
+    Strict,
+}
+
+impl ReplicaSpread {
+    pub fn parse(text: &str) -> Option<Self> {
+        let names = [("off", Self::Off), ("preferred", Self::Preferred), ("strict", Self::Strict)];
+        names.into_iter().find(|(name, _)| text.trim().eq_ignore_ascii_case(name)).map(|(_, spread)| spread)
+    }
+
+    pub(crate) fn of(pool: &NodePool) -> Self {
+        pool.annotation(keys::SPREAD_REPLICAS).and_then(Self::parse).unwrap_or_default()
+    }
+}
+
+/// Reads a percentage above zero, such as `50%`.
+pub fn parse_share(text: &str) -> Option<f64> {
+    let percent: f64 = text.trim().strip_suffix('%')?.trim().parse().ok()?;
+    (percent > 0.0 && percent <= 100.0).then_some(percent / 100.0)
+}
+
 /// A NodePool that can launch nodes, with its requirements parsed.
 pub(crate) struct Pool<'a> {
     /// The pool's index among the usable pools.
@@ -21,6 +49,7 @@ pub(crate) struct Pool<'a> {
     pub weight: i32,
     /// See [`overhead_price`].
     pub overhead_price: f64,
+    pub max_spot_pool_share: f64,
     /// The keys with `minValues`, and their minimums.
     pub min_values: Vec<(String, usize)>,
     pub has_strict_min_values: bool,
@@ -58,6 +87,8 @@ impl<'a> Pool<'a> {
             catalog,
             weight: object.spec.weight.unwrap_or_default(),
             overhead_price,
+            max_spot_pool_share: (object.annotation(keys::MAX_SPOT_POOL_SHARE).and_then(parse_share))
+                .unwrap_or(DEFAULT_MAX_SPOT_POOL_SHARE),
             min_values: min_values.collect(),
             has_strict_min_values: !settings.relax_min_values,
             requirements,

@@ -10,6 +10,7 @@ use joiner_core::resources::Resources;
 use joiner_core::snapshot::{PodId, Snapshot};
 use serde::Serialize;
 
+use crate::node_pool::overhead_price;
 use crate::pool_labels::LabelChoice;
 
 /// Where each waiting pod goes, and which nodes to launch.
@@ -23,6 +24,10 @@ pub struct Plan {
     pub binding_order: Vec<PodId>,
     /// How many waiting pods are left for a later batch.
     pub deferred: usize,
+    /// Dollars an hour for the CPU credits that the assigned pods add to existing nodes.
+    pub added_credits: f64,
+    /// The moved pods whose workloads would have more replicas on one node than before, or be left in one zone.
+    pub less_spread: Vec<PodId>,
 }
 
 impl Plan {
@@ -32,9 +37,20 @@ impl Plan {
         self.unschedulable.retain(|group| !group.pods.is_empty());
     }
 
-    /// Dollars an hour for the new nodes.
+    /// Dollars an hour for the new nodes, with their volumes, addresses and CPU credits.
+    pub fn total_price(&self) -> f64 {
+        self.nodes.iter().fold(0.0, |total, node| total + node.total_price)
+    }
+
+    /// Dollars an hour for the new nodes' instances.
     pub fn price(&self) -> f64 {
         self.nodes.iter().fold(0.0, |total, node| total + node.price)
+    }
+
+    /// What the plan adds to the bill, in dollars an hour, with the pools' overhead prices.
+    pub fn cost(&self, snapshot: &Snapshot) -> f64 {
+        let overhead = |node: &PlannedNode| overhead_price(&snapshot.pools[node.options.pool]).unwrap_or_default();
+        self.total_price() + self.added_credits + self.nodes.iter().map(overhead).sum::<f64>()
     }
 
     /// Warnings come first. `claim_names` is indexed like [`Self::nodes`], with `None` where no claim was created.
@@ -74,6 +90,8 @@ pub struct PlannedNode {
     pub capacity_type: CapacityType,
     /// Dollars an hour for the instance.
     pub price: f64,
+    /// The same with its volumes, address and CPU credits.
+    pub total_price: f64,
     /// Other instance types that fit the same pods, cheapest first.
     pub alternatives: Vec<String>,
     pub pods: Vec<PodId>,
@@ -94,6 +112,8 @@ pub(crate) struct ClaimOptions {
     pub reservation: Option<String>,
     /// The `minValues` that the listed types do not meet, and how many values they have.
     pub unmet_min_values: Vec<(String, usize)>,
+    /// How many pairs of an instance type and a zone it allows.
+    pub pools: usize,
     /// The requests of the DaemonSets that run on every offering that the claim allows.
     pub min_overhead: Resources,
 }

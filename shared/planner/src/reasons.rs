@@ -185,7 +185,7 @@ impl Diagnosis<'_> {
         }
         debug_assert!(node_types.iter().all(|each| fits(size, supply.room(*each))));
         if !node_types.iter().any(|each| quotas.covers(supply, *each)) {
-            let cheapest_first = |a: &&NodeType, b: &&NodeType| supply.cost(**a).total_cmp(&supply.cost(**b));
+            let cheapest_first = |a: &&NodeType, b: &&NodeType| supply.base_cost(**a).total_cmp(&supply.base_cost(**b));
             let unreserved = node_types.iter().filter(|each| quotas.exceeded_limit(supply, **each).is_some());
             return Err(
                 match unreserved.min_by(cheapest_first).and_then(|each| quotas.exceeded_limit(supply, *each)) {

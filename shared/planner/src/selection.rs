@@ -1,5 +1,6 @@
 //! Selects node types by price: the cheapest for one node, and the few that the packer needs to consider.
 
+use std::collections::BTreeSet;
 use std::rc::Rc;
 
 use fixedbitset::FixedBitSet;
@@ -12,23 +13,43 @@ use crate::pack::{BinType, Item};
 use crate::quotas::Quotas;
 use crate::supply::{NodeType, Supply};
 
+/// In millicores.
+const CPU_STEP: i64 = 100;
+const MAX_CPU_LEVELS: i64 = 20;
+
 /// The cheapest node type that fits `size`. As at launch, an exotic type is chosen only if it is reserved or no
 /// ordinary type fits.
 pub(crate) fn cheapest(supply: &Supply, quotas: &Quotas, feasible: &NodeTypeSet, size: &[i64]) -> Option<NodeType> {
     let is_avoided =
         |node_type: &NodeType| supply.is_exotic(*node_type) && !supply.targets[node_type.target].is_reserved();
     let best_at = |target| {
-        let mut node_types = feasible.fitting(supply, quotas, target, size).peekable();
-        let first = *node_types.peek()?;
-        Some(node_types.find(|node_type| !is_avoided(node_type)).unwrap_or(first))
+        let mut all = feasible.fitting(supply, quotas, target, size).peekable();
+        let first = *all.peek()?;
+        cheapest_among(supply, all.filter(|node_type| !is_avoided(node_type)), size).or(Some(first))
     };
     let targets = feasible
         .targets()
         .map(|(target, _)| target)
         .filter(|target| meets_min_values(supply, quotas, feasible, *target, size));
-    targets
-        .filter_map(best_at)
-        .min_by(|a, b| is_avoided(a).cmp(&is_avoided(b)).then(supply.cost(*a).total_cmp(&supply.cost(*b))))
+    let by_cost = |a: &NodeType, b: &NodeType| supply.cost(*a, size).total_cmp(&supply.cost(*b, size));
+    targets.filter_map(best_at).min_by(|a, b| is_avoided(a).cmp(&is_avoided(b)).then(by_cost(a, b)))
+}
+
+/// Takes node types in the order of their base cost, which CPU credits can only add to.
+pub(crate) fn cheapest_among(
+    supply: &Supply,
+    mut node_types: impl Iterator<Item = NodeType>,
+    size: &[i64],
+) -> Option<NodeType> {
+    let mut best = node_types.next()?;
+    while supply.base_cost(best) < supply.cost(best, size)
+        && let Some(next) = node_types.next().filter(|next| supply.base_cost(*next) < supply.cost(best, size))
+    {
+        if supply.cost(next, size) < supply.cost(best, size) {
+            best = next;
+        }
+    }
+    Some(best)
 }
 
 /// The node types that no other type dominates, and the packer's bin type for each. A type is dominated when another is
@@ -37,40 +58,55 @@ pub(crate) fn undominated(
     supply: &Supply,
     quotas: &Quotas,
     classes: &[&NodeTypeSet],
-    items: &[Item],
+    items: &[&Item],
 ) -> (Vec<NodeType>, Vec<BinType>) {
     let mut demand = vec![0; items.first().map_or(0, |item| item.size.len())];
     items.iter().for_each(|item| dimensions::add(&mut demand, &item.size, item.count.into()));
     let mut candidates = Vec::new();
-    for (at, target) in supply.targets.iter().enumerate() {
+    let targets: BTreeSet<_> = classes.iter().flat_map(|feasible| feasible.targets()).map(|(at, _)| at).collect();
+    for (at, target) in targets.into_iter().map(|at| (at, &supply.targets[at])) {
         let parts = parts_by_class(target, classes.iter().map(|feasible| feasible.types_at(at)));
         for instance_type in target.by_price.iter().copied() {
             let node_type = NodeType { target: at, instance_type };
             let part = parts.iter().find(|(types, _)| types.contains(instance_type));
-            candidates.extend(
-                part.filter(|_| quotas.covers(supply, node_type)).map(|(_, classes)| (node_type, classes.clone())),
-            );
+            let Some((_, classes)) = part.filter(|_| quotas.covers(supply, node_type)) else { continue };
+            for millicores in cpu_levels(supply, node_type, &demand) {
+                let cost = supply.base_cost(node_type) + supply.credits(node_type, millicores);
+                candidates.push((cost, node_type, millicores, classes.clone()));
+            }
         }
     }
-    candidates.sort_by(|(a, _), (b, _)| supply.cost(*a).total_cmp(&supply.cost(*b)));
+    candidates.sort_by(|a, b| a.0.total_cmp(&b.0));
 
     let (mut node_types, mut bin_types) = (Vec::new(), Vec::<BinType>::new());
     let mut bin_type = BinType::default();
-    for (node_type, classes) in candidates {
+    for (cost, node_type, millicores, classes) in candidates {
         // Room beyond what all the pods need between them is worth nothing.
         bin_type.room.clear();
         bin_type.room.extend(supply.room(node_type).iter().zip(&demand).map(|(room, demand)| *room.min(demand)));
+        if let Some(axis) = supply.cpu_axis {
+            bin_type.room[axis] = millicores;
+        }
         bin_type.charges.clear();
         bin_type.charges.extend(quotas.charges(supply, node_type));
         bin_type.is_prepaid = supply.targets[node_type.target].is_reserved();
         bin_type.is_exotic = supply.is_exotic(node_type) && !bin_type.is_prepaid;
-        (bin_type.cost, bin_type.classes) = (supply.cost(node_type), classes);
+        (bin_type.cost, bin_type.classes) = (cost, classes);
         if !bin_types.iter().rev().any(|kept| kept.is_as_good_as(&bin_type)) {
             node_types.push(node_type);
             bin_types.push(bin_type.clone());
         }
     }
     (node_types, bin_types)
+}
+
+/// The packer needs a fixed cost for each bin type, and a burstable node's cost rises with its pods' CPU. So it is
+/// offered once for each of these amounts of CPU, and any other node only with all that it has.
+fn cpu_levels(supply: &Supply, node_type: NodeType, demand: &[i64]) -> impl Iterator<Item = i64> + use<> {
+    let all = supply.cpu_axis.map_or(0, |axis| supply.room(node_type)[axis].min(demand[axis]));
+    let step = CPU_STEP * (1 + all / (CPU_STEP * MAX_CPU_LEVELS));
+    let partial = if supply.instance_type(node_type).extras.credits.is_some() { (all - 1) / step } else { 0 };
+    (1..=partial).map(move |level| level * step).chain([all])
 }
 
 /// Splits a launch target's instance types by the item classes that can use them. Types that no class can use are left

@@ -10,7 +10,7 @@ use fixedbitset::FixedBitSet;
 use jiff::Timestamp;
 use joiner_core::api::condition::INITIALIZED;
 use joiner_core::records::planned_shapes::Counts;
-use joiner_core::resources::Resources;
+use joiner_core::resources::{CPU, Resources};
 use joiner_core::snapshot::{PodId, Snapshot};
 
 use crate::cluster_state::{ClusterState, Purpose};
@@ -18,7 +18,7 @@ use crate::daemons::{self, Daemon};
 use crate::hosts::Host;
 use crate::market::Market;
 use crate::placement::with_placer;
-use crate::plan::{Plan, Unschedulable};
+use crate::plan::{Assignment, Plan, Unschedulable};
 use crate::planned_pods::count_by_shape;
 use crate::settings::Settings;
 
@@ -111,6 +111,11 @@ impl<'a> Simulation<'a> {
             pods.sort_unstable();
             let refused = Unschedulable { pods, reason: UNDOES_EARLIER_MOVE.into(), pools: Default::default() };
             plan = Plan { unschedulable: vec![refused], ..Plan::default() };
+        }
+        for Assignment { node, claim, pods } in &plan.assignments {
+            let Some(host) = claim.as_ref().or(node.as_ref()).and_then(|name| self.id(name)) else { continue };
+            let cpus = pods.iter().map(|pod| self.snapshot.pod(*pod).requests().get(CPU).as_f64()).sum();
+            plan.added_credits += self.cluster.hosts[host].credits_for(cpus, self.market, &self.daemons);
         }
         originals.into_iter().rev().for_each(|(id, host)| self.cluster.hosts[id] = host);
         plan

@@ -6,6 +6,7 @@ use std::rc::Rc;
 
 use fixedbitset::FixedBitSet;
 use joiner_core::catalog::InstanceType;
+use joiner_core::resources::CPU;
 use joiner_core::snapshot::Snapshot;
 
 use crate::daemons::Daemon;
@@ -25,6 +26,8 @@ pub(crate) struct Supply<'a> {
     pub pools: Vec<Rc<Pool<'a>>>,
     pub targets: Vec<LaunchTarget<'a>>,
     pub skipped: Vec<SkippedPool>,
+    /// `None` if no waiting pod requests CPU.
+    pub cpu_axis: Option<usize>,
 }
 
 /// One way to launch a node: an instance type at a launch target. Both fields are indexes.
@@ -47,7 +50,8 @@ impl<'a> Supply<'a> {
         let mut objects: Vec<_> = snapshot.pools.iter().collect();
         objects.sort_by_key(|pool| Reverse((pool.spec.weight.unwrap_or_default(), pool.name())));
         let requested = RequestedLabels::of(snapshot, shapes, daemons);
-        let mut supply = Self { pools: Vec::new(), targets: Vec::new(), skipped: Vec::new() };
+        let cpu_axis = dimensions.resources.iter().position(|name| *name == CPU);
+        let mut supply = Self { pools: Vec::new(), targets: Vec::new(), skipped: Vec::new(), cpu_axis };
         for object in objects {
             match Pool::usable(supply.pools.len(), object, market, settings) {
                 Ok(pool) => supply.add_pool(Rc::new(pool), &requested, daemons, dimensions, observed),
@@ -111,10 +115,41 @@ impl<'a> Supply<'a> {
         self.targets[node_type.target].room(node_type.instance_type)
     }
 
-    /// Dollars an hour, including the pool's overhead price for each node.
-    pub fn cost(&self, node_type: NodeType) -> f64 {
+    /// Dollars an hour, with the pool's overhead price for each node, and without CPU credits.
+    pub fn base_cost(&self, node_type: NodeType) -> f64 {
         let target = &self.targets[node_type.target];
-        target.offerings.prices[node_type.instance_type] + target.pool.overhead_price
+        target.offerings.costs[node_type.instance_type] + target.pool.overhead_price
+    }
+
+    /// Dollars an hour for a node with pods of this total size.
+    pub fn cost(&self, node_type: NodeType, size: &[i64]) -> f64 {
+        self.base_cost(node_type) + self.credits(node_type, self.cpu_axis.map_or(0, |axis| size[axis]))
+    }
+
+    /// The price of the CPU credits for the node's DaemonSet pods and for pods that request so much.
+    pub fn credits(&self, node_type: NodeType, millicores: i64) -> f64 {
+        let instance_type = self.instance_type(node_type);
+        let Some(axis) = self.cpu_axis.filter(|_| instance_type.extras.credits.is_some()) else { return 0.0 };
+        let of_daemons = instance_type.allocatable.get(CPU).millis() - self.room(node_type)[axis];
+        instance_type.extras.credits_for((of_daemons + millicores) as f64 / 1000.0)
+    }
+
+    /// The launch targets that differ from this one only in their zone, and this one.
+    pub fn zones_of(&self, target: usize) -> impl Iterator<Item = usize> {
+        let capacity_type = self.targets[target].offerings.sample.capacity_type;
+        self.siblings_of(target).filter(move |at| self.targets[*at].offerings.sample.capacity_type == capacity_type)
+    }
+
+    /// The launch targets with this one's pool and labels, which are listed together.
+    pub fn siblings_of(&self, target: usize) -> impl Iterator<Item = usize> {
+        let is_sibling =
+            move |at: &usize| Rc::ptr_eq(&self.targets[*at].label_choice, &self.targets[target].label_choice);
+        let first = (0..target).rev().take_while(is_sibling).last().unwrap_or(target);
+        (first..self.targets.len()).take_while(is_sibling)
+    }
+
+    pub fn zone(&self, target: usize) -> &'a str {
+        &self.targets[target].offerings.sample.zone
     }
 
     pub fn instance_type(&self, node_type: NodeType) -> &'a InstanceType {

@@ -8,7 +8,7 @@ use joiner_core::api::{EC2NodeClass, NodeClaim, condition};
 use joiner_core::catalog::{Catalog, InstanceType};
 use joiner_core::snapshot::Snapshot;
 use joiner_core::testing::{NOW, merge, object, yaml};
-use joiner_core::{labels, pod};
+use joiner_core::{keys, labels, pod};
 use serde_json::{Value, json};
 
 use crate::market::Market;
@@ -37,7 +37,12 @@ const PRICES: [(&str, f64); 14] = [
 /// On-demand in three zones.
 static TYPES: LazyLock<Vec<InstanceType>> = LazyLock::new(|| {
     let rows = PRICES.iter().flat_map(|(name, price)| ZONES.map(|zone| format!("{name},{zone},on-demand,{price}\n")));
-    let file = format!("instance_type,zone,capacity_type,usd_per_hour\n{}", rows.collect::<String>());
+    types_from(&rows.collect::<String>())
+});
+
+/// From the rows of a price file.
+pub(crate) fn types_from(rows: &str) -> Vec<InstanceType> {
+    let file = format!("instance_type,zone,capacity_type,usd_per_hour\n{rows}");
     let catalog = Catalog::built_in().with_price_file(&file).unwrap();
     let mut types =
         catalog.resolve(&EC2NodeClass::default(), &Default::default(), &Default::default(), &Default::default(), NOW);
@@ -45,7 +50,7 @@ static TYPES: LazyLock<Vec<InstanceType>> = LazyLock::new(|| {
     // Tests add offerings of other capacity types.
     types.iter_mut().for_each(|each| _ = Arc::make_mut(&mut each.requirements).remove(labels::CAPACITY_TYPE));
     types
-});
+}
 
 /// `requests` is short for the container's requests, and `labels` for the pod's labels. The other fields go into the
 /// spec.
@@ -91,6 +96,13 @@ impl World {
         Self::without_pools().pool("general", "{key: kubernetes.io/os, operator: Exists}", "")
     }
 
+    /// With one pool that allows every type, and these types at one price in each zone.
+    #[cfg(test)]
+    pub(crate) fn selling(capacity_type: &str, prices: &[(&str, f64)]) -> Self {
+        let row = |(name, price): &(&str, f64)| ZONES.map(|zone| format!("{name},{zone},{capacity_type},{price}\n"));
+        Self { types: types_from(&prices.iter().flat_map(row).collect::<String>()), ..Self::open() }
+    }
+
     /// With one pool that allows just this type.
     pub fn only(instance_type: &str) -> Self {
         let requirement = format!("{{key: node.kubernetes.io/instance-type, operator: In, values: [{instance_type}]}}");
@@ -104,6 +116,12 @@ impl World {
         spec["nodeClassRef"] = json!({"group": "karpenter.k8s.aws", "kind": "EC2NodeClass", "name": "default"});
         let base = json!({"metadata": {"name": name, "uid": name}, "spec": {"template": {"spec": spec}}});
         self.snapshot.pools.push(object(base, fields));
+        self
+    }
+
+    /// Lets a workload's replicas share a node.
+    pub fn without_spreading(mut self) -> Self {
+        self.snapshot.pools.iter_mut().for_each(|pool| pool.annotate(keys::SPREAD_REPLICAS, "off"));
         self
     }
 

@@ -13,7 +13,7 @@ use joiner_planner::{Market, Plan, Scenario};
 use super::begin::{Destinations, WAIT_AFTER_TAINT, wait_before_taint};
 use super::fleet::Candidate;
 use super::moves::{self, Move, candidates_of};
-use super::pass::{Pass, lack_of_room};
+use super::pass::{Pass, lack_of_room, loss_of_spread};
 use super::report::REMOVAL_BLOCKED;
 use super::rollback::{self, Undo, roll_back};
 use super::{Cause, Reason, Stage, due, eligibility, repeats, rounds, upkeep};
@@ -216,6 +216,13 @@ fn those_with_room<'a>(
 /// pods, they wait for that during the drain. A busy node would otherwise never be replaced.
 fn crowding<'a>(pass: &mut Pass<'a>, each: &Move<'a>, plan: &Plan) -> Option<Undo> {
     let reason = each.record.reason;
+    // Other pods may have moved since, or a replacement may have launched in another zone.
+    if let Some(blocked) = each.candidates.iter().find_map(|it| loss_of_spread(it, plan))
+        && reason.is_consolidation()
+        && plan.unschedulable.is_empty()
+    {
+        return Some(blocked.into());
+    }
     let first_stuck = |plan: &Plan| each.candidates.iter().find_map(|it| Some((it, lack_of_room(it, plan)?)));
     let (mut candidate, _) = first_stuck(plan)?;
     // That plan had no offerings to buy, so its reason would mislead.

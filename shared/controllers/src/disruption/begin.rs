@@ -70,7 +70,7 @@ pub(super) fn planned<'a>(pass: &mut Pass<'a>, reason: Reason, candidates: &[&'a
         return;
     }
     let snapshot = pass.facts.snapshot;
-    let cost = plan.nodes.iter().map(|node| node.cost(snapshot)).sum();
+    let cost = plan.cost(snapshot);
     let record = MoveRecord { needs_room: true, ..new_record(pass.now, reason, candidates, cost) };
     let mut replacements: Vec<_> = plan.nodes.iter().map(|node| node.to_claim(snapshot)).collect();
     for (index, claim) in replacements.iter_mut().enumerate() {

@@ -8,12 +8,13 @@ use std::collections::VecDeque;
 use fixedbitset::FixedBitSet;
 use joiner_core::catalog::CapacityType;
 use joiner_core::labels;
+use joiner_core::launch::MIN_SPOT_POOLS;
 use joiner_planner::{Market, Plan, PlannedNode, Scenario};
 
 use super::destinations::PreferredDestinations;
 use super::eligibility::{is_settling, is_within_budget, may_begin};
 use super::fleet::Candidate;
-use super::pass::{Pass, lack_of_room};
+use super::pass::{Pass, lack_of_room, loss_of_spread};
 use super::worth::{self, Scale};
 use super::{Blocked, Cause, Reason, begin};
 
@@ -30,7 +31,7 @@ pub(super) fn empty_nodes(pass: &mut Pass) {
         }
         // Pods that cost nothing to disturb still need room, or the provisioner would buy their node again.
         let plan = pass.simulate(&Scenario { market: &no_market, ..pass.scenario(&[candidate], Reason::Empty) });
-        if plan.unschedulable.is_empty() {
+        if obstacle(candidate, &plan).is_none() {
             begin::planned(pass, Reason::Empty, &[candidate], plan);
         }
     }
@@ -96,7 +97,7 @@ impl<'a> Search<'_, 'a> {
         }
         let blocked = match self.pass.yields_to_provisioner {
             true => Cause::PendingPods.because("Pods that wait for a node go first"),
-            false => Cause::Untried.because("This look had no time left for it"),
+            false => Cause::Untried.because("This reconcile had no time left for it"),
         };
         self.queue.iter().for_each(|candidate| self.pass.keep(candidate, blocked.clone()));
     }
@@ -125,7 +126,7 @@ impl<'a> Search<'_, 'a> {
             let pace = (2 * allowed).div_ceil(self.pass.trials_left().max(1));
             let plan = self.plan_for(&group);
             let stuck: Vec<_> =
-                group[1..].iter().filter(|it| lack_of_room(it, &plan).is_some()).map(|it| it.name()).collect();
+                group[1..].iter().filter(|it| obstacle(it, &plan).is_some()).map(|it| it.name()).collect();
             let smaller = match () {
                 () if !stuck.is_empty() => group.iter().copied().filter(|it| !stuck.contains(&it.name())).collect(),
                 () => without_twins(&group, &plan).unwrap_or_else(|| group[..group.len().div_ceil(2)].to_vec()),
@@ -141,7 +142,7 @@ impl<'a> Search<'_, 'a> {
                 Err(_) => {}
             }
             if group.len() == 1 || self.pass.trials_left() == 0 {
-                return best.ok_or_else(|| Cause::Untried.because("This look had no time left for it"));
+                return best.ok_or_else(|| Cause::Untried.because("This reconcile had no time left for it"));
             }
             group = smaller;
         }
@@ -155,18 +156,25 @@ impl<'a> Search<'_, 'a> {
         scenario.destinations.difference_with(&self.settling);
         let assignments = self.preferred.assignments(self.pass, &scenario);
         scenario.assignments = assignments.iter().map(|(host, pods)| (*host, pods)).collect();
-        self.pass.simulate(&scenario)
+        let plan = self.pass.simulate(&scenario);
+        // The preferred destinations take no account of replicas.
+        if plan.less_spread.is_empty() || assignments.is_empty() {
+            return plan;
+        }
+        self.pass.simulate(&Scenario { assignments: Vec::new(), ..scenario })
     }
 
     fn judge(&self, group: &[&'a Candidate<'a>], plan: Plan) -> Result<Proposal<'a>, Blocked> {
-        if let Some(blocked) = group.iter().find_map(|candidate| lack_of_room(candidate, &plan)) {
+        if let Some(blocked) = group.iter().find_map(|candidate| obstacle(candidate, &plan)) {
             return Err(blocked);
         }
-        let cost: f64 = plan.nodes.iter().map(|node| node.cost(self.pass.facts.snapshot)).sum();
-        let saving = worth::price(group) - cost;
+        let saving = worth::price(group) - plan.cost(self.pass.facts.snapshot);
         let objection = match plan.nodes.is_empty() {
             // Each node is a move of its own here. A node with an unknown price is sure to cost something.
-            true => group.iter().find_map(|candidate| self.scale.bar(&[candidate]).objection(candidate.price?)),
+            true => {
+                let credits = plan.added_credits / group.len() as f64;
+                group.iter().find_map(|candidate| self.scale.bar(&[candidate]).objection(candidate.price? - credits))
+            }
             false => self.scale.bar(group).objection(saving).or_else(|| self.objection_to_launch(group, &plan.nodes)),
         };
         let merit = saving / worth::disturbance(group);
@@ -179,12 +187,17 @@ impl<'a> Search<'_, 'a> {
             Some(Cause::NoSaving.because("Too few instance types are cheaper to meet its pool's minValues"))
         } else if !self.pass.settings.gates.spot_to_spot && spot.clone().next().is_some() {
             Some(Cause::Policy.because("A spot node would be cheaper, but SpotToSpotConsolidation is disabled"))
-        } else if group.len() == 1 && !spot.all(PlannedNode::has_enough_types_for_spot) {
-            Some(Cause::NoSaving.because("A spot node is replaced by spot only where 15 instance types are cheaper"))
+        } else if !spot.all(PlannedNode::has_enough_spot_pools) {
+            let message = format!("Spot is replaced by spot only where {MIN_SPOT_POOLS} spot pools are cheaper");
+            Some(Cause::NoSaving.because(message))
         } else {
             None
         }
     }
+}
+
+fn obstacle(candidate: &Candidate, plan: &Plan) -> Option<Blocked> {
+    lack_of_room(candidate, plan).or_else(|| loss_of_spread(candidate, plan))
 }
 
 /// The group without the nodes that the plan would only buy again. The first node always remains in the group.

@@ -12,6 +12,7 @@ use joiner_core::leaving::Leaving;
 use joiner_core::machine::Machines;
 use joiner_core::reason::{Pace, Protection};
 use joiner_core::records::moves::{MoveRecord, began_after_deletion};
+use joiner_core::resources::CPU;
 use joiner_core::snapshot::{NodeRecord, PodId, PodRecord, Snapshot};
 use joiner_core::{keys, labels};
 
@@ -29,8 +30,10 @@ pub(super) struct Candidate<'a> {
     pub record: Option<MoveRecord>,
     /// The unfinished pods that are bound to the node.
     pub pods: Vec<(PodId, &'a PodRecord)>,
-    /// Dollars an hour, with its pool's own cost for each node.
+    /// Dollars an hour, with its extras and its pool's own cost for each node.
     pub price: Option<f64>,
+    /// The part of that which is for volumes, an address and CPU credits.
+    pub extras: f64,
     /// The positive disruption costs of its reschedulable pods, summed.
     pub cost: f64,
     pub obstacles: PodObstacles,
@@ -53,13 +56,17 @@ pub(super) fn survey<'a>(facts: Facts<'a>, pools: &'a Pools<'a>, now: Timestamp)
         let pool = claim.pool_name().and_then(|name| pools.get(name));
         let overhead = pool.and_then(|pool| joiner_planner::overhead_price(pool.object).ok()).unwrap_or_default();
         let costs = pods.iter().filter(|(_, pod)| pod.is_reschedulable).map(|(_, pod)| pod.disruption_cost.max(0.0));
+        let extras = facts.market.instance_type(claim).map_or(0.0, |it| {
+            it.extras.fixed + it.extras.credits_for(pods.iter().map(|(_, pod)| pod.requests().get(CPU).as_f64()).sum())
+        });
         Candidate {
             stored: claim,
             claim: Cow::Borrowed(claim),
             node,
             pool,
             record: MoveRecord::of(claim),
-            price: price(claim, facts).map(|price| price + overhead),
+            price: price(claim, facts).map(|price| price + extras + overhead),
+            extras,
             cost: costs.map(f64::from).sum(),
             obstacles: blockers.among(&pods),
             leaving: snapshot.leaving(Some(claim), node),

@@ -24,6 +24,9 @@ pub struct Comparison {
     pub unpriced_nodes: usize,
     pub fresh_nodes: usize,
     pub fresh_price: f64,
+    /// The parts of the two prices that are for volumes, addresses and CPU credits.
+    pub extras: f64,
+    pub fresh_extras: f64,
 }
 
 /// The fresh plan keeps static and reserved nodes, and nodes with a pod that could run nowhere else. It ignores
@@ -35,7 +38,18 @@ pub fn compare_with_fresh_plan(facts: Facts, settings: &Settings, now: Timestamp
         candidates.iter().filter(|candidate| candidate.node.is_some() && !candidate.is_leaving()).collect();
     let (nodes, price) = (today.len(), worth::price(&today));
     let unpriced_nodes = today.iter().filter(|candidate| candidate.price.is_none()).count();
-    let mut comparison = Comparison { nodes, price, unpriced_nodes, fresh_nodes: nodes, fresh_price: price };
+    let extras_of =
+        |nodes: &[&Candidate]| nodes.iter().filter(|it| it.price.is_some()).map(|it| it.extras).sum::<f64>();
+    let extras = extras_of(&today);
+    let mut comparison = Comparison {
+        nodes,
+        price,
+        unpriced_nodes,
+        fresh_nodes: nodes,
+        fresh_price: price,
+        extras,
+        fresh_extras: extras,
+    };
 
     let is_reserved =
         |candidate: &Candidate| candidate.claim.label(labels::CAPACITY_TYPE) == Some(CapacityType::Reserved.as_str());
@@ -45,10 +59,12 @@ pub fn compare_with_fresh_plan(facts: Facts, settings: &Settings, now: Timestamp
     for _ in 0..MAX_PLANS {
         let plan = plan_without(&mut simulation, &replaced, facts);
         if plan.unschedulable.is_empty() {
-            let saving = worth::price(&replaced) - plan.nodes.iter().map(|node| node.cost(facts.snapshot)).sum::<f64>();
+            let saving = worth::price(&replaced) - plan.cost(facts.snapshot);
             if saving > 0.0 {
                 comparison.fresh_nodes = nodes - replaced.len() + plan.nodes.len();
                 comparison.fresh_price = price - saving;
+                comparison.fresh_extras +=
+                    plan.total_price() - plan.price() + plan.added_credits - extras_of(&replaced);
             }
             break;
         }

@@ -252,3 +252,10 @@ pub(super) fn lack_of_room(candidate: &Candidate, plan: &Plan) -> Option<Blocked
         Some(Cause::NoRoom.because(format!("Not all pods would schedule: {}: {}", pod.full_name(), group.reason)))
     })
 }
+
+/// Names a workload of the candidate's whose replicas the plan would bring closer together.
+pub(super) fn loss_of_spread(candidate: &Candidate, plan: &Plan) -> Option<Blocked> {
+    let (_, pod) = candidate.reschedulable().find(|(id, _)| plan.less_spread.binary_search(id).is_ok())?;
+    let message = format!("{} would have too many of its replicas on one node, or all in one zone", pod.workload()?);
+    Some(Cause::ReplicaSpread.because(message))
+}

@@ -73,8 +73,10 @@ impl<'a> Pool<'a> {
         let saving =
             choices.read(keys::MIN_SAVING, "a percentage such as 5%, or dollars an hour such as 0.01", Saving::parse);
         let per_pod = choices.read(keys::MIN_SAVING_PER_POD, "dollars an hour such as 0.0002", amount);
-        // The budgets read this annotation themselves. Reading it here only produces the warning for a bad value.
+        // The budgets and the planner read these themselves. Reading them here only produces the warning for a bad value.
         choices.is_on(keys::EXPIRY_RESPECTS_BUDGETS);
+        choices.read(keys::SPREAD_REPLICAS, "preferred, strict or off", joiner_planner::ReplicaSpread::parse);
+        choices.read(keys::MAX_SPOT_POOL_SHARE, "a percentage such as 50%", joiner_planner::parse_share);
         Self {
             object,
             class,

@@ -44,7 +44,7 @@ fn unit_prices(candidate: &Candidate, names: &[String], facts: Facts) -> UnitPri
     let [arch, capacity_type] = [labels::ARCH, labels::CAPACITY_TYPE].map(|key| candidate.claim.label(key));
     let units = |each: &InstanceType| {
         let offerings = each.usable_offerings(allowed).filter(|it| Some(it.capacity_type.as_str()) == capacity_type);
-        let price = offerings.map(|offering| offering.price).reduce(f64::min)?;
+        let price = offerings.map(|offering| offering.price).reduce(f64::min)? + each.extras.price(&each.allocatable);
         Some(names.iter().map(|name| price / each.allocatable.get(name).as_f64()).collect::<Vec<_>>())
     };
     let types = facts.market.types_for(&candidate.claim).iter();

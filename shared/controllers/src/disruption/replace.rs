@@ -46,7 +46,8 @@ fn replace<'a>(pass: &mut Pass<'a>, reason: Reason, mut queue: VecDeque<&'a Cand
         } else if needs_plan && pass.yields_to_provisioner && !is_urgent(reason) {
             Some(Cause::PendingPods.because("Pods that wait for a node go first"))
         } else {
-            (needs_plan && pass.trials_left() == 0).then(|| Cause::Untried.because("This look had no time left for it"))
+            (needs_plan && pass.trials_left() == 0)
+                .then(|| Cause::Untried.because("This reconcile had no time left for it"))
         };
         if !is_within_budget(pass, first, reason)
             || obstacle.map(|blocked| keep(pass, first, reason, blocked)).is_some()

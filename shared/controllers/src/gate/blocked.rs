@@ -52,6 +52,8 @@ pub enum Cause {
     Breaker,
     NoRoom,
     NoSaving,
+    /// A workload's replicas would be closer together after the move.
+    ReplicaSpread,
     /// The real prices could not be read.
     NoPrices,
     /// Pods that wait for a node go first.

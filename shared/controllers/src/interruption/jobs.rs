@@ -52,7 +52,7 @@ pub(super) fn policy_of(claim: &NodeClaim, pools: Option<&[NodePool]>) -> Option
 /// Run this before the cases' own jobs, so that the replacements avoid these offerings.
 pub fn mark_unavailable(shortages: impl IntoIterator<Item = Shortage>, now: Timestamp) -> Job {
     let mut marks = Shortages::default();
-    shortages.into_iter().for_each(|shortage| marks.mark(shortage, now));
+    shortages.into_iter().for_each(|shortage| marks.mark_interrupted(shortage, now));
     Job::store("mark the interrupted offerings as unavailable", (!marks.is_empty()).then_some(Store::Shortages(marks)))
 }
 

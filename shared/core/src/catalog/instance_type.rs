@@ -5,6 +5,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString, IntoStaticStr};
 
+use super::Extras;
 use crate::labels;
 use crate::requirements::Requirements;
 use crate::resources::{self, Resources};
@@ -55,6 +56,8 @@ pub struct Offering {
     pub reservation: Option<Reservation>,
     /// Dollars an hour.
     pub price: f64,
+    /// The share of a spot node's work that interruptions are expected to waste.
+    pub lost_share: f64,
     pub available: bool,
 }
 
@@ -111,6 +114,7 @@ pub struct InstanceType {
     pub allocatable: Arc<Resources>,
     /// How many EBS volumes its pods are expected to be able to attach.
     pub volume_slots: u32,
+    pub extras: Extras,
     pub offerings: Vec<Offering>,
 }
 
@@ -130,6 +134,10 @@ impl InstanceType {
     /// Whether the label's value comes from the instance type alone.
     pub fn decides(key: &str) -> bool {
         labels::is_well_known(key) && key != labels::NODE_POOL && !Offering::KEYS.contains(&key)
+    }
+
+    pub fn generation(&self) -> u32 {
+        self.requirements.single_value(labels::INSTANCE_GENERATION).and_then(|it| it.parse().ok()).unwrap_or_default()
     }
 
     /// Bare metal or accelerated: launched only when no ordinary type will do.

@@ -1,6 +1,7 @@
 //! What EC2 sells: instance types, their offerings and prices, and the filters that narrow them for a launch.
 
 mod estimate;
+mod extras;
 mod facts;
 mod failures;
 
@@ -21,6 +22,7 @@ mod stored;
 mod trunking;
 mod type_labels;
 
+pub use extras::{Credits, Extras};
 pub use facts::{AcceleratorFacts, GpuFacts, NetworkFacts, TypeFacts};
 pub use failures::{Diagnosis, FailureKind, Failures, PoolFailure};
 pub use instance_type::{CapacityType, InstanceType, Offering, Reservation, ReservationKind};

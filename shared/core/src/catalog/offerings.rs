@@ -82,6 +82,10 @@ impl<'a> Offerings<'a> {
                 zone_id: zone.id.clone(),
                 reservation,
                 price,
+                lost_share: match capacity_type {
+                    CapacityType::Spot => self.shortages.lost_share(&facts.name, &zone.name, self.now),
+                    _ => 0.0,
+                },
                 available: suits && zone.has_addresses && !zone.is_closed && !zone.is_shifted && has_capacity,
             };
             for capacity_type in [CapacityType::OnDemand, CapacityType::Spot] {

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 
 use super::offerings::Offerings;
 use super::sizing::Sizing;
-use super::{Catalog, InstanceType, ObservedMemory, Offering, Shortages, type_labels};
+use super::{Catalog, Extras, InstanceType, ObservedMemory, Offering, Shortages, type_labels};
 use crate::api::{Ami, EC2NodeClass, Family};
 use crate::labels;
 use crate::records::placement_group::PlacementGroup;
@@ -54,6 +54,7 @@ impl Catalog {
                 capacity: Arc::default(),
                 allocatable: Arc::default(),
                 volume_slots: sizing.volume_slots(facts),
+                extras: Extras::of(facts, &class.spec),
                 offerings,
             };
             let image = images.iter().find(|(_, wanted)| instance_type.is_compatible(wanted));

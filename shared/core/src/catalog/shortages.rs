@@ -1,6 +1,6 @@
 //! What EC2 has lately been unable to supply.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
@@ -9,6 +9,12 @@ use super::stored::FormatVersion;
 use super::{CapacityType, Diagnosis, Failures};
 use crate::api::NodeClaim;
 use crate::duration;
+
+/// EC2 often reclaims many nodes of a spot pool at once, so warnings this close together count as one interruption.
+const ONE_INTERRUPTION: SignedDuration = SignedDuration::from_mins(10);
+const INTERRUPTIONS_COUNT_FOR: SignedDuration = SignedDuration::from_hours(3);
+/// The replacement's start, the pods' restart and their unsaved work.
+const LOST_IN_AN_INTERRUPTION: SignedDuration = SignedDuration::from_mins(15);
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Shortage {
@@ -76,12 +82,40 @@ pub struct Shortages {
     version: FormatVersion,
     until: BTreeMap<String, Timestamp>,
     pub failures: Failures,
+    /// When each spot pool has lately interrupted nodes, by `<instance type>:<zone>`.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    interruptions: BTreeMap<String, BTreeSet<Timestamp>>,
 }
 
 impl Shortages {
     /// Marking again restarts the period.
     pub fn mark(&mut self, shortage: Shortage, now: Timestamp) {
         self.extend_to(shortage.key(), duration::after(now, shortage.ttl()));
+    }
+
+    /// Also remembers the interruption, if the shortage is of a spot pool.
+    pub fn mark_interrupted(&mut self, shortage: Shortage, now: Timestamp) {
+        if let Shortage::Offering { capacity_type: CapacityType::Spot, instance_type, zone } = &shortage {
+            self.note_interruption(format!("{instance_type}:{zone}"), now);
+        }
+        self.mark(shortage, now);
+    }
+
+    fn note_interruption(&mut self, pool: String, time: Timestamp) {
+        let times = self.interruptions.entry(pool).or_default();
+        if times.iter().all(|other| time.duration_since(*other).abs() >= ONE_INTERRUPTION) {
+            times.insert(time);
+        }
+    }
+
+    /// The share of its work that a node of the spot pool would lose, if interruptions went on at their recent rate.
+    pub fn lost_share(&self, instance_type: &str, zone: &str, now: Timestamp) -> f64 {
+        if self.interruptions.is_empty() {
+            return 0.0;
+        }
+        let times = self.interruptions.get(&format!("{instance_type}:{zone}")).into_iter().flatten();
+        let count = times.filter(|time| now.duration_since(**time) < INTERRUPTIONS_COUNT_FOR).count();
+        count as f64 * LOST_IN_AN_INTERRUPTION.div_duration_f64(INTERRUPTIONS_COUNT_FOR)
     }
 
     /// Records what one failed launch has shown. Returns whether this kind of failure is new for the claim's pool.
@@ -118,11 +152,18 @@ impl Shortages {
     pub fn merge(&mut self, other: &Self) {
         other.until.iter().for_each(|(key, until)| self.extend_to(key.clone(), *until));
         self.failures.merge(&other.failures);
+        for (pool, times) in &other.interruptions {
+            times.iter().for_each(|time| self.note_interruption(pool.clone(), *time));
+        }
     }
 
     pub fn prune(&mut self, now: Timestamp) {
         self.failures.prune(now);
         self.until.retain(|_, until| *until > now);
+        self.interruptions.retain(|_, times| {
+            times.retain(|time| now.duration_since(*time) < INTERRUPTIONS_COUNT_FOR);
+            !times.is_empty()
+        });
     }
 
     /// Whether nothing is marked.
@@ -132,5 +173,29 @@ impl Shortages {
 
     fn extend_to(&mut self, key: String, until: Timestamp) {
         self.until.entry(key).and_modify(|known| *known = until.max(*known)).or_insert(until);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::NOW;
+
+    #[test]
+    fn each_wave_of_interruptions_counts_once_for_three_hours() {
+        let at = |minutes| NOW + SignedDuration::from_mins(minutes);
+        let mut stored = Shortages::default();
+        for minutes in [0, 0, 5, 60] {
+            let (mut found, instance_type, zone) = (Shortages::default(), "c6a.large".into(), "a".into());
+            found.mark_interrupted(
+                Shortage::Offering { capacity_type: CapacityType::Spot, instance_type, zone },
+                at(minutes),
+            );
+            stored.merge(&found);
+        }
+        assert_eq!([61, 181, 241].map(|it| stored.lost_share("c6a.large", "a", at(it)) * 12.0), [2.0, 1.0, 0.0]);
+        assert_eq!(stored.lost_share("c6a.large", "b", at(61)), 0.0);
+        stored.prune(at(241));
+        assert_eq!(stored, Shortages::default());
     }
 }

@@ -49,12 +49,18 @@ impl Default for Config {
     }
 }
 
-/// Karpenter's feature gates. All are off unless chosen, as they are there.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+/// Karpenter's feature gates.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Gates {
     pub node_repair: bool,
     pub spot_to_spot: bool,
     pub static_capacity: bool,
+}
+
+impl Default for Gates {
+    fn default() -> Self {
+        Self { node_repair: false, spot_to_spot: true, static_capacity: false }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -23,7 +23,15 @@ pub fn now() -> Timestamp {
 
 pub fn on_demand(price: f64) -> Offering {
     let capacity_type = CapacityType::OnDemand;
-    Offering { capacity_type, zone: "a".into(), zone_id: None, reservation: None, price, available: true }
+    Offering {
+        capacity_type,
+        zone: "a".into(),
+        zone_id: None,
+        reservation: None,
+        price,
+        lost_share: 0.0,
+        available: true,
+    }
 }
 
 pub fn spot(price: f64) -> Offering {
@@ -49,6 +57,7 @@ pub fn kind(name: &str, offerings: impl Into<Vec<Offering>>) -> InstanceType {
     let labels = [(labels::INSTANCE_TYPE, name), (labels::ARCH, "amd64")];
     InstanceType {
         volume_slots: 0,
+        extras: Default::default(),
         name: name.into(),
         requirements: Arc::new(labels.into_iter().map(|(key, value)| (key, Requirement::equal_to(value))).collect()),
         capacity: size.clone(),

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
+use super::preference::Preference;
 use crate::catalog::{CapacityType, Offering, ReservationKind};
 
 /// A request for one instance. It is stored, so a later release must read it and send the same call for it.
@@ -16,9 +17,11 @@ pub struct FleetRequest {
     pub tags: BTreeMap<String, String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub context: Option<String>,
-    /// Whether EC2 is to go by these prices, which an overlay has changed, and not by its own.
+    /// Whether EC2 is to go by the preference, or by prices that an overlay has changed, and not by its own prices.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub prioritized: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub preference: Option<Preference>,
     /// The ID of the placement group that its templates name.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub group: Option<String>,
@@ -95,7 +98,7 @@ pub struct Override<'a> {
 }
 
 impl FleetRequest {
-    /// Everything that EC2 may choose from, cheapest first.
+    /// Everything that EC2 may choose from, best first.
     pub fn overrides(&self) -> Vec<Override<'_>> {
         let mut overrides = Vec::new();
         for template in &self.templates {
@@ -114,14 +117,19 @@ impl FleetRequest {
                 }));
             }
         }
-        overrides.sort_by(|a, b| a.price.total_cmp(&b.price));
+        overrides.sort_by(|a, b| self.rank(a).total_cmp(&self.rank(b)));
         overrides
+    }
+
+    fn rank(&self, choice: &Override) -> f64 {
+        let Override { instance_type, zone, price, .. } = *choice;
+        self.preference.as_ref().map_or(price, |it| it.rank(instance_type, zone, self.market.capacity_type(), price))
     }
 
     /// [`Self::overrides`], each with its `Priority`. Where EC2 heeds that, it takes whole numbers, lowest first.
     pub fn overrides_by_priority(&self) -> Vec<(Override<'_>, f64)> {
         let overrides = self.overrides();
-        let ranks = overrides.chunk_by(|a, b| a.price == b.price).zip(0..).flat_map(|(equals, rank)| {
+        let ranks = overrides.chunk_by(|a, b| self.rank(a) == self.rank(b)).zip(0..).flat_map(|(equals, rank)| {
             equals.iter().map(move |it| (*it, if self.prioritized { f64::from(rank) } else { it.price }))
         });
         ranks.collect()

@@ -43,6 +43,7 @@ impl Launched {
             zone_id: choice.zone_id.map(Arc::from),
             reservation: reservation.map(|(id, kind)| Reservation { id: id.into(), kind, remaining: 0 }),
             price: choice.price,
+            lost_share: 0.0,
             available: true,
         };
         let known = types.iter().find(|candidate| *candidate.name == *choice.instance_type);

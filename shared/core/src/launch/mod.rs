@@ -6,6 +6,7 @@ pub mod fixtures;
 mod fleet;
 mod instance;
 mod launched;
+mod preference;
 mod prepare;
 mod record;
 mod samples;
@@ -23,6 +24,7 @@ pub use answer::{Failure, FleetAnswer, FleetError, FleetInstance, Pool, Verdict,
 pub use fleet::{FleetRequest, FleetZone, Market, Override};
 pub use instance::{Instance, InstancePlacement, InstanceState};
 pub use launched::Launched;
+pub use preference::MIN_SPOT_POOLS;
 pub use prepare::{Prepared, Refusal, Surroundings, assemble, prepare};
 pub use record::{LaunchRecord, Order, RETRY_DELAY, in_doubt_until, leave_attended};
 pub use samples::samples;

@@ -11,6 +11,7 @@ pub mod interruption;
 pub mod maintenance;
 pub mod moves;
 pub mod placement_group;
+pub mod planned_offering;
 pub mod planned_shapes;
 pub mod pool_backoff;
 pub mod preview;

@@ -119,6 +119,11 @@ impl PodRecord {
         })
     }
 
+    /// Whether a ReplicaSet or StatefulSet owns it. A pod that a manifest lacks has its Deployment as its owner.
+    pub fn is_replica(&self) -> bool {
+        self.owner.as_ref().is_some_and(|owner| matches!(&*owner.kind, "ReplicaSet" | "StatefulSet" | "Deployment"))
+    }
+
     pub fn is_ready(&self) -> bool {
         self.node.is_some() && !self.is_unready && !self.is_terminating && !self.is_terminal
     }

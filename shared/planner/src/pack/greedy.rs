@@ -149,7 +149,21 @@ impl<'a> Step<'a> {
             score(useful.zip(prices.as_flattened()).map(|(room, price)| room * price).sum(), bin_type)
         };
         let mut prospects: Vec<_> = self.bin_types.iter().map(|bin_type| (best_case(*bin_type), *bin_type)).collect();
-        prospects.sort_by(|a, b| b.0.total_cmp(&a.0));
+        // Of equal nodes in several zones, the one whose zone has most left to pack goes first. Otherwise the items
+        // that can go anywhere would all end in the first zone.
+        let mut by_class = BTreeMap::<_, f64>::new();
+        for (item, count) in remaining {
+            *by_class.entry(table.items[*item].class).or_default() +=
+                f64::from(*count) * dot(table.size(*item), prices);
+        }
+        let left_for = |bin_type: usize| -> f64 {
+            by_class
+                .iter()
+                .filter(|(class, _)| table.bin_types[bin_type].classes.contains(**class))
+                .map(|it| it.1)
+                .sum()
+        };
+        prospects.sort_by(|a, b| b.0.total_cmp(&a.0).then_with(|| left_for(b.1).total_cmp(&left_for(a.1))));
         let filler = Filler { table, remaining, prices, values: None };
         let (mut best, mut to_beat) = (None, f64::NEG_INFINITY);
         for (tried, (best_case, bin_type)) in prospects.into_iter().enumerate() {

@@ -18,9 +18,8 @@ mod problem;
 mod repack;
 mod state;
 
-pub(crate) use problem::{Bin, BinType, Cap, Caps, Charge, Item, Load, Problem};
+pub(crate) use problem::{Bin, BinType, Cap, Caps, Charge, Item, Load, Packing, Problem};
 
-use self::problem::Packing;
 use self::state::{State, Table};
 
 /// Scales the surcharge for using a quota, so that a node's share of the quota outweighs its price.
@@ -30,7 +29,8 @@ pub(crate) fn pack(problem: &Problem) -> Packing {
     let table = Table::new(problem, problem.bin_types.iter().map(|bin_type| bin_type.cost));
     let cheapest = solve(&table, problem.bins);
     if cheapest.left.is_empty() {
-        return cheapest.into_packing();
+        let is_bounded = problem.bins.is_empty() && problem.bin_types.iter().all(|bin_type| !bin_type.is_prepaid);
+        return Packing { lower_bound: if is_bounded { table.lower_bound } else { 0.0 }, ..cheapest.into_packing() };
     }
     // A quota has shut items out, so try again and favour the nodes that use the least of it.
     let share = |(quota, charge): &Charge| *charge as f64 / problem.quotas[*quota].max(1) as f64;

@@ -10,6 +10,7 @@ use crate::dimensions::{Vector, fits};
 pub(crate) type Charge = (usize, i64);
 
 /// `count` identical things to pack.
+#[derive(Clone)]
 pub(crate) struct Item {
     pub size: Vector,
     pub count: u32,
@@ -42,7 +43,7 @@ pub(crate) struct Bin<'a> {
 }
 
 pub(crate) struct Problem<'a> {
-    pub items: &'a [Item],
+    pub items: &'a [&'a Item],
     /// Cheapest first.
     pub bin_types: &'a [BinType],
     pub bins: &'a [Bin<'a>],
@@ -60,6 +61,12 @@ pub(crate) struct Packing {
     pub bins: Vec<(usize, Load)>,
     /// Each new node's bin type, and its load.
     pub nodes: Vec<(usize, Load)>,
+    /// What the new nodes cost.
+    pub cost: f64,
+    /// No packing of these items costs less, even without their optional caps.
+    pub lower_bound: f64,
+    /// How many items are in none of the loads.
+    pub unpacked: u64,
 }
 
 impl Item {
@@ -93,32 +100,47 @@ pub(crate) struct Cap {
     pub limit: u32,
 }
 
+impl Cap {
+    pub(super) fn is_required(&self) -> bool {
+        self.key < Caps::optional_key(0)
+    }
+}
+
 /// The caps of one pod, or of all the pods on a node, sorted by key. They limit how many pods of a kind may share a
 /// node, and so express host ports, and anti-affinity and spread by hostname.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub(crate) struct Caps(Vec<Cap>);
+pub(crate) struct Caps {
+    all: Vec<Cap>,
+    /// Set on a node to which the optional caps do not apply.
+    pub waives_optional: bool,
+}
 
 impl Caps {
+    /// The key of an optional cap. Other keys count up from zero.
+    pub const fn optional_key(number: usize) -> usize {
+        usize::MAX / 2 + number
+    }
+
     pub fn as_slice(&self) -> &[Cap] {
-        &self.0
+        &self.all
     }
 
     pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        self.all.is_empty()
     }
 
     pub fn insert(&mut self, cap: Cap) {
-        match self.0.binary_search_by_key(&cap.key, |each| each.key) {
+        match self.all.binary_search_by_key(&cap.key, |each| each.key) {
             Ok(at) => {
-                self.0[at].count += cap.count;
-                self.0[at].limit = self.0[at].limit.min(cap.limit);
+                self.all[at].count += cap.count;
+                self.all[at].limit = self.all[at].limit.min(cap.limit);
             }
-            Err(at) => self.0.insert(at, cap),
+            Err(at) => self.all.insert(at, cap),
         }
     }
 
     pub fn add(&mut self, other: &Self, times: u32) {
-        other.0.iter().for_each(|cap| self.insert(Cap { count: cap.count * times, ..*cap }));
+        other.all.iter().for_each(|cap| self.insert(Cap { count: cap.count * times, ..*cap }));
     }
 
     /// How many more pods with the caps `other` this node can take.
@@ -129,12 +151,12 @@ impl Caps {
 
     fn room_for_capped(&self, other: &Self) -> u32 {
         let room = |cap: &Cap| {
-            let present = self.0.binary_search_by_key(&cap.key, |each| each.key).map(|at| self.0[at]);
+            let present = self.all.binary_search_by_key(&cap.key, |each| each.key).map(|at| self.all[at]);
             let (count, limit) =
                 present.map_or((0, cap.limit), |present| (present.count, present.limit.min(cap.limit)));
             limit.saturating_sub(count).checked_div(cap.count).unwrap_or(if count <= cap.limit { u32::MAX } else { 0 })
         };
-        other.0.iter().map(room).min().unwrap_or(u32::MAX)
+        other.all.iter().filter(|cap| !self.waives_optional || cap.is_required()).map(room).min().unwrap_or(u32::MAX)
     }
 }
 

@@ -9,6 +9,8 @@ use super::state::{Lane, State, Table, dot, normalize, without};
 /// The search gets this many steps for each item, within these bounds.
 const STEPS_PER_ITEM: u64 = 300;
 const STEPS: (u64, u64) = (80_000, 1_000_000);
+/// It gives up after this many without a saving.
+const MAX_STEPS_IN_VAIN: u64 = 100_000;
 const STEPS_PER_TRY: u64 = 20_000;
 /// The search stops early once the cost is within this factor of the lower bound.
 const GOOD_ENOUGH: f64 = 1.005;
@@ -31,7 +33,11 @@ pub(super) fn improve(state: &mut State) {
     let items: u64 = all.iter().map(|(_, count)| u64::from(*count)).sum();
     let stop = table.steps() + (STEPS_PER_ITEM * items).clamp(STEPS.0, STEPS.1);
     let mut random = fastrand::Rng::with_seed(0);
-    while table.steps() < stop && !wastes.is_empty() && state.cost > estimate.cost * GOOD_ENOUGH {
+    let mut last_saving = table.steps();
+    while table.steps() < stop.min(last_saving + MAX_STEPS_IN_VAIN)
+        && !wastes.is_empty()
+        && state.cost > estimate.cost * GOOD_ENOUGH
+    {
         let nodes = &mut state.packing.nodes;
         let (mut emptied, mut remaining) = (Nodes::new(), Load::new());
         // Nodes that take the same items have the most to trade.
@@ -67,6 +73,9 @@ pub(super) fn improve(state: &mut State) {
         let best = search.best;
         best.iter().for_each(|(bin_type, _)| table.charge(*bin_type, &mut state.quotas, 1));
         state.cost += cost(&best) - before;
+        if cost(&best) < before * CHEAPER {
+            last_saving = table.steps();
+        }
         wastes.extend(best.iter().map(waste));
         nodes.extend(best);
         table.spend(64);

@@ -2,10 +2,10 @@
 
 use std::cell::Cell;
 
-use super::bound::Bound;
-use super::problem::{BinType, Caps, Item, Load, Packing, Problem};
+use super::bound::{Bound, Estimate};
+use super::problem::{BinType, Cap, Caps, Item, Load, Packing, Problem};
 
-/// What an item gains in urgency by being the largest, by having few bin types that take it, and by having caps.
+/// What an item gains in urgency by being the largest, by having few bin types that take it, and by having required caps.
 const LARGE: f64 = 0.03;
 const CONFINED: f64 = 0.05;
 const CAPPED: f64 = 0.1;
@@ -79,6 +79,8 @@ pub(super) struct Table<'a> {
     pub needs_exotic: Vec<bool>,
     /// A little above one for an item that is hard to place, and so should be placed early.
     pub urgency: Vec<f64>,
+    /// On the cost of new nodes for all the items.
+    pub lower_bound: f64,
     /// The number of lanes in a size or a room.
     pub width: usize,
     sizes: Vec<Lane>,
@@ -105,6 +107,7 @@ impl<'a> Table<'a> {
             needs_exotic: Vec::new(),
             urgency: Vec::new(),
             width: problem.items[0].size.len().div_ceil(4),
+            lower_bound: 0.0,
             sizes: Vec::new(),
             ranking: Default::default(),
             item_ids: (0..problem.items.len()).collect(),
@@ -113,7 +116,9 @@ impl<'a> Table<'a> {
             steps: Cell::new(0),
         };
         table.lay_out(problem.items);
-        let prices = Bound::new(&table, 0..table.bin_types.len()).of(&table.size_of(&table.everything())).prices;
+        let Estimate { prices, cost, .. } =
+            Bound::new(&table, 0..table.bin_types.len()).of(&table.size_of(&table.everything()));
+        table.lower_bound = cost;
         let value: Vec<_> = (0..problem.items.len()).map(|item| dot(table.size(item), &prices)).collect();
         table.item_ids.sort_by(|a, b| value[*b].total_cmp(&value[*a]));
         table.lay_out(problem.items);
@@ -129,14 +134,14 @@ impl<'a> Table<'a> {
             let is_ordinary = |bin_type: &&BinType| !bin_type.is_exotic && !bin_type.is_prepaid && bin_type.takes(item);
             table.needs_exotic.push(!table.bin_types.iter().rev().any(is_ordinary));
             let (size, confinement) = ((value[*id] / max_value).sqrt(), 1.0 - choices[item.class] as f64 / max_choices);
-            let capped = f64::from(!item.caps.is_empty());
+            let capped = f64::from(item.caps.as_slice().iter().any(Cap::is_required));
             table.urgency.push(1.0 + LARGE * size + CONFINED * confinement + CAPPED * capped);
         }
         table
     }
 
-    fn lay_out(&mut self, items: &'a [Item]) {
-        self.items = self.item_ids.iter().map(|id| &items[*id]).collect();
+    fn lay_out(&mut self, items: &[&'a Item]) {
+        self.items = self.item_ids.iter().map(|id| items[*id]).collect();
         self.sizes = self.items.iter().flat_map(|item| lanes(&item.size)).collect();
     }
 
@@ -266,6 +271,8 @@ impl<'a> State<'a> {
 
     /// The packing, with items and bin types numbered as in the problem.
     pub fn into_packing(mut self) -> Packing {
+        self.packing.cost = self.packing.nodes.iter().map(|(bin_type, _)| self.table.bin_types[*bin_type].cost).sum();
+        self.packing.unpacked = self.unpacked();
         self.packing.nodes.iter_mut().for_each(|(bin_type, _)| *bin_type = self.table.bin_type_ids[*bin_type]);
         for (_, load) in self.packing.bins.iter_mut().chain(&mut self.packing.nodes) {
             load.iter_mut().for_each(|(item, _)| *item = self.table.item_ids[*item]);

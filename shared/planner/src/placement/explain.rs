@@ -58,9 +58,11 @@ impl Placer<'_> {
             };
             let options =
                 partitions.iter().filter_map(|partition| Some((violated_rule(partition), within(partition)?)));
-            match options
-                .min_by(|a, b| a.0.is_some().cmp(&b.0.is_some()).then(supply.cost(a.1).total_cmp(&supply.cost(b.1))))
-            {
+            match options.min_by(|a, b| {
+                a.0.is_some()
+                    .cmp(&b.0.is_some())
+                    .then(supply.cost(a.1, &shape.size).total_cmp(&supply.cost(b.1, &shape.size)))
+            }) {
                 Some((None, node_type)) => Ok(supply.offer(node_type)),
                 Some((Some(rule), _)) => Err(self.describe(rule, shape)),
                 None => Err(reasons::why_no_node(context, &self.quotas, pool, shape, &rule_set.on_hosts)

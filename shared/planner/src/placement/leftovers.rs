@@ -156,11 +156,12 @@ impl Placer<'_> {
                 self.meets_min_values(equivalent_types, node_type.target, size)
             }
         });
-        node_types.sort_by(|a, b| weight(b).cmp(&weight(a)).then(supply.cost(*a).total_cmp(&supply.cost(*b))));
+        node_types
+            .sort_by(|a, b| weight(b).cmp(&weight(a)).then(supply.cost(*a, size).total_cmp(&supply.cost(*b, size))));
         node_types
     }
 
-    fn placements_stay_valid(&self, present: &Present) -> bool {
+    pub(super) fn placements_stay_valid(&self, present: &Present) -> bool {
         let mut domain_counts = self.initial.domain_counts.clone();
         for node in &self.nodes.all {
             let daemons = node.node_type.into_iter().flat_map(|node_type| self.context.supply.daemons_on(node_type));

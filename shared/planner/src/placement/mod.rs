@@ -3,19 +3,25 @@
 //! Pods that a claim was planned for go to that claim first (`recorded`). The rest are placed in rounds. A round
 //! chooses each pod's topology domains (`round`), packs the pods (`packing`), and then replays all placements as
 //! kube-scheduler would check them. Pods that a limit shut out, or that failed the replay, enter the next round. The
-//! pods that remain are tried node by node (`leftovers`), and `report` writes the plan.
+//! pods that remain are tried node by node (`leftovers`). Last, each new node gets its zone and instance type
+//! (`offerings`), and `report` writes the plan.
 
+mod apart;
 mod colocated;
+mod components;
 mod even_out;
 mod explain;
 mod leftovers;
 mod node_info;
+mod offerings;
 mod packing;
 mod partitions;
 mod planned_nodes;
 mod recorded;
+mod replicas;
 mod report;
 mod round;
+mod swap;
 
 use std::cmp::Reverse;
 use std::collections::HashMap;
@@ -24,6 +30,7 @@ use joiner_core::snapshot::{PodId, Snapshot};
 
 use self::node_info::{NodeInfo, NodeInfos};
 use self::partitions::Partitions;
+use self::replicas::Replicas;
 use self::round::Round;
 use crate::cluster_state::ClusterState;
 use crate::constraints::{Compiler, Constraints};
@@ -67,6 +74,9 @@ pub(crate) struct Placer<'a> {
     placements: Vec<Placement>,
     /// The unplaced pods of each shape. The next to place is last.
     waiting: Vec<Vec<PodId>>,
+    replicas: Replicas<'a>,
+    /// The dollars an hour that may still be spent on keeping replicas apart.
+    spread_allowance: f64,
     /// By shape, why a move is refused although the pods fit.
     refusals: HashMap<usize, &'static str>,
 }
@@ -90,11 +100,14 @@ impl<'a> Placer<'a> {
         let (mut compiler, constraints) = Compiler::compile(context);
         compiler.topology.daemon_counters = compiler.counters_of_daemons();
         let initial = NodeInfos::of_hosts(context, &mut compiler);
+        let mut partitions = Partitions::default();
         Self {
             context,
+            replicas: Replicas::of(context, &constraints, &mut partitions),
+            spread_allowance: 0.0,
             constraints,
             topology: compiler.topology,
-            partitions: Partitions::default(),
+            partitions,
             quotas: Quotas::new(context.supply, context.cluster),
             nodes: initial.clone(),
             initial,
@@ -126,6 +139,7 @@ impl<'a> Placer<'a> {
         self.even_out_unsteered_room();
         self.place_leftovers(&order);
         self.refuse_moves_that_split_colocated();
+        self.choose_offerings();
         self.report(max_hourly_cost)
     }
 

@@ -7,10 +7,12 @@ use std::rc::Rc;
 use fixedbitset::FixedBitSet;
 use indexmap::IndexSet;
 
-use super::{Placement, Placer};
+use super::apart::{self, Packed};
+use super::replicas::Layout;
+use super::{Placement, Placer, components};
 use crate::dimensions::Vector;
 use crate::node_types::TypeSetId;
-use crate::pack::{self, Bin, Caps, Item, Load, Problem};
+use crate::pack::{Caps, Item, Load};
 use crate::selection;
 use crate::supply::NodeType;
 
@@ -36,10 +38,13 @@ pub(super) struct PackerInput {
     groups: BTreeMap<((usize, usize), TypeSetId), PodGroup>,
 }
 
-/// The placements behind one of the packer's items. Each copy of the item stands for `width` placements.
-struct Contents {
-    placements: Vec<usize>,
-    width: usize,
+/// One of the packer's items, and the placements behind it. Each copy of the item stands for `width` placements.
+#[derive(Clone)]
+pub(super) struct Piece {
+    pub item: Item,
+    pub feasible: TypeSetId,
+    pub placements: Vec<usize>,
+    pub width: usize,
 }
 
 impl PackerInput {
@@ -58,70 +63,66 @@ impl PackerInput {
     }
 
     pub fn pack(self, placer: &mut Placer) {
-        let (items, contents, type_sets) = self.into_items(placer);
-        if items.is_empty() {
-            return;
-        }
-        let type_sets: Vec<_> = type_sets.iter().map(|id| &placer.partitions.type_sets[*id]).collect();
-        let (node_types, bin_types) = selection::undominated(placer.context.supply, &placer.quotas, &type_sets, &items);
-        let open = placer.nodes.all.iter().enumerate();
-        let bins =
-            open.filter_map(|(id, node)| Some(Bin { id, room: node.room.as_ref()?, node_caps: &node.node_caps }));
-        let packing = pack::pack(&Problem {
-            items: &items,
-            bin_types: &bin_types,
-            bins: &bins.collect::<Vec<_>>(),
-            quotas: &placer.quotas.left,
-        });
-
-        let mut loads = packing.bins;
-        let planned: Vec<_> = packing.nodes.into_iter().map(|(bin_type, load)| (node_types[bin_type], load)).collect();
-        let first_planned = loads.len();
-        loads.extend(planned.iter().map(|(node_type, load)| (placer.add_planned_node(*node_type), load.clone())));
-        let distributed = distribute(&loads, &contents);
-        for (at, ((node, _), mut copies)) in loads.iter().zip(distributed).enumerate() {
-            if let Some((node_type, _)) = at.checked_sub(first_planned).map(|at| &planned[at]) {
-                trim_for_min_values(placer, *node, *node_type, &mut copies);
-            }
-            copies.into_iter().flatten().for_each(|placement| placer.placements[*placement].node = Some(*node));
+        let pieces = self.into_pieces(placer);
+        if !pieces.is_empty() {
+            let layout = placer.layout();
+            components::split(placer, pieces).into_iter().for_each(|pieces| pack_together(placer, pieces, &layout));
         }
     }
 
-    /// Groups that the packer could not tell apart become one item. An item's class is an index into the returned sets
-    /// of node types.
-    fn into_items(self, placer: &Placer) -> (Vec<Item>, Vec<Contents>, IndexSet<TypeSetId>) {
-        let (mut items, mut contents, mut type_sets) = (Vec::<Item>::new(), Vec::<Contents>::new(), IndexSet::new());
-        let mut class_of = |feasible| type_sets.insert_full(feasible).0;
-        let mut known = HashMap::new();
+    /// Groups that the packer could not tell apart become one item.
+    fn into_pieces(self, placer: &Placer) -> Vec<Piece> {
+        let (mut pieces, mut known) = (Vec::<Piece>::new(), HashMap::new());
         for (((shape, relaxation), feasible), PodGroup { placements, nodes }) in self.groups {
             let (size, caps) =
                 (&placer.context.shapes[shape].size, &placer.constraints[shape].relaxations[relaxation].caps);
             let bins = nodes.filter(|nodes| !nodes.is_clear());
             let at = *known.entry((size, caps, feasible, bins.as_ref().map(Rc::as_ptr))).or_insert_with(|| {
-                let class = class_of(feasible);
-                items.push(Item { size: size.clone(), count: 0, caps: (**caps).clone(), class, bins });
-                contents.push(Contents { placements: Vec::new(), width: 1 });
-                items.len() - 1
+                let item = Item { size: size.clone(), count: 0, caps: (**caps).clone(), class: 0, bins };
+                pieces.push(Piece { item, feasible, placements: Vec::new(), width: 1 });
+                pieces.len() - 1
             });
-            items[at].count += placements.len() as u32;
-            contents[at].placements.extend(placements);
+            pieces[at].item.count += placements.len() as u32;
+            pieces[at].placements.extend(placements);
         }
         for Bundle { placements, size, caps, feasible } in self.bundles {
-            items.push(Item { size, count: 1, caps, class: class_of(feasible), bins: None });
-            contents.push(Contents { width: placements.len(), placements });
+            let item = Item { size, count: 1, caps, class: 0, bins: None };
+            pieces.push(Piece { item, feasible, width: placements.len(), placements });
         }
-        (items, contents, type_sets)
+        pieces
+    }
+}
+
+fn pack_together(placer: &mut Placer, mut pieces: Vec<Piece>, layout: &Layout) {
+    let mut type_sets = IndexSet::new();
+    pieces.iter_mut().for_each(|piece| piece.item.class = type_sets.insert_full(piece.feasible).0);
+    let type_sets: Vec<_> = type_sets.iter().map(|id| &placer.partitions.type_sets[*id]).collect();
+    let items: Vec<_> = pieces.iter().map(|piece| &piece.item).collect();
+    let (node_types, bin_types) = selection::undominated(placer.context.supply, &placer.quotas, &type_sets, &items);
+    let Packed { pieces, packing, allowance } = apart::pack(placer, pieces, &bin_types, layout);
+    placer.spread_allowance += allowance;
+
+    let mut loads = packing.bins;
+    let planned: Vec<_> = packing.nodes.into_iter().map(|(bin_type, load)| (node_types[bin_type], load)).collect();
+    let first_planned = loads.len();
+    loads.extend(planned.iter().map(|(node_type, load)| (placer.add_planned_node(*node_type), load.clone())));
+    let distributed = distribute(&loads, &pieces);
+    for (at, ((node, _), mut copies)) in loads.iter().zip(distributed).enumerate() {
+        if let Some((node_type, _)) = at.checked_sub(first_planned).map(|at| &planned[at]) {
+            trim_for_min_values(placer, *node, *node_type, &mut copies);
+        }
+        copies.into_iter().flatten().for_each(|placement| placer.placements[*placement].node = Some(*node));
     }
 }
 
 /// Distributes each item's copies round-robin, so that one workload's pods are not all put on one node.
-fn distribute<'c>(loads: &[(usize, Load)], contents: &'c [Contents]) -> Vec<Vec<&'c [usize]>> {
-    let mut recipients = vec![Vec::new(); contents.len()];
+fn distribute<'c>(loads: &[(usize, Load)], pieces: &'c [Piece]) -> Vec<Vec<&'c [usize]>> {
+    let mut recipients = vec![Vec::new(); pieces.len()];
     for (at, (_, load)) in loads.iter().enumerate() {
         load.iter().for_each(|(item, count)| recipients[*item].push((at, *count)));
     }
     let mut distributed = vec![Vec::new(); loads.len()];
-    for (mut recipients, Contents { placements, width }) in recipients.into_iter().zip(contents) {
+    for (mut recipients, Piece { placements, width, .. }) in recipients.into_iter().zip(pieces) {
         let mut copies = placements.chunks(*width);
         while !recipients.is_empty() {
             recipients.retain_mut(|(at, count)| {

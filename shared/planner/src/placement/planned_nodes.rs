@@ -67,7 +67,8 @@ impl Placer<'_> {
 
             // The launch passes over exotic types where an ordinary one will do, whatever their price.
             let is_better = |other: &NodeType| {
-                supply.cost(*other) < supply.cost(node_type) || supply.is_exotic(node_type) != supply.is_exotic(*other)
+                supply.cost(*other, &size) < supply.cost(node_type, &size)
+                    || supply.is_exotic(node_type) != supply.is_exotic(*other)
             };
             let chosen = self.cheapest(feasible, &size).filter(is_better).unwrap_or(node_type);
             self.charge(node, chosen, feasible, &size);
@@ -75,15 +76,22 @@ impl Placer<'_> {
             has_moved |= chosen != node_type;
         }
         if has_moved {
-            for (number, node) in self.nodes.all.iter_mut().enumerate() {
-                let Some(node_type) = node.node_type else { continue };
-                let views = node.domains.iter_mut().enumerate();
-                views.for_each(|(view, domain)| {
-                    *domain = self.topology.domain_of_node_type(view, supply, node_type, number)
-                });
-            }
+            self.update_domains();
             self.replay();
         }
         has_moved
+    }
+
+    /// Follows the planned nodes' types. Returns whether any node is now in another domain.
+    pub(super) fn update_domains(&mut self) -> bool {
+        let mut has_changed = false;
+        for (number, node) in self.nodes.all.iter_mut().enumerate() {
+            let Some(node_type) = node.node_type else { continue };
+            for (view, domain) in node.domains.iter_mut().enumerate() {
+                let new = self.topology.domain_of_node_type(view, self.context.supply, node_type, number);
+                has_changed |= std::mem::replace(domain, new) != new;
+            }
+        }
+        has_changed
     }
 }

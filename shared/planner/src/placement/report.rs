@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use itertools::Itertools;
-use joiner_core::resources::Resources;
+use joiner_core::resources::{CPU, Resources};
 use joiner_core::snapshot::PodId;
 
 use super::{Placement, Placer};
@@ -24,18 +24,20 @@ impl Placer<'_> {
         let mut resolved = HashMap::new();
         let loads = self.loads();
         let assignments = self.assignments(&loads);
-        let bought = self.nodes.all.iter().zip(&loads).filter(|(_, load)| !load.is_empty());
-        let cost: f64 = bought.filter_map(|(node, _)| Some(supply.cost(node.node_type?))).sum();
-        for (node, load) in loads.into_iter().enumerate().filter(|(_, load)| !load.is_empty()) {
-            let Some(node_type) = self.nodes.all[node].node_type else { continue };
-            let (size, feasible) = self.needs_of(node_type, &load);
+        let mut bought = Vec::new();
+        for (node, load) in loads.iter().enumerate().filter(|(_, load)| !load.is_empty()) {
+            bought.extend(self.nodes.all[node].node_type.map(|it| (node, load, it, self.needs_of(it, load))));
+        }
+        let cost: f64 = bought.iter().map(|(_, _, node_type, (size, _))| supply.cost(*node_type, size)).sum();
+        for (node, load, node_type, (size, feasible)) in bought {
+            let cpus = supply.cpu_axis.map_or(0.0, |axis| size[axis] as f64 / 1000.0);
             // Under a quota, each node's alternatives use up room that the next node cannot have, so the result is not
             // shared.
             let is_unique = self.quotas.charges(supply, node_type).next().is_some();
             let key = (node_type, feasible, size, is_unique.then_some(node));
             let (alternatives, options) = resolved.entry(key).or_insert_with_key(|(_, _, size, _)| {
                 self.quotas.refund(node);
-                let ceiling = max_hourly_cost.map(|max| supply.cost(node_type) * (max / cost).max(1.0));
+                let ceiling = max_hourly_cost.map(|max| supply.cost(node_type, size) * (max / cost).max(1.0));
                 let request = LaunchRequest {
                     context: self.context,
                     planned: node_type,
@@ -50,22 +52,34 @@ impl Placer<'_> {
             });
             let (target, Offer { instance_type, zone, capacity_type, price }) =
                 (&supply.targets[node_type.target], supply.offer(node_type));
+            let overhead = target.overhead(node_type.instance_type, daemons);
+            let extras = supply.instance_type(node_type).extras;
             planned.push(PlannedNode {
+                total_price: price + extras.fixed + extras.credits_for(cpus + overhead.get(CPU).as_f64()),
                 pool: target.pool.object.name().into(),
                 instance_type,
                 zone,
                 capacity_type,
                 price,
                 alternatives: alternatives.clone(),
-                pods: pods_of(&load),
+                pods: pods_of(load),
                 allocatable: self.allocatable(node_type),
-                overhead: target.overhead(node_type.instance_type, daemons),
+                overhead,
                 options: options.clone(),
             });
         }
         let binding_order = self.placements.iter().map(|placement| placement.pod).collect();
         let (skipped_pools, deferred) = (supply.skipped.clone(), self.context.cluster.deferred);
-        Plan { nodes: planned, assignments, unschedulable, skipped_pools, binding_order, deferred }
+        Plan {
+            nodes: planned,
+            assignments,
+            unschedulable,
+            skipped_pools,
+            binding_order,
+            deferred,
+            added_credits: 0.0,
+            less_spread: self.less_spread(),
+        }
     }
 
     fn allocatable(&self, node_type: NodeType) -> Arc<Resources> {

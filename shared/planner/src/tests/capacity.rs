@@ -11,7 +11,10 @@ const STARTUP_TAINT: &str = "[{key: cni, effect: NoSchedule}]";
 
 #[test]
 fn two_small_nodes_are_bought_where_one_large_would_cost_more() {
-    assert_eq!(World::new().pods("web", 5, "requests: {cpu: 1900m}").buys(), ["c6a.2xlarge", "c6a.large"]);
+    assert_eq!(
+        World::new().without_spreading().pods("web", 5, "requests: {cpu: 1900m}").buys(),
+        ["c6a.2xlarge", "c6a.large"]
+    );
 }
 
 #[test]

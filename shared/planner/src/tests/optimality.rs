@@ -38,7 +38,7 @@ fn exhaustive(world: &World) -> f64 {
     let one_node = |set: usize| {
         let load = load(world, world.snapshot.pods().map(|(id, _)| id).filter(|id| set >> id.0 & 1 == 1));
         let fitting = world.types.iter().filter(|each| !each.is_exotic() && load.fits_in(&each.allocatable));
-        fitting.map(|each| each.offerings[0].price).fold(f64::INFINITY, f64::min)
+        fitting.map(|each| each.offerings[0].price + each.extras.price(&load)).fold(f64::INFINITY, f64::min)
     };
     let mut least: Vec<f64> = (0..=everyone).map(one_node).collect();
     for set in 1..=everyone {
@@ -54,8 +54,14 @@ proptest! {
 
     #[test]
     fn a_few_pods_get_the_cheapest_nodes_there_are(workloads in workloads(2, 1..7)) {
+        let world = world(&workloads).without_spreading();
+        prop_assert!((world.plan().total_price() - exhaustive(&world)).abs() < 1e-9);
+    }
+
+    #[test]
+    fn keeping_a_few_replicas_apart_costs_at_most_a_twentieth(workloads in workloads(3, 1..4)) {
         let world = world(&workloads);
-        prop_assert!((world.plan().price() - exhaustive(&world)).abs() < 1e-9);
+        prop_assert!(world.plan().total_price() <= 1.05 * exhaustive(&world) + 1e-9);
     }
 
     #[test]

@@ -3,9 +3,10 @@
 use jiff::SignedDuration;
 use joiner_core::api::condition::{DRAINED, INITIALIZED, INSTANCE_TERMINATING, LAUNCHED, REGISTERED};
 use joiner_core::api::{HASH_VERSION, NodeClaim, annotations, provider_id};
-use joiner_core::catalog::{Offering, ami_for};
+use joiner_core::catalog::{InstanceType, Offering, ami_for};
 use joiner_core::labels;
 use joiner_core::records::moves::Deferred;
+use joiner_core::records::planned_offering::PlannedOffering;
 use joiner_core::requirements::Requirements;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use serde_json::json;
@@ -17,7 +18,7 @@ const DRAIN_TIME: SignedDuration = SignedDuration::from_secs(30);
 const SHUTDOWN_TIME: SignedDuration = SignedDuration::from_secs(30);
 
 impl Model {
-    /// Launches the cheapest offering that the claim allows. With none, the claim is given up at once.
+    /// Launches the planned offering, or else the cheapest that the claim allows. With none, the claim is given up at once.
     pub fn launch(&mut self, mut claim: NodeClaim) {
         let name = self.unique(claim.metadata.generate_name.as_deref().unwrap_or_default());
         claim.metadata.name.get_or_insert(name);
@@ -29,7 +30,11 @@ impl Model {
         let types =
             types.filter(|it| it.is_compatible(&wanted) && claim.spec.resources.requests.fits_in(&it.allocatable));
         let offerings = types.flat_map(|each| each.usable_offerings(&wanted).map(move |offering| (each, offering)));
-        let Some((instance_type, offering)) = offerings.min_by(|(_, a), (_, b)| a.price.total_cmp(&b.price)) else {
+        let planned = PlannedOffering::of(&claim);
+        let is_planned =
+            |(each, offering): &(&InstanceType, &Offering)| planned.as_ref().is_some_and(|it| it.is(each, offering));
+        let best = offerings.min_by(|a, b| is_planned(b).cmp(&is_planned(a)).then(a.1.price.total_cmp(&b.1.price)));
+        let Some((instance_type, offering)) = best else {
             return;
         };
         let mut labels = instance_type.requirements.labels();

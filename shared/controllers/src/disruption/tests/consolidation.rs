@@ -23,9 +23,7 @@ fn spot_node(cheaper: usize) -> Scene {
     let rows =
         families.take(cheaper).zip(20..).map(|(family, price)| format!("{family}.large,us-east-1a,spot,0.0{price}"));
     let types = types(rows.chain(["c6a.2xlarge,us-east-1a,spot,0.1".into()]));
-    let mut scene = Scene::selling(types, ANY_NUMBER).node("a", "c6a.2xlarge").pods(1, "a", "");
-    scene.settings.gates.spot_to_spot = true;
-    scene
+    Scene::selling(types, ANY_NUMBER).node("a", "c6a.2xlarge").pods(1, "a", "")
 }
 
 fn oversized(pool: &str) -> Scene {
@@ -64,7 +62,7 @@ fn one_large_node_is_split_into_cheaper_ones() {
 #[test]
 fn two_nodes_that_would_merge_into_their_own_type_lose_one_and_launch_none() {
     let scene = Scene::new(ANY_NUMBER).nodes(2, "c6a.large").pods(2, "n0", "").pods(1, "n1", "");
-    assert_eq!(scene.begins(), ["Underutilized n1"]);
+    assert_eq!(scene.without_spreading().begins(), ["Underutilized n1"]);
 }
 
 #[test]
@@ -134,14 +132,15 @@ fn consolidate_after_counts_from_the_last_pod_that_came_or_went() {
 #[test]
 fn a_node_that_is_settling_takes_no_pods() {
     let scene = Scene::new("spec: {disruption: {consolidateAfter: 10m}}").node("a", "c6a.large").pods(1, "a", "");
-    let scene = scene.reconciled().after(600).node("b", "c6a.large").pods(2, "b", "").reconciled();
+    let scene = scene.without_spreading().reconciled().after(600).node("b", "c6a.large").pods(2, "b", "").reconciled();
     assert_eq!(scene.cause("a"), Cause::NoSaving);
     assert_eq!(scene.after(600).begins(), ["Underutilized a"]);
 }
 
 #[test]
-fn spot_is_replaced_by_spot_only_behind_the_gate_and_with_fifteen_cheaper_types() {
-    assert_eq!(spot_node(14).cause("a"), Cause::NoSaving);
+fn spot_is_replaced_by_spot_only_with_ten_cheaper_pools_and_unless_that_is_turned_off() {
+    assert_eq!(spot_node(9).cause("a"), Cause::NoSaving);
+    assert_eq!(spot_node(10).begins().len(), 1);
     let mut scene = spot_node(20);
     assert_eq!(scene.assess().steps[0].replacements[0].alternatives.len(), 14);
     scene.settings.gates.spot_to_spot = false;
@@ -182,10 +181,11 @@ fn pods_that_must_stay_apart_keep_their_nodes() {
 #[test]
 fn the_fresh_plan_ignores_what_blocks_moves() {
     let scene = Scene::new("spec: {disruption: {consolidateAfter: Never}}").nodes(2, "c6a.xlarge");
-    let scene = scene.pods(1, "n0", PROTECTED).pods(1, "n1", "");
+    let scene = scene.without_spreading().pods(1, "n0", PROTECTED).pods(1, "n1", "");
     let comparison = compare_with_fresh_plan(scene.facts(), &scene.settings, scene.now);
-    assert_eq!((comparison.nodes, comparison.price, comparison.fresh_nodes), (2, 0.306, 1));
-    assert!((comparison.fresh_price - 0.0765).abs() < 1e-9);
+    assert_eq!((comparison.nodes, comparison.fresh_nodes), (2, 1));
+    assert!((comparison.price - comparison.extras - 0.306).abs() < 1e-9);
+    assert!((comparison.fresh_price - comparison.fresh_extras - 0.0765).abs() < 1e-9);
 }
 
 #[test]
@@ -194,7 +194,8 @@ fn pods_that_prefer_to_be_apart_keep_their_nodes() {
     let preferred =
         format!("preferredDuringSchedulingIgnoredDuringExecution: [{{weight: 1, podAffinityTerm: {{{term}}}}}]");
     let apart = format!("requests: {{cpu: 100m}}, affinity: {{podAntiAffinity: {{{preferred}}}}}");
-    let mut scene = Scene::new(ANY_NUMBER).nodes(2, "c6a.large").pods(1, "n0", &apart).pods(1, "n1", &apart);
+    let mut scene =
+        Scene::new(ANY_NUMBER).without_spreading().nodes(2, "c6a.large").pods(1, "n0", &apart).pods(1, "n1", &apart);
     assert_eq!(scene.cause("n0"), Cause::NoSaving);
     scene.settings.plan.ignore_preferences = true;
     assert_eq!(scene.begins().len(), 1);
@@ -237,4 +238,15 @@ fn a_node_that_came_back_stays_blocked_when_another_like_it_is_drained_later() {
     };
     assert_eq!([&[-60][..], &[-60, 100]].map(blocked_after), [Some(Cause::Backoff); 2]);
     assert_eq!([&[-700][..], &[100]].map(blocked_after), [None; 2]);
+}
+
+#[test]
+fn a_busy_node_is_not_split_into_burstable_ones_and_a_busy_burstable_one_is_replaced() {
+    let rows = ["t3a.small,us-east-1a,on-demand,0.0188", "c6a.large,us-east-1a,on-demand,0.0765"];
+    let on = |instance_type| {
+        let scene = Scene::selling(types(rows.map(Into::into)), "").node("a", instance_type);
+        scene.pods(1, "a", "requests: {cpu: 1900m}")
+    };
+    assert_eq!(on("c6a.large").cause("a"), Cause::NoSaving);
+    assert_eq!(on("t3a.small").begins(), ["Underutilized a > c6a.large"]);
 }

@@ -7,6 +7,7 @@ mod drift;
 mod moves;
 mod properties;
 mod repair;
+mod replicas;
 mod safety;
 mod scene;
 mod static_pools;

@@ -203,7 +203,7 @@ fn maintenance_of_many_nodes_starts_early_enough_for_the_pools_pace() {
 
 #[test]
 fn a_retiring_node_takes_no_pods_and_is_the_first_to_be_consolidated() {
-    let two = || Scene::new("").nodes(2, "c6a.large").pods(1, "n0", "").pods(2, "n1", "");
+    let two = || Scene::new("").without_spreading().nodes(2, "c6a.large").pods(1, "n0", "").pods(2, "n1", "");
     assert_eq!(two().begins(), ["Underutilized n0"]);
     assert_eq!(two().scheduled("n1", "notBefore", 10_000).begins(), ["Underutilized n1"]);
     assert!(two().scheduled("n1", "notBefore", 10_000).patch_node("n1", PROTECTED).begins().is_empty());

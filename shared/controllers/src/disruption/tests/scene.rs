@@ -89,6 +89,10 @@ impl Scene {
         self
     }
 
+    pub fn without_spreading(self) -> Self {
+        self.with(World::without_spreading)
+    }
+
     /// Pods of the app `web`, of 500m unless `fields` says otherwise.
     pub fn pods(self, count: usize, node: &str, fields: &str) -> Self {
         self.with(|world| world.bound("web", count, node, fields))

@@ -32,10 +32,12 @@ fn sold_out(name: &str, arch: &str) -> InstanceType {
         zone_id: None,
         reservation: None,
         price: 0.1,
+        lost_share: 0.0,
         available: false,
     };
     InstanceType {
         volume_slots: 0,
+        extras: Default::default(),
         name: name.into(),
         requirements: Requirements::from_iter(labels).into(),
         capacity: Default::default(),

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 
 use super::fleet::{FleetRequest, FleetTemplate, FleetZone};
+use super::preference::Preference;
 use super::select::{Rejection, select};
 use super::template::Blueprint;
 use super::{ClusterDetails, Failure, FreeAddresses, Market, Order, Template};
@@ -80,19 +81,21 @@ pub fn prepare(claim: &NodeClaim, around: Surroundings, rejections: &mut Vec<Rej
     }
     let types =
         select(types, class, requirements, &claim.spec.resources.requests, around.config.relax_min_values, rejections);
-    let types = types.map_err(Refusal::NoCapacity)?;
+    let mut types = types.map_err(Refusal::NoCapacity)?;
+    let preference = Preference::apply(claim, &mut types, requirements.has_min_values());
     let market = types.iter().find_map(|candidate| candidate.offerings.first()).map(Market::of);
     let market = market.ok_or_else(|| Refusal::NoCapacity("no offering is left".into()))?;
     let fills_open_reservations = !around.config.reserved_capacity;
     let blueprint = Blueprint { cluster: around.cluster, class, claim, requirements, market };
     let mut prepared = assemble(&blueprint, &types, zones, fills_open_reservations)?;
+    (prepared.order.request.prioritized, prepared.order.request.preference) = (preference.is_some(), preference);
     let effect = claim.pool_name().map(|pool| around.overlays.changes_to(pool, &types));
     note_overlays(&mut prepared.order, effect.unwrap_or_default());
     Ok(prepared)
 }
 
 fn note_overlays(order: &mut Order, OverlayChanges { price, capacity }: OverlayChanges) {
-    order.request.prioritized = price;
+    order.request.prioritized |= price;
     let marks = [(annotations::PRICE_OVERLAY_APPLIED, price), (annotations::CAPACITY_OVERLAY_APPLIED, capacity)];
     order
         .annotations
@@ -194,6 +197,7 @@ pub fn assemble(
         tags,
         context,
         prioritized: false,
+        preference: None,
         group: group.map(|it| it.id),
     };
     Ok(Prepared { order: Order { request, labels, annotations, efa: blueprint.attaches_efa() }, templates, addresses })

@@ -56,6 +56,40 @@ fn the_sixty_cheapest_types_are_offered_with_ties_by_name() {
     assert_eq!((asked.len(), &*asked[0], &*asked[59]), (60, "on-demand t69 subnet-a1", "on-demand t58 subnet-a1"));
 }
 
+fn planned_as(mut scene: Scene, offering: &str) -> Scene {
+    scene.claim.annotate(keys::PLANNED_OFFERING, offering);
+    scene
+}
+
+fn is_prioritized(scene: &Scene) -> bool {
+    scene.attempt().0.unwrap().order.request.prioritized
+}
+
+#[test]
+fn on_demand_asks_for_the_planned_offering_first_and_then_by_the_whole_price() {
+    let both = |name, price| kind(name, [on_demand(price), in_zone("b", on_demand(price))]);
+    let mut burstable = both("T", 0.5);
+    burstable.extras.credits = Some(crate::catalog::Credits { baseline_cpus: 0.0, price: 2.0 });
+    let mut scene = planned_as(Scene::new([both("A", 1.0), both("B", 1.01), burstable]), "B,b,on-demand");
+    scene.claim.spec.resources.requests.set("cpu", Quantity::from_units(1));
+    let order = ["B subnet-b", "A subnet-b", "A subnet-a1", "B subnet-a1", "T subnet-b", "T subnet-a1"];
+    assert_eq!(scene.asked(), order.map(|it| format!("on-demand {it}")));
+    assert!(is_prioritized(&scene) && !is_prioritized(&planned_as(scene, "unreadable")));
+}
+
+#[test]
+fn spot_leaves_out_the_pools_that_are_cheaper_than_the_planned_one_if_ten_remain() {
+    let scene = |count: u32, planned| {
+        let both = |n: u32| kind(&format!("t{n}"), [spot(1.0 + f64::from(n)), in_zone("b", spot(1.5 + f64::from(n)))]);
+        planned_as(Scene::new(Vec::from_iter((0..count).map(both))), planned)
+    };
+    let summary = |scene: Scene| (scene.asked().len(), scene.asked()[0].clone(), is_prioritized(&scene));
+    assert_eq!(summary(scene(6, "t0,a,spot")), (12, "spot t0 subnet-a1".into(), false));
+    assert_eq!(summary(scene(6, "t1,a,spot")), (10, "spot t1 subnet-a1".into(), false));
+    assert_eq!(summary(scene(5, "t1,a,spot")), (10, "spot t1 subnet-a1".into(), true));
+    assert_eq!(summary(scene(6, "gone,a,spot")), (12, "spot t0 subnet-a1".into(), false));
+}
+
 #[test]
 fn min_values_applies_unless_relaxed_or_reserved() {
     let mut scene = Scene::new([kind("A", [on_demand(1.0)]), kind("B", [on_demand(1.0)])]);

@@ -56,7 +56,7 @@ impl<'a> Round<'_, 'a> {
     }
 
     fn price(&mut self, feasible: TypeSetId, size: &'a [i64]) -> Option<f64> {
-        let price = || Some(self.placer.context.supply.cost(self.placer.cheapest(feasible, size)?));
+        let price = || Some(self.placer.context.supply.cost(self.placer.cheapest(feasible, size)?, size));
         *self.prices.entry((feasible, size)).or_insert_with(price)
     }
 

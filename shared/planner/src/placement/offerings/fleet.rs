@@ -1,0 +1,83 @@
+//! How each NodePool's CPUs are divided among zones and spot pools.
+
+use std::collections::HashMap;
+
+use joiner_core::catalog::CapacityType;
+use joiner_core::labels;
+use joiner_core::resources::CPU;
+
+use crate::context::Context;
+use crate::supply::{NodeType, Supply};
+
+/// With fewer spot nodes than this, a NodePool's spot pools may have any share.
+const MIN_NODES_TO_DIVERSIFY: usize = 6;
+
+pub(super) struct Fleet<'a> {
+    supply: &'a Supply<'a>,
+    /// By NodePool and zone, the CPUs of the hosts and of the new nodes that have been added.
+    by_zone: HashMap<(&'a str, &'a str), i64>,
+    /// The same for spot nodes, by NodePool, zone and instance type.
+    by_spot_pool: HashMap<[&'a str; 3], i64>,
+    /// By NodePool, its spot nodes and their CPUs once all the new nodes run.
+    spot: HashMap<&'a str, (usize, i64)>,
+}
+
+pub(super) fn cpus(supply: &Supply, node_type: NodeType) -> i64 {
+    supply.instance_type(node_type).capacity.get(CPU).units()
+}
+
+impl<'a> Fleet<'a> {
+    pub fn new(context: Context<'a>, planned: impl Iterator<Item = NodeType>) -> Self {
+        let supply = context.supply;
+        let mut fleet = Self { supply, by_zone: HashMap::new(), by_spot_pool: HashMap::new(), spot: HashMap::new() };
+        let mut spot_nodes = Vec::new();
+        for host in context.cluster.hosts.iter().filter(|host| !host.is_leaving) {
+            let key @ [pool, zone, _] =
+                [labels::NODE_POOL, labels::ZONE, labels::INSTANCE_TYPE].map(|key| host.label(key).unwrap_or_default());
+            *fleet.by_zone.entry((pool, zone)).or_default() += host.cpus();
+            if host.label(labels::CAPACITY_TYPE) == Some(CapacityType::Spot.as_str()) {
+                *fleet.by_spot_pool.entry(key).or_default() += host.cpus();
+                spot_nodes.push((pool, host.cpus()));
+            }
+        }
+        spot_nodes.extend(planned.filter_map(|it| Some((fleet.spot_pool(it)?[0], cpus(supply, it)))));
+        for (pool, cpus) in spot_nodes {
+            let total = fleet.spot.entry(pool).or_default();
+            *total = (total.0 + 1, total.1 + cpus);
+        }
+        fleet
+    }
+
+    fn pool_and_zone(&self, target: usize) -> (&'a str, &'a str) {
+        (self.supply.targets[target].pool.object.name(), self.supply.zone(target))
+    }
+
+    fn spot_pool(&self, node_type: NodeType) -> Option<[&'a str; 3]> {
+        let is_spot = self.supply.targets[node_type.target].offerings.sample.capacity_type == CapacityType::Spot;
+        let (pool, zone) = self.pool_and_zone(node_type.target);
+        is_spot.then(|| [pool, zone, &*self.supply.instance_type(node_type).name])
+    }
+
+    pub fn limits_share(&self, node_type: NodeType) -> bool {
+        let total = self.spot_pool(node_type).and_then(|[pool, ..]| self.spot.get(pool));
+        total.is_some_and(|(nodes, _)| *nodes >= MIN_NODES_TO_DIVERSIFY)
+    }
+
+    /// Whether its spot pool stays within its share. A pool with no node yet takes one of any size.
+    pub fn has_room_for(&self, node_type: NodeType) -> bool {
+        let Some(key) = self.spot_pool(node_type).filter(|_| self.limits_share(node_type)) else { return true };
+        let max = self.supply.targets[node_type.target].pool.max_spot_pool_share * self.spot[key[0]].1 as f64;
+        self.by_spot_pool.get(&key).is_none_or(|used| (used + cpus(self.supply, node_type)) as f64 <= max + 1e-9)
+    }
+
+    pub fn cpus_in(&self, target: usize) -> i64 {
+        self.by_zone.get(&self.pool_and_zone(target)).copied().unwrap_or_default()
+    }
+
+    pub fn add(&mut self, node_type: NodeType) {
+        *self.by_zone.entry(self.pool_and_zone(node_type.target)).or_default() += cpus(self.supply, node_type);
+        if let Some(key) = self.spot_pool(node_type) {
+            *self.by_spot_pool.entry(key).or_default() += cpus(self.supply, node_type);
+        }
+    }
+}

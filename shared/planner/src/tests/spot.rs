@@ -1,0 +1,61 @@
+//! Spot claims give EC2 a real choice, and a fleet does not depend on one spot pool.
+
+use std::collections::{BTreeSet, HashMap};
+
+use joiner_core::keys;
+use joiner_core::requirements::Requirements;
+
+use crate::testing::World;
+
+const POD: &str = "requests: {cpu: 1500m}";
+
+/// Six types at 3 cents or a little more, and c6a.large far cheaper in one zone.
+fn with_outlier() -> World {
+    let types = ["c5.large", "c5a.large", "c6a.large", "c6i.large", "m5.large", "m6i.large"];
+    let prices: Vec<_> = types.into_iter().zip(30..).map(|(name, price)| (name, f64::from(price) / 1000.0)).collect();
+    let mut world = World::selling("spot", &prices);
+    world.types.iter_mut().find(|each| &*each.name == "c6a.large").unwrap().offerings[1].price = 0.004;
+    world
+}
+
+fn nodes_in_largest_pool(world: &World) -> usize {
+    let mut counts = HashMap::<_, usize>::new();
+    world.plan().nodes.into_iter().for_each(|node| *counts.entry((node.instance_type, node.zone)).or_default() += 1);
+    counts.into_values().max().unwrap()
+}
+
+#[test]
+fn a_claim_for_an_outlier_allows_ten_pools_in_several_zones() {
+    let world = with_outlier().pods("web", 1, POD);
+    assert_eq!(world.plan().price(), 0.004);
+    let allowed = Requirements::from_specs(&world.only_claim().spec.requirements).unwrap();
+    let types = world.types.iter().filter(|each| each.is_compatible(&allowed));
+    let pools: Vec<_> = types.flat_map(|each| each.usable_offerings(&allowed)).collect();
+    assert!(pools.len() >= 10);
+    assert_eq!(BTreeSet::from_iter(pools.iter().map(|it| &it.zone)).len(), 3);
+}
+
+#[test]
+fn from_six_nodes_on_no_spot_pool_has_more_than_a_third() {
+    let nodes = |count| with_outlier().without_spreading().pods("web", count, POD);
+    assert_eq!([5, 6, 30].map(|count| nodes_in_largest_pool(&nodes(count))), [5, 2, 10]);
+    let mut world = nodes(30);
+    world.snapshot.pools[0].annotate(keys::MAX_SPOT_POOL_SHARE, "50 %");
+    assert_eq!(nodes_in_largest_pool(&world), 15);
+}
+
+#[test]
+fn nodes_that_are_there_count_towards_a_spot_pools_share() {
+    let world = with_outlier().without_spreading().pods("web", 5, POD).launched(&[]).pods("api", 1, POD);
+    assert!(world.plan().price() >= 0.03);
+}
+
+#[test]
+fn a_pool_that_has_lately_interrupted_nodes_is_passed_over_unless_it_is_much_cheaper() {
+    let bought = |other_price| {
+        let mut world = World::selling("spot", &[("c6a.large", 0.030), ("c6i.large", other_price)]).pods("web", 1, POD);
+        world.types[0].offerings.iter_mut().for_each(|offering| offering.lost_share = 0.1);
+        world.buys()
+    };
+    assert_eq!([0.032, 0.040].map(bought), [["c6i.large"], ["c6a.large"]]);
+}
