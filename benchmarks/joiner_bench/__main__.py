@@ -8,7 +8,17 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
-from joiner_bench import consolidation, cost, drains, interruption, large, launch, live, planner
+from joiner_bench import (
+    consolidation,
+    cost,
+    drains,
+    interruption,
+    large,
+    launch,
+    live,
+    planner,
+    spot,
+)
 from joiner_bench.bench import Bench
 from joiner_bench.figures import Figure, format_figures
 from joiner_sandbox.errors import SandboxError
@@ -16,6 +26,7 @@ from joiner_sandbox.stopping import interrupt_on_signals, stop_with_parent
 
 BENCHMARKS: dict[str, Callable[[Bench], list[Figure]]] = {
     "planner": planner.run,
+    "spot": spot.run,
     "consolidation": consolidation.run,
     "interruption": interruption.run,
     "launch": launch.run,

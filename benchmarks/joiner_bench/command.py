@@ -37,6 +37,8 @@ class Planned:
     """The median of `planningSeconds`."""
     peak_megabytes: float
     distinct_plans: int
+    claims: list[Json]
+    exposure: Json
 
 
 def plan(bench: Bench, workload: Path, runs: int = RUNS) -> Planned:
@@ -56,6 +58,8 @@ def plan(bench: Bench, workload: Path, runs: int = RUNS) -> Planned:
         seconds=statistics.median(seconds),
         peak_megabytes=max(peaks),
         distinct_plans=len(digests),
+        claims=found["nodeClaims"],
+        exposure=found["exposure"],
     )
 
 

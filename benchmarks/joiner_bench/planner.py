@@ -1,5 +1,6 @@
 """The planner alone: its cost beside a lower bound, its time and its memory."""
 
+import json
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import geometric_mean
@@ -13,7 +14,8 @@ from joiner_bench.figures import Figure
 from joiner_sandbox.table import format_table
 
 FLEET = "fleet-100k"
-MOST_PODS_TO_MULTIPLY = 10_000
+MAX_PODS_TO_MULTIPLY = 10_000
+TEAMS = 40
 
 
 @dataclass(frozen=True)
@@ -34,13 +36,29 @@ def run(bench: Bench) -> list[Figure]:
     print(f"\n{_table(results)}")
     print("A linear bound buys fractions of nodes, so it is loose where a plan has few nodes.")
     print(f"Prices are {f'from {bench.prices}' if bench.prices else 'estimates'}.")
-    return _figures(results)
+    return [*_figures(results), *_teams(bench)]
+
+
+def _teams(bench: Bench) -> list[Figure]:
+    def plan(numbers: range, runs: int) -> Planned:
+        path = bench.directory / "teams.json"
+        path.write_text(json.dumps(workloads.teams(numbers)))
+        return command.plan(bench, path, runs)
+
+    few, many = plan(range(TEAMS), 3), plan(range(10 * TEAMS), 3)
+    alone = sum(plan(range(number, number + 1), 1).cost for number in range(TEAMS))
+    together, growth = round(few.cost / alone, 6), many.seconds / few.seconds
+    return [
+        Figure(f"{TEAMS} pools together, over one by one", together, at_most=1, decimals=3),
+        Figure(f"{10 * TEAMS} pools, planning", many.seconds, "s"),
+        Figure("Time for ten times the pools", growth, "times", at_most=12, decimals=1),
+    ]
 
 
 def _measure(bench: Bench, path: Path) -> Result:
     print(f"Planning {path.stem}", flush=True)
     planned = command.plan(bench, path)
-    if workloads.pod_count(path) <= MOST_PODS_TO_MULTIPLY:
+    if workloads.pod_count(path) <= MAX_PODS_TO_MULTIPLY:
         growth = command.plan(bench, workloads.scaled(bench, path, 10)).seconds / planned.seconds
     else:
         growth = (
@@ -52,11 +70,13 @@ def _measure(bench: Bench, path: Path) -> Result:
 
 def _table(results: dict[str, Result]) -> str:
     rows = [["WORKLOAD", "$/HOUR", "BOUND", "", "RATIO", "NODES", "TIME", "PEAK", "TEN TIMES"]]
+    rows[0] += ["ON ONE NODE", "IN ONE ZONE"]
     for name, each in results.items():
         planned, method = each.planned, "exhaustive" if each.bound.is_exhaustive else "linear"
         cost = [f"{planned.cost:.4f}", f"{each.bound.cost:.4f}", method, f"{each.ratio:.3f}"]
         effort = [format_seconds(planned.seconds), f"{planned.peak_megabytes:.0f} MB"]
-        rows.append([name, *cost, str(planned.nodes), *effort, f"{each.growth:.1f}"])
+        exposed = [str(len(planned.exposure[key])) for key in ("onOneNode", "inOneZone")]
+        rows.append([name, *cost, str(planned.nodes), *effort, f"{each.growth:.1f}", *exposed])
     return format_table(rows)
 
 
@@ -67,8 +87,8 @@ def _figures(results: dict[str, Result]) -> list[Figure]:
     varying = sum(each.distinct_plans > 1 for each in plans)
     mean = geometric_mean(ratios) if all(ratios) else 0
     figures = [
-        Figure("Cost over the bound, geometric mean", mean, at_most=1.03, decimals=3),
-        Figure("Cost over the bound, highest", max(ratios), at_most=1.08, decimals=3),
+        Figure("Cost over the bound, geometric mean", mean, at_most=1.025, decimals=3),
+        Figure("Cost over the bound, highest", max(ratios), at_most=1.06, decimals=3),
         Figure("Plans below the bound", sum(ratio < 1 for ratio in ratios), at_most=0),
         Figure("Pods left without a node", sum(each.unplaced for each in plans), at_most=0),
         Figure("Workloads whose plan differs between runs", varying, at_most=0),

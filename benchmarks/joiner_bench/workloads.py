@@ -108,6 +108,22 @@ def fleet_on_small_nodes() -> Json:
     return _workload(larger, _pool(most_cores=32))
 
 
+def on_spot(seed: int, pods: int, apps: int) -> Json:
+    services = _services(Random(f"spot/{seed}"), pods, apps, spread=0.25)
+    return _workload(services, _pool(most_cores=32, capacity_type="spot"))
+
+
+def teams(numbers: range) -> Json:
+    """Each team has a pool of its own, and five Deployments of three replicas."""
+
+    def apps(name: str) -> Iterator[App]:
+        random, rules = Random(name), {"nodeSelector": {"karpenter.sh/nodepool": name}}
+        return (App(f"{name}-{index}", _round_size(random), 3, rules) for index in range(5))
+
+    names = [f"team-{number}" for number in numbers]
+    return _workload((app for name in names for app in apps(name)), *map(_pool, names))
+
+
 def _services(
     random: Random, pods: int, apps: int, spread: float = 0, apart: float = 0
 ) -> Iterator[App]:
@@ -201,11 +217,12 @@ def _pool(
     architectures: str = "amd64",
     most_cores: int | None = None,
     taint: str | None = None,
+    capacity_type: str = "on-demand",
 ) -> Json:
     requirements = [
         ("kubernetes.io/os", "In", "linux"),
         ("kubernetes.io/arch", "In", architectures),
-        ("karpenter.sh/capacity-type", "In", "on-demand"),
+        ("karpenter.sh/capacity-type", "In", capacity_type),
         ("karpenter.k8s.aws/instance-category", "In", categories),
         ("karpenter.k8s.aws/instance-generation", "Gt", "2"),
     ]

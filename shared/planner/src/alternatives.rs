@@ -48,6 +48,7 @@ impl<'a> LaunchRequest<'a> {
         let offerings = || targets.iter().map(|at| &supply.targets[*at].offerings.sample);
         let zones: BTreeSet<_> = offerings().map(|offering| &offering.zone).collect();
         let capacity_types: BTreeSet<_> = offerings().map(|offering| offering.capacity_type).collect();
+        let possible_zones = supply.zones_of(self.planned.target).filter_map(|at| self.feasible.types_at(at));
         let options = ClaimOptions {
             pool: snapshot.pools.iter().position(|pool| std::ptr::eq(pool, target.pool.object)).unwrap_or_default(),
             label_choice: (*target.label_choice).clone(),
@@ -55,7 +56,8 @@ impl<'a> LaunchRequest<'a> {
             capacity_types: capacity_types.into_iter().collect(),
             reservation: target.offerings.sample.reservation.as_ref().map(|reservation| reservation.id.clone()),
             unmet_min_values: distinct.shortfalls().map(|(key, count)| (key.into(), count)).collect(),
-            pools: self.pools(&targets, &alternatives),
+            has_enough_spot_pools: self.pools(&targets, &alternatives) >= MIN_SPOT_POOLS
+                && zones.len() >= possible_zones.take(2).count(),
             min_overhead: self.min_overhead(&targets, &alternatives),
         };
         (alternatives, options)

@@ -1,7 +1,6 @@
 //! Builds the NodeClaim for a planned node.
 
 use joiner_core::api::{HASH_VERSION, NodeClaim, NodeClaimSpec, NodePool, annotations, finalizers};
-use joiner_core::launch::MIN_SPOT_POOLS;
 use joiner_core::records::planned_offering::PlannedOffering;
 use joiner_core::requirements::{Requirement, Requirements};
 use joiner_core::snapshot::Snapshot;
@@ -64,7 +63,7 @@ impl PlannedNode {
         claim.annotate(annotations::MIN_VALUES_RELAXED, (!self.meets_min_values()).to_string());
         claim.annotate(keys::PLANNED_SHAPES, planned_pods::annotation(pods()));
         let Offer { instance_type, zone, capacity_type, .. } = self.offer();
-        PlannedOffering { instance_type, zone, capacity_type }.write_to(&mut claim);
+        PlannedOffering { instance_type, zone, capacity_type: capacity_type.to_string() }.write_to(&mut claim);
         claim
     }
 
@@ -78,8 +77,13 @@ impl PlannedNode {
         self.options.unmet_min_values.is_empty() || self.options.reservation.is_some()
     }
 
+    /// Where its claim may launch.
+    pub fn zones(&self) -> &[String] {
+        &self.options.zones
+    }
+
     pub fn has_enough_spot_pools(&self) -> bool {
-        self.options.pools >= MIN_SPOT_POOLS
+        self.options.has_enough_spot_pools
     }
 
     /// The pods' own requirements are left out, because every listed type meets them in every listed zone.

@@ -112,8 +112,8 @@ pub(crate) struct ClaimOptions {
     pub reservation: Option<String>,
     /// The `minValues` that the listed types do not meet, and how many values they have.
     pub unmet_min_values: Vec<(String, usize)>,
-    /// How many pairs of an instance type and a zone it allows.
-    pub pools: usize,
+    /// Whether it allows ten, and in two zones unless its pods or its pool have only one.
+    pub has_enough_spot_pools: bool,
     /// The requests of the DaemonSets that run on every offering that the claim allows.
     pub min_overhead: Resources,
 }

@@ -59,6 +59,7 @@ pub(crate) fn undominated(
     quotas: &Quotas,
     classes: &[&NodeTypeSet],
     items: &[&Item],
+    is_allowed: &dyn Fn(NodeType) -> bool,
 ) -> (Vec<NodeType>, Vec<BinType>) {
     let mut demand = vec![0; items.first().map_or(0, |item| item.size.len())];
     items.iter().for_each(|item| dimensions::add(&mut demand, &item.size, item.count.into()));
@@ -69,7 +70,9 @@ pub(crate) fn undominated(
         for instance_type in target.by_price.iter().copied() {
             let node_type = NodeType { target: at, instance_type };
             let part = parts.iter().find(|(types, _)| types.contains(instance_type));
-            let Some((_, classes)) = part.filter(|_| quotas.covers(supply, node_type)) else { continue };
+            let Some((_, classes)) = part.filter(|_| quotas.covers(supply, node_type) && is_allowed(node_type)) else {
+                continue;
+            };
             for millicores in cpu_levels(supply, node_type, &demand) {
                 let cost = supply.base_cost(node_type) + supply.credits(node_type, millicores);
                 candidates.push((cost, node_type, millicores, classes.clone()));
@@ -105,7 +108,10 @@ pub(crate) fn undominated(
 fn cpu_levels(supply: &Supply, node_type: NodeType, demand: &[i64]) -> impl Iterator<Item = i64> + use<> {
     let all = supply.cpu_axis.map_or(0, |axis| supply.room(node_type)[axis].min(demand[axis]));
     let step = CPU_STEP * (1 + all / (CPU_STEP * MAX_CPU_LEVELS));
-    let partial = if supply.instance_type(node_type).extras.credits.is_some() { (all - 1) / step } else { 0 };
+    // The packer would spend a reservation on its smallest level.
+    let is_reserved = supply.targets[node_type.target].is_reserved();
+    let partial =
+        if supply.instance_type(node_type).extras.credits.is_some() && !is_reserved { (all - 1) / step } else { 0 };
     (1..=partial).map(move |level| level * step).chain([all])
 }
 

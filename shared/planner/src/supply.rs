@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use std::rc::Rc;
 
 use fixedbitset::FixedBitSet;
-use joiner_core::catalog::InstanceType;
+use joiner_core::catalog::{CapacityType, InstanceType};
 use joiner_core::resources::CPU;
 use joiner_core::snapshot::Snapshot;
 
@@ -164,6 +164,10 @@ impl<'a> Supply<'a> {
             capacity_type: offerings.sample.capacity_type,
             price: offerings.prices[node_type.instance_type],
         }
+    }
+
+    pub fn is_spot(&self, node_type: NodeType) -> bool {
+        self.targets[node_type.target].offerings.sample.capacity_type == CapacityType::Spot
     }
 
     pub fn is_exotic(&self, node_type: NodeType) -> bool {

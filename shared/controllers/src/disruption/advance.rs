@@ -219,7 +219,6 @@ fn crowding<'a>(pass: &mut Pass<'a>, each: &Move<'a>, plan: &Plan) -> Option<Und
     // Other pods may have moved since, or a replacement may have launched in another zone.
     if let Some(blocked) = each.candidates.iter().find_map(|it| loss_of_spread(it, plan))
         && reason.is_consolidation()
-        && plan.unschedulable.is_empty()
     {
         return Some(blocked.into());
     }

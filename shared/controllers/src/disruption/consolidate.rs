@@ -188,7 +188,8 @@ impl<'a> Search<'_, 'a> {
         } else if !self.pass.settings.gates.spot_to_spot && spot.clone().next().is_some() {
             Some(Cause::Policy.because("A spot node would be cheaper, but SpotToSpotConsolidation is disabled"))
         } else if !spot.all(PlannedNode::has_enough_spot_pools) {
-            let message = format!("Spot is replaced by spot only where {MIN_SPOT_POOLS} spot pools are cheaper");
+            let message =
+                format!("Spot is replaced by spot only where {MIN_SPOT_POOLS} spot pools in two zones are cheaper");
             Some(Cause::NoSaving.because(message))
         } else {
             None

@@ -104,11 +104,12 @@ pub(super) fn stop_drains(pass: &mut Pass) {
 fn stall(pass: &Pass, candidate: &Candidate, record: &MoveRecord) -> Option<String> {
     let (now, deferred) = (pass.now, record.deferred.as_ref()?);
     let is_long = now.duration_since(candidate.stored.draining_since()?) > LONGEST_STALL;
-    let mut pods =
-        candidate.reschedulable().map(|(_, pod)| pod).filter(|pod| is_long && !pass.facts.snapshot.is_pinned(pod, now));
+    let mut pods = candidate.reschedulable().filter(|(_, pod)| is_long && !pass.facts.snapshot.is_pinned(pod, now));
+    let lacks_room = |id| pass.pending.unschedulable.iter().any(|group| group.pods.binary_search(&id).is_ok());
     // A PodDisruptionBudget can rightly make a drain last longer.
-    let is_waiting = |name: String| deferred.contains(&name) && !deferred.delayed.contains(&name);
-    let waiting = pods.find(|pod| is_waiting(pod.full_name()))?;
+    let is_waiting =
+        |id, name: String| deferred.contains(&name) && (!deferred.delayed.contains(&name) || lacks_room(id));
+    let (_, waiting) = pods.find(|(id, pod)| is_waiting(*id, pod.full_name()))?;
     let message =
         format!("pod {} has waited {LONGEST_STALL:#} for room or for earlier successors", waiting.full_name());
     due::deadline(candidate, record.reason, now).is_none().then_some(message)

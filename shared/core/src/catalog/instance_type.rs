@@ -7,6 +7,7 @@ use strum::{Display, EnumString, IntoStaticStr};
 
 use super::Extras;
 use crate::labels;
+use crate::records::planned_offering::PlannedOffering;
 use crate::requirements::Requirements;
 use crate::resources::{self, Resources};
 
@@ -145,5 +146,13 @@ impl InstanceType {
         use resources::{AMD_GPU, GAUDI, NEURON, NEURON_CORE, NVIDIA_GPU};
         self.requirements.single_value(labels::INSTANCE_SIZE).is_some_and(|size| size.contains("metal"))
             || [NVIDIA_GPU, AMD_GPU, GAUDI, NEURON, NEURON_CORE].iter().any(|name| !self.capacity.get(name).is_zero())
+    }
+}
+
+impl PlannedOffering {
+    pub fn is(&self, instance_type: &InstanceType, offering: &Offering) -> bool {
+        *instance_type.name == self.instance_type
+            && *offering.zone == self.zone
+            && offering.capacity_type.as_str() == self.capacity_type
     }
 }

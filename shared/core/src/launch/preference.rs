@@ -57,7 +57,7 @@ impl Preference {
     pub(super) fn rank(&self, instance_type: &str, zone: &str, capacity_type: CapacityType, price: f64) -> f64 {
         let price = price + self.credits.get(instance_type).copied().unwrap_or_default();
         match (zone == self.planned.zone, instance_type == self.planned.instance_type) {
-            (true, true) if capacity_type == self.planned.capacity_type => f64::NEG_INFINITY,
+            (true, true) if capacity_type.as_str() == self.planned.capacity_type => f64::NEG_INFINITY,
             (true, _) => price,
             (false, _) => price * ZONE_PREMIUM,
         }

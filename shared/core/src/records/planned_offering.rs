@@ -4,7 +4,6 @@ use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use crate::api::NodeClaim;
-use crate::catalog::{CapacityType, InstanceType, Offering};
 use crate::keys;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -12,7 +11,7 @@ use crate::keys;
 pub struct PlannedOffering {
     pub instance_type: String,
     pub zone: String,
-    pub capacity_type: CapacityType,
+    pub capacity_type: String,
 }
 
 impl PlannedOffering {
@@ -20,20 +19,10 @@ impl PlannedOffering {
     pub fn of(claim: &NodeClaim) -> Option<Self> {
         let (instance_type, zone, capacity_type) =
             claim.annotation(keys::PLANNED_OFFERING)?.split(',').collect_tuple()?;
-        Some(Self {
-            instance_type: instance_type.into(),
-            zone: zone.into(),
-            capacity_type: capacity_type.parse().ok()?,
-        })
+        Some(Self { instance_type: instance_type.into(), zone: zone.into(), capacity_type: capacity_type.into() })
     }
 
     pub fn write_to(&self, claim: &mut NodeClaim) {
         claim.annotate(keys::PLANNED_OFFERING, format!("{},{},{}", self.instance_type, self.zone, self.capacity_type));
-    }
-
-    pub fn is(&self, instance_type: &InstanceType, offering: &Offering) -> bool {
-        *instance_type.name == self.instance_type
-            && *offering.zone == self.zone
-            && offering.capacity_type == self.capacity_type
     }
 }

@@ -23,8 +23,8 @@ pub(super) struct Packed {
     pub allowance: f64,
 }
 
-pub(super) fn pack(placer: &Placer, pieces: Vec<Piece>, bin_types: &[BinType], layout: &Layout) -> Packed {
-    let packer = Packer { placer, pieces: &pieces, bin_types, layout };
+pub(super) fn pack(placer: &Placer, pieces: &[Piece], bin_types: &[BinType], layout: &Layout) -> Packed {
+    let packer = Packer { placer, pieces, bin_types, layout };
     let all = packer.sets_to_part();
     let strict: FixedBitSet = all.ones().filter(|set| placer.replicas.sets[*set].is_strict).collect();
     let is_affordable = |cost: f64, base: f64| cost <= (1.0 + MAX_PREMIUM) * base;

@@ -11,6 +11,7 @@ mod colocated;
 mod components;
 mod even_out;
 mod explain;
+mod fleet;
 mod leftovers;
 mod node_info;
 mod offerings;

@@ -8,6 +8,7 @@ use fixedbitset::FixedBitSet;
 use indexmap::IndexSet;
 
 use super::apart::{self, Packed};
+use super::fleet::Fleet;
 use super::replicas::Layout;
 use super::{Placement, Placer, components};
 use crate::dimensions::Vector;
@@ -98,8 +99,29 @@ fn pack_together(placer: &mut Placer, mut pieces: Vec<Piece>, layout: &Layout) {
     pieces.iter_mut().for_each(|piece| piece.item.class = type_sets.insert_full(piece.feasible).0);
     let type_sets: Vec<_> = type_sets.iter().map(|id| &placer.partitions.type_sets[*id]).collect();
     let items: Vec<_> = pieces.iter().map(|piece| &piece.item).collect();
-    let (node_types, bin_types) = selection::undominated(placer.context.supply, &placer.quotas, &type_sets, &items);
-    let Packed { pieces, packing, allowance } = apart::pack(placer, pieces, &bin_types, layout);
+    let supply = placer.context.supply;
+    let pack = |is_allowed: &dyn Fn(NodeType) -> bool| {
+        let (node_types, bin_types) = selection::undominated(supply, &placer.quotas, &type_sets, &items, is_allowed);
+        (node_types, apart::pack(placer, &pieces, &bin_types, layout))
+    };
+    let mut best = pack(&|_| true);
+    // No choice of pools can keep a spot node within its share if it is too large for that.
+    let spot = best.1.packing.nodes.iter().map(|(bin_type, _)| best.0[*bin_type]).filter(|it| supply.is_spot(*it));
+    if spot.clone().next().is_some() {
+        let fleet =
+            Fleet::new(placer.context, placer.nodes.all.iter().filter_map(|it| it.node_type).chain(spot.clone()));
+        if spot.clone().any(|it| fleet.is_too_large(it)) {
+            let other = pack(&|it| !fleet.is_too_large(it));
+            // A pod that fits only such a node gets it, and not an on-demand one.
+            let on_demand = |(types, packed): &(Vec<NodeType>, Packed)| {
+                packed.packing.nodes.iter().filter(|(bin_type, _)| !supply.is_spot(types[*bin_type])).count()
+            };
+            if other.1.packing.unpacked <= best.1.packing.unpacked && on_demand(&other) <= on_demand(&best) {
+                best = other;
+            }
+        }
+    }
+    let (node_types, Packed { pieces, packing, allowance }) = best;
     placer.spread_allowance += allowance;
 
     let mut loads = packing.bins;

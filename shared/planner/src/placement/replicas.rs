@@ -174,7 +174,9 @@ impl<'a> Placer<'a> {
             nodes.iter().any(|(node, count)| *count > set.limit && Some(count) != set.on_hosts.get(node))
                 || (set.wants_two_zones && set.zones_before.len() > 1 && self.zones_of(&nodes).len() < 2)
         };
-        let worse: Vec<_> = self.replicas.sets.iter().zip(self.layout()).map(is_worse).collect();
+        let mut worse: Vec<_> = self.replicas.sets.iter().zip(self.layout()).map(is_worse).collect();
+        // There is no telling where a pod without room will go.
+        self.waiting.iter().flatten().filter_map(|pod| self.replicas.set_of(*pod)).for_each(|set| worse[set] = false);
         let pods = self.context.cluster.waiting.iter().copied();
         pods.filter(|pod| self.replicas.set_of(*pod).is_some_and(|set| worse[set])).collect()
     }

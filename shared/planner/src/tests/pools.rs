@@ -224,3 +224,10 @@ fn a_reserved_claim_is_exempt_from_min_values_and_not_relaxed() {
     assert_eq!(claim.annotation(annotations::MIN_VALUES_RELAXED), Some("false"));
     assert_eq!(claim.spec.requirements.iter().find_map(|each| each.min_values), Some(1));
 }
+
+#[test]
+fn a_reserved_burstable_node_is_filled() {
+    let world = World::selling("on-demand", &[("t3.xlarge", 0.1664), ("c6a.large", 0.0765)]);
+    let plan = with_reservation(world, "t3.xlarge", 5).pods("web", 190, "requests: {cpu: 100m}").plan();
+    assert!(plan.nodes.iter().all(|node| node.capacity_type == CapacityType::Reserved));
+}

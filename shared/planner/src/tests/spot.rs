@@ -2,10 +2,10 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use joiner_core::keys;
 use joiner_core::requirements::Requirements;
+use joiner_core::{keys, labels};
 
-use crate::testing::World;
+use crate::testing::{World, types_from};
 
 const POD: &str = "requests: {cpu: 1500m}";
 
@@ -58,4 +58,26 @@ fn a_pool_that_has_lately_interrupted_nodes_is_passed_over_unless_it_is_much_che
         world.buys()
     };
     assert_eq!([0.032, 0.040].map(bought), [["c6i.large"], ["c6a.large"]]);
+}
+
+#[test]
+fn no_node_is_larger_than_a_pools_share_unless_its_pod_is() {
+    let world = || World::selling("spot", &[("c6a.large", 0.03), ("c6a.2xlarge", 0.12), ("c6a.8xlarge", 0.4)]);
+    let with_five = || {
+        (0..5).fold(world().without_spreading(), |it, at| {
+            it.pods(&format!("a{at}"), 1, "requests: {cpu: 1900m}").launched(&[])
+        })
+    };
+    assert_eq!(world().without_spreading().pods("batch", 16, "requests: {cpu: 1900m}").buys(), ["c6a.8xlarge"]);
+    assert_eq!(with_five().pods("batch", 16, "requests: {cpu: 1900m}").buys(), ["c6a.2xlarge"; 4]);
+    assert_eq!(with_five().pods("huge", 1, "requests: {cpu: 30}").buys(), ["c6a.8xlarge"]);
+}
+
+#[test]
+fn a_claim_keeps_its_on_demand_fallback_though_a_zone_lacks_its_type() {
+    let rows = "c6a.large,us-east-1a,spot,0.03\nc6a.large,us-east-1a,on-demand,0.08\n\
+                c6i.large,us-east-1a,spot,0.04\nc6i.large,us-east-1b,spot,0.04\nc6i.large,us-east-1b,on-demand,0.09";
+    let claim = World { types: types_from(rows), ..World::open() }.pods("web", 1, POD).only_claim();
+    let allowed = Requirements::from_specs(&claim.spec.requirements).unwrap();
+    assert!(allowed.allows(labels::CAPACITY_TYPE, "on-demand") && allowed.allows(labels::ZONE, "us-east-1b"));
 }

@@ -65,9 +65,7 @@ fn a_pod_that_comes_and_goes_between_two_sweeps_keeps_its_node_from_looking_quie
 #[test]
 fn a_cheaper_type_that_is_sold_out_leaves_the_node_and_is_not_tried_again() {
     let sim = Sim::recording();
-    set_parameter(&sim, "SpotToSpotConsolidation", "on");
-    let spot = pool("default").types(&["c6a.large", "c6a.2xlarge"]).capacity_types(&["spot"]);
-    // Two nodes, since one alone would need fifteen cheaper types.
+    let spot = pool("default").types(&["c6a.2xlarge"]).capacity_types(&["spot"]);
     let apart = deployment("web").replicas(2).one_per_node();
     let old = start(&sim, spot.clone(), [apart.clone().cpu("3")]);
     sim.scale("web", 0);
@@ -75,8 +73,8 @@ fn a_cheaper_type_that_is_sold_out_leaves_the_node_and_is_not_tried_again() {
     sim.apply(apart);
     sim.come_to_rest();
 
-    sim.sell_out(Shortage { types: "c6a.large", ..Shortage::default() });
-    sim.apply(consolidating(spot));
+    sim.sell_out(Shortage::default());
+    sim.apply(consolidating(spot.types(&["c6a.large", "m6a.large", "r6a.large", "c6a.xlarge", "c6a.2xlarge"])));
     wait_for_rollback(&sim);
     wait_for_warning(&sim, Kind::NodePool, "default", "was not launched");
     sim.sweep("disruption");

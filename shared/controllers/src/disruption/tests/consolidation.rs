@@ -148,6 +148,14 @@ fn spot_is_replaced_by_spot_only_with_ten_cheaper_pools_and_unless_that_is_turne
 }
 
 #[test]
+fn a_spot_replacement_that_is_cheap_in_only_one_of_two_zones_is_not_bought() {
+    let families = "c5 c5a c5d c5n c6a c6i c6id c6in c7a c7i m5 m5a".split(' ');
+    let rows = families.map(|it| format!("{it}.large,us-east-1a,spot,0.03\n{it}.large,us-east-1b,spot,0.2"));
+    let types = types(rows.chain(["c6a.2xlarge,us-east-1a,spot,0.1".into()]));
+    assert_eq!(Scene::selling(types, "").node("a", "c6a.2xlarge").pods(1, "a", "").cause("a"), Cause::NoSaving);
+}
+
+#[test]
 fn a_replacement_can_launch_as_nothing_dearer_than_the_node_that_it_replaces() {
     let rows = "c6a.xlarge,us-east-1a,on-demand,0.1 c6a.large,us-east-1a,spot,0.03 c6a.large,us-east-1b,spot,0.2 \
                 c6a.large,us-east-1a,on-demand,0.15 m6a.large,us-east-1a,spot,0.04 m6a.large,us-east-1b,spot,0.3";

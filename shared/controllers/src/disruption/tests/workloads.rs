@@ -310,3 +310,20 @@ fn a_move_waits_for_the_pods_that_a_workload_has_yet_to_create_since_its_last() 
     assert_eq!(scene.cause("n0"), Cause::Recovering);
     assert_eq!(scene.after(1000).reconciled().moving().len(), 1);
 }
+
+#[test]
+fn a_long_drain_is_undone_for_a_delayed_pod_without_room_but_not_for_its_budget() {
+    let is_undone = |other_cpu: &str| {
+        let scene = Scene::new(NO_CONSOLIDATION).nodes(2, "c6a.large").edit_pool("spec: {limits: {cpu: 1}}");
+        let scene = scene.pods(1, "n0", &format!("{JOB}, requests: {{cpu: 1500m}}")).pod_budget(0, "");
+        let mut scene = scene.with(|world| world.bound("other", 1, "n1", &format!("requests: {{cpu: {other_cpu}}}")));
+        let (began, pod) = (scene.now - SignedDuration::from_mins(30), scene.snapshot.pods[0].full_name());
+        let claim = scene.claim("n0");
+        let deferred = Some(Deferred { delayed: [pod].into(), ..Deferred::default() });
+        MoveRecord { deferred, ..MoveRecord::for_drain(claim, Reason::Expired) }.write_to(claim);
+        claim.annotate(keys::DEPARTURE_REASON, "expired");
+        claim.annotate(keys::DRAINING_SINCE, began.to_string());
+        scene.assess().steps.iter().any(|step| step.stage == Stage::RollBack)
+    };
+    assert_eq!(["100m", "1500m"].map(is_undone), [false, true]);
+}

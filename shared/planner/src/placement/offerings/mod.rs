@@ -4,7 +4,6 @@
 //! a hair cheaper. This step gives each workload a second zone, evens out the zones, limits each spot pool's share, and
 //! takes the newer generation.
 
-mod fleet;
 mod second_zone;
 
 use std::cmp::Reverse;
@@ -12,7 +11,7 @@ use std::collections::{BTreeSet, HashMap};
 
 use itertools::Itertools;
 
-use self::fleet::Fleet;
+use super::fleet::{self, Fleet};
 use super::{Placement, Placer};
 use crate::dimensions::Vector;
 use crate::node_types::TypeSetId;
@@ -94,8 +93,15 @@ impl<'a> Placer<'a> {
             let is_unique = fleet.limits_share(*node_type) || self.quotas.charges(supply, *node_type).next().is_some();
             let candidates =
                 known.entry((*node_type, *feasible, size, is_unique.then_some(node))).or_insert_with(|| {
-                    let within_share = self.candidates(choice, |it| fleet.has_room_for(it));
-                    if within_share.is_empty() { self.candidates(choice, |_| true) } else { within_share }
+                    // Where no pool has room for the node, an unused one is the next best.
+                    let is_unused =
+                        |it| !fleet.is_in_use(it) && fleet::cpus(supply, it) <= fleet::cpus(supply, *node_type);
+                    let tests: [&dyn Fn(NodeType) -> bool; 3] = [&|it| fleet.has_room_for(it), &is_unused, &|_| true];
+                    tests
+                        .into_iter()
+                        .map(|test| self.candidates(choice, test))
+                        .find(|it| !it.is_empty())
+                        .unwrap_or_default()
                 });
             let lowest = candidates.iter().map(|it| it.cost).fold(f64::INFINITY, f64::min);
             let merit = |candidate: &&Candidate| {

@@ -53,9 +53,8 @@ impl<'a> Fleet<'a> {
     }
 
     fn spot_pool(&self, node_type: NodeType) -> Option<[&'a str; 3]> {
-        let is_spot = self.supply.targets[node_type.target].offerings.sample.capacity_type == CapacityType::Spot;
         let (pool, zone) = self.pool_and_zone(node_type.target);
-        is_spot.then(|| [pool, zone, &*self.supply.instance_type(node_type).name])
+        self.supply.is_spot(node_type).then(|| [pool, zone, &*self.supply.instance_type(node_type).name])
     }
 
     pub fn limits_share(&self, node_type: NodeType) -> bool {
@@ -63,11 +62,25 @@ impl<'a> Fleet<'a> {
         total.is_some_and(|(nodes, _)| *nodes >= MIN_NODES_TO_DIVERSIFY)
     }
 
-    /// Whether its spot pool stays within its share. A pool with no node yet takes one of any size.
+    /// Whether its spot pool stays within its share.
     pub fn has_room_for(&self, node_type: NodeType) -> bool {
-        let Some(key) = self.spot_pool(node_type).filter(|_| self.limits_share(node_type)) else { return true };
-        let max = self.supply.targets[node_type.target].pool.max_spot_pool_share * self.spot[key[0]].1 as f64;
-        self.by_spot_pool.get(&key).is_none_or(|used| (used + cpus(self.supply, node_type)) as f64 <= max + 1e-9)
+        let used = self.spot_pool(node_type).and_then(|key| self.by_spot_pool.get(&key));
+        self.is_within_share(node_type, used.copied().unwrap_or_default())
+    }
+
+    /// Whether it would exceed a spot pool's share even alone.
+    pub fn is_too_large(&self, node_type: NodeType) -> bool {
+        !self.is_within_share(node_type, 0)
+    }
+
+    fn is_within_share(&self, node_type: NodeType, other_cpus: i64) -> bool {
+        let Some([pool, ..]) = self.spot_pool(node_type).filter(|_| self.limits_share(node_type)) else { return true };
+        let max = self.supply.targets[node_type.target].pool.max_spot_pool_share * self.spot[pool].1 as f64;
+        (other_cpus + cpus(self.supply, node_type)) as f64 <= max + 1e-9
+    }
+
+    pub fn is_in_use(&self, node_type: NodeType) -> bool {
+        self.spot_pool(node_type).is_some_and(|key| self.by_spot_pool.contains_key(&key))
     }
 
     pub fn cpus_in(&self, target: usize) -> i64 {
