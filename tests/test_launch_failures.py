@@ -151,7 +151,12 @@ def test_a_warned_node_falls_back_to_on_demand_after_one_failure(sandbox):
     sandbox.aws.interrupt(warned.id)
     wait_for(lambda: "on-demand" in fleet_markets(sandbox), "the fallback")
 
-    assert fleet_markets(sandbox) == ["spot", "spot", "on-demand"]
+    # One spot claim fails, once it has asked for each of its pools.
+    _, *failed, _ = sandbox.aws.calls("ec2:CreateFleet")
+    assert fleet_markets(sandbox) == ["spot", *["spot"] * len(failed), "on-demand"]
+    assert len({str(call.parameters["TagSpecifications"]) for call in failed}) == 1
+    asked = [(it["InstanceType"], it["SubnetId"]) for c in failed for it in fleet_overrides(c)]
+    assert len(failed) <= 2 and len(asked) == len(set(asked))
     assert_reported(sandbox, "spot", "InsufficientCapacity", "InsufficientInstanceCapacity")
 
 

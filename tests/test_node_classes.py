@@ -277,6 +277,8 @@ def test_only_this_clusters_unused_templates_and_profiles_are_removed(sandbox):
     add_profile(sandbox, "sandbox_21", owner_tags("old"))
     add_profile(sandbox, "sandbox_22", owner_tags("old", region="eu-west-1"))
     add_profile(sandbox, "sandbox_23", owner_tags("old"))
+    # The clean-ups below follow at once, where real ones are minutes apart.
+    sandbox.aws.set_delays(visible=0)
     sandbox.client("ec2").run_instances(
         ImageId="ami-1",
         MinCount=1,

@@ -148,7 +148,8 @@ def test_overlays_choose_the_instance_and_say_whether_they_apply(sandbox, tmp_pa
     call = sandbox.aws.calls("ec2:CreateFleet")[-1]
     assert call.parameters["OnDemandOptions"]["AllocationStrategy"] == "prioritized"
     ranks = {(each["InstanceType"], each["Priority"]) for each in fleet_overrides(call)}
-    assert ranks == {("m6a.large", 0), ("c6a.large", 1)}
+    # Each type ranks first in the planned zone, and then in the others.
+    assert ranks == {("m6a.large", 0), ("m6a.large", 1), ("c6a.large", 2), ("c6a.large", 3)}
     [claim] = sandbox.kube.list("nodeclaims")
     annotations = claim["metadata"]["annotations"]
     assert annotations["karpenter.sh/price-overlay-applied"] == "true"
@@ -238,11 +239,12 @@ def test_the_last_good_prices_serve_while_both_sources_fail(sandbox, catalog):
     for market in markets:
         wait_until_running(sandbox, app=market)
     claims = [each["metadata"] for each in sandbox.kube.list("nodeclaims")]
-    bought = {
-        (each["labels"][INSTANCE_TYPE], each["annotations"]["joiner/price-per-hour"])
-        for each in claims
-    }
-    assert bought == {("c6a.xlarge", "0.01"), ("c6a.2xlarge", "0.002")}
+    by_market = {each["labels"][CAPACITY_TYPE]: each for each in claims}
+    on_demand, spot = (by_market[market] for market in markets)
+    assert on_demand["labels"][INSTANCE_TYPE] == "c6a.xlarge"
+    assert on_demand["annotations"]["joiner/price-per-hour"] == "0.01"
+    # EC2 chooses among a spot claim's pools by its own prices.
+    assert spot["annotations"]["joiner/planned-offering"] == "c6a.2xlarge,us-east-1b,spot"
 
 
 @pytest.mark.parameters(IsolatedVpc="on")

@@ -103,7 +103,8 @@ fn a_dump_shows_its_moves_beside_a_fresh_plan() {
     assert_eq!(first["replacements"][0]["instanceType"], "c6a.large");
     assert_eq!([&report["today"]["pricePerHour"], &report["freshPlan"]["pricePerHour"]], [0.153, 0.0765]);
     let table = printed(plan(&["-f", "-", "--prices", &prices], dump().as_bytes()));
-    assert!(table.contains("saves 50%") && !table.contains("estimated"), "{table}");
+    // Half of the instance's price, and none of the volume's.
+    assert!(table.contains("saves 49%") && !table.contains("estimated"), "{table}");
     assert!(printed(plan(&["-f", "-"], dump().as_bytes())).contains("Savings are from estimated prices"));
 }
 

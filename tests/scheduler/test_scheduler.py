@@ -251,6 +251,8 @@ def one_replica_in_each_of_two_zones(planner, **fields):
     """The cluster, and a move that removes its node in zone A with no replacement."""
     types = o.expression(o.INSTANCE_TYPE, "In", "m5.large")
     general = pool("general", types, o.expression(o.CAPACITY_TYPE, "In", "on-demand"))
+    # Otherwise the default of keeping replicas apart would stop the move, with or without a spread.
+    general["metadata"]["annotations"] = {"joiner/spread-replicas": "off"}
     nodes = [running_node(next(names), like) for like in planner.launchable(general)][:2]
     pods = [replica(next(names), {"app": "web"}, o.pod_spec(SMALL, **fields), n) for n in nodes]
     move = {"reason": "Underutilized", "nodes": [o.name_of(nodes[0])], "replacements": []}

@@ -5,7 +5,7 @@
 use toml::{Table, Value};
 
 /// Starts a comment that lets one more setting through, since Bottlerocket adds some every few months.
-pub(super) const ALLOW: &str = "# joiner/allow-setting:";
+pub(super) const ALLOW: &str = "# joiner: allow";
 
 const SECTIONS: &str = "\
     autoscaling aws boot bootstrap-commands bootstrap-containers cloudformation container-registry container-runtime \

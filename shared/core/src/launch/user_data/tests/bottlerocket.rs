@@ -76,11 +76,11 @@ fn broken_toml_is_refused_with_its_cause_and_without_its_text() {
 #[test]
 fn an_unknown_setting_is_refused_by_name_unless_a_comment_allows_it() {
     for name in ["settings.kubernetes.max-pod", "settings.kubernetes.maxPods", "settings.kubelet", "settings.ecs"] {
-        let own = format!("# joiner/allow-setting: {name}-other\n{name} = 'secret'");
+        let own = format!("# joiner: allow {name}-other\n{name} = 'secret'");
         let message = Case::of("Bottlerocket").own(&own).render().unwrap_err().to_string();
         assert!(message.contains(&format!("sets {name},")) && !message.contains("secret"), "{message}");
 
-        let allowed = format!("{own}\n  # joiner/allow-setting: {name}");
+        let allowed = format!("{own}\n  # joiner: allow {name}");
         assert!(Case::of("Bottlerocket").own(&allowed).render().unwrap().contains("secret"));
     }
 }
