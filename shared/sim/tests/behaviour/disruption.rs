@@ -78,7 +78,7 @@ fn a_cheaper_type_that_is_sold_out_leaves_the_node_and_is_not_tried_again() {
     wait_for_rollback(&sim);
     wait_for_warning(&sim, Kind::NodePool, "default", "was not launched");
     sim.sweep("disruption");
-    assert_eq!(sim.logged("disruption", "begin the move").len(), 1);
+    assert_eq!(sim.logged("disruption", "begin the move").len(), old.len(), "one move for each node");
     assert_eq!((sim.running(), sim.launched().len(), sim.list(Kind::Node).len()), (old, 2, 2));
     assert!(!is_any_node_tainted(&sim) && sim.evicted().is_empty());
     assert_no_error(&sim);
