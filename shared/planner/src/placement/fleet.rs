@@ -79,6 +79,22 @@ impl<'a> Fleet<'a> {
         (other_cpus + cpus(self.supply, node_type)) as f64 <= max + 1e-9
     }
 
+    /// Whether, with all nodes added, a NodePool has fewer spot CPUs than expected, and so too many in one spot pool.
+    pub fn has_outgrown_a_share(&self) -> bool {
+        let mut totals = HashMap::<&str, (i64, i64)>::new();
+        for ([pool, ..], cpus) in &self.by_spot_pool {
+            let (total, largest) = totals.entry(pool).or_default();
+            (*total, *largest) = (*total + cpus, *cpus.max(largest));
+        }
+        self.supply.targets.iter().map(|target| &target.pool).any(|pool| {
+            let name = pool.object.name();
+            self.spot.get(name).zip(totals.get(name)).is_some_and(|((nodes, expected), (total, largest))| {
+                let is_over = *largest as f64 > pool.max_spot_pool_share * *total as f64 + 1e-9;
+                *nodes >= MIN_NODES_TO_DIVERSIFY && total < expected && is_over
+            })
+        })
+    }
+
     pub fn is_in_use(&self, node_type: NodeType) -> bool {
         self.spot_pool(node_type).is_some_and(|key| self.by_spot_pool.contains_key(&key))
     }

@@ -81,3 +81,16 @@ fn a_claim_keeps_its_on_demand_fallback_though_a_zone_lacks_its_type() {
     let allowed = Requirements::from_specs(&claim.spec.requirements).unwrap();
     assert!(allowed.allows(labels::CAPACITY_TYPE, "on-demand") && allowed.allows(labels::ZONE, "us-east-1b"));
 }
+
+#[test]
+fn a_pools_share_is_of_the_nodes_that_are_bought_though_they_are_smaller_than_those_first_packed() {
+    let prices = [("m6a.2xlarge", 0.2), ("r6a.xlarge", 0.10), ("r6i.xlarge", 0.11), ("r5.xlarge", 0.12)];
+    let mut world = World::selling("spot", &prices).without_spreading().pods("cache", 24, "requests: {memory: 20Gi}");
+    world.types.iter_mut().find(|each| &*each.name == "m6a.2xlarge").unwrap().offerings[1].price = 0.01;
+    let mut cpus = HashMap::<_, usize>::new();
+    for node in world.plan().nodes {
+        let count = if node.instance_type.ends_with(".2xlarge") { 8 } else { 4 };
+        *cpus.entry((node.instance_type, node.zone)).or_default() += count;
+    }
+    assert!(3 * cpus.values().max().unwrap() <= cpus.values().sum(), "{cpus:?}");
+}

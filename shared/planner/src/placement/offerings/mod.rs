@@ -20,6 +20,8 @@ use crate::supply::NodeType;
 
 /// How much more a newer generation may cost than the cheapest type.
 const NEWER_GENERATION_PREMIUM: f64 = 1.02;
+/// Each pass removes most of what a spot pool has over its share.
+const MAX_PASSES: usize = 6;
 
 /// A planned node, and what its pods need.
 struct Choice {
@@ -47,7 +49,16 @@ impl<'a> Placer<'a> {
             return;
         }
         let before = (!self.topology.views.is_empty()).then(|| (self.nodes.all.clone(), self.placements.clone()));
-        self.choose_in_turn(&choices);
+        // A share is of the CPUs that are bought, and those shrink when a node leaves a full spot pool for a smaller type.
+        let (allowance, mut expected) = (self.spread_allowance, choices.iter().map(|it| it.node_type).collect_vec());
+        for _ in 0..MAX_PASSES {
+            self.spread_allowance = allowance;
+            let fleet = self.choose_in_turn(&choices, Fleet::new(self.context, expected.into_iter()));
+            expected = choices.iter().filter_map(|it| self.nodes.all[it.node].node_type).collect();
+            if !fleet.has_outgrown_a_share() {
+                break;
+            }
+        }
         let has_moved_pods = self.swap_into_second_zones();
         // A node in another zone can add a domain to the spread of a pod elsewhere.
         if let Some(before) = before.filter(|_| self.update_domains() || has_moved_pods)
@@ -70,7 +81,7 @@ impl<'a> Placer<'a> {
     }
 
     /// Nodes that are tied to a zone go first, and then the largest, so that the last and smallest makes up for the rest.
-    fn choose_in_turn(&mut self, choices: &[Choice]) {
+    fn choose_in_turn(&mut self, choices: &[Choice], mut fleet: Fleet<'a>) -> Fleet<'a> {
         let supply = self.context.supply;
         let mut order: Vec<_> = choices.iter().collect();
         order.sort_by_cached_key(|it| {
@@ -86,7 +97,7 @@ impl<'a> Placer<'a> {
             open[set] += 1;
         }
         let mut zones: Vec<BTreeSet<_>> = layout.iter().map(|nodes| self.zones_of(nodes)).collect();
-        let (mut fleet, mut known) = (Fleet::new(self.context, choices.iter().map(|it| it.node_type)), HashMap::new());
+        let mut known = HashMap::new();
 
         for choice @ Choice { node, node_type, size, feasible, sets } in order {
             self.quotas.refund(*node);
@@ -132,6 +143,7 @@ impl<'a> Placer<'a> {
             info.room =
                 info.room.take().map(|_| supply.room(chosen).iter().zip(size).map(|(all, used)| all - used).collect());
         }
+        fleet
     }
 
     fn candidates(&self, choice: &Choice, is_allowed: impl Fn(NodeType) -> bool) -> Vec<Candidate> {
