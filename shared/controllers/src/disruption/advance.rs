@@ -78,8 +78,9 @@ pub(super) fn all_moves(pass: &mut Pass) {
     }
     let (cleared, plan) = those_with_room(pass, to_commit, &mut waiting);
     commit(pass, &cleared, &plan);
-    let (cleared, _) = those_with_room(pass, to_taint, &mut waiting);
-    cleared.iter().for_each(|each| taint(pass, each));
+    let (cleared, plan) = those_with_room(pass, to_taint, &mut waiting);
+    let destinations = Destinations::of(&plan, &[]);
+    cleared.iter().for_each(|each| taint(pass, each, &destinations));
     // Reserve the room that these moves need, so that no new move counts on it.
     let market = Market::default();
     let plan = pass.simulate(&joint_scenario(pass, &waiting, &market));
@@ -233,10 +234,16 @@ fn crowding<'a>(pass: &mut Pass<'a>, each: &Move<'a>, plan: &Plan) -> Option<Und
     Some(format!("the pods of {} no longer all have room. {}", candidate.node_name(), blocked.message).into())
 }
 
-fn taint<'a>(pass: &mut Pass<'a>, (each, permits): &Cleared<'a>) {
+fn taint<'a>(pass: &mut Pass<'a>, (each, permits): &Cleared<'a>, destinations: &Destinations) {
     pass.requeue_after(WAIT_AFTER_TAINT);
     let step = pass.step(Stage::Taint, each.record.reason, &each.candidates);
     step.saving = each.record.saving;
+    // The room first planned may have been taken. The check before the drain must try the room that was found instead,
+    // which is what later moves have left free.
+    for candidate in each.candidates.iter().filter(|_| each.record.needs_room) {
+        let record = MoveRecord { assignments: destinations.assignments_of(candidate), ..each.record.clone() };
+        step.effects.extend(candidate.update(record.reason.as_str(), |claim| record.write_to(claim)));
+    }
     let edits = each.candidates.iter().zip(permits).filter(|(candidate, _)| !candidate.is_tainted());
     step.effects.extend(edits.map(|(candidate, permit)| {
         Effect::edit_node(candidate.node_name(), NodeEdit::Taint(*permit), each.record.reason.as_str())

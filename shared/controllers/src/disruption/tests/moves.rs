@@ -1,6 +1,6 @@
 use joiner_core::api::{NodeClaim, taints};
 use joiner_core::keys;
-use joiner_core::records::moves::is_moving;
+use joiner_core::records::moves::{MoveRecord, is_moving};
 
 use super::*;
 
@@ -50,6 +50,18 @@ fn a_blocker_that_arrives_during_the_wait_undoes_the_move() {
         assert_undone(&block(removing()).after(10).reconciled());
         assert_undone(&block(removing().after(10).reconciled()).after(5).reconciled());
     }
+}
+
+#[test]
+fn a_move_whose_room_was_taken_records_the_room_that_it_is_tainted_for() {
+    let own = |scene: Scene, name| scene.with(|it| it.node(name, 'a', "4", ""));
+    let destinations =
+        |scene: &mut Scene| Vec::from_iter(MoveRecord::of(scene.claim("a")).unwrap().assignments.into_keys());
+    let mut scene = own(Scene::new("").node("a", "c6a.large").pods(1, "a", ""), "first").reconciled();
+    assert_eq!(destinations(&mut scene), ["first"]);
+    scene = own(scene, "second").pods(8, "first", "").after(10).reconciled();
+    assert_eq!(scene.tainted(), ["a"]);
+    assert_eq!(destinations(&mut scene), ["second"]);
 }
 
 #[test]
