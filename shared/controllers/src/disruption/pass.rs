@@ -87,6 +87,7 @@ impl<'a> Pass<'a> {
         closed.filter_map(|candidate| simulation.id(candidate.name())).for_each(|host| destinations.remove(host));
         let workloads = Workloads::of(facts.snapshot, candidates, now);
         let mut history = facts.snapshot.history.clone();
+        workloads.note_growth(&mut history);
         workloads.forget_recovered(&mut history);
         let (mut unrecovered, mut maintenance) = (HashMap::new(), HashMap::<_, Vec<_>>::new());
         let mut starting_successors = HashMap::new();

@@ -81,7 +81,7 @@ fn next_round<'a>(pass: &Pass<'a>, wave: &[&'a Candidate<'a>], plan: &Plan, bega
             if is_released { released.push((id, pod)) } else { waiting.push((id, pod)) }
         }
     }
-    let last_ready = last_ready(pass, &released, &waiting, began.is_none());
+    let last_ready = last_ready(pass, &released, &waiting, if began.is_none() { wave } else { &[] });
     delayed.retain(|id| !last_ready.contains(id));
     let is_later = |id: &PodId| !last_ready.contains(id) && !delayed.contains(id);
     let mut later: HashSet<_> = waiting.iter().map(|(id, _)| *id).filter(is_later).collect();
@@ -117,20 +117,26 @@ fn next_round<'a>(pass: &Pass<'a>, wave: &[&'a Candidate<'a>], plan: &Plan, bega
     wave.iter().copied().map(deferred).collect()
 }
 
-/// One pod of each replicated workload that has no ready pod on a node that is being kept.
-fn last_ready<'a>(pass: &Pass<'a>, released: &[Pod<'a>], waiting: &[Pod<'a>], is_new: bool) -> HashSet<PodId> {
-    let mut found = HashMap::new();
+/// One pod of each replicated workload that has no ready pod on a node that is being kept. `about_to_leave` are the nodes
+/// whose drains begin now. All their pods count as lost, also those that no round paces.
+fn last_ready<'a>(
+    pass: &Pass<'a>,
+    released: &[Pod<'a>],
+    waiting: &[Pod<'a>],
+    about_to_leave: &[&Candidate<'a>],
+) -> HashSet<PodId> {
+    let ready = |(id, pod): Pod<'a>| Some((workloads::id(pod).filter(|_| pod.is_ready())?, id));
     // The last pod seen wins, so that an unreleased pod is chosen if there is any.
-    for (id, pod) in released.iter().chain(waiting).filter(|(_, pod)| pod.is_ready()) {
-        let Some(workload) = workloads::id(pod) else { continue };
-        let (count, last) = found.entry(workload).or_insert((0, *id));
-        (*count, *last) = (*count + 1, *id);
+    let mut found: HashMap<_, _> = released.iter().chain(waiting).copied().filter_map(ready).collect();
+    let mut lost = HashMap::<_, usize>::new();
+    for (workload, _) in about_to_leave.iter().flat_map(|it| it.reschedulable()).filter_map(ready) {
+        *lost.entry(workload).or_default() += 1;
     }
-    found.retain(|id, (count, _)| {
-        let about_to_leave = if is_new { *count } else { 0 };
-        pass.workloads.get(*id).is_some_and(|it| it.has_several_replicas() && it.remaining <= about_to_leave)
+    found.retain(|id, _| {
+        let lost = lost.get(id).copied().unwrap_or_default();
+        pass.workloads.get(*id).is_some_and(|it| it.has_several_replicas() && it.remaining <= lost)
     });
-    found.into_values().map(|(_, id)| id).collect()
+    found.into_values().collect()
 }
 
 /// Whether the drain can evict the pod as soon as it is released.

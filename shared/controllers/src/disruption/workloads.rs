@@ -204,6 +204,13 @@ impl<'a> Workloads<'a> {
         }
     }
 
+    /// A pod that turns ready during a drain would otherwise pass for the successor of one that is evicted later.
+    pub fn note_growth(&self, history: &mut History) {
+        for workload in self.all.values().filter(|it| it.draining.is_some()) {
+            history.evicted.entry(workload.key.clone()).and_modify(|it| it.ready = it.ready.max(workload.ready));
+        }
+    }
+
     pub fn forget_recovered(&self, history: &mut History) {
         let is_open = |it: &&Workload| it.shortfall(self.now).is_some() || it.draining.or(it.tainted).is_some();
         let open: HashSet<_> =

@@ -53,7 +53,8 @@ pub fn invalid_protection(key: &str, value: Option<&str>) -> Option<String> {
 
 /// Whether no controller would make the pod again, and its author has not allowed its loss.
 pub fn is_unowned(pod: &Pod) -> bool {
-    pod.metadata.owner_references.as_ref().is_none_or(Vec::is_empty) && annotation(pod, DO_NOT_DISRUPT).is_none()
+    pod.metadata.owner_references.as_ref().is_none_or(Vec::is_empty)
+        && (annotation(pod, DO_NOT_DISRUPT).is_none() || has_do_not_disrupt(pod))
 }
 
 /// Whether the annotation protects with no end.

@@ -48,6 +48,8 @@ pub(super) struct Machine {
     pub is_protected: Timeline<bool>,
     pub is_forced: bool,
     pub was_used: bool,
+    /// A user has deleted one of its DaemonSet pods, whose room kube-scheduler may then give to any pod.
+    pub lost_a_daemon: bool,
     pub is_empty: Timeline<Option<bool>>,
     /// When workload pods came and went.
     pub pod_changes: Vec<Time>,
@@ -163,11 +165,13 @@ impl Checker {
                 self.last_lost.insert(workload, now);
             }
         }
+        let node = pod.node_name().and_then(|name| truth.api.get(Kind::Node, name));
+        let Some((node, machine)) = node.and_then(|it| Some((it, self.machines.get_mut(it.instance_id()?)?))) else {
+            return;
+        };
+        machine.lost_a_daemon |= pod.is_daemon() && change.actor == Actor::User && change.verb == Verb::Delete;
         let is_placed = |pod: &Object| pod.node_name().is_some() && !pod.is_daemon() && !pod.is_deleting();
-        if (change.began(is_placed) || change.ended(is_placed))
-            && let Some(node) = pod.node_name().and_then(|name| truth.api.get(Kind::Node, name))
-            && let Some(machine) = node.instance_id().and_then(|id| self.machines.get_mut(id))
-        {
+        if change.began(is_placed) || change.ended(is_placed) {
             machine.was_used = true;
             machine.pod_changes.push(now);
             machine.is_empty.set(Some(workload_pods(node.name(), truth).next().is_none()));

@@ -9,6 +9,7 @@ use super::{Checker, Truth};
 use crate::api::{Kind, Object, text};
 use crate::aws::State;
 use crate::clock;
+use crate::kubernetes::daemon_target;
 
 impl Checker {
     /// Empty when the cluster is at rest.
@@ -22,9 +23,12 @@ impl Checker {
                 case.overdue().map(|reason| format!("{} is still there, though {reason:?}", case.instance.node_name())),
             );
         }
-        found.extend(
-            truth.api.all(Kind::Pod).filter(|pod| !pod.is_serving()).map(|pod| format!("{} does not run", pod.name())),
-        );
+        let is_excused = |pod: &Object| {
+            let id = daemon_target(pod).and_then(|name| truth.api.get(Kind::Node, name)?.instance_id());
+            pod.node_name().is_none() && id.and_then(|id| self.machines.get(id)).is_some_and(|it| it.lost_a_daemon)
+        };
+        let idle = truth.api.all(Kind::Pod).filter(|pod| !pod.is_serving() && !is_excused(pod));
+        found.extend(idle.map(|pod| format!("{} does not run", pod.name())));
         for workload in truth.api.all(Kind::Deployment).chain(truth.api.all(Kind::StatefulSet)) {
             let [wanted, ready] = [&workload["spec"]["replicas"], &workload["status"]["readyReplicas"]];
             found.extend((wanted != ready).then(|| format!("{} has {ready} of {wanted} pods", workload.name())));

@@ -105,6 +105,10 @@ fn a_pod_without_an_owner_keeps_its_node_unless_it_says_otherwise() {
         Scene::new(pool).node("a", "c6a.xlarge").pods(1, "a", &format!("metadata: {{ownerReferences: [], {more}}}"))
     };
     assert_eq!([bare("", "").cause("a"), bare(BOUNDED, "").drifted().cause("a")], [Cause::NoOwner; 2]);
+    for value in ["true", "yes"] {
+        let protected = bare(BOUNDED, &format!("annotations: {{karpenter.sh/do-not-disrupt: '{value}'}}"));
+        assert_eq!(protected.drifted().begins().len(), 0, "asking for protection must not weaken it");
+    }
     assert_eq!(bare("", "annotations: {karpenter.sh/do-not-disrupt: 'false'}").begins().len(), 1);
 }
 

@@ -221,6 +221,30 @@ fn a_drain_whose_claim_is_deleted_already_keeps_the_last_ready_replica_too() {
 }
 
 #[test]
+fn the_last_ready_replica_is_kept_though_the_others_are_on_a_node_that_goes_without_rounds() {
+    let scene = Scene::new(NO_CONSOLIDATION).edit_pool(ANY_NUMBER).without_spreading().nodes(2, "c6a.large");
+    let scene = scene.pods(2, "n0", "").pods(1, "n1", "").with(|it| it.node("own", 'a', "4", ""));
+    let mut scene = wanting(scene, 3).drifted().reconciled();
+    let claim = scene.claim("n0");
+    MoveRecord { needs_room: false, ..MoveRecord::of(claim).unwrap() }.write_to(claim);
+    let mut scene = scene.after(5).reconciled();
+    assert_eq!(scene.leaving(), ["n0", "n1"]);
+    assert_eq!(Deferred::of(scene.claim("n1")).unwrap().last_ready.len(), 1);
+}
+
+#[test]
+fn a_pod_that_turns_ready_during_a_drain_does_not_count_as_a_successor() {
+    let mut scene = eight("", Successors::NeverReady);
+    scene.snapshot.pods[7].is_unready = true;
+    while scene.leaving().is_empty() {
+        scene = scene.after(5).reconciled();
+    }
+    scene.snapshot.pods[7].is_unready = false;
+    let scene = scene.reconciled().run(7200);
+    assert_eq!((ready(&scene), scene.totals.evictions), (7, 1));
+}
+
+#[test]
 fn a_drain_that_waits_for_a_successor_in_vain_gives_its_node_back() {
     let mut scene = wanting(Scene::new("").node("a", "c6a.xlarge").pods(2, "a", ""), 2);
     scene.successors = Successors::NeverReady;
