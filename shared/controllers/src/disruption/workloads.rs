@@ -25,6 +25,7 @@ pub(super) struct Workload<'a> {
     bound: usize,
     ready: usize,
     newest: Option<Timestamp>,
+    newest_unready: Option<Timestamp>,
     /// The ready pods whose nodes are not leaving.
     pub remaining: usize,
     /// A node from which a move is evicting the workload's pods, and a node from which a move is about to.
@@ -72,8 +73,17 @@ impl Workload<'_> {
         let (key, ready, expected) = (&self.key, self.ready, self.expected(now));
         let message = || format!("{key} has not recovered from its last move: {ready} of {expected} pods are ready");
         let missing = || format!("{key} has yet to create all its pods since its last move");
+        let starting = || format!("{key} has a pod that was created since its last move and is not ready");
         let message = (ready < expected).then(message).or_else(|| self.lacks_pods(now).then(missing));
-        message.map(|message| Cause::Recovering.because(message))
+        message.or_else(|| self.awaits_successor(now).then(starting)).map(|message| Cause::Recovering.because(message))
+    }
+
+    /// The count of ready pods hides an unready successor if another pod turned ready just before the eviction.
+    fn awaits_successor(&self, now: Timestamp) -> bool {
+        self.wanted.is_some_and(|wanted| self.ready < wanted)
+            && self.evicted.zip(self.newest_unready).is_some_and(|(Evicted { at, .. }, created)| {
+                created.as_second() >= at.as_second() && now.duration_since(at) <= TIME_TO_COME_BACK
+            })
     }
 
     /// Whether an evicted pod may still lack its successor, which no plan can leave room for. The count of ready pods
@@ -99,6 +109,7 @@ impl<'a> Workloads<'a> {
             workload.ready += usize::from(pod.is_ready());
             workload.remaining = workload.ready;
             workload.newest = workload.newest.max(pod.created);
+            workload.newest_unready = workload.newest_unready.max(pod.created.filter(|_| !pod.is_ready()));
         }
         for candidate in candidates.iter().filter(|it| it.is_leaving() || it.record.is_some()) {
             for id in stopping_with(candidate) {

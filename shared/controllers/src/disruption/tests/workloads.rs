@@ -245,6 +245,17 @@ fn a_pod_that_turns_ready_during_a_drain_does_not_count_as_a_successor() {
 }
 
 #[test]
+fn an_unready_successor_delays_the_next_move_though_as_many_pods_are_ready_as_before() {
+    let mut scene = eight("", Successors::NeverReady);
+    let at = scene.now;
+    scene.snapshot.history.evicted.insert("default/ReplicaSet/web".into(), Evicted { ready: 7, at });
+    (scene.snapshot.pods[7].is_unready, scene.snapshot.pods[7].created) = (true, Some(at));
+    let scene = scene.after(60);
+    assert_eq!(scene.cause("n0"), Cause::Recovering);
+    assert_eq!(scene.after(900).begins().len(), 1);
+}
+
+#[test]
 fn a_drain_that_waits_for_a_successor_in_vain_gives_its_node_back() {
     let mut scene = wanting(Scene::new("").node("a", "c6a.xlarge").pods(2, "a", ""), 2);
     scene.successors = Successors::NeverReady;
