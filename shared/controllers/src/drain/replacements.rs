@@ -1,7 +1,7 @@
 //! The wait for room elsewhere. The provisioner notes on a leaving claim which starting nodes its pods were planned
 //! onto, and which have no room at all. The drain keeps that many pods running.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use jiff::{SignedDuration, Timestamp};
 use joiner_core::api::NodeClaim;
@@ -78,6 +78,9 @@ fn records_by_node<'a>(
             *record.blocked.entry(pod.substitution_key()).or_default() += 1;
         }
     }
+    for (node, pod) in &snapshot.doubts.pods {
+        records.get_mut(node.as_str()).into_iter().for_each(|record| _ = record.unreadable.insert(pod.clone()));
+    }
     let new = plan.nodes.iter().zip(claim_names).map(|(node, name)| (&node.pods, name.as_deref()));
     let assignments =
         plan.assignments.iter().filter_map(|assignment| Some((&assignment.pods, assignment.claim.as_deref()?)));
@@ -146,6 +149,7 @@ impl<'a> Starting<'a> {
 pub(super) struct Shortfall {
     waiting: BTreeMap<String, usize>,
     blocked: BTreeMap<String, usize>,
+    unreadable: BTreeSet<String>,
     reader: PodReader,
 }
 
@@ -161,11 +165,15 @@ impl Shortfall {
     /// `None` until the provisioner has answered.
     pub fn of(claim: &NodeClaim, starting: &Starting) -> Option<Self> {
         let record = Replacements::read(claim)?;
-        Some(Self { waiting: starting.waiting(&record), blocked: record.blocked, reader: PodReader::default() })
+        let waiting = starting.waiting(&record);
+        Some(Self { waiting, blocked: record.blocked, unreadable: record.unreadable, reader: PodReader::default() })
     }
 
     /// Counts the pod off, if it is among those without room.
     pub fn take(&mut self, pod: &Pod) -> Option<Lack> {
+        if self.unreadable.contains(&super::pods::full_name(pod)) {
+            return Some(Lack::NoNodeYet);
+        }
         let key = self.reader.read(pod).ok()?.substitution_key();
         [(&mut self.blocked, Lack::NotPlanned), (&mut self.waiting, Lack::NoNodeYet)].into_iter().find_map(
             |(counts, lack)| {

@@ -1,6 +1,6 @@
 //! What the pods of a leaving node wait for. An unreadable record counts as none, and the provisioner writes it again.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
@@ -19,6 +19,9 @@ pub struct Replacements {
     /// How many pods of each key have been given no room because they cannot be evicted yet.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub blocked: BTreeMap<String, usize>,
+    /// The pods that have been given no room because they could not be read, as `namespace/name`.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub unreadable: BTreeSet<String>,
 }
 
 impl Record for Replacements {

@@ -66,6 +66,8 @@ pub struct Snapshot {
 pub struct Doubts {
     /// The nodes that are unreadable, or have an unreadable pod.
     pub nodes: BTreeSet<String>,
+    /// The unreadable pods, each as its node's name and its own `namespace/name`.
+    pub pods: Vec<(String, String)>,
     /// The pools with an unreadable node or claim.
     pub pools: BTreeSet<String>,
     /// The namespaces with an unreadable PodDisruptionBudget.

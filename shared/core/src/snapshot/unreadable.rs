@@ -47,6 +47,8 @@ fn allow_for_pod(snapshot: &mut Snapshot, pod: &Value) {
         node.allocatable = Resources::default();
     }
     snapshot.doubts.nodes.extend(host.map(Into::into));
+    let [namespace, name] = ["namespace", "name"].map(|key| pod["metadata"][key].as_str().unwrap_or_default());
+    snapshot.doubts.pods.extend(host.map(|host| (host.into(), format!("{namespace}/{name}"))));
 }
 
 fn allow_for_node(snapshot: &mut Snapshot, json: &Value) {

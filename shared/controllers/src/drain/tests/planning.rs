@@ -8,6 +8,8 @@ use joiner_core::testing::{NOW, object};
 use joiner_planner::testing::World;
 use serde_json::json;
 
+use crate::drain::replacements::{Shortfall, Starting};
+
 const PROTECTED: &str = "metadata: {annotations: {karpenter.sh/do-not-disrupt: 'true'}}";
 
 fn leaving(claim_fields: &str) -> World {
@@ -113,6 +115,18 @@ fn a_pod_goes_on_waiting_while_a_pod_that_the_plan_lacks_may_take_the_room() {
         Replacements { claims, ..Replacements::default() }.write_to(&mut world.snapshot.claims[0]);
         assert_eq!(awaited(&world, &[]), stops_waiting.then(Vec::new));
     }
+}
+
+#[test]
+fn a_pod_that_the_plan_could_not_read_has_no_room_once_it_can_be_read() {
+    let mut world = leaving("");
+    world.snapshot.doubts.pods.push(("old".into(), "default/odd".into()));
+    let (_, record) = crate::drain::changed_replacements(&world.plan(), &world.snapshot, &[], NOW).remove(0);
+    record.write_to(&mut world.snapshot.claims[0]);
+    let mut shortfall = Shortfall::of(&world.snapshot.claims[0], &Starting::default()).unwrap();
+    let pod =
+        |name| object(json!({"metadata": {"namespace": "default", "name": name}, "spec": {"containers": []}}), "");
+    assert_eq!(["odd", "other"].map(|name| shortfall.take(&pod(name)).is_some()), [true, false]);
 }
 
 #[test]
