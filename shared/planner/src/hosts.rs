@@ -22,6 +22,7 @@ use crate::dimensions::{Dimensions, Vector};
 use crate::market::Market;
 use crate::observed::{Observed, RunningNode};
 use crate::planned_pods;
+use crate::pod_keys::PodKeys;
 
 /// Stands for the name of a node that has none yet. It is not a valid label value, so no selector matches it.
 pub(crate) const UNNAMED: &str = "<new node>";
@@ -52,9 +53,11 @@ pub(crate) struct Host<'a> {
     is_unlaunched: bool,
     /// The node is starting, or has only just started.
     is_new: bool,
-    /// This and `free` are cached across plans, since consolidation makes many plans for the same hosts.
+    /// These are cached across plans, since consolidation makes many plans for the same hosts.
     daemons: OnceCell<FixedBitSet>,
     free: OnceCell<Resources>,
+    pod_keys: OnceCell<Vec<PodKeys>>,
+    zone: OnceCell<Option<String>>,
 }
 
 fn labels_of(claim: &NodeClaim) -> Labels {
@@ -209,11 +212,19 @@ impl<'a> Host<'a> {
     pub fn add_pods(&mut self, pods: impl Iterator<Item = &'a PodRecord>) {
         self.pods.extend(pods);
         self.free.take();
+        self.pod_keys.take();
     }
 
     pub fn remove_pods(&mut self, pods: impl Iterator<Item = &'a PodRecord>) {
         pods.for_each(|pod| self.pods.retain(|each| !std::ptr::eq(*each, pod)));
         self.free.take();
+        self.pod_keys.take();
+    }
+
+    /// Those that are not terminating.
+    pub fn live_pods(&self) -> impl Iterator<Item = (&'a PodRecord, &PodKeys)> {
+        let keys = self.pod_keys.get_or_init(|| self.pods.iter().map(|pod| PodKeys::of(pod)).collect());
+        self.pods.iter().copied().zip(keys).filter(|(_, keys)| !keys.is_terminating)
     }
 
     pub fn expect_pods(&mut self, pods: &Counts) {
@@ -221,6 +232,9 @@ impl<'a> Host<'a> {
     }
 
     pub fn label(&self, key: &str) -> Option<&str> {
+        if key == labels::ZONE {
+            return self.zone.get_or_init(|| self.labels.get(key).cloned()).as_deref();
+        }
         let name = || self.node.map_or(UNNAMED, |node| &node.name);
         match self.labels.get(key) {
             Some(value) => Some(value),

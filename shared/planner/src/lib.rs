@@ -39,6 +39,7 @@ mod paused;
 mod placement;
 mod plan;
 mod planned_pods;
+mod pod_keys;
 mod pod_sets;
 mod pool_labels;
 mod quotas;

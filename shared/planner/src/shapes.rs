@@ -11,6 +11,7 @@ use crate::cluster_state::ClusterState;
 use crate::daemons::Daemon;
 use crate::dimensions::{Dimensions, Vector};
 use crate::paused::PausedPools;
+use crate::pod_keys::identity_key;
 use crate::pod_sets::{PodSet, PodSets, SetId};
 use crate::settings::Settings;
 use crate::shared_volumes::{self, ColocatedPods};
@@ -35,12 +36,6 @@ pub(crate) struct Shape<'a> {
     pub paused_pools: BTreeMap<&'a str, String>,
     /// Why the pods cannot run on any node at all.
     pub error: Option<String>,
-}
-
-/// A cheap key that is equal only for pods with equal needs, labels and namespace. The snapshot interns those parts, so
-/// their addresses can be compared.
-pub(crate) fn identity_key(pod: &PodRecord) -> [usize; 3] {
-    [Arc::as_ptr(&pod.needs).addr(), Arc::as_ptr(&pod.labels).addr(), Arc::as_ptr(&pod.namespace).addr()]
 }
 
 pub(crate) fn of<'a>(

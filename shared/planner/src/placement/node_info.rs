@@ -8,7 +8,6 @@ use crate::constraints::Compiler;
 use crate::context::Context;
 use crate::dimensions::{self, Vector};
 use crate::pack::Caps;
-use crate::shapes::identity_key;
 use crate::supply::{NodeType, Supply};
 use crate::topology::{Counted, CounterId, Domain, DomainCounts, Topology};
 
@@ -62,14 +61,14 @@ impl NodeInfos {
             };
             // A terminating pod keeps its room until it is gone. Rules ignore it, so that no node is bought just to
             // avoid it.
-            for pod in host.pods.iter().filter(|pod| matters && !pod.is_terminating) {
-                let (caps, counted_by) = effects.entry(identity_key(pod)).or_insert_with(|| {
+            for (pod, keys) in matters.then(|| host.live_pods()).into_iter().flatten() {
+                let (caps, counted_by) = effects.entry(keys.identity).or_insert_with(|| {
                     let sets = context.sets.containing(context.snapshot, &pod.namespace, &pod.labels);
                     (compiler.caps_of_bound(&pod.needs, &sets), compiler.counted_by(&pod.needs, &sets))
                 });
                 node.node_caps.add(caps, 1);
                 nodes.domain_counts.add_pod(&compiler.topology, counted_by, |view| node.domains[view]);
-                for set in context.sets.by_volumes(pod) {
+                for set in keys.has_volumes.then(|| context.sets.by_volumes(pod)).into_iter().flatten() {
                     let counted_by: Vec<_> = compiler.counters_of(Counted::PodsIn(set)).collect();
                     nodes.domain_counts.add_pod(&compiler.topology, &counted_by, |view| node.domains[view]);
                 }

@@ -7,7 +7,7 @@ use joiner_core::snapshot::PodId;
 use super::{Placement, Placer};
 use crate::cluster_state::Purpose;
 use crate::context::Context;
-use crate::shapes::identity_key;
+use crate::pod_keys::identity_key;
 use crate::topology::Domain;
 
 /// The waiting pods that have one shape key, grouped by shape. The next to place is last.

@@ -1,8 +1,8 @@
 //! The workloads whose replicas are to stay apart: no node has more than half of them, and they run in two zones.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
-use std::sync::Arc;
 
+use itertools::Itertools;
 use joiner_core::api::NodePool;
 use joiner_core::labels;
 use joiner_core::snapshot::{PodId, PodRecord};
@@ -13,6 +13,7 @@ use crate::cluster_state::Purpose;
 use crate::constraints::Constraints;
 use crate::context::Context;
 use crate::node_pool::ReplicaSpread;
+use crate::pod_keys::{PodKeys, owner_key};
 use crate::shapes::Shape;
 
 /// The pods of one ReplicaSet or StatefulSet, some of which wait for a node.
@@ -28,7 +29,7 @@ pub(super) struct ReplicaSet<'a> {
     pub waiting: u32,
     /// By host, its other pods.
     pub on_hosts: BTreeMap<usize, u32>,
-    /// In a move, the zones that it runs in now.
+    /// In a move, up to two of the zones that it runs in now.
     pub zones_before: BTreeSet<&'a str>,
 }
 
@@ -42,10 +43,8 @@ pub(super) struct Replicas<'a> {
 /// How many pods of each set are on each node, by set and then by node.
 pub(super) type Layout = Vec<BTreeMap<usize, u32>>;
 
-/// The snapshot interns namespaces and owners, so their addresses can be compared.
-fn owner_key(pod: &PodRecord) -> Option<[usize; 2]> {
-    let owner = pod.owner.as_ref().filter(|_| pod.is_replica())?;
-    Some([Arc::as_ptr(&pod.namespace).addr(), Arc::as_ptr(owner).addr()])
+fn set_key(pod: &PodRecord) -> Option<[usize; 2]> {
+    owner_key(pod).filter(|_| pod.is_replica())
 }
 
 impl<'a> Replicas<'a> {
@@ -69,14 +68,14 @@ impl<'a> Replicas<'a> {
             };
             let is_alike = |a: &PodId, b: &PodId| {
                 let (a, b) = (snapshot.pod(*a), snapshot.pod(*b));
-                owner_key(a) == owner_key(b) && a.node == b.node
+                set_key(a) == set_key(b) && a.node == b.node
             };
             for run in shape.pods.chunk_by(is_alike) {
                 let pod = snapshot.pod(run[0]);
                 let host = pod.node.as_deref().and_then(|name| leaving.get(name).copied());
                 let pool = host.and_then(|host| cluster.hosts[host].label(labels::NODE_POOL));
                 let spread = pool.and_then(|pool| spreads.get(pool).copied()).unwrap_or(of_new_nodes);
-                let Some(key) = owner_key(pod).filter(|_| spread != ReplicaSpread::Off) else { continue };
+                let Some(key) = set_key(pod).filter(|_| spread != ReplicaSpread::Off) else { continue };
                 let id = *ids.entry(key).or_insert_with(|| {
                     moved_from.push(BTreeMap::new());
                     replicas.sets.push(ReplicaSet::default());
@@ -93,13 +92,14 @@ impl<'a> Replicas<'a> {
                 run.iter().for_each(|pod| replicas.by_pod[pod.0 as usize] = Some(id as u32));
             }
         }
-        let set_of = |pod: &'a PodRecord| {
-            let of_deployment = || from_manifests.get(&(!from_manifests.is_empty()).then(|| pod.workload())??);
-            ids.get(&owner_key(pod)?).or_else(of_deployment)
+        let mut known = HashMap::new();
+        let mut set_of = |(pod, keys): (&'a PodRecord, &PodKeys)| {
+            let find = || ids.get(&set_key(pod)?).or_else(|| from_manifests.get(&pod.workload()?)).copied();
+            *known.entry(keys.owner?).or_insert_with(find)
         };
         for (at, host) in cluster.hosts.iter().enumerate().filter(|_| !ids.is_empty()) {
-            for id in host.pods.iter().filter(|pod| !pod.is_terminating).filter_map(|pod| set_of(pod)) {
-                *replicas.sets[*id].on_hosts.entry(at).or_default() += 1;
+            for id in host.live_pods().filter_map(&mut set_of) {
+                *replicas.sets[id].on_hosts.entry(at).or_default() += 1;
             }
         }
         for (set, moved_from) in replicas.sets.iter_mut().zip(moved_from) {
@@ -108,7 +108,8 @@ impl<'a> Replicas<'a> {
             set.wants_two_zones &= count > 1;
             if is_move {
                 let before = || set.on_hosts.iter().chain(&moved_from);
-                set.zones_before = before().filter_map(|(host, _)| cluster.hosts[*host].label(labels::ZONE)).collect();
+                let zones = before().filter_map(|(host, _)| cluster.hosts[*host].label(labels::ZONE));
+                set.zones_before = zones.dedup().take(2).collect();
                 if !set.is_strict {
                     set.limit = before().map(|(_, count)| *count).fold(set.limit, u32::max);
                 }
