@@ -44,7 +44,7 @@ Parameters:
     Default: "on"
   Steering:
     Type: String
-    Description: Whether a new node is kept closed until the pods that it was planned for are nominated to it.
+    Description: Whether a new node is kept closed to other pods until those that it was planned for are bound.
     AllowedValues: ["on", "off"]
     Default: "on"
   NodeRepair:

@@ -26,10 +26,21 @@ spec:
       expression: >-
         ['labels', 'annotations', 'ownerReferences', 'finalizers'].filter(field,
           variables.old[?field] != variables.new[?field])
-    - name: changedStatus
+    - name: oldTolerations
+      expression: dyn(oldObject.spec).?tolerations.orValue([])
+    - name: newTolerations
+      expression: dyn(object.spec).?tolerations.orValue([])
+    - name: steers
       expression: >-
-        [dyn(oldObject.status), dyn(object.status)].map(status, status.filter(field,
-          dyn(oldObject.status)[?field] != dyn(object.status)[?field]))
+        'joiner:lifecycle' in request.userInfo.groups
+        && !has(oldObject.spec.nodeName)
+        && [dyn(oldObject.spec), dyn(object.spec)].all(spec, spec.all(field,
+          field == 'tolerations' || dyn(oldObject.spec)[?field] == dyn(object.spec)[?field]))
+        && size(variables.newTolerations) == size(variables.oldTolerations) + 1
+        && variables.oldTolerations.all(each, each in variables.newTolerations)
+        && variables.newTolerations.all(each, each in variables.oldTolerations
+          || (each.?key.orValue('') == 'joiner/reserved-for' && each.?operator.orValue('') == 'Equal'
+            && each.?effect.orValue('') == 'NoSchedule'))
     # Only a ReplicaSet's pod is surged, and only once.
     - name: surges
       expression: >-
@@ -38,12 +49,10 @@ spec:
         && variables.old.?labels[?'pod-template-hash'].hasValue()
         && !variables.new.?labels[?'pod-template-hash'].hasValue()
   validations:
-    - message: Joiner may not change a pod's spec
-      expression: object.spec == oldObject.spec
-    - message: Joiner may change nothing in a pod's status but nominatedNodeName, and only while the pod is unbound
-      expression: >-
-        variables.changedStatus.all(fields, fields.all(field,
-          field == 'nominatedNodeName' && !has(oldObject.spec.nodeName)))
+    - message: Joiner may change a pod's spec only to add one toleration for joiner/reserved-for, while it is unbound
+      expression: object.spec == oldObject.spec || variables.steers
+    - message: Joiner may not change a pod's status
+      expression: object.status == oldObject.status
     - message: Joiner may change a pod's metadata only to start its successor
       expression: variables.changedMetadata.all(field, variables.surges && field != 'finalizers')
     - message: Joiner may remove the label pod-template-hash, and change no other

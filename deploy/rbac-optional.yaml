@@ -1,12 +1,12 @@
 # Rights that only some settings need. The installer applies a binding without its subjects where they are not needed.
-# With Steering=on, for nominatedNodeName.
+# With Steering=on, to add a toleration. admission.yaml allows no other change.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
   name: joiner:steering
 rules:
   - apiGroups: [""]
-    resources: [pods/status]
+    resources: [pods]
     verbs: [patch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1

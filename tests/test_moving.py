@@ -33,7 +33,7 @@ def nothing_is_refused(sandbox):
         assert [each for each in sandbox.logs(function) if each.get("level") == "ERROR"] == []
     for call in sandbox.logs("audit"):
         status = call.get("responseStatus", {})
-        # A nomination's precondition fails with 422.
+        # The precondition of a pod's patch fails with 422.
         is_pod = call.get("objectRef", {}).get("resource") == "pods"
         assert is_pod or status.get("code") not in (400, 403, 422), status
 
@@ -246,20 +246,14 @@ def test_the_way_back_leaves_whole_claims_and_no_node_held(sandbox):
     sandbox.aws.clear_faults()
     kept_free = {"key": "joiner/kept-free-until", "value": "1", "effect": "PreferNoSchedule"}
     sandbox.kube.patch("nodes", node, {"spec": {"taints": [DISRUPTED, kept_free]}})
-    (pod,) = map(name_of, pods(sandbox, "large", "Pending"))
-    with sandbox.frozen("kube-scheduler"):
-        nomination = json.dumps({"status": {"nominatedNodeName": node}})
-        as_joiner = ["--subresource=status", "--field-manager=joiner", "--type=merge"]
-        sandbox.kube.kubectl("patch", "pod", pod, *as_joiner, "--patch", nomination)
-        sweep_all(sandbox)
-        assert node in doctor(sandbox)["heldNodes problem"]
+    sweep_all(sandbox)
+    assert node in doctor(sandbox)["heldNodes problem"]
 
-        rehearsed = json.loads(joiner(sandbox, "release", "--dry-run", "-o", "json").stdout)
-        assert DISRUPTED["key"] in taints(sandbox)
-        done = joiner(sandbox, "release", "-o", "json")
-        assert done.returncode == 0, done.stderr
-        assert json.loads(done.stdout)["changes"] == rehearsed["changes"]
-        assert not sandbox.kube.get("pods", pod)["status"].get("nominatedNodeName")
+    rehearsed = json.loads(joiner(sandbox, "release", "--dry-run", "-o", "json").stdout)
+    assert DISRUPTED["key"] in taints(sandbox)
+    done = joiner(sandbox, "release", "-o", "json")
+    assert done.returncode == 0, done.stderr
+    assert json.loads(done.stdout)["changes"] == rehearsed["changes"]
 
     assert taints(sandbox) <= {"node.kubernetes.io/not-ready", "karpenter.sh/unregistered"}
     assert not any(each["spec"].get("unschedulable") for each in sandbox.kube.list("nodes"))

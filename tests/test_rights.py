@@ -51,7 +51,7 @@ def pod_reader(sandbox):
 def test_a_right_comes_and_goes_with_the_setting_that_needs_it(sandbox):
     def rights():
         return [
-            may(sandbox, "lifecycle", "patch", "pods", "status"),
+            may(sandbox, "lifecycle", "patch", "pods"),
             may(sandbox, "provisioner", "list", "nodeoverlays"),
             may(sandbox, "termination", "patch", "pods"),
         ]
@@ -83,16 +83,21 @@ def test_the_policy_refuses_every_change_to_a_pod_but_joiners_own(sandbox):
         "annotations": {"joiner/succeeded": "{}"},
         "ownerReferences": [*owners, second],
     }
-    nomination = {"status": {"nominatedNodeName": "a"}}
+    reserved = {"key": "joiner/reserved-for", "operator": "Equal", "effect": "NoSchedule"}
+    reserved["value"] = "default-a"
+
+    def tolerating(*added, **fields):
+        return {"spec": {"tolerations": [*unbound["spec"]["tolerations"], *added], **fields}}
 
     def by_termination(patch):
         return refusal(sandbox, "termination", "pod", name_of(bound), patch)
 
     def by_lifecycle(pod, patch):
-        return refusal(sandbox, "lifecycle", "pod", name_of(pod), patch, "--subresource=status")
+        return refusal(sandbox, "lifecycle", "pod", name_of(pod), patch)
 
     assert by_termination({"metadata": surge}) is None
-    assert by_lifecycle(unbound, nomination) is None
+    assert by_lifecycle(unbound, tolerating(reserved)) is None
+    assert not may(sandbox, "lifecycle", "patch", "pods", "status")
     container = bound["spec"]["containers"][0] | {"image": "other"}
     for cause in [
         by_termination({"metadata": surge, "spec": {"containers": [container]}}),
@@ -102,10 +107,14 @@ def test_the_policy_refuses_every_change_to_a_pod_but_joiners_own(sandbox):
         by_termination({"metadata": surge | {"annotations": {"other": "1"}}}),
         by_termination({"metadata": surge | {"finalizers": ["example.com/stay"]}}),
         by_termination({"metadata": surge | {"ownerReferences": [second]}}),
-        by_lifecycle(bound, {"status": {"message": "other"}}),
-        by_lifecycle(bound, {"status": {"conditions": None}}),
-        by_lifecycle(unbound, {"status": {"phase": "Failed"}}),
-        by_lifecycle(unbound, nomination | {"metadata": {"labels": NO_HASH}}),
+        refusal(sandbox, "termination", "pod", name_of(unbound), tolerating(reserved)),
+        by_lifecycle(bound, tolerating(reserved)),
+        by_lifecycle(unbound, tolerating({"operator": "Exists"})),
+        by_lifecycle(unbound, tolerating(reserved | {"key": "nvidia.com/gpu"})),
+        by_lifecycle(unbound, tolerating(reserved, reserved | {"value": "default-b"})),
+        by_lifecycle(unbound, tolerating(reserved, containers=[container])),
+        by_lifecycle(unbound, tolerating(reserved, activeDeadlineSeconds=1)),
+        by_lifecycle(unbound, tolerating(reserved) | {"metadata": {"labels": NO_HASH}}),
     ]:
         assert "denied request: Joiner may" in str(cause)
 

@@ -27,7 +27,12 @@ def wait_until_all_run(sandbox):
         wait_until_running(sandbox, 3, app)
 
 
-def nominations(sandbox):
+def held_nodes(sandbox):
+    nodes = sandbox.kube.list("nodes")
+    return [name_of(each) for each in nodes if HELD in each["metadata"].get("annotations", {})]
+
+
+def pod_patches(sandbox):
     targets = (
         (entry["objectRef"], entry["responseStatus"]["code"])
         for entry in sandbox.logs("audit")
@@ -40,9 +45,9 @@ def test_a_tight_plan_survives_the_scheduler(sandbox):
     apply_a_tight_fit(sandbox)
     wait_until_all_run(sandbox)
     launched_in_all(sandbox, 3)
-    assert nominations(sandbox).count(200) >= 6
+    assert pod_patches(sandbox).count(200) >= 4
+    wait_for(lambda: not held_nodes(sandbox), "every node to open")
     for node in sandbox.kube.list("nodes"):
-        assert HELD not in node["metadata"]["annotations"]
         assert not node["spec"].get("unschedulable") and not node["spec"].get("taints")
 
 
@@ -50,16 +55,16 @@ def test_a_tight_plan_survives_the_scheduler(sandbox):
 def test_without_steering_every_pod_still_runs(sandbox):
     apply_a_tight_fit(sandbox)
     wait_until_all_run(sandbox)
-    assert nominations(sandbox) == []
+    assert pod_patches(sandbox) == []
 
 
-def test_every_pod_runs_where_nominations_are_refused(sandbox):
+def test_every_pod_runs_where_patches_are_refused(sandbox):
     role = sandbox.kube.get("clusterroles", "joiner:steering")
     sandbox.kube.patch("clusterroles", name_of(role), {"rules": []})
     try:
         apply_a_tight_fit(sandbox)
         wait_until_all_run(sandbox)
-        assert set(nominations(sandbox)) == {403}
+        assert set(pod_patches(sandbox)) == {403}
     finally:
         sandbox.kube.patch("clusterroles", name_of(role), {"rules": role["rules"]})
 
@@ -67,34 +72,27 @@ def test_every_pod_runs_where_nominations_are_refused(sandbox):
 def test_a_users_cordon_outlasts_the_hold(sandbox):
     sandbox.kubelet.settings.never_ready = True
     sandbox.kube.apply(node_class(), node_pool(), deployment())
-
-    def held():
-        nodes = sandbox.kube.list("nodes")
-        return [name_of(each) for each in nodes if HELD in each["metadata"].get("annotations", {})]
-
-    (node,) = wait_for(held, "a held node")
+    (node,) = wait_for(lambda: held_nodes(sandbox), "a held node")
     sandbox.kube.kubectl("cordon", node)
     sandbox.kubelet.settings.never_ready = False
     wait_until_running(sandbox)
-    assert node not in held()
+    assert node not in held_nodes(sandbox)
     assert sandbox.kube.get("nodes", node)["spec"]["unschedulable"]
     assert pods(sandbox)[0]["spec"]["nodeName"] != node
-    assert len(nominations(sandbox)) <= 1, "the pod was nominated to the cordoned node"
+    assert pod_patches(sandbox) == [], "a pod without rivals needs no toleration"
 
 
-def test_a_stale_nomination_is_cleared_unless_it_is_a_preemption(sandbox):
-    sandbox.kube.apply(deployment(replicas=2, schedulerName="absent"))
-    wait_for(lambda: len(pods(sandbox, phase="Pending")) == 2, "two pods")
-    ours, theirs = map(name_of, pods(sandbox, phase="Pending"))
-    for name, manager in ((ours, "joiner"), (theirs, "kube-scheduler")):
-        patch = '{"status": {"nominatedNodeName": "gone"}}'
-        options = "--subresource=status", f"--field-manager={manager}"
-        sandbox.kube.kubectl("patch", "pod", name, *options, "--patch", patch)
-        entries = sandbox.kube.get("pods", name)["metadata"]["managedFields"]
-        backdated = [entry | {"time": "2020-01-01T00:00:00Z"} for entry in entries]
-        # The API server drops a write that changes nothing but those times.
-        metadata = {"managedFields": backdated, "annotations": {"backdated": "true"}}
-        sandbox.kube.patch("pods", name, {"metadata": metadata})
-    sandbox.functions.sweep("lifecycle")
-    statuses = (sandbox.kube.get("pods", name)["status"] for name in (ours, theirs))
-    assert [each.get("nominatedNodeName") for each in statuses] == [None, "gone"]
+def test_pods_under_a_zone_spread_land_as_planned(sandbox):
+    def spread(app, cpu):
+        rule = {"topologyKey": "topology.kubernetes.io/zone", "maxSkew": 1}
+        rule |= {"whenUnsatisfiable": "DoNotSchedule"}
+        rule |= {"labelSelector": {"matchLabels": {"app": app}}}
+        return deployment(app, 6, cpu=cpu, topologySpreadConstraints=[rule])
+
+    sandbox.kube.apply(node_class(), spread("small", "600m"), spread("big", "1300m"))
+    wait_for(lambda: len(sandbox.kube.list("pods")) == 12, "twelve pods")
+    sandbox.kube.apply(node_pool(types=["c6a.large"]))
+    for app in ("small", "big"):
+        wait_until_running(sandbox, 6, app)
+    launched_in_all(sandbox, 6)
+    wait_for(lambda: not held_nodes(sandbox), "every node to open")

@@ -124,7 +124,6 @@ async fn take(cluster: &Cluster, undo: Undo) -> Result<(), Error> {
         Undo::EditNode(name, edit) => {
             return cluster.edit(&name, |node| release::released_node(node, edit, cluster.now())).await;
         }
-        Undo::ClearNomination(nomination) => return cluster.nominate(&nomination).await.map(drop),
         Undo::EndMove { claim, clears_reason } => {
             cluster.get::<NodeClaim>(&claim).await?.iter().flat_map(|it| release::end_move(it, clears_reason)).collect()
         }

@@ -14,7 +14,7 @@ from joiner_sandbox.nodes.objects import condition
 
 CORDON = "a cordon"
 DO_NOT_DISRUPT = "karpenter.sh/do-not-disrupt"
-HELD = "joiner/held"
+HELD = {"joiner/held", "joiner/reserved-for"}
 HELD_UNTIL = "joiner/held-until"
 HOSTNAME = "kubernetes.io/hostname"
 RESOURCES = ("cpu", "memory")
@@ -107,7 +107,7 @@ class Node:
             is_closed = repelling - tolerated or own.get("unschedulable")
         else:
             # A hold ends when its pods come. Putting one on a node in use is a breach by itself.
-            is_closed = repelling - tolerated - {HELD}
+            is_closed = repelling - tolerated - HELD
         is_selected = spec.get("nodeSelector", {}).items() <= self.labels.items()
         return self.is_ready and is_selected and not is_closed
 

@@ -37,7 +37,7 @@ const PERSISTENT_VOLUME: [&str; 8] = [
 pub(super) fn object(object: &mut Value) {
     let kind = object["kind"].as_str().unwrap_or_default().to_owned();
     annotations(object);
-    // They tell who cordoned a node, and when Joiner nominated a pod.
+    // They tell who cordoned a node, and who nominated a pod.
     if let Some(Value::Array(entries)) = object.pointer_mut("/metadata/managedFields") {
         entries.retain(|entry| kind == "Node" || (kind == "Pod" && entry["manager"] == FIELD_MANAGER));
     }

@@ -42,6 +42,8 @@ impl Report {
     pub(super) fn new(input: &Input, id: PodId) -> Self {
         let Input { snapshot, market, settings, now, .. } = input;
         let pod = snapshot.pod(id);
+        let claim = pod.steered_to.last().and_then(|name| snapshot.claims.iter().find(|claim| claim.name() == name));
+        let steered_to = claim.and_then(|claim| claim.status.node_name.as_deref());
         let mut report = Self {
             pod: pod.full_name(),
             requests: pod.requests().clone(),
@@ -52,7 +54,8 @@ impl Report {
         };
         let plan = joiner_planner::plan(snapshot, market, settings, *now);
         let Some((state, message)) = report.take_from(&plan, id) else {
-            (report.state, report.message) = outside_the_plan(pod);
+            (report.state, report.message) = outside_the_plan(pod, steered_to);
+            report.node = report.node.or(steered_to.map(Into::into));
             return report;
         };
         let leaving = pod.node.as_ref().map(|node| format!("must leave {node}, and ")).unwrap_or_default();
@@ -95,14 +98,14 @@ fn answer((node_pool, answer): (String, Result<Offer, String>)) -> PoolAnswer {
     PoolAnswer { node_pool, reason: answer.as_ref().err().cloned(), offer: answer.ok() }
 }
 
-fn outside_the_plan(pod: &PodRecord) -> (&'static str, String) {
+fn outside_the_plan(pod: &PodRecord, steered_to: Option<&str>) -> (&'static str, String) {
     match (&pod.node, &pod.nominated_node) {
         _ if pod.is_terminal => ("finished", "has finished, and needs no node.".into()),
         _ if pod.is_terminating => ("terminating", "is being deleted, and needs no node.".into()),
         (Some(node), _) => ("bound", format!("is bound to node {node}.")),
         _ if pod.is_gated => ("gated", "has scheduling gates. It gets no node until they are removed.".into()),
-        (_, Some(node)) if pod.steered_at.is_some() => {
-            ("steered", format!("is nominated to node {node}, which was launched for it."))
+        (_, None) if let Some(node) = steered_to => {
+            ("steered", format!("is on its way to node {node}, which is reserved for it."))
         }
         (_, Some(node)) => {
             ("preempting", format!("is nominated to node {node}, where it waits for preempted pods to end."))

@@ -14,7 +14,7 @@
 //! - *successor*: the pod that its owner creates in place of an evicted pod.
 //! - *room*: free capacity for a pod on another node.
 //! - *shape*: what interchangeable pods have in common, namely their owner and their requests.
-//! - *held*: of a new node, closed to other pods until those planned for it are nominated. It is then *opened*.
+//! - *held*: of a new node, closed to other pods until those planned for it are bound. It is then *opened*.
 
 pub mod adoption;
 pub mod backoff;

@@ -17,6 +17,8 @@ pub enum NodeEdit {
     Untaint,
     /// Removes the taint and puts the node back into load balancers, after a drain that was stopped.
     Reopen,
+    /// Opens a held node to its planned pods alone, until then.
+    Reserve(Timestamp),
     /// Lifts a new node's hold.
     Open,
     /// Turns the cordon of a new node's hold back into a taint.
@@ -37,6 +39,7 @@ impl NodeEdit {
             }
             Self::Untaint if leaving::is_closed_for_drain(node.labels()) => {}
             Self::Untaint | Self::Reopen => reopen(&mut node),
+            Self::Reserve(end) => node = hold::reserved(&node, end),
             Self::Open => node = hold::lifted(&node, now),
             Self::HoldByTaint => node = hold::by_taint(&node),
             Self::ProlongHold => node = hold::prolonged(&node, now),
@@ -50,6 +53,7 @@ impl NodeEdit {
             Self::Taint(_) => "taint the node",
             Self::Untaint | Self::StopKeepingFree => "remove the node's taint",
             Self::Reopen => "stop the node's drain",
+            Self::Reserve(_) => "reserve the held node",
             Self::Open => "open the held node",
             Self::HoldByTaint | Self::ProlongHold => "update the node",
         }

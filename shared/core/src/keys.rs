@@ -82,6 +82,8 @@ pub const REPLACEMENTS: &str = "joiner/replacements";
 pub(crate) const HELD_UNTIL: &str = "joiner/held-until";
 /// Taint of such a node. While it is there, a cordon on the node is somebody else's.
 pub const HELD_TAINT: &str = "joiner/held";
+/// Taint that takes the other's place while the node's planned pods are bound. They tolerate its value, the claim's name.
+pub const RESERVED_TAINT: &str = "joiner/reserved-for";
 /// Time: when the node was opened to all pods.
 pub(crate) const OPENED_AT: &str = "joiner/opened-at";
 /// Time since when it has had no claim, or `held` while garbage collection is halted.

@@ -91,9 +91,13 @@ impl<'a> ClusterState<'a> {
             let leaves = |node| with_deadline.contains(node) || !snapshot.is_pinned(pod, now);
             pod.is_terminating || pod.node.as_deref().is_none_or(leaves)
         };
+        let held = hosts.iter().filter(|host| !host.is_leaving).filter_map(|host| host.claim.zip(host.node));
+        let held = held.filter(|(_, node)| node.will_open(now));
+        let held: HashMap<_, _> = held.map(|(claim, node)| (claim.name(), node.name.as_str())).collect();
         let mut waiting = Vec::new();
         for (id, pod) in snapshot.pods().filter(|(_, pod)| !pod.is_terminal) {
-            match pod.node.as_deref().or(pod.nominated_node.as_deref()).map(|name| places.get(name)) {
+            let steered = || held.get(pod.steered_to.last()?.as_str()).copied();
+            match pod.node.as_deref().or(pod.nominated_node.as_deref()).or_else(steered).map(|name| places.get(name)) {
                 Some(Some(host)) if !hosts[*host].is_leaving => hosts[*host].pods.push(pod),
                 Some(Some(_)) if pod.is_reschedulable && will_move(pod) => waiting.push(id),
                 Some(Some(host)) if pod.is_reschedulable => hosts[*host].pods.push(pod),
@@ -120,7 +124,7 @@ impl<'a> ClusterState<'a> {
         Self { hosts, draining, observed, deferred, waiting, now, purpose: Purpose::Provisioning }
     }
 
-    /// The pods on all hosts, including those that are only nominated.
+    /// The pods on all hosts, including those that are only on their way there.
     pub fn bound_pods(&self) -> impl Iterator<Item = &'a PodRecord> {
         self.hosts.iter().flat_map(|host| &host.pods).copied()
     }

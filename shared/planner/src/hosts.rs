@@ -9,6 +9,7 @@ use fixedbitset::FixedBitSet;
 use jiff::Timestamp;
 use joiner_core::api::{NodeClaim, condition, taints};
 use joiner_core::catalog::{InstanceType, Offering};
+use joiner_core::records::hold;
 use joiner_core::records::planned_offering::PlannedOffering;
 use joiner_core::records::planned_shapes::Counts;
 use joiner_core::requirements::Requirements;
@@ -36,7 +37,7 @@ pub(crate) struct Host<'a> {
     pub taints: Vec<Taint>,
     /// What the host counts for against its pool's limits.
     pub capacity: Cow<'a, Resources>,
-    /// The pods that are bound to the host, or nominated for it after a preemption.
+    /// The pods that are bound to the host, steered to it, or nominated for it after a preemption.
     pub pods: Vec<&'a PodRecord>,
     /// The pods that a simulated move evicts. They leave one by one, so a pod's successor may find the others still
     /// here.
@@ -73,7 +74,7 @@ impl<'a> Host<'a> {
         // The cordon's taint lags behind the cordon, and a hand-written manifest lacks it, so the taint is derived from
         // `spec.unschedulable`.
         taints.retain(|taint| taint.key != taints::CORDONED && taint.key != keys::KEPT_FREE_TAINT);
-        taints.retain(|taint| taint.key != keys::HELD_TAINT || !node.will_open(now));
+        taints.retain(|taint| !hold::is_taint(taint) || !node.will_open(now));
         if node.is_cordoned && !node.will_open(now) {
             taints.push(Taint { key: taints::CORDONED.into(), effect: taints::NO_SCHEDULE.into(), ..Taint::default() });
         }

@@ -53,7 +53,7 @@ mod supply;
 mod topology;
 
 use jiff::Timestamp;
-use joiner_core::snapshot::{PodId, Snapshot};
+use joiner_core::snapshot::{NodeRecord, PodId, Snapshot};
 
 pub use crate::claim::claim_from_template;
 use crate::cluster_state::{ClusterState, Purpose};
@@ -84,7 +84,10 @@ pub fn explain(snapshot: &Snapshot, market: &Market, settings: &Settings, now: T
 /// Assigns waiting pods to the nodes whose claims were planned for them, and plans no new nodes.
 pub fn recorded_assignments(snapshot: &Snapshot, now: Timestamp) -> Vec<Assignment> {
     let (market, settings) = (Market::default(), Settings::default());
-    let cluster = ClusterState { purpose: Purpose::Steering, ..ClusterState::new(snapshot, &market, &settings, now) };
+    let mut cluster =
+        ClusterState { purpose: Purpose::Steering, ..ClusterState::new(snapshot, &market, &settings, now) };
+    // A reserved node has had its pods, and those that are bound are not in the snapshot.
+    cluster.hosts.iter_mut().for_each(|host| host.is_closed |= host.node.is_some_and(NodeRecord::is_reserved));
     with_placer(snapshot, &market, &settings, &cluster, &daemons::of(snapshot), |mut placer| {
         placer.assign_recorded();
         placer.report_assignments()

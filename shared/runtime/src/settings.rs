@@ -20,7 +20,7 @@ pub struct Settings {
     pub mode: Mode,
     /// The settings that the CLI follows too.
     pub config: Config,
-    /// Whether pods are nominated to the nodes that were planned for them.
+    /// Whether pods are steered to the nodes that were planned for them.
     pub steers: bool,
     /// Only housekeeping is told, so that the switch redeploys no other function.
     pub has_watcher: bool,

@@ -22,7 +22,7 @@ pub use self::object::Object;
 pub use self::outcome::{ErrorKind, Outcome, Output, WriteError};
 pub use self::reports::{Level, Log, Reports, Sample};
 pub use self::store::{CatalogAnswer, CatalogUpdate, LedgerUpdate, PreviewUpdate, Store};
-pub use self::write::{Nomination, Precondition, Removal, Write};
+pub use self::write::{PodSteer, Precondition, Removal, Write};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Decision {

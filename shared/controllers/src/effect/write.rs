@@ -7,7 +7,7 @@ use joiner_core::api::{Event, NodeClaim};
 use joiner_core::launch::{FleetRequest, Prepared, Template};
 use joiner_core::nodeclass::{ProfileSource, StoredProfile, StoredTemplate};
 use joiner_core::patch::Part;
-use k8s_openapi::api::core::v1::ObjectReference;
+use k8s_openapi::api::core::v1::{ObjectReference, Toleration};
 
 use super::object::Object;
 use super::store::Store;
@@ -39,8 +39,8 @@ pub enum Write {
     },
     /// Evicts or deletes pods concurrently. A pod that is refused stops neither the others nor the job.
     RemovePods(Vec<Removal>),
-    /// Nominates pods concurrently. Nominations are only hints to the scheduler, so a failure stops nothing.
-    Nominate(Vec<Nomination>),
+    /// Adds tolerations to pods concurrently. Steering is only a hint, so a failure stops nothing.
+    Steer(Vec<PodSteer>),
     /// A change to one of Joiner's own ConfigMaps.
     Store(Store),
 
@@ -97,22 +97,12 @@ pub struct Removal {
     pub permit: Permit,
 }
 
-/// Sets or clears `nominatedNodeName`, provided that the pod is still unbound and nominated as it was read.
+/// Lets a pod onto a claim's reserved node, provided that it is still unbound and has the tolerations that were read.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Nomination {
+pub struct PodSteer {
     pub pod: ObjectReference,
-    pub before: Option<String>,
-    pub after: Option<String>,
-}
-
-impl Nomination {
-    pub fn of(pod: &joiner_core::snapshot::PodRecord, node: Option<&str>) -> Self {
-        Self {
-            pod: pod.reference(),
-            before: pod.nominated_node.as_deref().map(Into::into),
-            after: node.map(Into::into),
-        }
-    }
+    pub tolerations: Vec<Toleration>,
+    pub claim: String,
 }
 
 impl Write {
@@ -161,7 +151,7 @@ impl Write {
             Self::EditNode(node, _) => vec![format!("node/{node}")],
             Self::CreateClaim(claim) => vec![named(&Object::NodeClaim(claim.clone()))],
             Self::RemovePods(removals) => removals.iter().map(|it| pod(&it.pod)).collect(),
-            Self::Nominate(nominations) => nominations.iter().map(|it| pod(&it.pod)).collect(),
+            Self::Steer(pods) => pods.iter().map(|it| pod(&it.pod)).collect(),
             Self::TagInstance { instance_id, .. } | Self::Terminate { instance_id, .. } => vec![instance_id.clone()],
             _ => Vec::new(),
         }

@@ -124,8 +124,7 @@ impl Pass {
             None => {
                 // The condition's time must be this wait's start, and a mere change of reason would keep the old one.
                 self.claim.remove_condition(INITIALIZED);
-                // Renew the hold while there is time left to steer, since no pod is nominated once the hold has run
-                // out.
+                // Renew the hold while there is time left to steer, since no pod is steered once the hold has run out.
                 if !hold::lasts_past(&node, duration::after(self.now, limit + TIME_TO_STEER)) {
                     hold::renew(&mut node, self.now);
                 }

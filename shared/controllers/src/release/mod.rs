@@ -12,7 +12,7 @@ use joiner_core::{keys, labels, leaving};
 use k8s_openapi::api::core::v1::Node;
 
 use crate::disruption::hashes;
-use crate::effect::{Effect, Nomination, Write};
+use crate::effect::{Effect, Write};
 use crate::gate;
 use crate::node_edit::NodeEdit;
 
@@ -40,7 +40,6 @@ pub enum Undo {
         write: Write,
         uid: String,
     },
-    ClearNomination(Nomination),
     Stamp(Write),
 }
 
@@ -93,15 +92,6 @@ pub fn leftovers(snapshot: &Snapshot, is_karpenter_leading: bool) -> Vec<Leftove
                     write: Write::delete(claim, permit),
                     uid: claim.metadata.uid.clone().unwrap_or_default(),
                 },
-            );
-        }
-    }
-    for pod in &snapshot.pods {
-        if pod.node.is_none() && pod.nominated_node.is_some() && pod.steered_at.is_some() {
-            add(
-                format!("pod/{}", pod.full_name()),
-                "clear its nomination",
-                Undo::ClearNomination(Nomination::of(pod, None)),
             );
         }
     }

@@ -144,18 +144,12 @@ fn only_what_is_joiners_own_and_not_draining_is_undone() {
         node("cordoned", "spec: {unschedulable: true}"),
         node("kept", "spec: {taints: [{key: joiner/kept-free-until, effect: PreferNoSchedule}]}"),
     ];
-    for manager in ["joiner", "kube-scheduler"] {
-        let fields = json!([{"manager": manager, "fieldsV1": {"f:status": {"f:nominatedNodeName": {}}}}]);
-        let pod = json!({"metadata": {"name": manager, "managedFields": fields}, "spec": {"containers": []}});
-        snapshot.add_pod(&object(pod, "status: {nominatedNodeName: held}")).unwrap();
-    }
     let all = [
         "node/moving remove the taint karpenter.sh/disrupted",
         "node/held lift the hold",
         "node/kept remove the taint joiner/kept-free-until",
         "nodeclaim/moving cancel its move",
         "nodeclaim/doubtful delete it, since its launch has no known outcome",
-        "pod/default/joiner clear its nomination",
     ];
     assert_eq!(undone(&snapshot, false), all);
     assert_eq!(undone(&snapshot, true), all[1..]);

@@ -1,152 +1,188 @@
 //! Gets pods onto the nodes that were planned for them. kube-scheduler knows nothing of the plan, and would fill a
 //! tight set of nodes so that some pods were left over.
 //!
-//! A new node is held from its registration: closed to workload pods. Once it is initialised its pods are nominated to
-//! it, which reserves their room, and then it is opened. All of this is a hint: a pod that is left over gets a node in
-//! the next plan.
-//!
-//! Pods under a zone spread are not nominated. kube-scheduler counts the pods nominated to a node as running there, so
-//! each would find its own zone too full. Nothing reserves their room, so their nodes open last, when the other pods
-//! are placed, and together, so that they fill evenly.
+//! A new node is held from its registration: closed to workload pods. Once it is initialised it is reserved, by a taint
+//! that only its planned pods are given a toleration for. It opens to all when they are bound. All of this is a hint: a
+//! pod that is left over gets a node in the next plan.
 
 use std::collections::{HashMap, HashSet};
-use std::time::Duration;
 
 use jiff::{SignedDuration, Timestamp};
 use joiner_core::api::condition::INITIALIZED;
 use joiner_core::api::{NodeClaim, taints};
 use joiner_core::duration;
-use joiner_core::function::Function;
 use joiner_core::machine::Machines;
 use joiner_core::records::hold;
 use joiner_core::records::moves::Underway;
 use joiner_core::snapshot::{NodeRecord, PodId, PodRecord, Snapshot, Volumes};
-use k8s_openapi::api::core::v1::Node;
 use serde_json::json;
 
-use crate::effect::{Decision, Effect, Job, Nomination, Write};
+use crate::effect::{Decision, Effect, Job, PodSteer, Write};
 use crate::node_edit::NodeEdit;
 
-/// A node with pods that cannot be nominated waits for the nodes that were planned up to this long after it.
-const ONE_BURST: SignedDuration = SignedDuration::from_secs(30);
-/// The longest that a node waits for the others of its burst.
-const LONGEST_WAIT_FOR_COMPANY: SignedDuration = SignedDuration::from_secs(45);
-/// A pod that has not landed this long after its nomination never will.
-const STALE_AFTER: SignedDuration = SignedDuration::from_secs(45);
+/// How long a reserved node waits for its pods, unless something else explains why they are late.
+const RESERVATION: SignedDuration = SignedDuration::from_secs(30);
+/// With more steered pods than this to bind, a scheduler may need longer than a reservation lasts.
+const BACKLOG: usize = 200;
 /// How long a node waits for its CSINode to state how many EBS volumes it takes.
 pub(crate) const VOLUME_LIMIT_WAIT: SignedDuration = SignedDuration::from_secs(45);
-/// How often to poll, since no watch reports a CSINode's limit or a move's commit.
+/// How often to poll, since no watch reports a binding, a CSINode's limit or a move's commit.
 const POLL: SignedDuration = SignedDuration::from_secs(2);
-/// Ample for the scheduler to try one pod and record its failure.
-const TIME_PER_TRY: Duration = Duration::from_millis(20);
-const LEAST_PAUSE: Duration = Duration::from_millis(250);
-const MAX_TOTAL_PAUSE: Duration = Duration::from_secs(4);
+const AFTER_ERROR: SignedDuration = SignedDuration::from_secs(10);
 
 #[derive(Debug, Default, PartialEq)]
 pub struct Steering {
-    pub openings: Vec<Opening>,
-    /// An opening makes the scheduler try every pending pod, and one that is nominated to a node which is still held
-    /// loses its nomination. Where pods are few, each node is therefore opened alone, and followed by this pause.
-    pub pause: Option<Duration>,
-    /// How long after the openings the pods that were left over can be planned for.
-    pub(crate) plan_after: Option<Duration>,
+    pub reservations: Vec<Reservation>,
+    /// The nodes that open to all pods.
+    pub(crate) openings: Vec<String>,
     /// The nodes that keep waiting, and whose hold must be renewed or turned from a cordon back into a taint.
     pub(crate) prolonged: Vec<String>,
-    /// The pods whose nominations are Joiner's and have come to nothing.
-    pub stale: Vec<PodId>,
-    pub requeue_at: Option<Timestamp>,
+    /// Whether some node waits for something that no watch reports.
+    pub(crate) polls: bool,
 }
 
-/// A node whose hold is to be lifted, once the pods are nominated to it.
+/// A node to reserve, or whose reservation is to be renewed.
 #[derive(Debug, PartialEq)]
-pub struct Opening {
-    pub node: String,
-    pub pods: Vec<PodId>,
+pub struct Reservation {
+    pub(crate) node: String,
+    pub(crate) claim: String,
+    /// Those that still need their toleration.
+    pub(crate) pods: Vec<PodId>,
 }
 
-/// Whether a hold may be ready to lift, so that the pending pods are needed. The snapshot needs no pods for this.
+/// Whether a hold may be ready for its next step, so that the pending pods are needed. The snapshot needs no pods for
+/// this.
 pub fn has_work(snapshot: &Snapshot, now: Timestamp) -> bool {
-    due(snapshot, &Underway::among(&snapshot.claims, now), now).next().is_some()
+    due(snapshot, &Underway::among(&snapshot.claims, now), now).any(|each| each.steerable.is_some())
 }
 
 /// The snapshot needs the claims, the held nodes, and the unbound pods with their volumes and the nodes' CSINodes.
 pub fn decide(snapshot: &Snapshot, now: Timestamp) -> Steering {
-    let is_stale = |pod: &PodRecord| pod.steered_at.is_some_and(|at| now.duration_since(at) > STALE_AFTER);
-    let stale = snapshot.pods().filter(|(_, pod)| pod.node.is_none() && is_stale(pod));
-    let mut steering = Steering { stale: stale.map(|(id, _)| id).collect(), ..Steering::default() };
-
-    let underway = Underway::among(&snapshot.claims, now);
+    let (mut steering, underway) = (Steering::default(), Underway::among(&snapshot.claims, now));
+    for node in replacements(snapshot, &underway, now) {
+        steering.polls = true;
+        steering
+            .prolonged
+            .extend((node.is_cordoned || ends_within(hold::LONGEST / 2, node, now)).then(|| node.name.clone()));
+    }
     let due: Vec<_> = due(snapshot, &underway, now).collect();
-    let is_due: HashSet<_> = due.iter().map(|each| each.node.name.as_str()).collect();
-    let (mut expected, mut awaited) = (HashMap::new(), HashSet::new());
-    let assignments = if due.is_empty() { Vec::new() } else { joiner_planner::recorded_assignments(snapshot, now) };
-    for assignment in assignments {
-        match assignment.node.filter(|node| is_due.contains(node.as_str())) {
-            Some(node) => drop(expected.insert(node, assignment.pods)),
-            None => awaited.extend(assignment.claim),
+    let pending = Pending::of(snapshot, &due, now);
+    for Due { node, steerable } in due {
+        match steerable {
+            Some((claim, initialized)) => steering.steer(node, claim.name(), now.duration_since(initialized), &pending),
+            None => steering.openings.push(node.name.clone()),
         }
     }
-    for node in reserved(snapshot, &underway, now) {
-        steering.requeue_at(duration::after(now, POLL));
-        let is_running_out = node.held_until().is_some_and(|end| end.duration_since(now) < hold::LONGEST / 2);
-        steering.prolonged.extend((node.is_cordoned || is_running_out).then(|| node.name.clone()));
-    }
-
-    let is_steered = |pod: &PodId| !snapshot.pod(*pod).needs.is_spread_over_domains();
-    let lacks_limit = |each: &Due| {
-        let pods = expected.get(&each.node.name).into_iter().flatten();
-        let mut volumes = pods.flat_map(|pod| snapshot.volumes.attachments(snapshot.pod(*pod)));
-        each.waiting_since.is_some_and(|since| now < duration::after(since, VOLUME_LIMIT_WAIT))
-            && volumes.any(|volume| volume.driver == Volumes::EBS_DRIVER)
-            && snapshot.volumes.attach_limit(&each.node.name, Volumes::EBS_DRIVER).is_none()
-    };
-    let (without_limit, due): (Vec<_>, Vec<_>) = due.into_iter().partition(lacks_limit);
-    without_limit.iter().for_each(|each| steering.keep_closed(each.node, duration::after(now, POLL)));
-    let starting = snapshot.claims.iter().filter(|it| awaited.contains(it.name()) && !it.is_true(INITIALIZED));
-    let oldest_starting = starting
-        .map(|claim| claim.created().unwrap_or_default())
-        .chain(without_limit.iter().map(|each| each.created))
-        .min();
-    let mut open_together = false;
-    for Due { node, created, waiting_since } in due {
-        let mut pods = expected.remove(&node.name).unwrap_or_default();
-        let end = node.held_until().unwrap_or_default();
-        let latest = waiting_since.map_or(now, |since| end.min(duration::after(since, LONGEST_WAIT_FOR_COMPANY)));
-        let has_unreserved_room = !pods.iter().all(is_steered);
-        let has_company = oldest_starting.is_some_and(|other| other.duration_since(created) <= ONE_BURST);
-        if has_unreserved_room && has_company && now < latest {
-            steering.keep_closed(node, latest);
-        } else {
-            open_together |= has_unreserved_room;
-            pods.retain(|pod| is_steered(pod) && now < end);
-            steering.openings.push(Opening { node: node.name.clone(), pods });
-        }
-    }
-    let pause = (TIME_PER_TRY * snapshot.pods.len() as u32).max(LEAST_PAUSE);
-    let pauses = steering.openings.len().saturating_sub(1) as u32;
-    steering.pause = Some(pause).filter(|_| !open_together && pauses > 0 && pause * pauses <= MAX_TOTAL_PAUSE);
-    steering.plan_after = open_together.then(|| hold::SETTLING.unsigned_abs());
     steering
 }
 
-impl Steering {
-    fn requeue_at(&mut self, time: Timestamp) {
-        self.requeue_at = Some(self.requeue_at.map_or(time, |other| other.min(time)));
+/// The unbound pods, by the claim that they are for.
+struct Pending<'a> {
+    snapshot: &'a Snapshot,
+    now: Timestamp,
+    /// Those that have their toleration.
+    steered: HashMap<&'a str, Vec<&'a PodRecord>>,
+    planned: HashMap<String, Vec<PodId>>,
+}
+
+impl<'a> Pending<'a> {
+    fn of(snapshot: &'a Snapshot, due: &[Due], now: Timestamp) -> Self {
+        let mut pending = Self { snapshot, now, steered: HashMap::new(), planned: HashMap::new() };
+        let held: HashSet<_> = due.iter().filter_map(|each| Some(each.steerable?.0.name())).collect();
+        for pod in snapshot.pods.iter().filter(|pod| pod.node.is_none() && !pod.is_terminating) {
+            if let Some(claim) = pod.steered_to.last().filter(|claim| held.contains(claim.as_str())) {
+                pending.steered.entry(claim).or_default().push(pod);
+            }
+        }
+        if due.iter().any(|each| each.steerable.is_some() && !each.node.is_reserved()) {
+            let assignments = joiner_planner::recorded_assignments(snapshot, now).into_iter();
+            pending.planned = assignments.filter_map(|it| Some((it.claim?, it.pods))).collect();
+        }
+        pending
     }
 
-    fn keep_closed(&mut self, node: &NodeRecord, until: Timestamp) {
-        self.requeue_at(until);
-        self.prolonged.extend(node.is_cordoned.then(|| node.name.clone()));
+    fn lack_volume_limit(&self, pods: &[PodId], node: &NodeRecord) -> bool {
+        let volumes = &self.snapshot.volumes;
+        let mut attachments = pods.iter().flat_map(|pod| volumes.attachments(self.snapshot.pod(*pod)));
+        attachments.any(|volume| volume.driver == Volumes::EBS_DRIVER)
+            && volumes.attach_limit(&node.name, Volumes::EBS_DRIVER).is_none()
+    }
+
+    /// Whether the scheduler is busy, or these pods may be waiting for others whose nodes are still starting.
+    fn have_cause_to_be_late(&self, pods: &[&PodRecord]) -> bool {
+        let is_starting = |claim: &NodeClaim| claim.is_managed() && !claim.is_deleting() && !claim.is_true(INITIALIZED);
+        self.steered.values().map(Vec::len).sum::<usize>() > BACKLOG
+            || (pods.iter().any(|pod| pod.needs.depends_on_other_pods())
+                && self.snapshot.claims.iter().any(is_starting))
+    }
+}
+
+/// A spread that honours taints counts no pod on another reserved node, so such pods could all wait for each other.
+fn can_be_steered(pod: &PodRecord) -> bool {
+    !pod.needs.spreads.iter().any(|spread| spread.required && spread.honours_taints)
+}
+
+impl Steering {
+    /// The next step of a held node that was initialised `age` ago.
+    fn steer(&mut self, node: &NodeRecord, claim: &str, age: SignedDuration, pending: &Pending) {
+        let Pending { snapshot, now, .. } = *pending;
+        let steered = pending.steered.get(claim).map_or(&[][..], Vec::as_slice);
+        let planned = pending.planned.get(claim).map_or(&[][..], Vec::as_slice);
+        let pods = Vec::from_iter(planned.iter().copied().filter(|pod| can_be_steered(snapshot.pod(*pod))));
+        // Without rivals for the node, its pods need no patch.
+        let has_rivals = || snapshot.pods.iter().filter(|pod| !pod.is_daemon).count() > planned.len() + steered.len();
+        if age < VOLUME_LIMIT_WAIT && pending.lack_volume_limit(planned, node) {
+            self.prolonged.extend(node.is_cordoned.then(|| node.name.clone()));
+        } else if (steered.is_empty() && pods.is_empty()) || !has_rivals() {
+            return self.openings.push(node.name.clone());
+        } else if !node.is_reserved()
+            || (ends_within(RESERVATION / 2, node, now)
+                && age < hold::LONGEST
+                && pending.have_cause_to_be_late(steered))
+        {
+            self.reservations.push(Reservation { node: node.name.clone(), claim: claim.into(), pods });
+        }
+        self.polls = true;
+    }
+
+    /// These come first, so that a node is never reserved for pods that lack their toleration.
+    pub fn pod_patches(&self, snapshot: &Snapshot) -> Job {
+        let patches = self.reservations.iter().flat_map(|Reservation { claim, pods, .. }| {
+            let pods = pods.iter().map(|pod| snapshot.pod(*pod));
+            pods.map(|pod| PodSteer { pod: pod.reference(), tolerations: pod.tolerations(), claim: claim.clone() })
+        });
+        let patches = Some(Vec::from_iter(patches)).filter(|all| !all.is_empty());
+        let effect = |all| Effect::new("steer pods", "they were planned for a node that is ready", Write::Steer(all));
+        Job::new(Default::default(), patches.map(effect)).routine()
+    }
+
+    pub fn node_edits(&self, now: Timestamp) -> Decision {
+        let edit = |node: &String, edit, reason| {
+            let mut job = Job::new(json!({"node": node}), [Effect::edit_node(node, edit, reason)]);
+            job.on_error.requeue(now + AFTER_ERROR);
+            job
+        };
+        let reserve = self.reservations.iter().map(|Reservation { node, pods, .. }| {
+            let job = edit(node, NodeEdit::Reserve(duration::after(now, RESERVATION)), "its pods are to go first");
+            job.then(|reports| reports.info("reserved node", json!({"pods": pods.len()})))
+        });
+        let open = self.openings.iter().map(|node| {
+            edit(node, NodeEdit::Open, "it is ready for all pods")
+                .then(|reports| reports.info("opened node", json!({})))
+        });
+        let prolong =
+            self.prolonged.iter().map(|node| edit(node, NodeEdit::ProlongHold, "it has to wait longer").routine());
+        let mut decision = Decision::of(reserve.chain(open).chain(prolong));
+        decision.reports.requeue_at = self.polls.then(|| duration::after(now, POLL));
+        decision
     }
 }
 
 /// A held node that is initialised, or whose hold is over.
 struct Due<'a> {
     node: &'a NodeRecord,
-    /// When the node's claim was created.
-    created: Timestamp,
-    /// When the node was initialised, if it may still wait for its volume limit or for other nodes.
-    waiting_since: Option<Timestamp>,
+    /// Its claim and when that was initialised, unless the node must open at once.
+    steerable: Option<(&'a NodeClaim, Timestamp)>,
 }
 
 /// The held nodes that are not leaving, each with its claim. One that Kubernetes deleted with its owner may run on for
@@ -165,69 +201,29 @@ fn is_over(node: &NodeRecord, now: Timestamp) -> bool {
 }
 
 /// The initialised replacements of moves that have yet to commit.
-fn reserved<'a>(
+fn replacements<'a>(
     snapshot: &'a Snapshot,
     underway: &'a Underway,
     now: Timestamp,
 ) -> impl Iterator<Item = &'a NodeRecord> {
-    let is_reserved = |claim: &NodeClaim| claim.is_true(INITIALIZED) && underway.reserves(claim.name());
-    held(snapshot, now)
-        .filter(move |(node, claim)| claim.is_some_and(is_reserved) && !is_over(node, now))
-        .map(|it| it.0)
+    let is_waiting = |claim: &NodeClaim| claim.is_true(INITIALIZED) && underway.reserves(claim.name());
+    held(snapshot, now).filter(move |(node, claim)| claim.is_some_and(is_waiting) && !is_over(node, now)).map(|it| it.0)
+}
+
+fn ends_within(span: SignedDuration, node: &NodeRecord, now: Timestamp) -> bool {
+    node.held_until().is_some_and(|end| end.duration_since(now) < span)
 }
 
 fn due<'a>(snapshot: &'a Snapshot, underway: &'a Underway, now: Timestamp) -> impl Iterator<Item = Due<'a>> {
     held(snapshot, now).filter_map(move |(node, claim)| {
-        let mut waiting_since = None;
-        if !is_over(node, now) {
-            let claim = claim.filter(|claim| !underway.reserves(claim.name()))?;
-            let initialized = claim.condition(INITIALIZED).filter(|it| it.is_true())?.since()?;
-            // A drain is sending pods here, and a pod that finds the node closed may preempt another.
-            waiting_since = underway.incoming(claim.name()).is_none().then_some(initialized);
+        if is_over(node, now) {
+            return Some(Due { node, steerable: None });
         }
-        Some(Due { node, created: claim.map_or(now, |it| it.created().unwrap_or_default()), waiting_since })
+        let claim = claim.filter(|claim| !underway.reserves(claim.name()))?;
+        let initialized = claim.condition(INITIALIZED).filter(|it| it.is_true())?.since()?;
+        // A drain is sending pods here, and a pod that finds the node closed may preempt another.
+        Some(Due { node, steerable: underway.incoming(claim.name()).is_none().then_some((claim, initialized)) })
     })
-}
-
-const AFTER_ERROR: SignedDuration = SignedDuration::from_secs(10);
-
-/// Takes each opening with its node as it is stored now. A pod that is nominated to a node which remains cordoned would
-/// get no other node until its nomination is stale.
-pub fn nominate(snapshot: &Snapshot, openings: &[(&Opening, Node)], now: Timestamp) -> Job {
-    let will_open = |node: &Node| hold::lifted(node, now).spec.and_then(|spec| spec.unschedulable) != Some(true);
-    let openings = openings.iter().filter(|(_, node)| will_open(node)).map(|(opening, _)| opening);
-    let pods = openings.flat_map(|it| it.pods.iter().map(|pod| Nomination::of(snapshot.pod(*pod), Some(&it.node))));
-    nominations("nominate pods", "they were planned for a node that opens", pods.collect())
-}
-
-pub fn open(openings: &[Opening], now: Timestamp) -> Decision {
-    Decision::of(openings.iter().map(|Opening { node, pods }| {
-        let job = edit(node, NodeEdit::Open, "it is ready for its pods", now);
-        job.then(|reports| reports.info("opened node", json!({"pods": pods.len()})))
-    }))
-}
-
-/// What follows the openings.
-pub fn conclude(steering: &Steering, snapshot: &Snapshot, now: Timestamp) -> Decision {
-    let prolong = |node: &String| edit(node, NodeEdit::ProlongHold, "it has to wait longer", now).routine();
-    let stale = steering.stale.iter().map(|pod| Nomination::of(snapshot.pod(*pod), None));
-    let mut decision = Decision::of(steering.prolonged.iter().map(prolong));
-    decision.jobs.push(nominations("clear nominations", "the pods have not landed", stale.collect()));
-    decision.reports.requeue_at = steering.requeue_at;
-    if let Some(wait) = steering.plan_after {
-        decision.reports.wake_after(Function::Provisioner, wait);
-    }
-    decision
-}
-
-fn edit(node: &str, edit: NodeEdit, reason: &'static str, now: Timestamp) -> Job {
-    let mut job = Job::new(json!({"node": node}), [Effect::edit_node(node, edit, reason)]);
-    job.on_error.requeue(now + AFTER_ERROR);
-    job
-}
-
-fn nominations(action: &'static str, reason: &'static str, all: Vec<Nomination>) -> Job {
-    Job::new(Default::default(), (!all.is_empty()).then(|| Effect::new(action, reason, Write::Nominate(all)))).routine()
 }
 
 #[cfg(test)]

@@ -1,4 +1,4 @@
-use joiner_core::api::condition::{INITIALIZED, REGISTERED};
+use joiner_core::api::condition::REGISTERED;
 use joiner_core::records::hold::{is_held, lifted};
 use joiner_core::testing::{NOW, object};
 use joiner_planner::testing::World;
@@ -34,26 +34,93 @@ fn held(world: World, initialised: usize) -> World {
     world
 }
 
-/// How many pods are nominated to each node that opens.
-fn openings(world: &World, seconds: i64) -> Vec<usize> {
-    decide(&world.snapshot, after(seconds)).openings.iter().map(|opening| opening.pods.len()).collect()
+/// How many pods are steered to each node that is reserved, and how many nodes open.
+fn steps(world: &World, seconds: i64) -> (Vec<usize>, usize) {
+    let steering = decide(&world.snapshot, after(seconds));
+    (steering.reservations.iter().map(|each| each.pods.len()).collect(), steering.openings.len())
 }
 
-fn nominated_by(manager: &str) -> String {
-    let entry = format!("manager: {manager}, time: '{NOW}', fieldsV1: {{'f:status': {{'f:nominatedNodeName': {{}}}}}}");
-    format!("metadata: {{managedFields: [{{{entry}}}]}}")
+fn openings(world: &World, seconds: i64) -> usize {
+    steps(world, seconds).1
+}
+
+/// The world after the first step's patches, and with `taints` after its node edits too.
+fn steered(mut world: World, taints: bool) -> World {
+    for Reservation { node, claim, pods } in decide(&world.snapshot, NOW).reservations {
+        pods.iter().for_each(|pod| world.snapshot.pods[pod.0 as usize].steered_to = [claim.clone()].into());
+        let record = world.snapshot.nodes.iter_mut().find(|it| it.name == node).unwrap();
+        if taints {
+            record.taints[0].key = "joiner/reserved-for".into();
+            record.annotations.insert("joiner/held-until".into(), after(30).to_string());
+        }
+    }
+    world
+}
+
+fn tight_fit() -> World {
+    World::only("c6a.large").pods("big", 2, LARGE).pods("small", 2, "requests: {cpu: 400m}")
 }
 
 #[test]
-fn each_node_opens_to_its_own_pods_once_it_is_initialised() {
-    let world = || World::only("c6a.large").pods("big", 2, LARGE).pods("small", 2, "requests: {cpu: 400m}");
-    assert!(!has_work(&held(world(), 0).snapshot, NOW));
-    assert_eq!(openings(&held(world(), 1), 0), [2]);
-    let world = held(world(), 2);
-    for opening in decide(&world.snapshot, NOW).openings {
-        let apps: Vec<_> = opening.pods.iter().map(|pod| &world.snapshot.pod(*pod).name[..3]).collect();
-        assert_eq!(apps, ["big", "sma"]);
-    }
+fn each_node_is_reserved_for_its_own_pods_once_it_is_initialised() {
+    assert!(!has_work(&held(tight_fit(), 0).snapshot, NOW));
+    assert_eq!(steps(&held(tight_fit(), 1), 0), (vec![2], 0));
+    let world = held(tight_fit(), 2);
+    let apps = |each: &Reservation| Vec::from_iter(each.pods.iter().map(|pod| &world.snapshot.pod(*pod).name[..3]));
+    assert_eq!(Vec::from_iter(decide(&world.snapshot, NOW).reservations.iter().map(apps)), [["big", "sma"]; 2]);
+}
+
+#[test]
+fn a_node_whose_pods_have_no_rivals_opens_at_once() {
+    assert_eq!(steps(&held(World::only("c6a.large").pods("web", 1, LARGE), 1), 0), (vec![], 1));
+}
+
+#[test]
+fn a_reserved_node_opens_when_its_pods_are_bound_or_its_time_is_up() {
+    let mut world = steered(held(tight_fit(), 2), true);
+    assert!(world.buys().is_empty());
+    assert_eq!([29, 30].map(|seconds| steps(&world, seconds)), [(vec![], 0), (vec![], 2)]);
+    world.snapshot.pods.retain(|pod| pod.steered_to[0] != "claim-0");
+    assert!(decide(&world.snapshot, NOW).openings.contains(&"claim-0".into()));
+}
+
+#[test]
+fn a_reserved_node_gets_no_other_pods_in_place_of_those_that_are_bound() {
+    let mut world = steered(held(tight_fit(), 1), true);
+    let bound = world.snapshot.pods.iter().position(|pod| !pod.steered_to.is_empty()).unwrap();
+    world.snapshot.pods.remove(bound);
+    world.snapshot.claims[1].set_true(INITIALIZED, NOW);
+    assert_eq!(steps(&world, 0), (vec![2], 0));
+}
+
+#[test]
+fn a_node_does_not_wait_for_pods_that_could_not_be_patched() {
+    let mut world = steered(held(tight_fit(), 2), true);
+    world.snapshot.pods.iter_mut().for_each(|pod| pod.steered_to = [].into());
+    assert_eq!(steps(&world, 0), (vec![], 2));
+}
+
+#[test]
+fn a_reservation_is_a_taint_that_only_its_claims_toleration_passes() {
+    let owner = json!({"apiVersion": "karpenter.sh/v1", "kind": "NodeClaim", "name": "default-a", "uid": "a"});
+    let mut node: Node = object(json!({"metadata": {"ownerReferences": [owner]}}), "");
+    assert_eq!(hold::reserved(&node, NOW), node, "a node that has opened stays open");
+    hold::place(&mut node, NOW);
+    let node = hold::reserved(&hold::by_cordon(&node), after(30));
+    let spec = node.spec.clone().unwrap();
+    let [taint] = &spec.taints.unwrap()[..] else { panic!("{node:?}") };
+    let passes = |claim| joiner_core::pod::tolerates(&[hold::toleration(claim)], taint);
+    assert_eq!((passes("default-a"), passes("default-b"), spec.unschedulable), (true, false, None));
+    assert_eq!(lifted(&node, NOW).spec.unwrap().taints.unwrap(), []);
+}
+
+#[test]
+fn steered_siblings_share_their_needs_and_keep_their_tolerations() {
+    let tolerations = |claim: &str| vec![object(json!({"key": "own"}), ""), hold::toleration(claim)];
+    let fields = |claim| format!("metadata: {{generation: 2}}, tolerations: {}", json!(tolerations(claim)));
+    let pods = World::new().pods("web", 1, &fields("a")).pods("web", 1, &fields("b")).snapshot.pods;
+    assert_eq!(pods[0].needs, World::new().pods("web", 1, "tolerations: [{key: own}]").snapshot.pods[0].needs);
+    assert_eq!((pods[0].tolerations(), pods[1].tolerations()), (tolerations("a"), tolerations("b")));
 }
 
 #[test]
@@ -70,37 +137,53 @@ fn a_held_node_is_capacity_and_a_cordoned_one_is_not() {
 }
 
 #[test]
-fn a_pass_that_was_cut_short_nominates_only_the_rest() {
-    let mut world = held(World::new().pods("web", 3, ""), 1).pods("web", 2, "");
-    (world.snapshot.pods[0].nominated_node, world.snapshot.pods[0].is_provisionable) = (Some("claim-0".into()), false);
-    assert_eq!(openings(&world, 0), [2]);
+fn a_pass_that_was_cut_short_patches_only_the_rest() {
+    let mut world = steered(held(tight_fit(), 1), false);
+    assert_eq!(steps(&world, 0), (vec![0], 0));
+    world.snapshot.pods.iter_mut().find(|pod| !pod.steered_to.is_empty()).unwrap().steered_to = [].into();
+    assert_eq!(steps(&world, 0), (vec![1], 0));
 }
 
 #[test]
 fn a_hold_ends_in_time_even_without_a_claim() {
     let mut world = held(World::new().pods("web", 1, ""), 0);
-    assert_eq!((openings(&world, 179), openings(&world, 180)), (vec![], vec![0]));
+    assert_eq!((openings(&world, 179), openings(&world, 180)), (0, 1));
     world.snapshot.claims.clear();
-    assert_eq!((openings(&world, 179), openings(&world, 180)), (vec![], vec![0]));
+    assert_eq!((openings(&world, 179), openings(&world, 180)), (0, 1));
 }
 
 #[test]
-fn the_nodes_of_a_zone_spread_open_together_within_a_bound() {
-    let world = || World::new().pods("web", 3, SPREAD).pods("api", 1, "");
-    let partly = held(world(), 2);
-    assert_eq!(decide(&partly.snapshot, NOW), Steering { requeue_at: Some(after(45)), ..Steering::default() });
-    assert_eq!(openings(&partly, 45).len(), 2);
-    let all = openings(&held(world(), 3), 0);
-    assert_eq!((all.len(), all.iter().sum()), (3, 1));
+fn a_reservation_is_renewed_within_a_bound_while_its_pods_may_wait_for_another_zone() {
+    let mut world = steered(held(World::new().pods("web", 3, SPREAD), 2), true);
+    assert_eq!([10, 20].map(|seconds| steps(&world, seconds).0.len()), [0, 2]);
+    world.snapshot.claims.iter_mut().take(2).for_each(|claim| {
+        claim.remove_condition(INITIALIZED);
+        claim.set_true(INITIALIZED, after(-160));
+    });
+    assert_eq!(steps(&world, 20), (vec![], 0));
+    assert_eq!(steps(&steered(held(tight_fit(), 1), true), 20), (vec![], 0), "these pods wait for no others");
 }
 
 #[test]
-fn only_joiners_own_nominations_go_stale() {
-    let world =
-        World::new().pods("ours", 1, &nominated_by("joiner")).pods("theirs", 1, &nominated_by("kube-scheduler"));
-    let world = world.bound("landed", 1, "old", &nominated_by("joiner"));
-    assert_eq!(decide(&world.snapshot, after(45)).stale, []);
-    assert_eq!(decide(&world.snapshot, after(46)).stale, [PodId(0)]);
+fn a_reservation_is_renewed_while_the_scheduler_has_a_backlog() {
+    let world = steered(held(World::only("c6a.large").pods("web", 300, ""), usize::MAX), true);
+    assert_eq!(steps(&world, 20).0.len(), world.snapshot.nodes.len());
+}
+
+#[test]
+fn pods_whose_spread_honours_taints_are_not_steered() {
+    let spread = SPREAD.replace("maxSkew", "nodeTaintsPolicy: Honor, maxSkew");
+    assert_eq!(steps(&held(World::new().pods("web", 3, &spread), 3), 0), (vec![], 3));
+}
+
+#[test]
+fn a_stored_nomination_of_joiners_is_no_preemption() {
+    let buys = |manager| {
+        let entry = format!("manager: {manager}, fieldsV1: {{'f:status': {{'f:nominatedNodeName': {{}}}}}}");
+        let fields = format!("metadata: {{managedFields: [{{{entry}}}]}}, status: {{nominatedNodeName: old}}");
+        World::new().node("old", 'a', "1", "").pods("web", 1, &format!("{LARGE}, {fields}")).buys().len()
+    };
+    assert_eq!((buys("joiner"), buys("kube-scheduler")), (1, 0));
 }
 
 #[test]
@@ -122,26 +205,9 @@ fn a_users_cordon_is_never_lifted() {
 }
 
 #[test]
-fn nodes_open_one_by_one_only_where_that_is_quick() {
-    let pause = |world: World| decide(&held(world, usize::MAX).snapshot, NOW).pause;
-    assert_eq!(pause(World::only("c6a.large").pods("big", 3, LARGE)), Some(LEAST_PAUSE));
-    assert_eq!(pause(World::only("c6a.large").pods("big", 30, LARGE)), None);
-    assert_eq!(pause(World::new().pods("web", 3, SPREAD)), None);
-}
-
-#[test]
 fn a_taint_that_outlasts_the_cordon_buys_no_node() {
     let late = "spec: {taints: [{key: node.kubernetes.io/unschedulable, effect: NoSchedule}]}";
     assert!(World::new().node("opened", 'a', "2", late).pods("web", 1, "").buys().is_empty());
-}
-
-#[test]
-fn spread_pods_get_no_more_nodes_until_the_scheduler_has_had_time_to_place_them() {
-    let mut world = held(World::new().pods("web", 3, SPREAD), 3).bound("thief", 1, "claim-0", LARGE);
-    for node in &mut world.snapshot.nodes {
-        (node.taints, node.annotations) = (vec![], [("joiner/opened-at".into(), NOW.to_string())].into());
-    }
-    assert_eq!([29, 30].map(|seconds| world.plan_at(after(seconds)).nodes.len()), [0, 1]);
 }
 
 #[test]
@@ -154,16 +220,14 @@ fn a_replacement_stays_closed_until_its_move_commits_and_then_opens_at_once() {
     moving.annotate("joiner/move", record);
     joiner_core::records::planned_shapes::hold_empty(&mut world.snapshot.claims[0]);
     world.snapshot.claims.push(moving.clone());
-    assert_eq!(decide(&world.snapshot, NOW), Steering { requeue_at: Some(after(2)), ..Steering::default() });
+    assert_eq!(decide(&world.snapshot, NOW), Steering { polls: true, ..Steering::default() });
     assert_eq!(decide(&world.snapshot, after(100)).prolonged, ["claim-0"]);
 
     world
         .snapshot
         .claims
         .push(object(json!(moving), &format!("metadata: {{name: drained, deletionTimestamp: '{NOW}'}}")));
-    assert_eq!(openings(&world, 0), [2]);
-    world.snapshot.pods.clear();
-    assert_eq!(openings(&world, 0), [0]);
+    assert_eq!(steps(&world.pods("rival", 1, ""), 0), (vec![], 1));
 }
 
 #[test]
@@ -173,8 +237,8 @@ fn a_node_for_pods_with_ebs_volumes_opens_once_it_has_a_limit_or_has_waited_long
     world.snapshot.volumes.add_class(&object(class, "volumeBindingMode: WaitForFirstConsumer"));
     world.snapshot.volumes.add_claim(&object(json!({"metadata": {"name": "data"}}), "spec: {storageClassName: ebs}"));
     let mut world = held(world, 1);
-    assert_eq!([0, 44, 45].map(|seconds| openings(&world, seconds).len()), [0, 0, 1]);
+    assert_eq!([0, 44, 45].map(|seconds| openings(&world, seconds)), [0, 0, 1]);
     let driver = json!({"name": "ebs.csi.aws.com", "nodeID": "a", "allocatable": {"count": 25}});
     world.snapshot.volumes.add_csi_node(&object(json!({"spec": {"drivers": [driver]}}), "metadata: {name: claim-0}"));
-    assert_eq!(openings(&world, 0), [1]);
+    assert_eq!(openings(&world, 0), 1);
 }

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use jiff::{SignedDuration, Timestamp};
 use joiner_core::api::NodeClaim;
 use joiner_core::config::BatchWindow;
-use joiner_core::{duration, labels, pod};
+use joiner_core::{duration, pod};
 use k8s_openapi::api::core::v1::Pod;
 
 use super::owners::{OwnerId, Owners};
@@ -37,8 +37,6 @@ struct Family {
     /// When each pod that the scheduler has yet to try was made.
     untried: Vec<Timestamp>,
     has_volumes: bool,
-    /// Whether these pods must be spread over zones.
-    is_spread: bool,
 }
 
 impl Arrivals {
@@ -58,9 +56,6 @@ impl Arrivals {
         let namespace = metadata.namespace.as_deref().unwrap_or("default");
         let owner = metadata.owner_references.iter().flatten().max_by_key(|owner| owner.controller == Some(true));
         let family = self.families.entry(owner.map(|it| OwnerId::new(namespace, &it.kind, &it.name))).or_default();
-        let mut spreads = pod.spec.iter().flat_map(|spec| spec.topology_spread_constraints.iter().flatten());
-        family.is_spread |=
-            spreads.any(|it| it.when_unsatisfiable != "ScheduleAnyway" && it.topology_key != labels::HOSTNAME);
         family.has_volumes |= pod::volume_claims(pod).next().is_some();
         let times = if is_untried { &mut family.untried } else { &mut family.pending };
         times.push(since.map(|time| time.0).unwrap_or_default());
@@ -92,14 +87,7 @@ impl Arrivals {
         let ((first, last), window) = (self.burst(now)?, self.window);
         let last_plan = self.newest_claim.filter(|time| *time >= first && !is_skewed(*time, now));
         let start = last_plan.unwrap_or(first);
-        // Spread pods cannot be steered, and far fewer are left over when one plan has made all their nodes.
-        let mut spread = self.families.values().filter(|family| family.is_spread).flat_map(|family| &family.pending);
-        let has_spread_pods = spread.any(|time| *time >= first);
-        let bound_of_large = |between_plans| match last_plan {
-            _ if has_spread_pods => window.between_plans(),
-            Some(_) => between_plans,
-            None => window.longest,
-        };
+        let bound_of_large = |between_plans| if last_plan.is_some() { between_plans } else { window.longest };
         let (end, bound) = if self.awaits_deployments(owners) {
             (duration::after(last, window.stall()), bound_of_large(window.between_plans()))
         } else if self.arriving(now).count() >= MANY_OWNERS {

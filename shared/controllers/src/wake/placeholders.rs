@@ -70,7 +70,7 @@ impl Placeholders {
             let is_sure = placeholder.volume_claims.is_empty() && owners.without_quota.contains(&id.namespace);
             let Some(replicas) = owners.replicas.get(&id).filter(|_| is_sure) else { continue };
             let count = replicas.wanted.saturating_sub(family.size).min(MAX_PLACEHOLDERS - added);
-            (placeholder.name, placeholder.uid) = Default::default();
+            (placeholder.name, placeholder.uid, placeholder.steered_to) = Default::default();
             snapshot.pods.extend(std::iter::repeat_n(placeholder, count));
             added += count;
         }

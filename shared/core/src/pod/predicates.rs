@@ -6,6 +6,7 @@ use k8s_openapi::api::core::v1::{NodeSelectorTerm, Pod, PodAntiAffinity, PodCond
 use super::{has_do_not_disrupt, is_protected, tolerates};
 use crate::api::taints;
 use crate::duration;
+use crate::records::hold;
 
 /// How long a pod may outlive its `deletionTimestamp`, which already includes its grace period.
 const STUCK_AFTER: SignedDuration = SignedDuration::from_mins(1);
@@ -53,7 +54,17 @@ pub fn is_scheduled(pod: &Pod) -> bool {
 }
 
 pub fn is_preempting(pod: &Pod) -> bool {
-    pod.status.as_ref().and_then(|status| status.nominated_node_name.as_ref()).is_some_and(|name| !name.is_empty())
+    nominated_node(pod).is_some()
+}
+
+/// The node on which the scheduler is making room for the pod.
+pub(crate) fn nominated_node(pod: &Pod) -> Option<&str> {
+    pod.status.as_ref()?.nominated_node_name.as_deref().filter(|name| !name.is_empty() && !is_nominated_by_joiner(pod))
+}
+
+/// The claims whose reserved nodes the pod was steered to, oldest first.
+pub(crate) fn steered_to(pod: &Pod) -> impl Iterator<Item = &str> {
+    pod.spec.iter().flat_map(|spec| spec.tolerations.iter().flatten()).filter_map(hold::tolerated_claim)
 }
 
 pub fn failed_to_schedule(pod: &Pod) -> bool {
@@ -197,11 +208,9 @@ fn has_any<T>(list: &Option<Vec<T>>) -> bool {
     list.as_ref().is_some_and(|list| !list.is_empty())
 }
 
-/// When Joiner set the pod's `nominatedNodeName`. `None` if it did not: kube-scheduler sets that field to preempt.
-pub fn nominated_at(pod: &Pod) -> Option<Timestamp> {
+/// Stored pods may have a `nominatedNodeName` from Joiner. It stands for no preemption, and nothing need ever clear it.
+fn is_nominated_by_joiner(pod: &Pod) -> bool {
     let entries = pod.metadata.managed_fields.iter().flatten();
-    let mut ours = entries.filter(|entry| entry.manager.as_deref() == Some(crate::api::FIELD_MANAGER));
-    let entry =
-        ours.find(|it| it.fields_v1.iter().any(|all| all.0["f:status"].get("f:nominatedNodeName").is_some()))?;
-    Some(entry.time.as_ref().map_or_else(Timestamp::default, |time| time.0))
+    let ours = entries.filter(|entry| entry.manager.as_deref() == Some(crate::api::FIELD_MANAGER));
+    ours.flat_map(|entry| &entry.fields_v1).any(|all| all.0["f:status"].get("f:nominatedNodeName").is_some())
 }

@@ -1,18 +1,18 @@
-//! What keeps other pods off a new node until its own have been nominated.
+//! What keeps other pods off a new node until its own have been bound.
 //!
 //! A hold is a taint, because `kubectl cordon` writes nothing to a node that is cordoned already, so a cordon of
 //! Joiner's would hide an administrator's. But a DaemonSet makes no pod for a node whose taints it does not tolerate,
 //! and every DaemonSet tolerates a cordon. So a cordon takes the taint's place just while such pods are bound.
+//!
+//! In its last step the hold is a reservation: a taint that the node's planned pods are given a toleration for.
 
 use jiff::{SignedDuration, Timestamp};
-use k8s_openapi::api::core::v1::{Node, Taint};
+use k8s_openapi::api::core::v1::{Node, Taint, Toleration};
 use kube_core::ResourceExt;
 
 use crate::api::{FIELD_MANAGER, taints};
 use crate::{duration, keys};
 
-/// How long the scheduler is given to fill a node that has opened.
-pub const SETTLING: SignedDuration = SignedDuration::from_secs(30);
 /// Longer than a node takes to initialise. One that never does may still be of use to some pods.
 pub const LONGEST: SignedDuration = SignedDuration::from_mins(3);
 pub(crate) const OVERDUE: SignedDuration = SignedDuration::from_mins(2);
@@ -20,7 +20,7 @@ pub(crate) const OVERDUE: SignedDuration = SignedDuration::from_mins(2);
 /// A node that somebody has cordoned already is left alone.
 pub fn place(node: &mut Node, now: Timestamp) {
     if !is_cordoned(node) {
-        add_taint(node);
+        add_taint(node, keys::HELD_TAINT, None);
         set_end(node, duration::after(now, LONGEST));
     }
 }
@@ -50,7 +50,7 @@ pub fn lasts_past(node: &Node, time: Timestamp) -> bool {
 pub fn by_cordon(node: &Node) -> Node {
     let mut node = node.clone();
     if is_held(&node) && has_taint(&node) && !is_cordoned(&node) {
-        remove_taint(&mut node, keys::HELD_TAINT);
+        remove_taints(&mut node);
         node.spec.get_or_insert_default().unschedulable = Some(true);
     }
     node
@@ -61,7 +61,7 @@ pub fn by_taint(node: &Node) -> Node {
     let mut node = node.clone();
     if has_own_cordon(&node) {
         uncordon(&mut node);
-        add_taint(&mut node);
+        add_taint(&mut node, keys::HELD_TAINT, None);
     }
     node
 }
@@ -73,10 +73,41 @@ pub fn prolonged(node: &Node, now: Timestamp) -> Node {
     node
 }
 
+/// The held node, open until `end` to the pods that have its claim's [`toleration`]. It must have its `managedFields`.
+pub fn reserved(node: &Node, end: Timestamp) -> Node {
+    let mut node = by_taint(node);
+    let claim = node.owner_references().iter().find(|owner| owner.kind == "NodeClaim").map(|owner| owner.name.clone());
+    if is_held(&node) && has_taint(&node) {
+        remove_taints(&mut node);
+        add_taint(&mut node, keys::RESERVED_TAINT, claim);
+        set_end(&mut node, end);
+    }
+    node
+}
+
+pub fn toleration(claim: &str) -> Toleration {
+    Toleration {
+        key: Some(keys::RESERVED_TAINT.into()),
+        operator: Some("Equal".into()),
+        value: Some(claim.into()),
+        effect: Some(taints::NO_SCHEDULE.into()),
+        toleration_seconds: None,
+    }
+}
+
+/// The claim for which this is the [`toleration`].
+pub(crate) fn tolerated_claim(toleration: &Toleration) -> Option<&str> {
+    toleration.value.as_deref().filter(|_| toleration.key.as_deref() == Some(keys::RESERVED_TAINT))
+}
+
+pub fn is_taint(taint: &Taint) -> bool {
+    taint.key == keys::HELD_TAINT || taint.key == keys::RESERVED_TAINT
+}
+
 /// The node without its hold, and with any cordon of somebody else's. It must have its `managedFields`.
 pub fn lifted(node: &Node, now: Timestamp) -> Node {
     let mut node = by_taint(node);
-    remove_taint(&mut node, keys::HELD_TAINT);
+    remove_taints(&mut node);
     if node.annotations_mut().remove(keys::HELD_UNTIL).is_some() && !is_cordoned(&node) {
         node.annotations_mut().insert(keys::OPENED_AT.into(), format!("{now:.0}"));
     }
@@ -97,21 +128,25 @@ fn is_cordoned(node: &Node) -> bool {
 
 fn uncordon(node: &mut Node) {
     node.spec.get_or_insert_default().unschedulable = None;
-    // Kubernetes would remove it a moment later, and a pod tried in that moment would lose its nomination.
-    remove_taint(node, taints::CORDONED);
+    // Kubernetes would remove it a moment later, and a pod that is tried in that moment would have to back off.
+    retain_taints(node, |taint| taint.key != taints::CORDONED);
 }
 
 fn has_taint(node: &Node) -> bool {
-    node.spec.iter().flat_map(|spec| spec.taints.iter().flatten()).any(|taint| taint.key == keys::HELD_TAINT)
+    node.spec.iter().flat_map(|spec| spec.taints.iter().flatten()).any(is_taint)
 }
 
-fn add_taint(node: &mut Node) {
+fn add_taint(node: &mut Node, key: &str, value: Option<String>) {
     if !has_taint(node) {
-        let taint = Taint { key: keys::HELD_TAINT.into(), effect: taints::NO_SCHEDULE.into(), ..Taint::default() };
+        let taint = Taint { key: key.into(), value, effect: taints::NO_SCHEDULE.into(), time_added: None };
         node.spec.get_or_insert_default().taints.get_or_insert_default().push(taint);
     }
 }
 
-fn remove_taint(node: &mut Node, key: &str) {
-    node.spec.iter_mut().flat_map(|spec| &mut spec.taints).for_each(|all| all.retain(|taint| taint.key != key));
+fn remove_taints(node: &mut Node) {
+    retain_taints(node, |taint| !is_taint(taint));
+}
+
+fn retain_taints(node: &mut Node, keep: fn(&Taint) -> bool) {
+    node.spec.iter_mut().flat_map(|spec| &mut spec.taints).for_each(|all| all.retain(keep));
 }

@@ -13,6 +13,7 @@ use k8s_openapi::api::core::v1::{
 };
 
 use super::{Labels, Selector};
+use crate::records::hold;
 use crate::requirements::{Requirement, RequirementError, RequirementSpec, Requirements};
 use crate::resources::{ResourceError, Resources};
 use crate::{labels, pod};
@@ -98,7 +99,9 @@ impl Needs {
         needs.host_ports = host_ports(spec);
         let ephemeral = spec.volumes.iter().flatten().filter(|volume| volume.ephemeral.is_some());
         needs.ephemeral_volumes = ephemeral.map(|volume| volume.name.clone()).collect();
-        needs.was_updated = pod.metadata.generation > Some(1) && !pod::is_terminating(pod);
+        // Each toleration that steering adds raises the generation.
+        let unchanged = 1 + pod::steered_to(pod).count() as i64;
+        needs.was_updated = pod.metadata.generation > Some(unchanged) && !pod::is_terminating(pod);
         needs.is_sized_by_vpa = pod.metadata.annotations.as_ref().is_some_and(|all| all.contains_key(VPA_ANNOTATION));
         let no_labels = Labels::new();
         let owner = (
@@ -171,7 +174,9 @@ impl NodeRules {
     pub const NEW_NODE: &str = "the node is new";
 
     fn read(&mut self, spec: &PodSpec) -> Result<(), RequirementError> {
-        self.tolerations = Tolerations(spec.tolerations.clone().unwrap_or_default());
+        // Without steering's tolerations, or siblings on different nodes would no longer share their needs.
+        let own = spec.tolerations.iter().flatten().filter(|each| hold::tolerated_claim(each).is_none());
+        self.tolerations = Tolerations(own.cloned().collect());
         let selector = Requirements::from_labels(spec.node_selector.iter().flatten());
         let affinity = spec.affinity.as_ref().and_then(|affinity| affinity.node_affinity.as_ref());
         self.terms = match affinity.and_then(|all| all.required_during_scheduling_ignored_during_execution.as_ref()) {
@@ -195,6 +200,10 @@ impl NodeRules {
             Some(error) if valid.is_empty() => Err(error),
             _ => Ok(valid),
         }
+    }
+
+    pub(super) fn own_tolerations(&self) -> &[Toleration] {
+        &self.tolerations.0
     }
 
     pub fn tolerates(&self, taint: &Taint) -> bool {

@@ -7,11 +7,12 @@ use std::hash::Hash;
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use k8s_openapi::api::core::v1::{ObjectReference, Pod};
+use k8s_openapi::api::core::v1::{ObjectReference, Pod, Toleration};
 use sha2::{Digest, Sha256};
 
 use super::{Labels, Needs};
 use crate::pod;
+use crate::records::hold;
 use crate::resources::{ResourceError, Resources};
 
 /// The controller that made a pod.
@@ -57,8 +58,8 @@ pub struct PodRecord {
     pub is_gated: bool,
     /// The names of its PersistentVolumeClaims.
     pub volume_claims: Box<[String]>,
-    /// Set where the nomination is Joiner's, and so stands for no preemption.
-    pub steered_at: Option<Timestamp>,
+    /// The claims whose reserved nodes it tolerates, oldest first. Empty once it is bound.
+    pub steered_to: Box<[String]>,
     /// When `do-not-disrupt` stops protecting it.
     pub(crate) protected_until: Option<Timestamp>,
     pub is_evictable: bool,
@@ -103,6 +104,12 @@ impl PodRecord {
             uid: Some(self.uid.to_string()).filter(|uid| !uid.is_empty()),
             ..ObjectReference::default()
         }
+    }
+
+    /// The tolerations of an unbound pod, as its spec has them.
+    pub fn tolerations(&self) -> Vec<Toleration> {
+        let added = self.steered_to.iter().map(|claim| hold::toleration(claim));
+        self.needs.node.own_tolerations().iter().cloned().chain(added).collect()
     }
 
     pub fn is_protected(&self, now: Timestamp) -> bool {
@@ -173,7 +180,7 @@ impl PodReader {
         let mut node_name =
             |name: Option<&str>| name.filter(|name| !name.is_empty()).map(|name| shared(&mut self.names, name));
         let node = node_name(pod.spec.as_ref().and_then(|spec| spec.node_name.as_deref()));
-        let nominated_node = node_name(pod.status.as_ref().and_then(|status| status.nominated_node_name.as_deref()));
+        let nominated_node = node_name(pod::nominated_node(pod));
         let owner = metadata.owner_references.iter().flatten().max_by_key(|owner| owner.controller == Some(true));
         let owner = owner.map(|owner| Owner { kind: owner.kind.clone(), name: owner.name.clone() });
         let has_successor = crate::records::surge::has_successor(pod);
@@ -193,7 +200,7 @@ impl PodReader {
             is_daemon: pod::is_owned_by_daemon_set(pod),
             is_gated: pod.spec.iter().flat_map(|spec| &spec.scheduling_gates).any(|gates| !gates.is_empty()),
             volume_claims: pod::volume_claims(pod).collect(),
-            steered_at: pod::nominated_at(pod),
+            steered_to: pod::steered_to(pod).filter(|_| !pod::is_scheduled(pod)).map(Into::into).collect(),
             protected_until: pod::protected_until(pod),
             is_evictable: pod::is_evictable(pod),
             has_successor,

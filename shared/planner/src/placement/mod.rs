@@ -9,7 +9,6 @@
 mod apart;
 mod colocated;
 mod components;
-mod even_out;
 mod explain;
 mod fleet;
 mod leftovers;
@@ -137,7 +136,6 @@ impl<'a> Placer<'a> {
             }
         }
         self.shrink_planned_nodes();
-        self.even_out_unsteered_room();
         self.place_leftovers(&order);
         self.refuse_moves_that_split_colocated();
         self.choose_offerings();

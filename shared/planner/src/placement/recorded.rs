@@ -64,15 +64,10 @@ impl Placer<'_> {
         }
         let (relaxation, is_recorded) =
             (self.constraints[shape].relaxations.len() - 1, cluster.purpose != Purpose::Move);
-        // Zone-spread pods are not nominated, so they trade places while kube-scheduler fills a new node. Room is not
-        // checked until the node has settled, since only then is it clear which pods are left over.
-        let is_settling = is_recorded
-            && shapes[shape].needs.is_spread_over_domains()
-            && cluster.hosts[node].node.is_some_and(|node| node.is_settling(cluster.now));
         let caps = self.constraints[shape].required().caps.clone();
         while *count > 0
             && self.nodes.all[node].node_caps.room_for(&caps) > 0
-            && (is_settling || self.nodes.all[node].fits(&shapes[shape].size, &caps))
+            && self.nodes.all[node].fits(&shapes[shape].size, &caps)
             && self.node_fits_colocated(shape, node)
             && let Some(&pod) = pods.last()
         {

@@ -281,15 +281,3 @@ fn host_ports_clash_on_one_protocol_where_the_addresses_overlap() {
         1
     );
 }
-
-#[test]
-fn the_room_for_pods_that_cannot_be_steered_has_one_shape_on_every_node() {
-    let app = |world: World, name, memory| {
-        let fields = format!("requests: {{cpu: 900m, memory: {memory}}}, nodeSelector: {{{ZONE}: us-east-1a}}");
-        world.pods(name, 4, &format!("{fields}, {}", spread(name, ZONE, "")))
-    };
-    let world = app(app(World::only("m6a.xlarge"), "lean", "128Mi"), "fat", "3Gi");
-    let is_fat = |pod: &&joiner_core::snapshot::PodId| world.snapshot.pod(**pod).name.starts_with("fat");
-    let fat: Vec<_> = world.plan().nodes.iter().map(|node| node.pods.iter().filter(is_fat).count()).collect();
-    assert_eq!(fat, [2, 2]);
-}

@@ -5,19 +5,22 @@ use std::time::Duration;
 
 use futures::{StreamExt, stream};
 use joiner_cluster::{Removed, Result};
-use joiner_controllers::effect::{Effect, Level, Nomination, Removal, Reports, WriteError};
+use joiner_controllers::effect::{Effect, Level, PodSteer, Removal, Reports, WriteError};
 use serde_json::{Value, json};
 use tokio::time::{Instant, timeout, timeout_at};
 
 use super::Executor;
 
 const REMOVALS_AT_ONCE: usize = 16;
-const NOMINATIONS_AT_ONCE: usize = 32;
+const PATCHES_AT_ONCE: usize = 32;
 /// Every node's next step waits for the slowest answer, and a pod near its deadline has ten seconds to be evicted in.
 const TIME_FOR_A_POD: Duration = Duration::from_secs(2);
 /// Wake-ups run beside a sweep, so a sweep can wait for a webhook that is slow but does answer.
 const TIME_FOR_A_POD_IN_A_SWEEP: Duration = Duration::from_secs(7);
-/// Nominations stop this long before the deadline, so that their nodes are still opened.
+/// A patch that takes longer shows a webhook that hangs, for which no node should wait.
+const TIME_FOR_A_PATCH: Duration = Duration::from_secs(5);
+const TIME_FOR_ALL_PATCHES: Duration = Duration::from_secs(30);
+/// Patches stop this long before the deadline, so that their nodes are still opened.
 const TIME_TO_OPEN: Duration = Duration::from_secs(3);
 
 impl Executor<'_> {
@@ -67,13 +70,17 @@ impl Executor<'_> {
         Ok(())
     }
 
-    pub(super) async fn nominate(&self, nominations: &[Nomination]) {
-        let writes = stream::iter(nominations).map(|nomination| self.invocation.cluster.nominate(nomination));
-        let errors = writes.buffer_unordered(NOMINATIONS_AT_ONCE).filter_map(|outcome| future::ready(outcome.err()));
-        match timeout_at(self.invocation.deadline - TIME_TO_OPEN, errors.collect::<Vec<_>>()).await.as_deref() {
-            Ok([]) => {}
-            Ok(errors @ [error, ..]) => tracing::warn!(pods = errors.len(), %error, "could not nominate pod(s)"),
-            Err(_) => tracing::warn!("ran out of time to nominate pod(s)"),
+    pub(super) async fn steer(&self, pods: &[PodSteer]) {
+        let end = (self.invocation.deadline - TIME_TO_OPEN).min(Instant::now() + TIME_FOR_ALL_PATCHES);
+        let patch = |pod| timeout_at(end.min(Instant::now() + TIME_FOR_A_PATCH), self.invocation.cluster.steer(pod));
+        let answers = stream::iter(pods).map(patch).buffer_unordered(PATCHES_AT_ONCE);
+        let answers: Vec<_> = answers.take_while(|answer| future::ready(answer.is_ok())).collect().await;
+        let unanswered = pods.len() - answers.len();
+        if let errors @ [error, ..] = &*Vec::from_iter(answers.into_iter().flatten().filter_map(Result::err)) {
+            tracing::warn!(pods = errors.len(), %error, "could not steer pod(s)");
+        }
+        if unanswered > 0 {
+            tracing::warn!(pods = unanswered, "ran out of time to steer pod(s); a webhook may be slow");
         }
     }
 }

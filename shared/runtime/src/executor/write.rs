@@ -25,7 +25,7 @@ impl Executor<'_> {
             | Write::CreateClaim(_)
             | Write::Delete { .. } => return Ok(cluster.write(&effect.write, versions).await?),
             Write::RemovePods(removals) => self.remove_pods(removals, effect, subject).await?,
-            Write::Nominate(nominations) => self.nominate(nominations).await,
+            Write::Steer(pods) => self.steer(pods).await,
             Write::Store(store) => return Ok(self.store(store).await?),
             Write::CreateFleet { request, client_token, is_urgent } => {
                 return Ok(self.create_fleet(request, client_token, *is_urgent).await);

@@ -30,10 +30,8 @@ static SCHEMAS: LazyLock<BTreeMap<Kind, Value>> = LazyLock::new(|| {
 pub(super) fn admit(kind: Kind, json: &mut Value) -> Result<(), Refusal> {
     let invalid = |cause: String| Refusal::new(422, format!("{} is invalid: {cause}", kind.name()));
     drop_empty(json, "metadata", &["labels", "annotations", "finalizers", "ownerReferences"]);
-    match kind {
-        Kind::Node => drop_empty(json, "spec", &["taints", "unschedulable"]),
-        Kind::Pod => drop_empty(json, "status", &["nominatedNodeName"]),
-        _ => {}
+    if kind == Kind::Node {
+        drop_empty(json, "spec", &["taints", "unschedulable"]);
     }
     for part in ["spec", "status"] {
         if let (Some(schema), Some(value)) = (SCHEMAS.get(&kind), json.get_mut(part)) {
@@ -93,13 +91,12 @@ fn conform(value: &mut Value, schema: &Value) -> Result<(), String> {
     }
 }
 
-/// Keeps `managedFields` for the two fields whose manager Joiner asks about.
+/// Keeps `managedFields` for the one field whose manager Joiner asks about.
 pub(super) fn track_manager(kind: Kind, before: &Value, json: &mut Value, actor: Actor) {
-    let (part, field) = match kind {
-        Kind::Pod => ("status", "nominatedNodeName"),
-        Kind::Node => ("spec", "unschedulable"),
-        _ => return,
-    };
+    if kind != Kind::Node {
+        return;
+    }
+    let (part, field) = ("spec", "unschedulable");
     if json[part][field].is_null() {
         remove(&mut json["metadata"], "managedFields");
     } else if json[part][field] != before[part][field] {

@@ -65,7 +65,8 @@ impl Change {
 fn summary(object: &Object) -> BTreeSet<String> {
     let mut facts = BTreeSet::new();
     facts.extend(object.node_name().map(|node| format!("on:{node}")));
-    facts.extend(object["status"]["nominatedNodeName"].as_str().map(|node| format!("nominated:{node}")));
+    let steered = items(&object["spec"]["tolerations"]).iter().filter(|it| it["key"] == "joiner/reserved-for");
+    facts.extend(steered.map(|it| format!("steered:{}", text(&it["value"]))));
     facts.extend(object.taints().iter().map(|taint| format!("taint:{}", text(&taint["key"]))));
     facts.extend(object.is_cordoned().then(|| "cordon".to_owned()));
     if object.kind() == Kind::NodeClaim {

@@ -27,7 +27,6 @@ pub(super) fn react(world: &mut World, change: &Change) {
 struct Host {
     node: Object,
     allocatable: Amounts,
-    /// With the pods that are nominated to it, whose room the scheduler keeps free.
     pods: Vec<Object>,
     used: Amounts,
 }
@@ -46,15 +45,6 @@ impl Host {
         self.used = self.used + pod.amounts();
         self.pods.push(pod.clone());
     }
-
-    fn remove(&mut self, pod: &Object) {
-        self.pods.retain(|other| other.uid() != pod.uid());
-        self.used = self.pods.iter().map(Object::amounts).sum();
-    }
-}
-
-fn nominated_node(pod: &Object) -> &str {
-    text(&pod["status"]["nominatedNodeName"])
 }
 
 fn schedule(world: &mut World, retries_all: bool) {
@@ -71,23 +61,17 @@ fn schedule(world: &mut World, retries_all: bool) {
             pod.uid().to_owned(),
         )
     });
-    let nominated: Vec<_> = api.unbound_pods().filter(|pod| !nominated_node(pod).is_empty()).collect();
     let host = |node: &Object| {
         let mut host =
             Host { node: node.clone(), allocatable: node.amounts(), pods: Vec::new(), used: Amounts::default() };
-        let expected = nominated.iter().copied().filter(|pod| nominated_node(pod) == node.name());
-        api.pods_on(node.name()).chain(expected).for_each(|pod| host.add(pod));
+        api.pods_on(node.name()).for_each(|pod| host.add(pod));
         host
     };
     let mut hosts: Vec<_> = api.all(Kind::Node).map(host).collect();
     let mut failed: Vec<&Object> = Vec::new();
     for pod in &queue {
         let is_like = |other: &&Object| other.owners() == pod.owners() && other["spec"] == pod["spec"];
-        // Only a nominated pod frees room, so a pod fails if one like it just has.
-        let is_nominated = !nominated_node(pod).is_empty();
-        if is_nominated {
-            failed.clear();
-        }
+        // No binding frees room, so a pod fails if one like it just has.
         let is_hopeless = !pod.is_daemon() && failed.iter().any(is_like);
         if !place(world, pod, if is_hopeless { &mut [] } else { &mut hosts }) && !is_hopeless && !pod.is_daemon() {
             failed.push(pod);
@@ -97,29 +81,25 @@ fn schedule(world: &mut World, retries_all: bool) {
 
 /// Returns whether the pod was bound.
 fn place(world: &mut World, pod: &Object, hosts: &mut [Host]) -> bool {
-    let (request, nominated) = (pod.amounts(), nominated_node(pod));
-    hosts.iter_mut().filter(|host| host.node.name() == nominated).for_each(|host| host.remove(pod));
+    let request = pod.amounts();
     let target = daemon_sets::target(pod);
     let allowed = hosts.iter_mut().filter(|host| target.is_none_or(|name| name == host.node.name()));
     let best = allowed.filter(|host| host.takes(pod, request)).max_by_key(|host| {
         let is_preferred = host.node.taints().iter().all(|taint| tolerates(pod, taint));
         let score = host.allocatable.free_percent(host.used + request);
-        (host.node.name() == nominated, is_preferred, score, world.delays.number(0..=1000))
+        (is_preferred, score, world.delays.number(0..=1000))
     });
     let is_bound = best.is_some();
-    if !is_bound && nominated.is_empty() && !pod.condition("PodScheduled").is_null() {
+    if !is_bound && !pod.condition("PodScheduled").is_null() {
         return false;
     }
-    world.api.edit(pod, |json| {
-        json["status"]["nominatedNodeName"] = "".into();
-        match best {
-            Some(host) => {
-                host.add(pod);
-                json["spec"]["nodeName"] = host.node.name().into();
-                set_condition(json, "PodScheduled", "True", "");
-            }
-            None => set_condition(json, "PodScheduled", "False", "Unschedulable"),
+    world.api.edit(pod, |json| match best {
+        Some(host) => {
+            host.add(pod);
+            json["spec"]["nodeName"] = host.node.name().into();
+            set_condition(json, "PodScheduled", "True", "");
         }
+        None => set_condition(json, "PodScheduled", "False", "Unschedulable"),
     });
     is_bound
 }

@@ -217,22 +217,6 @@ fn a_claim_made_since_the_snapshot_shows_that_another_planner_came_first() {
 }
 
 #[test]
-fn a_large_burst_with_a_zone_spread_is_planned_whole_within_a_minute() {
-    let wait = |key: &str, age: i64| {
-        let owners = (0..8).map(|at| format!("app-{at}"));
-        let mut view = owners.fold(View::new(), |view, name| view.pending(Some(("Job", &name)), 0..=age));
-        let spread = json!({"topologyKey": key, "maxSkew": 1, "whenUnsatisfiable": "DoNotSchedule"});
-        view.arrivals.add_pod(&from(json!({
-            "metadata": {"creationTimestamp": ago(age)},
-            "spec": {"containers": [], "topologySpreadConstraints": [spread]},
-            "status": {"conditions": [{"type": "PodScheduled", "status": "False", "reason": "Unschedulable"}]},
-        })));
-        view.wait()
-    };
-    assert_eq!([wait(labels::ZONE, 30), wait(labels::ZONE, 60), wait(labels::HOSTNAME, 30)], [Some(3000), None, None]);
-}
-
-#[test]
 fn neither_a_trickle_of_pods_nor_another_providers_claims_stretch_the_bound() {
     assert_eq!(View::new().pending(WEB, [0, 5, 10]).deployment("db", json!({})).wait(), None);
     let mut view = View::new().pending(None, 0..=10);

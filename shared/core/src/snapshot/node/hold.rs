@@ -4,17 +4,22 @@ use jiff::Timestamp;
 
 use super::NodeRecord;
 use crate::keys;
-use crate::records::hold::{OVERDUE, SETTLING};
+use crate::records::hold::{self, OVERDUE};
 
 impl NodeRecord {
-    /// Whether its cordon is Joiner's, and will be lifted once its pods are nominated to it.
+    /// Whether it is new, and not yet open to all pods.
     pub fn is_held(&self) -> bool {
         self.held_until().is_some()
     }
 
+    /// Whether it is held, but open to its planned pods.
+    pub fn is_reserved(&self) -> bool {
+        self.is_held() && self.has_taint(keys::RESERVED_TAINT)
+    }
+
     /// Not once somebody has opened the node, or cordoned it on top of the taint.
     pub fn is_hold_in_force(&self) -> bool {
-        self.has_taint(keys::HELD_TAINT) != self.is_cordoned
+        self.taints.iter().any(hold::is_taint) != self.is_cordoned
     }
 
     /// A time that cannot be read has passed.
@@ -26,17 +31,12 @@ impl NodeRecord {
     pub fn will_open(&self, now: Timestamp) -> bool {
         self.held_until().is_some()
             && !self.is_hold_overdue(now)
-            && !(self.is_cordoned && self.has_taint(keys::HELD_TAINT))
+            && !(self.is_cordoned && self.taints.iter().any(hold::is_taint))
     }
 
     /// Whether it is so long past its time that something must be keeping it from opening.
     pub fn is_hold_overdue(&self, now: Timestamp) -> bool {
         self.held_until().is_some_and(|end| now.duration_since(end) >= OVERDUE)
-    }
-
-    /// Whether it opened so lately that the scheduler may still be filling it.
-    pub fn is_settling(&self, now: Timestamp) -> bool {
-        self.opened_at().is_some_and(|at| now.duration_since(at).abs() < SETTLING)
     }
 
     pub fn opened_at(&self) -> Option<Timestamp> {

@@ -5,20 +5,18 @@ mod view;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use futures::future::join_all;
 use joiner_controllers::effect::{Decision, Outcome, Reports};
 use joiner_controllers::lifecycle::{self, Registration, View};
 use joiner_controllers::{install, steering};
 use joiner_core::api::{NodeClaim, NodePool};
 use joiner_core::snapshot::Snapshot;
-use tokio::time::sleep;
 
 use crate::executor::{Executor, Limits};
 use crate::invocation::Invocation;
 
 const LIMITS: Limits =
     Limits { jobs_at_once: 16, time_for_a_job: Duration::from_secs(3), retry_after: Some(Duration::from_secs(1)) };
-/// Once pods are nominated to a node, it opens however little time is left.
+/// Once pods are steered to a node, it opens to them however little time is left.
 const OPENINGS: Limits = Limits { jobs_at_once: 200, time_for_a_job: Duration::ZERO, ..LIMITS };
 const TIME_TO_STEER: Duration = Duration::from_secs(6);
 const TIME_FOR_A_POOL: Duration = Duration::from_secs(1);
@@ -46,28 +44,17 @@ pub(crate) async fn handle(invocation: &Invocation, executor: &Executor<'_>) -> 
     update_pools(invocation, executor, &view, &round.registrations(&outcomes)).await
 }
 
-/// Stale nominations are found by the sweep, and whenever a node is due to open.
 async fn steer(invocation: &Invocation, executor: &Executor<'_>, mut snapshot: Snapshot) -> Result<Vec<Outcome>> {
-    if invocation.is_sweep || steering::has_work(&snapshot, invocation.now()) {
+    if invocation.settings.steers && steering::has_work(&snapshot, invocation.now()) {
         snapshot = with_pending_pods(invocation, snapshot).await;
     }
-    let (plan, mut outcomes) = (steering::decide(&snapshot, invocation.now()), Vec::new());
-    for (at, group) in plan.openings.chunks(if plan.pause.is_some() { 1 } else { OPENINGS.jobs_at_once }).enumerate() {
-        if let Some(pause) = plan.pause.filter(|_| at > 0) {
-            sleep(pause).await;
-        }
-        if !invocation.has_time_for(TIME_TO_STEER) {
-            executor.report_if_active(&Reports { requeue_at: Some(invocation.now()), ..Reports::default() }).await?;
-            return Ok(outcomes);
-        }
-        let with_pods = group.iter().filter(|it| invocation.settings.steers && !it.pods.is_empty());
-        let nodes = join_all(with_pods.map(async |it| Some((it, invocation.cluster.get(&it.node).await.ok()??)))).await;
-        let nodes = Vec::from_iter(nodes.into_iter().flatten());
-        _ = executor.run(&steering::nominate(&snapshot, &nodes, invocation.now()), OPENINGS).await;
-        outcomes.extend(executor.execute(&steering::open(group, invocation.now()), OPENINGS).await?);
+    let plan = steering::decide(&snapshot, invocation.now());
+    if !plan.reservations.is_empty() && !invocation.has_time_for(TIME_TO_STEER) {
+        executor.report_if_active(&Reports { requeue_at: Some(invocation.now()), ..Reports::default() }).await?;
+        return Ok(Vec::new());
     }
-    outcomes.extend(executor.execute(&steering::conclude(&plan, &snapshot, invocation.now()), OPENINGS).await?);
-    Ok(outcomes)
+    _ = executor.run(&plan.pod_patches(&snapshot), OPENINGS).await;
+    executor.execute(&plan.node_edits(invocation.now()), OPENINGS).await
 }
 
 /// Nodes must open even where their pods cannot be read.
