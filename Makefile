@@ -15,6 +15,8 @@ bench-options = --binaries "$(TARGET)/quick" $(addprefix --only ,$(ONLY)) \
 	$(if $(WORKLOADS),--workloads "$(WORKLOADS)") $(if $(PRICES),--prices "$(PRICES)") \
 	$(if $(CHART),--chart "$(CHART)")
 
+compare-options = $(bench-options) --karpenter "$(TARGET)/karpenter" $(if $(SAVED),--saved "$(SAVED)")
+
 ifeq ($(filter sandbox,$(MAKECMDGOALS))$(DIR),sandbox)
 $(error Usage: make sandbox DIR=folder [PRICES=file.csv] [PARAMETERS="Name=value ..."])
 endif
@@ -35,7 +37,7 @@ $(error Usage: make deploy|mode|repair CLUSTER=name [MODE=observe|active] [PARAM
 endif
 endif
 
-.PHONY: deploy mode repair prices scheduler-check faults scenarios soak upgrade-check upgrade-fixtures simulate guards fuzz demo sandbox bench compare check test lint build build-quick
+.PHONY: deploy mode repair prices scheduler-check faults scenarios soak upgrade-check upgrade-fixtures simulate guards fuzz demo sandbox bench compare compare-day check test lint build build-quick build-karpenter
 
 demo: build $(VENV)
 	@$(call run-sandbox,demo)
@@ -56,11 +58,12 @@ prices: $(VENV)
 bench: build-quick $(BENCH_VENV)
 	@PYTHONPATH=sandbox:benchmarks exec $(BIN)/python -m joiner_bench $(bench-options)
 
-# The only target that needs Go.
-compare: build-quick $(VENV)
-	GOTOOLCHAIN=auto CGO_ENABLED=0 go build -C benchmarks/karpenter -o "$(abspath $(TARGET))/karpenter-scheduler"
-	@PYTHONPATH=sandbox:benchmarks exec $(BIN)/python -m joiner_bench.compare $(bench-options) \
-		--karpenter "$(TARGET)/karpenter-scheduler" $(if $(SAVED),--saved "$(SAVED)")
+compare: build-quick build-karpenter $(VENV)
+	@PYTHONPATH=sandbox:benchmarks exec $(BIN)/python -m joiner_bench.compare $(compare-options)
+
+compare-day: build-quick build-karpenter $(VENV)
+	@PYTHONPATH=sandbox:benchmarks exec $(BIN)/python -m joiner_bench.day $(compare-options) \
+		$(addprefix --seed ,$(SEED)) $(addprefix --hour ,$(HOUR))
 
 check: lint
 	cargo test
@@ -111,6 +114,10 @@ build:
 
 build-quick:
 	cargo build --profile quick
+
+# The only target that needs Go.
+build-karpenter:
+	GOTOOLCHAIN=auto CGO_ENABLED=0 go build -C benchmarks/karpenter -o "$(abspath $(TARGET))/karpenter"
 
 $(VENV): requirements.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed; set PYTHON")'

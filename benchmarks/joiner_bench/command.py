@@ -66,7 +66,7 @@ def plan(bench: Bench, workload: Path, runs: int = RUNS) -> Planned:
 def catalogs(bench: Bench, workload: Path) -> dict[str, list[Json]]:
     """Every type on sale, sized for each EC2NodeClass. The workload's pools filter nothing."""
     classes = [each for each in items(workload) if each["kind"] == "EC2NodeClass"]
-    return {each["metadata"]["name"]: _catalog(bench, each) for each in classes}
+    return {each["metadata"]["name"]: catalog(bench, each) for each in classes}
 
 
 def run(command: list[str], name: str, **options: Any) -> subprocess.CompletedProcess[str]:
@@ -76,7 +76,7 @@ def run(command: list[str], name: str, **options: Any) -> subprocess.CompletedPr
     return done
 
 
-def _catalog(bench: Bench, node_class: Json) -> list[Json]:
+def catalog(bench: Bench, node_class: Json) -> list[Json]:
     name = node_class["metadata"]["name"]
     reference = {"group": "karpenter.k8s.aws", "kind": "EC2NodeClass", "name": name}
     open_pool = {

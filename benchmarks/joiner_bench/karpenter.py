@@ -33,7 +33,7 @@ def solve(bench: Bench, program: Path, workload: Path, saved: Path | None) -> So
     path = saved / f"{workload.stem}-{_digest(given)}.json" if saved else None
     if path and path.exists():
         return Solved(**json.loads(path.read_text()))
-    arguments = [str(program), "-limit", f"{LIMIT_MINUTES}m"]
+    arguments = [str(program), "-limit", f"{LIMIT_MINUTES}m", "solve"]
     solved = Solved(**json.loads(command.run(arguments, name="Karpenter", input=given).stdout))
     if path:
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -46,7 +46,10 @@ def cores() -> int:
     return len(os.sched_getaffinity(0))
 
 
+def sources() -> list[Path]:
+    return [*sorted(SOURCE.glob("*.go")), SOURCE / "go.mod"]
+
+
 def _digest(given: str) -> str:
-    sources = [path.read_text() for path in [*sorted(SOURCE.glob("*.go")), SOURCE / "go.mod"]]
-    parts = json.dumps([given, sources, LIMIT_MINUTES, cores()])
+    parts = json.dumps([given, [path.read_text() for path in sources()], LIMIT_MINUTES, cores()])
     return hashlib.sha256(parts.encode()).hexdigest()[:16]

@@ -54,7 +54,7 @@ def measure(bench: Bench, path: Path) -> list[Figure]:
     return [
         Figure(f"{path.stem}: planned nodes", len(plan["nodeClaims"])),
         Figure(f"{path.stem}: launched nodes", len(instances)),
-        Figure(f"{path.stem}: cost over the plan's", cost / plan["pricePerHour"], at_most=1.05),
+        Figure(f"{path.stem}: cost over the plan's", cost / plan["pricePerHour"], at_most=1.02),
         Figure(f"{path.stem}: evictions", removed, at_most=0),
         Figure(f"{path.stem}: until every pod runs", seconds, "s"),
     ]

@@ -1,13 +1,11 @@
 """Spot plans, at prices that differ by zone and have outliers."""
 
-import csv
 import json
 from collections import Counter
 from dataclasses import replace
-from pathlib import Path
 from random import Random
 
-from joiner_bench import command, packing, workloads
+from joiner_bench import command, packing, prices, workloads
 from joiner_bench.bench import Bench
 from joiner_bench.bound import lower_bound
 from joiner_bench.figures import Figure
@@ -25,7 +23,9 @@ def run(bench: Bench) -> list[Figure]:
     for (pods, apps), seed in ((size, seed) for size in SIZES for seed in SEEDS):
         path = bench.directory / "spot.json"
         path.write_text(json.dumps(workloads.on_spot(seed, pods, apps)))
-        priced = replace(bench, prices=_write_prices(bench, path, Random(seed)))
+        file, listed = bench.directory / "prices.csv", command.catalogs(bench, path)["default"]
+        prices.write(file, listed, Random(seed), OUTLIERS, on_demand=False)
+        priced = replace(bench, prices=file)
         catalogs, planned = command.catalogs(priced, path), command.plan(priced, path, 1)
         bound = lower_bound(packing.read(workloads.items(path), catalogs)).cost
         cpus = Counter[tuple[str, str]]()
@@ -45,19 +45,6 @@ def run(bench: Bench) -> list[Figure]:
             "Claims that a zone spread ties to one zone", zones.count(1) / len(zones) * 100, "%"
         ),
     ]
-
-
-def _write_prices(bench: Bench, workload: Path, random: Random) -> Path:
-    """Spot costs 25% to 55% of on-demand, and a quarter of that in an outlier."""
-    path = bench.directory / "spot-prices.csv"
-    with path.open("w", newline="") as file:
-        writer = csv.writer(file)
-        writer.writerow(["instance_type", "zone", "capacity_type", "usd_per_hour"])
-        for entry in command.catalogs(bench, workload)["default"]:
-            for each in (it for it in entry["offerings"] if it["capacityType"] == "on-demand"):
-                share = random.uniform(0.25, 0.55) / (4 if random.random() < OUTLIERS else 1)
-                writer.writerow([entry["name"], each["zone"], "spot", each["pricePerHour"] * share])
-    return path
 
 
 def _pools(claim: workloads.Json, catalog: list[workloads.Json]) -> int:

@@ -100,17 +100,17 @@ def generate(name: str, seed: int) -> Json:
 
 def fleet_on_small_nodes() -> Json:
     """100,000 pods that take over 5,000 nodes."""
-    apps = _services(Random(DEFAULT_SEED), 100_000, 500, spread=0.5)
+    apps = services(Random(DEFAULT_SEED), 100_000, 500, spread=0.5)
     larger = (
         replace(app, size=Size(app.size.millicores * 3 // 2, app.size.mebibytes * 3 // 2))
         for app in apps
     )
-    return _workload(larger, _pool(most_cores=32))
+    return as_list(larger, node_pool(most_cores=32))
 
 
 def on_spot(seed: int, pods: int, apps: int) -> Json:
-    services = _services(Random(f"spot/{seed}"), pods, apps, spread=0.25)
-    return _workload(services, _pool(most_cores=32, capacity_type="spot"))
+    chosen = services(Random(f"spot/{seed}"), pods, apps, spread=0.25)
+    return as_list(chosen, node_pool(most_cores=32, capacity_type="spot"))
 
 
 def teams(numbers: range) -> Json:
@@ -118,13 +118,13 @@ def teams(numbers: range) -> Json:
 
     def apps(name: str) -> Iterator[App]:
         random, rules = Random(name), {"nodeSelector": {"karpenter.sh/nodepool": name}}
-        return (App(f"{name}-{index}", _round_size(random), 3, rules) for index in range(5))
+        return (App(f"{name}-{index}", round_size(random), 3, rules) for index in range(5))
 
     names = [f"team-{number}" for number in numbers]
-    return _workload((app for name in names for app in apps(name)), *map(_pool, names))
+    return as_list((app for name in names for app in apps(name)), *map(node_pool, names))
 
 
-def _services(
+def services(
     random: Random, pods: int, apps: int, spread: float = 0, apart: float = 0
 ) -> Iterator[App]:
     """A few large Deployments and many small ones. The shares are of those with each rule."""
@@ -132,16 +132,16 @@ def _services(
         name = f"service-{index}"
         draw, rules = random.random(), {}
         if draw < spread:
-            rules = _spread(ZONE, {"app": name})
+            rules = spread_over(ZONE, {"app": name})
         elif draw < spread + apart and replicas <= 20:
             rules = _affinity("podAntiAffinity", HOST, {"app": name})
-        yield App(name, _round_size(random), replicas, rules)
+        yield App(name, round_size(random), replicas, rules)
 
 
 def _batch(random: Random, pods: int, apps: int) -> Iterator[App]:
     shares = _divide(pods, [random.uniform(1, 3) for _ in range(apps)])
     for index, replicas in enumerate(shares):
-        yield App(f"batch-{index}", _round_size(random), replicas)
+        yield App(f"batch-{index}", round_size(random), replicas)
 
 
 def _unique(random: Random, pods: int) -> Iterator[App]:
@@ -154,8 +154,8 @@ def _diverse(random: Random, pods: int) -> Iterator[App]:
     """A fifth of the pods for each kind of rule, in teams that span Deployments of every size."""
     kinds: dict[str, tuple[int, Callable[[Json], Json]]] = {
         "free": (7, lambda team: {}),
-        "zonal": (7, lambda team: _spread(ZONE, team)),
-        "even": (7, lambda team: _spread(HOST, team)),
+        "zonal": (7, lambda team: spread_over(ZONE, team)),
+        "even": (7, lambda team: spread_over(HOST, team)),
         "close": (7, lambda team: _affinity("podAffinity", ZONE, team)),
         "alone": (1, lambda team: _affinity("podAntiAffinity", HOST, team)),
     }
@@ -180,7 +180,7 @@ def _training(random: Random, pods: int, apps: int) -> Iterator[App]:
         yield App(f"training-{index}", Size(millicores, mebibytes, count), replicas, rules)
 
 
-def _round_size(random: Random) -> Size:
+def round_size(random: Random) -> Size:
     millicores = random.choices((100, 250, 500, 1000, 2000, 4000), (2, 4, 4, 4, 2, 2))[0]
     gibibytes_a_core = random.choices((0.5, 1, 2, 4, 8, 16), (1, 1, 2, 2, 1, 1))[0]
     return Size(millicores, int(millicores * gibibytes_a_core * 1024 / 1000))
@@ -198,7 +198,7 @@ def _divide(total: int, weights: list[float]) -> list[int]:
     return [share + (index < left) for index, share in enumerate(shares)]
 
 
-def _spread(key: str, labels: Json) -> Json:
+def spread_over(key: str, labels: Json) -> Json:
     rule = {"maxSkew": 1, "whenUnsatisfiable": "DoNotSchedule", **_term(key, labels)}
     return {"topologySpreadConstraints": [rule]}
 
@@ -211,7 +211,7 @@ def _term(key: str, labels: Json) -> Json:
     return {"topologyKey": key, "labelSelector": {"matchLabels": labels}}
 
 
-def _pool(
+def node_pool(
     name: str = "general",
     categories: str = "c m r",
     architectures: str = "amd64",
@@ -250,7 +250,7 @@ def _node_class() -> Json:
     return _object("karpenter.k8s.aws/v1", "EC2NodeClass", {"name": "default"}, spec)
 
 
-def _owner(kind: str, app: App) -> Json:
+def manifest(kind: str, app: App) -> Json:
     requests = {"cpu": f"{app.size.millicores}m", "memory": f"{app.size.mebibytes}Mi"}
     resources = {"requests": requests}
     if app.size.gpus:
@@ -273,33 +273,36 @@ def _object(version: str, kind: str, metadata: Json, spec: Json) -> Json:
     return {"apiVersion": version, "kind": kind, "metadata": metadata, "spec": spec}
 
 
-def _workload(apps: Iterator[App], *pools: Json) -> Json:
+def as_list(apps: Iterator[App], *pools: Json) -> Json:
     everywhere = {"tolerations": [{"operator": "Exists"}]}
     daemons = {"network": Size(50, 96), "storage": Size(60, 120), "telemetry": Size(150, 250)}
     items = [
         _node_class(),
-        *(pools or [_pool()]),
-        *(_owner("DaemonSet", App(name, size, rules=everywhere)) for name, size in daemons.items()),
-        *(_owner("Deployment", app) for app in apps),
+        *(pools or [node_pool()]),
+        *(
+            manifest("DaemonSet", App(name, size, rules=everywhere))
+            for name, size in daemons.items()
+        ),
+        *(manifest("Deployment", app) for app in apps),
     ]
     return {"apiVersion": "v1", "kind": "List", "items": items}
 
 
 KINDS: dict[str, Callable[[Random], Json]] = {
-    "burst-20": lambda random: _workload(_services(random, 20, 4)),
-    "web-200": lambda random: _workload(_services(random, 200, 20)),
-    "mixed-1k": lambda random: _workload(_services(random, 1000, 60)),
-    "capped-1k": lambda random: _workload(
-        _services(random, 1000, 60), _pool(architectures="amd64 arm64", most_cores=32)
+    "burst-20": lambda random: as_list(services(random, 20, 4)),
+    "web-200": lambda random: as_list(services(random, 200, 20)),
+    "mixed-1k": lambda random: as_list(services(random, 1000, 60)),
+    "capped-1k": lambda random: as_list(
+        services(random, 1000, 60), node_pool(architectures="amd64 arm64", most_cores=32)
     ),
-    "spread-2k": lambda random: _workload(_services(random, 2000, 120, spread=0.5, apart=0.25)),
-    "unique-2k": lambda random: _workload(_unique(random, 2000)),
-    "diverse-5k": lambda random: _workload(_diverse(random, 5000)),
-    "gpu-8k": lambda random: _workload(
-        _training(random, 8000, 110), _pool(), _pool("gpu", categories="g p", taint=GPU)
+    "spread-2k": lambda random: as_list(services(random, 2000, 120, spread=0.5, apart=0.25)),
+    "unique-2k": lambda random: as_list(_unique(random, 2000)),
+    "diverse-5k": lambda random: as_list(_diverse(random, 5000)),
+    "gpu-8k": lambda random: as_list(
+        _training(random, 8000, 110), node_pool(), node_pool("gpu", categories="g p", taint=GPU)
     ),
-    "batch-10k": lambda random: _workload(_batch(random, 10_000, 12)),
-    "fleet-100k": lambda random: _workload(_services(random, 100_000, 500, spread=0.5)),
+    "batch-10k": lambda random: as_list(_batch(random, 10_000, 12)),
+    "fleet-100k": lambda random: as_list(services(random, 100_000, 500, spread=0.5)),
 }
 
 

@@ -1,9 +1,11 @@
-// Runs Karpenter's scheduler on the workload and catalog on standard input, for `make compare`.
+// Runs Karpenter for the benchmarks: `solve` its scheduler, on the workload and catalog on standard input, and
+// `control` its whole controller, whose CRDs `crds` prints.
 package main
 
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"flag"
 	"fmt"
 	"os"
@@ -28,10 +30,14 @@ type input struct {
 }
 
 func main() {
-	limit := flag.Duration("limit", 5*time.Minute, "when to stop a run")
+	limit := flag.Duration("limit", 5*time.Minute, "when to stop a run of the scheduler")
 	flag.Parse()
-	log.SetLogger(logr.Discard())
-	if err := run(*limit); err != nil {
+	commands := map[string]func() error{"solve": func() error { return run(*limit) }, "control": control, "crds": printCRDs}
+	err := errors.New("the commands are solve, control and crds")
+	if command, found := commands[flag.Arg(0)]; found {
+		err = command()
+	}
+	if err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)
 	}
@@ -39,6 +45,7 @@ func main() {
 
 // Prints the run with the median time.
 func run(limit time.Duration) error {
+	log.SetLogger(logr.Discard())
 	var given input
 	if err := json.NewDecoder(os.Stdin).Decode(&given); err != nil {
 		return fmt.Errorf("reading the input: %w", err)

@@ -11,7 +11,7 @@ from judged import PATIENCE_SECONDS, JudgedCluster
 from manifests import NODE_POOL, ZONE, budget, deployment, node_class, node_pool
 
 from joiner_sandbox.cluster.kube import Object
-from joiner_sandbox.nodes.machine import Settings
+from joiner_sandbox.nodes.agent import Settings
 from joiner_sandbox.nodes.objects import condition
 from joiner_sandbox.waiting import wait_for
 

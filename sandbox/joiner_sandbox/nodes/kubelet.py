@@ -7,9 +7,10 @@ from typing import Any
 
 from joiner_sandbox.aws.client import AwsControl, Instance
 from joiner_sandbox.cluster.kube import Access, Object
+from joiner_sandbox.nodes.agent import Settings, Tasks
 from joiner_sandbox.nodes.api import Api
 from joiner_sandbox.nodes.capacity import Hardware, node_resources
-from joiner_sandbox.nodes.machine import Machine, Settings, Tasks
+from joiner_sandbox.nodes.machine import Machine
 from joiner_sandbox.nodes.objects import new_node
 from joiner_sandbox.nodes.systems import System, system_described_as
 from joiner_sandbox.nodes.user_data import CannotJoin, Cluster

@@ -137,6 +137,15 @@ def running_pod(pod: Object, host_ip: str) -> Object:
     }
 
 
+def succeeded_pod(pod: Object) -> Object:
+    conditions = [
+        {"type": kind, "status": "False", "reason": "PodCompleted", "lastTransitionTime": _now()}
+        for kind in ("ContainersReady", "Ready")
+    ]
+    status = {"phase": "Succeeded", "conditions": conditions}
+    return {"metadata": {"uid": pod["metadata"]["uid"]}, "status": status}
+
+
 def condition(each: Object, kind: str) -> str | None:
     """The status of one of the object's conditions."""
     conditions = each.get("status", {}).get("conditions", [])

@@ -1,0 +1,165 @@
+"""What a kubelet does for a registered node: its readiness, its heartbeat and its pods."""
+
+import asyncio
+import logging
+import random
+import time
+from collections.abc import Callable, Coroutine
+from dataclasses import dataclass, field
+from typing import Any
+
+from joiner_sandbox.cluster.kube import Object
+from joiner_sandbox.nodes import objects
+from joiner_sandbox.nodes.api import Api
+
+log = logging.getLogger(__name__)
+
+LEASES = "/apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases"
+# Half a real kubelet's rate, and well inside the controller manager's 50 s of patience.
+HEARTBEAT_SECONDS = 20
+SETTINGS_POLL_SECONDS = 0.25
+STOP_SECONDS_ANNOTATION = "sandbox.joiner/stop-seconds"
+RUN_SECONDS_ANNOTATION = "sandbox.joiner/run-seconds"
+
+
+@dataclass
+class Settings:
+    """A change applies to every instance that has not yet passed the step. Delays are seconds."""
+
+    register_delay: float = 0.5
+    """From launch to the Node's creation."""
+    ready_delay: float = 1.0
+    """From there to Ready."""
+    register_jitter: float = 0
+    """Each instance takes up to this much longer, at random."""
+    ready_jitter: float = 0
+    device_delay: float = 0.5
+    """From Ready until GPUs and other devices are advertised."""
+    removal_delay: float = 2.0
+    """From the instance's end to the Node's deletion."""
+    never_register: bool = False
+    never_ready: bool = False
+    pods_never_start: bool = False
+    """As with an image that cannot be pulled. Pods that run already go on."""
+    taints: list[Object] = field(default_factory=list)
+    """Besides those of the user data, as if they were built into the image."""
+    memory_mib: dict[str, int] = field(default_factory=dict)
+    """The memory capacity that nodes of an instance type report."""
+
+
+class Tasks:
+    """Background work that ends together, and whose failures are logged."""
+
+    def __init__(self) -> None:
+        self._running: set[asyncio.Task[None]] = set()
+
+    def start(self, work: Coroutine[Any, Any, None]) -> None:
+        task = asyncio.create_task(work)
+        self._running.add(task)
+        task.add_done_callback(self._finished)
+
+    def cancel(self) -> None:
+        for task in self._running:
+            task.cancel()
+
+    def _finished(self, task: asyncio.Task[None]) -> None:
+        self._running.discard(task)
+        if not task.cancelled() and (error := task.exception()):
+            log.error("the stand-in kubelet failed", exc_info=error)
+
+
+class NodeAgent:
+    def __init__(self, name: str, address: str, api: Api, settings: Callable[[], Settings]) -> None:
+        self.tasks = Tasks()
+        self._name = name
+        self._address = address
+        self._api = api
+        self._settings = settings
+        self._path = f"/api/v1/nodes/{name}"
+        self._uid: str | None = None
+        self._ready = asyncio.Event()
+        self._starting: set[str] = set()
+        self._stopping: set[str] = set()
+
+    async def run(self, node: Object) -> None:
+        """Returns when the node is Ready. Its heartbeat goes on."""
+        self._uid = node["metadata"]["uid"]
+        self.tasks.start(self._heartbeat(node))
+        lag = random.random()
+        await self._wait(lambda s: None if s.never_ready else s.ready_delay + lag * s.ready_jitter)
+        await self._report("True")
+        self._ready.set()
+
+    async def remove_node(self) -> None:
+        """The cloud controller deletes the node of an ended instance, once it is not Ready."""
+        await self._wait(lambda s: s.removal_delay)
+        if self._uid:
+            await self._report("Unknown")
+            await self._api.try_send("DELETE", self._path, {"preconditions": {"uid": self._uid}})
+
+    def node_changed(self, node: Object) -> None:
+        # The controller manager missed a heartbeat, and a live kubelet would correct it.
+        if objects.condition(node, "Ready") == "Unknown":
+            self.tasks.start(self._report("True" if self._ready.is_set() else "False"))
+
+    def pod_changed(self, change: str, pod: Object) -> None:
+        uid = pod["metadata"]["uid"]
+        if change == "DELETED":
+            self._starting.discard(uid)
+            self._stopping.discard(uid)
+        elif "deletionTimestamp" in pod["metadata"]:
+            self._starting.discard(uid)
+            if uid not in self._stopping:
+                self._stopping.add(uid)
+                self.tasks.start(self._stop_pod(pod))
+        elif objects.condition(pod, "Ready") == "True":
+            self._starting.discard(uid)
+        elif pod["status"]["phase"] in ("Pending", "Running") and uid not in self._starting:
+            self._starting.add(uid)
+            self.tasks.start(self._start_pod(pod))
+
+    async def _start_pod(self, pod: Object) -> None:
+        if not pod["spec"].get("hostNetwork"):
+            await self._ready.wait()
+        await self._wait(lambda s: None if s.pods_never_start else 0)
+        if pod["metadata"]["uid"] in self._starting:
+            patch = objects.running_pod(pod, self._address)
+            await self._api.try_send("PATCH", f"{_pod_path(pod)}/status", patch)
+            if seconds := pod["metadata"].get("annotations", {}).get(RUN_SECONDS_ANNOTATION):
+                await asyncio.sleep(float(seconds))
+                patch = objects.succeeded_pod(pod)
+                await self._api.try_send("PATCH", f"{_pod_path(pod)}/status", patch)
+
+    async def _stop_pod(self, pod: Object) -> None:
+        metadata = pod["metadata"]
+        wanted = float(metadata.get("annotations", {}).get(STOP_SECONDS_ANNOTATION, 0))
+        await asyncio.sleep(min(wanted, metadata.get("deletionGracePeriodSeconds", 0)))
+        options = {"gracePeriodSeconds": 0, "preconditions": {"uid": metadata["uid"]}}
+        await self._api.try_send("DELETE", _pod_path(pod), options)
+
+    async def _heartbeat(self, node: Object) -> None:
+        await self._api.try_send("POST", LEASES, objects.new_lease(node), urgent=True)
+        path = f"{LEASES}/{self._name}"
+        while True:
+            await asyncio.sleep(HEARTBEAT_SECONDS)
+            await self._api.try_send("PATCH", path, objects.lease_renewal(), urgent=True)
+
+    async def _report(self, ready: str) -> None:
+        await self._patch_status({"conditions": objects.node_conditions(ready)})
+
+    async def _patch_status(self, status: Object) -> None:
+        await self._api.try_send("PATCH", f"{self._path}/status", {"status": status})
+
+    async def _wait(self, delay: Callable[[Settings], float | None]) -> None:
+        """Waits for a delay that may change meanwhile. None stands for ever."""
+        began = time.monotonic()
+        while True:
+            seconds = delay(self._settings())
+            left = SETTINGS_POLL_SECONDS if seconds is None else began + seconds - time.monotonic()
+            if left <= 0:
+                return
+            await asyncio.sleep(min(left, SETTINGS_POLL_SECONDS))
+
+
+def _pod_path(pod: Object) -> str:
+    return f"/api/v1/namespaces/{pod['metadata']['namespace']}/pods/{pod['metadata']['name']}"
