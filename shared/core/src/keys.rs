@@ -19,6 +19,8 @@ pub const MAINTENANCE_LEAD_TIME: &str = "joiner/maintenance-lead-time";
 pub const MIN_SAVING: &str = "joiner/min-saving";
 /// The same for each pod that it evicts.
 pub const MIN_SAVING_PER_POD: &str = "joiner/min-saving-per-pod";
+/// Duration: the work that an evicted pod loses, which a move must repay.
+pub const EVICTION_COST: &str = "joiner/eviction-cost";
 /// Dollars an hour: what each node costs besides its instance, its volumes and its address, such as licences.
 pub const NODE_OVERHEAD_PRICE: &str = "joiner/node-overhead-price";
 /// `preferred`, `strict` or `off`: what is paid to keep a workload's replicas on different nodes and in two zones.
@@ -43,6 +45,8 @@ pub const COLLECT: &str = "joiner/collect";
 pub const PLANNED_SHAPES: &str = "joiner/planned-shapes";
 /// `<instance type>,<zone>,<capacity type>`: the offering that its launch asks for first.
 pub(crate) const PLANNED_OFFERING: &str = "joiner/planned-offering";
+/// Time: until when its spare room is kept for the pods that its pool's growth will bring.
+pub const GROWING_UNTIL: &str = "joiner/growing-until";
 /// Time: when its planner's lease was about to end.
 pub const CREATE_BY: &str = "joiner/create-by";
 /// `Launch`: the attempt that is under way.

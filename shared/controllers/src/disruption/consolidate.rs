@@ -6,9 +6,10 @@
 use std::collections::VecDeque;
 
 use fixedbitset::FixedBitSet;
+use jiff::Timestamp;
 use joiner_core::catalog::CapacityType;
-use joiner_core::labels;
 use joiner_core::launch::MIN_SPOT_POOLS;
+use joiner_core::{keys, labels};
 use joiner_planner::{Market, Plan, PlannedNode, Scenario};
 
 use super::destinations::PreferredDestinations;
@@ -16,7 +17,7 @@ use super::eligibility::{is_settling, is_within_budget, may_begin};
 use super::fleet::Candidate;
 use super::pass::{Pass, lack_of_room, loss_of_spread};
 use super::worth::{self, Scale};
-use super::{Blocked, Cause, Reason, begin};
+use super::{Blocked, Cause, Reason, begin, payback};
 
 const REASON: Reason = Reason::Underutilized;
 /// One failed launch undoes a whole move, so no more nodes than this share replacements if the effort allows.
@@ -41,7 +42,7 @@ struct Search<'p, 'a> {
     pass: &'p mut Pass<'a>,
     scale: Scale<'a>,
     preferred: PreferredDestinations,
-    /// The hosts that are still within `consolidateAfter`, and so take no pods from consolidation.
+    /// The hosts that are still within `consolidateAfter` or kept for growth, and so take no pods from consolidation.
     settling: FixedBitSet,
     queue: VecDeque<&'a Candidate<'a>>,
 }
@@ -55,17 +56,30 @@ struct Proposal<'a> {
 
 pub(super) fn search<'a>(pass: &mut Pass<'a>, ranked: &[&'a Candidate<'a>]) {
     let busy = ranked.iter().copied().filter(|candidate| candidate.has_pods_to_move());
-    let queue: VecDeque<_> = busy.filter(|candidate| may_begin(pass, candidate, REASON)).collect();
-    let settling =
-        pass.candidates.iter().filter(|candidate| is_settling(candidate)).filter_map(|it| pass.host(it)).collect();
+    let mut queue: VecDeque<_> = busy.filter(|candidate| may_begin(pass, candidate, REASON)).collect();
+    let (now, rolling_out) = (pass.now, payback::rolling_out(pass.facts.snapshot, pass.now));
+    queue.retain(|candidate| {
+        let obstacle = awaits_growth(candidate, now).or_else(|| payback::obstacle(candidate, &rolling_out, now));
+        obstacle.map(|blocked| pass.keep(candidate, blocked)).is_none()
+    });
+    let settling = pass.candidates.iter().filter(|it| is_settling(it) || awaits_growth(it, now).is_some());
+    let settling = settling.filter_map(|it| pass.host(it)).collect();
     Search {
-        scale: Scale::of(pass.candidates),
+        scale: Scale::of(pass.candidates, pass.now),
         preferred: PreferredDestinations::among(pass, ranked),
         pass,
         settling,
         queue,
     }
     .run();
+}
+
+fn awaits_growth(candidate: &Candidate, now: Timestamp) -> Option<Blocked> {
+    let until: Timestamp =
+        candidate.claim.annotation(keys::GROWING_UNTIL)?.parse().ok().filter(|until| now < *until)?;
+    Some(
+        Cause::Growth.because(format!("Its pool is growing, and its spare room is kept for new pods until {until:.0}")),
+    )
 }
 
 impl<'a> Search<'_, 'a> {
@@ -206,8 +220,8 @@ fn without_twins<'a>(group: &[&'a Candidate<'a>], plan: &Plan) -> Option<Vec<&'a
     let mut rest = group.to_vec();
     for node in &plan.nodes {
         let bought = [node.pool.as_str(), &node.instance_type, node.capacity_type.as_str()].map(Some);
-        let keys = [labels::NODE_POOL, labels::INSTANCE_TYPE, labels::CAPACITY_TYPE];
-        let twin = rest.iter().rposition(|candidate| keys.map(|key| candidate.claim.label(key)) == bought);
+        let kind = [labels::NODE_POOL, labels::INSTANCE_TYPE, labels::CAPACITY_TYPE];
+        let twin = rest.iter().rposition(|candidate| kind.map(|key| candidate.claim.label(key)) == bought);
         if let Some(at) = twin.filter(|at| *at > 0) {
             _ = rest.remove(at);
         }

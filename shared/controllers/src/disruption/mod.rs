@@ -23,6 +23,7 @@ pub(crate) mod hashes;
 pub mod model;
 mod moves;
 mod pass;
+mod payback;
 mod placements;
 mod policy;
 mod ranking;

@@ -15,6 +15,8 @@ use super::Facts;
 const DEFAULT_MIN_SAVING: Saving = Saving::Share(0.05);
 /// About 15 cents a month.
 const DEFAULT_MIN_SAVING_PER_POD: f64 = 0.0002;
+/// About what a pod takes to stop, start and warm up again.
+const DEFAULT_EVICTION_COST: SignedDuration = SignedDuration::from_mins(5);
 
 pub(super) type Pools<'a> = BTreeMap<&'a str, Pool<'a>>;
 
@@ -35,6 +37,8 @@ pub(super) struct Pool<'a> {
     pub min_saving: Saving,
     /// Dollars an hour for a pod of ordinary cost.
     pub min_saving_per_pod: f64,
+    /// The work that an evicted pod loses. With zero, no move has to repay its cost.
+    pub eviction_cost: SignedDuration,
     pub surges: bool,
     pub terminates_first: bool,
     pub warnings: Vec<Event>,
@@ -73,6 +77,9 @@ impl<'a> Pool<'a> {
         let saving =
             choices.read(keys::MIN_SAVING, "a percentage such as 5%, or dollars an hour such as 0.01", Saving::parse);
         let per_pod = choices.read(keys::MIN_SAVING_PER_POD, "dollars an hour such as 0.0002", amount);
+        let eviction_cost = choices.read(keys::EVICTION_COST, "a duration such as 5m", |text| {
+            duration::parse(text).ok().filter(|time| !time.is_negative())
+        });
         // The budgets and the planner read these themselves. Reading them here only produces the warning for a bad value.
         choices.is_on(keys::EXPIRY_RESPECTS_BUDGETS);
         choices.read(keys::SPREAD_REPLICAS, "preferred, strict or off", joiner_planner::ReplicaSpread::parse);
@@ -89,6 +96,7 @@ impl<'a> Pool<'a> {
             consolidate_after: consolidate_after(object),
             min_saving: saving.unwrap_or(DEFAULT_MIN_SAVING),
             min_saving_per_pod: per_pod.unwrap_or(DEFAULT_MIN_SAVING_PER_POD),
+            eviction_cost: eviction_cost.unwrap_or(DEFAULT_EVICTION_COST),
             surges: choices.is_on(keys::SURGE_SINGLE_REPLICAS),
             terminates_first: choices.is_on(keys::TERMINATE_FIRST),
             warnings: choices.warnings,

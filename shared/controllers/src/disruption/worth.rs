@@ -2,9 +2,11 @@
 
 use std::collections::HashMap;
 
+use jiff::Timestamp;
 use joiner_core::keys;
 
 use super::fleet::Candidate;
+use super::payback::Payback;
 use super::policy::{Consolidation, Saving};
 use super::{Blocked, Cause};
 
@@ -13,9 +15,13 @@ use super::{Blocked, Cause};
 const LEAST_BALANCED_SCORE: f64 = 0.5;
 /// Keeps the rounding of a sum from passing for a saving.
 const LEAST_SAVING: f64 = 1e-6;
+const PAYBACK: &str = "repaying its cost while its pods are expected to stay";
 
-/// Each pool's price for one unit of its disruption cost.
-pub(super) struct Scale<'a>(HashMap<Option<&'a str>, f64>);
+pub(super) struct Scale<'a> {
+    /// Each pool's price for one unit of its disruption cost.
+    units: HashMap<Option<&'a str>, f64>,
+    now: Timestamp,
+}
 
 /// The least saving that a move must make, in dollars an hour, and the rule that sets it.
 #[derive(Clone, Copy)]
@@ -42,9 +48,9 @@ fn by_pool<'m, 'a>(
 }
 
 impl<'a> Scale<'a> {
-    pub fn of(candidates: &[Candidate<'a>]) -> Self {
+    pub fn of(candidates: &[Candidate<'a>], now: Timestamp) -> Self {
         let pools = by_pool(candidates.iter().filter(|candidate| !candidate.is_leaving())).into_iter();
-        Self(pools.map(|(name, own)| (name, price(&own) / disturbance(&own))).collect())
+        Self { units: pools.map(|(name, own)| (name, price(&own) / disturbance(&own))).collect(), now }
     }
 
     /// A move's saving is shared among its pools by the price of their nodes, and each pool must find its share enough.
@@ -57,11 +63,15 @@ impl<'a> Scale<'a> {
                 Saving::DollarsAnHour(dollars) => dollars,
             };
             let per_pod = pool.min_saving_per_pod * own.iter().map(|candidate| candidate.cost).sum::<f64>();
-            let balanced = self.0.get(&name).filter(|_| pool.consolidation == Consolidation::Balanced);
+            let balanced = self.units.get(&name).filter(|_| pool.consolidation == Consolidation::Balanced);
             let balanced = balanced.map_or(0.0, |unit| LEAST_BALANCED_SCORE * unit * disturbance(&own));
-            for (share, rule) in
-                [(plain, keys::MIN_SAVING), (per_pod, keys::MIN_SAVING_PER_POD), (balanced, "the Balanced policy")]
-            {
+            let payback = own.iter().map(|it| Payback::of(it, self.now)).fold(Payback::default(), Payback::plus);
+            for (share, rule) in [
+                (plain, keys::MIN_SAVING),
+                (per_pod, keys::MIN_SAVING_PER_POD),
+                (balanced, "the Balanced policy"),
+                (payback.least_saving(), PAYBACK),
+            ] {
                 let saving = share * price(candidates) / price(&own);
                 if saving > highest.saving {
                     highest = Bar { saving, rule };

@@ -45,6 +45,12 @@ pub enum Cause {
     /// The node's zone is under a zonal shift.
     ZonalShift,
     ConsolidateAfter,
+    /// The node was bought with room for pods that are still expected.
+    Growth,
+    /// A Deployment on the node is rolling out.
+    Rollout,
+    /// A Job's pod on the node is expected to end soon.
+    ShortJob,
     Budget,
     /// The node's last move failed.
     Backoff,

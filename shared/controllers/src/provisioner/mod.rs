@@ -3,8 +3,8 @@
 mod demand;
 pub mod dry_runs;
 mod ended;
-
 mod fence;
+mod growth;
 mod launch;
 mod planning;
 mod queue;

@@ -8,16 +8,17 @@ use joiner_core::catalog::Diagnosis;
 use joiner_core::config::Config;
 use joiner_core::function::Function;
 use joiner_core::listed::Unreadable;
-use joiner_core::metrics;
 use joiner_core::records::Record;
 use joiner_core::records::replacements::Replacements;
-use joiner_core::snapshot::Snapshot;
+use joiner_core::snapshot::{PodRecord, Snapshot};
+use joiner_core::{keys, metrics};
 use joiner_planner::{Plan, PlannedNode, Settings};
 use k8s_openapi::api::core::v1::ObjectReference;
 use kube_core::Resource;
 use serde_json::{Value, json};
 
 use super::demand::{Demand, is_unlaunched};
+use super::growth;
 use super::queue::LaunchQueue;
 use crate::adoption::awaits_adoption;
 use crate::backoff::{self, FallbackPlan};
@@ -37,6 +38,8 @@ pub struct Draft {
     now: Timestamp,
     plan: Plan,
     is_partial: bool,
+    /// Set if the plan has room for growth.
+    growing_until: Option<Timestamp>,
 }
 
 /// What a round of planning leaves to launch and to report.
@@ -56,7 +59,7 @@ pub struct Planned {
 
 impl Draft {
     pub fn new(snapshot: Snapshot, unreadable: Vec<Unreadable>, now: Timestamp) -> Self {
-        Self { snapshot, unreadable, now, plan: Plan::default(), is_partial: false }
+        Self { snapshot, unreadable, now, plan: Plan::default(), is_partial: false, growing_until: None }
     }
 
     pub fn plan(&mut self, supply: &Supply, config: &Config) {
@@ -69,6 +72,27 @@ impl Draft {
         // Replacements first: their pods may have only a spot warning's time left.
         plan.nodes.sort_by_cached_key(|node| node.pods.iter().all(|id| snapshot.pod(*id).node.is_none()));
         (self.plan, self.is_partial) = (plan, is_partial);
+    }
+
+    /// Makes the plan's nodes larger, if their pool is growing. This comes last, since it adds placeholders.
+    pub fn size_for_growth(&mut self, supply: &Supply, config: &Config) {
+        if self.plan.nodes.is_empty() || self.is_partial || self.plan.deferred > 0 {
+            return;
+        }
+        let (now, failures) = (self.now, &supply.shortages().failures);
+        let (market, settings) = (supply.market(now), Settings::of(config).in_batches());
+        let planner = |snapshot: &mut Snapshot| {
+            let planner = |snapshot: &Snapshot| joiner_planner::plan(snapshot, &market, &settings, now);
+            Some(backoff::plan_with_fallback(snapshot, failures, now, planner))
+                .filter(|it| !it.is_partial)
+                .map(|it| it.plan)
+        };
+        if let Some(growth::Sized { plan, until }) =
+            growth::size_for_growth(&mut self.snapshot, &self.plan, now, planner)
+        {
+            self.plan = Plan { unschedulable: std::mem::take(&mut self.plan.unschedulable), ..plan };
+            self.growing_until = Some(until);
+        }
     }
 
     /// Records on the pools which pods are being given nodes yet again. If this returns a job, plan again after it.
@@ -114,7 +138,11 @@ impl Draft {
 
     fn create(&self, node: &PlannedNode) -> Job {
         let pool = self.snapshot.pools.iter().find(|pool| pool.name() == node.pool).map(|pool| pool.object_ref(&()));
-        let write = Write::CreateClaim(node.to_claim(&self.snapshot).into());
+        let mut claim = node.to_claim(&self.snapshot);
+        if let Some(until) = self.growing_until.filter(|_| growth::has_expected_pods(node, &self.snapshot)) {
+            claim.annotate(keys::GROWING_UNTIL, format!("{until:.0}"));
+        }
+        let write = Write::CreateClaim(claim.into());
         let create = Effect::new("create nodeclaim", "pods wait for a node", write)
             .then(|reports| reports.count(metrics::NODECLAIMS_CREATED, Some(&node.pool), 1));
         Job::new(self.describe(node), [create.or_warn(pool, "NodeClaimNotCreated", "")])
@@ -128,7 +156,7 @@ impl Draft {
             "capacity_type": node.capacity_type.as_str(),
             "price_per_hour": node.price,
             "pods": node.pods.len(),
-            "first_pod": node.pods.first().map(|id| self.snapshot.pod(*id).full_name()),
+            "first_pod": node.pods.iter().map(|id| self.snapshot.pod(*id)).find(|pod| !pod.is_placeholder()).map(PodRecord::full_name),
         })
     }
 

@@ -130,6 +130,7 @@ async fn plan(
         executor.execute(&back_off, Limits::default()).await?;
         seconds = timed(&mut draft);
     }
+    draft.size_for_growth(supply, config);
     let decision = draft.create_claims(seconds);
     Ok((draft, decision))
 }
