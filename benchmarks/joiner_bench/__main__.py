@@ -12,6 +12,7 @@ from joiner_bench import (
     consolidation,
     cost,
     drains,
+    growth,
     interruption,
     large,
     launch,
@@ -33,6 +34,7 @@ BENCHMARKS: dict[str, Callable[[Bench], list[Figure]]] = {
     "large": large.run,
     "drains": drains.run,
     "live": live.run,
+    "growth": growth.run,
     "cost": cost.run,
 }
 

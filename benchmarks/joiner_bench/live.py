@@ -28,29 +28,21 @@ def run(bench: Bench) -> list[Figure]:
 def measure(bench: Bench, path: Path) -> list[Figure]:
     print(f"Running {path.stem}", flush=True)
     objects = json.loads(path.read_text())["items"]
-    for pool in (each for each in objects if each["kind"] == "NodePool"):
-        pool["spec"]["disruption"] = {"consolidateAfter": "Never"}
     with bench.sandbox() as sandbox:
-        boot = sandbox.kubelet.settings
-        boot.register_delay, boot.register_jitter = 10, 15
-        boot.ready_delay, boot.ready_jitter = 10, 10
-        sandbox.kube.apply(*(each for each in objects if each["kind"] in SETTINGS))
-        wait_for(lambda: _pools_are_ready(sandbox), "the NodePools", PATIENCE_SECONDS)
-        sandbox.functions.sweep("housekeeping")
-        plan = _plan(bench, sandbox, path)
+        plan = prepare(bench, sandbox, path, consolidateAfter="Never")
 
         began = time.monotonic()
         rest = [each for each in objects if each["kind"] not in SETTINGS]
         items = json.dumps({"apiVersion": "v1", "kind": "List", "items": rest})
         sandbox.kube.kubectl("create", "-f", "-", stdin=items)
-        wait_for(lambda: _all_run(sandbox), "every pod to run", PATIENCE_SECONDS, POLL_SECONDS)
+        wait_for(lambda: all_run(sandbox), "every pod to run", PATIENCE_SECONDS, POLL_SECONDS)
         seconds = time.monotonic() - began
 
         # A launch for pods that have landed meanwhile counts too.
         sandbox.functions.sweep("provisioner")
         instances = sandbox.aws.instances()
         cost = sum(each.price_per_hour for each in instances)
-        removed = sum(map(_removes_a_pod, sandbox.logs("audit")))
+        removed = removed_pods(sandbox)
     return [
         Figure(f"{path.stem}: planned nodes", len(plan["nodeClaims"])),
         Figure(f"{path.stem}: launched nodes", len(instances)),
@@ -58,6 +50,24 @@ def measure(bench: Bench, path: Path) -> list[Figure]:
         Figure(f"{path.stem}: evictions", removed, at_most=0),
         Figure(f"{path.stem}: until every pod runs", seconds, "s"),
     ]
+
+
+def prepare(bench: Bench, sandbox: Sandbox, path: Path, **disruption: str) -> Object:
+    """Applies the workload's pools and node classes, and returns the plan for its pods."""
+    boot = sandbox.kubelet.settings
+    boot.register_delay, boot.register_jitter = 10, 15
+    boot.ready_delay, boot.ready_jitter = 10, 10
+    for each in (it for it in workloads.items(path) if it["kind"] in SETTINGS):
+        if each["kind"] == "NodePool" and disruption:
+            each["spec"]["disruption"] = disruption
+        sandbox.kube.apply(each)
+    wait_for(lambda: _pools_are_ready(sandbox), "the NodePools", PATIENCE_SECONDS)
+    sandbox.functions.sweep("housekeeping")
+    return _plan(bench, sandbox, path)
+
+
+def removed_pods(sandbox: Sandbox) -> int:
+    return sum(map(_removes_a_pod, sandbox.logs("audit")))
 
 
 def _plan(bench: Bench, sandbox: Sandbox, path: Path) -> Object:
@@ -75,7 +85,7 @@ def _pools_are_ready(sandbox: Sandbox) -> bool:
     return all(condition(pool, "Ready") == "True" for pool in sandbox.kube.list("nodepools"))
 
 
-def _all_run(sandbox: Sandbox) -> bool:
+def all_run(sandbox: Sandbox) -> bool:
     sandbox.check()
     return all(
         each["status"].get("readyReplicas", 0) == each["spec"]["replicas"]
@@ -86,4 +96,5 @@ def _all_run(sandbox: Sandbox) -> bool:
 def _removes_a_pod(entry: Object) -> bool:
     target = entry.get("objectRef", {})
     is_removal = entry["verb"] == "delete" or target.get("subresource") == "eviction"
-    return bool(is_removal and target.get("resource") == "pods")
+    is_done = entry.get("responseStatus", {}).get("code") in (200, 201)
+    return bool(is_removal and is_done and target.get("resource") == "pods")

@@ -107,3 +107,17 @@ fn a_new_node_that_loses_its_claim_is_not_kept_closed_for_ever() {
     crate::replaces(&sim, &old);
     assert_eq!(sim.serving(), 1);
 }
+
+#[test]
+fn a_deployment_that_grows_pod_by_pod_gets_larger_nodes() {
+    let sim = Sim::new();
+    start(&sim, pool("default"), [deployment("web").cpu("500m"), daemon_set("agent").cpu("200m")]);
+    for replicas in 2..=45 {
+        sim.run_for(joiner_sim::seconds(4));
+        sim.scale("web", replicas);
+    }
+    sim.settle();
+    // Three pods fill a c6a.large, so without the forecast there would be fifteen.
+    assert!(sim.launched().len() <= 9, "{:?}", sim.running_types());
+    assert_eq!((sim.serving(), sim.evicted().len()), (45, 0));
+}

@@ -6,7 +6,7 @@ use serde_json::json;
 use super::*;
 
 /// From the rows of a price file.
-fn types(rows: impl IntoIterator<Item = String>) -> Vec<InstanceType> {
+pub(super) fn types(rows: impl IntoIterator<Item = String>) -> Vec<InstanceType> {
     let file = format!("instance_type,zone,capacity_type,usd_per_hour\n{}", Vec::from_iter(rows).join("\n"));
     let catalog = Catalog::built_in().with_price_file(&file).unwrap();
     let (class, shortages, observed, settings) = Default::default();

@@ -5,6 +5,7 @@ mod budgets;
 mod consolidation;
 mod drift;
 mod moves;
+mod payback;
 mod properties;
 mod repair;
 mod replicas;

@@ -1,0 +1,70 @@
+use super::*;
+
+const NO_PAYBACK: &str = "metadata: {annotations: {joiner/eviction-cost: 0s}}";
+
+/// The fields of a pod that was made so many minutes ago.
+fn made(scene: &Scene, minutes: i64, kind: &str, owner: &str, hash: &str) -> String {
+    let created = scene.now - SignedDuration::from_mins(minutes);
+    let owners = format!("ownerReferences: [{{apiVersion: v1, kind: {kind}, name: {owner}, uid: {owner}}}]");
+    format!("metadata: {{creationTimestamp: '{created}', {owners}, labels: {{pod-template-hash: '{hash}'}}}}")
+}
+
+/// An m6a.large whose one pod would fit a c6a.large, for a saving of 7%.
+fn a_little_dear(pool: &str, kind: &str, minutes: i64, cost: i32) -> Scene {
+    let rows = ["m6a.large,us-east-1a,on-demand,0.1", "c6a.large,us-east-1a,on-demand,0.093"];
+    let mut scene = Scene::selling(super::consolidation::types(rows.map(String::from)), pool).node("a", "m6a.large");
+    let fields = format!("requests: {{cpu: 1800m, memory: 2500Mi}}, {}", made(&scene, minutes, kind, "web", ""));
+    scene = scene.pods(1, "a", &fields);
+    scene.snapshot.pods.iter_mut().for_each(|pod| pod.disruption_cost = cost as f32);
+    scene
+}
+
+#[test]
+fn a_small_saving_waits_until_its_pods_have_shown_that_they_stay() {
+    let moves = |pool, kind, minutes, cost| !a_little_dear(pool, kind, minutes, cost).begins().is_empty();
+    assert_eq!([5, 180].map(|minutes| moves("", "ReplicaSet", minutes, 1)), [false, true]);
+    assert!(a_little_dear("", "ReplicaSet", 5, 1).assess().blocked["a"].message.contains("repaying its cost"));
+    assert!(moves("", "StatefulSet", 5, 1));
+    assert!(moves(NO_PAYBACK, "ReplicaSet", 5, 1));
+    assert!(!moves("", "ReplicaSet", 180, 5), "a pod that is dear to disturb");
+    assert!(!moves("", "Job", 180, 1), "a Job would start over");
+}
+
+fn oversized(pool: &str, node_minutes: i64, pods: &[(i64, &str, &str, &str)]) -> Scene {
+    let scene = Scene::new(pool).without_spreading().node("a", "c6a.4xlarge").after(node_minutes * 60);
+    pods.iter().fold(scene, |scene, (minutes, kind, owner, hash)| {
+        let fields = made(&scene, *minutes, kind, owner, hash);
+        scene.pods(1, "a", &fields)
+    })
+}
+
+#[test]
+fn a_node_waits_for_a_young_job_unless_it_has_long_been_there_and_is_idle() {
+    let job = |pool, node_minutes, minutes| oversized(pool, node_minutes, &[(minutes, "Job", "report", "")]);
+    assert_eq!(job("", 0, 9).cause("a"), Cause::ShortJob);
+    for scene in [job("", 0, 10), job("", 61, 1), job(NO_PAYBACK, 0, 1)] {
+        assert_eq!(scene.begins(), ["Underutilized a > c6a.large"]);
+    }
+}
+
+#[test]
+fn a_node_waits_for_a_rollout_that_makes_progress() {
+    let old = (600, "ReplicaSet", "web-1", "1");
+    assert_eq!(oversized("", 0, &[old, (9, "ReplicaSet", "web-2", "2")]).cause("a"), Cause::Rollout);
+    for other in [(10, "ReplicaSet", "web-2", "2"), (1, "ReplicaSet", "web-1", "1"), (1, "ReplicaSet", "api-2", "2")] {
+        assert_eq!(oversized("", 0, &[old, other]).begins(), ["Underutilized a > c6a.large"], "{other:?}");
+    }
+}
+
+#[test]
+fn room_that_was_bought_for_growth_is_kept_until_the_pods_are_overdue() {
+    let mut scene = Scene::new("").node("b", "c6a.large").node("a", "c6a.4xlarge").pods(1, "a", "").pods(
+        1,
+        "b",
+        "requests: {cpu: 1500m}",
+    );
+    let until = scene.now + SignedDuration::from_mins(5);
+    scene.snapshot.claims[1].annotate("joiner/growing-until", until.to_string());
+    assert_eq!((scene.cause("a"), scene.cause("b")), (Cause::Growth, Cause::NoSaving));
+    assert_ne!(scene.after(300).begins(), [""; 0]);
+}
