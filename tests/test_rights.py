@@ -86,8 +86,8 @@ def test_the_policy_refuses_every_change_to_a_pod_but_joiners_own(sandbox):
     reserved = {"key": "joiner/reserved-for", "operator": "Equal", "effect": "NoSchedule"}
     reserved["value"] = "default-a"
 
-    def tolerating(*added, **fields):
-        return {"spec": {"tolerations": [*unbound["spec"]["tolerations"], *added], **fields}}
+    def tolerating(*added, pod=unbound, **fields):
+        return {"spec": {"tolerations": [*pod["spec"]["tolerations"], *added], **fields}}
 
     def by_termination(patch):
         return refusal(sandbox, "termination", "pod", name_of(bound), patch)
@@ -108,7 +108,7 @@ def test_the_policy_refuses_every_change_to_a_pod_but_joiners_own(sandbox):
         by_termination({"metadata": surge | {"finalizers": ["example.com/stay"]}}),
         by_termination({"metadata": surge | {"ownerReferences": [second]}}),
         refusal(sandbox, "termination", "pod", name_of(unbound), tolerating(reserved)),
-        by_lifecycle(bound, tolerating(reserved)),
+        by_lifecycle(bound, tolerating(reserved, pod=bound)),
         by_lifecycle(unbound, tolerating({"operator": "Exists"})),
         by_lifecycle(unbound, tolerating(reserved | {"key": "nvidia.com/gpu"})),
         by_lifecycle(unbound, tolerating(reserved, reserved | {"value": "default-b"})),

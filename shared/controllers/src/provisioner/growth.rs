@@ -69,9 +69,9 @@ pub(super) fn size_for_growth(
         let Some(mut trial) = planner(snapshot).filter(|it| unplaced(it) <= unplaced(plan)) else { continue };
         // No node is launched on a guess alone.
         trial.nodes.retain(|node| node.pods.iter().any(is_known));
-        let cost = unit_cost(&trial, snapshot);
-        // A smaller forecast wins a tie.
-        if cost < lowest * (1.0 - 1e-9) && trial.nodes.iter().flat_map(|node| &node.pods).any(|id| !is_known(id)) {
+        let spare = trial.nodes.iter().flat_map(|node| &node.pods).filter(|id| !is_known(id)).count();
+        let cost = unit_cost(&trial, snapshot) * growth.waste(spare);
+        if spare > 0 && cost < lowest {
             (lowest, best) = (cost, Some((trial, count)));
         }
     }
@@ -118,10 +118,15 @@ impl Growth {
             .then(|| Self { pods, rate: pods / now.duration_since(oldest).as_secs_f64() })
     }
 
-    /// Each node wastes about a pod's room, and the last will stand half empty. If as many pods follow as have come,
-    /// this size makes the sum of the two least.
+    /// The most pods that are worth trying. The best number is about the square root of twice the pods so far.
     fn expected(&self) -> usize {
-        (2.0 * self.pods).sqrt().min(self.rate * HORIZON.as_secs_f64()) as usize
+        (2.0 * (2.0 * self.pods).sqrt()).min(self.pods).min(self.rate * HORIZON.as_secs_f64()) as usize
+    }
+
+    /// What room for so many more pods multiplies the cost by. As many pods are expected to follow as have come, and
+    /// the last node will then stand half empty.
+    fn waste(&self, spare: usize) -> f64 {
+        1.0 + spare as f64 / 2.0 / self.pods
     }
 }
 
@@ -196,13 +201,13 @@ mod tests {
 
     #[test]
     fn the_forecast_grows_with_the_pods_that_have_come() {
-        assert_eq!(expected(&[(1, 4), (1, 8)]), 2);
-        assert_eq!(expected(&[(7, 28), (7, 56), (7, 84), (3, 96)]), 7);
+        assert_eq!(expected(&[(1, 4), (1, 8)]), 3);
+        assert_eq!(expected(&[(7, 28), (7, 56), (7, 84), (3, 96)]), 14);
     }
 
     #[test]
     fn a_burst_before_the_growth_does_not_swell_the_forecast() {
-        assert_eq!(expected(&[(1, 4), (1, 8), (500, 60)]), 3);
+        assert_eq!(expected(&[(1, 4), (1, 8), (500, 60)]), 6);
     }
 
     #[test]

@@ -26,7 +26,7 @@ const RESERVATION: SignedDuration = SignedDuration::from_secs(30);
 const BACKLOG: usize = 200;
 /// How long a node waits for its CSINode to state how many EBS volumes it takes.
 pub(crate) const VOLUME_LIMIT_WAIT: SignedDuration = SignedDuration::from_secs(45);
-/// How often to poll, since no watch reports a binding, a CSINode's limit or a move's commit.
+/// How often to poll, since no watch reports a CSINode's limit or a move's commit.
 const POLL: SignedDuration = SignedDuration::from_secs(2);
 const AFTER_ERROR: SignedDuration = SignedDuration::from_secs(10);
 
@@ -39,6 +39,8 @@ pub struct Steering {
     pub(crate) prolonged: Vec<String>,
     /// Whether some node waits for something that no watch reports.
     pub(crate) polls: bool,
+    /// The same for a reserved node, which keeps other pods waiting and so is polled as often as can be.
+    pub(crate) awaits_bindings: bool,
 }
 
 /// A node to reserve, or whose reservation is to be renewed.
@@ -132,17 +134,20 @@ impl Steering {
         // Without rivals for the node, its pods need no patch.
         let has_rivals = || snapshot.pods.iter().filter(|pod| !pod.is_daemon).count() > planned.len() + steered.len();
         if age < VOLUME_LIMIT_WAIT && pending.lack_volume_limit(planned, node) {
-            self.prolonged.extend(node.is_cordoned.then(|| node.name.clone()));
-        } else if (steered.is_empty() && pods.is_empty()) || !has_rivals() {
+            self.polls = true;
+            return self.prolonged.extend(node.is_cordoned.then(|| node.name.clone()));
+        }
+        if (steered.is_empty() && pods.is_empty()) || !has_rivals() {
             return self.openings.push(node.name.clone());
-        } else if !node.is_reserved()
+        }
+        if !node.is_reserved()
             || (ends_within(RESERVATION / 2, node, now)
                 && age < hold::LONGEST
                 && pending.have_cause_to_be_late(steered))
         {
             self.reservations.push(Reservation { node: node.name.clone(), claim: claim.into(), pods });
         }
-        self.polls = true;
+        self.awaits_bindings = true;
     }
 
     /// These come first, so that a node is never reserved for pods that lack their toleration.
@@ -174,6 +179,7 @@ impl Steering {
             self.prolonged.iter().map(|node| edit(node, NodeEdit::ProlongHold, "it has to wait longer").routine());
         let mut decision = Decision::of(reserve.chain(open).chain(prolong));
         decision.reports.requeue_at = self.polls.then(|| duration::after(now, POLL));
+        decision.reports.poll_at = self.awaits_bindings.then_some(now);
         decision
     }
 }

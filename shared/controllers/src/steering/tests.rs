@@ -178,12 +178,15 @@ fn pods_whose_spread_honours_taints_are_not_steered() {
 
 #[test]
 fn a_stored_nomination_of_joiners_is_no_preemption() {
-    let buys = |manager| {
-        let entry = format!("manager: {manager}, fieldsV1: {{'f:status': {{'f:nominatedNodeName': {{}}}}}}");
-        let fields = format!("metadata: {{managedFields: [{{{entry}}}]}}, status: {{nominatedNodeName: old}}");
-        World::new().node("old", 'a', "1", "").pods("web", 1, &format!("{LARGE}, {fields}")).buys().len()
+    let nominated_by = |manager: &str| {
+        let fields = json!([{"manager": manager, "fieldsV1": {"f:status": {"f:nominatedNodeName": {}}}}]);
+        let conditions = json!([{"type": "PodScheduled", "status": "False", "reason": "Unschedulable"}]);
+        let status = json!({"nominatedNodeName": "old", "conditions": conditions});
+        let mut snapshot = Snapshot::default();
+        snapshot.add_pod(&object(json!({"metadata": {"managedFields": fields}, "status": status}), "")).unwrap();
+        (snapshot.pods[0].nominated_node.is_some(), snapshot.pods[0].is_provisionable)
     };
-    assert_eq!((buys("joiner"), buys("kube-scheduler")), (1, 0));
+    assert_eq!(["joiner", "kube-scheduler"].map(nominated_by), [(false, true), (true, false)]);
 }
 
 #[test]
