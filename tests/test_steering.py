@@ -96,3 +96,20 @@ def test_pods_under_a_zone_spread_land_as_planned(sandbox):
         wait_until_running(sandbox, 6, app)
     launched_in_all(sandbox, 6)
     wait_for(lambda: not held_nodes(sandbox), "every node to open")
+
+
+def test_pods_that_wait_for_their_victims_leave_the_victims_new_nodes_alone(sandbox):
+    web = deployment("web", 9, cpu="600m")
+    # The new nodes are ready before the victims have stopped.
+    web["spec"]["template"]["metadata"]["annotations"] = {"sandbox.joiner/stop-seconds": "8"}
+    urgent = {"apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass", "value": 1000}
+    urgent["metadata"] = {"name": "urgent"}
+    sandbox.kube.apply(node_class(), node_pool(types=["c6a.large"]), urgent, web)
+    wait_until_running(sandbox, 9)
+    launched_in_all(sandbox, 3)
+    wait_for(lambda: not held_nodes(sandbox), "every node to open")
+
+    sandbox.kube.apply(deployment("urgent", 3, cpu="1800m", priorityClassName="urgent"))
+    wait_until_running(sandbox, 3, "urgent")
+    wait_until_running(sandbox, 9)
+    launched_in_all(sandbox, 6)
