@@ -34,14 +34,17 @@ def _shrink(bench: Bench, paths: list[Path]) -> list[Figure]:
         print(f"Shrinking {path.stem}", flush=True)
         half = workloads.items(workloads.scaled(bench, path, 0.5))
         bound = lower_bound(packing.read(half, command.catalogs(bench, path))).cost
-        ends = [_simulate(bench, "shrink", path, f"--seed={seed}")["after"] for seed in SEEDS]
+        runs = [_simulate(bench, "shrink", path, f"--seed={seed}") for seed in SEEDS]
+        ends, at_once = [run["after"] for run in runs], [run["atOnce"] for run in runs]
         for seed, end in zip(SEEDS, ends, strict=True):
             price = [f"{end['pricePerHour']:.2f}", f"{end['pricePerHour'] / bound:.3f}"]
             effort = [str(end["evictions"]), str(end["moves"])]
             rows.append([path.stem, f"{bound:.2f}", str(seed), *price, *effort])
         highest = max(end["pricePerHour"] for end in ends) / bound
         stranded = sum(end["pending"] + end["provisioned"] for end in ends)
+        first = max(each["pricePerHour"] for each in at_once) / bound
         figures += [
+            Figure(f"{path.stem}: cost over the bound at once, highest", first, decimals=3),
             Figure(f"{path.stem}: cost over the bound, highest", highest, at_most=1.05, decimals=3),
             Figure(f"{path.stem}: evictions, mean", mean(end["evictions"] for end in ends)),
             Figure(f"{path.stem}: pods left pending, or nodes bought late", stranded, at_most=0),

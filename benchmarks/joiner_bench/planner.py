@@ -1,6 +1,7 @@
 """The planner alone: its cost beside a lower bound, its time and its memory."""
 
 import json
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import geometric_mean
@@ -36,7 +37,7 @@ def run(bench: Bench) -> list[Figure]:
     print(f"\n{_table(results)}")
     print("A linear bound buys fractions of nodes, so it is loose where a plan has few nodes.")
     print(f"Prices are {f'from {bench.prices}' if bench.prices else 'estimates'}.")
-    return [*_figures(results), *_teams(bench)]
+    return [*_figures(results), *_teams(bench), *_shapes(bench)]
 
 
 def _teams(bench: Bench) -> list[Figure]:
@@ -53,6 +54,21 @@ def _teams(bench: Bench) -> list[Figure]:
         Figure(f"{10 * TEAMS} pools, planning", many.seconds, "s"),
         Figure("Time for ten times the pools", growth, "times", at_most=12, decimals=1),
     ]
+
+
+def _shapes(bench: Bench) -> Iterator[Figure]:
+    def seconds(workload: workloads.Json) -> float:
+        path = bench.directory / "shapes.json"
+        path.write_text(json.dumps(workload))
+        return command.plan(bench, path, 3).seconds
+
+    for name, make, count in (
+        ("pod sizes", workloads.unique_sizes, 30_000),
+        ("anti-affinity groups", workloads.pairs_apart, 20_000),
+    ):
+        few, many = seconds(make(count // 10)), seconds(make(count))
+        yield Figure(f"{count:,} {name}, planning", many, "s")
+        yield Figure(f"Time for ten times the {name}", many / few, "times", at_most=15, decimals=1)
 
 
 def _measure(bench: Bench, path: Path) -> Result:

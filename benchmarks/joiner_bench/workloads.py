@@ -113,6 +113,18 @@ def on_spot(seed: int, pods: int, apps: int) -> Json:
     return as_list(chosen, node_pool(most_cores=32, capacity_type="spot"))
 
 
+def unique_sizes(pods: int) -> Json:
+    return as_list(_unique(Random(DEFAULT_SEED), pods))
+
+
+def pairs_apart(count: int) -> Json:
+    random, names = Random(DEFAULT_SEED), (f"pair-{index}" for index in range(count))
+    return as_list(
+        App(name, round_size(random), 2, _affinity("podAntiAffinity", HOST, {"app": name}))
+        for name in names
+    )
+
+
 def teams(numbers: range) -> Json:
     """Each team has a pool of its own, and five Deployments of three replicas."""
 

@@ -19,6 +19,7 @@ const STEP: SignedDuration = SignedDuration::from_mins(10);
 const STEPS_IN_A_DAY: usize = 144;
 /// The share of its replicas that a workload keeps at night.
 const TROUGH: f64 = 0.3;
+const HOURS_AFTER_SHRINKING: usize = 4;
 const TIMED_PASSES: usize = 5;
 
 #[derive(Parser)]
@@ -33,7 +34,7 @@ struct Arguments {
 
 #[derive(Clone, Copy, ValueEnum)]
 enum Scenario {
-    /// Halve each workload, and consolidate until nothing moves
+    /// Halve each workload, and consolidate for some hours
     Shrink,
     /// A day over which the load rises and falls
     Day,
@@ -93,11 +94,11 @@ fn shrink(simulation: &mut Model) -> Result<Value> {
     let before = summary(simulation);
     simulation.scale(&scaled(&simulation.replicas(), |_| 0.5));
     simulation.totals = Totals::default();
-    let began = simulation.now;
     ensure!(simulation.settle(SignedDuration::from_hours(24)), "the cluster did not come to rest in a day");
-    Ok(
-        json!({"before": before, "after": summary(simulation), "minutes": simulation.now.duration_since(began).as_mins()}),
-    )
+    let at_once = summary(simulation);
+    // A small saving becomes worth a move as its pods grow older.
+    (0..HOURS_AFTER_SHRINKING * 6).for_each(|_| simulation.run_for(STEP));
+    Ok(json!({"before": before, "atOnce": at_once, "after": summary(simulation)}))
 }
 
 /// Each workload follows a wave of its own, and their peaks are spread over six hours around noon.

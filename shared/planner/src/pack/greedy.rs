@@ -18,6 +18,9 @@ const LEEWAYS: [f64; 2] = [2.0, 4.0];
 const MIN_GAIN_PER_TRY: f64 = 0.0005;
 /// One load is repeated for at most this share of the remaining cost, before the choice is made afresh.
 const MAX_REPEAT_SHARE: f64 = 0.25;
+/// Choosing a node looks at every item that is left, so more items than this are packed in parts. So many fill a node
+/// about as well as more would.
+const MAX_ITEMS_AT_ONCE: usize = 2000;
 
 /// Fills the existing bins and the prepaid bin types, which cost nothing more.
 pub(super) fn fill_free_capacity(state: &mut State, bins: &[Bin]) {
@@ -38,7 +41,21 @@ pub(super) fn fill_free_capacity(state: &mut State, bins: &[Bin]) {
     }
 }
 
-pub(super) fn finish(start: State) -> State {
+pub(super) fn finish(mut state: State) -> State {
+    let (all, mut unpacked) = (std::mem::take(&mut state.left), Load::new());
+    let parts = all.len().div_ceil(MAX_ITEMS_AT_ONCE);
+    for part in 0..parts {
+        // Items are sorted by size, so each part gets an even mix.
+        state.left = all[part..].iter().step_by(parts).copied().collect();
+        state = finish_part(state);
+        unpacked.append(&mut state.left);
+    }
+    unpacked.sort_unstable();
+    state.left = unpacked;
+    state
+}
+
+fn finish_part(start: State) -> State {
     let (first, was_capped) = buy_all(start.clone(), LEEWAYS[0]);
     let second = was_capped.then(|| buy_all(start, LEEWAYS[1]).0);
     second.filter(|second| second.is_better_than(&first)).unwrap_or(first)

@@ -85,3 +85,15 @@ proptest! {
 fn of_equally_cheap_plans_the_one_with_fewest_nodes_is_chosen() {
     assert_eq!(World::new().pods("web", 64, "requests: {cpu: 1900m}").buys(), ["c6a.8xlarge"; 4]);
 }
+
+#[test]
+fn more_sizes_than_are_packed_at_once_are_each_placed_once_and_tightly() {
+    let sized = |world: World, at| world.pods(&format!("app{at}"), 1, &format!("requests: {{cpu: {}m}}", 100 + at));
+    let world = (0..2100).fold(World::only("c6a.8xlarge"), sized);
+    let plan = world.plan();
+    let mut placed = Vec::from_iter(plan.nodes.iter().flat_map(|node| &node.pods).map(|id| id.0));
+    placed.sort_unstable();
+    assert_eq!(placed, Vec::from_iter(0..2100));
+    // The pods ask for 2,414 CPUs, which is 75.8 of these nodes.
+    assert!(plan.nodes.len() <= 78, "{} nodes", plan.nodes.len());
+}
