@@ -61,7 +61,7 @@ bench: build-quick $(BENCH_VENV)
 compare: build-quick build-karpenter $(VENV)
 	@PYTHONPATH=sandbox:benchmarks exec $(BIN)/python -m joiner_bench.compare $(compare-options)
 
-compare-day: build-quick build-karpenter $(VENV)
+compare-day: build-quick build-karpenter $(BENCH_VENV)
 	@PYTHONPATH=sandbox:benchmarks exec $(BIN)/python -m joiner_bench.day $(compare-options) \
 		$(addprefix --seed ,$(SEED)) $(addprefix --hour ,$(HOUR))
 

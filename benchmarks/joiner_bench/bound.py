@@ -51,7 +51,7 @@ def optimum(packing: Packing) -> float:
 
 def relaxed(packing: Packing) -> float:
     """A linear program, in which nodes come in fractions and those of a type pool their room."""
-    # Only `make bench` installs scipy.
+    # Only the benchmarks install scipy.
     from scipy.optimize import linprog
     from scipy.sparse import coo_array
 

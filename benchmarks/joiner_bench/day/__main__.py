@@ -10,10 +10,12 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from random import Random
 from statistics import geometric_mean
+from typing import NamedTuple
 
 from joiner_bench import command, karpenter, prices
 from joiner_bench.bench import Bench
 from joiner_bench.day import script, with_joiner, with_karpenter
+from joiner_bench.day.bound import lower_bound
 from joiner_bench.day.meter import Meter, Result
 from joiner_bench.day.play import play
 from joiner_bench.figures import Figure, format_figures
@@ -21,8 +23,15 @@ from joiner_sandbox.errors import SandboxError
 from joiner_sandbox.stopping import interrupt_on_signals, stop_with_parent
 from joiner_sandbox.table import format_table
 
-Results = dict[str, tuple[Result, Result]]
-"""Joiner's and Karpenter's, by setup."""
+
+class Compared(NamedTuple):
+    joiner: Result
+    karpenter: Result
+    bound: float
+
+
+Results = dict[str, Compared]
+"""By setup."""
 
 
 def main() -> int:
@@ -57,7 +66,7 @@ def main() -> int:
     return 0
 
 
-def _compare(name: str, folder: Path, arguments: argparse.Namespace) -> tuple[Result, Result]:
+def _compare(name: str, folder: Path, arguments: argparse.Namespace) -> Compared:
     day = script.write(name, arguments.seed, arguments.hour)
     folder.mkdir()
     bench = Bench(folder / "joiner", arguments.binaries, None, arguments.prices)
@@ -88,7 +97,7 @@ def _compare(name: str, folder: Path, arguments: argparse.Namespace) -> tuple[Re
     with with_joiner.cluster(bench, day.objects, catalog) as cluster:
         ours = play(day, cluster, Meter(offered), arguments.hour)
     (folder / "joiner.json").write_text(json.dumps(asdict(ours)))
-    return ours, Result(**json.loads(saved.read_text()))
+    return Compared(ours, Result(**json.loads(saved.read_text())), lower_bound(day, catalog))
 
 
 def _sources() -> list[str]:
@@ -100,8 +109,9 @@ def _sources() -> list[str]:
 
 def _table(results: Results) -> str:
     rows = [["SETUP", "", "BILL", "EVICTIONS", "PENDING", "EXPOSED", "NODES", "LAUNCHES", "WARNED"]]
-    for setup, both in results.items():
-        for name, it in zip(("Joiner", "Karpenter"), both, strict=True):
+    for setup, (ours, theirs, bound) in results.items():
+        rows.append([setup, "Lower bound", f"${bound:.2f}", *[""] * 6])
+        for name, it in (("Joiner", ours), ("Karpenter", theirs)):
             nodes = [count for _, count in it.hourly]
             cells = f"${it.bill:.2f}", it.evictions, f"{it.pending_seconds:.0f} s"
             rest = f"{it.exposed:.2f}", f"{min(nodes)} to {max(nodes)}", it.launches, it.warnings
@@ -111,10 +121,11 @@ def _table(results: Results) -> str:
 
 def _figures(results: Results) -> list[Figure]:
     def in_all(what: str, field: str, share: float) -> Figure:
-        ours, theirs = (sum(getattr(it[side], field) for it in results.values()) for side in (0, 1))
+        ours = sum(getattr(it.joiner, field) for it in results.values())
+        theirs = sum(getattr(it.karpenter, field) for it in results.values())
         return Figure(f"{what}, in all", ours, at_most=share * theirs)
 
-    bills = [ours.bill / theirs.bill for ours, theirs in results.values()]
+    bills = [it.joiner.bill / it.karpenter.bill for it in results.values()]
     mean = geometric_mean(bills)
     return [
         Figure("Bill over Karpenter's, geometric mean", mean, at_most=0.85, decimals=3),

@@ -27,6 +27,8 @@ class Step:
     method: str
     path: str
     body: Json
+    lasts: float = 0
+    """The hours for which a Job's pods run."""
 
 
 @dataclass(frozen=True)
@@ -142,11 +144,12 @@ def _job(random: Random, index: int, hour_seconds: float, setup: Setup) -> Step:
     pods = random.randint(1, sum(app.replicas for app in setup.apps) // 20)
     app = App(f"job-{index}", workloads.round_size(random), rules={"restartPolicy": "Never"})
     template = workloads.manifest("Job", app)["spec"]["template"]
-    seconds = random.uniform(1 / 3, 2) * hour_seconds
+    hours = random.uniform(1 / 3, 2)
+    seconds = hours * hour_seconds
     template["metadata"]["annotations"] = {"sandbox.joiner/run-seconds": f"{seconds:.1f}"}
     spec = {"parallelism": pods, "completions": pods, "backoffLimit": 1000, "template": template}
     job = {"apiVersion": "batch/v1", "kind": "Job", "metadata": {"name": app.name}, "spec": spec}
-    return Step(random.uniform(0, HOURS - 2), "POST", JOBS_PATH, job)
+    return Step(random.uniform(0, HOURS - 2), "POST", JOBS_PATH, job, hours)
 
 
 def _budget(name: str, max_unavailable: int | str) -> Json:
