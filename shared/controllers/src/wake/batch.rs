@@ -87,11 +87,12 @@ impl Arrivals {
         let ((first, last), window) = (self.burst(now)?, self.window);
         let last_plan = self.newest_claim.filter(|time| *time >= first && !is_skewed(*time, now));
         let start = last_plan.unwrap_or(first);
-        let bound_of_large = |between_plans| if last_plan.is_some() { between_plans } else { window.longest };
         let (end, bound) = if self.awaits_deployments(owners) {
-            (duration::after(last, window.stall()), bound_of_large(window.between_plans()))
+            let in_burst = self.families.values().filter(|family| family.pending.iter().any(|time| *time >= first));
+            let is_large = last_plan.is_some() || in_burst.count() >= MANY_OWNERS;
+            (duration::after(last, window.stall()), if is_large { window.for_large_burst() } else { window.longest })
         } else if self.arriving(now).count() >= MANY_OWNERS {
-            (duration::after(last, window.lull()), bound_of_large(window.longest * 2))
+            (duration::after(last, window.lull()), window.longest * if last_plan.is_some() { 2 } else { 1 })
         } else if self.awaits_scheduler(now) || self.awaits_siblings(owners, now) {
             (duration::after(last, window.stall()), window.longest)
         } else if window.always_waits() {

@@ -219,9 +219,9 @@ impl BatchWindow {
         self.idle + SignedDuration::from_secs(4)
     }
 
-    /// Between a burst's later plans, while whole Deployments are still to come. kube-controller-manager makes 20
+    /// The longest wait in a large burst, while whole Deployments are still to come. kube-controller-manager makes 20
     /// pods a second, and ten seconds of them are too few kinds to mix well.
-    pub fn between_plans(self) -> SignedDuration {
+    pub fn for_large_burst(self) -> SignedDuration {
         self.longest * 6
     }
 

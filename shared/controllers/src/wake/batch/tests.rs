@@ -145,6 +145,16 @@ fn a_burst_is_first_planned_after_ten_seconds_and_then_each_minute() {
 }
 
 #[test]
+fn a_burst_of_many_owners_waits_up_to_a_minute_for_its_other_deployments() {
+    let burst = |seconds| {
+        let names = (1..MANY_OWNERS).map(|at| format!("app-{at}"));
+        let view = names.fold(View::new(), |view, name| view.pending(Some(("ReplicaSet", &name)), [seconds]));
+        view.pending(WEB, 0..=seconds).web_wants(500).deployment("db", json!({}))
+    };
+    assert_eq!((burst(10).wait(), burst(59).wait(), burst(60).wait()), (Some(5000), Some(1000), None));
+}
+
+#[test]
 fn pods_that_nobody_counts_wait_for_a_pause_or_ten_seconds() {
     for owner in [None, Some(("Workflow", "etl"))] {
         let view = |seconds| View::new().pending(owner, 0..=seconds);
