@@ -58,6 +58,11 @@ impl Resources {
     }
 
     /// Whether the name is listed, even as zero.
+    /// CPU and memory as one figure. On EC2 a CPU costs about as much as 8 GiB.
+    pub fn in_cpus(&self) -> f64 {
+        self.get(CPU).as_f64() + self.get(MEMORY).as_f64() / (8_u64 << 30) as f64
+    }
+
     pub fn contains(&self, name: &str) -> bool {
         self.0.contains_key(name)
     }

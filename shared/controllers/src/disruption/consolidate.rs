@@ -65,7 +65,7 @@ pub(super) fn search<'a>(pass: &mut Pass<'a>, ranked: &[&'a Candidate<'a>]) {
     let settling = pass.candidates.iter().filter(|it| is_settling(it) || awaits_growth(it, now).is_some());
     let settling = settling.filter_map(|it| pass.host(it)).collect();
     Search {
-        scale: Scale::of(pass.candidates, pass.now),
+        scale: Scale::of(pass.candidates, &pass.assessment.history, pass.now),
         preferred: PreferredDestinations::among(pass, ranked),
         pass,
         settling,

@@ -19,6 +19,7 @@ mod eligibility;
 mod fleet;
 mod fresh;
 pub(crate) mod hashes;
+mod load;
 #[cfg(any(test, feature = "testing"))]
 pub mod model;
 mod moves;
@@ -106,6 +107,7 @@ pub fn assess(facts: Facts, settings: &Settings, now: Timestamp) -> Assessment {
     let ranked = ranking::by_waste(&candidates, facts, now);
     let mut pass = Pass::new(facts, settings, &pools, &candidates, &ranked, now);
     repeats::forget_old(&mut pass.assessment.history, now);
+    load::note(&mut pass.assessment.history, &candidates, facts.snapshot, now);
     advance::all_moves(&mut pass);
     replace::due(&mut pass, Reason::Maintenance);
     static_pools::scale(&mut pass);

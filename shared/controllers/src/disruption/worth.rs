@@ -4,11 +4,13 @@ use std::collections::HashMap;
 
 use jiff::Timestamp;
 use joiner_core::keys;
+use joiner_core::resources::{CPU, MEMORY, Resources};
+use joiner_core::snapshot::History;
 
 use super::fleet::Candidate;
 use super::payback::Payback;
 use super::policy::{Consolidation, Saving};
-use super::{Blocked, Cause};
+use super::{Blocked, Cause, load};
 
 /// Under `Balanced`, the share of the pool's price that a move saves must be at least this many times the share of the
 /// pool's disruption cost that it incurs.
@@ -16,10 +18,13 @@ const LEAST_BALANCED_SCORE: f64 = 0.5;
 /// Keeps the rounding of a sum from passing for a saving.
 const LEAST_SAVING: f64 = 1e-6;
 const PAYBACK: &str = "repaying its cost while its pods are expected to stay";
+const CHANGING_LOAD: &str = "the pool's changing load";
 
 pub(super) struct Scale<'a> {
     /// Each pool's price for one unit of its disruption cost.
     units: HashMap<Option<&'a str>, f64>,
+    /// What a move must save for each such unit, because its pool's load keeps changing.
+    premiums: HashMap<Option<&'a str>, f64>,
     now: Timestamp,
 }
 
@@ -39,6 +44,18 @@ pub(super) fn disturbance(candidates: &[&Candidate]) -> f64 {
     candidates.iter().map(|candidate| 1.0 + candidate.cost).sum()
 }
 
+/// What the requested part of these nodes costs, for each unit of their pods' disruption cost.
+fn price_of_a_pod(candidates: &[&Candidate]) -> f64 {
+    let requested = |candidate: &&Candidate| {
+        let mut requests = Resources::new();
+        candidate.reschedulable().for_each(|(_, pod)| requests += pod.requests());
+        let whole = &candidate.node?.allocatable;
+        let [cpu, memory] = [CPU, MEMORY].map(|name| requests.get(name).as_f64() / whole.get(name).as_f64());
+        Some(candidate.price? * cpu.max(memory).min(1.0))
+    };
+    candidates.iter().filter_map(requested).sum::<f64>() / candidates.iter().map(|it| it.cost).sum::<f64>().max(1.0)
+}
+
 fn by_pool<'m, 'a>(
     candidates: impl Iterator<Item = &'m Candidate<'a>>,
 ) -> HashMap<Option<&'a str>, Vec<&'m Candidate<'a>>> {
@@ -48,9 +65,16 @@ fn by_pool<'m, 'a>(
 }
 
 impl<'a> Scale<'a> {
-    pub fn of(candidates: &[Candidate<'a>], now: Timestamp) -> Self {
-        let pools = by_pool(candidates.iter().filter(|candidate| !candidate.is_leaving())).into_iter();
-        Self { units: pools.map(|(name, own)| (name, price(&own) / disturbance(&own))).collect(), now }
+    pub fn of(candidates: &[Candidate<'a>], history: &History, now: Timestamp) -> Self {
+        let mut scale = Self { units: HashMap::new(), premiums: HashMap::new(), now };
+        for (name, own) in by_pool(candidates.iter().filter(|candidate| !candidate.is_leaving())) {
+            scale.units.insert(name, price(&own) / disturbance(&own));
+            let volatility = name.and_then(|it| history.load.get(it)).map_or(0.0, |it| load::volatility(it, now));
+            if volatility > 0.0 && own[0].pool.is_some_and(|pool| pool.eviction_cost.is_positive()) {
+                scale.premiums.insert(name, volatility * price_of_a_pod(&own));
+            }
+        }
+        scale
     }
 
     /// A move's saving is shared among its pools by the price of their nodes, and each pool must find its share enough.
@@ -62,15 +86,16 @@ impl<'a> Scale<'a> {
                 Saving::Share(share) => share * price(&own),
                 Saving::DollarsAnHour(dollars) => dollars,
             };
-            let per_pod = pool.min_saving_per_pod * own.iter().map(|candidate| candidate.cost).sum::<f64>();
+            let pods: f64 = own.iter().map(|candidate| candidate.cost).sum();
             let balanced = self.units.get(&name).filter(|_| pool.consolidation == Consolidation::Balanced);
             let balanced = balanced.map_or(0.0, |unit| LEAST_BALANCED_SCORE * unit * disturbance(&own));
             let payback = own.iter().map(|it| Payback::of(it, self.now)).fold(Payback::default(), Payback::plus);
             for (share, rule) in [
                 (plain, keys::MIN_SAVING),
-                (per_pod, keys::MIN_SAVING_PER_POD),
+                (pool.min_saving_per_pod * pods, keys::MIN_SAVING_PER_POD),
                 (balanced, "the Balanced policy"),
                 (payback.least_saving(), PAYBACK),
+                (self.premiums.get(&name).map_or(0.0, |premium| premium * pods), CHANGING_LOAD),
             ] {
                 let saving = share * price(candidates) / price(&own);
                 if saving > highest.saving {

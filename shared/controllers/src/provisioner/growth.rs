@@ -10,7 +10,7 @@ use std::sync::Arc;
 use jiff::{SignedDuration, Timestamp};
 use joiner_core::api::NodeClaim;
 use joiner_core::records::planned_shapes::planned_shapes;
-use joiner_core::resources::{CPU, EPHEMERAL_STORAGE, MEMORY, PODS};
+use joiner_core::resources::{CPU, EPHEMERAL_STORAGE, MEMORY, PODS, Resources};
 use joiner_core::snapshot::{Needs, PodId, PodRecord, Snapshot};
 use joiner_core::{duration, labels};
 use joiner_planner::{Plan, PlannedNode};
@@ -30,8 +30,6 @@ const LEAST_GAIN: f64 = 0.03;
 const MAX_TRIALS: usize = 12;
 /// The bound pods that all trial plans together may examine.
 const EFFORT: usize = 120_000;
-/// About what a CPU costs on EC2, in memory.
-const BYTES_FOR_A_CPU: f64 = 8.0 * (1 << 30) as f64;
 
 /// A plan whose nodes have room for pods that are still to come.
 pub(super) struct Sized {
@@ -170,7 +168,7 @@ fn is_ordinary(pod: &PodRecord) -> bool {
 /// What the new nodes cost for each CPU's worth of requests on them.
 fn unit_cost(plan: &Plan, snapshot: &Snapshot) -> f64 {
     let requests = plan.nodes.iter().flat_map(|node| &node.pods).map(|id| snapshot.pod(*id).requests());
-    let worth: f64 = requests.map(|it| it.get(CPU).as_f64() + it.get(MEMORY).as_f64() / BYTES_FOR_A_CPU).sum();
+    let worth: f64 = requests.map(Resources::in_cpus).sum();
     plan.cost(snapshot) / worth
 }
 

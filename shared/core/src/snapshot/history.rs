@@ -14,6 +14,8 @@ pub struct History {
     pub budgets: BTreeMap<String, Vec<String>>,
     /// When consolidation has lately drained nodes, by a digest of their type and their pods' workloads.
     pub consolidated: BTreeMap<String, BTreeSet<Timestamp>>,
+    /// Each pool's last few loads, oldest first.
+    pub load: BTreeMap<String, Vec<Load>>,
     /// When a pod was last seen to leave each node. A short job leaves no trace in a list.
     pub pod_left: BTreeMap<String, Timestamp>,
     /// The resource version up to which those have been seen.
@@ -29,12 +31,21 @@ pub struct Evicted {
     pub at: Timestamp,
 }
 
+/// What a pool's pods request, with memory counted as CPU.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Load {
+    pub since: Timestamp,
+    pub millicores: u64,
+}
+
 impl History {
     /// Makes the changes that turned `before` into `after`, and keeps those that another invocation has made since.
     pub fn merge(&mut self, before: &Self, after: &Self) {
         merge(&mut self.evicted, &before.evicted, &after.evicted);
         merge(&mut self.budgets, &before.budgets, &after.budgets);
         merge(&mut self.consolidated, &before.consolidated, &after.consolidated);
+        merge(&mut self.load, &before.load, &after.load);
         merge(&mut self.pod_left, &before.pod_left, &after.pod_left);
         if before.pods_version != after.pods_version {
             self.pods_version.clone_from(&after.pods_version);

@@ -23,7 +23,7 @@ use crate::resources::ResourceError;
 pub use budgets::Budgets;
 pub use controls::Controls;
 pub use history::Evicted;
-pub use history::History;
+pub use history::{History, Load};
 pub use needs::{HostPort, Needs, NodeRules, PodTerm, Spread};
 pub use node::NodeRecord;
 pub use pod::{Owner, PodReader, PodRecord, WorkloadId};

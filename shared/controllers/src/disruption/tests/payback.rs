@@ -68,3 +68,47 @@ fn room_that_was_bought_for_growth_is_kept_until_the_pods_are_overdue() {
     assert_eq!((scene.cause("a"), scene.cause("b")), (Cause::Growth, Cause::NoSaving));
     assert_ne!(scene.after(300).begins(), [""; 0]);
 }
+
+/// Two nodes, whose pods fill more than half of each and would fit one node that costs a little less than both.
+fn changing(pool: &str, changes: usize, minutes: i64) -> Scene {
+    let rows = ["c6a.xlarge,us-east-1a,on-demand,0.2", "c6a.2xlarge,us-east-1a,on-demand,0.3"];
+    let scene = Scene::selling(super::consolidation::types(rows.map(String::from)), pool).without_spreading();
+    let mut scene = scene.edit_pool("spec: {disruption: {budgets: [{nodes: 100%}]}}");
+    for node in ["a", "b"] {
+        scene = scene.node(node, "c6a.xlarge").pods(12, node, "requests: {cpu: 250m}");
+    }
+    let all = scene.snapshot.pods.clone();
+    for step in (0..=changes).rev() {
+        scene.snapshot.pods = all[3 * step..].to_vec();
+        scene.snapshot.history = scene.assess().history;
+        scene = scene.after(minutes * 60);
+    }
+    scene
+}
+
+#[test]
+fn a_pool_whose_load_keeps_changing_makes_only_large_savings() {
+    let moves = |scene: Scene| !scene.begins().is_empty();
+    assert!(moves(changing("", 3, 10)));
+    assert!(!moves(changing("", 4, 10)));
+    assert!(!moves(changing("", 4, 120)));
+    assert!(moves(changing("", 4, 300)), "changes that are far apart are no pattern");
+    assert!(moves(changing("", 4, 10).after(2 * 3600)), "the load has come to hold still");
+    assert!(moves(changing(NO_PAYBACK, 4, 10)));
+
+    let mut idle = changing("", 4, 10);
+    idle.snapshot.pods.drain(1..12);
+    assert_eq!(idle.begins(), ["Underutilized a"]);
+}
+
+#[test]
+fn a_pod_that_waits_for_a_node_still_counts_in_its_pools_load() {
+    let mut scene = Scene::new("").node("a", "c6a.4xlarge");
+    let fields = made(&scene, 0, "ReplicaSet", "web", "");
+    scene = scene.pods(10, "a", &fields);
+    scene.snapshot.history = scene.assess().history;
+    scene.snapshot.pods[..5].iter_mut().for_each(|pod| pod.node = None);
+    assert_eq!(scene.assess().history.load, scene.snapshot.history.load);
+    scene.snapshot.pods.drain(..5);
+    assert_ne!(scene.assess().history.load, scene.snapshot.history.load);
+}
