@@ -214,6 +214,8 @@ def test_what_had_drifted_stays_drifted_both_ways(sandbox):
     karpenter.claim("marked", "Initialized", annotations={POOL_HASH: "9"}, conditions=[marked])
     karpenter.claim("unmarked", "Initialized", annotations={CLASS_HASH: "9"})
     sandbox.redeploy(Mode="active")
+    # Drift from a class is judged only while the class is ready.
+    wait_for_condition(sandbox, "ec2nodeclasses", "default", "Ready")
     wait_until_restamped(sandbox)
     reasons = {name: condition(it, "Drifted").get("reason") for name, it in claims(sandbox).items()}
     assert reasons == {"current": None, "marked": "NodePoolDrifted", "unmarked": "NodeClassDrift"}

@@ -98,7 +98,7 @@ def test_the_policy_refuses_every_change_to_a_pod_but_joiners_own(sandbox):
     assert by_termination({"metadata": surge}) is None
     assert by_lifecycle(unbound, tolerating(reserved)) is None
     assert not may(sandbox, "lifecycle", "patch", "pods", "status")
-    container = bound["spec"]["containers"][0] | {"image": "other"}
+    container, waiting = (it["spec"]["containers"][0] | {"image": "x"} for it in (bound, unbound))
     for cause in [
         by_termination({"metadata": surge, "spec": {"containers": [container]}}),
         by_termination({"metadata": {"labels": {"pod-template-hash": "other"}}}),
@@ -112,7 +112,7 @@ def test_the_policy_refuses_every_change_to_a_pod_but_joiners_own(sandbox):
         by_lifecycle(unbound, tolerating({"operator": "Exists"})),
         by_lifecycle(unbound, tolerating(reserved | {"key": "nvidia.com/gpu"})),
         by_lifecycle(unbound, tolerating(reserved, reserved | {"value": "default-b"})),
-        by_lifecycle(unbound, tolerating(reserved, containers=[container])),
+        by_lifecycle(unbound, tolerating(reserved, containers=[waiting])),
         by_lifecycle(unbound, tolerating(reserved, activeDeadlineSeconds=1)),
         by_lifecycle(unbound, tolerating(reserved) | {"metadata": {"labels": NO_HASH}}),
     ]:
