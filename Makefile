@@ -56,7 +56,8 @@ prices: $(VENV)
 	@$(BIN)/python scripts/make_prices.py "$(REGION)" "$(or $(FILE),prices-$(REGION).csv)"
 
 bench: build-quick $(BENCH_VENV)
-	@PYTHONPATH=sandbox:benchmarks exec $(BIN)/python -m joiner_bench $(bench-options)
+	@PYTHONPATH=sandbox:benchmarks exec $(BIN)/python -m joiner_bench $(bench-options) \
+		$(addprefix --kubernetes ,$(KUBERNETES))
 
 compare: build-quick build-karpenter $(VENV)
 	@PYTHONPATH=sandbox:benchmarks exec $(BIN)/python -m joiner_bench.compare $(compare-options)

@@ -6,6 +6,7 @@ import shutil
 import sys
 import tempfile
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
 from joiner_bench import (
@@ -18,6 +19,7 @@ from joiner_bench import (
     launch,
     live,
     planner,
+    programs,
     spot,
 )
 from joiner_bench.bench import Bench
@@ -46,6 +48,7 @@ def main() -> int:
     parser.add_argument("--workloads", type=Path, help="a folder, in place of generated workloads")
     parser.add_argument("--prices", type=Path, help="a price file, in place of estimates")
     parser.add_argument("--chart", type=Path, help="an SVG file for the simulated day")
+    parser.add_argument("--kubernetes", help="a release to build and run on, such as 1.37.2")
     arguments = parser.parse_args()
     interrupt_on_signals()
     stop_with_parent()
@@ -66,6 +69,8 @@ def _run(name: str, arguments: argparse.Namespace) -> bool:
     bench = Bench(
         directory, arguments.binaries, arguments.workloads, arguments.prices, arguments.chart
     )
+    if arguments.kubernetes:
+        bench = replace(bench, control_plane=programs.kubernetes(arguments.kubernetes))
     figures = BENCHMARKS[name](bench)
     print(f"\n{format_figures(figures)}\n")
     if any(each.missed for each in figures):

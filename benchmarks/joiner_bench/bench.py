@@ -1,6 +1,6 @@
 """What each benchmark is given."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +17,8 @@ class Bench:
     prices: Path | None
     chart: Path | None = None
     """Where to draw the simulated day."""
+    control_plane: Path | None = field(default_factory=lambda: Options().control_plane)
 
     def sandbox(self, **options: Any) -> Sandbox:
-        options = {"binaries": self.binaries, "prices": self.prices, **options}
-        return Sandbox(self.directory, Options(**options))
+        own = Options(binaries=self.binaries, prices=self.prices, control_plane=self.control_plane)
+        return Sandbox(self.directory, replace(own, **options))

@@ -5,12 +5,12 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from joiner_bench.bench import Bench
-from joiner_bench.etcd import newer_etcd
+from joiner_bench.programs import newer_etcd
 from joiner_bench.replicas import Replicas
 from joiner_sandbox.errors import SandboxError
 from joiner_sandbox.functions.environment import Invocation
 from joiner_sandbox.nodes.objects import condition
-from joiner_sandbox.sandbox import Options, Sandbox
+from joiner_sandbox.sandbox import Sandbox
 from joiner_sandbox.waiting import wait_for
 
 ORIGINAL_PODS = 3
@@ -20,7 +20,7 @@ MB_IN_A_MIB = 1.048576
 
 @contextmanager
 def filled(bench: Bench, nodes: int, pods: int) -> Iterator[tuple[Sandbox, Replicas]]:
-    programs = Options().control_plane or newer_etcd()
+    programs = bench.control_plane or newer_etcd()
     if not programs:
         print("Without Go, this runs on the pinned etcd, with which every list is slower")
     with bench.sandbox(control_plane=programs) as sandbox:
