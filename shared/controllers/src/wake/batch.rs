@@ -92,7 +92,8 @@ impl Arrivals {
             let is_large = last_plan.is_some() || in_burst.count() >= MANY_OWNERS;
             (duration::after(last, window.stall()), if is_large { window.for_large_burst() } else { window.longest })
         } else if self.arriving(now).count() >= MANY_OWNERS {
-            (duration::after(last, window.lull()), window.longest * if last_plan.is_some() { 2 } else { 1 })
+            let waits_longer = last_plan.is_some() || self.awaits_scheduler(now);
+            (duration::after(last, window.lull()), window.longest * if waits_longer { 2 } else { 1 })
         } else if self.awaits_scheduler(now) || self.awaits_siblings(owners, now) {
             (duration::after(last, window.stall()), window.longest)
         } else if window.always_waits() {

@@ -218,6 +218,16 @@ fn many_owners_at_once_are_taken_for_a_manifest_that_has_more() {
 }
 
 #[test]
+fn a_large_manifest_waits_longer_for_pods_that_the_scheduler_has_yet_to_try() {
+    let burst = |seconds| {
+        let names = (0..MANY_OWNERS).map(|at| format!("app-{at}"));
+        names.fold(View::new(), |view, name| view.pending(Some(("ReplicaSet", &name)), 0..=seconds))
+    };
+    assert_eq!(burst(10).wait(), None);
+    assert_eq!([10, 20].map(|seconds| burst(seconds).untried(WEB, 1).wait()), [Some(3000), None]);
+}
+
+#[test]
 fn a_claim_made_since_the_snapshot_shows_that_another_planner_came_first() {
     let mut known = Arrivals::default();
     known.add_claim(&claim("earlier", 0));
