@@ -164,7 +164,7 @@ impl<'a> Search<'_, 'a> {
 
     fn plan_for(&mut self, group: &[&'a Candidate<'a>]) -> Plan {
         let mut scenario = Scenario {
-            max_hourly_cost: Some(worth::price(group) - self.scale.bar(group).saving),
+            max_hourly_cost: Some(worth::price(group) - self.scale.bar_to_replace(group).saving),
             ..self.pass.scenario(group, REASON)
         };
         scenario.destinations.difference_with(&self.settling);
@@ -187,9 +187,15 @@ impl<'a> Search<'_, 'a> {
             // Each node is a move of its own here. A node with an unknown price is sure to cost something.
             true => {
                 let credits = plan.added_credits / group.len() as f64;
-                group.iter().find_map(|candidate| self.scale.bar(&[candidate]).objection(candidate.price? - credits))
+                group
+                    .iter()
+                    .find_map(|candidate| self.scale.bar_to_remove(candidate).objection(candidate.price? - credits))
             }
-            false => self.scale.bar(group).objection(saving).or_else(|| self.objection_to_launch(group, &plan.nodes)),
+            false => self
+                .scale
+                .bar_to_replace(group)
+                .objection(saving)
+                .or_else(|| self.objection_to_launch(group, &plan.nodes)),
         };
         let merit = saving / worth::disturbance(group);
         objection.map_or(Ok(Proposal { candidates: group.to_vec(), plan, merit }), Err)

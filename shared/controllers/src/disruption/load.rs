@@ -55,13 +55,22 @@ fn totals<'a>(candidates: &[Candidate<'a>], snapshot: &'a Snapshot) -> BTreeMap<
     totals
 }
 
-/// 1 while the load keeps changing. It falls towards 0 as the load holds still.
-pub(super) fn volatility(loads: &[Load], now: Timestamp) -> f64 {
-    // The first entry may be only the first that was seen.
-    let [_, first, .., last] = loads else { return 0.0 };
-    if loads.len() <= CHANGES || now.duration_since(first.since) > MEMORY {
-        return 0.0;
+/// How a pool's load keeps changing.
+#[derive(Clone, Copy)]
+pub(super) struct Change {
+    /// 1 while it does. It falls towards 0 as the load holds still.
+    pub volatility: f64,
+    /// The mean time between its last changes.
+    pub interval: SignedDuration,
+}
+
+impl Change {
+    pub fn of(loads: &[Load], now: Timestamp) -> Option<Self> {
+        // The first entry may be only the first that was seen.
+        let [_, first, .., last] = loads else { return None };
+        let interval = last.since.duration_since(first.since) / (CHANGES - 1) as i32;
+        let still_for = now.duration_since(last.since).as_secs_f64().max(1.0);
+        let is_pattern = loads.len() > CHANGES && now.duration_since(first.since) <= MEMORY && interval.is_positive();
+        is_pattern.then(|| Self { volatility: (PATIENCE * interval.as_secs_f64() / still_for).min(1.0), interval })
     }
-    let interval = last.since.duration_since(first.since).as_secs_f64() / (CHANGES - 1) as f64;
-    (PATIENCE * interval / now.duration_since(last.since).as_secs_f64().max(1.0)).clamp(0.0, 1.0)
 }

@@ -14,7 +14,7 @@ use super::{Blocked, Cause};
 /// Load follows the day, so no layout is good for longer.
 const LONGEST_STAY: SignedDuration = SignedDuration::from_hours(24);
 /// A replacement is paid for while it boots and the old node drains.
-const OVERLAP: SignedDuration = SignedDuration::from_mins(2);
+pub(super) const OVERLAP: SignedDuration = SignedDuration::from_mins(2);
 /// A Job's pod that is younger than this is expected to end soon.
 const SHORT_JOB: SignedDuration = SignedDuration::from_mins(10);
 /// Short Jobs that follow each other could keep an idle node for ever, so they keep one only up to this age.
@@ -41,10 +41,6 @@ fn age(pod: &PodRecord, now: Timestamp) -> SignedDuration {
     pod.created.map_or(LONGEST_STAY, |at| now.duration_since(at).clamp(SignedDuration::ZERO, LONGEST_STAY))
 }
 
-fn is_job(pod: &PodRecord) -> bool {
-    pod.owner.as_ref().is_some_and(|owner| owner.kind == "Job")
-}
-
 fn expected_stay(pod: &PodRecord, now: Timestamp) -> SignedDuration {
     age(pod, now).max(match pod.owner.as_ref().map(|owner| owner.kind.as_str()) {
         Some("Job") => SHORT_JOB,
@@ -68,7 +64,7 @@ impl Payback {
         let (mut lost, mut used, mut turnover) = (0.0, 0.0, 0.0);
         for (_, pod) in candidate.reschedulable().filter(|(_, pod)| pod.disruption_cost > 0.0) {
             // A Job starts over.
-            let redone = if is_job(pod) { age(pod, now) } else { SignedDuration::ZERO };
+            let redone = if pod.is_job() { age(pod, now) } else { SignedDuration::ZERO };
             let share = share(pod, candidate);
             lost += share * (f64::from(pod.disruption_cost) * hours(restart) + hours(redone));
             used += share;
@@ -115,7 +111,7 @@ pub(super) fn obstacle(candidate: &Candidate, rolling_out: &HashSet<WorkloadId>,
     if let Some(workload) = workloads.find(|id| rolling_out.contains(id)) {
         return Some(Cause::Rollout.because(format!("{workload} is rolling out")));
     }
-    let job = pods().find(|pod| is_job(pod) && age(pod, now) < SHORT_JOB)?;
+    let job = pods().find(|pod| pod.is_job() && age(pod, now) < SHORT_JOB)?;
     let is_old = candidate.claim.created().is_some_and(|at| now.duration_since(at) > JOBS_KEEP_AN_IDLE_NODE);
     let is_idle = pods().map(|pod| share(pod, candidate)).sum::<f64>() < IDLE_BELOW;
     (!is_old || !is_idle).then(|| Cause::ShortJob.because(format!("The Job's pod {} may soon end", job.full_name())))

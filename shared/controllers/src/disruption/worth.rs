@@ -8,9 +8,10 @@ use joiner_core::resources::{CPU, MEMORY, Resources};
 use joiner_core::snapshot::History;
 
 use super::fleet::Candidate;
-use super::payback::Payback;
+use super::load::Change;
+use super::payback::{OVERLAP, Payback};
 use super::policy::{Consolidation, Saving};
-use super::{Blocked, Cause, load};
+use super::{Blocked, Cause};
 
 /// Under `Balanced`, the share of the pool's price that a move saves must be at least this many times the share of the
 /// pool's disruption cost that it incurs.
@@ -23,9 +24,17 @@ const CHANGING_LOAD: &str = "the pool's changing load";
 pub(super) struct Scale<'a> {
     /// Each pool's price for one unit of its disruption cost.
     units: HashMap<Option<&'a str>, f64>,
-    /// What a move must save for each such unit, because its pool's load keeps changing.
-    premiums: HashMap<Option<&'a str>, f64>,
+    premiums: HashMap<Option<&'a str>, Premium>,
     now: Timestamp,
+}
+
+/// What a move must save because its pool's load keeps changing.
+#[derive(Clone, Copy, Default)]
+struct Premium {
+    /// For each unit of disruption cost.
+    per_pod: f64,
+    /// As a share of the replacements' price. They must repay their overlap before the load changes again.
+    for_replacements: f64,
 }
 
 /// The least saving that a move must make, in dollars an hour, and the rule that sets it.
@@ -69,16 +78,28 @@ impl<'a> Scale<'a> {
         let mut scale = Self { units: HashMap::new(), premiums: HashMap::new(), now };
         for (name, own) in by_pool(candidates.iter().filter(|candidate| !candidate.is_leaving())) {
             scale.units.insert(name, price(&own) / disturbance(&own));
-            let volatility = name.and_then(|it| history.load.get(it)).map_or(0.0, |it| load::volatility(it, now));
-            if volatility > 0.0 && own[0].pool.is_some_and(|pool| pool.eviction_cost.is_positive()) {
-                scale.premiums.insert(name, volatility * price_of_a_pod(&own));
+            if let Some(Change { volatility, interval }) = name.and_then(|it| Change::of(history.load.get(it)?, now))
+                && own[0].pool.is_some_and(|pool| pool.eviction_cost.is_positive())
+            {
+                let per_pod = volatility * price_of_a_pod(&own);
+                let for_replacements = volatility * OVERLAP.div_duration_f64(interval);
+                scale.premiums.insert(name, Premium { per_pod, for_replacements });
             }
         }
         scale
     }
 
+    /// For a move that launches nothing.
+    pub fn bar_to_remove(&self, candidate: &Candidate<'a>) -> Bar {
+        self.bar(&[candidate], false)
+    }
+
+    pub fn bar_to_replace(&self, candidates: &[&Candidate<'a>]) -> Bar {
+        self.bar(candidates, true)
+    }
+
     /// A move's saving is shared among its pools by the price of their nodes, and each pool must find its share enough.
-    pub fn bar(&self, candidates: &[&Candidate<'a>]) -> Bar {
+    fn bar(&self, candidates: &[&Candidate<'a>], launches: bool) -> Bar {
         let mut highest = Bar { saving: LEAST_SAVING, rule: keys::MIN_SAVING };
         for (name, own) in by_pool(candidates.iter().copied()) {
             let Some(pool) = own[0].pool.filter(|_| price(&own) > 0.0) else { continue };
@@ -90,12 +111,16 @@ impl<'a> Scale<'a> {
             let balanced = self.units.get(&name).filter(|_| pool.consolidation == Consolidation::Balanced);
             let balanced = balanced.map_or(0.0, |unit| LEAST_BALANCED_SCORE * unit * disturbance(&own));
             let payback = own.iter().map(|it| Payback::of(it, self.now)).fold(Payback::default(), Payback::plus);
+            let premium = self.premiums.get(&name).copied().unwrap_or_default();
+            // The replacements cost the old price less the saving.
+            let overlap = if launches { premium.for_replacements } else { 0.0 };
+            let for_change = (premium.per_pod * pods + overlap * price(&own)) / (1.0 + overlap);
             for (share, rule) in [
                 (plain, keys::MIN_SAVING),
                 (pool.min_saving_per_pod * pods, keys::MIN_SAVING_PER_POD),
                 (balanced, "the Balanced policy"),
                 (payback.least_saving(), PAYBACK),
-                (self.premiums.get(&name).map_or(0.0, |premium| premium * pods), CHANGING_LOAD),
+                (for_change, CHANGING_LOAD),
             ] {
                 let saving = share * price(candidates) / price(&own);
                 if saving > highest.saving {

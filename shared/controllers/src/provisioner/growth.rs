@@ -5,10 +5,12 @@
 //! are expected next go into the plan as placeholders, and stay in it only if the nodes then cost less for each pod.
 
 use std::cmp::Reverse;
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
 use joiner_core::api::NodeClaim;
+use joiner_core::catalog::CapacityType;
 use joiner_core::records::planned_shapes::planned_shapes;
 use joiner_core::resources::{CPU, EPHEMERAL_STORAGE, MEMORY, PODS, Resources};
 use joiner_core::snapshot::{Needs, PodId, PodRecord, Snapshot};
@@ -25,6 +27,8 @@ const HORIZON: SignedDuration = SignedDuration::from_mins(15);
 /// Growth has stopped once the newest node has taken this many times as long to fill as expected.
 const PATIENCE: f64 = 3.0;
 const LEAST_PATIENCE: SignedDuration = SignedDuration::from_secs(30);
+/// Beside spot nodes, on-demand room is soon taken by pods that could run on spot. It counts as this much more waste.
+const WASTE_BESIDE_SPOT: f64 = 4.0;
 /// The expected pods may never come, so a smaller gain is not worth it. Large batches pack well, and never reach it.
 const LEAST_GAIN: f64 = 0.03;
 const MAX_TRIALS: usize = 12;
@@ -46,12 +50,11 @@ pub(super) fn size_for_growth(
     planner: impl Fn(&mut Snapshot) -> Option<Plan>,
 ) -> Option<Sized> {
     let pending = Vec::from_iter(plan.nodes.iter().flat_map(|node| &node.pods).map(|id| snapshot.pod(*id)));
-    let pool = &plan.nodes.first()?.pool;
-    // The pods of a leaving node are no growth.
-    if pending.iter().any(|pod| pod.node.is_some() || !is_ordinary(pod)) {
+    let PlannedNode { pool, capacity_type, .. } = plan.nodes.first()?;
+    if !are_growth(&pending, snapshot) {
         return None;
     }
-    let growth = Growth::of(&snapshot.claims, pool, pending.len(), now)?;
+    let growth = Growth::of(&snapshot.claims, pool, *capacity_type, pending.len(), now)?;
     let expected = expected_pods(snapshot, pending[0], growth.expected());
 
     let known = snapshot.pods.len();
@@ -76,7 +79,18 @@ pub(super) fn size_for_growth(
     snapshot.pods.truncate(known);
     let (plan, count) = best?;
     snapshot.pods.extend_from_slice(&expected[..count]);
-    Some(Sized { plan, until: duration::after(now, patience(count as f64, growth.rate).min(HORIZON * 2)) })
+    let kept_for = patience(count as f64, growth.rate) / 2;
+    Some(Sized { plan, until: duration::after(now, kept_for.clamp(LEAST_PATIENCE, HORIZON * 2)) })
+}
+
+/// The pods of a leaving node only move. A Job's and a rollout's need their room for a short time.
+fn are_growth(pending: &[&PodRecord], snapshot: &Snapshot) -> bool {
+    let revisions: HashMap<_, _> = pending.iter().filter_map(|pod| Some((pod.workload()?, &pod.owner))).collect();
+    let is_other_revision = |pod: &PodRecord| {
+        pod.is_reschedulable && pod.workload().and_then(|id| revisions.get(&id)).is_some_and(|it| **it != pod.owner)
+    };
+    pending.iter().all(|pod| pod.node.is_none() && is_ordinary(pod) && !pod.is_job())
+        && !snapshot.pods.iter().any(is_other_revision)
 }
 
 pub(super) fn has_expected_pods(node: &PlannedNode, snapshot: &Snapshot) -> bool {
@@ -89,12 +103,23 @@ struct Growth {
     pods: f64,
     /// Pods a second.
     rate: f64,
+    /// Whether the nodes are on demand, in a pool that also runs spot.
+    is_beside_spot: bool,
 }
 
 impl Growth {
     /// It takes two earlier launches, so that neither a lone pod nor one burst counts as growth.
-    fn of(claims: &[NodeClaim], pool: &str, pending: usize, now: Timestamp) -> Option<Self> {
+    fn of(
+        claims: &[NodeClaim],
+        pool: &str,
+        capacity_type: CapacityType,
+        pending: usize,
+        now: Timestamp,
+    ) -> Option<Self> {
         let own = claims.iter().filter(|claim| claim.pool_name() == Some(pool) && claim.leaving_since().is_none());
+        let is_spot = |claim: &NodeClaim| claim.label(labels::CAPACITY_TYPE) == Some(CapacityType::Spot.as_str());
+        let is_beside_spot = capacity_type != CapacityType::Spot && own.clone().any(is_spot);
+        let own = own.filter(|claim| is_spot(claim) == (capacity_type == CapacityType::Spot));
         let recent =
             own.filter_map(|claim| Some((claim.created().filter(|at| now.duration_since(*at) < WINDOW)?, claim)));
         // A move's replacement records no pods.
@@ -112,8 +137,11 @@ impl Growth {
         let earlier: f64 = launches[1..].iter().map(|it| usual(it.1)).sum();
         let earlier_rate = earlier / newest.duration_since(oldest).as_secs_f64();
         let pods = earlier + usual(last_size) + usual(pending);
-        (now.duration_since(newest) <= patience(usual(last_size), earlier_rate))
-            .then(|| Self { pods, rate: pods / now.duration_since(oldest).as_secs_f64() })
+        (now.duration_since(newest) <= patience(usual(last_size), earlier_rate)).then(|| Self {
+            pods,
+            rate: pods / now.duration_since(oldest).as_secs_f64(),
+            is_beside_spot,
+        })
     }
 
     /// The most pods that are worth trying. The best number is about the square root of twice the pods so far.
@@ -124,7 +152,8 @@ impl Growth {
     /// What room for so many more pods multiplies the cost by. As many pods are expected to follow as have come, and
     /// the last node will then stand half empty.
     fn waste(&self, spare: usize) -> f64 {
-        1.0 + spare as f64 / 2.0 / self.pods
+        let weight = if self.is_beside_spot { WASTE_BESIDE_SPOT } else { 1.0 };
+        1.0 + weight * spare as f64 / 2.0 / self.pods
     }
 }
 
@@ -136,7 +165,8 @@ fn patience(pods: f64, rate: f64) -> SignedDuration {
 /// on other pods, so that no real pod's place depends on them.
 fn expected_pods(snapshot: &Snapshot, like: &PodRecord, count: usize) -> Vec<PodRecord> {
     let is_model = |pod: &&PodRecord| {
-        pod.is_reschedulable && !pod.is_placeholder() && pod.needs.node == like.needs.node && can_share_a_node(pod)
+        let is_lasting = pod.is_reschedulable && !pod.is_placeholder() && !pod.is_job();
+        is_lasting && pod.needs.node == like.needs.node && can_share_a_node(pod)
     };
     let mut models = Vec::from_iter(snapshot.pods.iter().filter(is_model));
     models.sort_by_key(|pod| Reverse(pod.created));
@@ -180,16 +210,49 @@ mod tests {
 
     use super::*;
 
-    /// How many pods are expected after one more, given launches of so many pods so many seconds ago.
-    fn expected(launches: &[(usize, i64)]) -> usize {
+    /// Launches of so many pods, so many seconds ago.
+    fn claims(launches: &[(usize, i64)], capacity_type: &str) -> Vec<NodeClaim> {
         let claim = |(pods, ago): &(usize, i64)| {
-            let (labels, annotations) =
-                (json!({labels::NODE_POOL: "a"}), json!({keys::PLANNED_SHAPES: format!("x={pods}")}));
+            let (labels, annotations) = (
+                json!({labels::NODE_POOL: "a", labels::CAPACITY_TYPE: capacity_type}),
+                json!({keys::PLANNED_SHAPES: format!("x={pods}")}),
+            );
             let created = NOW - SignedDuration::from_secs(*ago);
             let metadata = json!({"labels": labels, "annotations": annotations, "creationTimestamp": created});
             NodeClaim { metadata: object(metadata, ""), ..NodeClaim::default() }
         };
-        Growth::of(&Vec::from_iter(launches.iter().map(claim)), "a", 1, NOW).map_or(0, |it| it.expected())
+        launches.iter().map(claim).collect()
+    }
+
+    /// How many pods are expected after one more.
+    fn expected(launches: &[(usize, i64)]) -> usize {
+        Growth::of(&claims(launches, "on-demand"), "a", CapacityType::OnDemand, 1, NOW).map_or(0, |it| it.expected())
+    }
+
+    #[test]
+    fn spot_launches_buy_no_room_on_demand_and_make_that_room_count_as_more_waste() {
+        let [spot, on_demand] = ["spot", "on-demand"].map(|it| claims(&[(1, 4), (2, 8)], it));
+        let waste = |claims: &[NodeClaim], bought| Growth::of(claims, "a", bought, 1, NOW).map(|it| it.waste(2));
+        assert_eq!(waste(&spot, CapacityType::OnDemand), None);
+        assert_eq!(waste(&on_demand, CapacityType::OnDemand), Some(1.25));
+        let both = [spot, on_demand].concat();
+        assert_eq!([CapacityType::Spot, CapacityType::OnDemand].map(|it| waste(&both, it)), [Some(1.25), Some(2.0)]);
+    }
+
+    #[test]
+    fn neither_a_job_nor_a_rollout_is_growth() {
+        let is_growth = |owners: &[(&str, &str, &str)]| {
+            let mut snapshot = Snapshot::default();
+            for (kind, name, hash) in owners {
+                let owner = json!({"apiVersion": "v1", "kind": kind, "name": format!("{name}-{hash}"), "uid": hash});
+                let metadata = json!({"labels": {"pod-template-hash": hash}, "ownerReferences": [owner]});
+                snapshot.add_pod(&object(json!({"metadata": metadata}), "")).unwrap();
+            }
+            are_growth(&[&snapshot.pods[0]], &snapshot)
+        };
+        assert!(is_growth(&[("ReplicaSet", "web", "1"), ("ReplicaSet", "web", "1"), ("ReplicaSet", "api", "2")]));
+        assert!(!is_growth(&[("ReplicaSet", "web", "1"), ("ReplicaSet", "web", "2")]));
+        assert!(!is_growth(&[("Job", "report", "1")]));
     }
 
     #[test]

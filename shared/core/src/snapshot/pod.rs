@@ -131,6 +131,10 @@ impl PodRecord {
         self.owner.as_ref().is_some_and(|owner| matches!(&*owner.kind, "ReplicaSet" | "StatefulSet" | "Deployment"))
     }
 
+    pub fn is_job(&self) -> bool {
+        self.owner.as_ref().is_some_and(|owner| owner.kind == "Job")
+    }
+
     pub fn is_ready(&self) -> bool {
         self.node.is_some() && !self.is_unready && !self.is_terminating && !self.is_terminal
     }

@@ -1,3 +1,5 @@
+use joiner_core::snapshot::Load;
+
 use super::*;
 
 const NO_PAYBACK: &str = "metadata: {annotations: {joiner/eviction-cost: 0s}}";
@@ -99,6 +101,23 @@ fn a_pool_whose_load_keeps_changing_makes_only_large_savings() {
     let mut idle = changing("", 4, 10);
     idle.snapshot.pods.drain(1..12);
     assert_eq!(idle.begins(), ["Underutilized a"]);
+}
+
+#[test]
+fn a_replacement_must_repay_its_overlap_before_the_load_changes_again() {
+    // The pod would fit a node at 40% of the price.
+    let half_empty = |minutes| {
+        let rows = ["c6a.xlarge,us-east-1a,on-demand,0.2", "c6a.large,us-east-1a,on-demand,0.08"];
+        let scene = Scene::selling(super::consolidation::types(rows.map(String::from)), "").without_spreading();
+        let mut scene = scene.node("a", "c6a.xlarge").pods(1, "a", "requests: {cpu: 1500m}");
+        let load = |at: i64| Load { since: scene.now - SignedDuration::from_mins(minutes * (4 - at)), millicores: 0 };
+        let (pool, mut loads) = scene.assess().history.load.pop_first().unwrap();
+        loads.splice(..0, (0..4).map(load));
+        scene.snapshot.history.load.insert(pool, loads);
+        scene
+    };
+    assert_eq!(half_empty(60).begins(), ["Underutilized a > c6a.large"]);
+    assert_eq!(half_empty(1).cause("a"), Cause::NoSaving);
 }
 
 #[test]
