@@ -66,6 +66,23 @@ def test_a_cluster_with_no_nodes_gets_one_that_holds_its_pod_and_daemons(sandbox
     assert 403 not in {each.get("responseStatus", {}).get("code") for each in sandbox.logs("audit")}
 
 
+def test_pods_that_preempt_cause_launches_only_for_their_victims(sandbox):
+    urgent = {"kind": "PriorityClass", "metadata": {"name": "urgent"}, "value": 1000}
+    sandbox.kube.apply(
+        urgent | {"apiVersion": "scheduling.k8s.io/v1"},
+        node_class(),
+        node_pool(types=["c6a.large"]),
+        deployment(replicas=9, cpu="600m"),
+    )
+    wait_until_running(sandbox, 9)
+    launched_in_all(sandbox, 3)
+
+    sandbox.kube.apply(deployment("urgent", 3, cpu="1800m", priorityClassName="urgent"))
+    wait_until_running(sandbox, 3, app="urgent")
+    wait_until_running(sandbox, 9)
+    launched_in_all(sandbox, 6)
+
+
 @pytest.mark.parameters(Watcher="off")
 def test_the_sweeps_alone_provision(sandbox):
     sandbox.kube.apply(node_class(), node_pool(), deployment())

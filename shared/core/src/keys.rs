@@ -45,6 +45,8 @@ pub const COLLECT: &str = "joiner/collect";
 pub const PLANNED_SHAPES: &str = "joiner/planned-shapes";
 /// `<instance type>,<zone>,<capacity type>`: the offering that its launch asks for first.
 pub(crate) const PLANNED_OFFERING: &str = "joiner/planned-offering";
+/// Flag: it was planned for pods that were added to lasting workloads, and so counts in its pool's growth.
+pub const SCALE_UP: &str = "joiner/scale-up";
 /// Time: until when its spare room is kept for the pods that its pool's growth will bring.
 pub const GROWING_UNTIL: &str = "joiner/growing-until";
 /// Time: when its planner's lease was about to end.

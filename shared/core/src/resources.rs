@@ -22,6 +22,7 @@ pub const AMD_GPU: &str = "amd.com/gpu";
 pub const GAUDI: &str = "habana.ai/gaudi";
 pub const NEURON: &str = "aws.amazon.com/neuron";
 pub const NEURON_CORE: &str = "aws.amazon.com/neuroncore";
+pub const ACCELERATORS: [&str; 5] = [NVIDIA_GPU, AMD_GPU, GAUDI, NEURON, NEURON_CORE];
 pub const EFA: &str = "vpc.amazonaws.com/efa";
 pub const POD_ENI: &str = "vpc.amazonaws.com/pod-eni";
 pub const PRIVATE_IPV4_ADDRESS: &str = "vpc.amazonaws.com/PrivateIPv4Address";

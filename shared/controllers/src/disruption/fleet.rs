@@ -12,7 +12,7 @@ use joiner_core::leaving::Leaving;
 use joiner_core::machine::Machines;
 use joiner_core::reason::{Pace, Protection};
 use joiner_core::records::moves::{MoveRecord, began_after_deletion};
-use joiner_core::resources::CPU;
+use joiner_core::resources::{ACCELERATORS, CPU, MEMORY, Resources};
 use joiner_core::snapshot::{NodeRecord, PodId, PodRecord, Snapshot};
 use joiner_core::{keys, labels};
 
@@ -155,6 +155,15 @@ impl<'a> Candidate<'a> {
 
     pub fn is_leaving(&self) -> bool {
         self.leaving.is_some_and(|leaving| leaving.is_started)
+    }
+
+    /// How much of its node's CPU, memory and accelerators these requests are.
+    pub fn shares(&self, requests: &Resources) -> [f64; 3] {
+        let of = |name| {
+            let whole = self.node.map_or(0.0, |node| node.allocatable.get(name).as_f64());
+            if whole > 0.0 { requests.get(name).as_f64() / whole } else { 0.0 }
+        };
+        [of(CPU), of(MEMORY), ACCELERATORS.map(of).into_iter().fold(0.0, f64::max)]
     }
 
     /// Whether a move is draining it, and can still be undone.

@@ -5,7 +5,6 @@
 use std::collections::{HashMap, HashSet};
 
 use jiff::{SignedDuration, Timestamp};
-use joiner_core::resources::{CPU, MEMORY};
 use joiner_core::snapshot::{PodRecord, Snapshot, WorkloadId};
 
 use super::fleet::Candidate;
@@ -43,16 +42,16 @@ fn age(pod: &PodRecord, now: Timestamp) -> SignedDuration {
 
 fn expected_stay(pod: &PodRecord, now: Timestamp) -> SignedDuration {
     age(pod, now).max(match pod.owner.as_ref().map(|owner| owner.kind.as_str()) {
-        Some("Job") => SHORT_JOB,
+        _ if pod.is_job() => SHORT_JOB,
         Some("StatefulSet") => SignedDuration::from_hours(4),
         _ => SignedDuration::from_hours(1),
     })
 }
 
-/// The mean of the pod's shares of the node's CPU and memory.
+/// The mean of the pod's shares of the node's CPU and memory, or its share of the accelerators if that is more.
 fn share(pod: &PodRecord, candidate: &Candidate) -> f64 {
-    let of = |name| Some(pod.requests().get(name).as_f64() / candidate.node?.allocatable.get(name).as_f64());
-    [CPU, MEMORY].into_iter().filter_map(of).filter(|share| share.is_finite()).sum::<f64>() / 2.0
+    let [cpu, memory, accelerators] = candidate.shares(pod.requests());
+    ((cpu + memory) / 2.0).max(accelerators)
 }
 
 impl Payback {

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use jiff::Timestamp;
 use joiner_core::keys;
-use joiner_core::resources::{CPU, MEMORY, Resources};
+use joiner_core::resources::Resources;
 use joiner_core::snapshot::History;
 
 use super::fleet::Candidate;
@@ -18,6 +18,8 @@ use super::{Blocked, Cause};
 const LEAST_BALANCED_SCORE: f64 = 0.5;
 /// Keeps the rounding of a sum from passing for a saving.
 const LEAST_SAVING: f64 = 1e-6;
+/// Limits the premium for small pods, which would otherwise keep a nearly empty node all day.
+const MAX_TIMES_OWN_REQUESTS: f64 = 3.0;
 const PAYBACK: &str = "repaying its cost while its pods are expected to stay";
 const CHANGING_LOAD: &str = "the pool's changing load";
 
@@ -53,16 +55,14 @@ pub(super) fn disturbance(candidates: &[&Candidate]) -> f64 {
     candidates.iter().map(|candidate| 1.0 + candidate.cost).sum()
 }
 
-/// What the requested part of these nodes costs, for each unit of their pods' disruption cost.
-fn price_of_a_pod(candidates: &[&Candidate]) -> f64 {
+/// What the requested part of these nodes costs.
+fn price_of_requests(candidates: &[&Candidate]) -> f64 {
     let requested = |candidate: &&Candidate| {
         let mut requests = Resources::new();
         candidate.reschedulable().for_each(|(_, pod)| requests += pod.requests());
-        let whole = &candidate.node?.allocatable;
-        let [cpu, memory] = [CPU, MEMORY].map(|name| requests.get(name).as_f64() / whole.get(name).as_f64());
-        Some(candidate.price? * cpu.max(memory).min(1.0))
+        Some(candidate.price? * candidate.shares(&requests).into_iter().fold(0.0, f64::max).min(1.0))
     };
-    candidates.iter().filter_map(requested).sum::<f64>() / candidates.iter().map(|it| it.cost).sum::<f64>().max(1.0)
+    candidates.iter().filter_map(requested).sum()
 }
 
 fn by_pool<'m, 'a>(
@@ -81,7 +81,7 @@ impl<'a> Scale<'a> {
             if let Some(Change { volatility, interval }) = name.and_then(|it| Change::of(history.load.get(it)?, now))
                 && own[0].pool.is_some_and(|pool| pool.eviction_cost.is_positive())
             {
-                let per_pod = volatility * price_of_a_pod(&own);
+                let per_pod = volatility * price_of_requests(&own) / own.iter().map(|it| it.cost).sum::<f64>().max(1.0);
                 let for_replacements = volatility * OVERLAP.div_duration_f64(interval);
                 scale.premiums.insert(name, Premium { per_pod, for_replacements });
             }
@@ -114,7 +114,8 @@ impl<'a> Scale<'a> {
             let premium = self.premiums.get(&name).copied().unwrap_or_default();
             // The replacements cost the old price less the saving.
             let overlap = if launches { premium.for_replacements } else { 0.0 };
-            let for_change = (premium.per_pod * pods + overlap * price(&own)) / (1.0 + overlap);
+            let for_pods = (premium.per_pod * pods).min(MAX_TIMES_OWN_REQUESTS * price_of_requests(&own));
+            let for_change = (for_pods + overlap * price(&own)) / (1.0 + overlap);
             for (share, rule) in [
                 (plain, keys::MIN_SAVING),
                 (pool.min_saving_per_pod * pods, keys::MIN_SAVING_PER_POD),

@@ -12,9 +12,9 @@ use jiff::{SignedDuration, Timestamp};
 use joiner_core::api::NodeClaim;
 use joiner_core::catalog::CapacityType;
 use joiner_core::records::planned_shapes::planned_shapes;
-use joiner_core::resources::{CPU, EPHEMERAL_STORAGE, MEMORY, PODS, Resources};
+use joiner_core::resources::{CPU, EPHEMERAL_STORAGE, MEMORY, PODS};
 use joiner_core::snapshot::{Needs, PodId, PodRecord, Snapshot};
-use joiner_core::{duration, labels};
+use joiner_core::{duration, keys, labels};
 use joiner_planner::{Plan, PlannedNode};
 
 /// Only so many launches count, and only those of the last hour.
@@ -31,6 +31,8 @@ const LEAST_PATIENCE: SignedDuration = SignedDuration::from_secs(30);
 const WASTE_BESIDE_SPOT: f64 = 4.0;
 /// The expected pods may never come, so a smaller gain is not worth it. Large batches pack well, and never reach it.
 const LEAST_GAIN: f64 = 0.03;
+/// An expected pod is at most this many times the largest pending one, so that a small pod never brings a huge node.
+const MAX_MODEL_RATIO: f64 = 4.0;
 const MAX_TRIALS: usize = 12;
 /// The bound pods that all trial plans together may examine.
 const EFFORT: usize = 120_000;
@@ -42,20 +44,18 @@ pub(super) struct Sized {
     pub until: Timestamp,
 }
 
-/// Adds the placeholders that the result needs to the snapshot. `None` if the plan is best left as it is.
+/// Takes a plan that [`is_scale_up`], and adds the placeholders that the result needs to the snapshot. `None` if the
+/// plan is best left as it is.
 pub(super) fn size_for_growth(
     snapshot: &mut Snapshot,
     plan: &Plan,
     now: Timestamp,
     planner: impl Fn(&mut Snapshot) -> Option<Plan>,
 ) -> Option<Sized> {
-    let pending = Vec::from_iter(plan.nodes.iter().flat_map(|node| &node.pods).map(|id| snapshot.pod(*id)));
+    let pending = Vec::from_iter(pods_of(plan, snapshot));
     let PlannedNode { pool, capacity_type, .. } = plan.nodes.first()?;
-    if !are_growth(&pending, snapshot) {
-        return None;
-    }
     let growth = Growth::of(&snapshot.claims, pool, *capacity_type, pending.len(), now)?;
-    let expected = expected_pods(snapshot, pending[0], growth.expected());
+    let expected = expected_pods(snapshot, &pending, growth.expected());
 
     let known = snapshot.pods.len();
     let trials = (EFFORT / known).clamp(1, MAX_TRIALS);
@@ -81,6 +81,14 @@ pub(super) fn size_for_growth(
     snapshot.pods.extend_from_slice(&expected[..count]);
     let kept_for = patience(count as f64, growth.rate) / 2;
     Some(Sized { plan, until: duration::after(now, kept_for.clamp(LEAST_PATIENCE, HORIZON * 2)) })
+}
+
+fn pods_of<'a>(plan: &'a Plan, snapshot: &'a Snapshot) -> impl Iterator<Item = &'a PodRecord> {
+    plan.nodes.iter().flat_map(|node| &node.pods).map(|id| snapshot.pod(*id))
+}
+
+pub(super) fn is_scale_up(plan: &Plan, snapshot: &Snapshot) -> bool {
+    !plan.nodes.is_empty() && are_growth(&Vec::from_iter(pods_of(plan, snapshot)), snapshot)
 }
 
 /// The pods of a leaving node only move. A Job's and a rollout's need their room for a short time.
@@ -120,9 +128,9 @@ impl Growth {
         let is_spot = |claim: &NodeClaim| claim.label(labels::CAPACITY_TYPE) == Some(CapacityType::Spot.as_str());
         let is_beside_spot = capacity_type != CapacityType::Spot && own.clone().any(is_spot);
         let own = own.filter(|claim| is_spot(claim) == (capacity_type == CapacityType::Spot));
+        let own = own.filter(|claim| claim.annotation(keys::SCALE_UP).is_some());
         let recent =
             own.filter_map(|claim| Some((claim.created().filter(|at| now.duration_since(*at) < WINDOW)?, claim)));
-        // A move's replacement records no pods.
         let sized = recent.map(|(at, claim)| (at, planned_shapes(claim).values().sum::<usize>()));
         let mut sized = Vec::from_iter(sized.filter(|(_, pods)| *pods > 0));
         sized.sort_unstable_by_key(|(at, _)| Reverse(*at));
@@ -163,10 +171,12 @@ fn patience(pods: f64, rate: f64) -> SignedDuration {
 
 /// Placeholders as large as the newest pods that could share a node with this one. They have no owner, labels or rules
 /// on other pods, so that no real pod's place depends on them.
-fn expected_pods(snapshot: &Snapshot, like: &PodRecord, count: usize) -> Vec<PodRecord> {
+fn expected_pods(snapshot: &Snapshot, pending: &[&PodRecord], count: usize) -> Vec<PodRecord> {
+    let (like, size) = (pending[0], |pod: &PodRecord| pod.requests().in_cpus());
+    let largest = MAX_MODEL_RATIO * pending.iter().copied().map(size).fold(0.0, f64::max);
     let is_model = |pod: &&PodRecord| {
         let is_lasting = pod.is_reschedulable && !pod.is_placeholder() && !pod.is_job();
-        is_lasting && pod.needs.node == like.needs.node && can_share_a_node(pod)
+        is_lasting && pod.needs.node == like.needs.node && size(pod) <= largest && can_share_a_node(pod)
     };
     let mut models = Vec::from_iter(snapshot.pods.iter().filter(is_model));
     models.sort_by_key(|pod| Reverse(pod.created));
@@ -197,14 +207,12 @@ fn is_ordinary(pod: &PodRecord) -> bool {
 
 /// What the new nodes cost for each CPU's worth of requests on them.
 fn unit_cost(plan: &Plan, snapshot: &Snapshot) -> f64 {
-    let requests = plan.nodes.iter().flat_map(|node| &node.pods).map(|id| snapshot.pod(*id).requests());
-    let worth: f64 = requests.map(Resources::in_cpus).sum();
+    let worth: f64 = pods_of(plan, snapshot).map(|pod| pod.requests().in_cpus()).sum();
     plan.cost(snapshot) / worth
 }
 
 #[cfg(test)]
 mod tests {
-    use joiner_core::keys;
     use joiner_core::testing::{NOW, object};
     use serde_json::json;
 
@@ -215,7 +223,7 @@ mod tests {
         let claim = |(pods, ago): &(usize, i64)| {
             let (labels, annotations) = (
                 json!({labels::NODE_POOL: "a", labels::CAPACITY_TYPE: capacity_type}),
-                json!({keys::PLANNED_SHAPES: format!("x={pods}")}),
+                json!({keys::PLANNED_SHAPES: format!("x={pods}"), keys::SCALE_UP: "true"}),
             );
             let created = NOW - SignedDuration::from_secs(*ago);
             let metadata = json!({"labels": labels, "annotations": annotations, "creationTimestamp": created});
@@ -253,6 +261,25 @@ mod tests {
         assert!(is_growth(&[("ReplicaSet", "web", "1"), ("ReplicaSet", "web", "1"), ("ReplicaSet", "api", "2")]));
         assert!(!is_growth(&[("ReplicaSet", "web", "1"), ("ReplicaSet", "web", "2")]));
         assert!(!is_growth(&[("Job", "report", "1")]));
+    }
+
+    #[test]
+    fn launches_for_jobs_rollouts_and_replacements_are_not_counted() {
+        let mut claims = claims(&[(30, 300), (30, 600)], "on-demand");
+        let is_growing = |claims: &[NodeClaim]| Growth::of(claims, "a", CapacityType::OnDemand, 1, NOW).is_some();
+        assert!(is_growing(&claims));
+        claims.iter_mut().flat_map(|it| &mut it.metadata.annotations).for_each(|it| _ = it.remove(keys::SCALE_UP));
+        assert!(!is_growing(&claims));
+    }
+
+    #[test]
+    fn a_far_larger_pod_is_no_model_for_those_to_come() {
+        let mut snapshot = Snapshot::default();
+        for cpu in ["100m", "16", "300m"] {
+            snapshot.add_pod(&object(json!({"spec": {"containers": [{"name": "a", "resources": {"requests": {"cpu": cpu}}}]}, "metadata": {"name": cpu}}), "")).unwrap();
+        }
+        let expected = expected_pods(&snapshot, &[&snapshot.pods[0]], 3);
+        assert_eq!(Vec::from_iter(expected.iter().map(|pod| pod.requests().get(CPU).millis())), [100, 300, 100]);
     }
 
     #[test]

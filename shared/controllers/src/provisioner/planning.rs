@@ -38,6 +38,7 @@ pub struct Draft {
     now: Timestamp,
     plan: Plan,
     is_partial: bool,
+    is_scale_up: bool,
     /// Set if the plan has room for growth.
     growing_until: Option<Timestamp>,
 }
@@ -59,7 +60,15 @@ pub struct Planned {
 
 impl Draft {
     pub fn new(snapshot: Snapshot, unreadable: Vec<Unreadable>, now: Timestamp) -> Self {
-        Self { snapshot, unreadable, now, plan: Plan::default(), is_partial: false, growing_until: None }
+        Self {
+            snapshot,
+            unreadable,
+            now,
+            plan: Plan::default(),
+            is_partial: false,
+            is_scale_up: false,
+            growing_until: None,
+        }
     }
 
     pub fn plan(&mut self, supply: &Supply, config: &Config) {
@@ -76,7 +85,8 @@ impl Draft {
 
     /// Makes the plan's nodes larger, if their pool is growing. This comes last, since it adds placeholders.
     pub fn size_for_growth(&mut self, supply: &Supply, config: &Config) {
-        if self.plan.nodes.is_empty() || self.is_partial || self.plan.deferred > 0 {
+        self.is_scale_up = growth::is_scale_up(&self.plan, &self.snapshot);
+        if !self.is_scale_up || self.is_partial || self.plan.deferred > 0 {
             return;
         }
         let (now, failures) = (self.now, &supply.shortages().failures);
@@ -139,6 +149,9 @@ impl Draft {
     fn create(&self, node: &PlannedNode) -> Job {
         let pool = self.snapshot.pools.iter().find(|pool| pool.name() == node.pool).map(|pool| pool.object_ref(&()));
         let mut claim = node.to_claim(&self.snapshot);
+        if self.is_scale_up {
+            claim.annotate(keys::SCALE_UP, "true");
+        }
         if let Some(until) = self.growing_until.filter(|_| growth::has_expected_pods(node, &self.snapshot)) {
             claim.annotate(keys::GROWING_UNTIL, format!("{until:.0}"));
         }

@@ -9,7 +9,7 @@ use super::Extras;
 use crate::labels;
 use crate::records::planned_offering::PlannedOffering;
 use crate::requirements::Requirements;
-use crate::resources::{self, Resources};
+use crate::resources::{ACCELERATORS, Resources};
 
 /// Ordered as a launch prefers them.
 #[derive(
@@ -143,9 +143,8 @@ impl InstanceType {
 
     /// Bare metal or accelerated: launched only when no ordinary type will do.
     pub fn is_exotic(&self) -> bool {
-        use resources::{AMD_GPU, GAUDI, NEURON, NEURON_CORE, NVIDIA_GPU};
         self.requirements.single_value(labels::INSTANCE_SIZE).is_some_and(|size| size.contains("metal"))
-            || [NVIDIA_GPU, AMD_GPU, GAUDI, NEURON, NEURON_CORE].iter().any(|name| !self.capacity.get(name).is_zero())
+            || ACCELERATORS.iter().any(|name| !self.capacity.get(name).is_zero())
     }
 }
 

@@ -54,6 +54,8 @@ pub struct PodRecord {
     pub is_terminating: bool,
     pub deleted_at: Option<Timestamp>,
     pub is_daemon: bool,
+    /// Whether its `restartPolicy` lets it end.
+    pub runs_to_completion: bool,
     /// Whether it has scheduling gates.
     pub is_gated: bool,
     /// The names of its PersistentVolumeClaims.
@@ -131,8 +133,9 @@ impl PodRecord {
         self.owner.as_ref().is_some_and(|owner| matches!(&*owner.kind, "ReplicaSet" | "StatefulSet" | "Deployment"))
     }
 
+    /// Argo Workflows, Spark and others run batch pods without a Job.
     pub fn is_job(&self) -> bool {
-        self.owner.as_ref().is_some_and(|owner| owner.kind == "Job")
+        self.runs_to_completion || self.owner.as_ref().is_some_and(|owner| owner.kind == "Job")
     }
 
     pub fn is_ready(&self) -> bool {
@@ -187,6 +190,7 @@ impl PodReader {
         let nominated_node = node_name(pod::nominated_node(pod));
         let owner = metadata.owner_references.iter().flatten().max_by_key(|owner| owner.controller == Some(true));
         let owner = owner.map(|owner| Owner { kind: owner.kind.clone(), name: owner.name.clone() });
+        let restart_policy = pod.spec.as_ref().and_then(|spec| spec.restart_policy.as_deref());
         let has_successor = crate::records::surge::has_successor(pod);
         Ok(PodRecord {
             namespace: shared(&mut self.names, metadata.namespace.as_deref().unwrap_or("default")),
@@ -202,6 +206,7 @@ impl PodReader {
             is_terminating: pod::is_terminating(pod),
             deleted_at: pod::deleted_at(pod),
             is_daemon: pod::is_owned_by_daemon_set(pod),
+            runs_to_completion: matches!(restart_policy, Some("Never" | "OnFailure")),
             is_gated: pod.spec.iter().flat_map(|spec| &spec.scheduling_gates).any(|gates| !gates.is_empty()),
             volume_claims: pod::volume_claims(pod).collect(),
             steered_to: pod::steered_to(pod).filter(|_| !pod::is_scheduled(pod)).map(Into::into).collect(),

@@ -1,6 +1,8 @@
 //! Packs with a cap on each workload's replicas for each node, unless that costs too much or leaves pods without a node.
 
+use std::cmp::Ordering;
 use std::collections::BTreeMap;
+use std::iter::{once, successors};
 use std::rc::Rc;
 
 use fixedbitset::FixedBitSet;
@@ -11,9 +13,12 @@ use super::replicas::Layout;
 use crate::cluster_state::Purpose;
 use crate::dimensions::fits;
 use crate::pack::{self, Bin, BinType, Cap, Caps, Packing, Problem};
+use crate::supply::NodeType;
 
 /// The share of a plan's cost that is paid to keep replicas apart, unless their pool is strict.
 const MAX_PREMIUM: f64 = 0.05;
+/// If parting every set costs more, so many packings part ever fewer of them.
+const MAX_RETRIES: usize = 3;
 
 pub(super) struct Packed {
     /// The items that the packing refers to.
@@ -23,7 +28,14 @@ pub(super) struct Packed {
     pub allowance: f64,
 }
 
-pub(super) fn pack(placer: &Placer, pieces: &[Piece], bin_types: &[BinType], layout: &Layout) -> Packed {
+pub(super) fn pack(
+    placer: &Placer,
+    pieces: &[Piece],
+    node_types: &[NodeType],
+    bin_types: &[BinType],
+    layout: &Layout,
+) -> Packed {
+    let buys_spot = |it: &Packing| it.nodes.iter().any(|(at, _)| placer.context.supply.is_spot(node_types[*at]));
     let packer = Packer { placer, pieces, bin_types, layout };
     let all = packer.sets_to_part();
     let strict: FixedBitSet = all.ones().filter(|set| placer.replicas.sets[*set].is_strict).collect();
@@ -33,13 +45,16 @@ pub(super) fn pack(placer: &Placer, pieces: &[Piece], bin_types: &[BinType], lay
     let mut base = best.packing.cost;
     if strict.count_ones(..) < all.count_ones(..) {
         base = best.packing.lower_bound;
-        if !is_affordable(best.packing.cost, base) {
+        // The bound saves a second packing, but understates what is left to pay for a second zone.
+        if !is_affordable(best.packing.cost, base) || buys_spot(&best.packing) {
             let other = packer.pack(&strict);
             base = other.packing.cost;
-            let (own, others) = (best.packing.unpacked, other.packing.unpacked);
-            if others < own || (others == own && !is_affordable(best.packing.cost, base)) {
-                best = other;
-            }
+            let is_acceptable = |it: &Packed| match it.packing.unpacked.cmp(&other.packing.unpacked) {
+                Ordering::Equal => is_affordable(it.packing.cost, base),
+                order => order.is_lt(),
+            };
+            let fewer = successors(Some(all), |sets| packer.fewer(sets)).skip(1).take(MAX_RETRIES);
+            best = once(best).chain(fewer.map(|sets| packer.pack(&sets))).find(is_acceptable).unwrap_or(other);
         }
     }
     if best.packing.unpacked > 0 && !strict.is_clear() {
@@ -103,6 +118,18 @@ impl Packer<'_, '_> {
             }
         }
         found
+    }
+
+    /// Leaves out the sets of large pods, which cost the most to part, or half of the sets if their pods are alike.
+    /// `None` once only strict sets would be left.
+    fn fewer(&self, sets: &FixedBitSet) -> Option<FixedBitSet> {
+        let all = &self.placer.replicas.sets;
+        let (strict, mut optional): (Vec<_>, Vec<_>) = sets.ones().partition(|set| all[*set].is_strict);
+        optional.sort_by(|a, b| all[*a].pod_cpus.total_cmp(&all[*b].pod_cpus));
+        let largest = all[*optional.last()?].pod_cpus;
+        let small = optional.partition_point(|set| all[*set].pod_cpus < largest / 2.0);
+        optional.truncate(if small > 0 { small } else { optional.len() / 2 });
+        (!optional.is_empty()).then(|| strict.into_iter().chain(optional).collect())
     }
 
     fn pack(&self, sets: &FixedBitSet) -> Packed {

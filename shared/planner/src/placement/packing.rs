@@ -102,7 +102,8 @@ fn pack_together(placer: &mut Placer, mut pieces: Vec<Piece>, layout: &Layout) {
     let supply = placer.context.supply;
     let pack = |is_allowed: &dyn Fn(NodeType) -> bool| {
         let (node_types, bin_types) = selection::undominated(supply, &placer.quotas, &type_sets, &items, is_allowed);
-        (node_types, apart::pack(placer, &pieces, &bin_types, layout))
+        let packed = apart::pack(placer, &pieces, &node_types, &bin_types, layout);
+        (node_types, packed)
     };
     let mut best = pack(&|_| true);
     // No choice of pools can keep a spot node within its share if it is too large for that.

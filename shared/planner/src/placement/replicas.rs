@@ -27,6 +27,8 @@ pub(super) struct ReplicaSet<'a> {
     /// The same, whatever it costs.
     pub needs_two_zones: bool,
     pub waiting: u32,
+    /// The requests of one of those pods, in CPUs.
+    pub pod_cpus: f64,
     /// By host, its other pods.
     pub on_hosts: BTreeMap<usize, u32>,
     /// In a move, up to two of the zones that it runs in now.
@@ -86,6 +88,7 @@ impl<'a> Replicas<'a> {
                 }
                 let set = &mut replicas.sets[id];
                 set.waiting += run.len() as u32;
+                set.pod_cpus = pod.requests().in_cpus();
                 set.is_strict |= spread == ReplicaSpread::Strict;
                 set.wants_two_zones |= shape.needs.affinity.is_empty() && shape.needs.preferred_affinity.is_empty();
                 host.into_iter().for_each(|host| *moved_from[id].entry(host).or_default() += run.len() as u32);

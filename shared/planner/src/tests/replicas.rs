@@ -46,6 +46,14 @@ fn a_tiny_workload_stays_on_one_node_and_the_plan_says_so_unless_its_pool_is_str
 }
 
 #[test]
+fn a_workload_that_is_dear_to_part_leaves_the_others_apart() {
+    let small = (0..3).fold(World::open(), |world, at| world.pods(&format!("app{at}"), 2, "requests: {cpu: 250m}"));
+    let world = small.pods("large", 2, "requests: {cpu: 16}");
+    let exposure = Exposure::of(&world.snapshot, &world.plan());
+    assert_eq!(Vec::from_iter(&exposure.on_one_node), ["default/ReplicaSet/large"]);
+}
+
+#[test]
 fn no_pod_stays_pending_for_the_rule() {
     let world = World::without_pools().pool("general", "", "spec: {limits: {nodes: 1}}");
     assert_eq!(spread(strict(world).pods("web", 4, LARGE)), (4, 1));

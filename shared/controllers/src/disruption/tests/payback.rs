@@ -32,6 +32,29 @@ fn a_small_saving_waits_until_its_pods_have_shown_that_they_stay() {
     assert!(!moves("", "Job", 180, 1), "a Job would start over");
 }
 
+#[test]
+fn a_pod_that_runs_to_completion_starts_over_whoever_owns_it() {
+    let moves = |policy| {
+        let mut scene = a_little_dear("", "Workflow", 180, 1);
+        let spec = serde_json::json!({"spec": {"restartPolicy": policy}});
+        let read = joiner_core::snapshot::PodReader::default().read(&joiner_core::testing::object(spec, "")).unwrap();
+        scene.snapshot.pods.iter_mut().for_each(|pod| pod.runs_to_completion = read.runs_to_completion);
+        !scene.begins().is_empty()
+    };
+    assert_eq!(["Always", "OnFailure", "Never"].map(moves), [true, false, false]);
+}
+
+#[test]
+fn a_job_that_holds_the_gpu_would_lose_the_work_of_the_whole_node() {
+    let moves = |kind| {
+        let rows = ["g5.2xlarge,us-east-1a,on-demand,1.2", "g5.xlarge,us-east-1a,on-demand,1"];
+        let scene = Scene::selling(super::consolidation::types(rows.map(String::from)), "").node("a", "g5.2xlarge");
+        let fields = format!("requests: {{cpu: 1, nvidia.com/gpu: 1}}, {}", made(&scene, 1200, kind, "train", ""));
+        !scene.pods(1, "a", &fields).begins().is_empty()
+    };
+    assert_eq!(["ReplicaSet", "Job"].map(moves), [true, false]);
+}
+
 fn oversized(pool: &str, node_minutes: i64, pods: &[(i64, &str, &str, &str)]) -> Scene {
     let scene = Scene::new(pool).without_spreading().node("a", "c6a.4xlarge").after(node_minutes * 60);
     pods.iter().fold(scene, |scene, (minutes, kind, owner, hash)| {
@@ -104,17 +127,27 @@ fn a_pool_whose_load_keeps_changing_makes_only_large_savings() {
 }
 
 #[test]
+fn a_nearly_empty_node_of_small_pods_goes_while_the_load_changes() {
+    let mut scene = Scene::new("").without_spreading().node("a", "c6a.large").node("b", "c6a.8xlarge");
+    scene = scene.pods(10, "a", "requests: {cpu: 20m}").pods(10, "b", "requests: {cpu: 3}");
+    assert_eq!(after_four_changes(scene, 60).begins(), ["Underutilized a"]);
+}
+
+fn after_four_changes(mut scene: Scene, minutes_apart: i64) -> Scene {
+    let load = |at: i64| Load { since: scene.now - SignedDuration::from_mins(minutes_apart * (4 - at)), millicores: 0 };
+    let (pool, mut loads) = scene.assess().history.load.pop_first().unwrap();
+    loads.splice(..0, (0..4).map(load));
+    scene.snapshot.history.load.insert(pool, loads);
+    scene
+}
+
+#[test]
 fn a_replacement_must_repay_its_overlap_before_the_load_changes_again() {
     // The pod would fit a node at 40% of the price.
     let half_empty = |minutes| {
         let rows = ["c6a.xlarge,us-east-1a,on-demand,0.2", "c6a.large,us-east-1a,on-demand,0.08"];
         let scene = Scene::selling(super::consolidation::types(rows.map(String::from)), "").without_spreading();
-        let mut scene = scene.node("a", "c6a.xlarge").pods(1, "a", "requests: {cpu: 1500m}");
-        let load = |at: i64| Load { since: scene.now - SignedDuration::from_mins(minutes * (4 - at)), millicores: 0 };
-        let (pool, mut loads) = scene.assess().history.load.pop_first().unwrap();
-        loads.splice(..0, (0..4).map(load));
-        scene.snapshot.history.load.insert(pool, loads);
-        scene
+        after_four_changes(scene.node("a", "c6a.xlarge").pods(1, "a", "requests: {cpu: 1500m}"), minutes)
     };
     assert_eq!(half_empty(60).begins(), ["Underutilized a > c6a.large"]);
     assert_eq!(half_empty(1).cause("a"), Cause::NoSaving);
