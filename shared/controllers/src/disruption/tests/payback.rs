@@ -129,8 +129,9 @@ fn a_pool_whose_load_keeps_changing_makes_only_large_savings() {
 #[test]
 fn a_nearly_empty_node_of_small_pods_goes_while_the_load_changes() {
     let mut scene = Scene::new("").without_spreading().node("a", "c6a.large").node("b", "c6a.8xlarge");
-    scene = scene.pods(10, "a", "requests: {cpu: 20m}").pods(10, "b", "requests: {cpu: 3}");
-    assert_eq!(after_four_changes(scene, 60).begins(), ["Underutilized a"]);
+    scene = scene.pods(10, "a", "requests: {cpu: 20m, memory: 32Mi}").pods(10, "b", "requests: {cpu: 3}");
+    let scene = after_four_changes(scene, 60);
+    assert_eq!(scene.begins(), ["Underutilized a"], "{:?}", scene.assess().blocked);
 }
 
 fn after_four_changes(mut scene: Scene, minutes_apart: i64) -> Scene {
