@@ -1,4 +1,4 @@
-"""The load falls, and the cluster shrinks to a cheaper node and then to none."""
+"""The load falls, and the cluster shrinks to one node and then to none."""
 
 from collections.abc import Callable, Iterator
 
@@ -18,15 +18,13 @@ EVENTS = ("ConsolidationCandidate", "DisruptionTerminating", "DisruptionRolledBa
 
 def scale_to_zero(sandbox: Sandbox) -> bool:
     before = View.of(sandbox.kube)
-    old = {claim["metadata"]["name"] for claim in before.claims}
 
-    def is_on_a_new_node(view: View) -> bool:
-        names = [claim["metadata"]["name"] for claim in view.claims]
-        return view.settled and len(names) == len(view.nodes) == 1 and names[0] not in old
+    def is_on_one_node(view: View) -> bool:
+        return view.settled and len(view.claims) == len(view.nodes) == 1
 
     sandbox.kube.patch("nodepools", "general", {"spec": {"disruption": {"consolidateAfter": "0s"}}})
     step = "Scaling down to one cache pod, and lowering consolidateAfter to 0s"
-    if not (after := _scale(sandbox, step, {"web": 0, "worker": 0, "cache": 1}, is_on_a_new_node)):
+    if not (after := _scale(sandbox, step, {"web": 0, "worker": 0, "cache": 1}, is_on_one_node)):
         return False
     print_nodes(after)
     was, now = (sum(map(price, view.claims)) for view in (before, after))
