@@ -31,7 +31,6 @@ pub(super) struct Scale<'a> {
 }
 
 /// What a move must save because its pool's load keeps changing.
-#[derive(Clone, Copy, Default)]
 struct Premium {
     /// For each unit of disruption cost.
     per_pod: f64,
@@ -111,11 +110,7 @@ impl<'a> Scale<'a> {
             let balanced = self.units.get(&name).filter(|_| pool.consolidation == Consolidation::Balanced);
             let balanced = balanced.map_or(0.0, |unit| LEAST_BALANCED_SCORE * unit * disturbance(&own));
             let payback = own.iter().map(|it| Payback::of(it, self.now)).fold(Payback::default(), Payback::plus);
-            let premium = self.premiums.get(&name).copied().unwrap_or_default();
-            // The replacements cost the old price less the saving.
-            let overlap = if launches { premium.for_replacements } else { 0.0 };
-            let for_pods = (premium.per_pod * pods).min(MAX_TIMES_OWN_REQUESTS * price_of_requests(&own));
-            let for_change = (for_pods + overlap * price(&own)) / (1.0 + overlap);
+            let for_change = self.premiums.get(&name).map_or(0.0, |it| it.least_saving(&own, pods, launches));
             for (share, rule) in [
                 (plain, keys::MIN_SAVING),
                 (pool.min_saving_per_pod * pods, keys::MIN_SAVING_PER_POD),
@@ -130,6 +125,16 @@ impl<'a> Scale<'a> {
             }
         }
         highest
+    }
+}
+
+impl Premium {
+    /// Dollars an hour. `pods` is the nodes' disruption cost.
+    fn least_saving(&self, nodes: &[&Candidate], pods: f64, launches: bool) -> f64 {
+        let for_pods = (self.per_pod * pods).min(MAX_TIMES_OWN_REQUESTS * price_of_requests(nodes));
+        // The replacements cost the old price less the saving.
+        let overlap = if launches { self.for_replacements } else { 0.0 };
+        (for_pods + overlap * price(nodes)) / (1.0 + overlap)
     }
 }
 
