@@ -1,15 +1,14 @@
 """Builds, once, the control plane's programs that are newer than conda-forge's."""
 
 import json
-import os
 import re
 import shutil
-import subprocess
 import tempfile
 from pathlib import Path
 
 from joiner_sandbox.cluster.programs import cache_folder
 from joiner_sandbox.errors import SandboxError
+from joiner_sandbox.go import go
 
 ETCD_VERSION = "3.5.21"
 ETCD = "go.etcd.io/etcd/server/v3"
@@ -30,9 +29,9 @@ def newer_etcd() -> Path | None:
         return None
     print(f"Building etcd {ETCD_VERSION} in {folder}", flush=True)
     with tempfile.TemporaryDirectory() as module:
-        _go(module, "mod", "init", "build")
-        _go(module, "get", f"{ETCD}@v{ETCD_VERSION}")
-        _go(module, "build", "-o", str(folder / "etcd"), ETCD)
+        go(module, "mod", "init", "build")
+        go(module, "get", f"{ETCD}@v{ETCD_VERSION}")
+        go(module, "build", "-o", str(folder / "etcd"), ETCD)
     return folder
 
 
@@ -47,25 +46,15 @@ def kubernetes(version: str) -> Path:
         raise SandboxError(f"Kubernetes {version} is built from source, which needs Go")
     print(f"Building Kubernetes {version} in {folder}", flush=True)
     with tempfile.TemporaryDirectory() as module:
-        _go(module, "mod", "init", "build")
-        fetched = json.loads(_go(module, "mod", "download", "-json", f"{KUBERNETES}@v{version}"))
+        go(module, "mod", "init", "build")
+        fetched = json.loads(go(module, "mod", "download", "-json", f"{KUBERNETES}@v{version}"))
         # Its go.mod takes these from folders that the module leaves out. Each has its own release.
         staged = re.findall(r"(\S+) => \./staging/", Path(fetched["GoMod"]).read_text())
         replaced = (f"-replace={name}={name}@v0.{parts[1]}.{parts[2]}" for name in staged)
-        _go(module, "mod", "edit", f"-require={KUBERNETES}@v{version}", *replaced)
+        go(module, "mod", "edit", f"-require={KUBERNETES}@v{version}", *replaced)
         stamp = f"-ldflags=-X k8s.io/component-base/version.gitVersion=v{version}"
         commands = (f"{KUBERNETES}/cmd/{name}" for name in SERVERS)
-        _go(module, "build", "-mod=mod", stamp, "-o", f"{folder}/", *commands)
+        go(module, "build", "-mod=mod", stamp, "-o", f"{folder}/", *commands)
     # Last, since it marks the folder as whole.
     (folder / "etcd").symlink_to(etcd / "etcd")
     return folder
-
-
-def _go(module: str, *arguments: str) -> str:
-    environment = {**os.environ, "GOTOOLCHAIN": "auto", "CGO_ENABLED": "0"}
-    done = subprocess.run(
-        ["go", *arguments], cwd=module, env=environment, capture_output=True, text=True, check=False
-    )
-    if done.returncode != 0:
-        raise SandboxError(f"`go {' '.join(arguments[:2])}` failed: {done.stderr or done.stdout}")
-    return done.stdout

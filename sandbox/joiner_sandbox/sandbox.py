@@ -3,14 +3,20 @@
 import logging
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
 from joiner_sandbox.account import Account, principal
-from joiner_sandbox.aws.config import ADMIN_ROLE_ARN, NODE_ROLE_ARN, WINDOWS_NODE_ROLE_ARN, Config
+from joiner_sandbox.aws.config import (
+    ADMIN_ROLE_ARN,
+    NODE_ROLE_ARN,
+    WINDOWS_NODE_ROLE_ARN,
+    ZONES,
+    Config,
+)
 from joiner_sandbox.cluster.authenticator import Authenticator
 from joiner_sandbox.cluster.backdating import backdate_claim
 from joiner_sandbox.cluster.control_plane import SERVICE_CIDR, ControlPlane
@@ -71,6 +77,9 @@ class Options:
         default_factory=lambda: os.environ.get("JOINER_CLUSTER_VERSION") or Config.cluster_version
     )
     """These two are what EKS reports and nodes go by. The control plane stays as it is."""
+    zones: Sequence[str] = ZONES
+    scheduler: Mapping[str, object] = field(default_factory=dict)
+    """Further fields of kube-scheduler's configuration file."""
     tapped: bool = False
     """Whether the functions' calls pass through `Sandbox.tap`."""
     audits_changes: bool = False
@@ -229,7 +238,7 @@ class Sandbox:
         self._processes.wait_until(self.kube.ready, "the API server")
         self._processes.wait_until(self.aws.ready, "the local AWS")
         self._install(cleanup)
-        control_plane.start_controllers()
+        control_plane.start_controllers(**self._options.scheduler)
         self._account.create_queues_and_rules(self.stack)
 
         cluster = self._cluster(access, self._node_entries())
@@ -258,6 +267,7 @@ class Sandbox:
             cluster_ca=cluster.authority,
             cluster_version=self._options.cluster_version,
             service_cidr=cluster.service_cidr,
+            zones=self._options.zones,
             prices_csv=str(self._options.prices.resolve()) if self._options.prices else None,
             principals=list(self._principals.values()),
         )

@@ -39,9 +39,9 @@ class Account:
         self.changed = threading.Condition()
         """Held for every read and write, and notified after every write."""
         self.moto = Moto()
-        self.market = Market(config.prices_csv)
+        self.market = Market(config.prices_csv, config.zones)
         self.reservations = Reservations()
-        self.zonal_shifts = ZonalShifts(config.cluster_name)
+        self.zonal_shifts = ZonalShifts(config.cluster_name, config.zones)
         self.instances = Instances(self.moto, self._later)
         self.throttle = Throttle()
         self._launcher = Launcher(
@@ -105,6 +105,7 @@ class Account:
                 given, lagging
             ),
             "ec2:TerminateInstances": lambda: self.instances.terminate(given, lagging),
+            "ec2:RebootInstances": lambda: self.instances.reboot(given, lagging),
             "ec2:StopInstances": lambda: self.instances.stop(given, lagging),
             "ec2:CreateTags": lambda: self._change_tags(given, lagging, _with_tags),
             "ec2:DeleteTags": lambda: self._change_tags(given, lagging, _without_tags),

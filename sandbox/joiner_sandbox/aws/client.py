@@ -24,6 +24,7 @@ class Instance:
     state: str
     """EC2's name: pending, running, stopping, stopped, shutting-down or terminated."""
     launched_at: float
+    reboots: int
     capacity_type: str
     """on-demand, spot or reserved."""
     price_per_hour: float

@@ -3,14 +3,21 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
 ACCOUNT = "123456789012"
 REGION = "us-east-1"
-ZONE_IDS = {"us-east-1a": "use1-az6", "us-east-1b": "use1-az1", "us-east-1c": "use1-az2"}
-ZONES = tuple(ZONE_IDS)
+ZONE_IDS = {
+    "us-east-1a": "use1-az6",
+    "us-east-1b": "use1-az1",
+    "us-east-1c": "use1-az2",
+    "us-east-1d": "use1-az4",
+}
+# Those that an account has unless its `Config` says otherwise.
+ZONES = tuple(ZONE_IDS)[:3]
 
 # The role has an instance profile of the same name.
 NODE_ROLE = "sandbox-node"
@@ -48,6 +55,7 @@ class Config:
     cluster_name: str = "sandbox"
     cluster_version: str = "1.34"
     service_cidr: str = "10.100.0.0/16"
+    zones: Sequence[str] = ZONES
     prices_csv: str | None = None
     """Path of a file with the columns instance_type, zone, capacity_type and usd_per_hour."""
     principals: list[Principal] = field(default_factory=list)

@@ -72,6 +72,7 @@ class Instance:
     events: list[Document] = field(default_factory=list)
     """Scheduled maintenance."""
     will_run: bool = True
+    reboots: int = 0
     state_reason: Document | None = None
 
     @property
@@ -138,6 +139,7 @@ class Instance:
             zone_id=ZONE_IDS.get(self.zone, ""),
             state=self.state,
             launched_at=self.launched_at,
+            reboots=self.reboots,
             capacity_type="reserved" if self.reservation else self.market,
             price_per_hour=self.price,
             subnet_id=self.subnet.id,
@@ -257,6 +259,18 @@ class Instances:
 
     def stop(self, parameters: Document, lagging: bool) -> Document:
         return {"StoppingInstances": self._end(parameters, lagging, "stopping", "stopped")}
+
+    def reboot(self, parameters: Document, lagging: bool) -> Document:
+        """The instance's state stays `running` throughout, as on EC2."""
+        instances = self.get(parameters.get("InstanceIds", []), lagging)
+        for each in instances:
+            if each.state != "running":
+                message = f"Cannot reboot instance {each.id} that is currently {each.state}."
+                raise AwsError("IncorrectState", message)
+        for each in instances:
+            each.reboots += 1
+            self.touch(each)
+        return {}
 
     def finish_terminations(self) -> None:
         for each in self.by_id.values():

@@ -8,6 +8,7 @@ import math
 import re
 import time
 import zlib
+from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from functools import cached_property
 from pathlib import Path
@@ -25,8 +26,9 @@ _GPU_RESOURCES = {"NVIDIA": "nvidia.com/gpu", "AMD": "amd.com/gpu", "Habana": "h
 
 
 class Market:
-    def __init__(self, prices_csv: str | None) -> None:
-        self.prices = _read_prices(Path(prices_csv)) if prices_csv else _estimated_prices()
+    def __init__(self, prices_csv: str | None, zones: Sequence[str] = ZONES) -> None:
+        self._zones = zones
+        self.prices = _read_prices(Path(prices_csv), zones) if prices_csv else _estimates(zones)
         if not any(capacity_type == "spot" for _, _, capacity_type in self.prices):
             self.prices |= _spot_prices(self.prices)
         self.offerings = sorted({(name, zone) for name, zone, _ in self.prices})
@@ -54,8 +56,8 @@ class Market:
     def describe_offerings(self, parameters: Document) -> Document:
         kind = parameters.get("LocationType", "region")
         locations = {
-            "region": dict.fromkeys(ZONES, REGION),
-            "availability-zone": {zone: zone for zone in ZONES},
+            "region": dict.fromkeys(self._zones, REGION),
+            "availability-zone": {zone: zone for zone in self._zones},
             "availability-zone-id": ZONE_IDS,
         }.get(kind)
         if locations is None:
@@ -158,7 +160,7 @@ def _product(name: str, usd: float, **differences: str) -> tuple[dict[str, str],
     return {key.lower(): value.lower() for key, value in searchable.items()}, json.dumps(document)
 
 
-def _read_prices(path: Path) -> dict[Pool, float]:
+def _read_prices(path: Path, zones: Sequence[str]) -> dict[Pool, float]:
     """The file's rows are the offerings. Other zones and unknown types are not for sale."""
     prices = {}
     with path.open(newline="", encoding="utf-8-sig") as file:
@@ -178,18 +180,18 @@ def _read_prices(path: Path) -> dict[Pool, float]:
                 price = math.nan
             if not 0 <= price < math.inf:
                 raise ValueError(f"{path}, line {rows.line_num}: '{usd}' is not a price")
-            if name in INSTANCE_TYPES and zone in ZONES and capacity_type in ("on-demand", "spot"):
+            if name in INSTANCE_TYPES and zone in zones and capacity_type in ("on-demand", "spot"):
                 prices[name, zone, capacity_type] = price
     if not prices:
-        raise ValueError(f"{path}: no row prices a known instance type in {', '.join(ZONES)}")
+        raise ValueError(f"{path}: no row prices a known instance type in {', '.join(zones)}")
     return prices
 
 
-def _estimated_prices() -> dict[Pool, float]:
+def _estimates(zones: Sequence[str]) -> dict[Pool, float]:
     return {
         (each["InstanceType"], each["Location"], "on-demand"): _estimate(info)
         for each in INSTANCE_TYPE_OFFERINGS["availability-zone"][REGION]
-        if each["Location"] in ZONES
+        if each["Location"] in zones
         and (info := INSTANCE_TYPES.get(each["InstanceType"]))
         and "on-demand" in info.get("SupportedUsageClasses", [])
     }

@@ -6,7 +6,7 @@ import base64
 import json
 
 from .backends import Moto
-from .config import ACCOUNT, DISCOVERY_TAG, NODE_ROLE, REGION, WINDOWS_NODE_ROLE, ZONES, Config
+from .config import ACCOUNT, DISCOVERY_TAG, NODE_ROLE, REGION, WINDOWS_NODE_ROLE, Config
 from .images import add_images
 from .wire import Document
 
@@ -14,14 +14,14 @@ from .wire import Document
 def seed(moto: Moto, config: Config) -> Document:
     """Returns the cluster, as DescribeCluster gives it."""
     ec2 = moto.ec2
-    ec2.zones = {REGION: [zone for zone in ec2.zones[REGION] if zone.name in ZONES]}
+    ec2.zones = {REGION: [zone for zone in ec2.zones[REGION] if zone.name in config.zones]}
     discovery = {DISCOVERY_TAG: config.cluster_name}
     ipv6 = ":" in config.service_cidr
     network = {"ipFamily": "ipv6" if ipv6 else "ipv4"}
     network["serviceIpv6Cidr" if ipv6 else "serviceIpv4Cidr"] = config.service_cidr
     vpc = ec2.create_vpc("10.0.0.0/16")
     subnets = []
-    for index, zone in enumerate(ZONES):
+    for index, zone in enumerate(config.zones):
         block = f"2001:db8:0:{index}::/64" if ipv6 else None
         subnet = ec2.create_subnet(vpc.id, f"10.0.{index * 64}.0/18", block, availability_zone=zone)
         subnet.add_tags({**discovery, "Name": f"{config.cluster_name}-{zone}"})

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+from collections.abc import Sequence
 
 from .config import ACCOUNT, REGION, ZONE_IDS
 from .wire import AwsError, Document
@@ -11,7 +12,8 @@ _SHIFT_SECONDS = 3600
 
 
 class ZonalShifts:
-    def __init__(self, cluster_name: str) -> None:
+    def __init__(self, cluster_name: str, zones: Sequence[str]) -> None:
+        self._zone_ids = [ZONE_IDS[zone] for zone in zones]
         self._arn = f"arn:aws:eks:{REGION}:{ACCOUNT}:cluster/{cluster_name}"
         self._started: dict[str, float] = {}
 
@@ -33,5 +35,5 @@ class ZonalShifts:
             }
             for zone_id, start in self._started.items()
         ]
-        weights = {each: float(each not in self._started) for each in ZONE_IDS.values()}
+        weights = {each: float(each not in self._started) for each in self._zone_ids}
         return {"arn": self._arn, "appliedWeights": weights, "zonalShifts": shifts}

@@ -123,7 +123,7 @@ class ControlPlane:
         self._processes.restart("kube-apiserver")
         self._processes.wait_until(self.kube.ready, "the API server")
 
-    def start_controllers(self) -> None:
+    def start_controllers(self, **scheduler: object) -> None:
         """Install CRDs first: the garbage collector looks for new ones only twice a minute."""
         self._serve(
             "kube-controller-manager",
@@ -135,7 +135,7 @@ class ControlPlane:
             "--leader-elect=false",
             "--secure-port=0",
         )
-        self.start_scheduler()
+        self.start_scheduler(**scheduler)
         self._processes.wait_until(
             lambda: self.kube.get("serviceaccounts", "default"), "the controller manager"
         )

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import random
+import re
 import time
 from collections.abc import Callable, Coroutine
 from dataclasses import dataclass, field
@@ -37,10 +38,14 @@ class Settings:
     """From Ready until GPUs and other devices are advertised."""
     removal_delay: float = 2.0
     """From the instance's end to the Node's deletion."""
+    reboot_delay: float = 2.0
+    """From a reboot until the kubelet reports its new boot ID."""
     never_register: bool = False
     never_ready: bool = False
     pods_never_start: bool = False
     """As with an image that cannot be pulled. Pods that run already go on."""
+    probes_fail: bool = False
+    """A pod with a readiness probe then runs, but never becomes ready."""
     taints: list[Object] = field(default_factory=list)
     """Besides those of the user data, as if they were built into the image."""
     memory_mib: dict[str, int] = field(default_factory=dict)
@@ -90,6 +95,15 @@ class NodeAgent:
         await self._report("True")
         self._ready.set()
 
+    async def reboot(self) -> None:
+        """The node's pods stay bound, and those that come meanwhile wait for it."""
+        self._ready.clear()
+        await self._wait(lambda s: s.reboot_delay)
+        await self._patch_status(objects.new_boot())
+        await self._wait(lambda s: None if s.never_ready else s.ready_delay)
+        await self._report("True")
+        self._ready.set()
+
     async def remove_node(self) -> None:
         """The cloud controller deletes the node of an ended instance, once it is not Ready."""
         await self._wait(lambda s: s.removal_delay)
@@ -123,16 +137,21 @@ class NodeAgent:
             await self._ready.wait()
         await self._wait(lambda s: None if s.pods_never_start else 0)
         if pod["metadata"]["uid"] in self._starting:
-            patch = objects.running_pod(pod, self._address)
+            patch = objects.running_pod(pod, self._address, ready=not self._fails_probe(pod))
             await self._api.try_send("PATCH", f"{_pod_path(pod)}/status", patch)
             if seconds := pod["metadata"].get("annotations", {}).get(RUN_SECONDS_ANNOTATION):
                 await asyncio.sleep(float(seconds))
                 patch = objects.succeeded_pod(pod)
                 await self._api.try_send("PATCH", f"{_pod_path(pod)}/status", patch)
 
+    def _fails_probe(self, pod: Object) -> bool:
+        containers = pod["spec"]["containers"]
+        return self._settings().probes_fail and any("readinessProbe" in each for each in containers)
+
     async def _stop_pod(self, pod: Object) -> None:
         metadata = pod["metadata"]
         wanted = float(metadata.get("annotations", {}).get(STOP_SECONDS_ANNOTATION, 0))
+        wanted += max(map(_pre_stop_seconds, pod["spec"]["containers"]))
         await asyncio.sleep(min(wanted, metadata.get("deletionGracePeriodSeconds", 0)))
         options = {"gracePeriodSeconds": 0, "preconditions": {"uid": metadata["uid"]}}
         await self._api.try_send("DELETE", _pod_path(pod), options)
@@ -159,6 +178,13 @@ class NodeAgent:
             if left <= 0:
                 return
             await asyncio.sleep(min(left, SETTINGS_POLL_SECONDS))
+
+
+def _pre_stop_seconds(container: Object) -> float:
+    """No command runs here, so only a hook that just sleeps takes time."""
+    hook = container.get("lifecycle", {}).get("preStop", {})
+    slept = re.search(r"\bsleep (\d+)$", " ".join(hook.get("exec", {}).get("command", [])))
+    return float(slept[1] if slept else hook.get("sleep", {}).get("seconds", 0))
 
 
 def _pod_path(pod: Object) -> str:

@@ -96,6 +96,10 @@ class Kubelet:
             self._running[name] = machine = Machine(instance, self._api, lambda: self.settings)
             machine.tasks.start(self._boot(machine))
         running = self._running.get(name)
+        if running and running.instance.id == instance.id:
+            if instance.reboots > running.instance.reboots:
+                running.tasks.start(running.reboot())
+            running.instance = instance
         if not instance.alive and running and running.instance.id == instance.id:
             running.tasks.cancel()
             self._silent[instance.id] = self._running.pop(name)

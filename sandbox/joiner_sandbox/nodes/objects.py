@@ -2,6 +2,7 @@
 
 from datetime import UTC, datetime
 from typing import Any
+from uuid import uuid4
 
 from joiner_sandbox.aws.client import Instance
 from joiner_sandbox.aws.config import REGION
@@ -56,6 +57,7 @@ def new_node(
                 "operatingSystem": system.os,
                 "osImage": system.name,
                 "kubeletVersion": version,
+                "bootID": str(uuid4()),
             },
         },
     }
@@ -79,6 +81,10 @@ def cloud_initialisation(node: Object, instance: Instance) -> Object:
             "taints": [t for t in node["spec"].get("taints", []) if t["key"] != UNINITIALIZED]
         },
     }
+
+
+def new_boot() -> Object:
+    return {"nodeInfo": {"bootID": str(uuid4())}, "conditions": node_conditions("False")}
 
 
 def node_conditions(ready: str) -> list[Object]:
@@ -111,9 +117,10 @@ def lease_renewal() -> Object:
     return {"spec": {"renewTime": datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")}}
 
 
-def running_pod(pod: Object, host_ip: str) -> Object:
+def running_pod(pod: Object, host_ip: str, ready: bool = True) -> Object:
     now = _now()
-    conditions = ("PodReadyToStartContainers", "Initialized", "ContainersReady", "Ready")
+    conditions = {"PodReadyToStartContainers": True, "Initialized": True}
+    conditions |= {"ContainersReady": ready, "Ready": ready}
     return {
         "metadata": {"uid": pod["metadata"]["uid"]},
         "status": {
@@ -121,13 +128,14 @@ def running_pod(pod: Object, host_ip: str) -> Object:
             "hostIP": host_ip,
             "startTime": pod["status"].get("startTime", now),
             "conditions": [
-                {"type": kind, "status": "True", "lastTransitionTime": now} for kind in conditions
+                {"type": kind, "status": str(holds), "lastTransitionTime": now}
+                for kind, holds in conditions.items()
             ],
             "containerStatuses": [
                 {
                     "name": container["name"],
                     "image": container["image"],
-                    "ready": True,
+                    "ready": ready,
                     "started": True,
                     "state": {"running": {"startedAt": now}},
                 }
