@@ -130,23 +130,33 @@ Parameters:
     Default: ""
   IgnoreDraRequests:
     Type: String
-    Description: Joiner does not support dynamic resource allocation, so a pod with resource claims gets no new node.
-    AllowedValues: ["on"]
+    Description: Whether a pod with resource claims gets no new node. Off plans for dynamic resource allocation.
+    AllowedValues: ["on", "off"]
     Default: "on"
   CapacityBuffer:
     Type: String
-    Description: Joiner does not support CapacityBuffers.
-    AllowedValues: ["off"]
+    Description: Whether room is kept free for CapacityBuffers.
+    AllowedValues: ["on", "off"]
     Default: "off"
   NodeClassCEL:
     Type: String
-    Description: Joiner does not support CEL expressions in a node class's kubelet settings.
-    AllowedValues: ["off"]
+    Description: Whether a node class's maxPods and reservations may be CEL expressions.
+    AllowedValues: ["on", "off"]
+    Default: "off"
+  RebootForRepair:
+    Type: String
+    Description: Whether NodeRepair first reboots a node whose GPU fault a reboot may clear.
+    AllowedValues: ["on", "off"]
+    Default: "off"
+  PodDeletionCostManagement:
+    Type: String
+    Description: Whether pods get deletion costs, so that a scale-down empties nodes.
+    AllowedValues: ["on", "off"]
     Default: "off"
   SchedulerConfig:
     Type: String
-    Description: Joiner does not support Karpenter's scheduler configuration.
-    AllowedValues: [""]
+    Description: kube-scheduler's default spread constraints, as YAML or JSON. Empty means none.
+    MaxLength: 400
     Default: ""
   Architecture:
     Type: String
@@ -234,6 +244,7 @@ Rules:
 Conditions:
   WatcherOn: !Equals [!Ref Watcher, "on"]
   FollowsZonalShifts: !Equals [!Ref EnableZonalShift, "on"]
+  Reboots: !Equals [!Ref RebootForRepair, "on"]
   NotIsolated: !Equals [!Ref IsolatedVpc, "off"]
   HasAlarmTopic: !Not [!Equals [!Ref AlarmTopicArn, ""]]
   HasDashboard: !Equals [!Ref Dashboard, "on"]
@@ -267,6 +278,12 @@ Globals:
         LEADER_ELECTION_NAME: !Ref LeaderElectionName
         RESERVED_CAPACITY: !Ref ReservedCapacity
         NODE_OVERLAY: !Ref NodeOverlay
+        REBOOT_FOR_REPAIR: !Ref RebootForRepair
+        POD_DELETION_COST_MANAGEMENT: !Ref PodDeletionCostManagement
+        CAPACITY_BUFFER: !Ref CapacityBuffer
+        NODE_CLASS_CEL: !Ref NodeClassCEL
+        IGNORE_DRA_REQUESTS: !Ref IgnoreDraRequests
+        SCHEDULER_CONFIG: !Ref SchedulerConfig
         ENABLE_ZONAL_SHIFT: !Ref EnableZonalShift
         CLUSTER_ARN: !Sub arn:${AWS::Partition}:eks:${AWS::Region}:${AWS::AccountId}:cluster/${ClusterName}
         ISOLATED_VPC: !Ref IsolatedVpc
@@ -399,6 +416,11 @@ Resources:
       LeaderElectionName: !Ref LeaderElectionName
       Steering: !Ref Steering
       NodeOverlay: !Ref NodeOverlay
+      CapacityBuffer: !Ref CapacityBuffer
+      IgnoreDraRequests: !Ref IgnoreDraRequests
+      SchedulerConfig: !Ref SchedulerConfig
+      RebootForRepair: !Ref RebootForRepair
+      PodDeletionCostManagement: !Ref PodDeletionCostManagement
       # Unread. With them here, subnets that cannot reach the cluster fail the update.
       Network: !Join [",", [!Join [",", !Ref SubnetIds], !Join [",", !Ref SecurityGroupIds]]]
       LinuxNodeRoles: !If [MakesNodeRole, [!GetAtt NodeRole.Arn], !Ref NodeRoleArns]
@@ -1314,6 +1336,18 @@ Resources:
                 Condition:
                   StringEquals:
                     aws:RequestedRegion: !Ref AWS::Region
+              - !If
+                - Reboots
+                - Sid: RebootOwnInstances
+                  Effect: Allow
+                  Action: ec2:RebootInstances
+                  Resource: !Sub arn:${AWS::Partition}:ec2:${AWS::Region}:*:instance/*
+                  Condition:
+                    StringEquals:
+                      aws:ResourceTag/eks:eks-cluster-name: !Ref ClusterName
+                    StringLike:
+                      aws:ResourceTag/karpenter.sh/nodepool: "*"
+                - !Ref AWS::NoValue
 
   # The housekeeping function keeps the catalog, the prices and each node class's status, and collects garbage.
   HousekeepingFunction:

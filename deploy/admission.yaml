@@ -48,21 +48,33 @@ spec:
         && variables.old.?ownerReferences.orValue([]).exists(owner, owner.kind == 'ReplicaSet')
         && variables.old.?labels[?'pod-template-hash'].hasValue()
         && !variables.new.?labels[?'pod-template-hash'].hasValue()
+    - name: setsCosts
+      expression: >-
+        'joiner:disruption' in request.userInfo.groups
+    - name: ownAnnotations
+      expression: >-
+        variables.setsCosts ? ['controller.kubernetes.io/pod-deletion-cost', 'joiner/deletion-cost'] : ['joiner/succeeded']
   validations:
     - message: Joiner may change a pod's spec only to add one toleration for joiner/reserved-for, while it is unbound
       expression: object.spec == oldObject.spec || variables.steers
     - message: Joiner may not change a pod's status
       expression: object.status == oldObject.status
-    - message: Joiner may change a pod's metadata only to start its successor
-      expression: variables.changedMetadata.all(field, variables.surges && field != 'finalizers')
+    - message: Joiner may change a pod's metadata only to start its successor, or to set its deletion cost
+      expression: >-
+        variables.changedMetadata.all(field,
+          (variables.surges && field != 'finalizers') || (variables.setsCosts && field == 'annotations'))
+    - message: Joiner may not change a deletion cost that somebody else has set
+      expression: >-
+        !variables.setsCosts || !variables.old.?annotations[?variables.ownAnnotations[0]].hasValue()
+        || variables.old.?annotations[?variables.ownAnnotations[0]] == variables.old.?annotations[?variables.ownAnnotations[1]]
     - message: Joiner may remove the label pod-template-hash, and change no other
       expression: >-
         [variables.old, variables.new].all(metadata, metadata.?labels.orValue({}).all(key,
           key == 'pod-template-hash' || variables.old.?labels[?key] == variables.new.?labels[?key]))
-    - message: Joiner may set the annotation joiner/succeeded, and change no other
+    - message: Joiner may set the annotation joiner/succeeded or a deletion cost, and change no other
       expression: >-
         [variables.old, variables.new].all(metadata, metadata.?annotations.orValue({}).all(key,
-          key == 'joiner/succeeded' || variables.old.?annotations[?key] == variables.new.?annotations[?key]))
+          key in variables.ownAnnotations || variables.old.?annotations[?key] == variables.new.?annotations[?key]))
     - message: Joiner may add a Deployment to a pod's owners, and change no other
       expression: >-
         variables.old.?ownerReferences.orValue([]).all(owner, owner in variables.new.?ownerReferences.orValue([]))

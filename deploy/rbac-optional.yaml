@@ -54,6 +54,148 @@ roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: "joiner:
 subjects:
   - {apiGroup: rbac.authorization.k8s.io, kind: Group, name: "joiner:housekeeping"}
 ---
+# With CapacityBuffer=on.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: joiner:buffer-reader
+rules:
+  - apiGroups: [autoscaling.x-k8s.io]
+    resources: [capacitybuffers]
+    verbs: [list]
+  - apiGroups: [""]
+    resources: [podtemplates]
+    verbs: [get]
+  - apiGroups: [apps]
+    resources: [deployments, replicasets, statefulsets]
+    verbs: [get]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: joiner:buffer-reader
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: "joiner:buffer-reader"}
+subjects:
+  - {apiGroup: rbac.authorization.k8s.io, kind: Group, name: "joiner:provisioner"}
+  - {apiGroup: rbac.authorization.k8s.io, kind: Group, name: "joiner:disruption"}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: joiner:buffer-status
+rules:
+  - apiGroups: [autoscaling.x-k8s.io]
+    resources: [capacitybuffers/status]
+    verbs: [patch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: joiner:buffer-status
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: "joiner:buffer-status"}
+subjects:
+  - {apiGroup: rbac.authorization.k8s.io, kind: Group, name: "joiner:provisioner"}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: joiner:buffer-watcher
+rules:
+  - apiGroups: [autoscaling.x-k8s.io]
+    resources: [capacitybuffers]
+    verbs: [list, watch]
+  - apiGroups: [""]
+    resources: [podtemplates]
+    verbs: [list, watch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: joiner:buffer-watcher
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: "joiner:buffer-watcher"}
+subjects:
+  - {apiGroup: rbac.authorization.k8s.io, kind: Group, name: "joiner:watcher"}
+---
+# With IgnoreDraRequests=off.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: joiner:device-reader
+rules:
+  - apiGroups: [resource.k8s.io]
+    resources: [deviceclasses, resourceclaims, resourceclaimtemplates, resourceslices]
+    verbs: [list]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: joiner:device-reader
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: "joiner:device-reader"}
+subjects:
+  - {apiGroup: rbac.authorization.k8s.io, kind: Group, name: "joiner:provisioner"}
+  - {apiGroup: rbac.authorization.k8s.io, kind: Group, name: "joiner:disruption"}
+---
+# With a SchedulerConfig.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: joiner:selector-reader
+rules:
+  - apiGroups: [""]
+    resources: [services]
+    verbs: [list]
+  - apiGroups: [""]
+    resources: [replicationcontrollers]
+    verbs: [get]
+  - apiGroups: [apps]
+    resources: [statefulsets]
+    verbs: [list]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: joiner:selector-reader
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: "joiner:selector-reader"}
+subjects:
+  - {apiGroup: rbac.authorization.k8s.io, kind: Group, name: "joiner:provisioner"}
+  - {apiGroup: rbac.authorization.k8s.io, kind: Group, name: "joiner:disruption"}
+---
+# With RebootForRepair=on.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: joiner:reboot
+rules:
+  - apiGroups: [""]
+    resources: [pods/eviction]
+    verbs: [create]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: joiner:reboot
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: "joiner:reboot"}
+subjects:
+  - {apiGroup: rbac.authorization.k8s.io, kind: Group, name: "joiner:disruption"}
+---
+# With PodDeletionCostManagement=on. admission.yaml allows no other change.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: joiner:deletion-costs
+rules:
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [patch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: joiner:deletion-costs
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: "joiner:deletion-costs"}
+subjects:
+  - {apiGroup: rbac.authorization.k8s.io, kind: Group, name: "joiner:disruption"}
+---
 # While a NodePool has joiner/surge-single-replicas. That needs no deployment, so lifecycle keeps the binding in step.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole

@@ -9,8 +9,10 @@ use joiner_core::catalog::{Catalog, ObservedMemory, Shortages, Zone};
 use joiner_core::config::Config;
 use joiner_core::listed::Unreadable;
 use joiner_core::manifest::{Admission, Base};
-use joiner_core::snapshot::Snapshot;
+use joiner_core::snapshot::{Snapshot, SourceId};
 use joiner_core::{labels, nodeclass};
+
+use crate::settings::SettingOptions;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Cluster")]
@@ -41,8 +43,6 @@ pub(crate) struct Live {
     pub overlay_notes: Vec<String>,
     /// The stack's settings.
     pub variables: BTreeMap<String, String>,
-    /// The namespace of the kubeconfig context.
-    pub namespace: String,
     pub notes: Vec<String>,
 }
 
@@ -52,7 +52,16 @@ impl ClusterOptions {
         self.context.is_some() || self.kubeconfig.is_some()
     }
 
-    pub(crate) fn read(&self) -> Result<Live> {
+    /// The namespace for a pod or manifest that names none.
+    pub(crate) fn default_namespace(&self, is_live: bool) -> Result<String> {
+        match &self.namespace {
+            None if is_live => self.connected(async |cluster| Ok(cluster.default_namespace().to_owned())),
+            given => Ok(given.clone().unwrap_or_else(|| "default".into())),
+        }
+    }
+
+    /// `sources` are those that the files' CapacityBuffers name.
+    pub(crate) fn read(&self, settings: &SettingOptions, sources: &[SourceId]) -> Result<Live> {
         self.connected(async |cluster| {
             let (mut snapshot, unreadable) = cluster.open_snapshot().await?;
             let mut notes: Vec<_> = unreadable.iter().map(note_on).collect();
@@ -66,6 +75,11 @@ impl ClusterOptions {
             let listed = cluster.overlays().await.map(|listed| (listed.items, listed.unreadable));
             let (node_overlays, unreadable) = if_allowed(listed, "NodeOverlays", &mut overlay_notes)?;
             overlay_notes.extend(unreadable.iter().map(note_on));
+            let variables = variables(cluster, &mut notes).await?;
+            let config = settings.over(variables.clone()).unwrap_or_default();
+            let optional = cluster.add_optional_with(&mut snapshot, &config, Some(sources)).await;
+            let unreadable = if_allowed(optional, "some CapacityBuffers, Services or devices", &mut notes)?;
+            notes.extend(unreadable.iter().map(note_on));
             let admission = Admission {
                 limit_ranges: consulted(cluster, &mut notes).await?,
                 runtime_classes: consulted(cluster, &mut notes).await?,
@@ -77,8 +91,7 @@ impl ClusterOptions {
                 catalog: Some(catalog),
                 shortages: shortages.unwrap_or_default(),
                 observed: observed.unwrap_or_default(),
-                variables: variables(cluster, &mut notes).await?,
-                namespace: cluster.default_namespace().to_owned(),
+                variables,
                 notes,
             })
         })

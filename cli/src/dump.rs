@@ -8,7 +8,7 @@ use std::io::Write;
 use anyhow::{Result, ensure};
 use jiff::Timestamp;
 use joiner_cluster::{Cluster, Error, ListParams, Object};
-use joiner_core::api::{EC2NodeClass, NodeClaim, NodeOverlay, NodePool};
+use joiner_core::api::{CapacityBuffer, EC2NodeClass, NodeClaim, NodeOverlay, NodePool};
 use k8s_openapi::api::{apps, batch, core, policy, resource, storage};
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use serde::Deserialize;
@@ -67,6 +67,7 @@ async fn read(cluster: &Cluster) -> Result<Dump, Error> {
     reader.classes().await?;
     reader.list::<NodePool>().await?;
     reader.list::<NodeOverlay>().await?;
+    reader.list::<CapacityBuffer>().await?;
     // Claims, nodes and then pods, as the planner reads them: none is older than what refers to it.
     reader.list::<NodeClaim>().await?;
     reader.list::<core::v1::Node>().await?;
@@ -74,7 +75,10 @@ async fn read(cluster: &Cluster) -> Result<Dump, Error> {
     reader.list::<core::v1::Namespace>().await?;
     reader.list::<core::v1::PersistentVolume>().await?;
     reader.list::<core::v1::PersistentVolumeClaim>().await?;
+    reader.list::<core::v1::PodTemplate>().await?;
+    reader.list::<core::v1::ReplicationController>().await?;
     reader.list::<core::v1::ResourceQuota>().await?;
+    reader.list::<core::v1::Service>().await?;
     reader.list::<apps::v1::DaemonSet>().await?;
     reader.list::<apps::v1::Deployment>().await?;
     reader.list::<apps::v1::ReplicaSet>().await?;
@@ -82,6 +86,8 @@ async fn read(cluster: &Cluster) -> Result<Dump, Error> {
     reader.list::<batch::v1::Job>().await?;
     reader.list::<policy::v1::PodDisruptionBudget>().await?;
     reader.list::<resource::v1::DeviceClass>().await?;
+    reader.list::<resource::v1::ResourceClaim>().await?;
+    reader.list::<resource::v1::ResourceClaimTemplate>().await?;
     reader.list::<resource::v1::ResourceSlice>().await?;
     reader.list::<storage::v1::CSINode>().await?;
     reader.list::<storage::v1::StorageClass>().await?;

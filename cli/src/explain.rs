@@ -1,5 +1,6 @@
-//! `joiner explain`: where one pod goes or why it goes nowhere, or why one node is kept.
+//! `joiner explain`: where one pod goes or why it goes nowhere, why one node is kept, or where a CapacityBuffer has room.
 
+mod buffer;
 mod node;
 mod report;
 
@@ -19,7 +20,7 @@ const MAX_SUGGESTED: usize = 5;
 // One file for each `-f`, or it would swallow the name.
 #[command(mut_arg("files", |files| files.num_args(1)))]
 pub(crate) struct Options {
-    /// A pod as NAME, NAMESPACE/NAME or pod/NAME, or a node as NAME, node/NAME or nodeclaim/NAME
+    /// A pod as NAME, NAMESPACE/NAME or pod/NAME, a node as NAME, node/NAME or nodeclaim/NAME, or capacitybuffer/NAME
     ///
     /// The pods of a workload in a file are <name>-0, <name>-1 and so on.
     #[allow(rustdoc::invalid_html_tags, reason = "this is the help text")]
@@ -33,6 +34,9 @@ pub(crate) struct Options {
 
 pub(crate) fn run(options: &Options, out: &mut impl Write) -> Result<()> {
     let mut input = options.input.load()?;
+    if let Some(("capacitybuffer" | "capacitybuffers" | "cb", name)) = options.name.split_once('/') {
+        return buffer::explain(&input, name, options.output, out);
+    }
     let pod = find_pod(&input.snapshot, &options.name, options.input.cluster.namespace.as_deref(), &input.namespace);
     if pod.is_err()
         && let Some(node) = find_node(&input.snapshot, &options.name)?
@@ -107,7 +111,8 @@ fn find_node(snapshot: &Snapshot, typed: &str) -> Result<Option<String>> {
 }
 
 fn like(snapshot: &Snapshot, name: &str) -> String {
-    let mut similar: Vec<_> = snapshot.pods.iter().filter(|pod| pod.name.starts_with(name)).collect();
+    let mut similar: Vec<_> =
+        snapshot.pods.iter().filter(|pod| !pod.is_virtual() && pod.name.starts_with(name)).collect();
     similar.sort_by_key(|pod| pod.name.len());
     similar.iter().take(MAX_SUGGESTED).map(|pod| pod.full_name()).join(", ")
 }

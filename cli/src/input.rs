@@ -9,8 +9,9 @@ use joiner_core::api::{EC2NodeClass, condition};
 use joiner_core::catalog::{Catalog, InstanceType};
 use joiner_core::config::Config;
 use joiner_core::manifest::{Applied, Manifests};
+use joiner_core::nodeclass;
 use joiner_core::snapshot::Snapshot;
-use joiner_planner::{Market, Settings};
+use joiner_planner::{Market, Plan, Settings};
 
 use crate::cluster::{ClusterOptions, Live};
 use crate::files;
@@ -55,6 +56,19 @@ pub(crate) struct Input {
     pub notes: Vec<String>,
 }
 
+impl Input {
+    /// For the real pods, and then for the CapacityBuffers' virtual ones.
+    pub(crate) fn plan(&self) -> Plan {
+        let Self { snapshot, market, settings, now, .. } = self;
+        let mut plan = joiner_planner::plan(snapshot, market, settings, *now);
+        let buffers = joiner_planner::plan_buffers(snapshot, market, settings, *now, &plan);
+        plan.nodes.extend(buffers.nodes);
+        plan.assignments.extend(buffers.assignments.into_iter().filter(|assignment| !assignment.name().is_empty()));
+        plan.unschedulable.extend(buffers.unschedulable);
+        plan
+    }
+}
+
 impl InputOptions {
     pub(crate) fn has_files(&self) -> bool {
         !self.files.is_empty()
@@ -66,14 +80,13 @@ impl InputOptions {
 
     pub(crate) fn load(&self) -> Result<Input> {
         let is_live = !self.has_files() || self.names_a_cluster();
-        let live = if is_live { self.cluster.read()? } else { Live::default() };
-
-        let namespace = self.cluster.namespace.clone();
-        let namespace = namespace.unwrap_or_else(|| if is_live { live.namespace } else { "default".into() });
+        let namespace = self.cluster.default_namespace(is_live)?;
         let mut manifests = Manifests::new(&namespace);
         files::read_into(&mut manifests, &self.files, self.recursive)?;
+        let live =
+            if is_live { self.cluster.read(&self.settings, &manifests.buffer_sources())? } else { Live::default() };
 
-        let Applied { snapshot, node_overlays, notes, .. } = manifests.apply_to(live.base)?;
+        let Applied { mut snapshot, node_overlays, notes, .. } = manifests.apply_to(live.base)?;
         let mut notes = [live.notes, notes].concat();
         let catalog = self.prices.catalog(live.catalog)?;
         for zone in catalog.shifted_zones() {
@@ -81,13 +94,20 @@ impl InputOptions {
         }
         let now = Timestamp::now();
         let config = self.settings.over(live.variables)?;
+        snapshot.prepare(&config);
         notes.extend(assumptions(&snapshot, &catalog, config.reserved_capacity));
-        let resolve = |mut class: EC2NodeClass| {
+        notes.extend(on_buffers(&snapshot, &config));
+        let mut types = BTreeMap::new();
+        for mut class in snapshot.classes.iter().filter(|class| is_usable(class)).cloned() {
+            if let Err(fault) = nodeclass::validate_expressions(&class, &config) {
+                notes.push(format!("EC2NodeClass {:?} launches nothing: {fault}", class.name()));
+                continue;
+            }
             config.narrow(&mut class);
-            (class.name().to_owned(), catalog.resolve(&class, &live.shortages, &live.observed, &config.catalog, now))
-        };
-        let classes = snapshot.classes.iter().filter(|class| is_usable(class));
-        let types: BTreeMap<_, _> = classes.cloned().map(resolve).collect();
+            let mut own = catalog.resolve(&class, &live.shortages, &live.observed, &config.catalog, now);
+            snapshot.devices.add_to_types(class.name(), &mut own);
+            types.insert(class.name().to_owned(), own);
+        }
         let mut market = Market::new(types.clone());
         if config.node_overlay {
             market = market.with_overlays(&node_overlays, &snapshot.pools);
@@ -127,6 +147,14 @@ fn assumptions(snapshot: &Snapshot, catalog: &Catalog, uses_reservations: bool) 
         notes.push("no DaemonSet was found, so those of new nodes are inferred from the pods of running ones".into());
     }
     notes
+}
+
+fn on_buffers(snapshot: &Snapshot, config: &Config) -> Vec<String> {
+    if !config.capacity_buffer && !snapshot.buffers.objects.is_empty() {
+        return vec!["CapacityBuffers are ignored while their gate is off; see --feature-gates CapacityBuffer".into()];
+    }
+    let faults = snapshot.buffers.resolved.iter().filter_map(|it| Some((it.object.name(), &it.pods.as_ref().err()?.1)));
+    faults.map(|(name, why)| format!("CapacityBuffer {name} is ignored: {why}")).collect()
 }
 
 fn on_reservations(class: &EC2NodeClass, catalog: &Catalog, uses_reservations: bool) -> Option<String> {

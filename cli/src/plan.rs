@@ -28,7 +28,7 @@ pub(crate) struct Options {
 pub(crate) fn run(options: &Options, out: &mut impl Write) -> anyhow::Result<()> {
     let mut input = options.input.load()?;
     let started = Instant::now();
-    let plan = joiner_planner::plan(&input.snapshot, &input.market, &input.settings, input.now);
+    let plan = input.plan();
     let took = started.elapsed();
     let savings = Savings::of(&mut input);
     output::notes(&input.notes);

@@ -5,9 +5,13 @@ use std::collections::BTreeMap;
 use anyhow::{Context, Result};
 use joiner_core::config::Config;
 
-const GATES: [(&str, &str); 5] = [
+const GATES: [(&str, &str); 9] = [
+    ("CapacityBuffer", "CAPACITY_BUFFER"),
+    ("NodeClassCEL", "NODE_CLASS_CEL"),
     ("NodeOverlay", "NODE_OVERLAY"),
     ("NodeRepair", "NODE_REPAIR"),
+    ("PodDeletionCostManagement", "POD_DELETION_COST_MANAGEMENT"),
+    ("RebootForRepair", "REBOOT_FOR_REPAIR"),
     ("ReservedCapacity", "RESERVED_CAPACITY"),
     ("SpotToSpotConsolidation", "SPOT_TO_SPOT_CONSOLIDATION"),
     ("StaticCapacity", "STATIC_CAPACITY"),
@@ -31,9 +35,16 @@ pub(crate) struct SettingOptions {
     /// How many of a node's network interfaces carry no pods
     #[arg(long, value_name = "COUNT", value_parser = |text: &str| checked("RESERVED_ENIS", text))]
     reserved_enis: Option<Setting>,
+    /// Whether pods with resource claims get no node: on or off
+    #[arg(long, value_name = "SWITCH", value_parser = |text: &str| checked("IGNORE_DRA_REQUESTS", text))]
+    ignore_dra_requests: Option<Setting>,
+    /// kube-scheduler's default spread constraints, as the YAML or JSON of the parameter SchedulerConfig
+    #[arg(long, value_name = "TEXT", value_parser = |text: &str| checked("SCHEDULER_CONFIG", text))]
+    scheduler_config: Option<Setting>,
     /// Feature gates to turn on, or off as in ReservedCapacity=false
     ///
-    /// They are NodeOverlay, NodeRepair, ReservedCapacity, SpotToSpotConsolidation and StaticCapacity.
+    /// They are CapacityBuffer, NodeClassCEL, NodeOverlay, NodeRepair, PodDeletionCostManagement, RebootForRepair,
+    /// ReservedCapacity, SpotToSpotConsolidation and StaticCapacity.
     #[arg(long, value_name = "GATE,...", value_delimiter = ',', value_parser = gate)]
     feature_gates: Vec<Setting>,
 }
@@ -58,7 +69,9 @@ impl SettingOptions {
             self.preference_policy.map(|policy| ("PREFERENCE_POLICY", format!("{policy:?}"))),
             self.min_values_policy.map(|policy| ("MIN_VALUES_POLICY", format!("{policy:?}"))),
         ];
-        let single = policies.iter().chain([&self.vm_memory_overhead_percent, &self.reserved_enis]).flatten();
+        let others =
+            [&self.vm_memory_overhead_percent, &self.reserved_enis, &self.ignore_dra_requests, &self.scheduler_config];
+        let single = policies.iter().chain(others).flatten();
         variables.extend(single.chain(&self.feature_gates).map(|(name, value)| ((*name).to_owned(), value.clone())));
         Config::read(|name| variables.get(name).cloned()).context("reading the ConfigMap joiner-settings")
     }
@@ -79,7 +92,6 @@ fn gate(text: &str) -> Result<Setting, String> {
     };
     match GATES.iter().find(|(known, _)| known.eq_ignore_ascii_case(name)) {
         Some((_, variable)) => Ok((variable, state.into())),
-        None if state == "off" && name.eq_ignore_ascii_case("CapacityBuffer") => Ok(("CAPACITY_BUFFER", state.into())),
         None => Err(format!("the gates that Joiner supports are {}", GATES.map(|(known, _)| known).join(", "))),
     }
 }

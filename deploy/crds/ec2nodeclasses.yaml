@@ -267,6 +267,13 @@ spec:
               detailedMonitoring:
                 description: Whether EC2 reports metrics every minute.
                 type: boolean
+              enclaveOptions:
+                description: Nitro Enclaves.
+                properties:
+                  enabled:
+                    description: Whether every node can run enclaves. It keeps to instance types that can.
+                    type: boolean
+                type: object
               instanceProfile:
                 description: An existing instance profile. Excludes `role`.
                 minLength: 1

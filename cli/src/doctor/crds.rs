@@ -10,8 +10,10 @@ use super::finding::{Finding, Status};
 
 const CLAIMS: &str = "nodeclaims.karpenter.sh";
 const OVERLAYS: &str = "nodeoverlays.karpenter.sh";
-pub(super) const NAMES: [&str; 4] = ["nodepools.karpenter.sh", CLAIMS, "ec2nodeclasses.karpenter.k8s.aws", OVERLAYS];
-/// In the order of [`NAMES`]. The last of those is needed only under its gate.
+const BUFFERS: &str = "capacitybuffers.autoscaling.x-k8s.io";
+pub(super) const NAMES: [&str; 5] =
+    ["nodepools.karpenter.sh", CLAIMS, "ec2nodeclasses.karpenter.k8s.aws", OVERLAYS, BUFFERS];
+/// In the order of [`NAMES`]. The last two of those are needed only under their gates.
 pub(super) const SHIPPED: [&str; 3] = [
     include_str!("../../../deploy/crds/nodepools.yaml"),
     include_str!("../../../deploy/crds/nodeclaims.yaml"),
@@ -29,9 +31,9 @@ pub(super) fn check(facts: &Facts, _: Timestamp) -> Read<Vec<Finding>> {
     let find = |name| live.iter().find(|crd| crd.metadata.name.as_deref() == Some(name));
     let missing = |name| Finding::problem(format!("The CRD {name} is missing"), INSTALL);
     let judge = |(name, shipped)| find(name).map_or_else(|| Some(missing(name)), |crd| fault(name, crd, shipped));
-    let needs_overlays = facts.config.as_ref().is_ok_and(|config| config.node_overlay);
-    let overlays = (needs_overlays && find(OVERLAYS).is_none()).then(|| missing(OVERLAYS));
-    Ok(NAMES.into_iter().zip(SHIPPED).filter_map(judge).chain(overlays).collect())
+    let gated = facts.config.iter().flat_map(|it| [(OVERLAYS, it.node_overlay), (BUFFERS, it.capacity_buffer)]);
+    let gated = gated.filter(|(name, is_on)| *is_on && find(name).is_none()).map(|(name, _)| missing(name));
+    Ok(NAMES.into_iter().zip(SHIPPED).filter_map(judge).chain(gated).collect())
 }
 
 fn fault(name: &str, crd: &CustomResourceDefinition, shipped: &str) -> Option<Finding> {

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use joiner_controllers::release::{self, Leftover};
+use joiner_core::api::taints::REBOOTING;
 use joiner_core::metrics::is_late;
 use joiner_core::text::first_few;
 use k8s_openapi::api::apps::v1::Deployment;
@@ -12,8 +13,6 @@ use super::facts::{Facts, Read, known};
 use super::finding::Finding;
 use crate::release::acting;
 
-/// Karpenter's, on a node that it is repairing by a reboot.
-const REBOOTING_TAINT: &str = "karpenter.sh/rebooting";
 const OBSERVE: &str = "`make mode CLUSTER=<cluster> MODE=observe`";
 const ACTIVATE: &str = "`make mode CLUSTER=<cluster> MODE=active`";
 
@@ -78,11 +77,13 @@ pub(super) fn check_holds(facts: &Facts, now: Timestamp) -> Read<Vec<Finding>> {
             Finding::problem(format!("Left held or half done: {names}"), remedy)
         })
     };
-    let rebooting = nodes().filter(|node| !is_leading && node.taints.iter().any(|taint| taint.key == REBOOTING_TAINT));
+    let rebooting = nodes().filter(|node| !is_leading && !is_active && node.has_taint(REBOOTING));
     let rebooting = first_few(rebooting.map(|node| &node.name)).map(|names| {
         Finding::problem(
-            format!("Karpenter stopped while it was rebooting {names}"),
-            format!("Delete the node, or if it is healthy, `kubectl taint node <name> {REBOOTING_TAINT}-`."),
+            format!("A reboot was left unfinished on {names}"),
+            format!(
+                "Let Joiner or Karpenter act, or if the node is healthy, `kubectl taint node <name> {REBOOTING}-`."
+            ),
         )
     });
     Ok(left.into_iter().chain(rebooting).collect())

@@ -43,7 +43,7 @@ pub(super) fn object(object: &mut Value) {
     }
     match kind.as_str() {
         "Pod" => pod(object),
-        "DaemonSet" | "Deployment" | "Job" | "ReplicaSet" | "StatefulSet" => {
+        "DaemonSet" | "Deployment" | "Job" | "ReplicaSet" | "ReplicationController" | "StatefulSet" => {
             object.pointer_mut("/spec/template").into_iter().for_each(pod);
             items(object, "/spec/volumeClaimTemplates").for_each(annotations);
         }
@@ -56,6 +56,20 @@ pub(super) fn object(object: &mut Value) {
         "VolumeAttachment" => {
             keep(object, "/spec/source", &["persistentVolumeName"]);
             keep(object, "/status", &["attached"]);
+        }
+        "PodTemplate" => object.pointer_mut("/template").into_iter().for_each(pod),
+        "Service" => {
+            keep(object, "/spec", &["selector"]);
+            keep(object, "/status", &[]);
+        }
+        "ResourceClaim" => {
+            keep(object, "/spec/devices", &["constraints", "requests"]);
+            keep(object, "/status", &["allocation"]);
+            keep(object, "/status/allocation/devices", &["results"]);
+        }
+        "ResourceClaimTemplate" => {
+            keep(object, "/spec", &["spec"]);
+            keep(object, "/spec/spec/devices", &["constraints", "requests"]);
         }
         "DeviceClass" => retain(object, "/spec", |field| field != "config"),
         _ => {}
@@ -137,10 +151,15 @@ mod tests {
     #[test]
     fn no_free_text_is_left_in_pods_templates_or_volumes() {
         let secret = "hunter2";
-        let workloads = ["DaemonSet", "Deployment", "Job", "ReplicaSet", "StatefulSet"]
+        let workloads = ["DaemonSet", "Deployment", "Job", "ReplicaSet", "ReplicationController", "StatefulSet"]
             .map(|kind| json!({"kind": kind, "spec": {"template": pod_with(secret)}}));
         let volume = json!({"mountOptions": [secret], "csi": {"volumeAttributes": {"password": secret}}});
+        let devices = json!({"devices": {"config": [{"opaque": {"parameters": {"token": secret}}}]}});
         let others = [
+            json!({"kind": "PodTemplate", "template": pod_with(secret)}),
+            json!({"kind": "Service", "spec": {"externalName": secret}}),
+            json!({"kind": "ResourceClaim", "spec": devices, "status": {"allocation": devices, "devices": [secret]}}),
+            json!({"kind": "ResourceClaimTemplate", "spec": {"spec": devices, "metadata": {"annotations": [secret]}}}),
             pod_with(secret),
             json!({"kind": "PersistentVolume", "spec": volume}),
             json!({"kind": "VolumeAttachment", "spec": {"source": {"inlineVolumeSpec": volume}}}),

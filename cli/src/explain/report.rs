@@ -1,5 +1,6 @@
 //! What `joiner explain` says, in the shape of its JSON.
 
+use joiner_core::devices;
 use joiner_core::resources::Resources;
 use joiner_core::snapshot::{PodId, PodRecord};
 use joiner_planner::{Offer, Plan};
@@ -46,7 +47,7 @@ impl Report {
         let steered_to = claim.and_then(|claim| claim.status.node_name.as_deref());
         let mut report = Self {
             pod: pod.full_name(),
-            requests: pod.requests().clone(),
+            requests: devices::without_made_up(pod.requests()),
             node: pod.node.as_deref().or(pod.nominated_node.as_deref()).map(str::to_owned),
             prices_are_estimates: input.catalog.prices_are_estimates(),
             notes: input.notes.clone(),

@@ -5,10 +5,10 @@ use std::time::Duration;
 
 use joiner_core::api::NodeClaim;
 use joiner_core::catalog::Offering;
-use joiner_core::labels;
 use joiner_core::requirements::Requirements;
 use joiner_core::resources::Resources;
 use joiner_core::snapshot::{PodId, Snapshot};
+use joiner_core::{devices, labels};
 use joiner_planner::{Exposure, Offer, Plan, PlannedNode};
 use k8s_openapi::api::core::v1::Taint;
 use serde::{Serialize, Serializer};
@@ -47,7 +47,7 @@ struct Claim<'a> {
     pods: Pods<'a>,
     labels: BTreeMap<String, String>,
     taints: Vec<Taint>,
-    allocatable: &'a Resources,
+    allocatable: Resources,
     /// With the DaemonSets' pods.
     requested: Resources,
 }
@@ -130,7 +130,7 @@ impl<'a> Claim<'a> {
             pods: Pods(&input.snapshot, &node.pods),
             labels,
             taints: claim.spec.taints,
-            allocatable: &node.allocatable,
+            allocatable: devices::without_made_up(&node.allocatable),
             requested: claim.spec.resources.requests,
         }
     }

@@ -45,6 +45,7 @@ unanswered! {
     ended_instances() -> Vec<EndedInstance>;
     claim_instances(&str, &str) -> Vec<Instance>;
     instances_of_claims(&[String]) -> BTreeMap<String, Vec<Instance>>;
+    reboot(&str, Permit) -> ();
     tag_instance(&str, &BTreeMap<String, String>) -> Found;
     unreserved_instances(&[String]) -> BTreeSet<String>;
     create_fleet(&FleetRequest, &str, &Doubt) -> FleetAnswer;

@@ -8,6 +8,7 @@ use joiner_cloud::Aws;
 use joiner_cluster::{Cluster, ListParams};
 use joiner_controllers::install::{self, CrdStep, NodeEntry, OptionalRights};
 use joiner_core::api::EC2NodeClass;
+use joiner_core::config::Config;
 use k8s_openapi::api::apps::v1::Deployment;
 use k8s_openapi::api::core::v1::ConfigMap;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
@@ -22,9 +23,8 @@ const PAUSE: Duration = Duration::from_secs(1);
 /// From the environment and not the request, so that a repair needs no request.
 pub(crate) struct Stack {
     pub(crate) cluster_name: String,
-    pub(crate) karpenter_lease: String,
     pub(crate) steering: bool,
-    pub(crate) node_overlay: bool,
+    pub(crate) config: Config,
 }
 
 #[derive(Debug, Default, Serialize)]
@@ -64,7 +64,7 @@ async fn once(stack: &Stack, properties: &Properties) -> Result<Findings> {
     let token = cloud.cluster_token(Timestamp::now()).await?;
     let cluster = Cluster::connect(&details.endpoint, &details.certificate_authority, &token.value, "joiner")?;
 
-    let mut karpenter_found = apply_crds(&cluster).await?;
+    let mut karpenter_found = apply_crds(&cluster, stack).await?;
     grant_rights(&cluster, stack).await?;
     let controllers = ListParams::default().labels(install::KARPENTER_SELECTOR);
     cluster.visit(controllers, |_: Deployment| karpenter_found = true).await.context("looking for Karpenter")?;
@@ -87,8 +87,10 @@ async fn grant_rights(cluster: &Cluster, stack: &Stack) -> Result<()> {
     }
     let (pools, claims) = futures::try_join!(cluster.list(), cluster.list()).context("listing pools and claims")?;
     let surge = install::needs_surge(&pools.items, &claims.items);
-    let rights = OptionalRights { steering: stack.steering, node_overlay: stack.node_overlay, surge };
-    for manifest in manifests::optional_rbac(rights)?.into_iter().chain(manifests::rbac(&stack.karpenter_lease)?) {
+    let rights = OptionalRights { steering: stack.steering, config: &stack.config, surge };
+    for manifest in
+        manifests::optional_rbac(rights)?.into_iter().chain(manifests::rbac(&stack.config.leader_election_name)?)
+    {
         cluster.apply(&manifest).await.context("applying RBAC")?;
     }
     Ok(())
@@ -126,9 +128,9 @@ async fn map_roles(cluster: &Cluster) -> Result<String> {
 }
 
 /// Returns whether any was somebody else's. Nothing is written if one is refused.
-async fn apply_crds(cluster: &Cluster) -> Result<bool> {
+async fn apply_crds(cluster: &Cluster, stack: &Stack) -> Result<bool> {
     let (mut own, mut found_others) = (Vec::new(), false);
-    for manifest in manifests::crds()? {
+    for manifest in manifests::crds(&stack.config)? {
         let wanted = CustomResourceDefinition::deserialize(&manifest)?;
         let name = wanted.metadata.name.clone().unwrap_or_default();
         match install::crd_step(&wanted, cluster.get(&name).await.context("reading the CRDs")?.as_ref()) {

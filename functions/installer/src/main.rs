@@ -12,6 +12,7 @@ use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result, anyhow};
 use futures::FutureExt;
+use joiner_core::config::Config;
 use lambda_runtime::{Diagnostic, LambdaEvent, service_fn};
 use serde_json::Value;
 use tokio::time::Instant;
@@ -54,9 +55,8 @@ async fn carry_out(request: &Request, deadline: Instant) -> Result<Findings> {
     let variable = |name| std::env::var(name).with_context(|| format!("{name} is not set"));
     let stack = Stack {
         cluster_name: variable("CLUSTER_NAME")?,
-        karpenter_lease: variable("LEADER_ELECTION_NAME")?,
         steering: variable("STEERING")? == "on",
-        node_overlay: variable("NODE_OVERLAY")? == "on",
+        config: Config::read(|name| std::env::var(name).ok())?,
     };
     install::until(deadline, &stack, &request.properties()?).await
 }

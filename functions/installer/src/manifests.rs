@@ -2,6 +2,7 @@
 
 use anyhow::{Context, Result};
 use joiner_controllers::install::OptionalRights;
+use joiner_core::config::Config;
 use joiner_core::keys;
 use serde_json::Value;
 
@@ -10,8 +11,10 @@ const RBAC: &str = include_str!("../../../deploy/rbac.yaml");
 const OPTIONAL_RBAC: &str = include_str!("../../../deploy/rbac-optional.yaml");
 const ADMISSION: &str = include_str!("../../../deploy/admission.yaml");
 
-pub(crate) fn crds() -> Result<Vec<Value>> {
+pub(crate) fn crds(config: &Config) -> Result<Vec<Value>> {
     let mut crds: Vec<Value> = serde_saphyr::from_multiple(CRDS).context("reading the built-in CRDs")?;
+    // That API is not Karpenter's, and another autoscaler may bring its own version.
+    crds.retain(|crd| config.capacity_buffer || crd["spec"]["names"]["kind"] != "CapacityBuffer");
     for crd in &mut crds {
         crd["metadata"]["annotations"][keys::INSTALLED] = "true".into();
     }

@@ -142,6 +142,11 @@ class Kube:
             raise KubeError(response.status, f"{method} {path}: {response.data.decode()}")
         return response.data
 
+    def serves(self, resource: str) -> bool:
+        if resource not in self._resources:
+            self._discover()
+        return resource in self._resources
+
     def _path(self, name: str, namespace: str | None, *rest: str | None) -> str:
         if name not in self._resources:
             self._discover()

@@ -13,6 +13,13 @@ WORKLOADS = (
     "daemonsets",
     "poddisruptionbudgets",
     "pods",
+    "podtemplates",
+    "capacitybuffers",
+    "services",
+    "resourceclaimtemplates",
+    "resourceclaims",
+    "resourceslices",
+    "deviceclasses",
     "persistentvolumeclaims",
     "persistentvolumes",
     "volumeattachments",
@@ -33,8 +40,10 @@ WORKLOADS = (
 def wipe(kube: Kube) -> None:
     """Deletes workloads, nodes and Joiner's resources, whatever their finalizers."""
 
+    served = [resource for resource in WORKLOADS if kube.serves(resource)]
+
     def found_nothing() -> bool:
-        return sum(_delete_all(kube, resource) for resource in WORKLOADS) == 0
+        return sum(_delete_all(kube, resource) for resource in served) == 0
 
     wait_for(found_nothing, "an empty cluster", timeout=300)
 
@@ -45,7 +54,7 @@ def _delete_all(kube: Kube, resource: str) -> int:
     for each in found:
         if each["metadata"].get("finalizers"):
             _drop_finalizers(kube, resource, each)
-    if resource == "leases":
+    if resource in ("leases", "services"):
         for each in found:
             kube.delete(resource, each["metadata"]["name"], _namespace(each))
     else:
@@ -55,7 +64,9 @@ def _delete_all(kube: Kube, resource: str) -> int:
 
 
 def _is_control_planes(resource: str, each: Object) -> bool:
-    return resource == "leases" and each["metadata"]["name"].startswith("apiserver-")
+    name: str = each["metadata"]["name"]
+    is_its_lease = resource == "leases" and name.startswith("apiserver-")
+    return is_its_lease or (resource, name) == ("services", "kubernetes")
 
 
 def _drop_finalizers(kube: Kube, resource: str, each: Object) -> None:

@@ -43,6 +43,9 @@ pub trait Cloud {
     /// Starts to terminate each instance, and gives each its own result.
     async fn terminate(&self, permitted: &[(String, Permit)]) -> BTreeMap<String, Result<Found>>;
 
+    /// EC2 asks the operating system to restart, and forces it to after a few minutes.
+    async fn reboot(&self, id: &str, permit: Permit) -> Result<()>;
+
     async fn tag_instance(&self, id: &str, tags: &BTreeMap<String, String>) -> Result<Found>;
 
     /// What EC2 says of these instances within the time.

@@ -14,7 +14,7 @@ mod heartbeat;
 mod kind_cache;
 mod kubeconfig;
 mod lease;
-mod overlays;
+mod optional;
 mod owners;
 mod pod_history;
 mod read;

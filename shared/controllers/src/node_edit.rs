@@ -17,6 +17,8 @@ pub enum NodeEdit {
     Untaint,
     /// Removes the taint and puts the node back into load balancers, after a drain that was stopped.
     Reopen,
+    TaintForReboot(Permit),
+    EndReboot,
     /// Opens a held node to its planned pods alone, until then.
     Reserve(Timestamp),
     /// Lifts a new node's hold.
@@ -37,6 +39,11 @@ impl NodeEdit {
                 let taint = Taint { time_added: Some(Time(now)), ..taints::disrupted() };
                 set_taint(&mut node, taints::DISRUPTED, Some(taint));
             }
+            Self::TaintForReboot(_) => {
+                let taint = Taint { key: taints::REBOOTING.into(), time_added: Some(Time(now)), ..taints::disrupted() };
+                set_taint(&mut node, taints::REBOOTING, Some(taint));
+            }
+            Self::EndReboot => set_taint(&mut node, taints::REBOOTING, None),
             Self::Untaint if leaving::is_closed_for_drain(node.labels()) => {}
             Self::Untaint | Self::Reopen => reopen(&mut node),
             Self::Reserve(end) => node = hold::reserved(&node, end),
@@ -50,8 +57,8 @@ impl NodeEdit {
 
     pub(crate) fn action(self) -> &'static str {
         match self {
-            Self::Taint(_) => "taint the node",
-            Self::Untaint | Self::StopKeepingFree => "remove the node's taint",
+            Self::Taint(_) | Self::TaintForReboot(_) => "taint the node",
+            Self::Untaint | Self::EndReboot | Self::StopKeepingFree => "remove the node's taint",
             Self::Reopen => "stop the node's drain",
             Self::Reserve(_) => "reserve the held node",
             Self::Open => "open the held node",

@@ -9,6 +9,7 @@ use jiff::Timestamp;
 use joiner_core::api::{EC2NodeClass, NodeOverlay, NodePool};
 use joiner_core::catalog::{Catalog, CatalogSettings, InstanceType, ObservedMemory, Shortages};
 use joiner_core::config::Config;
+use joiner_core::devices::Devices;
 use joiner_core::listed::Listed;
 use joiner_core::nodeclass;
 use joiner_core::overlay::Overlays;
@@ -99,7 +100,7 @@ impl Supply {
     }
 
     /// The planner's index of what is on sale.
-    pub fn market(&self, now: Timestamp) -> Arc<Market> {
+    pub fn market(&self, devices: &Devices, now: Timestamp) -> Arc<Market> {
         let classes: Vec<_> = self.classes().iter().filter(|it| it.is_ready() && !it.is_deleting()).cloned().collect();
         // A reservation's stock changes with EC2's counts and with the clock.
         let is_steady = classes.iter().all(|class| class.status.capacity_reservations.is_empty());
@@ -108,15 +109,25 @@ impl Supply {
         observed.prune(now);
         let inputs = (classes, shortages, observed, self.settings.clone(), self.stated.clone());
         let mut kept = self.cache.market.borrow_mut();
-        if let Some(market) = kept.as_ref().filter(|_| is_steady).and_then(|it| it.get(&self.catalog, &inputs)) {
+        if let Some(market) = kept
+            .as_ref()
+            .filter(|_| is_steady && !devices.are_requested())
+            .and_then(|it| it.get(&self.catalog, &inputs))
+        {
             return market.clone();
         }
         // Freed first, since a market is large.
         *kept = None;
         let (classes, shortages, .., stated) = &inputs;
-        let types = classes.iter().map(|class| (class.name().to_owned(), self.types_of(class, shortages, now)));
-        let value = Market::new(types.collect()).with_overlays(&stated.overlays, &stated.pools).into();
-        kept.insert(Derived { catalog: self.catalog.clone(), inputs, value }).value.clone()
+        let types = classes.iter().map(|class| {
+            let mut types = self.types_of(class, shortages, now);
+            devices.add_to_types(class.name(), &mut types);
+            (class.name().to_owned(), types)
+        });
+        let value = Arc::new(Market::new(types.collect()).with_overlays(&stated.overlays, &stated.pools));
+        *kept =
+            (!devices.are_requested()).then(|| Derived { catalog: self.catalog.clone(), inputs, value: value.clone() });
+        value
     }
 
     pub(crate) fn types_of(&self, class: &EC2NodeClass, shortages: &Shortages, now: Timestamp) -> Vec<InstanceType> {
@@ -136,7 +147,11 @@ impl Supply {
 
     /// For a launch, which needs no market unless there are overlays to judge.
     pub fn overlays(&self, now: Timestamp) -> Overlays {
-        if self.stated.overlays.is_empty() { Overlays::default() } else { self.market(now).overlays().clone() }
+        if self.stated.overlays.is_empty() {
+            Overlays::default()
+        } else {
+            self.market(&Devices::default(), now).overlays().clone()
+        }
     }
 
     pub fn shifted_zones(&self) -> BTreeSet<String> {

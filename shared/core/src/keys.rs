@@ -69,6 +69,10 @@ pub(crate) const SCHEDULED_MAINTENANCE: &str = "joiner/scheduled-maintenance";
 pub(crate) const FAILED_STATUS_CHECK: &str = "joiner/failed-status-check";
 /// Instance ID: the instance that garbage collection made the claim for.
 pub const UNCLAIMED_INSTANCE: &str = "joiner/unclaimed-instance";
+/// `<shape key>=<count>`, separated by commas: the CapacityBuffers' pods that it was planned for.
+pub const BUFFERS: &str = "joiner/buffers";
+/// Times, separated by commas: its reboots of the last day.
+pub(crate) const REBOOTS: &str = "joiner/reboots";
 /// `Move`: the move that it is in.
 pub const MOVE: &str = "joiner/move";
 /// `FailedMove`: why its last move was undone, and until when none is tried.
@@ -121,6 +125,8 @@ pub const LAST_RESOLVED: &str = "joiner/last-resolved";
 pub const GPU_FRACTIONAL_LABEL: &str = "joiner/instance-gpu-fractional";
 /// `Surge`, on a pod: when a drain freed it from its ReplicaSet.
 pub(crate) const SUCCEEDED: &str = "joiner/succeeded";
+/// Number, on a pod: the deletion cost that Joiner gave it. Any other is a user's.
+pub(crate) const DELETION_COST: &str = "joiner/deletion-cost";
 /// Flag, on a CRD: the installer made it, and so may upgrade it.
 pub const INSTALLED: &str = "joiner/installed";
 /// EC2 tag: tells the instance's claim from an earlier one of the same name.

@@ -6,8 +6,9 @@ pub mod catalog;
 pub mod config;
 pub mod daemonset;
 pub mod deadline;
+pub mod devices;
 pub mod duration;
-
+mod expression;
 pub mod function;
 pub mod keys;
 pub mod labels;

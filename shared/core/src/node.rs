@@ -6,8 +6,8 @@ use k8s_openapi::api::core::v1::{Node, NodeCondition, Taint};
 
 use crate::api::NodeClaim;
 use crate::api::taints::{self, NO_EXECUTE, NO_SCHEDULE};
-use crate::keys;
 use crate::resources::Resources;
+use crate::{devices, keys};
 
 pub fn provider_id(node: &Node) -> Option<&str> {
     node.spec.as_ref()?.provider_id.as_deref().filter(|id| !id.is_empty())
@@ -42,6 +42,8 @@ pub fn is_temporary_taint(taint: &Taint) -> bool {
 /// A node's allocatable, with what it has through DRA in the amounts of its instance type.
 pub fn with_dra_resources<'a>(allocatable: &'a Resources, claim: Option<&NodeClaim>) -> Cow<'a, Resources> {
     let mut all = Cow::Borrowed(allocatable);
+    // Where the ResourceSlices were read, they give the true amounts.
+    let claim = claim.filter(|_| devices::drivers_in(allocatable).next().is_none());
     if let Some((claim, names)) = claim.and_then(|claim| Some((claim, claim.annotation(keys::DRA_RESOURCES)?))) {
         for name in names.split(',').filter(|name| allocatable.get(name).is_zero()) {
             all.to_mut().set(name, claim.status.allocatable.get(name));

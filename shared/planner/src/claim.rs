@@ -1,10 +1,11 @@
 //! Builds the NodeClaim for a planned node.
 
+use itertools::Itertools;
 use joiner_core::api::{HASH_VERSION, NodeClaim, NodeClaimSpec, NodePool, annotations, finalizers};
 use joiner_core::records::planned_offering::PlannedOffering;
 use joiner_core::requirements::{Requirement, Requirements};
 use joiner_core::snapshot::Snapshot;
-use joiner_core::{keys, labels};
+use joiner_core::{devices, keys, labels};
 use k8s_openapi::Resource as _;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference};
 
@@ -53,6 +54,12 @@ impl PlannedNode {
         claim.spec.requirements = self.requirements(pool).to_specs();
         claim.spec.resources.requests = self.options.min_overhead.clone();
         pods().for_each(|pod| claim.spec.resources.requests += &pod.needs_elsewhere().requests);
+        let requests = &mut claim.spec.resources.requests;
+        let drivers = devices::drivers_in(&self.allocatable).filter(|it| devices::uses_driver(requests, it)).join(",");
+        *requests = devices::without_made_up(requests);
+        if !drivers.is_empty() {
+            claim.annotate(annotations::REQUESTED_DRA_DRIVERS, drivers);
+        }
         let labels = claim.metadata.labels.get_or_insert_default();
         for (key, value) in &self.options.label_choice {
             match value {
@@ -61,7 +68,12 @@ impl PlannedNode {
             };
         }
         claim.annotate(annotations::MIN_VALUES_RELAXED, (!self.meets_min_values()).to_string());
-        claim.annotate(keys::PLANNED_SHAPES, planned_pods::annotation(pods()));
+        for (key, is_virtual) in [(keys::PLANNED_SHAPES, false), (keys::BUFFERS, true)] {
+            let counts = planned_pods::annotation(pods().filter(|pod| pod.is_virtual() == is_virtual));
+            if !counts.is_empty() {
+                claim.annotate(key, counts);
+            }
+        }
         let Offer { instance_type, zone, capacity_type, .. } = self.offer();
         PlannedOffering { instance_type, zone, capacity_type: capacity_type.to_string() }.write_to(&mut claim);
         claim

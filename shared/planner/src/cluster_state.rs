@@ -37,8 +37,8 @@ pub(crate) struct ClusterState<'a> {
     /// The other leaving nodes. A waiting pod can wait until they are gone, but a move must count their topology
     /// domains.
     pub draining: Vec<Host<'a>>,
-    /// The pending pods, and the pods of leaving nodes.
     pub observed: Observed<'a>,
+    /// The pending pods, and the pods of leaving nodes.
     pub waiting: Vec<PodId>,
     /// How many waiting pods are left for a later batch.
     pub deferred: usize,
@@ -67,10 +67,12 @@ impl<'a> ClusterState<'a> {
             if reason.and_then(deadline).is_some_and(|deadline| deadline.duration_since(now) <= DEADLINE_LEAD_TIME) {
                 with_deadline.insert(node.name.as_str());
             }
-            hosts.push(match claim.filter(|claim| !is_leaving && awaited.contains(claim.name())) {
-                Some(claim) => Host::starting(Some(node), claim, market, now),
-                None => Host::running(node, claim, is_leaving, now),
-            });
+            hosts.push(
+                match claim.filter(|claim| !is_leaving && (awaited.contains(claim.name()) || claim.is_rebooting())) {
+                    Some(claim) => Host::starting(Some(node), claim, market, now),
+                    None => Host::running(node, claim, is_leaving, now),
+                },
+            );
         }
         for claim in snapshot.claims.iter().filter(|claim| !claim.is_deleting()) {
             match machines.of_claim(claim) {
@@ -98,6 +100,8 @@ impl<'a> ClusterState<'a> {
         for (id, pod) in snapshot.pods().filter(|(_, pod)| !pod.is_terminal) {
             let steered = || held.get(pod.steered_to.last()?.as_str()).copied();
             match pod.node.as_deref().or(pod.nominated_node.as_deref()).or_else(steered).map(|name| places.get(name)) {
+                // Its successor gets its room back.
+                Some(Some(host)) if pod.is_terminating && hosts[*host].claim.is_some_and(NodeClaim::is_rebooting) => {}
                 Some(Some(host)) if !hosts[*host].is_leaving => hosts[*host].pods.push(pod),
                 Some(Some(_)) if pod.is_reschedulable && will_move(pod) => waiting.push(id),
                 Some(Some(host)) if pod.is_reschedulable => hosts[*host].pods.push(pod),

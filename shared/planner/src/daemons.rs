@@ -73,10 +73,9 @@ pub(crate) fn of<'a>(snapshot: &'a Snapshot) -> Vec<Daemon<'a>> {
     daemons
 }
 
-/// A daemon with a dynamic resource claim counts as able to run. Joiner cannot tell which nodes will have the devices,
-/// so it keeps room on every node that matches.
+/// A daemon's ResourceClaims are left aside, so room is kept for it on every node that matches.
 fn can_run(needs: &Needs) -> bool {
-    needs.unsupported.as_deref().is_none_or(|reason| reason == Needs::DYNAMIC_CLAIMS)
+    needs.unsupported.is_none()
 }
 
 /// Infers daemons from static pods, and from the pods of DaemonSets that the snapshot lacks, such as OpenKruise's.

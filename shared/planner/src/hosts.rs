@@ -15,7 +15,7 @@ use joiner_core::records::planned_shapes::Counts;
 use joiner_core::requirements::Requirements;
 use joiner_core::resources::{CPU, Resources};
 use joiner_core::snapshot::{Labels, NodeRecord, NodeRules, PodRecord, Snapshot};
-use joiner_core::{keys, labels, node};
+use joiner_core::{devices, keys, labels, node};
 use k8s_openapi::api::core::v1::Taint;
 
 use crate::daemons::Daemon;
@@ -29,6 +29,7 @@ use crate::pod_keys::PodKeys;
 pub(crate) const UNNAMED: &str = "<new node>";
 /// A made-up label with one value on all nodes: the topology key of a rule that spans the whole cluster.
 pub(crate) const ANYWHERE: &str = "<anywhere>";
+const UNREACHABLE: &str = "node.kubernetes.io/unreachable";
 
 #[derive(Default)]
 pub(crate) struct Host<'a> {
@@ -93,11 +94,13 @@ impl<'a> Host<'a> {
         }
     }
 
-    /// The node as it will be once it is initialised.
+    /// The node as it will be once it is initialised, or has rebooted.
     pub fn starting(node: Option<&'a NodeRecord>, claim: &'a NodeClaim, market: &'a Market, now: Timestamp) -> Self {
         let mut labels = node.map(|node| node.labels.clone()).unwrap_or_default();
         labels.extend(labels_of(claim));
         let mut allocatable = claim.status.allocatable.clone();
+        let expected = market.instance_type(claim).into_iter().flat_map(|it| it.allocatable.iter());
+        expected.filter(|(name, _)| devices::is_made_up(name)).for_each(|(name, amount)| allocatable.set(name, amount));
         let mut taints = claim.spec.taints.clone();
         // Use the node's own allocatable only once the claim is Registered. Only then is the type's real memory
         // recorded, and a plan made sooner would buy the same type again.
@@ -107,6 +110,7 @@ impl<'a> Host<'a> {
         }
         let at_startup = |taint: &Taint| claim.spec.startup_taints.iter().any(|startup| taints::same(startup, taint));
         taints.retain(|taint| !at_startup(taint) && !node::is_temporary_taint(taint));
+        taints.retain(|taint| !claim.is_rebooting() || ![taints::REBOOTING, UNREACHABLE].contains(&&*taint.key));
         Self {
             node,
             claim: Some(claim),

@@ -75,6 +75,16 @@ pub fn plan(snapshot: &Snapshot, market: &Market, settings: &Settings, now: Time
     with_placer(snapshot, market, settings, &cluster, &daemons::of(snapshot), |placer| placer.run(None))
 }
 
+/// Plans for the virtual pods of CapacityBuffers. They get the room that is left after `first`, the real pods' plan.
+pub fn plan_buffers(snapshot: &Snapshot, market: &Market, settings: &Settings, now: Timestamp, first: &Plan) -> Plan {
+    if snapshot.buffers.resolved.is_empty() {
+        return Plan::default();
+    }
+    let mut simulation = Simulation::new(snapshot, market, settings, now, |_| 0);
+    simulation.adopt(&[], first);
+    simulation.plan_buffers()
+}
+
 /// What each NodePool could do for one pod, if no other pod were waiting.
 pub fn explain(snapshot: &Snapshot, market: &Market, settings: &Settings, now: Timestamp, pod: PodId) -> Explanation {
     let cluster = ClusterState { waiting: vec![pod], ..ClusterState::new(snapshot, market, settings, now) };

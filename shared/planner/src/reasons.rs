@@ -9,7 +9,7 @@ use joiner_core::catalog::{InstanceType, Offering};
 use joiner_core::quantity::Quantity;
 use joiner_core::requirements::{Incompatibility, Requirement, Requirements};
 use joiner_core::snapshot::NodeRules;
-use joiner_core::{labels, resources};
+use joiner_core::{devices, labels, resources};
 
 use crate::context::Context;
 use crate::dimensions::fits;
@@ -213,6 +213,13 @@ impl Diagnosis<'_> {
     fn shortfall(&self, axis: usize, nearest: &InstanceType, room: i64, among: &str) -> String {
         const GIB: f64 = (1_u64 << 30) as f64;
         let (dimensions, needed) = (self.context.dimensions, self.shape.size[axis]);
+        if dimensions.resources.get(axis).is_some_and(|name| devices::is_made_up(name)) {
+            let (pool, claims) = (self.pool.object.name(), devices::claims_in(&self.shape.needs.requests));
+            return format!(
+                "no instance type that pool {pool} allows{among} is known to have the devices for resource claim {}",
+                claims.unwrap_or_default()
+            );
+        }
         // The two amounts are rounded away from each other, so that a near miss never reads as a fit.
         let gibibytes = |bytes: i64, round: fn(f64) -> f64| round(bytes as f64 / GIB * 100.0) / 100.0;
         let (needed, room) = match dimensions.resources.get(axis).copied() {

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use joiner_core::snapshot::{Needs, PodId, PodRecord, Snapshot, VolumeNeeds};
 
-use crate::cluster_state::ClusterState;
+use crate::cluster_state::{ClusterState, Purpose};
 use crate::daemons::Daemon;
 use crate::dimensions::{Dimensions, Vector};
 use crate::paused::PausedPools;
@@ -15,6 +15,8 @@ use crate::pod_keys::identity_key;
 use crate::pod_sets::{PodSet, PodSets, SetId};
 use crate::settings::Settings;
 use crate::shared_volumes::{self, ColocatedPods};
+
+const IGNORED_CLAIMS: &str = "it has resource claims, which get no node while IgnoreDraRequests is on";
 
 pub(crate) struct Shape<'a> {
     pub pods: Vec<PodId>,
@@ -112,7 +114,10 @@ pub(crate) fn of<'a>(
             paused_pools.clone(),
         );
         let at = *known.entry(key).or_insert_with(|| {
-            let error = needs.unsupported.clone().or_else(|| volumes.as_ref().err().cloned());
+            // Steering follows a plan that has resolved the claims.
+            let unresolved = needs.has_unresolved_claims && cluster.purpose != Purpose::Steering;
+            let error = needs.unsupported.clone().or_else(|| unresolved.then(|| IGNORED_CLAIMS.into()));
+            let error = error.or_else(|| volumes.as_ref().err().cloned());
             let size = [dimensions.measure(&needs.requests), slots].concat();
             let volumes = volumes.unwrap_or_default();
             shapes.push(Shape {

@@ -3,6 +3,8 @@
 //! A move is such a drain together with any replacement nodes, and a successor is the pod that replaces an evicted pod.
 //! Once a move is adopted, later simulations assume that it has happened.
 
+mod buffers;
+
 use std::collections::{HashMap, HashSet};
 use std::{mem, ptr};
 
@@ -40,6 +42,8 @@ pub struct Simulation<'a> {
     lacking_planned_pods: FixedBitSet,
     /// The pods of adopted moves that have rules on other pods, so that a later move could invalidate their new places.
     dependants: Vec<(HostId, Vec<PodId>)>,
+    /// The virtual pods of CapacityBuffers that each host has room for.
+    virtual_pods: HashMap<HostId, Vec<PodId>>,
 }
 
 /// Asks where `pods` would go if the hosts in `drained` were tainted and drained.
@@ -82,6 +86,7 @@ impl<'a> Simulation<'a> {
             with_nominated_pods,
             lacking_planned_pods,
             dependants: Vec::new(),
+            virtual_pods: HashMap::new(),
         }
     }
 
@@ -185,7 +190,9 @@ impl<'a> Simulation<'a> {
         let snapshot = self.snapshot;
         self.taint(drained, &plan.binding_order);
         self.dependants.retain(|(id, _)| !drained.contains(id));
+        drained.iter().for_each(|id| _ = self.virtual_pods.remove(id));
         for (id, mut pods) in self.add_hosts(plan) {
+            self.virtual_pods.entry(id).or_default().extend(pods.iter().filter(|pod| snapshot.pod(**pod).is_virtual()));
             self.cluster.hosts[id].add_pods(pods.iter().map(|pod| snapshot.pod(*pod)));
             self.with_nominated_pods.grow_and_insert(id);
             pods.retain(|pod| !drained.is_empty() && snapshot.pod(*pod).needs_elsewhere().depends_on_other_pods());
@@ -202,7 +209,7 @@ impl<'a> Simulation<'a> {
     pub fn ready_hosts(&self) -> FixedBitSet {
         let works = |host: &Host| {
             host.node.is_some_and(|node| node.is_ready && node.unhealthy_condition.is_none())
-                && host.claim.is_none_or(|claim| claim.is_true(INITIALIZED))
+                && host.claim.is_none_or(|claim| claim.is_true(INITIALIZED) && !claim.is_rebooting())
         };
         let mut working = FixedBitSet::with_capacity(self.cluster.hosts.len());
         self.cluster.hosts.iter().enumerate().for_each(|(id, host)| working.set(id, works(host)));

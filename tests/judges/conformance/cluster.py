@@ -21,6 +21,8 @@ PARAMETERS = {
     "NodeRepair": "on",
     "NodeOverlay": "on",
     "StaticCapacity": "on",
+    "CapacityBuffer": "on",
+    "RebootForRepair": "on",
     # Some specs wait for these to run out.
     "RegistrationTimeoutSeconds": 120,
     "InitializationTimeoutSeconds": 120,
@@ -33,7 +35,7 @@ SCHEDULER_FILE = "/etc/kubernetes/karpenter-scheduler-config/kube-scheduler-conf
 @contextmanager
 def running(directory: Path, suites: Path) -> Iterator[Sandbox]:
     # One spec spreads four pods over four zones.
-    options = Options(zones=tuple(ZONE_IDS), scheduler={"profiles": _profiles(suites)})
+    options = Options(PARAMETERS, zones=tuple(ZONE_IDS), scheduler={"profiles": _profiles(suites)})
     with Sandbox(directory, options) as sandbox:
         abridge_catalog(sandbox, FAMILIES)
         sandbox.kube.kubectl("apply", "-f", suites / "test.karpenter.sh_draconfigs.yaml")
@@ -45,7 +47,7 @@ def prepare(sandbox: Sandbox, spec: Spec) -> list[str]:
     # A spec that was cut short leaves its policies.
     policies = "validatingadmissionpolicies,validatingadmissionpolicybindings"
     sandbox.kube.kubectl("delete", policies, "--selector=testing/cluster")
-    sandbox.reset(**PARAMETERS, **_parameters(spec))
+    sandbox.reset(**_parameters(spec))
     # The suites' image is `pause`, which answers no probe.
     sandbox.kubelet.settings.probes_fail = True
     if spec.file in RECONFIGURE:
@@ -66,7 +68,8 @@ def _parameters(spec: Spec) -> Object:
         [plugin] = _profiles(spec.program.parent)[-1]["pluginConfig"]
         spread = {"defaultConstraints": plugin["args"]["defaultConstraints"]}
         return {"SchedulerConfig": json.dumps({"podTopologySpread": spread})}
-    return {}
+    # It counts a starting node's taints, and steering adds one.
+    return {"Steering": "off"} if spec.text.endswith("Start-up Taints") else {}
 
 
 def _node_pool(spec: Spec) -> Object:
@@ -75,10 +78,12 @@ def _node_pool(spec: Spec) -> Object:
         # These count on nodes of two CPUs, but ask for them only from Karpenter's KWOK provider.
         requirements.append(one_of("karpenter.k8s.aws/instance-cpu", "2"))
     disruption = {"consolidationPolicy": "WhenEmptyOrUnderutilized", "consolidateAfter": "Never"}
+    # What Karpenter's feature gates of that name ask for.
+    annotations = {"joiner/terminate-first": "true"} if "terminatefirst" in spec.file else {}
     return {
         "apiVersion": "karpenter.sh/v1",
         "kind": "NodePool",
-        "metadata": {"name": "default"},
+        "metadata": {"name": "default", "annotations": annotations},
         "spec": {"disruption": disruption, "template": {"spec": {"requirements": requirements}}},
     }
 

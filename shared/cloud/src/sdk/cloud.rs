@@ -53,6 +53,10 @@ impl Cloud for Aws {
         self.terminate(permitted).await
     }
 
+    async fn reboot(&self, id: &str, _: Permit) -> Result<()> {
+        self.reboot(id).await
+    }
+
     async fn tag_instance(&self, id: &str, tags: &BTreeMap<String, String>) -> Result<Found> {
         self.tag_instance(id, tags).await
     }

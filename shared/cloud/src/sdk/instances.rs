@@ -98,6 +98,10 @@ impl Aws {
         results
     }
 
+    pub(crate) async fn reboot(&self, id: &str) -> Result<()> {
+        self.ec2.reboot_instances().instance_ids(id).send().await.map(drop).map_err(failed("RebootInstances"))
+    }
+
     pub(crate) async fn tag_instance(&self, id: &str, tags: &BTreeMap<String, String>) -> Result<Found> {
         let answer = self.ec2.create_tags().resources(id).set_tags(Some(ec2_tags(tags))).send().await;
         found(answer.map_err(failed("CreateTags")))

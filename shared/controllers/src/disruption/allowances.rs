@@ -55,7 +55,9 @@ impl<'a> Allowances<'a> {
                 ..Allowance::default()
             };
             allowances.0.insert(name, allowance);
-            own.iter().filter(|it| it.is_leaving() || it.record.is_some()).for_each(|it| allowances.spend(it));
+            own.iter()
+                .filter(|it| it.is_leaving() || it.record.is_some() || it.stored.is_rebooting())
+                .for_each(|it| allowances.spend(it));
         }
         allowances
     }

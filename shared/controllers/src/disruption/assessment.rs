@@ -70,6 +70,11 @@ pub enum Stage {
     Add,
     /// The removal of a taint that no move's record accounts for.
     Tidy,
+    /// The stages of a repair by reboot.
+    BeginReboot,
+    EvictForReboot,
+    Reboot,
+    EndReboot,
 }
 
 impl Stage {
@@ -82,6 +87,10 @@ impl Stage {
             Self::Remove => "begin the removal",
             Self::Add => "add to the nodes",
             Self::Tidy => "lift the stray taint",
+            Self::BeginReboot => "close the node for a reboot",
+            Self::EvictForReboot => "evict pods before the reboot",
+            Self::Reboot => "reboot the node",
+            Self::EndReboot => "open the node after its reboot",
         }
     }
 }
@@ -123,6 +132,8 @@ impl Step {
             }
             Stage::RollBack => &[Function::Lifecycle],
             Stage::Remove => &[Function::Provisioner, Function::Termination],
+            // Pods may have been waiting for a node that has not come back.
+            Stage::EndReboot => &[Function::Provisioner],
             _ if has(|it| matches!(it, Write::CreateClaim(_))) => &[Function::Provisioner],
             _ => &[],
         }

@@ -27,12 +27,14 @@ pub(super) fn empty_nodes(pass: &mut Pass) {
     let no_market = Market::default();
     for candidate in pass.candidates.iter().filter(|candidate| candidate.is_empty()) {
         let is_due = may_begin(pass, candidate, Reason::Empty) && is_within_budget(pass, candidate, Reason::Empty);
-        if !is_due || (candidate.has_pods_to_move() && pass.trials_left() == 0) {
+        if !is_due || (pass.is_in_use(candidate) && pass.trials_left() == 0) {
             continue;
         }
         // Pods that cost nothing to disturb still need room, or the provisioner would buy their node again.
         let plan = pass.simulate(&Scenario { market: &no_market, ..pass.scenario(&[candidate], Reason::Empty) });
-        if obstacle(candidate, &plan).is_none() {
+        if let Some(blocked) = pass.loss_of_buffer(candidate, &plan) {
+            pass.keep(candidate, blocked);
+        } else if obstacle(pass, candidate, &plan).is_none() {
             begin::planned(pass, Reason::Empty, &[candidate], plan);
         }
     }
@@ -55,8 +57,8 @@ struct Proposal<'a> {
 }
 
 pub(super) fn search<'a>(pass: &mut Pass<'a>, ranked: &[&'a Candidate<'a>]) {
-    let busy = ranked.iter().copied().filter(|candidate| candidate.has_pods_to_move());
-    let mut queue: VecDeque<_> = busy.filter(|candidate| may_begin(pass, candidate, REASON)).collect();
+    let mut queue: VecDeque<_> = ranked.iter().copied().filter(|candidate| pass.is_in_use(candidate)).collect();
+    queue.retain(|candidate| may_begin(pass, candidate, REASON));
     let (now, rolling_out) = (pass.now, payback::rolling_out(pass.facts.snapshot, pass.now));
     queue.retain(|candidate| {
         let obstacle = awaits_growth(candidate, now).or_else(|| payback::obstacle(candidate, &rolling_out, now));
@@ -140,7 +142,7 @@ impl<'a> Search<'_, 'a> {
             let pace = (2 * allowed).div_ceil(self.pass.trials_left().max(1));
             let plan = self.plan_for(&group);
             let stuck: Vec<_> =
-                group[1..].iter().filter(|it| obstacle(it, &plan).is_some()).map(|it| it.name()).collect();
+                group[1..].iter().filter(|it| obstacle(self.pass, it, &plan).is_some()).map(|it| it.name()).collect();
             let smaller = match () {
                 () if !stuck.is_empty() => group.iter().copied().filter(|it| !stuck.contains(&it.name())).collect(),
                 () => without_twins(&group, &plan).unwrap_or_else(|| group[..group.len().div_ceil(2)].to_vec()),
@@ -179,7 +181,7 @@ impl<'a> Search<'_, 'a> {
     }
 
     fn judge(&self, group: &[&'a Candidate<'a>], plan: Plan) -> Result<Proposal<'a>, Blocked> {
-        if let Some(blocked) = group.iter().find_map(|candidate| obstacle(candidate, &plan)) {
+        if let Some(blocked) = group.iter().find_map(|candidate| obstacle(self.pass, candidate, &plan)) {
             return Err(blocked);
         }
         let saving = worth::price(group) - plan.cost(self.pass.facts.snapshot);
@@ -217,8 +219,10 @@ impl<'a> Search<'_, 'a> {
     }
 }
 
-fn obstacle(candidate: &Candidate, plan: &Plan) -> Option<Blocked> {
-    lack_of_room(candidate, plan).or_else(|| loss_of_spread(candidate, plan))
+fn obstacle(pass: &Pass, candidate: &Candidate, plan: &Plan) -> Option<Blocked> {
+    lack_of_room(candidate, plan)
+        .or_else(|| pass.loss_of_buffer(candidate, plan))
+        .or_else(|| loss_of_spread(candidate, plan))
 }
 
 /// The group without the nodes that the plan would only buy again. The first node always remains in the group.

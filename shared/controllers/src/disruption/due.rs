@@ -7,6 +7,7 @@ use joiner_core::api::condition::DRIFTED;
 use joiner_core::records::failed_check::FailedCheck;
 use joiner_core::records::interruption::Kind;
 use joiner_core::records::maintenance::{Maintenance, Scheduled};
+use joiner_core::records::reboots;
 use joiner_core::{duration, keys};
 
 use super::Reason;
@@ -31,7 +32,9 @@ pub(super) fn at(pass: &Pass, candidate: &Candidate, reason: Reason) -> Option<T
             let failed =
                 condition.into_iter().chain(FailedCheck::of(candidate.stored).map(FailedCheck::repair_at)).min()?;
             // A node that is down for a scheduled reboot comes back, with its local disks.
-            Some(failed).max(Maintenance::of(candidate.stored).rebooting_until(pass.now))
+            Some(failed)
+                .max(Maintenance::of(candidate.stored).rebooting_until(pass.now))
+                .max(reboots::settles_at(candidate.stored))
         }
         Reason::Maintenance => {
             let start = maintenance(candidate, pass.now)?.start;

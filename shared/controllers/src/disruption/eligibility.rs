@@ -141,6 +141,8 @@ fn state_obstacle(pass: &Pass, candidate: &Candidate, reason: Reason) -> Option<
             record.reason.as_str(),
             record.began
         )))
+    } else if candidate.stored.is_rebooting() {
+        Some(Cause::Rebooting.because("It is being rebooted"))
     } else if candidate.node.is_none() || !has_started {
         Some(Cause::Starting.because("Node isn't initialized"))
     } else if pass.underway.reserves(candidate.name()) {

@@ -14,7 +14,7 @@ use joiner_core::reason::{Pace, Protection};
 use joiner_core::records::moves::{MoveRecord, began_after_deletion};
 use joiner_core::resources::{ACCELERATORS, CPU, MEMORY, Resources};
 use joiner_core::snapshot::{NodeRecord, PodId, PodRecord, Snapshot};
-use joiner_core::{keys, labels};
+use joiner_core::{devices, keys, labels};
 
 use super::policy::{Pool, Pools};
 use super::{Blocked, Cause, Facts, Reason};
@@ -163,7 +163,8 @@ impl<'a> Candidate<'a> {
             let whole = self.node.map_or(0.0, |node| node.allocatable.get(name).as_f64());
             if whole > 0.0 { requests.get(name).as_f64() / whole } else { 0.0 }
         };
-        [of(CPU), of(MEMORY), ACCELERATORS.map(of).into_iter().fold(0.0, f64::max)]
+        let claimed = self.node.map_or(0.0, |node| devices::share_of(requests, &node.allocatable));
+        [of(CPU), of(MEMORY), ACCELERATORS.map(of).into_iter().fold(claimed, f64::max)]
     }
 
     /// Whether a move is draining it, and can still be undone.

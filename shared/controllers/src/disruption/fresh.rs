@@ -56,6 +56,7 @@ pub fn compare_with_fresh_plan(facts: Facts, settings: &Settings, now: Timestamp
     let mut replaced: Vec<_> =
         today.into_iter().filter(|it| it.price.is_some() && !it.is_static() && !is_reserved(it)).collect();
     let mut simulation = Simulation::new(facts.snapshot, facts.market, &settings.plan, now, |_| 0);
+    simulation.keep_buffers();
     for _ in 0..MAX_PLANS {
         let plan = plan_without(&mut simulation, &replaced, facts);
         if plan.unschedulable.is_empty() {
@@ -74,9 +75,11 @@ pub fn compare_with_fresh_plan(facts: Facts, settings: &Settings, now: Timestamp
 }
 
 fn plan_without(simulation: &mut Simulation, candidates: &[&Candidate], facts: Facts) -> Plan {
+    let drained: Vec<_> = candidates.iter().filter_map(|candidate| simulation.id(candidate.name())).collect();
+    let real = candidates.iter().flat_map(|candidate| candidate.reschedulable()).map(|(id, _)| id);
     simulation.simulate(&Scenario {
-        drained: candidates.iter().filter_map(|candidate| simulation.id(candidate.name())).collect(),
-        pods: candidates.iter().flat_map(|candidate| candidate.reschedulable()).map(|(id, _)| id).collect(),
+        pods: real.chain(simulation.virtual_pods_on(&drained)).collect(),
+        drained,
         destinations: simulation.ready_hosts(),
         assignments: Vec::new(),
         market: facts.market,

@@ -12,6 +12,7 @@ mod assessment;
 mod backoff;
 mod begin;
 mod consolidate;
+mod deletion_costs;
 mod destinations;
 mod drift;
 mod due;
@@ -28,6 +29,7 @@ mod payback;
 mod placements;
 mod policy;
 mod ranking;
+mod reboot;
 mod repeats;
 mod replace;
 mod report;
@@ -109,14 +111,19 @@ pub fn assess(facts: Facts, settings: &Settings, now: Timestamp) -> Assessment {
     repeats::forget_old(&mut pass.assessment.history, now);
     load::note(&mut pass.assessment.history, &candidates, facts.snapshot, now);
     advance::all_moves(&mut pass);
+    reboot::advance_all(&mut pass);
     replace::due(&mut pass, Reason::Maintenance);
+    reboot::begin_due(&mut pass);
     static_pools::scale(&mut pass);
     [Reason::Unhealthy, Reason::PoolDeleted, Reason::NoClaim, Reason::Expired]
         .into_iter()
         .for_each(|it| replace::due(&mut pass, it));
+    // The pods of a node that must go may take a buffer's room. From here on, a move must leave as much as it found.
+    pass.simulation.keep_buffers();
     consolidate::empty_nodes(&mut pass);
     replace::drifted(&mut pass);
     consolidate::search(&mut pass, &ranked);
+    deletion_costs::update(&mut pass);
     report::finish(pass)
 }
 

@@ -75,5 +75,6 @@ pub fn nodes_in_moves(snapshot: &Snapshot) -> BTreeSet<String> {
     let tainted: HashSet<_> =
         snapshot.nodes.iter().filter(|it| it.has_taint(taints::DISRUPTED)).map(|it| &it.name).collect();
     let moving = snapshot.claims.iter().filter(|claim| is_moving(claim));
-    moving.filter_map(|claim| claim.status.node_name.clone()).filter(|node| tainted.contains(node)).collect()
+    let moving = moving.filter_map(|claim| claim.status.node_name.clone()).filter(|node| tainted.contains(node));
+    moving.chain(snapshot.nodes.iter().filter(|it| it.has_taint(taints::REBOOTING)).map(|it| it.name.clone())).collect()
 }

@@ -7,7 +7,7 @@ use jiff::{SignedDuration, Timestamp};
 use joiner_core::api::Event;
 use joiner_core::duration;
 use joiner_core::records::moves::{Deferred, Underway};
-use joiner_core::snapshot::PodRecord;
+use joiner_core::snapshot::{PodId, PodRecord};
 use joiner_planner::{HostId, Plan, Scenario, Simulation};
 
 use super::allowances::Allowances;
@@ -146,20 +146,37 @@ impl<'a> Pass<'a> {
 
     /// Whether no drain, move or job has taken the candidate yet.
     pub fn is_free(&self, candidate: &Candidate) -> bool {
-        !candidate.is_leaving() && candidate.record.is_none() && !self.is_taken(candidate)
+        !candidate.is_leaving()
+            && candidate.record.is_none()
+            && !candidate.stored.is_rebooting()
+            && !self.is_taken(candidate)
     }
 
     pub fn is_taken(&self, candidate: &Candidate) -> bool {
         self.taken.contains(candidate.name())
     }
 
+    /// Whether draining the node would leave a real or a virtual pod in need of room.
+    pub fn is_in_use(&self, candidate: &Candidate) -> bool {
+        candidate.has_pods_to_move()
+            || self.simulation.virtual_pods_on(self.host(candidate).as_slice()).next().is_some()
+    }
+
+    /// Says why, if the plan leaves no room for a buffer that has some on the candidate.
+    pub fn loss_of_buffer(&self, candidate: &Candidate, plan: &Plan) -> Option<Blocked> {
+        let lacks_room = |id: &PodId| plan.unschedulable.iter().any(|group| group.pods.binary_search(id).is_ok());
+        let pod = self.simulation.virtual_pods_on(self.host(candidate).as_slice()).find(lacks_room)?;
+        Some(Cause::CapacityBuffer.because(format!("{} needs its room", self.facts.snapshot.pod(pod).full_name())))
+    }
+
     /// The scenario in which the candidates are drained, with the whole market to buy from.
     pub fn scenario(&self, candidates: &[&'a Candidate<'a>], reason: Reason) -> Scenario<'a> {
         let pods =
             candidates.iter().flat_map(|candidate| candidate.pods_to_move(reason, self.facts.snapshot, self.now));
+        let drained = self.hosts(candidates);
         Scenario {
-            drained: self.hosts(candidates),
-            pods: pods.collect(),
+            pods: pods.chain(self.simulation.virtual_pods_on(&drained)).collect(),
+            drained,
             destinations: self.destinations.clone(),
             assignments: Vec::new(),
             market: self.facts.market,

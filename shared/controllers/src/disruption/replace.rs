@@ -40,7 +40,7 @@ fn replace<'a>(pass: &mut Pass<'a>, reason: Reason, mut queue: VecDeque<&'a Cand
     // consolidation.
     let size = (allowed * 3).div_ceil(pass.trials_left().max(1) * 2).max(1);
     while let Some(&first) = queue.front() {
-        let needs_plan = !first.is_static() && first.has_pods_to_move();
+        let needs_plan = !first.is_static() && pass.is_in_use(first);
         let obstacle = if pass.expects_pods(first, reason) && !is_urgent(reason) {
             Some(Cause::Nominated.because("Node is nominated for a pending pod"))
         } else if needs_plan && pass.yields_to_provisioner && !is_urgent(reason) {

@@ -142,7 +142,7 @@ fn event(blocked: &Blocked) -> Option<&'static str> {
     use Cause::*;
     match blocked.cause {
         Breaker if blocked.reason == Some(Reason::Unhealthy) => Some("NodeRepairBlocked"),
-        Policy | NoSaving | ReplicaSpread | NoPrices => Some("Unconsolidatable"),
+        Policy | NoSaving | CapacityBuffer | ReplicaSpread | NoPrices => Some("Unconsolidatable"),
         Protected | PodDisruptionBudget | NoOwner | LastReplica | Recovering | Unreadable | NodePool | NoRoom => {
             Some("DisruptionBlocked")
         }

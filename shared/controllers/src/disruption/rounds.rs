@@ -198,7 +198,9 @@ fn batch<'a>(pass: &Pass<'a>, plan: &Plan, released: &[Pod<'a>], waiting: &[Pod<
 fn destinations(pass: &Pass, plan: &Plan, is_new: bool) -> (HashMap<PodId, HostId>, HashMap<HostId, Resources>) {
     // The job that begins the drains opens their replacements first.
     let is_closed = |it: &&Candidate| {
-        upkeep::initialized_at(it).is_none() || (!is_new && it.node.is_some_and(|node| node.is_held()))
+        upkeep::initialized_at(it).is_none()
+            || it.stored.is_rebooting()
+            || (!is_new && it.node.is_some_and(|node| node.is_held()))
     };
     let closed: HashSet<_> = pass.candidates.iter().filter(is_closed).map(Candidate::name).collect();
     let (mut hosts, mut rooms) = (HashMap::new(), HashMap::new());

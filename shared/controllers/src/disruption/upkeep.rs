@@ -33,7 +33,7 @@ pub(super) fn update(candidate: &mut Candidate, facts: Facts, settings: &Setting
     backoff::forget_if_lapsed(candidate, now);
     let is_consolidatable = consolidatable_at(candidate).is_some_and(|time| time <= now);
     set(candidate, CONSOLIDATABLE, is_consolidatable.then_some(CONSOLIDATABLE), now);
-    if candidate.record.is_none() {
+    if candidate.record.is_none() && !candidate.stored.is_rebooting() {
         set(candidate, DISRUPTION_REASON, None, now);
         // An interruption writes its reason a moment before it deletes the claim.
         if candidate

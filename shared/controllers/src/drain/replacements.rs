@@ -85,8 +85,12 @@ fn records_by_node<'a>(
     let assignments =
         plan.assignments.iter().filter_map(|assignment| Some((&assignment.pods, assignment.claim.as_deref()?)));
     // Also those of a deleted pool, which take pods until their own drains begin.
-    let running: HashSet<_> =
-        snapshot.claims.iter().filter(|it| it.is_true(INITIALIZED)).map(NodeClaim::name).collect();
+    let running: HashSet<_> = snapshot
+        .claims
+        .iter()
+        .filter(|it| it.is_true(INITIALIZED) && !it.is_rebooting())
+        .map(NodeClaim::name)
+        .collect();
     let assignments =
         assignments.filter(|(_, claim)| !running.contains(claim)).map(|(pods, claim)| (pods, Some(claim)));
     for (pods, claim) in new.chain(assignments) {
@@ -124,7 +128,8 @@ pub struct Starting<'a> {
 
 impl<'a> Starting<'a> {
     pub fn among(claims: &'a [NodeClaim]) -> Self {
-        let arrived = claims.iter().filter(|claim| claim.is_true(INITIALIZED) && !claim.is_deleting());
+        let arrived =
+            claims.iter().filter(|claim| claim.is_true(INITIALIZED) && !claim.is_rebooting() && !claim.is_deleting());
         Self { arrived: arrived.map(NodeClaim::name).collect() }
     }
 

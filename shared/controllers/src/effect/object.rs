@@ -1,6 +1,6 @@
 //! The kinds of Kubernetes object that controllers write.
 
-use joiner_core::api::{EC2NodeClass, NodeClaim, NodeOverlay, NodePool};
+use joiner_core::api::{CapacityBuffer, EC2NodeClass, NodeClaim, NodeOverlay, NodePool};
 use k8s_openapi::api::core::v1::{Node, Pod};
 use k8s_openapi::api::rbac::v1::ClusterRoleBinding;
 use kube_core::{ApiResource, ObjectMeta};
@@ -37,4 +37,4 @@ macro_rules! kinds {
     };
 }
 
-kinds!(Node, Pod, NodeClaim, NodePool, EC2NodeClass, NodeOverlay, ClusterRoleBinding);
+kinds!(Node, Pod, NodeClaim, NodePool, EC2NodeClass, NodeOverlay, CapacityBuffer, ClusterRoleBinding);

@@ -59,6 +59,10 @@ pub enum Write {
         instance_id: String,
         permit: Permit,
     },
+    Reboot {
+        instance_id: String,
+        permit: Permit,
+    },
     /// With `were_deleted`, also recreates the templates that this invocation has made already.
     EnsureTemplates {
         templates: Vec<Template>,
@@ -152,7 +156,9 @@ impl Write {
             Self::CreateClaim(claim) => vec![named(&Object::NodeClaim(claim.clone()))],
             Self::RemovePods(removals) => removals.iter().map(|it| pod(&it.pod)).collect(),
             Self::Steer(pods) => pods.iter().map(|it| pod(&it.pod)).collect(),
-            Self::TagInstance { instance_id, .. } | Self::Terminate { instance_id, .. } => vec![instance_id.clone()],
+            Self::TagInstance { instance_id, .. }
+            | Self::Terminate { instance_id, .. }
+            | Self::Reboot { instance_id, .. } => vec![instance_id.clone()],
             _ => Vec::new(),
         }
     }

@@ -20,6 +20,7 @@ pub enum Cause {
     Leaving,
     /// The node is in a move that has yet to be checked again.
     Moving,
+    Rebooting,
     /// Pods are on their way to the node.
     Nominated,
     /// An annotation on the node or on a pod protects it.
@@ -47,6 +48,8 @@ pub enum Cause {
     ConsolidateAfter,
     /// The node was bought with room for pods that are still expected.
     Growth,
+    /// A CapacityBuffer needs the node's room.
+    CapacityBuffer,
     /// A Deployment on the node is rolling out.
     Rollout,
     /// A Job's pod on the node is expected to end soon.

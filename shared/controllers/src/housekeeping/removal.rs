@@ -1,5 +1,8 @@
 //! Removes launch templates and instance profiles: a deleted class's at once, and unused ones each hour.
 
+use std::time::Duration;
+
+use jiff::Timestamp;
 use std::collections::BTreeSet;
 
 use joiner_core::api::EC2NodeClass;
@@ -80,4 +83,10 @@ mod tests {
         let expected = joiner_core::api::Event::warning(&class, "TerminationFailed", "denied");
         assert_eq!(Vec::from_iter(warning.events("denied")), [expected]);
     }
+}
+
+/// When to look at a deleted class again. Nothing reports that its last instance has ended, and a user may be waiting.
+pub fn next_look(class: &EC2NodeClass, now: Timestamp) -> Option<Duration> {
+    let waited = now.duration_since(class.metadata.deletion_timestamp.as_ref()?.0).unsigned_abs();
+    Some((waited / 4).max(Duration::from_secs(3))).filter(|wait| *wait < Duration::from_secs(30))
 }

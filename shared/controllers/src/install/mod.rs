@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use joiner_core::api::{EC2NodeClass, Family, NodeClaim, NodePool};
+use joiner_core::config::Config;
 use joiner_core::{keys, records};
 use k8s_openapi::api::rbac::v1::{ClusterRoleBinding, Subject};
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
@@ -135,17 +136,22 @@ pub const SURGE_BINDING: &str = "joiner:surge";
 
 /// Which bindings of `deploy/rbac-optional.yaml` have their subjects.
 #[derive(Clone, Copy, Debug)]
-pub struct OptionalRights {
+pub struct OptionalRights<'a> {
     pub steering: bool,
-    pub node_overlay: bool,
+    pub config: &'a Config,
     pub surge: bool,
 }
 
-impl OptionalRights {
+impl OptionalRights<'_> {
     pub fn needs(self, binding: &str) -> bool {
         match binding {
             "joiner:steering" => self.steering,
-            "joiner:overlay-reader" | "joiner:overlay-status" => self.node_overlay,
+            "joiner:overlay-reader" | "joiner:overlay-status" => self.config.node_overlay,
+            "joiner:buffer-reader" | "joiner:buffer-status" | "joiner:buffer-watcher" => self.config.capacity_buffer,
+            "joiner:device-reader" => !self.config.ignore_dra_requests,
+            "joiner:selector-reader" => !self.config.scheduler.default_spreads().is_empty(),
+            "joiner:reboot" => self.config.gates.reboot_for_repair,
+            "joiner:deletion-costs" => self.config.gates.pod_deletion_costs,
             SURGE_BINDING => self.surge,
             _ => false,
         }

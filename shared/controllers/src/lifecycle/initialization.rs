@@ -83,7 +83,7 @@ fn working_node<'a>(
     }
 
     // A device plugin or DRA driver announces its resource some time after the kubelet is ready.
-    match devices::unregistered_resources(claim, node).find(|name| !facts.dra_resources.contains(*name)) {
+    match facts.devices.lacking(claim, node) {
         Some(name) => Err((NO_RESOURCE, format!("{name} was requested, but the node offers none"))),
         None => Ok(node),
     }

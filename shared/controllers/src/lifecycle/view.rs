@@ -20,8 +20,9 @@ use k8s_openapi::api::resource::v1::{DeviceClass, ResourceSlice};
 use k8s_openapi::api::storage::v1::CSINode;
 use kube_core::ResourceExt;
 
+use super::devices::Published;
 use super::pass::Progress;
-use super::{Facts, daemons, devices, reason};
+use super::{Facts, daemons, reason};
 use crate::drain;
 use crate::effect::{Job, Store};
 
@@ -78,15 +79,15 @@ impl View {
 
     pub fn needs_devices(&self) -> bool {
         let mut starting = self.unsettled().into_iter().filter(|(claim, _)| !claim.is_true(INITIALIZED));
-        starting.any(|(claim, node)| devices::unregistered_resources(claim, node).next().is_some())
+        starting.any(|(claim, node)| Published::default().lacking(claim, node).is_some())
     }
 
     /// The nodes whose pods must be read. A trial decision without the DaemonSets shows which those are.
     pub fn nodes_needing_pods(&self) -> Vec<String> {
         let is_needed = |(claim, node): &(&NodeClaim, &Node)| {
-            let dra_resources = devices::dra_resources(node, &self.device_classes, &self.slices);
+            let devices = Published::on(node, &self.device_classes, &self.slices);
             let trial =
-                self.decide(claim, &[node], Some(&NodeFacts { dra_resources, ..NodeFacts::default() }), &self.timeouts);
+                self.decide(claim, &[node], Some(&NodeFacts { devices, ..NodeFacts::default() }), &self.timeouts);
             claim.is_true(INITIALIZED) || needs_pods(&trial, node, &self.daemon_sets)
         };
         let mut needed = Vec::from_iter(self.unsettled().into_iter().filter(is_needed));
@@ -132,7 +133,7 @@ impl View {
                 failing_daemon_sets: failing.clone(),
                 pending_daemon_pods: &self.pending_daemon_pods,
                 is_urgent: urgent.contains(claim.name()),
-                dra_resources: devices::dra_resources(node, &self.device_classes, &self.slices),
+                devices: Published::on(node, &self.device_classes, &self.slices),
             }
         };
         self.unsettled().into_iter().map(|(claim, node)| (claim.name(), facts(claim, node))).collect()
@@ -165,8 +166,7 @@ pub struct NodeFacts<'a> {
     pub is_urgent: bool,
     /// Whether the node may be sent pods that are not pending yet, while its volume limit is unknown.
     pub lacks_volume_limit: bool,
-    /// The extended resources that a DRA driver has published for it.
-    pub dra_resources: BTreeSet<String>,
+    pub devices: Published,
 }
 
 impl NodeFacts<'_> {

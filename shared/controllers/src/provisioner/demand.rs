@@ -25,6 +25,8 @@ pub struct Demand {
     waiting_since: Option<Timestamp>,
     /// An unreadable pod may be pending.
     pub has_unreadable_pods: bool,
+    /// Only a plan shows whether they have their room.
+    pub has_buffers: bool,
     /// Pods on a node that is being removed need room elsewhere.
     has_drain: bool,
     has_unplanned_drain: bool,
@@ -86,7 +88,8 @@ impl Demand {
     }
 
     pub fn needs_plan(&self) -> bool {
-        !self.is_deferred && (self.arrivals.pending_pods() > 0 || self.has_drain || self.has_unreadable_pods)
+        !self.is_deferred
+            && (self.arrivals.pending_pods() > 0 || self.has_drain || self.has_unreadable_pods || self.has_buffers)
     }
 
     pub fn is_idle(&self) -> bool {

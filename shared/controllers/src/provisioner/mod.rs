@@ -1,5 +1,6 @@
 //! Turns pending pods into NodeClaims, and NodeClaims into instances.
 
+mod buffers;
 mod demand;
 pub mod dry_runs;
 mod ended;

@@ -18,8 +18,8 @@ use kube_core::Resource;
 use serde_json::{Value, json};
 
 use super::demand::{Demand, is_unlaunched};
-use super::growth;
 use super::queue::LaunchQueue;
+use super::{buffers, growth};
 use crate::adoption::awaits_adoption;
 use crate::backoff::{self, FallbackPlan};
 use crate::drain;
@@ -37,6 +37,8 @@ pub struct Draft {
     /// Taken before the read, so that nothing seems overdue only because the read was slow.
     now: Timestamp,
     plan: Plan,
+    /// For the virtual pods of CapacityBuffers.
+    buffers: Plan,
     is_partial: bool,
     is_scale_up: bool,
     /// Set if the plan has room for growth.
@@ -55,6 +57,10 @@ pub struct Planned {
     pods: BTreeMap<String, Vec<ObjectReference>>,
     /// Some pods are left to the next plan.
     pub is_partial: bool,
+    /// The writes to the CapacityBuffers' status.
+    pub buffers: Decision,
+    /// Claims were created for them, which the next plan shows in their status.
+    pub has_filled_buffers: bool,
     pub reports: Reports,
 }
 
@@ -65,6 +71,7 @@ impl Draft {
             unreadable,
             now,
             plan: Plan::default(),
+            buffers: Plan::default(),
             is_partial: false,
             is_scale_up: false,
             growing_until: None,
@@ -73,7 +80,7 @@ impl Draft {
 
     pub fn plan(&mut self, supply: &Supply, config: &Config) {
         let (snapshot, now, failures) = (&mut self.snapshot, self.now, &supply.shortages().failures);
-        let (market, settings) = (supply.market(now), Settings::of(config).in_batches());
+        let (market, settings) = (supply.market(&snapshot.devices, now), Settings::of(config).in_batches());
         let planner = |snapshot: &Snapshot| joiner_planner::plan(snapshot, &market, &settings, now);
         let FallbackPlan { mut plan, is_partial } = backoff::plan_with_fallback(snapshot, failures, now, planner);
         plan.forget_unplaced_placeholders(snapshot);
@@ -90,7 +97,7 @@ impl Draft {
             return;
         }
         let (now, failures) = (self.now, &supply.shortages().failures);
-        let (market, settings) = (supply.market(now), Settings::of(config).in_batches());
+        let (market, settings) = (supply.market(&self.snapshot.devices, now), Settings::of(config).in_batches());
         let planner = |snapshot: &mut Snapshot| {
             let planner = |snapshot: &Snapshot| joiner_planner::plan(snapshot, &market, &settings, now);
             Some(backoff::plan_with_fallback(snapshot, failures, now, planner))
@@ -103,6 +110,23 @@ impl Draft {
             self.plan = Plan { unschedulable: std::mem::take(&mut self.plan.unschedulable), ..plan };
             self.growing_until = Some(until);
         }
+    }
+
+    /// Plans for the CapacityBuffers, once the real pods' plan is final and has all of them.
+    pub fn plan_buffers(&mut self, supply: &Supply, config: &Config) {
+        if self.is_partial || self.plan.deferred > 0 || self.snapshot.buffers.resolved.is_empty() {
+            return self.snapshot.buffers.resolved.clear();
+        }
+        let (now, failures) = (self.now, &supply.shortages().failures);
+        let (market, settings) = (supply.market(&self.snapshot.devices, now), Settings::of(config));
+        let planner = |snapshot: &Snapshot| joiner_planner::plan_buffers(snapshot, &market, &settings, now, &self.plan);
+        self.buffers = backoff::plan_with_fallback(&mut self.snapshot, failures, now, planner).plan;
+        backoff::explain_failures(&mut self.buffers, failures, now);
+    }
+
+    /// Those of the real pods come first.
+    fn nodes(&self) -> impl Iterator<Item = &PlannedNode> {
+        self.plan.nodes.iter().chain(&self.buffers.nodes)
     }
 
     /// Records on the pools which pods are being given nodes yet again. If this returns a job, plan again after it.
@@ -122,7 +146,7 @@ impl Draft {
     /// One job for each planned node. `seconds` is how long the planner took.
     pub fn create_claims(&self, seconds: f64) -> Decision {
         let Self { snapshot, plan, .. } = self;
-        let mut decision = Decision::of(plan.nodes.iter().map(|node| self.create(node)));
+        let mut decision = Decision::of(self.nodes().map(|node| self.create(node)));
         let reports = &mut decision.reports;
         reports.measure(metrics::PLANNING_DURATION, None, seconds);
         let unschedulable: usize = plan.unschedulable.iter().map(|it| it.pods.len()).sum();
@@ -149,15 +173,20 @@ impl Draft {
     fn create(&self, node: &PlannedNode) -> Job {
         let pool = self.snapshot.pools.iter().find(|pool| pool.name() == node.pool).map(|pool| pool.object_ref(&()));
         let mut claim = node.to_claim(&self.snapshot);
-        if self.is_scale_up {
+        let is_buffer = claim.annotation(keys::BUFFERS).is_some();
+        if self.is_scale_up && !is_buffer {
             claim.annotate(keys::SCALE_UP, "true");
         }
         if let Some(until) = self.growing_until.filter(|_| growth::has_expected_pods(node, &self.snapshot)) {
             claim.annotate(keys::GROWING_UNTIL, format!("{until:.0}"));
         }
         let write = Write::CreateClaim(claim.into());
-        let create = Effect::new("create nodeclaim", "pods wait for a node", write)
-            .then(|reports| reports.count(metrics::NODECLAIMS_CREATED, Some(&node.pool), 1));
+        let create = Effect::new(
+            "create nodeclaim",
+            if is_buffer { "a CapacityBuffer lacks room" } else { "pods wait for a node" },
+            write,
+        )
+        .then(|reports| reports.count(metrics::NODECLAIMS_CREATED, Some(&node.pool), 1));
         Job::new(self.describe(node), [create.or_warn(pool, "NodeClaimNotCreated", "")])
     }
 
@@ -192,7 +221,7 @@ impl Draft {
         let created: Vec<_> = outcomes.into_iter().map(|outcome| outcome.ok()?.into_claim()).collect();
         let names: Vec<_> = created.iter().map(|claim| claim.as_ref().map(|it| it.name().to_owned())).collect();
         let mut reports = Reports::default();
-        for (node, name) in plan.nodes.iter().zip(&names).filter(|(_, name)| name.is_some()) {
+        for (node, name) in self.nodes().zip(&names).filter(|(_, name)| name.is_some()) {
             let mut fields = self.describe(node);
             fields["nodeclaim"] = json!(name);
             reports.info("created nodeclaim", fields);
@@ -202,6 +231,8 @@ impl Draft {
         );
         let replacements = drain::changed_replacements(plan, snapshot, &names, self.now);
         Planned {
+            buffers: buffers::update_statuses(snapshot, &self.buffers, self.now),
+            has_filled_buffers: names.iter().skip(plan.nodes.len()).any(Option::is_some),
             created: created.into_iter().flatten().collect(),
             unlaunched: snapshot.claims.iter().filter(|claim| is_unlaunched(claim)).cloned().collect(),
             replacements: replacements.into_iter().map(|(claim, record)| (claim.clone(), record)).collect(),

@@ -3,10 +3,10 @@
 use std::collections::HashMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
 
-use joiner_core::api::{EC2NodeClass, NodeClaim, NodePool, annotations, condition, taints};
+use joiner_core::api::{CapacityBuffer, EC2NodeClass, NodeClaim, NodePool, annotations, condition, taints};
 use joiner_core::function::Function::{self, Disruption, Housekeeping, Lifecycle, Provisioner, Termination};
 use joiner_core::{keys, labels};
-use k8s_openapi::api::core::v1::{Node, Pod};
+use k8s_openapi::api::core::v1::{Node, Pod, PodTemplate};
 use kube_core::Resource;
 
 use crate::node_edit;
@@ -143,6 +143,28 @@ impl Watched for NodeClaim {
         if self.is_true(condition::INITIALIZED) { &[Provisioner, Disruption] } else { &[Provisioner] }
     }
 }
+
+/// Either changes its generation with all that a buffer's pods depend on.
+macro_rules! watched_for_buffers {
+    ($kind:ty) => {
+        impl Watched for $kind {
+            const CONCERNS: &'static [Function] = &[Provisioner, Disruption];
+
+            fn calls_for(&self) -> &'static [Function] {
+                Self::CONCERNS
+            }
+
+            fn fingerprint(&self, _: &mut impl Hasher) {}
+
+            fn removal_calls_for(&self) -> &'static [Function] {
+                Self::CONCERNS
+            }
+        }
+    };
+}
+
+watched_for_buffers!(CapacityBuffer);
+watched_for_buffers!(PodTemplate);
 
 /// A new spec is judged by housekeeping, and then may let pending pods in, or call for other nodes.
 macro_rules! watched_configuration {

@@ -24,6 +24,7 @@ pub const INITIALIZED: &str = "Initialized";
 pub const CONSOLIDATABLE: &str = "Consolidatable";
 pub const DRIFTED: &str = "Drifted";
 pub const DISRUPTION_REASON: &str = "DisruptionReason";
+pub const REBOOTING: &str = "Rebooting";
 pub const DRAINED: &str = "Drained";
 pub const VOLUMES_DETACHED: &str = "VolumesDetached";
 pub const INSTANCE_TERMINATING: &str = "InstanceTerminating";
@@ -35,6 +36,10 @@ pub(crate) const SECURITY_GROUPS_READY: &str = "SecurityGroupsReady";
 pub(crate) const INSTANCE_PROFILE_READY: &str = "InstanceProfileReady";
 pub(crate) const PLACEMENT_GROUP_READY: &str = "PlacementGroupReady";
 pub(crate) const CAPACITY_RESERVATIONS_READY: &str = "CapacityReservationsReady";
+
+// CapacityBuffer
+pub const READY_FOR_PROVISIONING: &str = "ReadyForProvisioning";
+pub const PROVISIONING: &str = "Provisioning";
 
 /// The reason of a condition that nothing has decided yet.
 pub const AWAITING_RECONCILIATION: &str = "AwaitingReconciliation";
@@ -127,7 +132,7 @@ impl Condition {
 
 /// Stores `condition`, starts any missing part of `Ready` as unknown, and derives `Ready` from its parts.
 pub(super) fn set(conditions: &mut Vec<Condition>, condition: Condition, parts: &[&str]) -> bool {
-    if condition.type_ == READY {
+    if condition.type_ == READY || parts.is_empty() {
         return store(conditions, condition);
     }
     let (generation, now) = (condition.observed_generation, condition.since().unwrap_or_default());

@@ -47,6 +47,7 @@ impl EC2NodeClass {
             "associatePublicIPAddress": spec.associate_public_ip_address,
             "connectionTracking": spec.connection_tracking,
             "cpuOptions": spec.cpu_options,
+            "enclaves": spec.has_enclaves().then_some(true),
             "detailedMonitoring": spec.detailed_monitoring.filter(|on| *on),
             "context": spec.context,
         }))

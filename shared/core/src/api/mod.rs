@@ -1,4 +1,4 @@
-//! Karpenter's v1 API: `NodePool`, `NodeClaim` and `EC2NodeClass`, and its alpha `NodeOverlay`.
+//! Karpenter's v1 API: `NodePool`, `NodeClaim` and `EC2NodeClass`, its alpha `NodeOverlay`, and `CapacityBuffer`.
 //!
 //! Readers are tolerant, so that an object from a newer release still opens: unknown fields are kept, and
 //! enumerations and durations are plain strings, which validation checks later.
@@ -6,6 +6,7 @@
 //! `deploy/crds` is generated from these types, and their doc comments are its descriptions. A field that is
 //! always written is required there, although the reader lets it be missing.
 
+mod capacity_buffer;
 pub mod condition;
 mod event;
 mod family;
@@ -22,11 +23,13 @@ mod schema;
 pub mod syntax;
 mod validation;
 
+pub use capacity_buffer::*;
 pub use condition::{Condition, ConditionStatus};
 pub use event::{Event, EventType};
 pub use family::Family;
 pub use hash::HASH_VERSION;
-pub use kubelet::Kubelet;
+pub(crate) use kubelet::MAX_PODS_SETTING;
+pub use kubelet::{Kubelet, KubeletValues};
 pub use names::{FIELD_MANAGER, annotations, tags, taints};
 pub use node_claim::*;
 pub use node_class::*;

@@ -16,6 +16,9 @@ pub mod annotations {
     pub(crate) const PRICE_OVERLAY_APPLIED: &str = "karpenter.sh/price-overlay-applied";
     pub(crate) const CAPACITY_OVERLAY_APPLIED: &str = "karpenter.sh/capacity-overlay-applied";
     pub(crate) const INSTANCE_PROFILE_NAME: &str = "karpenter.k8s.aws/instance-profile-name";
+    pub const POD_DELETION_COST: &str = "controller.kubernetes.io/pod-deletion-cost";
+    pub const REQUESTED_DRA_DRIVERS: &str = "karpenter.sh/requested-dra-drivers";
+    pub const PRE_BOOT_ID: &str = "karpenter.sh/reboot-pre-boot-id";
     pub const TAGGED: &str = "karpenter.k8s.aws/tagged";
     pub const CLUSTER_NAME_TAGGED: &str = "compatibility.karpenter.k8s.aws/cluster-name-tagged";
 }
@@ -54,6 +57,7 @@ pub mod taints {
 
     pub const UNREGISTERED: &str = "karpenter.sh/unregistered";
     pub const DISRUPTED: &str = "karpenter.sh/disrupted";
+    pub const REBOOTING: &str = "karpenter.sh/rebooting";
     /// Kubernetes puts it on a cordoned node.
     pub const CORDONED: &str = "node.kubernetes.io/unschedulable";
 

@@ -24,3 +24,10 @@ fn is_word(text: &str, is_letter: fn(char) -> bool, joiners: &str) -> bool {
         && text.ends_with(is_letter)
         && text.chars().all(|c| is_letter(c) || joiners.contains(c))
 }
+
+/// Whether the text is safe as a name in a URL or a field selector.
+pub(crate) fn is_object_name(text: &str) -> bool {
+    text.len() <= 253
+        && text.starts_with(|c: char| c.is_ascii_alphanumeric())
+        && text.chars().all(|c| matches!(c, 'a'..='z' | '0'..='9' | '-' | '.'))
+}

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString, IntoStaticStr};
 
 use super::Extras;
+use crate::api::KubeletValues;
 use crate::labels;
 use crate::records::planned_offering::PlannedOffering;
 use crate::requirements::Requirements;
@@ -116,6 +117,7 @@ pub struct InstanceType {
     /// How many EBS volumes its pods are expected to be able to attach.
     pub volume_slots: u32,
     pub extras: Extras,
+    pub kubelet: Arc<KubeletValues>,
     pub offerings: Vec<Offering>,
 }
 

@@ -33,8 +33,8 @@ pub use quota::quota_name;
 pub use resolve::{CatalogSettings, ami_for};
 pub use shifts::ZonalShift;
 pub use shortages::{Shortage, Shortages};
-pub(crate) use sizing::image_gc_thresholds;
 pub use sizing::without_user_data;
+pub(crate) use sizing::{Expressions, image_gc_thresholds};
 pub use stored::{Catalog, EmptyAnswer, Source, ZonalPrices, Zone};
 
 #[cfg(test)]

@@ -156,6 +156,7 @@ fn suits(facts: &TypeFacts, spec: &EC2NodeClassSpec) -> bool {
     boots
         && !facts.has_partial_cpu()
         && (!nests || facts.nested_virtualization)
+        && (!spec.has_enclaves() || facts.enclaves)
         && (!needs_nitro || facts.is_nitro())
         && has_room_for_interfaces(facts, spec)
 }

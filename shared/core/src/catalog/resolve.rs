@@ -6,7 +6,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 use super::offerings::Offerings;
-use super::sizing::Sizing;
+use super::sizing::{Expressions, Sizing};
 use super::{Catalog, Extras, InstanceType, ObservedMemory, Offering, Shortages, type_labels};
 use crate::api::{Ami, EC2NodeClass, Family};
 use crate::labels;
@@ -29,7 +29,8 @@ impl Default for CatalogSettings {
 }
 
 impl Catalog {
-    /// Each type as the class would launch it, sorted by name. Types that none of the class's images suits drop out.
+    /// Each type as the class would launch it, sorted by name. Types that none of the class's images suits drop out,
+    /// and so do those on which one of its CEL expressions fails.
     pub fn resolve(
         &self,
         class: &EC2NodeClass,
@@ -39,11 +40,16 @@ impl Catalog {
         now: Timestamp,
     ) -> Vec<InstanceType> {
         let family = Family::of(&class.spec);
-        let sizing = Sizing::new(&class.spec, settings);
+        let Ok(expressions) = Expressions::of(&class.spec) else { return Vec::new() };
+        let common = Sizing::new(&class.spec, settings);
         let offerings = Offerings::new(self, class, shortages, now);
         let images: Vec<_> = images(class).collect();
         let placement = placement_labels(class);
         let resolved = self.types.iter().filter_map(|facts| {
+            let kubelet = expressions.values(facts, settings).ok()?;
+            let spec = class.spec.with_values(&kubelet);
+            let own = (!kubelet.is_empty()).then(|| Sizing::new(&spec, settings));
+            let sizing = own.as_ref().unwrap_or(&common);
             let offerings = offerings.of(facts);
             let mut requirements = type_labels::requirements(facts, family, &self.region);
             requirements.add_all(&placement);
@@ -55,6 +61,7 @@ impl Catalog {
                 allocatable: Arc::default(),
                 volume_slots: sizing.volume_slots(facts),
                 extras: Extras::of(facts, &class.spec),
+                kubelet: Arc::new(kubelet),
                 offerings,
             };
             let image = images.iter().find(|(_, wanted)| instance_type.is_compatible(wanted));
@@ -68,6 +75,14 @@ impl Catalog {
             Some(instance_type)
         });
         resolved.collect()
+    }
+
+    /// Why the class's CEL expressions leave it no type to launch, if they do.
+    pub(crate) fn check_expressions(&self, class: &EC2NodeClass, settings: &CatalogSettings) -> Result<(), String> {
+        let expressions = Expressions::of(&class.spec)?;
+        let mut results = self.types.iter().map(|facts| expressions.values(facts, settings).map(drop));
+        let first = results.next().unwrap_or(Ok(()));
+        first.or_else(|fault| results.find(Result::is_ok).unwrap_or(Err(fault)))
     }
 
     /// Updates the offerings of types that were resolved for the class earlier, at far less cost than resolving again.

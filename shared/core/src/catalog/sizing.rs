@@ -1,9 +1,11 @@
 //! A node's capacity, and how much of it is left for pods.
 
+mod expressions;
 mod reservations;
 
 use std::collections::BTreeMap;
 
+pub(crate) use self::expressions::Expressions;
 use self::reservations::Reservations;
 pub(crate) use self::reservations::image_gc_thresholds;
 pub use self::reservations::without_user_data;

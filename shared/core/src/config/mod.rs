@@ -2,17 +2,20 @@
 //!
 //! The functions read them from their environment, and the CLI from a ConfigMap with the same names and values.
 
+mod scheduler;
+
 use std::collections::BTreeMap;
 
 use jiff::SignedDuration;
 
+pub use self::scheduler::SchedulerConfig;
 use crate::api::EC2NodeClass;
+use crate::api::syntax::is_object_name;
 use crate::catalog::{CatalogSettings, PriceList};
 use crate::timeouts::Timeouts;
 
 const DEFAULT_IDLE: SignedDuration = SignedDuration::from_secs(1);
 const LONGEST_BATCH_SECONDS: f64 = 600.0;
-const MAX_NAME_BYTES: usize = 253;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Config {
@@ -24,6 +27,10 @@ pub struct Config {
     pub gates: Gates,
     pub reserved_capacity: bool,
     pub node_overlay: bool,
+    pub capacity_buffer: bool,
+    pub node_class_cel: bool,
+    pub ignore_dra_requests: bool,
+    pub scheduler: SchedulerConfig,
     pub zonal_shift: bool,
     /// Neither the Pricing API nor IAM can be reached.
     pub isolated_vpc: bool,
@@ -42,6 +49,10 @@ impl Default for Config {
             gates: Gates::default(),
             reserved_capacity: true,
             node_overlay: false,
+            capacity_buffer: false,
+            node_class_cel: false,
+            ignore_dra_requests: true,
+            scheduler: SchedulerConfig::default(),
             zonal_shift: false,
             isolated_vpc: false,
             leader_election_name: "karpenter-leader-election".into(),
@@ -53,13 +64,21 @@ impl Default for Config {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Gates {
     pub node_repair: bool,
+    pub reboot_for_repair: bool,
+    pub pod_deletion_costs: bool,
     pub spot_to_spot: bool,
     pub static_capacity: bool,
 }
 
 impl Default for Gates {
     fn default() -> Self {
-        Self { node_repair: false, spot_to_spot: true, static_capacity: false }
+        Self {
+            node_repair: false,
+            reboot_for_repair: false,
+            pod_deletion_costs: false,
+            spot_to_spot: true,
+            static_capacity: false,
+        }
     }
 }
 
@@ -86,7 +105,7 @@ impl Config {
             let Some(text) = variable(name).map(|text| text.trim().to_owned()).filter(|text| !text.is_empty()) else {
                 continue;
             };
-            field.set(&text).ok_or_else(|| InvalidSetting { name, wanted: field.wanted(), text })?;
+            field.set(&text).ok_or_else(|| InvalidSetting { name, wanted: field.wanted(&text), text })?;
         }
         Ok(config)
     }
@@ -109,7 +128,7 @@ impl Config {
         !self.isolated_vpc && PriceList::of(region).is_some()
     }
 
-    fn fields(&mut self) -> [(&'static str, Field<'_>); 17] {
+    fn fields(&mut self) -> [(&'static str, Field<'_>); 23] {
         let switch = |value| Field::Choice(value, ["off", "on"]);
         [
             ("PREFERENCE_POLICY", Field::Choice(&mut self.ignore_preferences, ["Respect", "Ignore"])),
@@ -126,6 +145,12 @@ impl Config {
             ("SPOT_TO_SPOT_CONSOLIDATION", switch(&mut self.gates.spot_to_spot)),
             ("STATIC_CAPACITY", switch(&mut self.gates.static_capacity)),
             ("NODE_OVERLAY", switch(&mut self.node_overlay)),
+            ("REBOOT_FOR_REPAIR", switch(&mut self.gates.reboot_for_repair)),
+            ("POD_DELETION_COST_MANAGEMENT", switch(&mut self.gates.pod_deletion_costs)),
+            ("CAPACITY_BUFFER", switch(&mut self.capacity_buffer)),
+            ("NODE_CLASS_CEL", switch(&mut self.node_class_cel)),
+            ("IGNORE_DRA_REQUESTS", switch(&mut self.ignore_dra_requests)),
+            ("SCHEDULER_CONFIG", Field::Scheduler(&mut self.scheduler)),
             ("ENABLE_ZONAL_SHIFT", switch(&mut self.zonal_shift)),
             ("ISOLATED_VPC", switch(&mut self.isolated_vpc)),
             ("LEADER_ELECTION_NAME", Field::Name(&mut self.leader_election_name)),
@@ -142,6 +167,7 @@ enum Field<'a> {
     Fraction(&'a mut f64),
     Count(&'a mut u32),
     Name(&'a mut String),
+    Scheduler(&'a mut SchedulerConfig),
 }
 
 impl Field<'_> {
@@ -158,11 +184,12 @@ impl Field<'_> {
             Self::Fraction(value) => **value = text.parse().ok().filter(|it| (0.0..1.0).contains(it))?,
             Self::Count(value) => **value = text.parse().ok()?,
             Self::Name(value) => **value = is_object_name(text).then(|| text.to_owned())?,
+            Self::Scheduler(value) => **value = SchedulerConfig::parse(text).ok()?,
         }
         Some(())
     }
 
-    fn wanted(&self) -> String {
+    fn wanted(&self, refused: &str) -> String {
         match self {
             Self::Choice(_, [no, yes]) => format!("{yes} or {no}"),
             Self::Pause(_) => format!("a number of seconds from 0 to {LONGEST_BATCH_SECONDS}"),
@@ -170,6 +197,9 @@ impl Field<'_> {
             Self::Fraction(_) => "a fraction below 1, such as 0.075 for 7.5%".into(),
             Self::Count(_) => "a whole number".into(),
             Self::Name(_) => "the name of a Kubernetes object".into(),
+            Self::Scheduler(_) => {
+                format!("a valid configuration ({})", SchedulerConfig::parse(refused).err().unwrap_or_default())
+            }
         }
     }
 
@@ -180,13 +210,9 @@ impl Field<'_> {
             Self::Fraction(value) => value.to_string(),
             Self::Count(value) => value.to_string(),
             Self::Name(value) => value.to_string(),
+            Self::Scheduler(value) => value.text(),
         }
     }
-}
-
-/// The name goes into a field selector, where a comma or an equals sign would mean something else.
-fn is_object_name(text: &str) -> bool {
-    text.len() <= MAX_NAME_BYTES && text.chars().all(|c| matches!(c, 'a'..='z' | '0'..='9' | '-' | '.'))
 }
 
 /// Karpenter's two batch durations, from which every wait here follows.

@@ -58,6 +58,7 @@ pub fn kind(name: &str, offerings: impl Into<Vec<Offering>>) -> InstanceType {
     InstanceType {
         volume_slots: 0,
         extras: Default::default(),
+        kubelet: Default::default(),
         name: name.into(),
         requirements: Arc::new(labels.into_iter().map(|(key, value)| (key, Requirement::equal_to(value))).collect()),
         capacity: size.clone(),

@@ -7,14 +7,15 @@ use serde::Serialize;
 use super::user_data::{self, Bootstrap};
 use super::{ClusterDetails, Failure, Market, digest};
 use crate::api::{
-    ConnectionTracking, EC2NodeClass, EC2NodeClassSpec, Ebs, Family, MetadataOptions, NodeClaim, tags, taints,
+    ConnectionTracking, EC2NodeClass, EC2NodeClassSpec, Ebs, Family, KubeletValues, MetadataOptions, NodeClaim, tags,
+    taints,
 };
 use crate::catalog::InstanceType;
-use crate::labels;
 use crate::quantity::Quantity;
 use crate::records::placement_group::PlacementGroup;
 use crate::requirements::Requirements;
 use crate::resources::{EFA, PODS};
+use crate::{devices, labels};
 
 const ENCLAVE_RESOURCE: &str = "eks.amazonaws.com/nitro-sandbox";
 const GIB: u64 = 1 << 30;
@@ -91,6 +92,7 @@ pub struct Variant<'a> {
     pub image: &'a str,
     pub reservation: Option<&'a str>,
     max_pods: i64,
+    kubelet: Option<&'a KubeletValues>,
     efa_interfaces: i64,
     region: Option<&'a str>,
 }
@@ -106,7 +108,8 @@ impl Blueprint<'_> {
             image,
             reservation,
             max_pods: of.capacity.get(PODS).units(),
-            efa_interfaces: if self.requests(EFA) { of.capacity.get(EFA).units() } else { 0 },
+            kubelet: Some(&of.kubelet),
+            efa_interfaces: if self.requests_efa() { of.capacity.get(EFA).units() } else { 0 },
             region: of.requirements.single_value(labels::REGION),
         }
     }
@@ -123,12 +126,12 @@ impl Blueprint<'_> {
         Ok(Template {
             image: variant.image.to_owned(),
             instance_profile: status.instance_profile.clone(),
-            user_data: self.user_data(variant.max_pods)?,
+            user_data: self.user_data(variant)?,
             volumes: volumes(spec)?,
             metadata_options,
             detailed_monitoring: spec.detailed_monitoring.unwrap_or_default(),
             nested_virtualization: spec.cpu_options.as_ref().and_then(|cpu| cpu.nested_virtualization.clone()),
-            enclaves: self.requests(ENCLAVE_RESOURCE),
+            enclaves: spec.has_enclaves() || self.requests(ENCLAVE_RESOURCE),
             placement: self.placement(),
             interfaces: self.interfaces(variant.efa_interfaces),
             security_groups,
@@ -165,14 +168,18 @@ impl Blueprint<'_> {
     }
 
     pub(crate) fn attaches_efa(&self) -> bool {
-        self.requests(EFA) || !self.class.spec.network_interfaces.is_empty()
+        self.requests_efa() || !self.class.spec.network_interfaces.is_empty()
+    }
+
+    fn requests_efa(&self) -> bool {
+        self.requests(EFA) || devices::requested_drivers(self.claim).any(|driver| driver == devices::EFA_DRIVER)
     }
 
     fn requests(&self, resource: &str) -> bool {
         !self.claim.spec.resources.requests.get(resource).is_zero()
     }
 
-    fn user_data(&self, max_pods: i64) -> Result<String, Failure> {
+    fn user_data(&self, variant: &Variant) -> Result<String, Failure> {
         let mut labels = self.claim_labels();
         // A kubelet may not give itself these. Registration adds them.
         labels.retain(|key, _| !labels::is_under(key, "kubernetes.io") && !labels::is_under(key, "k8s.io"));
@@ -184,7 +191,8 @@ impl Blueprint<'_> {
         taints.sort_by(|a, b| (&a.key, &a.effect).cmp(&(&b.key, &b.effect)));
         taints.dedup_by(|a, b| taints::same(a, b));
 
-        let (cluster, class) = (self.cluster, &self.class.spec);
+        let class = &self.class.spec.with_values(variant.kubelet.unwrap_or(&KubeletValues::new()));
+        let (cluster, max_pods) = (self.cluster, variant.max_pods);
         Ok(user_data::render(&Bootstrap { cluster, class, labels: &labels, taints: &taints, max_pods })?)
     }
 

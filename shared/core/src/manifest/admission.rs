@@ -2,13 +2,12 @@
 
 use std::collections::BTreeSet;
 
-use k8s_openapi::api::core::v1::{LimitRange, PersistentVolumeClaim, PodSpec, Toleration};
+use k8s_openapi::api::core::v1::{LimitRange, PersistentVolumeClaim, PodSpec};
 use k8s_openapi::api::node::v1::RuntimeClass;
 use k8s_openapi::api::storage::v1::StorageClass;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 
 use super::webhooks::VpcWebhook;
-use crate::api::taints::NO_SCHEDULE;
 use crate::pod;
 use crate::snapshot::{Labels, Volumes};
 
@@ -60,7 +59,7 @@ impl Admitter {
         self.apply_runtime_class(spec)?;
         self.webhook.admit(namespace, labels, spec);
         // The API server runs its own plugins again once a webhook has changed the pod.
-        tolerate_extended_resources(spec);
+        pod::tolerate_extended_resources(spec);
         Ok(())
     }
 
@@ -118,20 +117,5 @@ impl Admitter {
                 ..StorageClass::default()
             });
         }
-    }
-}
-
-/// EKS runs the ExtendedResourceToleration plugin: a pod that asks for a GPU tolerates the taint of that name.
-fn tolerate_extended_resources(spec: &mut PodSpec) {
-    let containers = spec.containers.iter().chain(spec.init_containers.iter().flatten());
-    let names = containers.filter_map(|it| it.resources.as_ref()?.requests.as_ref()).flat_map(|all| all.keys());
-    let extended: BTreeSet<_> = names.filter(|name| name.contains('/') && !name.contains("kubernetes.io/")).collect();
-    for name in extended {
-        spec.tolerations.get_or_insert_default().push(Toleration {
-            key: Some(name.clone()),
-            operator: Some("Exists".into()),
-            effect: Some(NO_SCHEDULE.into()),
-            ..Toleration::default()
-        });
     }
 }

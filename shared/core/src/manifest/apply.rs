@@ -28,6 +28,7 @@ pub(super) fn apply(mut manifests: Manifests, cluster: Option<Base>) -> Result<A
     let (mut templates, mut webhook, mut classes_of_volumes) =
         (Templates::default(), VpcWebhook::default(), BTreeSet::new());
     for entry in &entries {
+        add_template_and_selector(&mut snapshot, &entry.object);
         match &entry.object {
             Object::Deployment(deployment) => templates.add_deployment(deployment),
             Object::ReplicaSet(set) => templates.add_replica_set(set),
@@ -83,7 +84,13 @@ pub(super) fn apply(mut manifests: Manifests, cluster: Option<Base>) -> Result<A
             Object::NodeOverlay(overlay) => node_overlays.push(*overlay),
             Object::NodeClaim(claim) => snapshot.claims.push(*claim),
             Object::LimitRange(_) | Object::RuntimeClass(_) | Object::StorageClass(_) => {}
-            Object::ServiceAccount(_) | Object::SecurityGroupPolicy(_) => {}
+            Object::Service(service) => snapshot.selectors.add_service(*service),
+            Object::CapacityBuffer(buffer) => snapshot.buffers.objects.push(*buffer),
+            Object::DeviceClass(class) => snapshot.devices.classes.push(*class),
+            Object::ResourceSlice(slice) => snapshot.devices.slices.push(*slice),
+            Object::ResourceClaim(claim) => snapshot.devices.claims.push(*claim),
+            Object::ResourceClaimTemplate(template) => snapshot.devices.templates.push(*template),
+            Object::ServiceAccount(_) | Object::SecurityGroupPolicy(_) | Object::PodTemplate(_) => {}
         }
     }
     notes.extend(pools::complete(&mut snapshot));
@@ -102,6 +109,17 @@ pub(super) fn apply(mut manifests: Manifests, cluster: Option<Base>) -> Result<A
         notes.push(format!("skipped these kinds: {}", Vec::from_iter(skipped_kinds).join(", ")));
     }
     Ok(Applied { snapshot, node_overlays, notes })
+}
+
+/// For CapacityBuffers and default spreads.
+fn add_template_and_selector(Snapshot { buffers, selectors, .. }: &mut Snapshot, object: &Object) {
+    match object {
+        Object::PodTemplate(template) => buffers.add_source(&**template),
+        Object::Deployment(deployment) => _ = (buffers.add_source(&**deployment), selectors.add_owner(&**deployment)),
+        Object::ReplicaSet(set) => _ = (buffers.add_source(&**set), selectors.add_owner(&**set)),
+        Object::StatefulSet(set) => _ = (buffers.add_source(&**set), selectors.add_owner(&**set)),
+        _ => {}
+    }
 }
 
 /// A node and its claim are paired by their instance. If a file left that out, one machine would count as two.
@@ -135,6 +153,11 @@ fn remove_replaced(manifests: &Manifests, Base { snapshot, admission, budgets, n
     snapshot.pools.retain(|pool| keeps("NodePool", &pool.metadata));
     snapshot.claims.retain(|claim| keeps("NodeClaim", &claim.metadata));
     snapshot.daemon_sets.retain(|set| keeps("DaemonSet", &set.metadata));
+    snapshot.buffers.objects.retain(|buffer| keeps("CapacityBuffer", &buffer.metadata));
+    snapshot.devices.classes.retain(|class| keeps("DeviceClass", &class.metadata));
+    snapshot.devices.slices.retain(|slice| keeps("ResourceSlice", &slice.metadata));
+    snapshot.devices.claims.retain(|claim| keeps("ResourceClaim", &claim.metadata));
+    snapshot.devices.templates.retain(|template| keeps("ResourceClaimTemplate", &template.metadata));
     budgets.retain(|budget| keeps("PodDisruptionBudget", &budget.metadata));
     node_overlays.retain(|overlay| keeps("NodeOverlay", &overlay.metadata));
     admission.limit_ranges.retain(|range| keeps("LimitRange", &range.metadata));

@@ -20,11 +20,11 @@ use std::fmt::Display;
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 
 pub use self::admission::Admission;
-use self::objects::{Entry, Identity};
+use self::objects::{Entry, Identity, Object};
 pub use self::templates::Templates;
 pub use self::unknown::{unknown_class_fields, unknown_pool_fields};
 use crate::api::NodeOverlay;
-use crate::snapshot::Snapshot;
+use crate::snapshot::{Snapshot, SourceId};
 
 /// The most text in one file.
 pub const MAX_FILE_MIB: usize = 128;
@@ -99,6 +99,15 @@ impl Manifests {
             self.add(file, &format!("document {}", index + 1), document, None)?;
         }
         Ok(())
+    }
+
+    /// The objects whose pod templates the files' CapacityBuffers name. A cluster may have them.
+    pub fn buffer_sources(&self) -> Vec<SourceId> {
+        let source = |entry: &Entry| match &entry.object {
+            Object::CapacityBuffer(buffer) => SourceId::of(buffer).ok(),
+            _ => None,
+        };
+        self.entries.iter().filter_map(source).collect()
     }
 
     /// Without a cluster, the manifests are applied to an empty one.

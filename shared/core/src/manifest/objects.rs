@@ -4,10 +4,11 @@ use k8s_openapi::Resource;
 use k8s_openapi::api::apps::v1::{DaemonSet, Deployment, ReplicaSet, StatefulSet};
 use k8s_openapi::api::batch::v1::Job;
 use k8s_openapi::api::core::v1::{
-    LimitRange, Namespace, Node, PersistentVolume, PersistentVolumeClaim, Pod, ServiceAccount,
+    LimitRange, Namespace, Node, PersistentVolume, PersistentVolumeClaim, Pod, PodTemplate, Service, ServiceAccount,
 };
 use k8s_openapi::api::node::v1::RuntimeClass;
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
+use k8s_openapi::api::resource::v1::{DeviceClass, ResourceClaim, ResourceClaimTemplate, ResourceSlice};
 use k8s_openapi::api::storage::v1::{CSINode, StorageClass};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
@@ -15,7 +16,7 @@ use serde_json::Value;
 
 use super::webhooks::SecurityGroupPolicy;
 use super::{MAX_OBJECTS, ManifestError, Manifests, unknown};
-use crate::api::{EC2NodeClass, NodeClaim, NodeOverlay, NodePool};
+use crate::api::{CapacityBuffer, EC2NodeClass, NodeClaim, NodeOverlay, NodePool};
 use crate::quantity::Quantity;
 
 const MAX_NAME_BYTES: usize = 253;
@@ -85,6 +86,13 @@ kinds! {
     LimitRange: true,
     ServiceAccount: true,
     SecurityGroupPolicy: true,
+    Service: true,
+    PodTemplate: true,
+    CapacityBuffer: true,
+    ResourceClaim: true,
+    ResourceClaimTemplate: true,
+    DeviceClass: false,
+    ResourceSlice: false,
     Node: false,
     Namespace: false,
     PersistentVolume: false,
@@ -239,6 +247,9 @@ fn group(api_version: &str) -> &str {
 /// Reads an empty entry of a map as the API server does, and checks quantities while their path is still known.
 fn tidy(value: &mut Value) -> Result<(), String> {
     match value {
+        // A device's capacities are objects, under a name that elsewhere holds quantities.
+        Value::Object(fields) if fields.contains_key("driver") && fields.contains_key("pool") => Ok(()),
+        Value::Object(fields) if fields.contains_key("deviceClassName") => Ok(()),
         Value::Array(items) => items
             .iter_mut()
             .enumerate()

@@ -28,6 +28,7 @@ pub(super) fn kept_in(object: &Object) -> Vec<String> {
         Object::NodeClaim(claim) => kept.claim(&claim.spec),
         Object::NodeOverlay(overlay) => kept.part("spec", &overlay.spec.unknown),
         Object::EC2NodeClass(class) => kept.class(&class.spec),
+        Object::CapacityBuffer(buffer) => kept.part("spec", &buffer.spec.unknown),
         _ => {}
     }
     kept.0
@@ -91,6 +92,7 @@ impl Kept {
         self.part("spec.placementGroupSelector", spec.placement_group_selector.as_ref().map(|it| &it.unknown));
         self.part("spec.connectionTracking", spec.connection_tracking.as_ref().map(|it| &it.unknown));
         self.part("spec.cpuOptions", spec.cpu_options.as_ref().map(|it| &it.unknown));
+        self.part("spec.enclaveOptions", spec.enclave_options.as_ref().map(|it| &it.unknown));
     }
 }
 

@@ -19,7 +19,7 @@ pub use profile::{ManagedProfile, ProfileSource, profile_source};
 pub use revision::{in_effect, uses_last_resolved};
 pub use selectors::{Filter, Query, image_queries, reservation_queries, security_group_queries, subnet_queries};
 pub use status::{Assessment, Findings, Read, ReadFailure, assess};
-pub use validation::{InvalidNodeClass, validate, validate_in};
+pub use validation::{InvalidNodeClass, validate, validate_expressions, validate_in};
 
 use crate::api::EC2NodeClass;
 

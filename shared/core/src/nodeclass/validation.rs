@@ -6,6 +6,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::{image_queries, images, reservation_queries, security_group_queries, subnet_queries};
 use crate::api::{EC2NodeClass, EC2NodeClassSpec, Ebs, tags};
+use crate::catalog::Catalog;
+use crate::config::Config;
 use crate::launch::{self, ClusterDetails};
 
 /// EC2 takes 50 on a resource. Joiner writes six, and `Name` unless the class does.
@@ -37,6 +39,18 @@ pub fn validate_in(class: &EC2NodeClass, cluster: &ClusterDetails) -> Result<(),
     interfaces(spec).map_err(because("InvalidNetworkInterfaces"))?;
     launch::check_class(class, cluster)
         .map_err(|fault| InvalidNodeClass { reason: fault.reason, message: fault.message })
+}
+
+/// What the class's CEL expressions need beyond their syntax: the feature gate, and a type on which they have values.
+pub fn validate_expressions(class: &EC2NodeClass, config: &Config) -> Result<(), InvalidNodeClass> {
+    let checked = match class.spec.kubelet_expressions().next() {
+        None => Ok(()),
+        Some(_) if config.node_class_cel => Catalog::built_in().check_expressions(class, &config.catalog),
+        Some((setting, text)) => {
+            Err(format!("spec.kubelet.{setting}: {text:?} is no number or amount, and CEL needs NodeClassCEL=on"))
+        }
+    };
+    checked.map_err(|message| InvalidNodeClass { reason: "InvalidKubeletConfiguration", message })
 }
 
 fn ensure(is_valid: bool, fault: impl FnOnce() -> String) -> Result<(), String> {

@@ -1,24 +1,28 @@
 //! Questions about a single pod: its state, what it tolerates and what it asks for.
 
+mod deletion_cost;
 mod predicates;
 mod protection;
 mod requests;
 
-use k8s_openapi::api::core::v1::{Pod, Taint, Toleration};
+use std::collections::BTreeSet;
 
+use k8s_openapi::api::core::v1::{Pod, PodSpec, Taint, Toleration};
+
+pub use self::deletion_cost::DeletionCost;
 pub use self::predicates::*;
 pub use self::protection::*;
 pub use self::requests::{default_requests_to_limits, requests};
-use crate::api::annotations::DISRUPTION_COST;
+use crate::api::annotations::{DISRUPTION_COST, POD_DELETION_COST};
+use crate::api::taints::NO_SCHEDULE;
 
 const DEFAULT_GRACE_SECONDS: i64 = 30;
-
-const DELETION_COST: &str = "controller.kubernetes.io/pod-deletion-cost";
 
 /// One for an ordinary pod, and between -10 and 10 for any.
 pub(crate) fn disruption_cost(pod: &Pod) -> f64 {
     let stated = |key| pod.metadata.annotations.as_ref()?.get(key)?.trim().parse().ok().filter(|it: &f64| !it.is_nan());
-    let stated = stated(DISRUPTION_COST).or_else(|| stated(DELETION_COST)).unwrap_or_default();
+    let by_user = stated(POD_DELETION_COST).filter(|_| DeletionCost::of(pod) == DeletionCost::Theirs);
+    let stated = stated(DISRUPTION_COST).or(by_user).unwrap_or_default();
     (1.0 + stated / f64::from(1 << 27) + f64::from(priority(pod)) / f64::from(1 << 25)).clamp(-10.0, 10.0)
 }
 
@@ -45,6 +49,21 @@ pub fn volume_claims(pod: &Pod) -> impl Iterator<Item = String> {
         Some(source) => Some(source.claim_name.clone()),
         None => volume.ephemeral.as_ref().map(|_| format!("{name}-{}", volume.name)),
     })
+}
+
+/// EKS runs the ExtendedResourceToleration plugin: a pod that asks for a GPU tolerates the taint of that name.
+pub(crate) fn tolerate_extended_resources(spec: &mut PodSpec) {
+    let containers = spec.containers.iter().chain(spec.init_containers.iter().flatten());
+    let names = containers.filter_map(|it| it.resources.as_ref()?.requests.as_ref()).flat_map(|all| all.keys());
+    let extended: BTreeSet<_> = names.filter(|name| name.contains('/') && !name.contains("kubernetes.io/")).collect();
+    for name in extended {
+        spec.tolerations.get_or_insert_default().push(Toleration {
+            key: Some(name.clone()),
+            operator: Some("Exists".into()),
+            effect: Some(NO_SCHEDULE.into()),
+            ..Toleration::default()
+        });
+    }
 }
 
 /// Whether any of the tolerations covers the taint. `tolerationSeconds` plays no part.

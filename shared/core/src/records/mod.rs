@@ -15,6 +15,7 @@ pub mod planned_offering;
 pub mod planned_shapes;
 pub mod pool_backoff;
 pub mod preview;
+pub mod reboots;
 pub mod registration;
 pub mod replacements;
 pub mod revision;

@@ -17,9 +17,18 @@ pub fn hold_empty(claim: &mut NodeClaim) {
     claim.annotate(keys::PLANNED_SHAPES, "");
 }
 
-/// The record is only a hint, so unreadable entries are skipped.
 pub fn planned_shapes(claim: &NodeClaim) -> Counts {
-    let entries = claim.annotation(keys::PLANNED_SHAPES).unwrap_or_default().split(',');
+    read(claim, keys::PLANNED_SHAPES)
+}
+
+/// The same for the virtual pods of CapacityBuffers.
+pub fn planned_buffers(claim: &NodeClaim) -> Counts {
+    read(claim, keys::BUFFERS)
+}
+
+/// The record is only a hint, so unreadable entries are skipped.
+fn read(claim: &NodeClaim, key: &str) -> Counts {
+    let entries = claim.annotation(key).unwrap_or_default().split(',');
     entries
         .filter_map(|entry| entry.split_once('=').and_then(|(key, count)| Some((key.into(), count.parse().ok()?))))
         .collect()

@@ -1,11 +1,15 @@
 //! The cluster as the planner reads it: compact records in place of whole objects.
 
 mod budgets;
+mod buffers;
 mod controls;
+mod default_spreads;
+mod device_claims;
 mod history;
 mod needs;
 mod node;
 mod pod;
+mod pod_source;
 mod selector;
 mod unhealthy_condition;
 mod unreadable;
@@ -18,15 +22,20 @@ use k8s_openapi::api::apps::v1::DaemonSet;
 use k8s_openapi::api::core::v1::{Namespace, Node, Pod};
 
 use crate::api::{EC2NodeClass, NodeClaim, NodePool};
+use crate::config::Config;
+use crate::devices::Devices;
 use crate::resources::ResourceError;
 
 pub use budgets::Budgets;
+pub use buffers::{Buffer, BufferPods, Buffers};
 pub use controls::Controls;
+pub use default_spreads::PodSelectors;
 pub use history::Evicted;
 pub use history::{History, Load};
 pub use needs::{HostPort, Needs, NodeRules, PodTerm, Spread};
 pub use node::NodeRecord;
 pub use pod::{Owner, PodReader, PodRecord, WorkloadId};
+pub use pod_source::{PodSource, SourceId};
 pub use selector::Selector;
 pub use unhealthy_condition::UnhealthyCondition;
 pub use unreadable::allow_for_unreadable;
@@ -57,6 +66,10 @@ pub struct Snapshot {
     pub history: History,
     /// How many pods each Deployment and StatefulSet wants, by [`WorkloadId`].
     pub replicas: BTreeMap<String, usize>,
+    /// These three are read only under the settings that need them, and count once [`Self::prepare`] has run.
+    pub buffers: Buffers,
+    pub selectors: PodSelectors,
+    pub devices: Devices,
     namespaces: BTreeMap<String, Labels>,
     reader: PodReader,
 }
@@ -75,6 +88,19 @@ pub struct Doubts {
 }
 
 impl Snapshot {
+    /// Adds what the settings call for. It runs once, after the last pod has been read.
+    pub fn prepare(&mut self, config: &Config) {
+        if config.capacity_buffer {
+            self.add_virtual_pods();
+        }
+        if !config.scheduler.default_spreads().is_empty() {
+            self.add_default_spreads(config.scheduler.default_spreads());
+        }
+        if !config.ignore_dra_requests {
+            self.resolve_device_claims();
+        }
+    }
+
     pub fn add_pod(&mut self, pod: &Pod) -> Result<(), ResourceError> {
         let record = self.reader.read(pod)?;
         self.pods.push(record);

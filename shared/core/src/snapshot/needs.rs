@@ -35,6 +35,8 @@ pub struct Needs {
     pub(crate) ephemeral_volumes: Vec<String>,
     /// Why no node can be planned for the pod. Once bound, it still takes up its requests.
     pub unsupported: Option<String>,
+    /// Whether it has ResourceClaims that the other fields do not stand for yet.
+    pub has_unresolved_claims: bool,
     /// Whether its spec has changed since it was made, as by a resize in place.
     pub(crate) was_updated: bool,
     /// Whether the Vertical Pod Autoscaler sets its requests, and will set its successor's.
@@ -91,8 +93,6 @@ pub struct PodTerm {
 }
 
 impl Needs {
-    pub const DYNAMIC_CLAIMS: &str = "dynamic resource claims are not supported";
-
     pub fn of(pod: &Pod) -> Result<Self, ResourceError> {
         let mut needs = Self { requests: pod::requests(pod)?.without_zeros(), ..Self::default() };
         let Some(spec) = &pod.spec else { return Ok(needs) };
@@ -110,11 +110,18 @@ impl Needs {
         );
         let errors = [needs.read_pod_rules(spec, owner).err(), needs.node.read(spec).err()];
         needs.unsupported = errors.into_iter().flatten().next().map(|error| error.to_string()).or_else(|| {
-            let dynamic = pod::has_dra_requirements(pod).then_some(Self::DYNAMIC_CLAIMS);
             let negative = needs.requests.iter().any(|(_, amount)| amount.is_negative());
-            negative.then_some("a resource request is negative").or(dynamic).map(String::from)
+            negative.then(|| "a resource request is negative".into())
         });
+        needs.has_unresolved_claims = pod::has_dra_requirements(pod);
         Ok(needs)
+    }
+
+    /// A copy in which these needs and their successor's are changed alike.
+    pub(super) fn changed(&self, change: impl Fn(&mut Self) + Copy) -> Arc<Self> {
+        let mut needs = Self { successor: self.successor.as_ref().map(|next| next.changed(change)), ..self.clone() };
+        change(&mut needs);
+        needs.into()
     }
 
     fn read_pod_rules(&mut self, spec: &PodSpec, owner: (&str, &Labels)) -> Result<(), RequirementError> {
@@ -253,9 +260,12 @@ fn narrow(selector: &mut Selector, keys: &Option<Vec<String>>, own: &Labels, by:
 
 impl Spread {
     fn read(spread: &TopologySpreadConstraint, own: &Labels) -> Result<Self, RequirementError> {
-        let mut selector = Selector::read(spread.label_selector.as_ref())?;
+        Ok(Self::over(spread, Selector::read(spread.label_selector.as_ref())?, own))
+    }
+
+    pub(super) fn over(spread: &TopologySpreadConstraint, mut selector: Selector, own: &Labels) -> Self {
         narrow(&mut selector, &spread.match_label_keys, own, |value| Requirement::one_of(value));
-        Ok(Self {
+        Self {
             key: labels::canonical(&spread.topology_key).into(),
             selector,
             max_skew: spread.max_skew.max(1).unsigned_abs(),
@@ -263,7 +273,7 @@ impl Spread {
             required: spread.when_unsatisfiable != "ScheduleAnyway",
             honours_node_affinity: spread.node_affinity_policy.as_deref() != Some("Ignore"),
             honours_taints: spread.node_taints_policy.as_deref() == Some("Honor"),
-        })
+        }
     }
 }
 

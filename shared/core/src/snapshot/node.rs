@@ -28,6 +28,7 @@ pub struct NodeRecord {
     /// The UIDs of the NodeClaims that own it.
     pub owners: Vec<String>,
     pub unhealthy_condition: Option<UnhealthyCondition>,
+    pub boot_id: String,
 }
 
 impl NodeRecord {
@@ -68,6 +69,7 @@ impl TryFrom<&Node> for NodeRecord {
             is_deleting: metadata.deletion_timestamp.is_some(),
             owners: crate::node::owning_claims(node).map(Into::into).collect(),
             unhealthy_condition: UnhealthyCondition::of(node),
+            boot_id: status.and_then(|it| it.node_info.as_ref()).map(|it| it.boot_id.clone()).unwrap_or_default(),
         })
     }
 }

@@ -10,8 +10,9 @@ use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{ObjectReference, Pod, Toleration};
 use sha2::{Digest, Sha256};
 
-use super::{Labels, Needs};
-use crate::pod;
+use super::device_claims::DeviceClaimRef;
+use super::{Labels, Needs, buffers};
+use crate::pod::{self, DeletionCost};
 use crate::records::hold;
 use crate::resources::{ResourceError, Resources};
 
@@ -60,6 +61,7 @@ pub struct PodRecord {
     pub is_gated: bool,
     /// The names of its PersistentVolumeClaims.
     pub volume_claims: Box<[String]>,
+    pub device_claims: Box<[DeviceClaimRef]>,
     /// The claims whose reserved nodes it tolerates, oldest first. Empty once it is bound.
     pub steered_to: Box<[String]>,
     /// When `do-not-disrupt` stops protecting it.
@@ -78,6 +80,7 @@ pub struct PodRecord {
     pub grace_seconds: u32,
     pub priority: i32,
     pub disruption_cost: f32,
+    pub deletion_cost: DeletionCost,
     pub labels: Arc<Labels>,
     pub needs: Arc<Needs>,
 }
@@ -88,13 +91,21 @@ impl PodRecord {
         self.name.is_empty()
     }
 
+    /// Whether it stands for a CapacityBuffer's room.
+    pub fn is_virtual(&self) -> bool {
+        self.is_placeholder() && self.owner.as_ref().is_some_and(|owner| owner.kind == buffers::OWNER_KIND)
+    }
+
     pub fn requests(&self) -> &Resources {
         &self.needs.requests
     }
 
-    /// `namespace/name`.
+    /// `namespace/name`. A virtual pod goes by its buffer.
     pub fn full_name(&self) -> String {
-        format!("{}/{}", self.namespace, self.name)
+        match self.owner.as_ref().filter(|_| self.is_virtual()) {
+            Some(buffer) => format!("{} {}/{}", buffer.kind, self.namespace, buffer.name),
+            None => format!("{}/{}", self.namespace, self.name),
+        }
     }
 
     pub fn reference(&self) -> ObjectReference {
@@ -151,6 +162,9 @@ impl PodRecord {
     ///
     /// Claims store these keys, so the recipe must not change.
     pub fn shape_key(&self) -> String {
+        if self.is_virtual() {
+            return self.uid.to_string();
+        }
         let (kind, owner) = self.owner.as_ref().map_or(("", ""), |owner| (&owner.kind, &owner.name));
         let [cpu, memory] = [crate::resources::CPU, crate::resources::MEMORY].map(|name| self.requests().get(name));
         let recipe = format!("{}/{kind}/{owner}/{}/{}", self.namespace, cpu.millis(), memory.units());
@@ -209,6 +223,7 @@ impl PodReader {
             runs_to_completion: matches!(restart_policy, Some("Never" | "OnFailure")),
             is_gated: pod.spec.iter().flat_map(|spec| &spec.scheduling_gates).any(|gates| !gates.is_empty()),
             volume_claims: pod::volume_claims(pod).collect(),
+            device_claims: DeviceClaimRef::all_of(pod).collect(),
             steered_to: pod::steered_to(pod).filter(|_| !pod::is_scheduled(pod)).map(Into::into).collect(),
             protected_until: pod::protected_until(pod),
             is_evictable: pod::is_evictable(pod),
@@ -220,6 +235,7 @@ impl PodReader {
             grace_seconds: pod::grace_seconds(pod),
             priority: pod::priority(pod),
             disruption_cost: pod::disruption_cost(pod) as f32,
+            deletion_cost: DeletionCost::of(pod),
             labels: shared(&mut self.labels, metadata.labels.clone().unwrap_or_default()),
             needs: shared(&mut self.needs, Needs::of(pod)?),
         })

@@ -17,11 +17,16 @@ const TOLERATED: [(&str, &str, i64); 7] = [
     ("ContainerRuntimeReady", "False", 30),
 ];
 
+/// NVIDIA's Xid errors for which the advice is to reset the GPU. The agent has the number in the condition's reason.
+const CLEARED_BY_REBOOT: [u32; 14] = [46, 48, 54, 62, 63, 95, 109, 110, 136, 140, 143, 155, 156, 158];
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct UnhealthyCondition {
     pub condition: &'static str,
     pub status: &'static str,
     pub repair_at: Timestamp,
+    /// Whether a reboot may well clear it.
+    pub is_rebootable: bool,
 }
 
 impl UnhealthyCondition {
@@ -36,6 +41,11 @@ impl UnhealthyCondition {
             .into_iter()
             .find(|(condition, status, _)| observed.type_ == *condition && observed.status == *status)?;
         let since = observed.last_transition_time.as_ref().map_or(Timestamp::MAX, |time| time.0);
-        Some(Self { condition, status, repair_at: duration::after(since, SignedDuration::from_mins(minutes)) })
+        let number = observed.reason.as_deref().and_then(|reason| reason.split_once("XID"));
+        let xid = number.and_then(|(_, rest)| rest.split(|c: char| !c.is_ascii_digit()).next()?.parse().ok());
+        let is_rebootable =
+            condition == "AcceleratedHardwareReady" && xid.is_some_and(|it| CLEARED_BY_REBOOT.contains(&it));
+        let repair_at = duration::after(since, SignedDuration::from_mins(minutes));
+        Some(Self { condition, status, repair_at, is_rebootable })
     }
 }

@@ -37,6 +37,7 @@ impl Executor<'_> {
                     return Ok(Output::InstanceNotFound);
                 }
             }
+            Write::Reboot { instance_id, permit } => cloud.reboot(instance_id, *permit).await?,
             Write::EnsureTemplates { templates, were_deleted } => {
                 try_join_all(templates.iter().map(|template| self.ensure_template(template, *were_deleted))).await?;
             }

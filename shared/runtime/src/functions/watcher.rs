@@ -1,14 +1,15 @@
 //! Turns changes in the cluster into wake-ups for the other functions.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use futures::future::OptionFuture;
 use joiner_cluster::{Change, Object, UNBOUND_PODS};
 use joiner_controllers::wake::{Chain, Interest, Pace, Watched};
-use joiner_core::api::{EC2NodeClass, NodeClaim, NodePool};
+use joiner_core::api::{CapacityBuffer, EC2NodeClass, NodeClaim, NodePool};
 use joiner_core::function::Function;
-use k8s_openapi::api::core::v1::{Node, Pod};
+use k8s_openapi::api::core::v1::{Node, Pod, PodTemplate};
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep, timeout_at};
 
@@ -23,13 +24,27 @@ const RETRY_PAUSE: Duration = Duration::from_secs(2);
 pub(crate) async fn handle(invocation: &Invocation) -> Result<()> {
     let stop = invocation.deadline.min(Instant::now() + RUN_FOR);
     let debouncers = WOKEN.map(|function| Debouncer { function, requested: Notify::new() });
+    let has_buffers = Cell::new(false);
+    let buffers = async {
+        let listed = invocation.optional(invocation.cluster.buffers().await.context("listing CapacityBuffers"));
+        has_buffers.set(listed.is_none_or(|listed| !listed.items.is_empty()));
+        watch::<CapacityBuffer>(invocation, None, &debouncers, |_| {
+            has_buffers.set(true);
+            false
+        })
+        .await;
+    };
+    let for_buffers = async { tokio::join!(buffers, watch::<PodTemplate>(invocation, None, &debouncers, |_| false)) };
+    // A pod that leaves the unbound ones may have taken a buffer's room.
+    let takes_room = |change: &Change<Pod>| has_buffers.get() && matches!(change, Change::Removed(_));
     let watching = async {
         tokio::join!(
-            watch::<Pod>(invocation, Some(UNBOUND_PODS), &debouncers),
-            watch::<Node>(invocation, None, &debouncers),
-            watch::<NodeClaim>(invocation, None, &debouncers),
-            watch::<NodePool>(invocation, None, &debouncers),
-            watch::<EC2NodeClass>(invocation, None, &debouncers),
+            watch::<Pod>(invocation, Some(UNBOUND_PODS), &debouncers, takes_room),
+            watch::<Node>(invocation, None, &debouncers, |_| false),
+            watch::<NodeClaim>(invocation, None, &debouncers, |_| false),
+            watch::<NodePool>(invocation, None, &debouncers, |_| false),
+            watch::<EC2NodeClass>(invocation, None, &debouncers, |_| false),
+            OptionFuture::from(invocation.settings.config.capacity_buffer.then_some(for_buffers)),
             futures::future::join_all(debouncers.iter().map(|debouncer| debouncer.forward(invocation))),
         )
     };
@@ -39,7 +54,12 @@ pub(crate) async fn handle(invocation: &Invocation) -> Result<()> {
 }
 
 /// Follows one kind. A kind that cannot be watched, say for lack of its CRD, leaves the others running.
-async fn watch<K: Object + Watched>(invocation: &Invocation, fields: Option<&str>, debouncers: &[Debouncer]) {
+async fn watch<K: Object + Watched>(
+    invocation: &Invocation,
+    fields: Option<&str>,
+    debouncers: &[Debouncer],
+    needs_plan: impl Fn(&Change<K>) -> bool,
+) {
     let wake = |functions: &[Function]| {
         debouncers.iter().filter(|it| functions.contains(&it.function)).for_each(|it| it.requested.notify_one());
     };
@@ -57,10 +77,15 @@ async fn watch<K: Object + Watched>(invocation: &Invocation, fields: Option<&str
         wake(K::CONCERNS);
     }
     let interest = RefCell::new(Interest::default());
-    let report = |change| match change {
-        Change::<K>::Stored(object) => wake(interest.borrow_mut().stored(&object)),
-        Change::Removed(object) => wake(interest.borrow_mut().removed(&object)),
-        Change::Unknown => wake(K::CONCERNS),
+    let report = |change| {
+        if needs_plan(&change) {
+            wake(&[Function::Provisioner]);
+        }
+        match change {
+            Change::<K>::Stored(object) => wake(interest.borrow_mut().stored(&object)),
+            Change::Removed(object) => wake(interest.borrow_mut().removed(&object)),
+            Change::Unknown => wake(K::CONCERNS),
+        }
     };
     invocation.cluster.watch(fields, position, report).await;
 }

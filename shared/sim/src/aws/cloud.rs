@@ -121,6 +121,10 @@ impl Cloud for Account {
         futures::future::join_all(calls).await.into_iter().collect()
     }
 
+    async fn reboot(&self, _: &str, _: Permit) -> Result<()> {
+        Err(CloudError::new("RebootInstances", "the simulator has no fault that a reboot clears"))
+    }
+
     async fn tag_instance(&self, id: &str, tags: &BTreeMap<String, String>) -> Result<Found> {
         let (id, tags) = (id.to_owned(), tags.clone());
         let tag = move |world: &mut World| {

@@ -38,6 +38,7 @@ fn sold_out(name: &str, arch: &str) -> InstanceType {
     InstanceType {
         volume_slots: 0,
         extras: Default::default(),
+        kubelet: Default::default(),
         name: name.into(),
         requirements: Requirements::from_iter(labels).into(),
         capacity: Default::default(),

@@ -121,3 +121,10 @@ pub struct CpuOptions {
     pub nested_virtualization: Option<String>,
     pub unknown: UnknownFields,
 }
+
+#[apply(api_struct!)]
+pub struct EnclaveOptions {
+    /// Whether every node can run enclaves. It keeps to instance types that can.
+    pub enabled: Option<bool>,
+    pub unknown: UnknownFields,
+}

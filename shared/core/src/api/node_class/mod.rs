@@ -123,6 +123,8 @@ pub struct EC2NodeClassSpec {
     pub connection_tracking: Option<ConnectionTracking>,
     /// Processor features.
     pub cpu_options: Option<CpuOptions>,
+    /// Nitro Enclaves.
+    pub enclave_options: Option<EnclaveOptions>,
     /// Whether EC2 reports metrics every minute.
     pub detailed_monitoring: Option<bool>,
     /// Passed to the `Context` field of `CreateFleet`, which AWS reserves.
@@ -134,6 +136,10 @@ impl EC2NodeClassSpec {
     /// The family and version of the AMI alias, such as `("al2023", "latest")`.
     pub(crate) fn alias(&self) -> Option<(&str, &str)> {
         self.ami_selector_terms.iter().find_map(|term| term.alias.as_deref()?.split_once('@'))
+    }
+
+    pub(crate) fn has_enclaves(&self) -> bool {
+        self.enclave_options.as_ref().is_some_and(|options| options.enabled == Some(true))
     }
 
     /// `amiFamily`, or the one that the alias implies.

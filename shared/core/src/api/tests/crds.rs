@@ -20,6 +20,7 @@ fn crd_files_match_the_types() {
     check::<NodeClaim, NodeClaimCrd>();
     check::<EC2NodeClass, EC2NodeClassCrd>();
     check::<NodeOverlay, NodeOverlayCrd>();
+    check::<CapacityBuffer, CapacityBufferCrd>();
 }
 
 fn check<K: Resource<DynamicType = ()>, Crd: CustomResourceExt + JsonSchema>() {

@@ -59,9 +59,17 @@ pub(super) async fn assess(
         invocation.optional(lookup.error.map_or(Ok(()), Err).context("checking instances for drift"));
     }
 
-    let facts = Facts { snapshot: &snapshot, market: &supply.market(now), placements: &placements.by_instance };
+    let config = &invocation.settings.config;
+    cluster.add_optional(&mut snapshot, config).await.context("reading for optional features")?;
+    snapshot.prepare(config);
+
+    let facts = Facts {
+        snapshot: &snapshot,
+        market: &supply.market(&snapshot.devices, now),
+        placements: &placements.by_instance,
+    };
     let start = Instant::now();
-    let assessment = disruption::assess(facts, &Settings::with_supply(&invocation.settings.config, supply), now);
+    let assessment = disruption::assess(facts, &Settings::with_supply(config, supply), now);
     if purpose == Purpose::Act {
         invocation.measure(metrics::SEARCH_DURATION, None, start.elapsed().as_secs_f64());
     }

@@ -110,7 +110,9 @@ async fn resolve(
             ProfileStep::Ensure(effect) => classes::profile_found(executor.call(*effect).await),
         }
     };
-    let findings = match nodeclass::validate_in(class, details) {
+    let findings = match nodeclass::validate_in(class, details)
+        .and_then(|()| nodeclass::validate_expressions(class, &settings.config))
+    {
         Ok(()) => {
             let profile = OptionFuture::from(reads.others.then_some(profile));
             let (selected, instance_profile) = futures::join!(selections(invocation, class, reads), profile);

@@ -7,6 +7,7 @@ use joiner_cluster::Object;
 use joiner_controllers::effect::{Decision, Job};
 use joiner_controllers::housekeeping::removal::{self, SpareProfile};
 use joiner_core::api::{EC2NodeClass, Event, NodeClaim};
+use joiner_core::function::Function;
 use joiner_core::listed::{Listed, Unreadable};
 use joiner_core::nodeclass::{Ledger, Needs, finalizer};
 
@@ -44,6 +45,9 @@ pub(super) async fn finalize(invocation: &Invocation, executor: &Executor<'_>, c
             },
         };
         _ = executor.run(&job, LIMITS).await;
+        if let Some(wait) = removal::next_look(class, invocation.now()) {
+            executor.wake_after(Function::Housekeeping, wait);
+        }
     }
     Ok(())
 }

@@ -12,6 +12,7 @@ use joiner_cluster::{ListParams, UNBOUND_PODS};
 use joiner_controllers::adoption;
 use joiner_controllers::provisioner::{Demand, Planned};
 use joiner_core::function::Function;
+use joiner_core::snapshot::Buffers;
 use tokio::time::{Instant, sleep};
 
 use crate::executor::{Executor, Limits};
@@ -80,10 +81,14 @@ async fn round(invocation: &Invocation, executor: &Executor<'_>, demand: &Demand
         executor.flush().await;
         noted
     };
-    let (launches, noted) = tokio::join!(launch::launch_all(invocation, executor, &supply, queue), note_replacements);
+    let (launches, noted, described) = tokio::join!(
+        launch::launch_all(invocation, executor, &supply, queue),
+        note_replacements,
+        executor.execute(&planned.buffers, Limits::default())
+    );
     executor.flush().await;
     executor.report(&planned.explain(&launches.diagnoses));
-    failure.and(noted).map(|_| launches.has_given_up || planned.is_partial)
+    failure.and(noted).and(described).map(|_| launches.has_given_up || planned.is_partial || planned.has_filled_buffers)
 }
 
 /// A longer wait is a delayed wake-up.
@@ -100,6 +105,10 @@ async fn read_demand(invocation: &Invocation) -> Result<Demand> {
     let claims = cluster.visit(ListParams::default(), |claim| demand.borrow_mut().add_claim(claim));
     let (unreadable_pods, _) = tokio::try_join!(pods, claims).context("looking for pending pods")?;
     demand.borrow_mut().has_unreadable_pods = !unreadable_pods.is_empty();
+    if invocation.settings.config.capacity_buffer {
+        let buffers = cluster.buffers().await.context("listing CapacityBuffers")?;
+        demand.borrow_mut().has_buffers = buffers.items.iter().any(Buffers::is_ours) || !buffers.unreadable.is_empty();
+    }
     Ok(demand.into_inner())
 }
 

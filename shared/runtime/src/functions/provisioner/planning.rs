@@ -100,7 +100,9 @@ pub(super) async fn create_claims(
 
 async fn read(invocation: &Invocation) -> Result<Draft> {
     let (objects, now) = (&mut *invocation.cache.objects.lock().await, invocation.now());
-    let (snapshot, unreadable) = invocation.cluster.snapshot_with(objects).await.context("reading the cluster")?;
+    let (cluster, config) = (&invocation.cluster, &invocation.settings.config);
+    let (mut snapshot, mut unreadable) = cluster.snapshot_with(objects).await.context("reading the cluster")?;
+    unreadable.extend(cluster.add_optional(&mut snapshot, config).await.context("reading for optional features")?);
     Ok(Draft::new(snapshot, unreadable, now))
 }
 
@@ -119,6 +121,7 @@ async fn plan(
     supply::refresh(invocation, supply).await?;
 
     let config = &invocation.settings.config;
+    draft.snapshot.prepare(config);
     let timed = |draft: &mut Draft| {
         let start = Instant::now();
         draft.plan(supply, config);
@@ -131,6 +134,7 @@ async fn plan(
         seconds = timed(&mut draft);
     }
     draft.size_for_growth(supply, config);
+    draft.plan_buffers(supply, config);
     let decision = draft.create_claims(seconds);
     Ok((draft, decision))
 }

@@ -31,6 +31,7 @@ const THRESHOLD: Rule = ("a quantity or a percentage of zero or more", is_thresh
 const PERIOD: Rule = ("a duration such as 90s", is_period);
 
 pub(super) fn check(spec: &EC2NodeClassSpec) -> Result<(), String> {
+    catalog::Expressions::of(spec)?;
     let kubelet = spec.kubelet_settings()?;
     // Only nodeadm takes the kubelet's whole configuration. A custom image gets none of it.
     if let Some(field) = kubelet.others.keys().next()
