@@ -12,7 +12,6 @@ from pathlib import Path
 from joiner_bench import (
     consolidation,
     cost,
-    drains,
     growth,
     interruption,
     large,
@@ -34,7 +33,6 @@ BENCHMARKS: dict[str, Callable[[Bench], list[Figure]]] = {
     "interruption": interruption.run,
     "launch": launch.run,
     "large": large.run,
-    "drains": drains.run,
     "live": live.run,
     "growth": growth.run,
     "cost": cost.run,

@@ -1,5 +1,6 @@
 """A large cluster at rest, in which a function runs only when a benchmark invokes it."""
 
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -15,6 +16,7 @@ from joiner_sandbox.waiting import wait_for
 
 ORIGINAL_PODS = 3
 PATIENCE_SECONDS = 240
+SETTLE_SECONDS = 30
 MB_IN_A_MIB = 1.048576
 
 
@@ -22,7 +24,7 @@ MB_IN_A_MIB = 1.048576
 def filled(bench: Bench, nodes: int, pods: int) -> Iterator[tuple[Sandbox, Replicas]]:
     programs = bench.control_plane or newer_etcd()
     if not programs:
-        print("Without Go, this runs on the pinned etcd, with which every list is slower")
+        raise SandboxError("this needs Go, to build an etcd that serves lists as on EKS")
     with bench.sandbox(control_plane=programs) as sandbox:
         yield sandbox, _fill(sandbox, nodes, pods)
 
@@ -58,6 +60,8 @@ def _fill(sandbox: Sandbox, nodes: int, pods: int) -> Replicas:
         found = 1 + kube.request("GET", f"{path}?limit=1")["metadata"]["remainingItemCount"]
         if found != wanted:
             raise SandboxError(f"{path} has {found} objects in place of {wanted}")
+    # The API server has yet to digest the copies, which a real cluster gets over hours.
+    time.sleep(SETTLE_SECONDS)
     return replicas
 
 

@@ -1,6 +1,7 @@
-//! A cache of the kinds that grow with the cluster: nodes, pods and volumes.
+//! A cache of the kinds that grow with the cluster: claims, nodes, pods and volumes.
 
 use jiff::{SignedDuration, Timestamp};
+use joiner_core::api::NodeClaim;
 use joiner_core::listed::Unreadable;
 use joiner_core::pod;
 use joiner_core::snapshot::{NodeRecord, PodReader, PodRecord, Snapshot, Volumes};
@@ -17,6 +18,7 @@ const HISTORY: SignedDuration = SignedDuration::from_secs(75);
 /// What one snapshot leaves for the next. The cache only saves time: every snapshot checks it against fresh lists.
 #[derive(Default)]
 pub struct ObjectCache {
+    claims: KindCache<NodeClaim>,
     nodes: KindCache<NodeRecord>,
     /// A finished pod has no record, but it is counted.
     pods: KindCache<Option<PodRecord>>,
@@ -38,7 +40,15 @@ impl ObjectCache {
         self.nodes.is_small() && self.pods.is_small()
     }
 
+    /// Enough to tell whether there is work: none is missing, but one may lack a change of the last moment.
+    pub async fn recent_claims(&mut self, cluster: &Cluster) -> Result<impl Iterator<Item = &NodeClaim>> {
+        self.claims.update(cluster, &[Check::Count], |claim: &NodeClaim| Ok(claim.clone())).await?;
+        Ok(self.claims.records())
+    }
+
     pub async fn update(&mut self, cluster: &Cluster) -> Result<()> {
+        // Claims come first, so that nodes and pods are never behind what a claim says of them.
+        self.claims.update(cluster, &[Check::All], |claim: &NodeClaim| Ok(claim.clone())).await?;
         // Check every node, since a claim whose node is missing or still tainted would have its pods planned again.
         let nodes = self.nodes.update(cluster, &[Check::All], |node: &Node| node.try_into());
         // Bound and unbound pods come from one history, so a pod that is being bound is seen exactly once.
@@ -67,10 +77,12 @@ impl ObjectCache {
     }
 
     /// Returns the objects that could not be read.
-    pub(crate) fn copy_nodes_and_pods(&self, snapshot: &mut Snapshot) -> Vec<Unreadable> {
+    pub(crate) fn copy_into(&self, snapshot: &mut Snapshot) -> Vec<Unreadable> {
+        snapshot.claims = self.claims.records().cloned().collect();
         snapshot.nodes = self.nodes.records().cloned().collect();
         snapshot.set_pods(self.pods.records().flatten().cloned().collect(), self.reader.clone());
-        self.nodes.unreadable().chain(self.pods.unreadable().filter(|pod| !is_finished(pod))).cloned().collect()
+        let pods = self.pods.unreadable().filter(|pod| !is_finished(pod));
+        self.claims.unreadable().chain(self.nodes.unreadable()).chain(pods).cloned().collect()
     }
 
     pub(crate) fn copy_volumes(&self, snapshot: &mut Snapshot) -> Vec<Unreadable> {

@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashSet};
 
 use futures::{StreamExt, TryStreamExt, stream};
-use joiner_core::api::{EC2NodeClass, NodeClaim, NodePool};
+use joiner_core::api::{EC2NodeClass, NodePool};
 use joiner_core::listed::Unreadable;
 use joiner_core::manifest::Templates;
 use joiner_core::snapshot::Snapshot;
@@ -32,7 +32,7 @@ impl Cluster {
         self.snapshot_with(&mut ObjectCache::default()).await
     }
 
-    /// Like [`Self::snapshot`], but reads only the nodes, pods and volumes that have changed since `cache` was last
+    /// Like [`Self::snapshot`], but reads only the claims, nodes, pods and volumes that have changed since `cache` was last
     /// used.
     pub async fn snapshot_with(&self, cache: &mut ObjectCache) -> Result<(Snapshot, Vec<Unreadable>)> {
         self.read_snapshot(cache, Extra::Nothing).await
@@ -72,17 +72,15 @@ impl Cluster {
 
     async fn read_snapshot(&self, cache: &mut ObjectCache, extra: Extra) -> Result<(Snapshot, Vec<Unreadable>)> {
         let mut snapshot = Snapshot::default();
-        let (pools, classes, claims) =
-            tokio::try_join!(self.list::<NodePool>(), self.list::<EC2NodeClass>(), self.list::<NodeClaim>())?;
-        (snapshot.pools, snapshot.classes, snapshot.claims) = (pools.items, classes.items, claims.items);
-        let mut unreadable = [pools.unreadable, classes.unreadable, claims.unreadable].concat();
+        let (pools, classes) = tokio::try_join!(self.list::<NodePool>(), self.list::<EC2NodeClass>())?;
+        (snapshot.pools, snapshot.classes) = (pools.items, classes.items);
+        let mut unreadable = [pools.unreadable, classes.unreadable].concat();
 
         let all = ListParams::default;
         unreadable.extend(self.visit(all(), |set| snapshot.add_daemon_set(set)).await?);
         unreadable.extend(self.visit(all(), |namespace| snapshot.add_namespace(&namespace)).await?);
-        // Read nodes and pods after the claims, so that they are never behind what a claim says of them.
         cache.update(self).await?;
-        unreadable.extend(cache.copy_nodes_and_pods(&mut snapshot));
+        unreadable.extend(cache.copy_into(&mut snapshot));
 
         let (uses_volumes, needs_volumes) = (cache.uses_volumes(), extra == Extra::Volumes);
         if needs_volumes && !uses_volumes {

@@ -6,6 +6,8 @@ use std::sync::{Arc, LazyLock};
 use jiff::Timestamp;
 use joiner_core::api::{EC2NodeClass, NodeClaim, condition};
 use joiner_core::catalog::{Catalog, InstanceType};
+use joiner_core::config::Config;
+use joiner_core::manifest::{Base, Manifests};
 use joiner_core::snapshot::Snapshot;
 use joiner_core::testing::{NOW, merge, object, yaml};
 use joiner_core::{keys, labels, pod};
@@ -202,8 +204,19 @@ impl World {
         self
     }
 
+    /// Applies manifests, and then what the stack's variable adds under that value. It comes last.
+    pub fn prepared(mut self, (variable, value): (&str, &str), objects: &[String]) -> Self {
+        let mut manifests = Manifests::new("default");
+        manifests.read("test", &objects.join("\n---\n")).unwrap();
+        self.snapshot = manifests.apply_to(Some(Base { snapshot: self.snapshot, ..Base::default() })).unwrap().snapshot;
+        self.snapshot.prepare(&Config::read(|name| (name == variable).then(|| value.into())).unwrap());
+        self
+    }
+
     pub fn market(&self) -> Market {
-        Market::new(BTreeMap::from([("default".into(), self.types.clone())]))
+        let mut types = self.types.clone();
+        self.snapshot.devices.add_to_types("default", &mut types);
+        Market::new(BTreeMap::from([("default".into(), types)]))
     }
 
     pub fn plan_at(&self, now: Timestamp) -> Plan {
@@ -244,6 +257,62 @@ impl World {
         self.plan().unschedulable.iter().map(|each| each.pods.len()).sum()
     }
 }
+
+pub const WITH_BUFFERS: (&str, &str) = ("CAPACITY_BUFFER", "on");
+pub const WITH_DRA: (&str, &str) = ("IGNORE_DRA_REQUESTS", "off");
+
+pub fn manifest(api_version: &str, kind: &str, name: &str, fields: &str) -> String {
+    object::<Value>(json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": name}}), fields).to_string()
+}
+
+/// A CapacityBuffer and its PodTemplate, whose `fields` are as for [`World::pods`].
+pub fn buffer(name: &str, spec: &str, fields: &str) -> [String; 2] {
+    let spec = format!("spec: {{podTemplateRef: {{name: {name}}}, {spec}}}");
+    [
+        manifest("v1", "PodTemplate", name, &format!("template: {}", pod_template(name, fields))),
+        manifest("autoscaling.x-k8s.io/v1beta1", "CapacityBuffer", name, &spec),
+    ]
+}
+
+/// The DeviceClass `gpu`, of NVIDIA's driver, and a ResourceClaimTemplate for each name and `devices`.
+pub fn claim_templates(all: &[(&str, &str)]) -> Vec<String> {
+    let class = r#"spec: {selectors: [{cel: {expression: "device.driver == 'gpu.nvidia.com'"}}]}"#;
+    let template = |(name, devices): &(&str, &str)| {
+        manifest(
+            "resource.k8s.io/v1",
+            "ResourceClaimTemplate",
+            name,
+            &format!("spec: {{spec: {{devices: {{{devices}}}}}}}"),
+        )
+    };
+    all.iter().map(template).chain([manifest("resource.k8s.io/v1", "DeviceClass", "gpu", class)]).collect()
+}
+
+/// A slice of that driver, with one plain device for each letter unless `fields` has `devices`.
+pub fn slice(node: &str, letters: &str, fields: &str) -> String {
+    let devices: Vec<_> = letters.chars().map(|name| json!({"name": name})).collect();
+    let pool = json!({"name": node, "generation": 1, "resourceSliceCount": 1});
+    let spec = object::<Value>(
+        json!({"driver": "gpu.nvidia.com", "nodeName": node, "pool": pool, "devices": devices}),
+        fields,
+    );
+    manifest("resource.k8s.io/v1", "ResourceSlice", node, &format!("spec: {spec}"))
+}
+
+/// A claim for one device, which has that one of the node's.
+pub fn allocated_claim(name: &str, node: &str, device: &str) -> String {
+    let result = format!("{{request: a, driver: gpu.nvidia.com, pool: {node}, device: {device}}}");
+    let term = format!("{{matchFields: [{{key: metadata.name, operator: In, values: [{node}]}}]}}");
+    let allocation = format!("{{devices: {{results: [{result}]}}, nodeSelector: {{nodeSelectorTerms: [{term}]}}}}");
+    manifest(
+        "resource.k8s.io/v1",
+        "ResourceClaim",
+        name,
+        &format!("spec: {{devices: {{{ONE_GPU}}}}}, status: {{allocation: {allocation}}}"),
+    )
+}
+
+pub const ONE_GPU: &str = "requests: [{name: a, exactly: {deviceClassName: gpu}}]";
 
 fn provider_id(name: &str) -> String {
     format!("aws:///us-east-1a/i-{name}")

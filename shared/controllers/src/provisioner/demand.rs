@@ -52,16 +52,16 @@ impl Demand {
         self.arrivals.add_pod(pod);
     }
 
-    pub fn add_claim(&mut self, claim: NodeClaim) {
-        self.arrivals.add_claim(&claim);
-        if drain::needs_room(&claim) {
-            let record = Replacements::read(&claim);
+    pub fn add_claim(&mut self, claim: &NodeClaim) {
+        self.arrivals.add_claim(claim);
+        if drain::needs_room(claim) {
+            let record = Replacements::read(claim);
             self.has_drain = true;
             self.has_unplanned_drain |= record.is_none();
             self.replacements.extend(record.iter().flat_map(Replacements::claim_names).map(str::to_owned));
         }
-        if is_unlaunched(&claim) {
-            self.unlaunched.push(claim);
+        if is_unlaunched(claim) {
+            self.unlaunched.push(claim.clone());
         } else if !claim.is_deleting() {
             self.launched.insert(claim.name().to_owned());
         }

@@ -169,7 +169,10 @@ impl<'a> Resolver<'a> {
             match self.resolve(pod, entry, &mut addition) {
                 Ok(claim) => claim.into_iter().for_each(|claim| _ = (local.push(claim), names.push(name))),
                 Err(cause) => {
-                    return Addition { fault: Some(format!("resource claim {name:?}: {cause}")), ..Addition::default() };
+                    return Addition {
+                        fault: Some(format!("resource claim {name:?}: {cause}")),
+                        ..Addition::default()
+                    };
                 }
             }
         }

@@ -1,5 +1,8 @@
+mod buffers;
 mod capacity;
 mod daemons;
+mod default_spreads;
+mod devices;
 mod exactness;
 mod moves;
 mod observed;

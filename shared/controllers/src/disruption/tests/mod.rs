@@ -2,11 +2,15 @@
 
 mod blockers;
 mod budgets;
+mod buffers;
 mod consolidation;
+mod deletion_costs;
+mod devices;
 mod drift;
 mod moves;
 mod payback;
 mod properties;
+mod reboots;
 mod repair;
 mod replicas;
 mod safety;

@@ -1,3 +1,4 @@
+mod expressions;
 mod offerings;
 mod price_file;
 mod prices;

@@ -102,7 +102,10 @@ async fn read_demand(invocation: &Invocation) -> Result<Demand> {
     let demand = RefCell::new(Demand::new(invocation.settings.config.batch, invocation.now()));
     let pods =
         cluster.visit(ListParams::default().fields(UNBOUND_PODS), |pod| demand.borrow_mut().add_unbound_pod(&pod));
-    let claims = cluster.visit(ListParams::default(), |claim| demand.borrow_mut().add_claim(claim));
+    let claims = async {
+        let objects = &mut *invocation.cache.objects.lock().await;
+        objects.recent_claims(cluster).await.map(|claims| claims.for_each(|claim| demand.borrow_mut().add_claim(claim)))
+    };
     let (unreadable_pods, _) = tokio::try_join!(pods, claims).context("looking for pending pods")?;
     demand.borrow_mut().has_unreadable_pods = !unreadable_pods.is_empty();
     if invocation.settings.config.capacity_buffer {
