@@ -2,7 +2,7 @@ from typing import Any
 
 
 def merged(base: dict[str, Any], over: dict[str, Any]) -> dict[str, Any]:
-    """Maps merge, lists join and other values replace, as in SAM's Globals and in nodeadm."""
+    """Maps merge, lists join and other values replace, as in SAM's Globals."""
     result = dict(base)
     for key, value in over.items():
         earlier = result.get(key)

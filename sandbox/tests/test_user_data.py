@@ -1,10 +1,13 @@
+import base64
+import gzip
 from dataclasses import replace
+from decimal import Decimal
 from types import SimpleNamespace
 
 import pytest
 from node_configs import multipart, node_config
 
-from joiner_sandbox.nodes.capacity import Hardware, node_resources
+from joiner_sandbox.nodes.capacity import Hardware, kubelet_report, node_resources
 from joiner_sandbox.nodes.systems import AL2, AL2023, BOTTLEROCKET, WINDOWS
 from joiner_sandbox.nodes.user_data import CannotJoin, Cluster
 
@@ -29,8 +32,8 @@ def with_kubelet(**kubelet):
     return multipart(node_config(CLUSTER, kubelet))
 
 
-def resources(**config):
-    read = AL2023.read_user_data(with_kubelet(config=config), CLUSTER)
+def resources(*flags, **config):
+    read = AL2023.read_user_data(with_kubelet(config=config, flags=list(flags)), CLUSTER)
     return node_resources(LARGE, Hardware(eni_pods=29, instance_store_bytes=0), AL2023, read, 7800)
 
 
@@ -41,6 +44,14 @@ def test_later_parts_win_and_flags_add_up():
     config = AL2023.read_user_data(text.replace("\n", "\r\n"), CLUSTER)
     assert config.labels == {"a": "1", "b": "2", "node.kubernetes.io/c": ""}
     assert (config.max_pods, config.pods_per_core) == (9, 2)
+
+
+def test_a_later_list_replaces_an_earlier_one_and_a_part_can_be_packed():
+    first = node_config(CLUSTER, {"config": {"clusterDNS": ["10.0.0.1"], "maxPods": 5}, "later": 1})
+    second = node_config(CLUSTER, {"config": {"clusterDNS": ["10.0.0.2"]}})
+    packed = base64.encodebytes(gzip.compress(first.encode())).decode()
+    config = AL2023.read_user_data(multipart(packed, second), CLUSTER)
+    assert (config.cluster_dns, config.max_pods) == (["10.0.0.2"], 5)
 
 
 @pytest.mark.parametrize(
@@ -62,6 +73,15 @@ def test_later_parts_win_and_flags_add_up():
         (with_kubelet(config={"maxPods": "9"}), "maxPods must be of type int"),
         (with_kubelet(config={"kubeReserved": {"cpu": 1}}), "cpu must be of type str"),
         (with_kubelet(config={"registerWithTaints": [{"key": "a"}]}), "no valid effect"),
+        (with_kubelet(config={"evictionHard": {"memory.available": "0Mi"}}), "must be positive"),
+        (with_kubelet(config={"reservedSystemCPUs": "0"}), "cannot go with a cgroup"),
+        (multipart(node_config(CLUSTER, {"flags": "--v=2"}), node_config(CLUSTER)), "of type list"),
+        (
+            multipart(node_config(CLUSTER, certificateAuthority="$A"), node_config(CLUSTER)),
+            "base64",
+        ),
+        (with_kubelet().replace("eks.aws\n", "eks.aws; charset\n"), "broken MIME"),
+        (with_kubelet().replace("eks.aws\n", "eks.aws\nno header\n"), "broken MIME"),
     ],
 )
 def test_user_data_that_would_not_join_is_refused_with_the_cause(text, cause):
@@ -92,6 +112,10 @@ def test_each_system_joins_from_its_own_format_and_address_family_alone(system):
         (AL2, "--node-labels", "--labels", "does not know"),
         (AL2, "node-labels", "eviction-hard", "not key<value"),
         (BOTTLEROCKET, "node-labels", "labels", "unknown setting labels"),
+        (BOTTLEROCKET, "node-labels.a", "kube-reserved.pid", "does not take"),
+        (BOTTLEROCKET, "node-labels.a", "eviction-hard.'containerfs.available'", "does not take"),
+        (BOTTLEROCKET, "node-labels.a = '1'", "eviction-hard.'pid.available' = '100%'", "less"),
+        (BOTTLEROCKET, "node-labels.a = '1'", "eviction-max-pod-grace-period = -1", "negative"),
         (BOTTLEROCKET, "'1'", "1", "must be of type str"),
         (BOTTLEROCKET, ":NoSchedule", "NoSchedule", "not value:effect"),
         (BOTTLEROCKET, AUTHORITY, "b3RoZXI=", "not the cluster's"),
@@ -122,7 +146,47 @@ def test_kubelet_settings_replace_the_defaults_one_resource_at_a_time():
         evictionHard={"memory.available": "5%"},
     )["allocatable"]
     assert allocatable["cpu"] == "1430m"
-    assert allocatable["memory"] == f"{(7800 - 1024 - 390) * 1024}Ki"
+    assert allocatable["memory"] == str((7800 - 1024 - 390) * 2**20 - 6)
+
+
+@pytest.mark.parametrize(("name", "pods"), [("i7ie.48xlarge", 737), ("other.48xlarge", 394)])
+def test_the_pod_limit_counts_a_second_network_card_only_where_nodeadm_does(name, pods):
+    network = {
+        "MaximumNetworkInterfaces": 15,
+        "NetworkCards": [{"MaximumNetworkInterfaces": 8}, {"MaximumNetworkInterfaces": 7}],
+        "Ipv4AddressesPerInterface": 50,
+    }
+    assert Hardware.described_by({"InstanceType": name, "NetworkInfo": network}).eni_pods == pods
+
+
+def test_a_percentage_has_single_precision():
+    # As a real kubelet reports it, for a file system of exactly 20 GiB.
+    machine = {
+        "cpu": Decimal(2),
+        "memory": Decimal(2**33),
+        "ephemeral-storage": Decimal(20 * 2**30),
+    }
+    config = AL2023.read_user_data(with_kubelet(), CLUSTER)
+    _, allocatable = kubelet_report(machine, Hardware(29, 0), AL2023, config)
+    assert allocatable["ephemeral-storage"] == 17 * 2**30 - 32
+
+
+def test_a_flag_replaces_a_whole_map_of_defaults():
+    found = resources("--kube-reserved cpu=250m", "--eviction-hard=memory.available<1Gi")
+    left = {"cpu": "1750m", "memory": f"{(7800 - 1024) * 1024}Ki"}
+    assert found["allocatable"] == found["capacity"] | left
+
+
+def test_reserved_cpus_replace_both_reservations():
+    cgroups = {"kubeReservedCgroup": "", "systemReservedCgroup": ""}
+    found = resources(reservedSystemCPUs="0", systemReserved={"cpu": "100m"}, **cgroups)
+    assert found["allocatable"]["cpu"] == "1000m"
+    with pytest.raises(CannotJoin, match="lacks"):
+        resources(reservedSystemCPUs="1-2", **cgroups)
+
+
+def test_a_node_without_isolation_reports_no_storage():
+    assert "ephemeral-storage" not in resources(localStorageCapacityIsolation=False)["capacity"]
 
 
 def test_a_kubelet_that_reserves_more_than_there_is_does_not_start():

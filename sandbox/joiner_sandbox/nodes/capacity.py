@@ -3,8 +3,8 @@
 Worked out from the hardware and the user data alone, so that it checks Joiner's own estimate.
 """
 
-import math
 import re
+from ctypes import c_float
 from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any
@@ -26,6 +26,12 @@ ARM_MEMORY_LOSS_MIB = 64
 FILE_SYSTEM_LOSS = 76 * MIB
 KUBELET_MAX_PODS = 110
 WINDOWS_ADDRESSES = "vpc.amazonaws.com/PrivateIPv4Address"
+# Amazon Linux has a table of pod limits, in which other types have only their first network card.
+COUNTED_ON_EVERY_CARD = {"i7ie.48xlarge", "i7ie.metal-48xl", "i8ge.48xlarge", "i8ge.metal-48xl"}
+SIGNALS = {"memory": "memory.available", "ephemeral-storage": "nodefs.available"}
+THRESHOLDS = {"memory.available": "100Mi", "nodefs.available": "10%"}
+
+Amounts = dict[str, Decimal]
 
 
 @dataclass(frozen=True)
@@ -40,9 +46,10 @@ class Hardware:
         """From an entry of `DescribeInstanceTypes`."""
         network = description["NetworkInfo"]
         card = network["NetworkCards"][network.get("DefaultNetworkCardIndex", 0)]
+        counted = network if description["InstanceType"] in COUNTED_ON_EVERY_CARD else card
         addresses = network["Ipv4AddressesPerInterface"] - 1
         disks = description.get("InstanceStorageInfo", {}).get("TotalSizeInGB", 0)
-        return cls(card["MaximumNetworkInterfaces"] * addresses + 2, disks * 1000**3, addresses)
+        return cls(counted["MaximumNetworkInterfaces"] * addresses + 2, disks * 1000**3, addresses)
 
 
 def node_resources(
@@ -53,41 +60,57 @@ def node_resources(
     memory_mib: int | None,
 ) -> dict[str, dict[str, str]]:
     """The `capacity` and `allocatable` of a node's status."""
-    windows = system.os == "windows"
-    pods = config.max_pods or (KUBELET_MAX_PODS if windows else hardware.eni_pods)
-    if config.pods_per_core > 0:
-        pods = min(pods, config.pods_per_core * instance.vcpus)
     local_disks = hardware.instance_store_bytes if config.uses_instance_store else 0
     volume = instance.volumes.get(system.data_device, system.data_gib) * GIB
-    capacity = {
+    machine = {
         "cpu": Decimal(instance.vcpus),
         "memory": Decimal((memory_mib or _usable_memory_mib(instance)) * MIB),
         "ephemeral-storage": Decimal((local_disks or volume) - FILE_SYSTEM_LOSS),
-        "pods": Decimal(pods),
     }
-    reserved_for = pods if system.reserves_by_max_pods else hardware.eni_pods
-    kube_reserved = {
-        "cpu": f"{_reserved_millicores(instance.vcpus)}m",
-        "memory": f"{255 + 11 * reserved_for}Mi",
-        "ephemeral-storage": "1Gi",
-    } | config.kube_reserved
-    eviction = {
-        "memory": config.eviction_hard.get("memory.available", "100Mi"),
-        "ephemeral-storage": config.eviction_hard.get("nodefs.available", "10%"),
-    }
-    allocatable = {}
-    for name, total in capacity.items():
-        reserved = (part.get(name, "0") for part in (kube_reserved, config.system_reserved))
-        left = total - sum(map(quantity, reserved)) - _threshold(eviction.get(name, "0"), total)
-        if left < 0:
-            raise CannotJoin(f"the kubelet would reserve more {name} than the node has")
-        allocatable[name] = left
+    capacity, allocatable = kubelet_report(machine, hardware, system, config)
     # The VPC resource controller's part.
-    addresses = {WINDOWS_ADDRESSES: str(hardware.spare_addresses)} if windows else {}
+    addresses = {WINDOWS_ADDRESSES: str(hardware.spare_addresses)} if system.os == "windows" else {}
     return {
         "capacity": _written(capacity) | addresses,
         "allocatable": _written(allocatable) | addresses,
     }
+
+
+def kubelet_report(
+    machine: Amounts, hardware: Hardware, system: System, config: NodeConfig
+) -> tuple[Amounts, Amounts]:
+    """The capacity and allocatable, for the CPU, memory and storage that the kubelet finds."""
+    cores = int(machine["cpu"])
+    pods = config.max_pods or (KUBELET_MAX_PODS if system.os == "windows" else hardware.eni_pods)
+    if config.pods_per_core > 0:
+        pods = min(pods, config.pods_per_core * cores)
+    capacity = machine | {"pods": Decimal(pods)}
+    if not config.reports_storage:
+        capacity.pop("ephemeral-storage", None)
+    reserved_for = pods if system.reserves_by_max_pods else hardware.eni_pods
+    defaults = {
+        "cpu": f"{_reserved_millicores(cores)}m",
+        "memory": f"{255 + 11 * reserved_for}Mi",
+        "ephemeral-storage": "1Gi",
+    }
+    # A flag replaces the image's whole map, where a file replaces only the keys that it has.
+    kube_reserved = ({} if "kube-reserved" in config.flags else defaults) | config.kube_reserved
+    thresholds = ({} if "eviction-hard" in config.flags else THRESHOLDS) | config.eviction_hard
+    system_reserved = config.system_reserved
+    if config.reserved_cpus:
+        if max(config.reserved_cpus) >= cores:
+            raise CannotJoin("the kubelet would reserve a CPU that the node lacks")
+        kube_reserved["cpu"] = "0"
+        system_reserved = system_reserved | {"cpu": str(len(config.reserved_cpus))}
+    allocatable = {}
+    for name, total in capacity.items():
+        reserved = (part.get(name, "0") for part in (kube_reserved, system_reserved))
+        threshold = thresholds.get(SIGNALS.get(name, ""), "0")
+        left = total - sum(map(quantity, reserved)) - _threshold(threshold, total)
+        if left < 0:
+            raise CannotJoin(f"the kubelet would reserve more {name} than the node has")
+        allocatable[name] = left
+    return capacity, allocatable
 
 
 def quantity(text: str) -> Decimal:
@@ -100,8 +123,15 @@ def quantity(text: str) -> Decimal:
 def _threshold(text: str, total: Decimal) -> Decimal:
     if not text.endswith("%"):
         return quantity(text)
-    # The kubelet reads 100% as no threshold.
-    return Decimal(0 if text == "100%" else math.ceil(total * quantity(text[:-1]) / 100))
+    # The kubelet reads this very text as no threshold.
+    if text == "100%":
+        return Decimal(0)
+    share = _single_precision(_single_precision(float(quantity(text[:-1]))) / 100)
+    return Decimal(int(float(total) * share))
+
+
+def _single_precision(number: float) -> float:
+    return c_float(number).value
 
 
 def _usable_memory_mib(instance: Instance) -> int:
@@ -113,10 +143,9 @@ def _reserved_millicores(cores: int) -> int:
     return int(sum((60, 10, 5, 5)[:cores]) + 2.5 * max(cores - 4, 0))
 
 
-def _written(amounts: dict[str, Decimal]) -> dict[str, str]:
-    return {
-        "cpu": f"{int(amounts['cpu'] * 1000)}m",
-        "memory": f"{int(amounts['memory']) // 1024}Ki",
-        "ephemeral-storage": str(int(amounts["ephemeral-storage"])),
-        "pods": str(amounts["pods"]),
-    }
+def _written(amounts: Amounts) -> dict[str, str]:
+    written = {name: str(int(amount)) for name, amount in amounts.items()}
+    written["cpu"] = f"{int(amounts['cpu'] * 1000)}m"
+    if amounts["memory"] % 1024 == 0:
+        written["memory"] = f"{amounts['memory'] // 1024}Ki"
+    return written

@@ -1,5 +1,6 @@
 """Bottlerocket: its API refuses the whole of the user data for one setting that it lacks."""
 
+import re
 import tomllib
 from typing import Any
 
@@ -21,6 +22,10 @@ MAPS = {
     "eviction-soft": "evictionSoft",
     "eviction-soft-grace-period": "evictionSoftGracePeriod",
 }
+# Fewer than the kubelet itself takes.
+RESOURCES = {"cpu", "memory", "ephemeral-storage"}
+SIGNALS = {f"{each}.available" for each in ("memory", "nodefs", "imagefs", "pid")}
+SIGNALS |= {"nodefs.inodesFree", "imagefs.inodesFree"}
 PERCENTAGES = {
     "image-gc-high-threshold-percent": "imageGCHighThresholdPercent",
     "image-gc-low-threshold-percent": "imageGCLowThresholdPercent",
@@ -74,6 +79,14 @@ def _check_keys(given: dict[str, Any]) -> None:
         raise CannotJoin(f"settings.kubernetes has the unknown setting {min(unknown)}")
     for key, kind in TYPES.items():
         field(given, key, kind)
+    for key in MAPS:
+        for name, value in text_map(given, key).items():
+            if name not in (RESOURCES if key.endswith("reserved") else SIGNALS):
+                raise CannotJoin(f"{key} has {name}, which Bottlerocket does not take")
+            if re.fullmatch(r"100(\.0*)?%", value):
+                raise CannotJoin(f"{key} has {value}, and Bottlerocket takes only less")
+    if field(given, "eviction-max-pod-grace-period", int) < 0:
+        raise CannotJoin("eviction-max-pod-grace-period is negative")
 
 
 def _kubelet_config(given: dict[str, Any], cluster: Cluster) -> dict[str, Any]:

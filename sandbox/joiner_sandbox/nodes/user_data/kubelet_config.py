@@ -49,6 +49,10 @@ class NodeConfig:
     kube_reserved: dict[str, str]
     system_reserved: dict[str, str]
     eviction_hard: dict[str, str]
+    reserved_cpus: set[int]
+    reports_storage: bool
+    flags: set[str]
+    """The names of those on the command line."""
     uses_instance_store: bool
 
 
@@ -59,7 +63,7 @@ def start_kubelet(
     flags = _flags(words)
     labels = dict(_label(each) for each in flags.pop("node-labels", []))
     config = config | dict(_setting(name, values) for name, values in flags.items())
-    soft = _keyed(config, "evictionSoft", SIGNAL)
+    soft = _thresholds(config, "evictionSoft")
     if lacking := soft.keys() - _keyed(config, "evictionSoftGracePeriod", SIGNAL).keys():
         raise CannotJoin(f"the soft threshold {min(lacking)} has no grace period")
     high = field(config, "imageGCHighThresholdPercent", int) or 85
@@ -73,7 +77,10 @@ def start_kubelet(
         pods_per_core=field(config, "podsPerCore", int),
         kube_reserved=_keyed(config, "kubeReserved", RESERVABLE),
         system_reserved=_keyed(config, "systemReserved", RESERVABLE),
-        eviction_hard=_keyed(config, "evictionHard", SIGNAL),
+        eviction_hard=_thresholds(config, "evictionHard"),
+        reserved_cpus=_reserved_cpus(config),
+        reports_storage=config.get("localStorageCapacityIsolation") is not False,
+        flags=set(flags),
         uses_instance_store=uses_instance_store,
     )
 
@@ -98,13 +105,35 @@ def _keyed(config: dict[str, Any], name: str, keys: re.Pattern[str]) -> dict[str
     return values
 
 
+def _thresholds(config: dict[str, Any], name: str) -> dict[str, str]:
+    values = _keyed(config, name, SIGNAL)
+    if zero := [key for key, value in values.items() if re.fullmatch(r"[0.]+[A-Za-z]*", value)]:
+        raise CannotJoin(f"the threshold {zero[0]} must be positive, or else 0%")
+    return values
+
+
+def _reserved_cpus(config: dict[str, Any]) -> set[int]:
+    if not (listed := field(config, "reservedSystemCPUs", str)):
+        return set()
+    if config.get("kubeReservedCgroup") or config.get("systemReservedCgroup"):
+        raise CannotJoin("reservedSystemCPUs cannot go with a cgroup for either reservation")
+    if not re.fullmatch(r"\d+(-\d+)?(,\d+(-\d+)?)*", listed):
+        raise CannotJoin(f"reservedSystemCPUs is {listed!r}, which is no list of CPUs")
+    ranges = (each.split("-") for each in listed.split(","))
+    return {cpu for ends in ranges for cpu in range(int(ends[0]), int(ends[-1]) + 1)}
+
+
 def _flags(words: list[str]) -> dict[str, list[str]]:
     """Each flag's comma-separated values."""
     values: dict[str, list[str]] = {}
-    for word in words:
+    rest = iter(words)
+    for word in rest:
         if not word.startswith("--"):
             raise CannotJoin(f"the kubelet takes {word!r} for a command, not a --flag=value")
-        name, _, value = word[2:].partition("=")
+        name, has_value, value = word[2:].partition("=")
+        # A switch is the only kind of flag that leaves the next word alone.
+        if not has_value and name != "cpu-cfs-quota":
+            value = next(rest, "")
         values.setdefault(name, []).extend(filter(None, value.split(",")))
     return values
 
