@@ -78,6 +78,14 @@ test: check build
 scheduler-check: build $(VENV)
 	@PYTHONPATH=sandbox:tests exec $(BIN)/python -m scheduler $(or $(SEEDS),1-1000)
 
+# pytest collects files with these names only when it is given them.
+.PHONY: real-node user-data-check
+real-node: build $(VENV)
+	@exec $(BIN)/pytest tests/judges/real_node/check_*.py -k "$$ONLY" --verbose --capture=no --tb=short
+
+user-data-check: build $(VENV)
+	@exec $(BIN)/pytest tests/judges/user_data/check_*.py -k "$$ONLY" --quiet --capture=no --tb=short
+
 scenarios: build-quick $(VENV)
 	@$(run-quick) pytest tests/faults --ignore tests/faults/test_faults.py -m slow -k "$$ONLY"
 

@@ -28,18 +28,18 @@ def store(sandbox, catalog):
     sandbox.kube.patch(*CONFIG_MAP, {"binaryData": {KEY: encoded}}, "joiner")
 
 
-def abridge_catalog(sandbox):
+def abridge_catalog(sandbox, families=FAMILIES):
     """Returns the whole one, as housekeeping read it from AWS."""
     whole = stored_catalog(sandbox)
-    store(sandbox, abridged(whole))
+    store(sandbox, abridged(whole, families))
     return whole
 
 
-def abridged(catalog):
+def abridged(catalog, families=FAMILIES):
     """With a few families only, since a debug build is slow to read 1,400 types."""
 
     def is_kept(name):
-        return name.partition(".")[0] in FAMILIES
+        return name.partition(".")[0] in families
 
     by_type = {
         part: {name: value for name, value in catalog[part].items() if is_kept(name)}

@@ -75,6 +75,8 @@ class Options:
     """Whether the functions' calls pass through `Sandbox.tap`."""
     audits_changes: bool = False
     """Whether the audit log also has everyone's writes to pods, nodes and pools, in full."""
+    api_flags: tuple[str, ...] = ()
+    """Further flags of the API server."""
 
     def __post_init__(self) -> None:
         if self.ip_family not in SERVICE_CIDRS:
@@ -223,7 +225,10 @@ class Sandbox:
             cleanup.callback(self.tap.close)
         audited = [group for entry in self.stack.access_entries for group in entry.groups]
         control_plane.start_api(
-            authenticator.address, audited, audits_changes=self._options.audits_changes
+            authenticator.address,
+            audited,
+            *self._options.api_flags,
+            audits_changes=self._options.audits_changes,
         )
         self._start_aws(self._cluster(access, []))
         self._processes.wait_until(self.kube.ready, "the API server")

@@ -25,7 +25,9 @@ class Kubelet:
         self.settings = Settings()
         self.refusals: dict[str, str] = {}
         """Why instances could not join, by their IDs."""
-        self._cluster = cluster
+        self.enabled = True
+        """Whether it plays the instances that are launched from now on."""
+        self.cluster = cluster
         self._aws = aws
         self._ec2 = ec2
         self._hardware: dict[str, Hardware] = {}
@@ -91,7 +93,7 @@ class Kubelet:
 
     def _instance_changed(self, instance: Instance) -> None:
         name = instance.private_dns_name
-        if instance.alive and instance.id not in self._seen:
+        if self.enabled and instance.alive and instance.id not in self._seen:
             self._seen.add(instance.id)
             self._running[name] = machine = Machine(instance, self._api, lambda: self.settings)
             machine.tasks.start(self._boot(machine))
@@ -106,17 +108,17 @@ class Kubelet:
         instance = machine.instance
         try:
             system = await self._system_of(instance.image_id)
-            if self._cluster.node_roles.get(instance.role_arn or "") != system.access_entry:
+            if self.cluster.node_roles.get(instance.role_arn or "") != system.access_entry:
                 role = instance.role_arn or "an instance without a role"
                 raise CannotJoin(f"{role} has no {system.access_entry} access entry")
-            if self._cluster.ipv6 and not instance.has_ipv6_address:
+            if self.cluster.ipv6 and not instance.has_ipv6_address:
                 raise CannotJoin("the cluster uses IPv6, and the instance has no such address")
-            config = system.read_user_data(instance.user_data, self._cluster)
+            config = system.read_user_data(instance.user_data, self.cluster)
             hardware = await self._hardware_of(instance.instance_type)
             await machine.wait_to_register()
             memory = self.settings.memory_mib.get(instance.instance_type)
             resources = node_resources(instance, hardware, system, config, memory)
-            version = self._cluster.kubelet_version
+            version = self.cluster.kubelet_version
             node = new_node(instance, system, config, resources, version)
             node["spec"]["taints"] += self.settings.taints
             await machine.join(node)

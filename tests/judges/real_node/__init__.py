@@ -1,0 +1,1 @@
+"""`make real-node`: launched instances run a real kubelet and containerd."""
