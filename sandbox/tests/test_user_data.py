@@ -46,6 +46,13 @@ def test_later_parts_win_and_flags_add_up():
     assert (config.max_pods, config.pods_per_core) == (9, 2)
 
 
+def test_only_the_last_flag_gives_taints():
+    flags = [f"--register-with-taints={key}:NoSchedule" for key in "ab"]
+    config = {"registerWithTaints": [{"key": "c", "effect": "NoExecute"}]}
+    read = AL2023.read_user_data(with_kubelet(flags=flags, config=config), CLUSTER)
+    assert [taint["key"] for taint in read.taints] == ["b"]
+
+
 def test_a_later_list_replaces_an_earlier_one_and_a_part_can_be_packed():
     first = node_config(CLUSTER, {"config": {"clusterDNS": ["10.0.0.1"], "maxPods": 5}, "later": 1})
     second = node_config(CLUSTER, {"config": {"clusterDNS": ["10.0.0.2"]}})

@@ -58,5 +58,5 @@ SLIPS = {
     ),
     "whole-threshold": _settings(evictionHard={"nodefs.available": "100.0%"}),
     "reserved-cpus-alone": _settings(reservedSystemCPUs="0"),
-    "own-taints-flag": _flags("--register-with-taints=own=true:PreferNoSchedule"),
+    "own-taints-flag": _flags(*(f"--register-with-taints={key}:PreferNoSchedule" for key in "ab")),
 }

@@ -2,6 +2,7 @@
 
 import base64
 import json
+import re
 import subprocess
 from dataclasses import replace
 
@@ -47,9 +48,8 @@ def test_nodeadm_reads_what_was_asked_for(request, family, name):
     assert config["maxPods"] == int(launched.claims[name]["status"]["capacity"]["pods"])
     taints = [*variant.taints, *variant.startup_taints, UNREGISTERED]
     assert as_set(config["registerWithTaints"]) == as_set(taints)
-    flag, _, pairs = spec["kubelet"]["flags"][-1].partition("=")
-    labels = dict(pair.split("=") for pair in pairs.split(","))
-    assert flag == "--node-labels"
+    lists = re.findall(r"--node-labels=(\S+)", " ".join(spec["kubelet"]["flags"]))
+    labels = dict(pair.split("=") for pair in ",".join(lists).split(","))
     assert labels.items() >= {**variant.labels, "karpenter.sh/nodepool": name}.items()
     is_raid = spec["instance"]["localStorage"].get("strategy") == "RAID0"
     assert is_raid == ("instanceStorePolicy" in variant.spec)

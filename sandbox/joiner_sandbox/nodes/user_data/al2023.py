@@ -78,12 +78,12 @@ def _body(part: Message) -> bytes:
 
 def _spec(text: bytes) -> dict[str, Any]:
     try:
-        document = next(yaml.load_all(text, yaml.CSafeLoader), None)
+        document: Any = next(yaml.load_all(text, yaml.CSafeLoader), {})
     except yaml.YAMLError as error:
         raise CannotJoin(f"the NodeConfig is not YAML: {error}") from error
     match document:
-        case {"apiVersion": "node.eks.aws/v1alpha1", "kind": "NodeConfig", **rest}:
-            spec: dict[str, Any] = field(rest, "spec", dict)
+        case {"apiVersion": "node.eks.aws/v1alpha1", "kind": "NodeConfig"}:
+            spec: dict[str, Any] = field(document, "spec", dict)
         case _:
             raise CannotJoin("the user data holds no node.eks.aws/v1alpha1 NodeConfig")
     _check_types(spec)

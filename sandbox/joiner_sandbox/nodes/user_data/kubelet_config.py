@@ -134,6 +134,9 @@ def _flags(words: list[str]) -> dict[str, list[str]]:
         # A switch is the only kind of flag that leaves the next word alone.
         if not has_value and name != "cpu-cfs-quota":
             value = next(rest, "")
+        # The other lists add up when a flag is repeated.
+        if name == "register-with-taints":
+            values.pop(name, None)
         values.setdefault(name, []).extend(filter(None, value.split(",")))
     return values
 
