@@ -80,6 +80,9 @@ scheduler-check: build $(VENV)
 
 # pytest collects files with these names only when it is given them.
 .PHONY: real-node user-data-check
+conformance: build $(VENV)
+	@PYTHONPATH=sandbox:tests exec $(BIN)/python -m judges.conformance --only "$$ONLY"
+
 real-node: build $(VENV)
 	@exec $(BIN)/pytest tests/judges/real_node/check_*.py -k "$$ONLY" --verbose --capture=no --tb=short
 

@@ -66,7 +66,8 @@ fn a_bad_setting_is_a_wrong_flag_that_says_what_is_wanted() {
     for (flag, wanted) in [
         ("--vm-memory-overhead-percent 7.5", "0.075"),
         ("--reserved-enis many", "a whole number"),
-        ("--feature-gates CapacityBuffer", "supports"),
+        ("--feature-gates Later", "supports"),
+        ("--scheduler-config profiles:", "profiles is unknown"),
         ("--feature-gates NodeRepair=maybe", "true or false"),
     ] {
         let output = joiner(&format!("catalog {flag}"), "");

@@ -175,7 +175,7 @@ fn estimates_are_a_problem_unless_they_were_chosen() {
 #[test]
 fn a_field_from_a_later_karpenter_is_a_warning() {
     let found = after(|facts| {
-        facts.classes.as_mut().unwrap().items[0].spec = from(json!({"enclaveOptions": {"enabled": true}}));
+        facts.classes.as_mut().unwrap().items[0].spec = from(json!({"laterOptions": {"enabled": true}}));
         facts.pools.as_mut().unwrap().items[0].spec.disruption = from(json!({"novelty": 1}));
     });
     assert_eq!(found, ["nodeClasses Warning", "nodePools Warning"]);

@@ -13,7 +13,8 @@ use crate::quantity::Quantity;
 /// The API server's limit for a device selector.
 const MAX_BYTES: usize = 10 * 1024;
 /// A long chain of operators is parsed and evaluated by recursion.
-const MAX_OPERATORS: usize = 200;
+const MAX_OPERATORS: usize = 150;
+const MAX_NESTING: isize = 12;
 /// For all the loops of one evaluation.
 const MAX_ITERATIONS: u64 = 1000;
 
@@ -30,10 +31,13 @@ pub(crate) struct Expression(Program);
 
 impl Expression {
     pub fn compile(text: &str) -> Result<Self, String> {
-        if text.len() > MAX_BYTES
-            || text.matches(['+', '-', '*', '/', '%', '.', '[', '<', '>', '=']).count() > MAX_OPERATORS
-        {
-            return Err(format!("it is over the limit of {MAX_BYTES} bytes or {MAX_OPERATORS} operators"));
+        let operators = text.matches(['+', '-', '*', '/', '%', '.', '[', '<', '>', '=', '?', '!']).count();
+        let steps = text.chars().map(|c| isize::from("([{".contains(c)) - isize::from(")]}".contains(c)));
+        let (_, nesting) = steps.fold((0, 0), |(depth, most), step| ((depth + step).max(0), depth.max(most)));
+        if text.len() > MAX_BYTES || operators > MAX_OPERATORS || nesting > MAX_NESTING {
+            return Err(format!(
+                "it is over the limit of {MAX_BYTES} bytes, {MAX_OPERATORS} operators or {MAX_NESTING} levels"
+            ));
         }
         // The later lines only draw a pointer to the place.
         let first_line = |error: cel::ParseErrors| error.to_string().lines().next().unwrap_or_default().to_owned();
@@ -133,7 +137,8 @@ mod tests {
         for text in [loops, nested, "1+".repeat(5000) + "1", "n +".into(), "m".into(), "n / 0".into()] {
             assert!(value(&text).is_err(), "{text}");
         }
-        assert_eq!(value(&("1+".repeat(MAX_OPERATORS) + "n")), Ok(Value::Int(204)));
+        assert_eq!(value(&("1+".repeat(80) + "n")), Ok(Value::Int(84)));
+        assert_eq!(value(&format!("{}n{}", "(".repeat(12), ")".repeat(12))), Ok(Value::Int(4)));
         assert_eq!(value(&("true||".repeat(1500) + "true")), Ok(Value::Bool(true)));
     }
 

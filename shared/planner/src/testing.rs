@@ -301,8 +301,8 @@ pub fn slice(node: &str, letters: &str, fields: &str) -> String {
 
 /// A claim for one device, which has that one of the node's.
 pub fn allocated_claim(name: &str, node: &str, device: &str) -> String {
-    let result = format!("{{request: a, driver: gpu.nvidia.com, pool: {node}, device: {device}}}");
-    let term = format!("{{matchFields: [{{key: metadata.name, operator: In, values: [{node}]}}]}}");
+    let result = format!("{{request: a, driver: gpu.nvidia.com, pool: '{node}', device: {device}}}");
+    let term = format!("{{matchFields: [{{key: metadata.name, operator: In, values: ['{node}']}}]}}");
     let allocation = format!("{{devices: {{results: [{result}]}}, nodeSelector: {{nodeSelectorTerms: [{term}]}}}}");
     manifest(
         "resource.k8s.io/v1",

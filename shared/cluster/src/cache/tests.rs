@@ -17,7 +17,7 @@ async fn finished_pods_stay_out_of_a_snapshot_even_if_unreadable() {
         pod("running", "Running", json!({"containers": []})),
     ];
     let (mut cache, mut snapshot) = (ObjectCache::default(), Snapshot::default());
-    cache.update(&scripted(vec![list(vec![]), list(pods)]).0).await.unwrap();
+    cache.update(&scripted(vec![list(vec![]), list(vec![]), list(pods)]).0).await.unwrap();
     let unreadable = cache.copy_into(&mut snapshot);
     assert_eq!(Vec::from_iter(snapshot.pods.iter().map(|pod| &*pod.name)), ["running"]);
     assert_eq!(Vec::from_iter(unreadable.iter().map(|pod| pod.reference.name.as_deref())), [Some("odd")]);

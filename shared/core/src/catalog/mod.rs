@@ -34,7 +34,7 @@ pub use resolve::{CatalogSettings, ami_for};
 pub use shifts::ZonalShift;
 pub use shortages::{Shortage, Shortages};
 pub use sizing::without_user_data;
-pub(crate) use sizing::{Expressions, image_gc_thresholds};
+pub(crate) use sizing::{Expressions, image_gc_thresholds, reserves_cpus};
 pub use stored::{Catalog, EmptyAnswer, Source, ZonalPrices, Zone};
 
 #[cfg(test)]

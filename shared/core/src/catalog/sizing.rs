@@ -7,8 +7,8 @@ use std::collections::BTreeMap;
 
 pub(crate) use self::expressions::Expressions;
 use self::reservations::Reservations;
-pub(crate) use self::reservations::image_gc_thresholds;
 pub use self::reservations::without_user_data;
+pub(crate) use self::reservations::{image_gc_thresholds, reserves_cpus};
 use super::{CatalogSettings, TypeFacts, trunking};
 use crate::api::{BlockDeviceMapping, EC2NodeClassSpec, Family};
 use crate::quantity::Quantity;
@@ -62,7 +62,7 @@ impl<'a> Sizing<'a> {
     pub(super) fn allocatable(&self, facts: &TypeFacts, capacity: &Resources) -> Resources {
         // Amazon Linux reserves memory for as many pods as the interfaces could carry, whatever the kubelet's limit.
         let reserves_by_pod_limit = self.family == Family::Bottlerocket || self.family.is_windows();
-        let pods = if reserves_by_pod_limit { self.pods(facts) } else { self.addressable_pods(facts, 0) };
+        let pods = if reserves_by_pod_limit { self.pods(facts) } else { self.pods_in_image_table(facts) };
         let (memory, storage) = (capacity.get(MEMORY), capacity.get(EPHEMERAL_STORAGE));
         let memory_threshold = self.threshold("memory.available", memory).unwrap_or(Quantity::from_mebibytes(100));
         let storage_threshold = self.threshold("nodefs.available", storage).unwrap_or_else(|| share(storage, 10.0));
@@ -121,6 +121,18 @@ impl<'a> Sizing<'a> {
                 interfaces.saturating_mul(facts.network.ipv4_per_interface.saturating_sub(1)).saturating_add(2)
             }
         }
+    }
+
+    /// The image's table counts the default network card alone, except on these families.
+    fn pods_in_image_table(&self, facts: &TypeFacts) -> u32 {
+        let (network, counts_all) = (&facts.network, matches!(facts.family(), "i7ie" | "i8ge"));
+        let others = if counts_all {
+            network.card_interfaces.iter().sum::<u32>() - network.default_card_interfaces()
+        } else {
+            0
+        };
+        self.addressable_pods(facts, 0)
+            .saturating_add(others.saturating_mul(network.ipv4_per_interface.saturating_sub(1)))
     }
 
     fn efa_only_cards(&self) -> impl Iterator<Item = i32> {
@@ -191,8 +203,9 @@ fn units(count: u32) -> Quantity {
     Quantity::from_units(count.into())
 }
 
-fn share(bytes: Quantity, percent: f64) -> Quantity {
-    Quantity::from_bytes((bytes.as_f64() * percent / 100.0).ceil() as i64)
+/// In single precision, as the kubelet has it. That can take a few hundred bytes more than the exact share.
+fn share(bytes: Quantity, percent: f32) -> Quantity {
+    Quantity::from_bytes((bytes.as_f64() * f64::from(percent / 100.0)) as i64)
 }
 
 /// 6% of the first core, 1% of the second, 0.5% of the next two and 0.25% of the rest.

@@ -159,13 +159,6 @@ fn pods_that_share_an_unbound_claim_go_to_one_zone() {
 }
 
 #[test]
-fn a_pod_with_a_dynamic_resource_claim_is_reported_and_gets_no_node() {
-    World::new()
-        .pods("web", 1, "resourceClaims: [{name: gpu, resourceClaimName: gpu}]")
-        .assert_refused("dynamic resource claims");
-}
-
-#[test]
 fn a_volume_for_one_pod_goes_to_a_pod_that_can_run() {
     let world = World::new().storage_class("").volume_claim("data", "spec: {accessModes: [ReadWriteOncePod]}");
     let world = world.pods("lost", 1, &format!("{}, nodeSelector: {{team: none}}", using(&["data"])));

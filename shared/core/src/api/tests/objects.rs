@@ -56,7 +56,7 @@ fn the_kinds_are_served_at_karpenters_paths() {
 #[test]
 fn a_bad_kubelet_setting_is_named() {
     assert_eq!(class_with("spec.kubelet.maxPods", json!(58)).spec.kubelet_settings().unwrap().max_pods, Some(58));
-    for value in [json!(-1), json!("many")] {
+    for value in [json!(-1), json!(true)] {
         let error = class_with("spec.kubelet.maxPods", value).spec.kubelet_settings().unwrap_err();
         assert!(error.to_string().starts_with("spec.kubelet.maxPods: "), "{error}");
     }

@@ -34,6 +34,11 @@ pub(crate) fn image_gc_thresholds(spec: &EC2NodeClassSpec) -> (Option<u32>, Opti
     (all.image_gc_low, all.image_gc_high)
 }
 
+/// Whether the class sets `reservedSystemCPUs`, in any way.
+pub(crate) fn reserves_cpus(spec: &EC2NodeClassSpec) -> bool {
+    !Reservations::of(spec, Family::of(spec)).cpus.is_empty()
+}
+
 /// The spec with no user data, and with what that said of a node's size in `kubelet`.
 pub fn without_user_data(spec: &EC2NodeClassSpec) -> EC2NodeClassSpec {
     let mut bare = EC2NodeClassSpec { user_data: None, ..spec.clone() };
@@ -128,16 +133,21 @@ impl Reservations {
         let mut words = unquoted.split_whitespace().peekable();
         while let Some(word) = words.next() {
             let (name, value) = word.split_once('=').unwrap_or((word, words.peek().copied().unwrap_or_default()));
-            let pairs = |sign| {
-                let pairs = value.split(',').filter_map(|pair| pair.split_once(sign));
+            // A flag replaces the whole map, the image's defaults included.
+            let pairs = |sign, defaults: &[(&'static str, &'static str)]| {
+                let pairs = defaults.iter().copied().chain(value.split(',').filter_map(|pair| pair.split_once(sign)));
                 pairs.map(|(key, amount)| (key.to_owned(), amount.to_owned())).collect()
             };
             match name {
                 "--max-pods" => self.max_pods = value.parse().ok().or(self.max_pods),
                 "--pods-per-core" => self.pods_per_core = value.parse().ok().or(self.pods_per_core),
-                "--kube-reserved" => self.kube_reserved = pairs('='),
-                "--system-reserved" => self.system_reserved = pairs('='),
-                "--eviction-hard" => self.eviction_hard = pairs('<'),
+                "--kube-reserved" => {
+                    self.kube_reserved = pairs('=', &[("cpu", "0"), ("memory", "0"), ("ephemeral-storage", "0")])
+                }
+                "--system-reserved" => self.system_reserved = pairs('=', &[]),
+                "--eviction-hard" => {
+                    self.eviction_hard = pairs('<', &[("memory.available", "0%"), ("nodefs.available", "0%")])
+                }
                 "--reserved-cpus" => self.cpus = cpu_set(value).unwrap_or_default(),
                 "--image-gc-low-threshold" => self.image_gc_low = value.parse().ok().or(self.image_gc_low),
                 "--image-gc-high-threshold" => self.image_gc_high = value.parse().ok().or(self.image_gc_high),

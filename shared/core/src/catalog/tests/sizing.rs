@@ -44,7 +44,7 @@ fn reserved_cpu_grows_in_bands() {
 fn kubelet_settings_replace_defaults_one_resource_at_a_time() {
     let with = |kubelet: Value| Case::of("m5.large").spec(json!({"kubelet": kubelet}));
     let case = with(json!({"kubeReserved": {"cpu": "200m", "pid": "1000"}, "systemReserved": {"memory": "100Mi"}}));
-    assert_eq!([CPU, MEMORY, EPHEMERAL_STORAGE].map(|name| case.allocatable(name)), ["1800m", "6803Mi", "17Gi"]);
+    assert_eq!([CPU, MEMORY, EPHEMERAL_STORAGE].map(|name| case.allocatable(name)), ["1800m", "6803Mi", "18253610976"]);
     assert!(!case.resolve().allocatable.contains("pid"));
 
     let case = with(json!({"evictionHard": {"memory.available": "100%", "nodefs.available": "25%"}}));
@@ -228,6 +228,12 @@ fn kubelet_settings_in_user_data_count_where_they_reach_the_node() {
         ("AL2023", &mime, json!({}), ["1430m", "5903Mi", "29"]),
         ("AL2023", &config, own.clone(), ["1830m", "5903Mi", "29"]),
         ("AL2023", &flags, own.clone(), ["930m", "6903Mi", "9"]),
+        (
+            "AL2023",
+            &node_config("{flags: ['--kube-reserved=cpu=1', '--eviction-hard=pid.available<9']}"),
+            json!({}),
+            ["1", "7577Mi", "29"],
+        ),
         ("Bottlerocket", toml, json!({}), ["1430m", "5903Mi", "29"]),
         ("Bottlerocket", toml, own, ["1830m", "6903Mi", "29"]),
         ("Custom", &mime, json!({}), ["1430m", "5903Mi", "9"]),
@@ -236,5 +242,14 @@ fn kubelet_settings_in_user_data_count_where_they_reach_the_node() {
     ] {
         let case = Case::of("m5.large").spec(json!({"amiFamily": family, "userData": user_data, "kubelet": kubelet}));
         assert_eq!([CPU, MEMORY, PODS].map(|name| case.allocatable(name)), expected, "{family}: {user_data}");
+    }
+}
+
+#[test]
+fn the_image_reserves_memory_for_both_network_cards_of_two_families() {
+    for (name, pods) in [("i7ie.48xlarge", 737), ("i8ge.48xlarge", 1178), ("c6in.32xlarge", 394)] {
+        let resolved = Case::of(name).resolve();
+        let reserved = resolved.capacity.get(MEMORY) - resolved.allocatable.get(MEMORY);
+        assert_eq!(reserved.units() >> 20, 255 + 11 * pods + 100, "{name}");
     }
 }

@@ -2,6 +2,7 @@
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
+use itertools::Itertools;
 use mail_parser::{MessageParser, MimeHeaders};
 
 use super::UserDataError;
@@ -32,11 +33,28 @@ impl Part {
     }
 
     /// The decoded body, if the part has this type.
-    pub(crate) fn body_if(&self, content_type: &str) -> Option<String> {
+    pub(crate) fn body_if(&self, content_type: &str) -> Option<Vec<u8>> {
         let message = MessageParser::default().parse(&self.0)?;
         let (kind, subtype) = content_type.split_once('/')?;
         let part = message.parts.first().filter(|part| part.is_content_type(kind, subtype))?;
-        Some(String::from_utf8_lossy(part.contents()).into_owned())
+        Some(part.contents().to_vec())
+    }
+
+    /// Go's parser, which nodeadm uses, is stricter than cloud-init's.
+    pub(crate) fn check_headers(&self) -> Result<(), UserDataError> {
+        let headers = self.0.lines().take_while(|line| !line.is_empty()).join("\n");
+        for line in headers.replace("\n ", " ").replace("\n\t", " ").lines() {
+            let header = line.split_once(':').filter(|(name, _)| !name.contains(['#', '/', '"']));
+            let (name, value) = header.ok_or(UserDataError::Mime("a part lacks the empty line after its headers"))?;
+            let unquoted = value.split('"').step_by(2).join("_");
+            let mut parameters = unquoted.trim_end_matches([';', ' ']).split(';').skip(1);
+            if name.eq_ignore_ascii_case("Content-Type")
+                && parameters.any(|it| it.split_once('=').is_none_or(|it| it.1.trim().is_empty()))
+            {
+                return Err(UserDataError::Mime("a parameter of a part's Content-Type has no value"));
+            }
+        }
+        Ok(())
     }
 }
 

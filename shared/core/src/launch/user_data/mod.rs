@@ -6,6 +6,7 @@ mod bottlerocket;
 mod bottlerocket_keys;
 mod flags;
 mod mime;
+mod node_config;
 mod windows;
 
 use std::collections::BTreeMap;

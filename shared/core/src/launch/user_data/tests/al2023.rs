@@ -89,3 +89,37 @@ fn broken_input_is_refused_with_its_cause() {
         assert!(matches!(al2023(&document("--//--").replace(good, bad)), Err(UserDataError::NodeConfig(_))), "{bad}");
     }
 }
+
+#[test]
+fn what_nodeadm_would_stop_at_is_refused_or_left_out() {
+    for (good, bad, cause) in [
+        ("v1alpha1", "v1", "apiVersion"),
+        ("config: {maxPods: 5}", "flags: --v=2", "spec.kubelet.flags must be a list"),
+        ("kubelet: {config", "containerd: {config", "spec.containerd.config must be text"),
+        ("kubelet: {config: {maxPods: 5}}", "cluster: {certificateAuthority: $CA}", "base64"),
+        (CONFIG, "YTogWw==", "NodeConfig"),
+        ("=\"us-ascii\"", "", "has no value"),
+        ("us-ascii\"\n\n", "us-ascii\"\n", "empty line"),
+    ] {
+        let message = al2023(&document("--//--").replace(good, bad)).unwrap_err().to_string();
+        assert!(message.contains(cause), "{bad}: {message}");
+    }
+    assert_eq!(own_parts(&document("--//--").replace(CONFIG, "# Nothing yet")).len(), 1);
+}
+
+fn kubelet_after(flags: &str) -> Value {
+    let rendered = al2023(&CONFIG.replace("config: {maxPods: 5}", &format!("flags: ['{flags}']"))).unwrap();
+    serde_json::from_str::<Value>(&parts(&rendered)[1].1).unwrap()["spec"]["kubelet"].take()
+}
+
+#[test]
+fn a_users_flag_for_taints_does_not_drop_joiners() {
+    let flags = &kubelet_after("--register-with-taints=own:NoSchedule,gpu=yes:NoSchedule")["flags"];
+    assert_eq!(flags[1], "--register-with-taints=own:NoSchedule,gpu=no:NoSchedule,gpu:NoExecute");
+}
+
+#[test]
+fn reserved_cpus_take_the_place_of_nodeadms_cgroups() {
+    assert_eq!(kubelet_after("--reserved-cpus=0")["config"]["kubeReservedCgroup"], "");
+    assert!(kubelet_after("--v=2")["config"]["kubeReservedCgroup"].is_null());
+}

@@ -127,13 +127,13 @@ fn other_text_is_refused_where_a_script_would_expand_it_again() {
 fn other_text_stays_as_it_is_in_json_and_toml() {
     for text in AWKWARD {
         let render = |family| {
-            let case = Case::of(family).kubelet(json!({"kubeReserved": {text: text}}));
+            let case = Case::of(family).kubelet(json!({"evictionHard": {text: text}}));
             case.with(|case| case.cluster.name = text.into()).render().unwrap()
         };
         let spec = &serde_json::from_str::<Value>(&parts(&render("AL2023"))[0].1).unwrap()["spec"];
-        assert_eq!([&spec["cluster"]["name"], &spec["kubelet"]["config"]["kubeReserved"][text]], [text; 2]);
+        assert_eq!([&spec["cluster"]["name"], &spec["kubelet"]["config"]["evictionHard"][text]], [text; 2]);
         let settings = &toml::from_str::<Value>(&render("Bottlerocket")).unwrap()["settings"]["kubernetes"];
-        assert_eq!([&settings["cluster-name"], &settings["kube-reserved"][text]], [text; 2]);
+        assert_eq!([&settings["cluster-name"], &settings["eviction-hard"][text]], [text; 2]);
     }
 }
 

@@ -27,7 +27,7 @@ const SIGNALS: &[&str] = &[
 /// What a map's values must be, and the test for it.
 type Rule = (&'static str, fn(&str) -> bool);
 const AMOUNT: Rule = ("a quantity of zero or more", is_amount);
-const THRESHOLD: Rule = ("a quantity or a percentage of zero or more", is_threshold);
+const THRESHOLD: Rule = ("a quantity above zero, a percentage below 100, or 100% for none", is_threshold);
 const PERIOD: Rule = ("a duration such as 90s", is_period);
 
 pub(super) fn check(spec: &EC2NodeClassSpec) -> Result<(), String> {
@@ -40,6 +40,9 @@ pub(super) fn check(spec: &EC2NodeClassSpec) -> Result<(), String> {
         return Err(format!("spec.kubelet: only AL2023 takes the field {field:?}; set it in spec.userData"));
     }
     check_maps(&kubelet)?;
+    if let Some(setting) = refused_by_bottlerocket(&kubelet).filter(|_| Family::of(spec) == Family::Bottlerocket) {
+        return Err(format!("spec.kubelet: Bottlerocket does not boot with {setting}"));
+    }
     if let Some(address) = kubelet.cluster_dns.iter().find(|address| address.parse::<IpAddr>().is_err()) {
         return Err(format!("spec.kubelet.clusterDNS: {address:?} is not an IP address"));
     }
@@ -93,6 +96,23 @@ fn check_maps(kubelet: &Kubelet) -> Result<(), String> {
     }
 }
 
+/// Its settings allow less than the kubelet does.
+fn refused_by_bottlerocket(kubelet: &Kubelet) -> Option<String> {
+    let thresholds = || kubelet.eviction_hard.iter().chain(&kubelet.eviction_soft);
+    let mut signals = thresholds().chain(&kubelet.eviction_soft_grace_period).map(|(signal, _)| signal);
+    let signal = signals.find(|it| it.starts_with("containerfs.") || it.starts_with("allocatableMemory."));
+    let others = [
+        (
+            kubelet.kube_reserved.contains_key("pid") || kubelet.system_reserved.contains_key("pid"),
+            "a reservation of pid",
+        ),
+        (thresholds().any(|(_, value)| value == "100%"), "a threshold of 100%"),
+        (kubelet.eviction_max_pod_grace_period.is_some_and(i32::is_negative), "a negative evictionMaxPodGracePeriod"),
+    ];
+    let other = others.into_iter().find_map(|(applies, setting)| applies.then(|| setting.into()));
+    signal.map(|signal| format!("the signal {signal}")).or(other)
+}
+
 fn is_amount(text: &str) -> bool {
     // Unlike the API server, the kubelet does not trim it.
     text == text.trim() && text.parse::<Quantity>().is_ok_and(|quantity| !quantity.is_negative())
@@ -100,8 +120,8 @@ fn is_amount(text: &str) -> bool {
 
 fn is_threshold(text: &str) -> bool {
     match text.strip_suffix('%') {
-        Some(percent) => percent.parse().is_ok_and(|percent| (0.0..=100.0).contains(&percent)),
-        None => is_amount(text),
+        Some(percent) => percent == "100" || percent.parse().is_ok_and(|percent| (0.0..100.0_f32).contains(&percent)),
+        None => is_amount(text) && text.parse().is_ok_and(|amount: Quantity| !amount.is_zero()),
     }
 }
 

@@ -13,6 +13,8 @@ fn a_setting_that_would_stop_the_kubelet_is_named() {
         (json!({"systemReserved": {"gpu": "1"}}), "gpu"),
         (json!({"kubeReserved": {"cpu": "1\n"}}), "kubeReserved"),
         (json!({"evictionHard": {"memory": "5%"}}), "memory.available"),
+        (json!({"evictionHard": {"memory.available": "0Mi"}}), "above zero"),
+        (json!({"evictionHard": {"memory.available": "100.0%"}}), "100.0%"),
         (json!({"evictionSoftGracePeriod": {"memory.available": "1 minute"}}), "1 minute"),
         (json!({"imageGCHighThresholdPercent": 101}), "at most 100"),
         (json!({"imageGCHighThresholdPercent": 70, "imageGCLowThresholdPercent": 70}), "below"),
@@ -62,5 +64,18 @@ fn image_gc_thresholds_in_user_data_count() {
         let kubelet = high.map_or(json!({}), |high| json!({"imageGCHighThresholdPercent": high}));
         let spec = json!({"amiFamily": family, "userData": user_data, "kubelet": kubelet});
         assert_eq!(check(&serde_json::from_value(spec).unwrap()).is_ok(), is_valid, "{user_data}");
+    }
+}
+
+#[test]
+fn what_only_bottlerocket_refuses_is_refused_only_there() {
+    for kubelet in [
+        json!({"kubeReserved": {"pid": "100"}}),
+        json!({"evictionHard": {"containerfs.available": "5%"}}),
+        json!({"evictionHard": {"memory.available": "100%"}}),
+        json!({"evictionMaxPodGracePeriod": -1}),
+    ] {
+        assert_eq!(checked("AL2023", &kubelet), Ok(()));
+        assert!(checked("Bottlerocket", &kubelet).unwrap_err().contains("does not boot"));
     }
 }
