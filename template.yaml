@@ -1190,7 +1190,6 @@ Resources:
                 Resource:
                   - !GetAtt ProvisionerQueue.Arn
                   - !GetAtt TerminationQueue.Arn
-                  - !GetAtt DisruptionQueue.Arn
               - Sid: Describe
                 Effect: Allow
                 Action: ec2:DescribeInstances
@@ -1414,7 +1413,6 @@ Resources:
                   - !GetAtt ProvisionerQueue.Arn
                   - !GetAtt HousekeepingQueue.Arn
                   - !GetAtt TerminationQueue.Arn
-                  - !GetAtt DisruptionQueue.Arn
               - Sid: Describe
                 Effect: Allow
                 Action:

@@ -268,6 +268,26 @@ def test_calls_are_checked_against_the_callers_policy(aws):
     ]
 
 
+def test_a_fleet_needs_its_own_right_to_a_placement_group_and_a_reservation(aws):
+    aws.ec2.create_placement_group(GroupName="racks", Strategy="partition")
+    grouped = aws.fleet(("c6a.large", A), Placement={"GroupName": "racks"})
+    assert refusal(aws.launcher.create_fleet, **grouped) == "UnauthorizedOperation"
+
+    reservation = aws.control.add_reservation("c6a.large", A)
+    target = {"CapacityReservationTarget": {"CapacityReservationId": reservation}}
+    aws.launch(aws.fleet(("c6a.large", A), CapacityReservationSpecification=target))
+    needed = f"ec2:CreateFleet {EC2}:{config.ACCOUNT}:capacity-reservation/{reservation}"
+    assert needed in aws.control.calls("ec2:CreateFleet")[-1].checked
+
+
+def test_a_role_leaves_a_profile_once(aws):
+    iam, names = aws.client("iam"), {"InstanceProfileName": "once", "RoleName": config.NODE_ROLE}
+    iam.create_instance_profile(InstanceProfileName="once")
+    iam.add_role_to_instance_profile(**names)
+    iam.remove_role_from_instance_profile(**names)
+    assert refusal(iam.remove_role_from_instance_profile, **names) == "NoSuchEntity"
+
+
 def test_a_new_instance_is_not_visible_at_once(aws):
     aws.control.set_delays(visible=600)
     instance, _ = aws.launch(aws.fleet(("c6a.large", A)))

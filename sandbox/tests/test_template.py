@@ -3,8 +3,10 @@ import re
 
 import pytest
 
-from joiner_sandbox.aws.config import ACCOUNT
-from joiner_sandbox.aws.policy import Need, allows
+from joiner_sandbox.account import principal
+from joiner_sandbox.aws.config import ACCOUNT, REGION
+from joiner_sandbox.aws.policy import Need, allows, authorize
+from joiner_sandbox.aws.wire import AwsError
 from joiner_sandbox.sandbox import CHECKOUT, PARAMETERS
 from joiner_sandbox.template.intrinsics import Resolver, TemplateError, parse
 from joiner_sandbox.template.reader import read_stack
@@ -58,6 +60,22 @@ def test_only_this_clusters_instances_can_be_terminated():
         assert statement["Condition"]["StringEquals"] == {
             "aws:ResourceTag/eks:eks-cluster-name": "blue"
         }
+
+
+def test_only_the_functions_that_wake_disruption_may():
+    stack = read()
+    [queue] = (each.queue.arn for each in stack.mappings if each.function == "disruption")
+    need = Need("sqs:SendMessage", queue)
+    senders = {name for name, each in stack.functions.items() if allows(each.policies, need)}
+    assert senders == {"watcher", "lifecycle", "interruption", "disruption"}
+
+
+def test_the_rights_to_network_interfaces_are_lambdas_and_not_the_functions():
+    need = Need("ec2:DeleteNetworkInterface")
+    for function in read().functions.values():
+        assert allows(function.policies, need)
+        with pytest.raises(AwsError, match="UnauthorizedOperation"):
+            authorize(principal(function), REGION, "ec2", [need])
 
 
 def test_housekeeping_changes_only_profiles_under_this_clusters_path():

@@ -46,6 +46,8 @@ class Moto:
         unsupported = AwsError("InvalidAction", f"The sandbox does not offer {request.action}.")
         if request.service not in _SERVICES:
             raise unsupported
+        if request.action == "iam:RemoveRoleFromInstanceProfile":
+            self._check_role_is_in_profile(request.parameters)
         headers = {
             name: value for name, value in request.headers.items() if name != "content-length"
         }
@@ -64,6 +66,12 @@ class Moto:
         if status >= 400:
             reply.error = AwsError(_find(_ERROR_CODE, text), _find(_ERROR_MESSAGE, text), status)
         return reply
+
+    def _check_role_is_in_profile(self, given: Document) -> None:
+        """moto fails on a second removal."""
+        profile = self.instance_profile({"Name": given.get("InstanceProfileName")})
+        if profile and all(role.name != given.get("RoleName") for role in profile.roles):
+            raise AwsError("NoSuchEntity", "The role is not in the instance profile.", 404)
 
     def tags(self, resource_id: str) -> dict[str, str]:
         return dict(self.ec2.tags.get(resource_id, {}))

@@ -74,6 +74,9 @@ class Call:
     """`ok`, or the error code. A fleet that launched nothing has its first error's."""
     message: str
     """The error's message."""
+    region: str
+    checked: list[str]
+    """The permissions that the caller's policies were asked for, each as `action resource`."""
 
 
 class AwsControl:

@@ -12,7 +12,7 @@ from .account import Account
 from .client import Call
 from .config import ADMIN_ACCESS_KEY, ADMIN_NAME, Principal
 from .permissions import needs
-from .policy import authorize
+from .policy import authorize, noting_checks
 from .wire import AwsError, Reply, Request, decode, encode_error
 
 log = logging.getLogger(__name__)
@@ -50,13 +50,14 @@ class Front:
             return encode_error(request, error)
         with self.account.changed:
             fault = self._take_fault(request, caller) if caller else None
-            reply = self._answer(request, caller, fault)
+            with noting_checks() as checked:
+                reply = self._answer(request, caller, fault)
             reads = request.operation.startswith(_READS)
             if not reads:
                 self.account.changed.notify_all()
             if caller is None and (reads or request.service == "sqs"):
                 return reply
-            number = self._record(request, caller, reply)
+            number = self._record(request, caller, reply, sorted(checked))
             if fault and fault.reply == "hold":
                 self.held.add(number)
                 self.account.changed.wait_for(lambda: number not in self.held)
@@ -95,14 +96,17 @@ class Front:
             log.exception("%s broke the sandbox", request.action)
             return encode_error(request, AwsError("InternalError", repr(error), 500))
 
-    def _record(self, request: Request, caller: Principal | None, reply: Reply) -> int:
+    def _record(
+        self, request: Request, caller: Principal | None, reply: Reply, checked: list[str]
+    ) -> int:
         name = caller.name if caller else ADMIN_NAME
         outcome, message = (reply.error.code, reply.error.message) if reply.error else ("ok", "")
         action = _logged_action(request)
         log.info("%s %s %s %s", name, action, outcome, message)
         number = next(self._numbers)
+        asked = name, action, request.parameters
         self.calls.append(
-            Call(number, time.time(), name, action, request.parameters, outcome, message)
+            Call(number, time.time(), *asked, outcome, message, request.region, checked)
         )
         return number
 

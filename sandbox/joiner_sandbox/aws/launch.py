@@ -8,6 +8,7 @@ import re
 import uuid
 import zlib
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 from moto.ec2.models.instance_types import INSTANCE_TYPES
@@ -251,6 +252,17 @@ class Launcher:
         used |= {("image", each.image_id) for each in candidates}
         for kind, resource_id in sorted(used):
             yield self._existing(action, kind, resource_id)
+        for each in {each.template.id: each for each in candidates}.values():
+            # One that is missing fails its override, and not the whole call.
+            with suppress(AwsError):
+                yield from self._placing_needs(action, each)
+
+    def _placing_needs(self, action: str, candidate: Candidate) -> Iterator[Need]:
+        if placement_group := self.groups.named_by(candidate.placement):
+            yield Need(action, placement_group.arn)
+        if candidate.target:
+            reservation = self._reservations.get(candidate.target)
+            yield Need(action, reservation.arn, reservation.tags)
 
     def _run_needs(self, candidate: Candidate) -> Iterator[Need]:
         action = "ec2:RunInstances"
@@ -267,11 +279,7 @@ class Launcher:
             yield self._existing(action, "security-group", group)
         for snapshot in candidate.snapshots:
             yield self._existing(action, "snapshot", snapshot)
-        if placement_group := self.groups.named_by(candidate.placement):
-            yield Need(action, placement_group.arn)
-        if candidate.target:
-            reservation = self._reservations.get(candidate.target)
-            yield Need(action, reservation.arn, reservation.tags)
+        yield from self._placing_needs(action, candidate)
         profile = self._moto.instance_profile(candidate.settings.get("IamInstanceProfile", {}))
         for role in profile.roles if profile else []:
             yield passing_role(role.arn)

@@ -55,7 +55,9 @@ def _ec2_needs(account: Account, request: Request) -> Iterator[Need]:
                 yield Need(
                     action, ec2_arn("launch-template", template.id), account.tags(template.id)
                 )
-        case "CreateTags" | "DeleteTags" | "TerminateInstances" | "StopInstances":
+        case (
+            "CreateTags" | "DeleteTags" | "TerminateInstances" | "StopInstances" | "RebootInstances"
+        ):
             ids = parameters.get("Resources") or parameters.get("InstanceIds", [])
             # A missing instance is reported as missing, whatever the policy asks of its tags.
             account.instances.get([each for each in ids if each.startswith("i-")], lagging=True)

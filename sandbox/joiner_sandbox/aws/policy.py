@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from .config import ACCOUNT, REGION, Principal
 from .listing import wildcard
 from .wire import AwsError, Document
+
+_checked: ContextVar[set[str]] = ContextVar("checked")
 
 
 @dataclass(frozen=True)
@@ -28,12 +32,26 @@ def ec2_arn(kind: str, resource_id: str = "*") -> str:
     return f"arn:aws:ec2:{REGION}:{owner}:{kind}/{resource_id}"
 
 
+@contextmanager
+def noting_checks() -> Iterator[set[str]]:
+    """Collects what this thread's `authorize` is asked for, each as `action resource`."""
+    token = _checked.set(set())
+    try:
+        yield _checked.get()
+    finally:
+        _checked.reset(token)
+
+
 def authorize(caller: Principal | None, region: str, service: str, needs: Iterable[Need]) -> None:
     """Raises the service's own error for the first need that is not met. None is the admin."""
     if caller is None:
         return
+    # Lambda marks a function's credentials. Here its queue's poller has the mark too.
+    function = f"arn:aws:lambda:{REGION}:{ACCOUNT}:function:{caller.name}"
     for need in needs:
-        if not allows(caller.policies, need, region):
+        _checked.get(set()).add(f"{need.action} {need.resource}")
+        marked = replace(need, keys={**need.keys, "lambda:SourceFunctionArn": function})
+        if not allows(caller.policies, marked, region):
             message = (
                 f"User: {caller.role_arn} is not authorized to perform: {need.action} "
                 f"on resource: {need.resource}"
