@@ -41,14 +41,18 @@ class Processes:
         self._guard.stdout.readline()
 
     def spawn(
-        self, name: str, command: Sequence[str | Path], environment: Mapping[str, str]
+        self,
+        name: str,
+        command: Sequence[str | Path],
+        environment: Mapping[str, str],
+        folder: Path | None = None,
     ) -> subprocess.Popen[bytes]:
         """Starts a child with only the given environment. It appends to the log of that name."""
         with self.log(name).open("ab") as log:
             return subprocess.Popen(
                 command,
                 env=environment,
-                cwd=self._logs,
+                cwd=folder or self._logs,
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,

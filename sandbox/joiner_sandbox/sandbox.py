@@ -75,6 +75,8 @@ class Options:
     """Whether the functions' calls pass through `Sandbox.tap`."""
     audits_changes: bool = False
     """Whether the audit log also has everyone's writes to pods, nodes and pools, in full."""
+    lambda_host: type[LambdaHost] = LambdaHost
+    """What runs the functions."""
 
     def __post_init__(self) -> None:
         if self.ip_family not in SERVICE_CIDRS:
@@ -268,7 +270,9 @@ class Sandbox:
         self.kube.kubectl("create", "clusterrolebinding", ADMIN_POLICY.lower(), *binding)
         if crds := self._options.existing_crds:
             self.kube.kubectl("apply", "--server-side", f"--filename={crds}")
-        host = LambdaHost(self._folder.binaries, self._processes, self._function_variables)
+        host = self._options.lambda_host(
+            self._folder.binaries, self._processes, self._function_variables
+        )
         cleanup.callback(host.undeploy)
         self.installation = Installation(host)
         self.installation.converge(*self.stack.custom_resources)
@@ -282,7 +286,7 @@ class Sandbox:
         return [AccessEntry(each["principalArn"], each["type"], []) for each in entries]
 
     def _start_functions(self, cleanup: ExitStack) -> None:
-        self.functions = LambdaHost(
+        self.functions = self._options.lambda_host(
             self._folder.binaries, self._processes, self._function_variables
         )
         cleanup.callback(self.functions.undeploy)

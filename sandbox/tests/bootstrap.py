@@ -5,12 +5,16 @@ import json
 import os
 import sys
 import time
+from pathlib import Path
+
+statuses = []
 
 
 def call(method, path, body=None):
     connection = http.client.HTTPConnection(os.environ["AWS_LAMBDA_RUNTIME_API"])
     connection.request(method, f"/2018-06-01/runtime/{path}", body)
     response = connection.getresponse()
+    statuses.append(response.status)
     return response.headers, json.loads(response.read())
 
 
@@ -24,8 +28,16 @@ def handle(event, headers):
         sys.exit(event["exit"])
     if "fail" in event:
         raise ValueError(event["fail"])
-    trace = headers["Lambda-Runtime-Trace-Id"]
-    return {"pid": os.getpid(), "environment": dict(os.environ), "trace": trace}
+    for path in event.get("post", []):
+        call("POST", path.format(id=headers["Lambda-Runtime-Aws-Request-Id"]), "{}")
+    return {
+        "pid": os.getpid(),
+        "environment": dict(os.environ),
+        "folder": str(Path.cwd()),
+        "trace": headers["Lambda-Runtime-Trace-Id"],
+        "statuses": statuses,
+        "padding": "x" * event.get("padding", 0),
+    }
 
 
 while True:

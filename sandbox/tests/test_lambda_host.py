@@ -88,6 +88,29 @@ def test_a_failure_is_reported_and_the_next_invocation_works(deploy, event, erro
     assert (following.error, following.cold) == (None, next_is_cold)
 
 
+def test_a_function_starts_in_its_task_root_with_lambdas_variables(deploy):
+    seen = deploy().invoke("fake", {}).response
+    assert seen["folder"] == seen["environment"]["LAMBDA_TASK_ROOT"]
+    assert {"AWS_LAMBDA_LOG_GROUP_NAME", "AWS_LAMBDA_LOG_STREAM_NAME"} <= seen["environment"].keys()
+
+
+@pytest.mark.parametrize(
+    ("event", "error", "statuses"),
+    [
+        ({"post": ["invocation/{id}/response"]}, None, [202, 403]),
+        ({"post": ["invocation/another/response"]}, None, [400, 202]),
+        ({"post": ["init/error"]}, None, [403, 202]),
+        ({"post": ["unknown"]}, None, [404, 202]),
+        ({"padding": 6 << 20}, "Function.ResponseSizeTooLarge", [413]),
+    ],
+)
+def test_the_runtime_api_refuses_as_awss_emulator_does(deploy, event, error, statuses):
+    host = deploy()
+    first, second = host.invoke("fake", event), host.invoke("fake", {})
+    assert (first.error and first.error.partition(":")[0]) == error
+    assert second.response["statuses"] == [200, *statuses, 200]
+
+
 def test_invocations_run_side_by_side_up_to_the_reserved_concurrency(deploy):
     host = deploy(reserved_concurrency=2, async_retries=0)
     futures = [host.invoke_async("fake", {"sleep": 60}) for _ in range(2)]

@@ -9,6 +9,7 @@ import time
 import uuid
 from collections.abc import Callable
 from dataclasses import dataclass
+from http import HTTPStatus
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,7 @@ from joiner_sandbox.loopback import Handler, Server
 from joiner_sandbox.template.stack import Function
 
 INIT_SECONDS = 10
+MAX_RESPONSE_BYTES = 6 * 1024 * 1024 + 100
 RUNTIME_PATH = "/2018-06-01/runtime"
 
 
@@ -46,6 +48,7 @@ class Environment(Server):
         self._wants_event = False
         self._exited = False
         self._cold = True
+        self._is_starting = True
         self._peak_memory_mib = self._memory_mib = 0.0
         self._request_id = ""
         self._event: tuple[bytes, dict[str, str]] | None = None
@@ -106,20 +109,23 @@ class Environment(Server):
     def next_event(self) -> tuple[bytes, dict[str, str]] | None:
         """Blocks until there is an event, or the process has ended."""
         with self._changed:
+            self._is_starting = False
             self._wants_event = self._event is None
             self._changed.notify_all()
             self._changed.wait_for(lambda: self._event or self._exited)
             event, self._event = self._event, None
             return event
 
-    def answer(self, request_id: str | None, error: str | None, response: Any) -> bool:
-        """Whether the answer was due. An error at start has no request ID."""
+    def answer(self, request_id: str | None, error: str | None, response: Any) -> HTTPStatus:
+        """An error at start has no request ID."""
         with self._changed:
-            if request_id not in (None, self._request_id) or self._outcome:
-                return False
+            if request_id not in (None, self._request_id):
+                return HTTPStatus.BAD_REQUEST
+            if self._outcome or (request_id is None and not self._is_starting):
+                return HTTPStatus.FORBIDDEN
             self._outcome = (error, response)
             self._measure()
-            return True
+            return HTTPStatus.ACCEPTED
 
     def _offer(self, payload: Any, trace_id: str, deadline: float) -> None:
         self._request_id = str(uuid.uuid4())
@@ -162,17 +168,20 @@ class _RuntimeApi(Handler):
             self.reply(200, *event)
 
     def do_POST(self) -> None:
-        body = _decoded(self.body())
+        body, answer = self.body(), self.server.answer
         match self.path.removeprefix(RUNTIME_PATH).split("/"):
+            case ["", "invocation", request_id, "response"] if len(body) > MAX_RESPONSE_BYTES:
+                answer(request_id, f"Function.ResponseSizeTooLarge: {len(body)} bytes", None)
+                status = HTTPStatus.REQUEST_ENTITY_TOO_LARGE
             case ["", "invocation", request_id, "response"]:
-                due = self.server.answer(request_id, None, body)
+                status = answer(request_id, None, _decoded(body))
             case ["", "invocation", request_id, "error"]:
-                due = self.server.answer(request_id, _error_text(body), None)
+                status = answer(request_id, _error_text(_decoded(body)), None)
             case ["", "init", "error"]:
-                due = self.server.answer(None, _error_text(body), None)
+                status = answer(None, _error_text(_decoded(body)), None)
             case _:
-                due = False
-        self.reply(202 if due else 400, b"{}")
+                status = HTTPStatus.NOT_FOUND
+        self.reply(status, b"{}")
 
 
 def _decoded(body: bytes) -> Any:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping
 from concurrent.futures import Future
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 from joiner_sandbox.aws.config import ACCOUNT, REGION
 from joiner_sandbox.errors import SandboxError
@@ -26,14 +26,25 @@ class NotInvoked(SandboxError):
     """Lambda refused the invocation, and the function did not run."""
 
 
+class Runner(Protocol):
+    """What the host needs of an execution environment."""
+
+    @property
+    def alive(self) -> bool: ...
+    def invoke(self, payload: Any, trigger: str, trace_id: str) -> Invocation: ...
+    def freeze(self) -> None: ...
+    def thaw(self) -> None: ...
+    def kill(self) -> None: ...
+
+
 class _Deployment:
     """The state between one `deploy` and the next."""
 
     def __init__(self, stack: Stack) -> None:
         self.stack = stack
         self.ended = threading.Event()
-        self.idle: dict[str, list[Environment]] = {name: [] for name in stack.functions}
-        self.busy: dict[str, list[Environment]] = {name: [] for name in stack.functions}
+        self.idle: dict[str, list[Runner]] = {name: [] for name in stack.functions}
+        self.busy: dict[str, list[Runner]] = {name: [] for name in stack.functions}
         self.paused: set[str] = set()
         self.invocations: list[Invocation] = []
 
@@ -159,7 +170,7 @@ class LambdaHost:
             log.warning("%s failed: %s", name, invocation.error)
         return invocation
 
-    def _acquire(self, deployment: _Deployment, function: Function) -> Environment:
+    def _acquire(self, deployment: _Deployment, function: Function) -> Runner:
         with self._changed:
             idle, busy = deployment.idle[function.name], deployment.busy[function.name]
             limit = function.reserved_concurrency
@@ -171,7 +182,7 @@ class LambdaHost:
             busy.append(idle.pop() if idle else self._start(function))
             return busy[-1]
 
-    def _start(self, function: Function) -> Environment:
+    def _start(self, function: Function) -> Runner:
         variables = {
             **function.environment,
             **self._aws_variables(function),
@@ -179,6 +190,8 @@ class LambdaHost:
             "AWS_LAMBDA_FUNCTION_MEMORY_SIZE": str(function.memory_mib),
             "AWS_LAMBDA_FUNCTION_VERSION": "$LATEST",
             "AWS_LAMBDA_INITIALIZATION_TYPE": "on-demand",
+            "AWS_LAMBDA_LOG_GROUP_NAME": f"/aws/lambda/{function.name}",
+            "AWS_LAMBDA_LOG_STREAM_NAME": "$LATEST",
             "LAMBDA_TASK_ROOT": str(self._binaries),
             "LANG": "en_US.UTF-8",
             "PATH": "/usr/local/bin:/usr/bin:/bin",
@@ -189,7 +202,10 @@ class LambdaHost:
         return Environment(
             function,
             lambda address: self._processes.spawn(
-                function.name, command, {**variables, "AWS_LAMBDA_RUNTIME_API": address}
+                function.name,
+                command,
+                {**variables, "AWS_LAMBDA_RUNTIME_API": address},
+                self._binaries,
             ),
         )
 
@@ -244,7 +260,7 @@ class LambdaHost:
                 return schedule
         raise SandboxError(f"the stack has no schedule for {name}")
 
-    def _busy(self, name: str) -> list[Environment]:
+    def _busy(self, name: str) -> list[Runner]:
         with self._changed:
             return list(self._deployment.busy[self._function(self._deployment, name).name])
 
