@@ -100,6 +100,16 @@ guards: $(VENV)
 fuzz:
 	FUZZ_SEED=$(or $(SEED),2) FUZZ_TIMES=$(or $(TIMES),100) cargo test -p joiner-controllers fuzz
 
+.PHONY: emulator-check iam-check
+
+# Needs Go.
+emulator-check: build $(VENV)
+	@exec $(BIN)/pytest tests/judges/emulator/check_*.py -k "$$ONLY" --verbose
+
+# Needs Node.js.
+iam-check: $(if $(REPLAY),,build) $(VENV)
+	@PYTHONPATH=sandbox:tests exec $(BIN)/python -m judges.iam "$(TARGET)/iam-check" $(if $(REPLAY),--replay)
+
 lint: $(VENV)
 	cargo fmt --all --check
 	cargo clippy --all-targets -- -D warnings

@@ -1,10 +1,11 @@
-"""What RBAC and the admission policies let the functions do, on the real API server."""
+"""What RBAC, the admission policies and IAM let the functions do."""
 
 import json
+from contextlib import suppress
 
 import pytest
 from manifests import deployment, node_class, node_pool
-from observe import name_of, pods, wait_until_running
+from observe import name_of, pods, wait_for_condition, wait_until_running
 
 from joiner_sandbox.errors import SandboxError
 from joiner_sandbox.waiting import wait_for
@@ -136,3 +137,30 @@ def test_a_surged_pod_is_never_without_an_owner(sandbox):
 
     wait_for(lambda: "ReplicaSet" not in owners(), "the ReplicaSet to let go")
     assert owners() == ["Deployment"]
+
+
+@pytest.mark.xfail(strict=True, reason="`delete_profile` takes this refusal for a failure")
+def test_a_profile_that_goes_during_its_removal_is_no_failure(sandbox):
+    """It then has no tags, so IAM answers `AccessDenied` and not `NoSuchEntity`."""
+    sandbox.kube.apply(node_class("brief"))
+    wait_for_condition(sandbox, "ec2nodeclasses", "brief", "Ready")
+    profile = sandbox.kube.get("ec2nodeclasses", "brief")["status"]["instanceProfile"]
+    sandbox.aws.hold_reply("iam:RemoveRoleFromInstanceProfile")
+    sandbox.kube.delete("ec2nodeclasses", "brief")
+    wait_for(sandbox.aws.held_replies, "the role's removal", 120)
+    iam = sandbox.client("iam")
+    # A second invocation may have done it already.
+    with suppress(iam.exceptions.NoSuchEntityException):
+        iam.delete_instance_profile(InstanceProfileName=profile)
+    sandbox.aws.clear_faults()
+
+    def is_over():
+        sandbox.functions.sweep("housekeeping")
+        return not (
+            sandbox.kube.list("ec2nodeclasses") or sandbox.functions.running("housekeeping")
+        )
+
+    wait_for(is_over, "the class's end", every=1)
+    assert "AccessDenied" in {each.outcome for each in sandbox.aws.calls(caller="housekeeping")}
+    messages = [entry.get("message", "") for entry in sandbox.logs("housekeeping")]
+    assert [each for each in messages if "AccessDenied" in each] == []

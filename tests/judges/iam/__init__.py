@@ -1,0 +1,1 @@
+"""`make iam-check`: the calls of a sandbox run, judged by an independent policy simulator."""
