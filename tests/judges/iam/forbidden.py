@@ -106,6 +106,9 @@ def _instances(sandbox: Sandbox, _: str) -> Iterator[Forbidden]:
                 yield Forbidden(function, what, action, {"InstanceIds": [instance]})
             adoption = {"Resources": [instance], "Tags": listed({CLUSTER_TAG: "sandbox"})}
             yield Forbidden(function, what, "ec2:CreateTags", adoption)
+    for function in _functions(sandbox).keys() - {"disruption"}:
+        reboot = {"InstanceIds": [ours]}
+        yield Forbidden(function, "Joiner's own instance", "ec2:RebootInstances", reboot)
     action = "ec2:TerminateInstances"
     for function in ("watcher", "interruption", "disruption", "installer"):
         yield Forbidden(function, "Joiner's own instance", action, {"InstanceIds": [ours]})

@@ -33,6 +33,7 @@ PARAMETERS = {
     "EnableZonalShift": "on",
     "ImageParameterArns": f"arn:aws:ssm:{REGION}:{ACCOUNT}:parameter/golden/*",
     "NodeRepair": "on",
+    "RebootForRepair": "on",
     "SubnetIds": "subnet-1",
     "SecurityGroupIds": "sg-1",
 }
@@ -178,6 +179,24 @@ def replace_a_node_that_fails_its_status_check(run: Run) -> None:
     run.wait_until_replaced(claim)
 
 
+def reboot_a_node_with_a_gpu_fault(run: Run) -> None:
+    kube, claim = run.sandbox.kube, run.claim_of("named")
+
+    def report(**condition: str) -> None:
+        path = f"/api/v1/nodes/{claim['status']['nodeName']}/status"
+        condition |= {
+            "type": "AcceleratedHardwareReady",
+            "lastTransitionTime": "2020-01-01T00:00:00Z",
+        }
+        patch = {"status": {"conditions": [condition]}}
+        kube.request("PATCH", path, patch, "application/strategic-merge-patch+json")
+
+    fault = partial(report, status="False", reason="NvidiaXID46Error")
+    run.until("disruption", "ec2:RebootInstances", fault)
+    report(status="True", reason="NvidiaAcceleratedHardwareIsReady")
+    wait_for_condition(run.sandbox, "nodeclaims", name_of(claim), "Rebooting", "False")
+
+
 def collect_a_leaked_instance(run: Run) -> None:
     def leak() -> None:
         run.sandbox.aws.backdate(add_instance(run.sandbox, forbidden.OURS), HOUR)
@@ -278,6 +297,7 @@ STEPS = (
     interrupt_a_spot_node,
     keep_a_malformed_message_and_then_set_it_aside,
     replace_a_node_that_fails_its_status_check,
+    reboot_a_node_with_a_gpu_fault,
     collect_a_leaked_instance,
     lose_a_claim_during_its_launch,
     give_up_on_a_node_that_never_registers,
