@@ -1212,7 +1212,6 @@ Resources:
                 Resource:
                   - !GetAtt ProvisionerQueue.Arn
                   - !GetAtt TerminationQueue.Arn
-                  - !GetAtt DisruptionQueue.Arn
               - Sid: Describe
                 Effect: Allow
                 Action: ec2:DescribeInstances
@@ -1448,7 +1447,6 @@ Resources:
                   - !GetAtt ProvisionerQueue.Arn
                   - !GetAtt HousekeepingQueue.Arn
                   - !GetAtt TerminationQueue.Arn
-                  - !GetAtt DisruptionQueue.Arn
               - Sid: Describe
                 Effect: Allow
                 Action:
