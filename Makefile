@@ -79,7 +79,7 @@ scheduler-check: build $(VENV)
 	@PYTHONPATH=sandbox:tests exec $(BIN)/python -m scheduler $(or $(SEEDS),1-1000)
 
 # pytest collects files with these names only when it is given them.
-.PHONY: real-node user-data-check
+.PHONY: conformance real-node user-data-check
 conformance: build $(VENV)
 	@PYTHONPATH=sandbox:tests exec $(BIN)/python -m judges.conformance --only "$$ONLY"
 

@@ -156,7 +156,8 @@ Parameters:
   SchedulerConfig:
     Type: String
     Description: kube-scheduler's default spread constraints, as YAML or JSON. Empty means none.
-    MaxLength: 400
+    # A function's variables may take 4 KB in all, so only the functions that need it get it.
+    MaxLength: 350
     Default: ""
   Architecture:
     Type: String
@@ -283,9 +284,7 @@ Globals:
         CAPACITY_BUFFER: !Ref CapacityBuffer
         NODE_CLASS_CEL: !Ref NodeClassCEL
         IGNORE_DRA_REQUESTS: !Ref IgnoreDraRequests
-        SCHEDULER_CONFIG: !Ref SchedulerConfig
         ENABLE_ZONAL_SHIFT: !Ref EnableZonalShift
-        CLUSTER_ARN: !Sub arn:${AWS::Partition}:eks:${AWS::Region}:${AWS::AccountId}:cluster/${ClusterName}
         ISOLATED_VPC: !Ref IsolatedVpc
         PREFERENCE_POLICY: !Ref PreferencePolicy
         MIN_VALUES_POLICY: !Ref MinValuesPolicy
@@ -439,6 +438,9 @@ Resources:
       Timeout: 240
       Role: !GetAtt InstallerRole.Arn
       AutoPublishAlias: current
+      Environment:
+        Variables:
+          SCHEDULER_CONFIG: !Ref SchedulerConfig
       LoggingConfig:
         LogGroup: !Ref InstallerLogs
 
@@ -629,6 +631,9 @@ Resources:
       MemorySize: 1769
       Timeout: 120
       Role: !GetAtt ProvisionerRole.Arn
+      Environment:
+        Variables:
+          SCHEDULER_CONFIG: !Ref SchedulerConfig
       LoggingConfig:
         LogGroup: !Ref ProvisionerLogs
       # It wakes itself and the others, in chains longer than Lambda's limit of 16.
@@ -1242,6 +1247,9 @@ Resources:
       MemorySize: 1769
       Timeout: 120
       Role: !GetAtt DisruptionRole.Arn
+      Environment:
+        Variables:
+          SCHEDULER_CONFIG: !Ref SchedulerConfig
       LoggingConfig:
         LogGroup: !Ref DisruptionLogs
       RecursiveLoop: Allow
@@ -1365,6 +1373,7 @@ Resources:
         LogGroup: !Ref HousekeepingLogs
       Environment:
         Variables:
+          SCHEDULER_CONFIG: !Ref SchedulerConfig
           WATCHER: !Ref Watcher
       RecursiveLoop: Allow
       Events:

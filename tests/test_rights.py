@@ -139,7 +139,6 @@ def test_a_surged_pod_is_never_without_an_owner(sandbox):
     assert owners() == ["Deployment"]
 
 
-@pytest.mark.xfail(strict=True, reason="`delete_profile` takes this refusal for a failure")
 def test_a_profile_that_goes_during_its_removal_is_no_failure(sandbox):
     """It then has no tags, so IAM answers `AccessDenied` and not `NoSuchEntity`."""
     sandbox.kube.apply(node_class("brief"))

@@ -176,6 +176,8 @@ def test_the_longest_values_fit_in_lambdas_environment():
         ClusterCaBundle="A" * limits["ClusterCaBundle"]["MaxLength"],
         ClusterEndpoint="https://".ljust(limits["ClusterEndpoint"]["MaxLength"], "e"),
         LeaderElectionName="l" * 63,
+        # As JSON of three constraints, whose quotes are escaped.
+        SchedulerConfig=('"' * 34).ljust(limits["SchedulerConfig"]["MaxLength"], "s"),
     )
     # That of an EKS cluster's own certificate.
     assert limits["ClusterCaBundle"]["MaxLength"] >= 1476

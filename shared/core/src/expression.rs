@@ -131,6 +131,11 @@ mod tests {
 
     #[test]
     fn what_would_take_long_or_recurse_deeply_is_refused() {
+        // The stack of a main thread, on which the functions and the CLI run.
+        std::thread::Builder::new().stack_size(8 << 20).spawn(check_limits).unwrap().join().unwrap();
+    }
+
+    fn check_limits() {
         let ten = "[0,1,2,3,4,5,6,7,8,9]";
         let loops = (0..9).fold("true".to_owned(), |inner, depth| format!("{ten}.all(x{depth}, {inner})"));
         let nested = format!("{}1{}", "(".repeat(4000), ")".repeat(4000));

@@ -27,8 +27,6 @@ pub struct Settings {
     pub classes: ClassSettings,
     /// How long garbage collection leaves a new instance alone.
     pub leak_allowance: SignedDuration,
-    /// The cluster's ARN, if zonal shifts are followed.
-    pub zonal_shift_resource: Option<String>,
     node_endpoint: Option<String>,
     node_ca_bundle: Option<String>,
     /// By the name of the function that each wakes.
@@ -84,7 +82,6 @@ impl Settings {
                 subnet_refresh: interval("SUBNET_REFRESH_INTERVAL_SECONDS")?,
             },
             leak_allowance: seconds("LEAK_ALLOWANCE_SECONDS", SignedDuration::from_mins(5))?,
-            zonal_shift_resource: config.zonal_shift.then(|| required("CLUSTER_ARN")).transpose()?,
             node_endpoint: checked("CLUSTER_ENDPOINT", is_endpoint, "a URL such as https://api.example.com")?,
             node_ca_bundle: checked("CLUSTER_CA_BUNDLE", is_base64, "a PEM bundle in base64, on one line")?,
             config,
@@ -98,7 +95,7 @@ impl Settings {
     pub fn for_dry_run(published: &BTreeMap<String, String>) -> Result<Self> {
         Self::read(|name| match name {
             "MODE" => Some("active".into()),
-            _ if ["CLUSTER_NAME", "CLUSTER_ARN"].contains(&name) || name.ends_with("_QUEUE_URL") => Some("-".into()),
+            _ if name == "CLUSTER_NAME" || name.ends_with("_QUEUE_URL") => Some("-".into()),
             _ => published.get(name).cloned(),
         })
     }

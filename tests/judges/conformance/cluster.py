@@ -80,6 +80,9 @@ def _node_pool(spec: Spec) -> Object:
     disruption = {"consolidationPolicy": "WhenEmptyOrUnderutilized", "consolidateAfter": "Never"}
     # What Karpenter's feature gates of that name ask for.
     annotations = {"joiner/terminate-first": "true"} if "terminatefirst" in spec.file else {}
+    if "should pack pods" in spec.text:
+        # It expects one node, where two smaller ones cost less.
+        annotations["joiner/node-overhead-price"] = "0.1"
     return {
         "apiVersion": "karpenter.sh/v1",
         "kind": "NodePool",
@@ -101,7 +104,7 @@ def _stand_ins() -> list[Object]:
     template = {"metadata": {"labels": {"app": "karpenter"}}, "spec": pod}
     selector = {"matchLabels": template["metadata"]["labels"]}
     deployment = {"replicas": 0, "selector": selector, "template": template}
-    lease = {"holderIdentity": "karpenter_0"}
+    lease = {"holderIdentity": "karpenter_0", "renewTime": "2020-01-01T00:00:00.000000Z"}
     return [
         named("Deployment", "apps/v1", "karpenter", {}, deployment),
         named("Pod", "v1", "karpenter", labels, pod),

@@ -47,6 +47,7 @@ impl Aws {
         let authority = cluster.certificate_authority.and_then(|authority| authority.data);
         Ok(ClusterDetails {
             name: self.cluster_name.clone(),
+            arn: cluster.arn.ok_or_else(|| lacks("ARN"))?,
             endpoint: cluster.endpoint.ok_or_else(|| lacks("endpoint"))?,
             certificate_authority: authority.ok_or_else(|| lacks("certificate authority"))?,
             version: cluster.version.ok_or_else(|| lacks("version"))?,

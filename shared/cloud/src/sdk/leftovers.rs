@@ -44,6 +44,14 @@ impl Aws {
     }
 
     pub(crate) async fn delete_profile(&self, profile: &StoredProfile) -> Result<()> {
+        match self.empty_and_delete(profile).await {
+            // A profile that is gone has no tags, so the policy refuses the call.
+            Err(error) if error.is("AccessDenied") && self.profile(&profile.name).await?.is_none() => Ok(()),
+            outcome => outcome,
+        }
+    }
+
+    async fn empty_and_delete(&self, profile: &StoredProfile) -> Result<()> {
         for role in &profile.roles {
             let call = self.iam.remove_role_from_instance_profile().instance_profile_name(&profile.name);
             unless_gone(call.role_name(role).send().await.map_err(failed("RemoveRoleFromInstanceProfile")))?;

@@ -88,6 +88,7 @@ pub fn from_json<T: serde::de::DeserializeOwned>(value: Value) -> T {
 
 pub fn cluster() -> ClusterDetails {
     ClusterDetails {
+        arn: String::new(),
         name: "prod".into(),
         endpoint: "https://prod.example".into(),
         certificate_authority: "Q0E=".into(),

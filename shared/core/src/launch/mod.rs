@@ -39,6 +39,7 @@ pub const VISIBLE_WITHIN: SignedDuration = SignedDuration::from_mins(5);
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct ClusterDetails {
     pub name: String,
+    pub arn: String,
     pub endpoint: String,
     /// A PEM bundle, in base64.
     pub certificate_authority: String,

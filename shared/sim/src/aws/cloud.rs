@@ -30,6 +30,7 @@ pub(super) struct Account {
 
 pub(super) fn cluster_details() -> ClusterDetails {
     ClusterDetails {
+        arn: "arn:aws:eks:us-east-1:123456789012:cluster/sim".into(),
         name: CLUSTER.into(),
         endpoint: "https://cluster.invalid".into(),
         certificate_authority: "Y2VydGlmaWNhdGU=".into(),

@@ -81,7 +81,6 @@ impl Lambda {
     pub fn new(seed: u64) -> Self {
         let fixed = [
             ("CLUSTER_NAME", CLUSTER),
-            ("CLUSTER_ARN", "arn:aws:eks:us-east-1:123456789012:cluster/sim"),
             ("MODE", "active"),
             ("WATCHER", "on"),
             ("INTERRUPTION_DEAD_LETTERS_URL", "dead"),

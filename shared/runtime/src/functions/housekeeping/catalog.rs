@@ -61,10 +61,10 @@ pub(super) async fn count_reservations(
 }
 
 pub(super) async fn follow_shifts(invocation: &Invocation, executor: &Executor<'_>, stored: &Catalog) -> Result<()> {
-    let answer = match &invocation.settings.zonal_shift_resource {
-        Some(cluster_arn) => invocation.cloud.zonal_shifts(cluster_arn).await,
-        None if stored.shifted_zones().is_empty() => return Ok(()),
-        None => Ok(Vec::new()),
+    let answer = match invocation.settings.config.zonal_shift {
+        true => invocation.cloud.zonal_shifts(&invocation.details.arn).await,
+        false if stored.shifted_zones().is_empty() => return Ok(()),
+        false => Ok(Vec::new()),
     };
     executor.require(&catalog::follow_shifts(stored, answer.clone().ok(), invocation.now())).await?;
     answer.map(drop).context("reading zonal shifts, which must be enabled on the EKS cluster too")
