@@ -177,6 +177,10 @@ fn end<'a>(pass: &mut Pass<'a>, candidate: &'a Candidate<'a>, outcome: Option<&'
         }
     });
     step.effects.push(edit(candidate, NodeEdit::EndReboot));
-    let type_ = if outcome == Some(FAILED) { EventType::Warning } else { EventType::Normal };
-    step.events.extend(candidate.events(type_, outcome.unwrap_or("RebootCancelled"), message));
+    let (type_, reason) = match outcome {
+        Some(FAILED) => (EventType::Warning, FAILED),
+        Some(_) => (EventType::Normal, SUCCEEDED),
+        None => (EventType::Normal, "RebootCancelled"),
+    };
+    step.events.extend(candidate.events(type_, reason, message));
 }
