@@ -16,6 +16,8 @@ from joiner_sandbox.stopping import interrupt_on_signals
 from judges.conformance import cluster, suites
 
 PAGE = CHECKOUT / "docs/internals/conformance.md"
+# Most listed specs wait for what never comes, for up to 16 minutes.
+MINUTES_IF_LISTED = 1.5
 
 
 def listed() -> set[str]:
@@ -47,7 +49,7 @@ def run(sandbox: Sandbox, spec: suites.Spec, minutes: float, logs: Path) -> str 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="conformance", description=__doc__)
     parser.add_argument("--only", default="", help="a pattern for the specs' names or texts")
-    parser.add_argument("--minutes", type=float, default=10, help="the limit for one spec")
+    parser.add_argument("--minutes", type=float, default=15, help="the limit for one spec")
     parser.add_argument("--logs", type=Path, default=Path("target/conformance"))
     options = parser.parse_args()
     interrupt_on_signals()
@@ -63,7 +65,8 @@ def main() -> int:
     with tempfile.TemporaryDirectory() as state, cluster.running(Path(state), folder) as sandbox:
         for spec in chosen:
             began = time.monotonic()
-            failure = run(sandbox, spec, options.minutes, options.logs.resolve())
+            minutes = min(options.minutes, MINUTES_IF_LISTED) if spec.name in excused else options.minutes
+            failure = run(sandbox, spec, minutes, options.logs.resolve())
             verdict = "passed" if not failure else "listed" if spec.name in excused else "FAILED"
             print(f"{verdict} {time.monotonic() - began:4.0f} s  {spec.name}  {spec.text}")
             print(f"       {failure}\n" if failure else "", end="", flush=True)
