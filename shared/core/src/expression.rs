@@ -15,12 +15,13 @@ const MAX_BYTES: usize = 10 * 1024;
 /// A long chain of operators is parsed and evaluated by recursion.
 const MAX_OPERATORS: usize = 150;
 const MAX_NESTING: isize = 12;
+const MAX_TEXT_BYTES: f64 = 1e8;
 /// For all the loops of one evaluation.
 const MAX_ITERATIONS: u64 = 1000;
 
 static ENV: LazyLock<Arc<Env>> = LazyLock::new(|| {
     let mut env = Env::stdlib().with_optional_support(true);
-    for extension in [extensions::bindings, extensions::strings, extensions::lists, extensions::sets] {
+    for extension in [extensions::bindings, extensions::strings, extensions::sets] {
         env.add_extension(extension).expect("each extension is added once");
     }
     env.set_options(RuntimeOptions::default().with_max_iterations(MAX_ITERATIONS));
@@ -39,6 +40,9 @@ impl Expression {
                 "it is over the limit of {MAX_BYTES} bytes, {MAX_OPERATORS} operators or {MAX_NESTING} levels"
             ));
         }
+        if longest_text(text) > MAX_TEXT_BYTES {
+            return Err("it could build a text that is too long".into());
+        }
         // The later lines only draw a pointer to the place.
         let first_line = |error: cel::ParseErrors| error.to_string().lines().next().unwrap_or_default().to_owned();
         ENV.compile(text).map(Self).map_err(first_line)
@@ -50,6 +54,14 @@ impl Expression {
         variables.into_iter().for_each(|(name, value)| context.add_variable_from_value(name, value));
         self.0.execute(&context).map_err(|error| error.to_string())
     }
+}
+
+/// A bound in bytes. Each variable can be added to itself, and each replacement can square a length.
+fn longest_text(expression: &str) -> f64 {
+    let count = |words: &[&str]| words.iter().map(|word| expression.matches(word).count()).sum::<usize>() as f64;
+    let variables = count(&["bind", "map", "all", "exists", "filter", "optMap", "optFlatMap"]).max(1.0);
+    let added = expression.len() as f64 * (1.0 + count(&["+"]) / variables).powf(variables);
+    added.powf(1.0 + count(&["replace", "join", "format"]))
 }
 
 /// Karpenter's `min` and `max`, and Kubernetes' functions on quantities and versions.
@@ -139,6 +151,8 @@ mod tests {
         let ten = "[0,1,2,3,4,5,6,7,8,9]";
         let loops = (0..9).fold("true".to_owned(), |inner, depth| format!("{ten}.all(x{depth}, {inner})"));
         let nested = format!("{}1{}", "(".repeat(4000), ")".repeat(4000));
+        let doubled = (0..9).fold("n".to_owned(), |inner, _| format!("cel.bind(s, s+s+s+s+s+s+s+s+s+s, {inner})"));
+        assert!(value(&format!("cel.bind(s, 'text', {doubled})")).unwrap_err().contains("too long"));
         for text in [loops, nested, "1+".repeat(5000) + "1", "n +".into(), "m".into(), "n / 0".into()] {
             assert!(value(&text).is_err(), "{text}");
         }

@@ -44,6 +44,8 @@ pub struct Simulation<'a> {
     dependants: Vec<(HostId, Vec<PodId>)>,
     /// The virtual pods of CapacityBuffers that each host has room for.
     virtual_pods: HashMap<HostId, Vec<PodId>>,
+    /// The new hosts that hold just what they were launched for.
+    new_for_buffers: FixedBitSet,
 }
 
 /// Asks where `pods` would go if the hosts in `drained` were tainted and drained.
@@ -87,6 +89,7 @@ impl<'a> Simulation<'a> {
             lacking_planned_pods,
             dependants: Vec::new(),
             virtual_pods: HashMap::new(),
+            new_for_buffers: FixedBitSet::new(),
         }
     }
 

@@ -12,7 +12,7 @@ use joiner_core::api::condition::{DISRUPTION_REASON, INITIALIZED, REGISTERED};
 use joiner_core::api::{Event, NodeClaim, NodePool};
 use joiner_core::duration;
 use joiner_core::reason::Reason;
-use joiner_core::records::planned_shapes::planned_shapes;
+use joiner_core::records::planned_shapes::{planned_buffers, planned_shapes};
 use joiner_core::records::pool_backoff::{MAX_STREAKS, PoolBackoff, Trouble};
 use joiner_core::snapshot::{PodRecord, Snapshot};
 use joiner_core::timeouts::Timeouts;
@@ -90,7 +90,7 @@ fn successes<'a>(claims: impl Iterator<Item = &'a NodeClaim>) -> HashMap<String,
 }
 
 fn keys(claim: &NodeClaim) -> Vec<String> {
-    let shapes: Vec<_> = planned_shapes(claim).into_keys().collect();
+    let shapes: Vec<_> = planned_shapes(claim).into_keys().chain(planned_buffers(claim).into_keys()).collect();
     if shapes.is_empty() { vec![NO_PODS.into()] } else { shapes }
 }
 

@@ -164,8 +164,10 @@ impl<'a> Pass<'a> {
 
     /// Says why, if the plan leaves no room for a buffer that has some on the candidate.
     pub fn loss_of_buffer(&self, candidate: &Candidate, plan: &Plan) -> Option<Blocked> {
+        let host = self.host(candidate)?;
         let lacks_room = |id: &PodId| plan.unschedulable.iter().any(|group| group.pods.binary_search(id).is_ok());
-        let pod = self.simulation.virtual_pods_on(self.host(candidate).as_slice()).find(lacks_room)?;
+        let is_needed = |id: &PodId| self.simulation.is_new_for_buffers(host) || lacks_room(id);
+        let pod = self.simulation.virtual_pods_on(&[host]).find(is_needed)?;
         Some(Cause::CapacityBuffer.because(format!("{} needs its room", self.facts.snapshot.pod(pod).full_name())))
     }
 

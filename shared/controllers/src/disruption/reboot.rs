@@ -37,12 +37,15 @@ pub(super) fn begin_due(pass: &mut Pass) {
             && due::at(pass, candidate, REASON).is_some_and(|time| time <= now)
             && FailedCheck::of(candidate.stored).is_none()
             && candidate.leaving.is_none()
-            && reboots::may_help(candidate.stored, now);
+            && reboots::may_help(candidate.stored, now)
+            // Those need a new node first, which a replacement gives them.
+            && !pass.workloads.are_last_ready(candidate.reschedulable().map(|(_, pod)| pod));
         if !is_due || !may_begin(pass, candidate, REASON) || !is_within_budget(pass, candidate, REASON) {
             continue;
         }
         let Ok(permit) = ask(pass, candidate, REASON, None, false) else { continue };
         pass.allowances.spend(candidate);
+        candidate.reschedulable().for_each(|(_, pod)| _ = pass.workloads.give_up(pod));
         pass.adopt(&[candidate], &Plan::default());
         pass.requeue_after(WAIT_AFTER_TAINT);
         let message = format!("It is unhealthy ({}={}), and is to be rebooted", fault.condition, fault.status);
@@ -118,7 +121,13 @@ fn drain<'a>(pass: &mut Pass<'a>, candidate: &'a Candidate<'a>, node: &NodeRecor
         return;
     }
     let pods = || candidate.pods.iter().map(|(_, pod)| *pod);
-    let to_evict = || pods().filter(|pod| pod.is_evictable && !pod.is_terminating);
+    // DaemonSets' pods stay, since the others need their drivers to stop.
+    let to_evict = || pods().filter(|pod| pod.is_reschedulable && pod.is_evictable && !pod.is_terminating);
+    let is_stopping = |pod: &PodRecord| {
+        let has_time = |since| pass.now.duration_since(since) < SignedDuration::from_secs(pod.grace_seconds.into());
+        pod.is_terminating && (!is_late || pod.deleted_at.is_some_and(has_time))
+    };
+    let are_stopping = pods().any(is_stopping);
     if let Some(pod) = to_evict().find(|pod| is_late && pod.is_ready()) {
         end(pass, candidate, Some(FAILED), &format!("Pod {} could not be evicted", pod.full_name()));
     } else if !is_late && to_evict().next().is_some() {
@@ -126,15 +135,16 @@ fn drain<'a>(pass: &mut Pass<'a>, candidate: &'a Candidate<'a>, node: &NodeRecor
         let evict = Effect::new("evict the node's pods", REASON.as_str(), removals);
         let evict = evict.or_warn([node.reference()], "FailedDraining", "Failed to drain node, ");
         pass.step(Stage::EvictForReboot, REASON, &[candidate]).effects.push(evict);
-    } else if is_late || !pods().any(|pod| pod.is_terminating) {
+    } else if !are_stopping {
         issue(pass, candidate, node, permit);
     }
 }
 
 /// Always an eviction, so no PodDisruptionBudget is ever bypassed.
-fn eviction(pass: &Pass, pod: &PodRecord) -> Option<Removal> {
+fn eviction<'a>(pass: &mut Pass<'a>, pod: &'a PodRecord) -> Option<Removal> {
     let facts = gate::Eviction {
         has_room: Some(true),
+        deferred: (!pass.workloads.give_up(pod)).then_some(Cause::LastReplica),
         is_protected: pod.is_protected(pass.now),
         is_unowned: pod.is_unowned,
         is_ready: pod.is_ready(),

@@ -142,6 +142,23 @@ impl<'a> Workloads<'a> {
         Self { all, tainted_moves, down, now }
     }
 
+    /// Whether these are all the ready pods of a workload that has several replicas.
+    pub fn are_last_ready(&self, pods: impl Iterator<Item = &'a PodRecord>) -> bool {
+        let mut lost = HashMap::<_, usize>::new();
+        pods.filter(|pod| pod.is_ready()).filter_map(id).for_each(|id| *lost.entry(id).or_default() += 1);
+        lost.iter()
+            .any(|(id, lost)| self.all.get(id).is_some_and(|it| it.has_several_replicas() && it.remaining <= *lost))
+    }
+
+    /// Counts a pod as lost, unless it is such a last one.
+    pub fn give_up(&mut self, pod: &'a PodRecord) -> bool {
+        let may = !self.are_last_ready(std::iter::once(pod));
+        if let Some(workload) = id(pod).filter(|_| may && pod.is_ready()).and_then(|id| self.all.get_mut(&id)) {
+            workload.remaining = workload.remaining.saturating_sub(1);
+        }
+        may
+    }
+
     pub fn get(&self, id: WorkloadId<'a>) -> Option<&Workload<'a>> {
         self.all.get(&id)
     }

@@ -6,7 +6,7 @@ use k8s_openapi::api::core::v1::{Pod, PodTemplateSpec};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference};
 use sha2::{Digest, Sha256};
 
-use super::{PodRecord, PodSource, Snapshot, SourceId};
+use super::{Needs, PodRecord, PodSource, Snapshot, SourceId};
 use crate::api::syntax::is_object_name;
 use crate::api::{ACTIVE_CAPACITY, CapacityBuffer, CapacityBufferSpec};
 use crate::pod;
@@ -108,6 +108,15 @@ impl Snapshot {
                 Ok(BufferPods { key, count, template_generation: source.generation })
             });
             self.buffers.resolved.push(Buffer { object, pods });
+        }
+    }
+
+    /// A plan buys a node for a preference, and consolidation would find that node needless, again and again.
+    pub(super) fn drop_virtual_preferences(&mut self) {
+        let mut known = HashMap::new();
+        for pod in self.pods.iter_mut().filter(|pod| pod.is_virtual()) {
+            let needs = known.entry(pod.needs.clone()).or_insert_with(|| pod.needs.changed(Needs::drop_preferences));
+            pod.needs = needs.clone();
         }
     }
 

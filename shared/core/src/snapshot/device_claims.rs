@@ -18,6 +18,8 @@ use crate::resources::Resources;
 
 /// Each different set of claims is tried on every node that has devices.
 const MAX_DEMANDS: usize = 200;
+/// The node affinities of a pod's devices multiply.
+const MAX_TERMS: usize = 1000;
 
 /// One entry of a pod's `resourceClaims`.
 #[derive(Clone, Debug)]
@@ -121,7 +123,14 @@ impl Addition {
         needs.has_unresolved_claims = false;
         needs.unsupported = needs.unsupported.take().or_else(|| self.fault.clone());
         needs.requests += &self.requests;
-        for terms in &self.terms {
+        for (at, terms) in self.terms.iter().enumerate() {
+            if self.terms[..at].contains(terms) {
+                continue;
+            }
+            if needs.node.terms.len() * terms.len() > MAX_TERMS {
+                needs.unsupported = Some(format!("its devices give it over {MAX_TERMS} node affinity terms"));
+                return;
+            }
             let both = |(mut own, term): (Requirements, &Requirements)| {
                 own.add_all(term);
                 own
@@ -194,7 +203,7 @@ impl<'a> Resolver<'a> {
         entry: &DeviceClaimRef,
         addition: &mut Addition,
     ) -> Result<Option<Claim>, String> {
-        let Some(spec) = self.to_allocate(pod, entry, addition)? else { return Ok(None) };
+        let Some((spec, followers)) = self.to_allocate(pod, entry, addition)? else { return Ok(None) };
         let mut local = Claim::read(spec, self.classes, &mut self.matcher)?;
         let (inventory, matcher) = (&self.inventories.remote, &mut self.matcher);
         let remote = local.split_off(inventory, matcher);
@@ -211,22 +220,33 @@ impl<'a> Resolver<'a> {
             }
             self.remote[at].1 = self.remote[at].1.checked_sub(1).ok_or("too few of its network's devices are free")?;
         }
-        Ok(Some(local).filter(|local| !local.is_empty()))
+        if local.is_empty() {
+            return Ok(None);
+        }
+        addition.requests += &followers;
+        Ok(Some(local))
     }
 
-    /// What will be allocated for the pod or its successor. `None` if the claim keeps the devices that it has.
+    /// What will be allocated for the pod or its successor, and the requests of the pods that will share it. `None`
+    /// if the claim keeps the devices that it has.
     fn to_allocate(
         &self,
         pod: &PodRecord,
         entry: &DeviceClaimRef,
         addition: &mut Addition,
-    ) -> Result<Option<&'a DeviceClaim>, String> {
+    ) -> Result<Option<(&'a DeviceClaim, Resources)>, String> {
         let claim = entry.claim.as_ref().and_then(|name| self.claims.get(&(&*pod.namespace, &**name)).copied());
         let template =
             entry.template.as_ref().and_then(|name| self.templates.get(&(&*pod.namespace, &**name)).copied());
-        let Some(claim) = claim.filter(|_| pod.node.is_none() || template.is_none()) else {
+        let Some(claim) = claim.filter(|_| pod.node.is_none() || entry.template.is_none()) else {
             let kind = if entry.template.is_some() { "ResourceClaimTemplate" } else { "ResourceClaim" };
-            return Ok(template.ok_or_else(|| format!("there is no such {kind}"))?.spec.spec.devices.as_ref());
+            return Ok(template
+                .ok_or_else(|| format!("there is no such {kind}"))?
+                .spec
+                .spec
+                .devices
+                .as_ref()
+                .map(|it| (it, Resources::new())));
         };
         let users = self.users.get(&id(&claim.metadata)).map_or(&[][..], Vec::as_slice);
         let others = || users.iter().filter(|other| !std::ptr::eq(**other, pod) && !other.is_terminating);
@@ -237,10 +257,11 @@ impl<'a> Resolver<'a> {
         }
         // Where the first user goes the others must follow, so its node gets room for them all.
         match users.iter().find(|user| !user.is_terminating).filter(|first| !std::ptr::eq(**first, pod)) {
-            Some(first) => Err(format!("it is shared with {}, whose node will have room for both", first.full_name())),
+            Some(first) => Err(format!("it is shared with {}, which gets its node first", first.full_name())),
             None => {
-                others().for_each(|other| addition.requests += other.requests());
-                Ok(claim.spec.devices.as_ref())
+                let mut followers = Resources::new();
+                others().for_each(|other| followers += other.requests());
+                Ok(claim.spec.devices.as_ref().map(|it| (it, followers)))
             }
         }
     }
@@ -276,14 +297,14 @@ impl<'a> Resolver<'a> {
     }
 }
 
-/// For each class and type, the devices of the settled node that has the most.
+/// For each class and type, the devices of the node that has the most. A drifted node serves where all have drifted.
 fn samples<'a>(snapshot: &'a Snapshot, inventories: &Inventories) -> BTreeMap<[&'a str; 2], Inventory> {
-    let mut best: BTreeMap<_, &Inventory> = BTreeMap::new();
-    for claim in snapshot.claims.iter().filter(|claim| claim.is_true(INITIALIZED) && !claim.is_true(DRIFTED)) {
-        let own = claim.status.node_name.as_deref().and_then(|node| inventories.by_node.get(node));
-        let Some((own, name)) = own.zip(claim.label(labels::INSTANCE_TYPE)) else { continue };
-        let known = best.entry([&*claim.spec.node_class_ref.name, name]).or_insert(own);
-        *known = std::cmp::max_by_key(*known, own, |inventory| inventory.devices.len());
-    }
+    let nodes = snapshot.claims.iter().filter(|claim| claim.is_true(INITIALIZED)).filter_map(|claim| {
+        let key = [&*claim.spec.node_class_ref.name, claim.label(labels::INSTANCE_TYPE)?];
+        Some((key, inventories.by_node.get(claim.status.node_name.as_deref()?)?, claim.is_true(DRIFTED)))
+    });
+    let mut nodes: Vec<_> = nodes.collect();
+    nodes.sort_by_key(|(_, inventory, is_drifted)| (!is_drifted, inventory.devices.len()));
+    let best: BTreeMap<_, _> = nodes.into_iter().map(|(key, inventory, _)| (key, inventory)).collect();
     best.into_iter().map(|(key, inventory)| (key, inventory.without_taints())).collect()
 }

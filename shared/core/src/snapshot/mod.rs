@@ -99,6 +99,9 @@ impl Snapshot {
         if !config.ignore_dra_requests {
             self.resolve_device_claims();
         }
+        if config.capacity_buffer {
+            self.drop_virtual_preferences();
+        }
     }
 
     pub fn add_pod(&mut self, pod: &Pod) -> Result<(), ResourceError> {

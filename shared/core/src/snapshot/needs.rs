@@ -13,6 +13,7 @@ use k8s_openapi::api::core::v1::{
 };
 
 use super::{Labels, Selector};
+use crate::api::taints::PREFER_NO_SCHEDULE;
 use crate::records::hold;
 use crate::requirements::{Requirement, RequirementError, RequirementSpec, Requirements};
 use crate::resources::{ResourceError, Resources};
@@ -37,6 +38,8 @@ pub struct Needs {
     pub unsupported: Option<String>,
     /// Whether it has ResourceClaims that the other fields do not stand for yet.
     pub has_unresolved_claims: bool,
+    /// The names of those claims' templates, or else their own.
+    claim_sources: Vec<String>,
     /// Whether its spec has changed since it was made, as by a resize in place.
     pub(crate) was_updated: bool,
     /// Whether the Vertical Pod Autoscaler sets its requests, and will set its successor's.
@@ -114,6 +117,10 @@ impl Needs {
             negative.then(|| "a resource request is negative".into())
         });
         needs.has_unresolved_claims = pod::has_dra_requirements(pod);
+        let claims = spec.resource_claims.iter().flatten();
+        needs.claim_sources = claims
+            .filter_map(|it| it.resource_claim_template_name.clone().or(it.resource_claim_name.clone()))
+            .collect();
         Ok(needs)
     }
 
@@ -145,6 +152,13 @@ impl Needs {
         let spreads = spec.topology_spread_constraints.iter().flatten();
         self.spreads = spreads.map(|spread| Spread::read(spread, owner.1)).collect::<Result<_, _>>()?;
         Ok(())
+    }
+
+    pub(super) fn drop_preferences(&mut self) {
+        (self.preferred_affinity, self.preferred_anti_affinity, self.node.preferred) = Default::default();
+        self.spreads.retain(|spread| spread.required);
+        let (operator, effect) = (Some("Exists".into()), Some(PREFER_NO_SCHEDULE.into()));
+        self.node.tolerations.0.push(Toleration { operator, effect, ..Toleration::default() });
     }
 
     pub fn has_preferences(&self) -> bool {

@@ -49,6 +49,9 @@ impl NodeInfos {
     pub fn of_hosts<'a>(context: Context<'a>, compiler: &mut Compiler<'a>) -> Self {
         let mut nodes = Self { all: Vec::new(), domain_counts: DomainCounts::new(&compiler.topology) };
         let matters = context.sets.len() > 0 || context.shapes.iter().any(|shape| !shape.needs.host_ports.is_empty());
+        // kube-scheduler does not see them, so no real pod's affinity or spread may rest on them.
+        let counts_virtual_pods =
+            context.shapes.iter().all(|it| it.sample.is_virtual() || !it.needs.depends_on_other_pods());
         let mut effects = HashMap::new();
         for (number, host) in context.cluster.hosts.iter().enumerate() {
             let views = 0..compiler.topology.views.len();
@@ -67,7 +70,9 @@ impl NodeInfos {
                     (compiler.caps_of_bound(&pod.needs, &sets), compiler.counted_by(&pod.needs, &sets))
                 });
                 node.node_caps.add(caps, 1);
-                nodes.domain_counts.add_pod(&compiler.topology, counted_by, |view| node.domains[view]);
+                if counts_virtual_pods || !pod.is_virtual() {
+                    nodes.domain_counts.add_pod(&compiler.topology, counted_by, |view| node.domains[view]);
+                }
                 for set in keys.has_volumes.then(|| context.sets.by_volumes(pod)).into_iter().flatten() {
                     let counted_by: Vec<_> = compiler.counters_of(Counted::PodsIn(set)).collect();
                     nodes.domain_counts.add_pod(&compiler.topology, &counted_by, |view| node.domains[view]);

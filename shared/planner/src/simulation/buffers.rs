@@ -30,6 +30,11 @@ impl Simulation<'_> {
         hosts.iter().filter_map(|host| self.virtual_pods.get(host)).flatten().copied()
     }
 
+    /// Such a host is kept even if a tighter fit elsewhere is found, which the provisioner's next plan might miss.
+    pub fn is_new_for_buffers(&self, host: HostId) -> bool {
+        self.new_for_buffers.contains(host)
+    }
+
     fn place_virtual_pods(&mut self, market: &Market) -> Plan {
         let (snapshot, cluster) = (self.snapshot, &mut self.cluster);
         if snapshot.buffers.resolved.is_empty() {
@@ -40,20 +45,24 @@ impl Simulation<'_> {
             by_key.entry(pod.shape_key()).or_default().push(id);
         }
         let mut trusted = Vec::new();
-        for host in &mut cluster.hosts {
+        for (id, host) in cluster.hosts.iter_mut().enumerate() {
             let claim = host.claim.filter(|_| !host.is_leaving);
             host.is_closed = host.is_leaving;
             host.expected_pods = claim.map(planned_buffers).unwrap_or_default();
             let is_young =
                 claim.and_then(|it| it.created()).is_some_and(|at| cluster.now.duration_since(at) < TRUSTED_FOR);
             if is_young && !host.pods.iter().any(|pod| pod.is_reschedulable) {
-                let mut pods = Vec::new();
+                let (mut pods, planned) =
+                    (Vec::new(), host.expected_pods.values().fold(0, |sum: usize, it| sum.saturating_add(*it)));
                 for (key, count) in std::mem::take(&mut host.expected_pods) {
                     pods.extend(
                         by_key.get_mut(&key).into_iter().flat_map(|all| all.drain(all.len().saturating_sub(count)..)),
                     );
                 }
                 host.add_pods(pods.iter().map(|pod| snapshot.pod(*pod)));
+                if planned > 0 && pods.len() == planned {
+                    self.new_for_buffers.grow_and_insert(id);
+                }
                 let (node, claim) = (host.node.map(|it| it.name.clone()), host.name().map(Into::into));
                 trusted.extend((!pods.is_empty()).then_some(Assignment { node, claim, pods }));
             }

@@ -80,3 +80,12 @@ fn a_node_that_turns_out_useless_is_not_bought_again_for_an_hour() {
     world.snapshot.claims.push(claim);
     assert_eq!([59, 60].map(|minutes| plan_after(&world, minutes).nodes.len()), [0, 1]);
 }
+
+#[test]
+fn no_node_is_bought_for_a_preference() {
+    let spread =
+        "{maxSkew: 1, topologyKey: kubernetes.io/hostname, whenUnsatisfiable: ScheduleAnyway, labelSelector: {}}";
+    let world = World::new().node("n", 'a', "16", "spec: {taints: [{key: a, effect: PreferNoSchedule}]}");
+    let objects = buffer("b", "replicas: 3", &format!("topologySpreadConstraints: [{spread}]"));
+    assert_eq!(on_new_nodes(&world.prepared(WITH_BUFFERS, &objects)), 0);
+}

@@ -1,8 +1,9 @@
 use joiner_core::api::annotations::REQUESTED_DRA_DRIVERS;
-use joiner_core::api::condition::{INITIALIZED, REGISTERED};
+use joiner_core::api::condition::{DRIFTED, INITIALIZED, REGISTERED};
 use joiner_core::devices;
+use joiner_core::testing::NOW;
 
-use crate::testing::{ONE_GPU, WITH_DRA, World, allocated_claim, claim_templates, manifest, slice};
+use crate::testing::{ONE_GPU, WITH_DRA, World, allocated_claim, claim_templates, manifest, slice, zone_in};
 
 fn from(template: &str) -> String {
     format!("resourceClaims: [{{name: gpu, resourceClaimTemplateName: {template}}}]")
@@ -146,6 +147,8 @@ fn a_running_node_shows_what_the_next_of_its_type_will_have() {
     let mut world =
         World::only("c6a.large").without_spreading().pods("first", 1, "").launched(&[REGISTERED, INITIALIZED]);
     world.snapshot.claims[0].status.node_name = Some("claim-0".into());
+    // A new image drifts all the nodes at once.
+    world.snapshot.claims[0].set_true(DRIFTED, NOW);
     let objects =
         [claim_templates(&[("t", ONE_GPU)]), vec![slice("claim-0", "ab", ""), allocated_claim("old", "claim-0", "a")]];
     let world = world.node("claim-0", 'a', "2", "").pods("ml", 5, &from("t")).prepared(WITH_DRA, &objects.concat());
@@ -171,4 +174,20 @@ fn devices_on_a_network_choose_the_zone_and_run_out() {
     let world = World::new().without_spreading().pods("ml", 3, &from("t"));
     let world = world.prepared(WITH_DRA, &[claim_templates(&[("t", ONE_GPU)]), vec![remote]].concat());
     assert_eq!((world.plan().nodes[0].zones(), world.pending_after_plan()), (&["us-east-1c".to_owned()][..], 1));
+}
+
+#[test]
+fn many_requests_for_devices_in_several_zones_do_not_multiply() {
+    let in_zone = |zone: char| {
+        let term = format!("{{matchExpressions: [{}]}}", zone_in(&zone.to_string()));
+        slice(
+            &format!("fabric-{zone}"),
+            "abcdefghijklmnopqrst",
+            &format!("nodeName: '', nodeSelector: {{nodeSelectorTerms: [{term}]}}"),
+        )
+    };
+    let requests = Vec::from_iter((0..20).map(|at| format!("{{name: r{at}, exactly: {{deviceClassName: gpu}}}}")));
+    let templates = claim_templates(&[("t", &format!("requests: [{}]", requests.join(", ")))]);
+    let objects = [templates, "abc".chars().map(in_zone).collect()].concat();
+    assert_eq!(World::new().pods("ml", 1, &from("t")).prepared(WITH_DRA, &objects).buys().len(), 1);
 }

@@ -33,3 +33,11 @@ fn pods_are_not_consolidated_into_a_buffers_room() {
 fn a_drifted_node_is_replaced_with_room_for_its_buffer() {
     assert_eq!(with_buffer(Scene::new("").node("n", "c6a.large").drifted(), 1).begins(), ["Drifted n > c6a.large"]);
 }
+
+#[test]
+fn no_pod_moves_to_where_only_a_virtual_pod_meets_its_affinity() {
+    let term = "{topologyKey: kubernetes.io/hostname, labelSelector: {matchLabels: {app: spare}}}";
+    let near = format!("affinity: {{podAffinity: {{requiredDuringSchedulingIgnoredDuringExecution: [{term}]}}}}");
+    let scene = Scene::new("").node("n0", "c6a.large").node("n1", "c6a.xlarge").patch_node("n1", PROTECTED);
+    assert_eq!(with_buffer(scene.pods(3, "n0", &near), 1).cause("n0"), Cause::NoRoom);
+}

@@ -1,4 +1,4 @@
-use joiner_planner::testing::{WITH_DRA, allocated_claim, claim_templates, slice};
+use joiner_planner::testing::{WITH_DRA, allocated_claim, claim_templates, manifest, slice};
 
 use super::*;
 
@@ -19,4 +19,20 @@ fn a_pod_moves_only_to_a_node_with_a_free_device() {
 #[test]
 fn pods_that_share_a_claim_stay() {
     assert_eq!(moving(2, "b").cause("n0"), Cause::NoRoom);
+}
+
+#[test]
+fn a_pod_whose_successor_could_not_get_its_claims_stays() {
+    let claims = "resourceClaims: [{name: gpu, resourceClaimTemplateName: gone}]";
+    let template =
+        format!("spec: {{replicas: 1, selector: {{}}, template: {{spec: {{containers: [{{name: a}}], {claims}}}}}}}");
+    let scene = || Scene::new("").nodes(2, "c6a.large").patch_node("n1", PROTECTED);
+    let changed = [manifest("apps/v1", "ReplicaSet", "web", &template)];
+    assert_eq!(scene().pods(1, "n0", "").with(|world| world.prepared(("", ""), &changed)).cause("n0"), Cause::NoRoom);
+
+    let made = "status: {resourceClaimStatuses: [{name: gpu, resourceClaimName: own}]}";
+    let objects =
+        [claim_templates(&[]), vec![slice("n0", "a", ""), slice("n1", "b", ""), allocated_claim("own", "n0", "a")]];
+    let scene = scene().pod("n0", &format!("spec: {{{claims}}}, {made}"));
+    assert_eq!(scene.with(|world| world.prepared(WITH_DRA, &objects.concat())).cause("n0"), Cause::NoRoom);
 }

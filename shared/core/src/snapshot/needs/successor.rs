@@ -39,6 +39,9 @@ impl Needs {
         add_missing(&mut next.affinity, &template.affinity);
         add_missing(&mut next.anti_affinity, &template.anti_affinity);
         next.unsupported = next.unsupported.or_else(|| template.unsupported.clone());
+        if template.claim_sources.iter().any(|source| !own.claim_sources.contains(source)) {
+            next.unsupported.get_or_insert_with(|| "its successor will have other resource claims".into());
+        }
         (next != own).then(|| Self { successor: Some(Arc::new(next)), ..own })
     }
 }

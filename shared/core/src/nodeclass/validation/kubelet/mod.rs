@@ -102,10 +102,6 @@ fn refused_by_bottlerocket(kubelet: &Kubelet) -> Option<String> {
     let mut signals = thresholds().chain(&kubelet.eviction_soft_grace_period).map(|(signal, _)| signal);
     let signal = signals.find(|it| it.starts_with("containerfs.") || it.starts_with("allocatableMemory."));
     let others = [
-        (
-            kubelet.kube_reserved.contains_key("pid") || kubelet.system_reserved.contains_key("pid"),
-            "a reservation of pid",
-        ),
         (thresholds().any(|(_, value)| value == "100%"), "a threshold of 100%"),
         (kubelet.eviction_max_pod_grace_period.is_some_and(i32::is_negative), "a negative evictionMaxPodGracePeriod"),
     ];

@@ -70,7 +70,6 @@ fn image_gc_thresholds_in_user_data_count() {
 #[test]
 fn what_only_bottlerocket_refuses_is_refused_only_there() {
     for kubelet in [
-        json!({"kubeReserved": {"pid": "100"}}),
         json!({"evictionHard": {"containerfs.available": "5%"}}),
         json!({"evictionHard": {"memory.available": "100%"}}),
         json!({"evictionMaxPodGracePeriod": -1}),
