@@ -163,7 +163,9 @@ def test_a_scale_down_empties_a_node_and_a_users_cost_stays(sandbox):
     wait_for_nodes(sandbox, 3)
 
     def costs():
-        return {name_of(pod): pod["metadata"].get("annotations", {}).get(COST) for pod in pods(sandbox)}
+        return {
+            name_of(pod): pod["metadata"].get("annotations", {}).get(COST) for pod in pods(sandbox)
+        }
 
     sandbox.functions.sweep("disruption")
     wait_for(lambda: sum(map(bool, costs().values())) == 7, "costs on all but the last two pods")

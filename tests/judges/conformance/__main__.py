@@ -65,7 +65,9 @@ def main() -> int:
     with tempfile.TemporaryDirectory() as state, cluster.running(Path(state), folder) as sandbox:
         for spec in chosen:
             began = time.monotonic()
-            minutes = min(options.minutes, MINUTES_IF_LISTED) if spec.name in excused else options.minutes
+            minutes = (
+                min(options.minutes, MINUTES_IF_LISTED) if spec.name in excused else options.minutes
+            )
             failure = run(sandbox, spec, minutes, options.logs.resolve())
             verdict = "passed" if not failure else "listed" if spec.name in excused else "FAILED"
             print(f"{verdict} {time.monotonic() - began:4.0f} s  {spec.name}  {spec.text}")

@@ -122,13 +122,18 @@ pub fn decide<'a>(facts: &Facts<'a>, allowance: SignedDuration, now: Timestamp) 
     }
 
     for claim in facts.claims.iter().filter(|claim| should_have_instance(claim)) {
-        let Some(id) = claim.instance_id() else { continue };
+        // A provider ID that is not EC2's names no instance, and its claim would count against the pool for ever.
+        let Some(id) = claim.instance_id().or(claim.provider_id()) else { continue };
+        let nodes = match claim.instance_id() {
+            Some(id) => nodes_of(id),
+            None => facts.nodes.iter().filter(|node| provider_id(node) == Some(id)).collect(),
+        };
         let is_gone = machines
             .get(id)
             .and_then(|it| it.instance)
             .map_or_else(|| is_old(launched_at(claim)), |instance| instance.is_ending());
         // A node that still reports outweighs whatever EC2 says.
-        let may_run_pods = !is_gone || nodes_of(id).into_iter().any(is_ready);
+        let may_run_pods = !is_gone || nodes.into_iter().any(is_ready);
         if let Ok(permit) = gate::check(Reason::Interrupted, Step::End(Ending { may_run_pods, is_ours: true })) {
             decision.jobs.push(jobs::delete_claim(claim, id, permit));
         }

@@ -270,6 +270,16 @@ fn an_unlisted_instance_is_not_gone_while_it_is_new_or_found_by_its_id() {
 }
 
 #[test]
+fn a_claim_whose_provider_id_names_no_instance_goes_unless_its_node_is_ready() {
+    let mut world = World { instances: vec![], ..World::new(1, 0) };
+    let odd = Some("Provider:///AZ/i-0".to_owned());
+    world.claims[0].status.provider_id.clone_from(&odd);
+    world.nodes[0].spec.as_mut().unwrap().provider_id = odd;
+    assert_eq!(world.decide().jobs, []);
+    assert_eq!(world.without_nodes().actions(), ["delete claim-0"]);
+}
+
+#[test]
 fn an_unreadable_object_spares_its_own_machine_and_no_other() {
     let mut world = World::new(20, 3);
     world.nodes.remove(3);

@@ -72,6 +72,12 @@ pub fn tidy(
     (decision, Job::store("note what is spare", Some(note)))
 }
 
+/// When to look at a deleted class again. Nothing reports that its last instance has ended, and a user may be waiting.
+pub fn next_look(class: &EC2NodeClass, now: Timestamp) -> Option<Duration> {
+    let waited = now.duration_since(class.metadata.deletion_timestamp.as_ref()?.0).unsigned_abs();
+    Some((waited / 4).max(Duration::from_secs(3))).filter(|wait| *wait < Duration::from_secs(30))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -83,10 +89,4 @@ mod tests {
         let expected = joiner_core::api::Event::warning(&class, "TerminationFailed", "denied");
         assert_eq!(Vec::from_iter(warning.events("denied")), [expected]);
     }
-}
-
-/// When to look at a deleted class again. Nothing reports that its last instance has ended, and a user may be waiting.
-pub fn next_look(class: &EC2NodeClass, now: Timestamp) -> Option<Duration> {
-    let waited = now.duration_since(class.metadata.deletion_timestamp.as_ref()?.0).unsigned_abs();
-    Some((waited / 4).max(Duration::from_secs(3))).filter(|wait| *wait < Duration::from_secs(30))
 }
