@@ -162,7 +162,9 @@ class ControlPlane:
 
     def _serve(self, program: str, *arguments: str) -> None:
         # Go collects garbage less often, which spends spare memory to save scarce processor time.
-        settings = {"GOGC": "400", "GOMEMLIMIT": "5GiB"}
+        # An API server with 150,000 pods holds about 5 GiB, and near its limit does little else.
+        limit = "12GiB" if program == "kube-apiserver" else "3GiB"
+        settings = {"GOGC": "400", "GOMEMLIMIT": limit}
         self._processes.serve(program, [self._programs[program], *arguments], settings)
 
     def _write(self, name: str, content: dict[str, Any]) -> Path:

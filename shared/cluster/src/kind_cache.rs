@@ -11,6 +11,7 @@ use std::collections::BTreeMap;
 
 use joiner_core::listed::Unreadable;
 use joiner_core::resources::ResourceError;
+use serde::Deserialize;
 use serde_json::Value;
 
 use crate::client::Object;
@@ -39,6 +40,20 @@ struct ListSummary<R> {
     count: usize,
     /// The latest change to any of them that was listed.
     newest: Version,
+}
+
+/// As much of an object as tells which it is.
+#[derive(Deserialize)]
+struct Versioned {
+    metadata: Stamp,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Stamp {
+    namespace: Option<String>,
+    name: Option<String>,
+    resource_version: Option<String>,
 }
 
 impl<R> Default for KindCache<R> {
@@ -72,17 +87,25 @@ impl<R> KindCache<R> {
     }
 
     /// Takes an object that a watch reports as added or modified.
-    fn change<K: Object>(&mut self, json: Value, make: &mut impl FnMut(&K) -> Made<R>) {
-        self.version = version_of(&json);
-        match K::deserialize(&json) {
-            Ok(object) => self.store(&object, make),
-            Err(cause) => self.store_unreadable(crate::read::unreadable_object::<K>(json, cause)),
+    fn change<K: Object>(&mut self, json: &str, make: &mut impl FnMut(&K) -> Made<R>) {
+        match serde_json::from_str::<K>(json) {
+            Ok(object) => {
+                self.version = parse(object.meta().resource_version.as_deref());
+                self.store(&object, make);
+            }
+            Err(cause) => {
+                let json: Value = serde_json::from_str(json).unwrap_or_default();
+                self.version = parse(json["metadata"]["resourceVersion"].as_str());
+                self.store_unreadable(crate::read::unreadable_object::<K>(json, cause));
+            }
         }
     }
 
-    fn remove(&mut self, json: &Value) {
-        self.version = version_of(json);
-        self.entries.remove(&key_of(json));
+    fn remove(&mut self, json: &str) -> serde_json::Result<()> {
+        let Stamp { namespace, name, resource_version } = serde_json::from_str::<Versioned>(json)?.metadata;
+        self.version = parse(resource_version.as_deref());
+        self.entries.remove(&key(namespace.as_deref(), name.as_deref()));
+        Ok(())
     }
 
     /// Whether the cache is at least as new as the list.
@@ -104,10 +127,6 @@ fn key(namespace: Option<&str>, name: Option<&str>) -> Box<str> {
 
 fn key_of(json: &Value) -> Box<str> {
     key(json["metadata"]["namespace"].as_str(), json["metadata"]["name"].as_str())
-}
-
-fn version_of(json: &Value) -> Option<Version> {
-    parse(json["metadata"]["resourceVersion"].as_str())
 }
 
 fn parse(version: Option<&str>) -> Option<Version> {

@@ -13,6 +13,7 @@ use crate::error::Result;
 use crate::watch::Position;
 
 pub(crate) const PAGE_SIZE: u32 = 500;
+const ITEMS_BETWEEN_PAUSES: usize = 10;
 /// A field selector.
 pub const UNBOUND_PODS: &str = "spec.nodeName=";
 
@@ -83,7 +84,7 @@ impl Cluster {
         Ok(Listed { items, unreadable })
     }
 
-    /// Hands each selected object to `visitor`, keeping one page at a time. On an error the visitor has seen only part
+    /// Hands each selected object to `visitor`, keeping two pages at most. On an error the visitor has seen only part
     /// of the list, and what it gathered must be dropped.
     pub async fn visit<K: Object>(&self, select: ListParams, visitor: impl FnMut(K)) -> Result<Vec<Unreadable>> {
         Ok(self.visit_versioned(select, visitor).await?.0)
@@ -95,15 +96,27 @@ impl Cluster {
         select: ListParams,
         mut visitor: impl FnMut(K),
     ) -> Result<(Vec<Unreadable>, Option<String>)> {
-        let mut params = select.limit(PAGE_SIZE);
-        let mut unreadable = Vec::new();
+        let select = select.limit(PAGE_SIZE);
+        let fetch = async |continue_token| {
+            let params = ListParams { continue_token, ..select.clone() };
+            self.call_for_text(collection::<K>(None).list(&params)?).await
+        };
+        let (mut text, mut unreadable) = (fetch(None).await?, Vec::new());
         loop {
-            let page = self.call_for_text(collection::<K>(None).list(&params)?).await?;
-            let metadata = read_page(&page, &mut visitor, &mut unreadable)?;
-            params.continue_token = next_page(&metadata);
-            if params.continue_token.is_none() {
+            let Page { metadata, items } = serde_json::from_str(&text)?;
+            let items = items.unwrap_or_default();
+            let Some(token) = next_page(&metadata) else {
+                read_items(&items, &mut visitor, &mut unreadable);
                 return Ok((unreadable, metadata.resource_version));
-            }
+            };
+            // The server makes the next page while this one is parsed. The pauses let the one thread receive it.
+            let read = async {
+                for some in items.chunks(ITEMS_BETWEEN_PAUSES) {
+                    tokio::task::yield_now().await;
+                    read_items(some, &mut visitor, &mut unreadable);
+                }
+            };
+            text = tokio::join!(fetch(Some(token)), read).0?;
         }
     }
 }
@@ -113,20 +126,21 @@ pub(crate) fn next_page(metadata: &ListMeta) -> Option<String> {
     metadata.continue_.clone().filter(|token| !token.is_empty())
 }
 
-fn read_page<K: Object>(text: &str, visitor: &mut impl FnMut(K), unreadable: &mut Vec<Unreadable>) -> Result<ListMeta> {
+fn read_page<K: Object>(text: &str, visitor: &mut impl FnMut(K), unreadable: &mut Vec<Unreadable>) -> Result<()> {
     let page: Page = serde_json::from_str(text)?;
-    for item in page.items.unwrap_or_default() {
+    read_items(&page.items.unwrap_or_default(), visitor, unreadable);
+    Ok(())
+}
+
+fn read_items<K: Object>(items: &[&RawValue], visitor: &mut impl FnMut(K), unreadable: &mut Vec<Unreadable>) {
+    for item in items {
         match serde_json::from_str(item.get()) {
             Ok(object) => visitor(object),
             Err(cause) => {
-                unreadable.push(crate::read::unreadable_object::<K>(
-                    serde_json::from_str(item.get()).unwrap_or_default(),
-                    cause,
-                ));
+                unreadable.push(unreadable_object::<K>(serde_json::from_str(item.get()).unwrap_or_default(), cause))
             }
         }
     }
-    Ok(page.metadata)
 }
 
 pub(crate) fn unreadable_object<K: Object>(json: Value, cause: impl std::fmt::Display) -> Unreadable {

@@ -20,7 +20,12 @@ pub(crate) fn scripted(answers: Vec<(u16, Vec<Value>)>) -> (Cluster, Arc<Mutex<V
     let service = tower::service_fn(move |request: http::Request<Body>| {
         log.lock().unwrap().push(request.uri().query().unwrap_or_default().to_owned());
         let (status, lines) = answers.next().expect("a request beyond the script");
-        let body: String = lines.iter().map(|line| line.to_string() + "\n").collect();
+        // The API server writes an event's type before its object.
+        let text = |line: &Value| match line.get("object") {
+            Some(object) => format!("{{\"type\":{},\"object\":{object}}}\n", line["type"]),
+            None => format!("{line}\n"),
+        };
+        let body: String = lines.iter().map(text).collect();
         let response = http::Response::builder().status(status).body(Body::from(body.into_bytes()));
         std::future::ready(Ok::<_, Infallible>(response.unwrap()))
     });

@@ -7,10 +7,10 @@ use futures::future::try_join_all;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ListMeta;
 use kube::api::{ListParams, WatchEvent, WatchParams};
 use serde::Deserialize;
-use serde_json::Value;
+use serde_json::value::RawValue;
 use tokio::time::timeout;
 
-use super::{Entry, KindCache, ListSummary, Made, Version, parse};
+use super::{Entry, KindCache, ListSummary, Made, Version, Versioned, parse};
 use crate::client::{Cluster, Object, collection, describe};
 use crate::error::{Error, Result};
 use crate::read::{PAGE_SIZE, next_page};
@@ -46,17 +46,6 @@ enum Doubt {
 struct Versions {
     metadata: ListMeta,
     items: Option<Vec<Versioned>>,
-}
-
-#[derive(Deserialize)]
-struct Versioned {
-    metadata: Stamp,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Stamp {
-    resource_version: Option<String>,
 }
 
 impl<R> KindCache<R> {
@@ -107,12 +96,14 @@ impl<R> KindCache<R> {
         let request = collection::<K>(None).watch(&params, &from.to_string()).map_err(Error::from)?;
         let call = describe(&request);
         let failed = |error| Error::of_call(call.clone(), error);
-        let mut events = std::pin::pin!(cluster.client.request_events::<Value>(request).await.map_err(failed)?);
+        // Kept as text, each object is parsed once, and a deleted one only for its name.
+        let events = cluster.client.request_events::<Box<RawValue>>(request).await.map_err(failed)?;
+        let mut events = std::pin::pin!(events);
         while !lists.iter().all(|list| self.has_passed(list)) {
             match timeout(QUIET, events.next()).await {
                 Ok(Some(event)) => match event.map_err(failed)? {
-                    WatchEvent::Added(object) | WatchEvent::Modified(object) => self.change(object, make),
-                    WatchEvent::Deleted(object) => self.remove(&object),
+                    WatchEvent::Added(object) | WatchEvent::Modified(object) => self.change(object.get(), make),
+                    WatchEvent::Deleted(object) => self.remove(object.get()).map_err(Error::from)?,
                     WatchEvent::Bookmark(_) => {}
                     WatchEvent::Error(status) => return Err(failed(kube::Error::Api(status)).into()),
                 },

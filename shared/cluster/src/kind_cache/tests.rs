@@ -17,7 +17,7 @@ fn pod(name: &str, version: Version, node: Option<&str>) -> Value {
 
 fn after(changes: &[Value]) -> Pods {
     let mut pods = Pods::default();
-    changes.iter().for_each(|pod| pods.change(pod.clone(), &mut node_of));
+    changes.iter().for_each(|pod| pods.change(&pod.to_string(), &mut node_of));
     pods
 }
 
@@ -29,7 +29,7 @@ fn unbound(count: usize, newest: Version) -> ListSummary<Option<String>> {
 fn a_pod_that_has_left_the_pending_list_is_awaited_and_then_counts_once() {
     let mut pods = after(&[pod("bound", 1, None), pod("waiting", 2, None)]);
     assert!(!pods.agrees_with(&unbound(1, 2)));
-    pods.change(pod("bound", 3, Some("n")), &mut node_of);
+    pods.change(&pod("bound", 3, Some("n")).to_string(), &mut node_of);
     assert!(pods.agrees_with(&unbound(1, 2)));
     assert_eq!(Vec::from_iter(pods.records().map(Option::as_deref)), [Some("n"), None]);
 }
@@ -47,9 +47,9 @@ fn a_cache_that_is_newer_than_the_list_need_not_match_it() {
 #[test]
 fn a_namesake_takes_the_place_of_a_deleted_pod() {
     let mut pods = after(&[pod("db-0", 1, Some("n"))]);
-    pods.remove(&pod("db-0", 2, Some("n")));
+    pods.remove(&pod("db-0", 2, Some("n")).to_string()).unwrap();
     assert_eq!((pods.records().count(), pods.version), (0, Some(2)));
-    pods.change(pod("db-0", 3, None), &mut node_of);
+    pods.change(&pod("db-0", 3, None).to_string(), &mut node_of);
     assert_eq!(Vec::from_iter(pods.records()), [&None]);
 }
 
@@ -59,7 +59,7 @@ fn an_unreadable_object_replaces_its_record_until_it_is_mended() {
     broken["spec"]["containers"] = json!(7);
     let mut pods = after(&[pod("a", 1, None), broken]);
     assert_eq!((pods.records().count(), pods.unreadable().count()), (0, 1));
-    pods.change(pod("a", 3, None), &mut node_of);
+    pods.change(&pod("a", 3, None).to_string(), &mut node_of);
     assert_eq!((pods.records().count(), pods.unreadable().count()), (1, 0));
 }
 

@@ -40,6 +40,8 @@ pub use volumes::Volumes;
 
 /// The shortest drain, which catches pods that were bound just before the scheduler saw the taint.
 const SHORTEST_DRAIN: SignedDuration = SignedDuration::from_secs(5);
+/// How long a claim waits for other controllers' finalizers on its Node. A stuck one must not hold up the pool.
+const FINALIZER_PATIENCE: SignedDuration = SignedDuration::from_mins(5);
 
 /// What was read for one departure. `None` stands for a read that failed or was not made.
 #[derive(Clone, Copy, Debug)]
@@ -248,6 +250,12 @@ fn release(pass: &mut Pass) {
         finalizers::remove_termination(&mut released);
         let release = pass.effect("remove the node's finalizer", Write::update(&marked, &released));
         pass.last_effects.push(release.then(|it| it.info("deleted node", Value::Null)));
+    }
+    // While the Node exists, its claim keeps it counted against the pool's limits.
+    let is_held = |node: &&Node| node.finalizers().iter().any(|it| it != finalizers::TERMINATION);
+    let ended = pass.since(INSTANCE_TERMINATING).or(pass.departure.began()).unwrap_or(pass.now);
+    if pass.departure.nodes.iter().any(is_held) && pass.now.duration_since(ended) < FINALIZER_PATIENCE {
+        return pass.poll_around(ended, SignedDuration::ZERO);
     }
     release_claim(pass);
 }

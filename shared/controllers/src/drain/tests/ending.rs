@@ -36,6 +36,21 @@ fn an_empty_node_is_closed_drained_after_five_seconds_ended_and_released() {
 }
 
 #[test]
+fn a_claim_waits_five_minutes_for_another_finalizer_on_its_node() {
+    let mut scene = Scene::new();
+    scene.nodes[0].finalizers_mut().push("example.com/backup".into());
+    scene.pass(0);
+    assert_eq!(scene.pass(5).terminates().unwrap(), "i-1");
+    scene.state(InstanceState::Terminated);
+    assert_eq!(scene.pass(15).actions(), RELEASE_NODE);
+    finalizers::remove_termination(&mut scene.nodes[0]);
+    assert!(scene.pass(304).only_waits_until().is_some());
+    assert_eq!(scene.pass(305).actions(), [RELEASE_CLAIM]);
+    scene.nodes.clear();
+    assert_eq!(scene.pass(20).actions(), [RELEASE_CLAIM]);
+}
+
+#[test]
 fn deleting_either_object_deletes_the_other() {
     let mut scene = Scene::new();
     scene.claims[0].metadata.deletion_timestamp = None;
