@@ -37,6 +37,17 @@ pub(crate) fn expired() -> Value {
 }
 
 #[tokio::test]
+async fn a_list_has_every_page_in_order() {
+    let page = |names: std::ops::Range<u32>, next: &str| {
+        let items = Vec::from_iter(names.map(|name| json!({"metadata": {"name": name.to_string()}})));
+        (200, vec![json!({"metadata": {"continue": next}, "items": items})])
+    };
+    let (cluster, _) = scripted(vec![page(0..25, "a"), page(0..0, "b"), page(25..30, "")]);
+    let names = cluster.list::<Node>().await.unwrap().items.into_iter().flat_map(|node| node.metadata.name);
+    assert_eq!(Vec::from_iter(names), Vec::from_iter((0..30).map(|name| name.to_string())));
+}
+
+#[tokio::test]
 async fn a_list_that_expires_between_pages_is_an_error_and_not_a_short_list() {
     let first = json!({"metadata": {"continue": "more"}, "items": [{"metadata": {"name": "a"}}]});
     let (cluster, queries) = scripted(vec![(200, vec![first]), (410, vec![expired()])]);

@@ -6,7 +6,8 @@ use super::*;
 fn read(page: Value) -> (Vec<String>, Vec<Unreadable>, Option<String>) {
     let (mut names, mut unreadable) = (Vec::new(), Vec::new());
     let mut visitor = |node: Node| names.extend(node.metadata.name);
-    let next = next_page(&read_page(&page.to_string(), &mut visitor, &mut unreadable).unwrap());
+    read_page(&page.to_string(), &mut visitor, &mut unreadable).unwrap();
+    let next = next_page(&serde_json::from_str::<Page>(&page.to_string()).unwrap().metadata);
     (names, unreadable, next)
 }
 
