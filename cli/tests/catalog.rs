@@ -33,7 +33,7 @@ fn json_lists_each_type_with_its_labels_and_allocatable() {
     assert_eq!(m5["labels"]["karpenter.k8s.aws/instance-cpu"], "2");
     assert_eq!(
         m5["allocatable"],
-        json!({"cpu": "1930m", "memory": "6903Mi", "ephemeral-storage": "17Gi", "pods": "29", "vpc.amazonaws.com/pod-eni": "9"})
+        json!({"cpu": "1930m", "memory": "6903Mi", "ephemeral-storage": "18253610976", "pods": "29", "vpc.amazonaws.com/pod-eni": "9"})
     );
     assert_eq!(m5["pricesAreEstimates"], true);
 }
