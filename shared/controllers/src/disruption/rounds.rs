@@ -10,7 +10,9 @@ use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
 use joiner_core::reason::Pace;
+use joiner_core::records::Record;
 use joiner_core::records::moves::{Deferred, is_forced};
+use joiner_core::records::replacements::Replacements;
 use joiner_core::resources::{CPU, MEMORY, Resources};
 use joiner_core::snapshot::{PodId, PodRecord};
 use joiner_planner::{HostId, Plan};
@@ -78,6 +80,7 @@ fn next_round<'a>(pass: &Pass<'a>, wave: &[&'a Candidate<'a>], plan: &Plan, bega
             delayed.extend(before.is_some_and(|it| it.delayed.contains(&name)).then_some(id));
             let keeps_its_turn = delayed.contains(&id) && is_over_budget(pass, pod);
             let is_released = keeps_its_turn || before.is_some_and(|it| !it.contains(&name));
+            let is_released = is_released && (keeps_its_turn || !would_take_a_successors_room(pass, candidate, pod));
             if is_released { released.push((id, pod)) } else { waiting.push((id, pod)) }
         }
     }
@@ -115,6 +118,16 @@ fn next_round<'a>(pass: &Pass<'a>, wave: &[&'a Candidate<'a>], plan: &Plan, bega
         Deferred { last_ready: among(&last_ready), later: among(&later), delayed: among(&delayed) }
     };
     wave.iter().copied().map(deferred).collect()
+}
+
+/// A pod that waits for room would be given that of an evicted replica whose successor has not been created, as when a
+/// webhook refuses it. So it waits for the next round instead.
+fn would_take_a_successors_room<'a>(pass: &Pass<'a>, candidate: &Candidate, pod: &'a PodRecord) -> bool {
+    workloads::id(pod).and_then(|id| pass.workloads.get(id)).is_some_and(|it| it.lacks_pods(pass.now))
+        && Replacements::read(candidate.stored).is_some_and(|record| {
+            let key = pod.substitution_key();
+            record.claims.values().chain([&record.unplaced]).any(|pods| pods.contains_key(&key))
+        })
 }
 
 /// One pod of each replicated workload that has no ready pod on a node that is being kept. `about_to_leave` are the nodes

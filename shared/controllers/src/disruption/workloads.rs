@@ -88,7 +88,7 @@ impl Workload<'_> {
 
     /// Whether an evicted pod may still lack its successor, which no plan can leave room for. The count of ready pods
     /// does not show that while a StatefulSet is creating its pods in order.
-    fn lacks_pods(&self, now: Timestamp) -> bool {
+    pub fn lacks_pods(&self, now: Timestamp) -> bool {
         self.wanted.is_some_and(|wanted| self.pods < wanted)
             && self.evicted.is_some_and(|it| now.duration_since(it.at) <= TIME_TO_COME_BACK)
     }
