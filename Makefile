@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 VENV := .venv/installed
 BENCH_VENV := .venv/installed-for-bench
-DEPLOY_VENV := .venv-deploy/installed
+DIST_VENV := .venv-dist/installed
 TARGET := $(or $(CARGO_TARGET_DIR),target)
 
 # `exec`, so that a signal to make reaches the sandbox itself.
@@ -18,7 +18,7 @@ bench-options = --binaries "$(TARGET)/quick" $(addprefix --only ,$(ONLY)) \
 compare-options = $(bench-options) --karpenter "$(TARGET)/karpenter" $(if $(SAVED),--saved "$(SAVED)")
 
 ifeq ($(filter sandbox,$(MAKECMDGOALS))$(DIR),sandbox)
-$(error Usage: make sandbox DIR=folder [PRICES=file.csv] [PARAMETERS="Name=value ..."])
+$(error Usage: make sandbox DIR=folder [EMPTY=1] [PRICES=file.csv] [PARAMETERS="Name=value ..."])
 endif
 
 ifeq ($(filter prices,$(MAKECMDGOALS))$(REGION),prices)
@@ -37,20 +37,33 @@ $(error Usage: make deploy|mode|repair CLUSTER=name [MODE=observe|active] [PARAM
 endif
 endif
 
-.PHONY: deploy mode repair prices scheduler-check faults scenarios soak upgrade-check upgrade-fixtures simulate guards fuzz demo sandbox bench compare compare-day check test lint build build-quick build-karpenter
+.PHONY: dist deploy mode repair prices scheduler-check faults scenarios soak upgrade-check upgrade-fixtures simulate guards fuzz demo sandbox bench compare compare-day check test lint build build-quick build-karpenter
 
 demo: build $(VENV)
 	@$(call run-sandbox,demo)
 
 sandbox: build $(VENV)
-	@$(call run-sandbox,serve "$(DIR)")
+	@$(call run-sandbox,serve "$(DIR)" $(if $(EMPTY),--empty))
+
+dist: $(DIST_VENV)
+	@PATH="$(CURDIR)/.venv-dist/bin:$$PATH" $(PYTHON) scripts/make_dist.py $(ARCHITECTURES)
 
 # These and `prices` call AWS, with your credentials. Make puts its command line's variables in the environment,
 # where the shell takes them as text.
-deploy mode repair: $(DEPLOY_VENV)
-	@PATH="$(CURDIR)/.venv-deploy/bin:$$PATH" PYTHONPATH=scripts python -m joiner_deploy $@ --cluster="$$CLUSTER" \
-		$(if $(MODE),--mode="$$MODE") $(if $(REGION),--region="$$REGION") $(if $(STACK),--stack="$$STACK") \
-		--parameters="$$PARAMETERS"
+stack-options = --cluster="$$CLUSTER" $(if $(REGION),--region="$$REGION") $(if $(STACK),--stack="$$STACK")
+
+deploy: dist
+	@set -f; dist/joiner install $(stack-options) $(if $(MODE),--mode="$$MODE") $$([ -t 0 ] || echo --yes) \
+		$(if $(PARAMETERS),--parameter $$PARAMETERS)
+
+# The emergency stop must not wait for a build.
+joiner = $(if $(wildcard dist/joiner),dist/joiner,cargo run --quiet --bin joiner --)
+
+mode:
+	@$(joiner) mode "$$MODE" $(stack-options)
+
+repair:
+	@$(joiner) repair $(stack-options)
 
 prices: $(VENV)
 	@$(BIN)/python scripts/make_prices.py "$(REGION)" "$(or $(FILE),prices-$(REGION).csv)"
@@ -111,7 +124,15 @@ guards: $(VENV)
 fuzz:
 	FUZZ_SEED=$(or $(SEED),2) FUZZ_TIMES=$(or $(TIMES),100) cargo test -p joiner-controllers fuzz
 
-.PHONY: emulator-check iam-check
+.PHONY: emulator-check iam-check dist-check beside-karpenter
+
+# After `make dist`. FROM is a folder with an earlier release's binaries and its template.yaml.
+dist-check: $(VENV)
+	@JOINER_RELEASE="$(CURDIR)/dist" exec $(BIN)/pytest tests/judges/release/check_*.py -k "$$ONLY" --verbose --capture=no
+
+# Needs Go.
+beside-karpenter: build $(VENV)
+	@exec $(BIN)/pytest tests/judges/beside_karpenter/check_*.py --verbose
 
 # Needs Go.
 emulator-check: build $(VENV)
@@ -151,7 +172,7 @@ $(BENCH_VENV): benchmarks/requirements.txt $(VENV)
 	$(BIN)/pip install --quiet --disable-pip-version-check --requirement $<
 	@touch $@
 
-$(DEPLOY_VENV): deploy/requirements.txt
-	$(PYTHON) -m venv .venv-deploy
-	.venv-deploy/bin/pip install --quiet --disable-pip-version-check --requirement $<
+$(DIST_VENV): deploy/requirements.txt
+	$(PYTHON) -m venv .venv-dist
+	.venv-dist/bin/pip install --quiet --disable-pip-version-check --requirement $<
 	@touch $@

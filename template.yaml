@@ -37,6 +37,43 @@ Parameters:
     Description: In observe mode Joiner logs what it would do, and launches and deletes nothing. It is the emergency stop.
     AllowedValues: [observe, active]
     Default: observe
+  NodeClassKind:
+    Type: String
+    Description: With JoinerNodeClass, Joiner serves only the pools that name one, beside Karpenter or Cluster Autoscaler.
+    AllowedValues: [EC2NodeClass, JoinerNodeClass]
+    Default: EC2NodeClass
+  ClusterManifests:
+    Type: String
+    Description: Who applies the CRDs and RBAC. With external you do, as from Git, and the installer only reads the cluster.
+    AllowedValues: [installer, external]
+    Default: installer
+  PermissionsBoundaryArn:
+    Type: String
+    Description: A permissions boundary for every role that the stack makes. Empty means none.
+    AllowedPattern: "(arn:[a-z-]+:iam::[0-9a-z]+:policy/.+)?"
+    Default: ""
+  RolePath:
+    Type: String
+    Description: The IAM path of the stack's roles and policies. A change replaces them, the nodes' role too.
+    AllowedPattern: "/([A-Za-z0-9.,+@=_-]+/)*"
+    Default: /
+  KmsKeyArn:
+    Type: String
+    Description: A KMS key for the queues, the logs and the functions' variables. Empty means AWS's own keys.
+    AllowedPattern: "(arn:[a-z-]+:kms:.+:key/.+)?"
+    Default: ""
+  HttpsProxy:
+    Type: String
+    Description: A proxy through which the functions reach AWS and the cluster, such as http://proxy.internal:3128.
+    AllowedPattern: '(https?://[A-Za-z0-9._:/\[\]-]+)?'
+    MaxLength: 80
+    Default: ""
+  NoProxy:
+    Type: String
+    Description: The hosts and domains that the functions reach without the proxy, separated by commas.
+    AllowedPattern: "[A-Za-z0-9._:/,-]*"
+    MaxLength: 120
+    Default: ""
   Watcher:
     Type: String
     Description: With the watcher off, Joiner looks once a minute and not at each change.
@@ -184,7 +221,7 @@ Parameters:
     Default: "900"
   AlarmTopicArn:
     Type: String
-    Description: An SNS topic to tell when one of Joiner's alarms is raised. Empty means none.
+    Description: An SNS topic to tell when one of Joiner's alarms is raised, and when it clears. Empty means none.
     AllowedPattern: "(arn:[a-z-]+:sns:.+)?"
     Default: ""
   DisableDryRun:
@@ -241,11 +278,21 @@ Rules:
     Assertions:
       - Assert: !Not [{"Fn::EachMemberEquals": [!Ref SecurityGroupIds, ""]}]
         AssertDescription: SubnetIds needs SecurityGroupIds.
+  SharedObjectsHaveOneWriter:
+    RuleCondition: !Equals [!Ref NodeClassKind, JoinerNodeClass]
+    Assertions:
+      - Assert: !And [!Equals [!Ref NodeOverlay, "off"], !Equals [!Ref CapacityBuffer, "off"]]
+        AssertDescription: The other autoscaler writes the status of NodeOverlays and CapacityBuffers, so both must be off.
 
 Conditions:
   WatcherOn: !Equals [!Ref Watcher, "on"]
   FollowsZonalShifts: !Equals [!Ref EnableZonalShift, "on"]
   Reboots: !Equals [!Ref RebootForRepair, "on"]
+  SharesCluster: !Equals [!Ref NodeClassKind, JoinerNodeClass]
+  AppliesManifests: !Equals [!Ref ClusterManifests, installer]
+  HasBoundary: !Not [!Equals [!Ref PermissionsBoundaryArn, ""]]
+  HasKey: !Not [!Equals [!Ref KmsKeyArn, ""]]
+  HasProxy: !Not [!Equals [!Ref HttpsProxy, ""]]
   NotIsolated: !Equals [!Ref IsolatedVpc, "off"]
   HasAlarmTopic: !Not [!Equals [!Ref AlarmTopicArn, ""]]
   HasDashboard: !Equals [!Ref Dashboard, "on"]
@@ -257,8 +304,8 @@ Conditions:
 Globals:
   Function:
     Runtime: provided.al2023
-    Handler: bootstrap
     Architectures: [!Ref Architecture]
+    KmsKeyArn: !If [HasKey, !Ref KmsKeyArn, !Ref AWS::NoValue]
     VpcConfig: !If
       - InVpc
       - SubnetIds: !Ref SubnetIds
@@ -294,7 +341,9 @@ Globals:
         RESERVED_ENIS: !Ref ReservedEnis
         CLUSTER_ENDPOINT: !Ref ClusterEndpoint
         CLUSTER_CA_BUNDLE: !Ref ClusterCaBundle
-        JOINER_NAMESPACE: joiner
+        NODE_CLASS_KIND: !If [SharesCluster, !Ref NodeClassKind, !Ref AWS::NoValue]
+        HTTPS_PROXY: !If [HasProxy, !Ref HttpsProxy, !Ref AWS::NoValue]
+        NO_PROXY: !If [HasProxy, !Ref NoProxy, !Ref AWS::NoValue]
         LOG_LEVEL: !Ref LogLevel
         LAUNCH_TIMEOUT_SECONDS: !Ref LaunchTimeoutSeconds
         REGISTRATION_TIMEOUT_SECONDS: !Ref RegistrationTimeoutSeconds
@@ -310,11 +359,13 @@ Globals:
         DISRUPTION_QUEUE_URL: !Ref DisruptionQueue
 
 # Each function's CodeUri is the whole workspace. Built from its own folder, each would compile the EC2 SDK again.
+# `make dist` puts one archive in its place, whose program goes by the Handler.
 Resources:
   # Every function signs in to the cluster, which starts with its endpoint and CA.
   ReachClusterPolicy:
     Type: AWS::IAM::ManagedPolicy
     Properties:
+      Path: !Ref RolePath
       PolicyDocument:
         Version: "2012-10-17"
         Statement:
@@ -338,6 +389,25 @@ Resources:
                 - ec2:UnassignPrivateIpAddresses
               Resource: "*"
             - !Ref AWS::NoValue
+          - !If
+            - HasKey
+            - Effect: Allow
+              Action: [kms:Decrypt, kms:GenerateDataKey]
+              Resource: !Ref KmsKeyArn
+              Condition:
+                StringEquals:
+                  kms:ViaService: !Sub sqs.${AWS::Region}.amazonaws.com
+            - !Ref AWS::NoValue
+          # Karpenter's instances have the cluster's and a pool's tag too.
+          - !If
+            - SharesCluster
+            - Effect: Deny
+              Action: [ec2:CreateTags, ec2:RebootInstances, ec2:TerminateInstances]
+              Resource: !Sub arn:${AWS::Partition}:ec2:${AWS::Region}:*:instance/*
+              Condition:
+                StringLike:
+                  aws:ResourceTag/karpenter.k8s.aws/ec2nodeclass: "*"
+            - !Ref AWS::NoValue
           # The function's own calls carry this key, and Lambda's do not.
           - Effect: Deny
             Action:
@@ -358,6 +428,8 @@ Resources:
     DeletionPolicy: RetainExceptOnCreate
     UpdateReplacePolicy: Retain
     Properties:
+      Path: !Ref RolePath
+      PermissionsBoundary: !If [HasBoundary, !Ref PermissionsBoundaryArn, !Ref AWS::NoValue]
       Description: !Sub Nodes of the EKS cluster ${ClusterName}
       AssumeRolePolicyDocument:
         Version: "2012-10-17"
@@ -384,6 +456,7 @@ Resources:
   PassNodeRolesPolicy:
     Type: AWS::IAM::ManagedPolicy
     Properties:
+      Path: !Ref RolePath
       PolicyDocument:
         Version: "2012-10-17"
         Statement:
@@ -406,13 +479,18 @@ Resources:
   # CloudFormation calls the installer when one of these properties changes. The version does with the manifests.
   Installation:
     Type: Custom::JoinerInstallation
-    DependsOn: InstallerAccessEntry
+    DependsOn: InstallerAdminPolicy
+    # The installer has nothing to undo. Left uncalled, it cannot hold up a deletion where its subnets reach nothing.
+    DeletionPolicy: Retain
+    UpdateReplacePolicy: Retain
     Properties:
       ServiceToken: !GetAtt InstallerFunction.Arn
       ServiceTimeout: 900
       InstallerVersion: !Ref InstallerFunction.Version
       ClusterName: !Ref ClusterName
       LeaderElectionName: !Ref LeaderElectionName
+      NodeClassKind: !Ref NodeClassKind
+      ClusterManifests: !Ref ClusterManifests
       Steering: !Ref Steering
       NodeOverlay: !Ref NodeOverlay
       CapacityBuffer: !Ref CapacityBuffer
@@ -421,7 +499,7 @@ Resources:
       RebootForRepair: !Ref RebootForRepair
       PodDeletionCostManagement: !Ref PodDeletionCostManagement
       # Unread. With them here, subnets that cannot reach the cluster fail the update.
-      Network: !Join [",", [!Join [",", !Ref SubnetIds], !Join [",", !Ref SecurityGroupIds]]]
+      Network: !Join [",", [!Join [",", !Ref SubnetIds], !Join [",", !Ref SecurityGroupIds], !Ref HttpsProxy, !Ref NoProxy]]
       LinuxNodeRoles: !If [MakesNodeRole, [!GetAtt NodeRole.Arn], !Ref NodeRoleArns]
       WindowsNodeRoles: !If [HasWindowsRoles, !Ref WindowsNodeRoleArns, []]
 
@@ -434,12 +512,16 @@ Resources:
         Binary: joiner-installer
     Properties:
       CodeUri: .
+      Handler: installer
       MemorySize: 512
       Timeout: 240
       Role: !GetAtt InstallerRole.Arn
       AutoPublishAlias: current
       Environment:
         Variables:
+          # Fixed, so that the emergency stop changes nothing here and does not wait for the cluster.
+          MODE: observe
+          INSTALLER_ROLE_ARN: !If [AppliesManifests, !GetAtt InstallerRole.Arn, !Ref AWS::NoValue]
           SCHEDULER_CONFIG: !Ref SchedulerConfig
       LoggingConfig:
         LogGroup: !Ref InstallerLogs
@@ -449,22 +531,35 @@ Resources:
     Properties:
       LogGroupName: !Sub /aws/lambda/${AWS::StackName}/installer
       RetentionInDays: !Ref LogRetentionDays
+      KmsKeyId: !If [HasKey, !Ref KmsKeyArn, !Ref AWS::NoValue]
 
-  # Before any RBAC exists, only an access policy can grant rights, and only this one covers CRDs and cluster roles.
   InstallerAccessEntry:
     Type: AWS::EKS::AccessEntry
     Properties:
       ClusterName: !Ref ClusterName
       PrincipalArn: !GetAtt InstallerRole.Arn
       Type: STANDARD
-      AccessPolicies:
-        - PolicyArn: !Sub arn:${AWS::Partition}:eks::aws:cluster-access-policy/AmazonEKSClusterAdminPolicy
-          AccessScope:
-            Type: cluster
+      KubernetesGroups: ["joiner:installer"]
+
+  # Before any RBAC exists, only an access policy can grant rights, and only this one covers CRDs and cluster roles. The
+  # installer takes it for as long as it applies them.
+  InstallerAdminPolicy:
+    Type: AWS::IAM::ManagedPolicy
+    Properties:
+      Path: !Ref RolePath
+      Roles: [!Ref InstallerRole]
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: !If [AppliesManifests, Allow, Deny]
+            Action: [eks:AssociateAccessPolicy, eks:DisassociateAccessPolicy]
+            Resource: !GetAtt InstallerAccessEntry.AccessEntryArn
 
   InstallerRole:
     Type: AWS::IAM::Role
     Properties:
+      Path: !Ref RolePath
+      PermissionsBoundary: !If [HasBoundary, !Ref PermissionsBoundaryArn, !Ref AWS::NoValue]
       AssumeRolePolicyDocument:
         Version: "2012-10-17"
         Statement:
@@ -558,6 +653,7 @@ Resources:
         Binary: joiner-watcher
     Properties:
       CodeUri: .
+      Handler: watcher
       MemorySize: 128
       Timeout: 90
       Role: !GetAtt WatcherRole.Arn
@@ -575,6 +671,7 @@ Resources:
     Properties:
       LogGroupName: !Sub /aws/lambda/${AWS::StackName}/watcher
       RetentionInDays: !Ref LogRetentionDays
+      KmsKeyId: !If [HasKey, !Ref KmsKeyArn, !Ref AWS::NoValue]
 
   WatcherAccessEntry:
     Type: AWS::EKS::AccessEntry
@@ -589,6 +686,8 @@ Resources:
     Type: AWS::IAM::Role
     Condition: WatcherOn
     Properties:
+      Path: !Ref RolePath
+      PermissionsBoundary: !If [HasBoundary, !Ref PermissionsBoundaryArn, !Ref AWS::NoValue]
       AssumeRolePolicyDocument:
         Version: "2012-10-17"
         Statement:
@@ -628,6 +727,7 @@ Resources:
         Binary: joiner-provisioner
     Properties:
       CodeUri: .
+      Handler: provisioner
       MemorySize: 1769
       Timeout: 120
       Role: !GetAtt ProvisionerRole.Arn
@@ -655,7 +755,8 @@ Resources:
   ProvisionerQueue:
     Type: AWS::SQS::Queue
     Properties:
-      SqsManagedSseEnabled: true
+      SqsManagedSseEnabled: !If [HasKey, !Ref AWS::NoValue, true]
+      KmsMasterKeyId: !If [HasKey, !Ref KmsKeyArn, !Ref AWS::NoValue]
       VisibilityTimeout: 720
       MessageRetentionPeriod: 14400
       RedrivePolicy:
@@ -665,7 +766,8 @@ Resources:
   ProvisionerDeadLetters:
     Type: AWS::SQS::Queue
     Properties:
-      SqsManagedSseEnabled: true
+      SqsManagedSseEnabled: !If [HasKey, !Ref AWS::NoValue, true]
+      KmsMasterKeyId: !If [HasKey, !Ref KmsKeyArn, !Ref AWS::NoValue]
       MessageRetentionPeriod: 1209600
 
   ProvisionerLogs:
@@ -673,6 +775,7 @@ Resources:
     Properties:
       LogGroupName: !Sub /aws/lambda/${AWS::StackName}/provisioner
       RetentionInDays: !Ref LogRetentionDays
+      KmsKeyId: !If [HasKey, !Ref KmsKeyArn, !Ref AWS::NoValue]
 
   ProvisionerAccessEntry:
     Type: AWS::EKS::AccessEntry
@@ -685,6 +788,8 @@ Resources:
   ProvisionerRole:
     Type: AWS::IAM::Role
     Properties:
+      Path: !Ref RolePath
+      PermissionsBoundary: !If [HasBoundary, !Ref PermissionsBoundaryArn, !Ref AWS::NoValue]
       AssumeRolePolicyDocument:
         Version: "2012-10-17"
         Statement:
@@ -818,6 +923,7 @@ Resources:
         Binary: joiner-lifecycle
     Properties:
       CodeUri: .
+      Handler: lifecycle
       MemorySize: 1024
       Timeout: 60
       Role: !GetAtt LifecycleRole.Arn
@@ -841,7 +947,8 @@ Resources:
   LifecycleQueue:
     Type: AWS::SQS::Queue
     Properties:
-      SqsManagedSseEnabled: true
+      SqsManagedSseEnabled: !If [HasKey, !Ref AWS::NoValue, true]
+      KmsMasterKeyId: !If [HasKey, !Ref KmsKeyArn, !Ref AWS::NoValue]
       VisibilityTimeout: 360
       MessageRetentionPeriod: 14400
       RedrivePolicy:
@@ -851,7 +958,8 @@ Resources:
   LifecycleDeadLetters:
     Type: AWS::SQS::Queue
     Properties:
-      SqsManagedSseEnabled: true
+      SqsManagedSseEnabled: !If [HasKey, !Ref AWS::NoValue, true]
+      KmsMasterKeyId: !If [HasKey, !Ref KmsKeyArn, !Ref AWS::NoValue]
       MessageRetentionPeriod: 1209600
 
   LifecycleLogs:
@@ -859,6 +967,7 @@ Resources:
     Properties:
       LogGroupName: !Sub /aws/lambda/${AWS::StackName}/lifecycle
       RetentionInDays: !Ref LogRetentionDays
+      KmsKeyId: !If [HasKey, !Ref KmsKeyArn, !Ref AWS::NoValue]
 
   LifecycleAccessEntry:
     Type: AWS::EKS::AccessEntry
@@ -871,6 +980,8 @@ Resources:
   LifecycleRole:
     Type: AWS::IAM::Role
     Properties:
+      Path: !Ref RolePath
+      PermissionsBoundary: !If [HasBoundary, !Ref PermissionsBoundaryArn, !Ref AWS::NoValue]
       AssumeRolePolicyDocument:
         Version: "2012-10-17"
         Statement:
@@ -945,6 +1056,7 @@ Resources:
         Binary: joiner-interruption
     Properties:
       CodeUri: .
+      Handler: interruption
       MemorySize: 1024
       Timeout: 20
       Role: !GetAtt InterruptionRole.Arn
@@ -972,7 +1084,8 @@ Resources:
   InterruptionQueue:
     Type: AWS::SQS::Queue
     Properties:
-      SqsManagedSseEnabled: true
+      SqsManagedSseEnabled: !If [HasKey, !Ref AWS::NoValue, true]
+      KmsMasterKeyId: !If [HasKey, !Ref KmsKeyArn, !Ref AWS::NoValue]
       # The least that Lambda allows. The function brings a message that it keeps back sooner still.
       VisibilityTimeout: 20
       MessageRetentionPeriod: 345600
@@ -984,7 +1097,8 @@ Resources:
   InterruptionDeadLetters:
     Type: AWS::SQS::Queue
     Properties:
-      SqsManagedSseEnabled: true
+      SqsManagedSseEnabled: !If [HasKey, !Ref AWS::NoValue, true]
+      KmsMasterKeyId: !If [HasKey, !Ref KmsKeyArn, !Ref AWS::NoValue]
       MessageRetentionPeriod: 1209600
 
   InterruptionLogs:
@@ -992,6 +1106,7 @@ Resources:
     Properties:
       LogGroupName: !Sub /aws/lambda/${AWS::StackName}/interruption
       RetentionInDays: !Ref LogRetentionDays
+      KmsKeyId: !If [HasKey, !Ref KmsKeyArn, !Ref AWS::NoValue]
 
   InterruptionAccessEntry:
     Type: AWS::EKS::AccessEntry
@@ -1004,6 +1119,8 @@ Resources:
   InterruptionRole:
     Type: AWS::IAM::Role
     Properties:
+      Path: !Ref RolePath
+      PermissionsBoundary: !If [HasBoundary, !Ref PermissionsBoundaryArn, !Ref AWS::NoValue]
       AssumeRolePolicyDocument:
         Version: "2012-10-17"
         Statement:
@@ -1058,7 +1175,8 @@ Resources:
     Type: AWS::Events::Rule
     Properties:
       EventPattern:
-        source: [aws.ec2]
+        # Only AWS can send as aws.ec2. The function heeds the other source only for the nodes of `joiner verify`.
+        source: [aws.ec2, joiner.verify]
         detail-type:
           - EC2 Spot Instance Interruption Warning
           - EC2 Instance Rebalance Recommendation
@@ -1131,6 +1249,7 @@ Resources:
         Binary: joiner-termination
     Properties:
       CodeUri: .
+      Handler: termination
       # Draining many nodes at once reads every pod, which needs a whole core in a large cluster.
       MemorySize: 1769
       Timeout: 60
@@ -1155,7 +1274,8 @@ Resources:
   TerminationQueue:
     Type: AWS::SQS::Queue
     Properties:
-      SqsManagedSseEnabled: true
+      SqsManagedSseEnabled: !If [HasKey, !Ref AWS::NoValue, true]
+      KmsMasterKeyId: !If [HasKey, !Ref KmsKeyArn, !Ref AWS::NoValue]
       VisibilityTimeout: 360
       MessageRetentionPeriod: 14400
       RedrivePolicy:
@@ -1165,7 +1285,8 @@ Resources:
   TerminationDeadLetters:
     Type: AWS::SQS::Queue
     Properties:
-      SqsManagedSseEnabled: true
+      SqsManagedSseEnabled: !If [HasKey, !Ref AWS::NoValue, true]
+      KmsMasterKeyId: !If [HasKey, !Ref KmsKeyArn, !Ref AWS::NoValue]
       MessageRetentionPeriod: 1209600
 
   TerminationLogs:
@@ -1173,6 +1294,7 @@ Resources:
     Properties:
       LogGroupName: !Sub /aws/lambda/${AWS::StackName}/termination
       RetentionInDays: !Ref LogRetentionDays
+      KmsKeyId: !If [HasKey, !Ref KmsKeyArn, !Ref AWS::NoValue]
 
   TerminationAccessEntry:
     Type: AWS::EKS::AccessEntry
@@ -1185,6 +1307,8 @@ Resources:
   TerminationRole:
     Type: AWS::IAM::Role
     Properties:
+      Path: !Ref RolePath
+      PermissionsBoundary: !If [HasBoundary, !Ref PermissionsBoundaryArn, !Ref AWS::NoValue]
       AssumeRolePolicyDocument:
         Version: "2012-10-17"
         Statement:
@@ -1244,6 +1368,7 @@ Resources:
         Binary: joiner-disruption
     Properties:
       CodeUri: .
+      Handler: disruption
       MemorySize: 1769
       Timeout: 120
       Role: !GetAtt DisruptionRole.Arn
@@ -1270,7 +1395,8 @@ Resources:
   DisruptionQueue:
     Type: AWS::SQS::Queue
     Properties:
-      SqsManagedSseEnabled: true
+      SqsManagedSseEnabled: !If [HasKey, !Ref AWS::NoValue, true]
+      KmsMasterKeyId: !If [HasKey, !Ref KmsKeyArn, !Ref AWS::NoValue]
       VisibilityTimeout: 720
       MessageRetentionPeriod: 14400
       RedrivePolicy:
@@ -1280,7 +1406,8 @@ Resources:
   DisruptionDeadLetters:
     Type: AWS::SQS::Queue
     Properties:
-      SqsManagedSseEnabled: true
+      SqsManagedSseEnabled: !If [HasKey, !Ref AWS::NoValue, true]
+      KmsMasterKeyId: !If [HasKey, !Ref KmsKeyArn, !Ref AWS::NoValue]
       MessageRetentionPeriod: 1209600
 
   DisruptionLogs:
@@ -1288,6 +1415,7 @@ Resources:
     Properties:
       LogGroupName: !Sub /aws/lambda/${AWS::StackName}/disruption
       RetentionInDays: !Ref LogRetentionDays
+      KmsKeyId: !If [HasKey, !Ref KmsKeyArn, !Ref AWS::NoValue]
 
   DisruptionAccessEntry:
     Type: AWS::EKS::AccessEntry
@@ -1300,6 +1428,8 @@ Resources:
   DisruptionRole:
     Type: AWS::IAM::Role
     Properties:
+      Path: !Ref RolePath
+      PermissionsBoundary: !If [HasBoundary, !Ref PermissionsBoundaryArn, !Ref AWS::NoValue]
       AssumeRolePolicyDocument:
         Version: "2012-10-17"
         Statement:
@@ -1366,6 +1496,7 @@ Resources:
         Binary: joiner-housekeeping
     Properties:
       CodeUri: .
+      Handler: housekeeping
       MemorySize: 1024
       Timeout: 180
       Role: !GetAtt HousekeepingRole.Arn
@@ -1393,7 +1524,8 @@ Resources:
   HousekeepingQueue:
     Type: AWS::SQS::Queue
     Properties:
-      SqsManagedSseEnabled: true
+      SqsManagedSseEnabled: !If [HasKey, !Ref AWS::NoValue, true]
+      KmsMasterKeyId: !If [HasKey, !Ref KmsKeyArn, !Ref AWS::NoValue]
       VisibilityTimeout: 1080
       MessageRetentionPeriod: 14400
       RedrivePolicy:
@@ -1403,7 +1535,8 @@ Resources:
   HousekeepingDeadLetters:
     Type: AWS::SQS::Queue
     Properties:
-      SqsManagedSseEnabled: true
+      SqsManagedSseEnabled: !If [HasKey, !Ref AWS::NoValue, true]
+      KmsMasterKeyId: !If [HasKey, !Ref KmsKeyArn, !Ref AWS::NoValue]
       MessageRetentionPeriod: 1209600
 
   HousekeepingLogs:
@@ -1411,6 +1544,7 @@ Resources:
     Properties:
       LogGroupName: !Sub /aws/lambda/${AWS::StackName}/housekeeping
       RetentionInDays: !Ref LogRetentionDays
+      KmsKeyId: !If [HasKey, !Ref KmsKeyArn, !Ref AWS::NoValue]
 
   HousekeepingAccessEntry:
     Type: AWS::EKS::AccessEntry
@@ -1423,6 +1557,8 @@ Resources:
   HousekeepingRole:
     Type: AWS::IAM::Role
     Properties:
+      Path: !Ref RolePath
+      PermissionsBoundary: !If [HasBoundary, !Ref PermissionsBoundaryArn, !Ref AWS::NoValue]
       AssumeRolePolicyDocument:
         Version: "2012-10-17"
         Statement:
@@ -1490,8 +1626,10 @@ Resources:
                 Condition:
                   StringEquals:
                     aws:ResourceTag/eks:eks-cluster-name: !Ref ClusterName
-                  StringLike:
-                    aws:ResourceTag/karpenter.k8s.aws/ec2nodeclass: "*"
+                  StringLike: !If
+                    - SharesCluster
+                    - aws:ResourceTag/joiner.internal/joinernodeclass: "*"
+                    - aws:ResourceTag/karpenter.k8s.aws/ec2nodeclass: "*"
               - Sid: ReadImageParameters
                 Effect: Allow
                 Action: ssm:GetParameter
@@ -1537,18 +1675,24 @@ Resources:
                 Action:
                   - iam:CreateInstanceProfile
                   - iam:TagInstanceProfile
-                Resource: !Sub arn:${AWS::Partition}:iam::${AWS::AccountId}:instance-profile/karpenter/${AWS::Region}/${ClusterName}/*
+                Resource: !Sub
+                  - arn:${AWS::Partition}:iam::${AWS::AccountId}:instance-profile/${Owner}/${AWS::Region}/${ClusterName}/*
+                  - Owner: !If [SharesCluster, joiner, karpenter]
                 Condition:
                   StringEquals:
                     aws:RequestTag/eks:eks-cluster-name: !Ref ClusterName
-                  StringLike:
-                    aws:RequestTag/karpenter.k8s.aws/ec2nodeclass: "*"
+                  StringLike: !If
+                    - SharesCluster
+                    - aws:RequestTag/joiner.internal/joinernodeclass: "*"
+                    - aws:RequestTag/karpenter.k8s.aws/ec2nodeclass: "*"
                   StringEqualsIfExists:
                     aws:ResourceTag/eks:eks-cluster-name: !Ref ClusterName
               - Sid: FillOwnProfiles
                 Effect: Allow
                 Action: iam:AddRoleToInstanceProfile
-                Resource: !Sub arn:${AWS::Partition}:iam::${AWS::AccountId}:instance-profile/karpenter/${AWS::Region}/${ClusterName}/*
+                Resource: !Sub
+                  - arn:${AWS::Partition}:iam::${AWS::AccountId}:instance-profile/${Owner}/${AWS::Region}/${ClusterName}/*
+                  - Owner: !If [SharesCluster, joiner, karpenter]
                 Condition:
                   StringEquals:
                     aws:ResourceTag/eks:eks-cluster-name: !Ref ClusterName
@@ -1558,15 +1702,19 @@ Resources:
                   - iam:DeleteInstanceProfile
                   - iam:RemoveRoleFromInstanceProfile
                 Resource:
-                  - !Sub arn:${AWS::Partition}:iam::${AWS::AccountId}:instance-profile/karpenter/${AWS::Region}/${ClusterName}/*
+                  - !Sub
+                    - arn:${AWS::Partition}:iam::${AWS::AccountId}:instance-profile/${Owner}/${AWS::Region}/${ClusterName}/*
+                    - Owner: !If [SharesCluster, joiner, karpenter]
                   # Older releases of Karpenter gave this cluster's profiles no path. Joiner cannot tag these.
                   - !Sub arn:${AWS::Partition}:iam::${AWS::AccountId}:instance-profile/${ClusterName}_*
                 Condition:
                   StringEquals:
                     aws:ResourceTag/topology.kubernetes.io/region: !Ref AWS::Region
                     aws:ResourceTag/eks:eks-cluster-name: !Ref ClusterName
-                  StringLike:
-                    aws:ResourceTag/karpenter.k8s.aws/ec2nodeclass: "*"
+                  StringLike: !If
+                    - SharesCluster
+                    - aws:ResourceTag/joiner.internal/joinernodeclass: "*"
+                    - aws:ResourceTag/karpenter.k8s.aws/ec2nodeclass: "*"
 
   GarbageCollectionAlarm:
     Type: AWS::CloudWatch::Alarm
@@ -1584,6 +1732,7 @@ Resources:
       Threshold: 0
       TreatMissingData: notBreaching
       AlarmActions: !If [HasAlarmTopic, [!Ref AlarmTopicArn], []]
+      OKActions: !If [HasAlarmTopic, [!Ref AlarmTopicArn], []]
 
   InterruptionDeadLettersAlarm:
     Type: AWS::CloudWatch::Alarm
@@ -1601,6 +1750,7 @@ Resources:
       Threshold: 0
       TreatMissingData: notBreaching
       AlarmActions: !If [HasAlarmTopic, [!Ref AlarmTopicArn], []]
+      OKActions: !If [HasAlarmTopic, [!Ref AlarmTopicArn], []]
 
   WakeUpDeadLettersAlarm:
     Type: AWS::CloudWatch::Alarm
@@ -1658,6 +1808,7 @@ Resources:
       Threshold: 0
       TreatMissingData: notBreaching
       AlarmActions: !If [HasAlarmTopic, [!Ref AlarmTopicArn], []]
+      OKActions: !If [HasAlarmTopic, [!Ref AlarmTopicArn], []]
 
   ErrorsAlarm:
     Type: AWS::CloudWatch::Alarm
@@ -1733,6 +1884,7 @@ Resources:
       Threshold: 0
       TreatMissingData: notBreaching
       AlarmActions: !If [HasAlarmTopic, [!Ref AlarmTopicArn], []]
+      OKActions: !If [HasAlarmTopic, [!Ref AlarmTopicArn], []]
 
   # A function that dies logs no error of its own.
   CrashesAlarm:
@@ -1800,6 +1952,47 @@ Resources:
       Threshold: 0
       TreatMissingData: notBreaching
       AlarmActions: !If [HasAlarmTopic, [!Ref AlarmTopicArn], []]
+      OKActions: !If [HasAlarmTopic, [!Ref AlarmTopicArn], []]
+
+  ThrottlesAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: Lambda is refusing invocations, so pods and spot warnings wait. Raise the account's concurrency quota.
+      Metrics:
+        - {Id: total, Expression: "SUM(METRICS())"}
+        - Id: provisioner
+          ReturnData: false
+          MetricStat:
+            Metric:
+              Namespace: AWS/Lambda
+              MetricName: Throttles
+              Dimensions: [{Name: FunctionName, Value: !Ref ProvisionerFunction}]
+            Stat: Sum
+            Period: 300
+        - Id: interruption
+          ReturnData: false
+          MetricStat:
+            Metric:
+              Namespace: AWS/Lambda
+              MetricName: Throttles
+              Dimensions: [{Name: FunctionName, Value: !Ref InterruptionFunction}]
+            Stat: Sum
+            Period: 300
+        - Id: termination
+          ReturnData: false
+          MetricStat:
+            Metric:
+              Namespace: AWS/Lambda
+              MetricName: Throttles
+              Dimensions: [{Name: FunctionName, Value: !Ref TerminationFunction}]
+            Stat: Sum
+            Period: 300
+      EvaluationPeriods: 1
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 0
+      TreatMissingData: notBreaching
+      AlarmActions: !If [HasAlarmTopic, [!Ref AlarmTopicArn], []]
+      OKActions: !If [HasAlarmTopic, [!Ref AlarmTopicArn], []]
 
   PodsPendingAlarm:
     Type: AWS::CloudWatch::Alarm
@@ -1817,6 +2010,7 @@ Resources:
       Threshold: !Ref PendingAlarmSeconds
       TreatMissingData: notBreaching
       AlarmActions: !If [HasAlarmTopic, [!Ref AlarmTopicArn], []]
+      OKActions: !If [HasAlarmTopic, [!Ref AlarmTopicArn], []]
 
   NodesNotJoiningAlarm:
     Type: AWS::CloudWatch::Alarm
@@ -1836,6 +2030,7 @@ Resources:
       Threshold: 0
       TreatMissingData: notBreaching
       AlarmActions: !If [HasAlarmTopic, [!Ref AlarmTopicArn], []]
+      OKActions: !If [HasAlarmTopic, [!Ref AlarmTopicArn], []]
 
   PodsNotLandingAlarm:
     Type: AWS::CloudWatch::Alarm
@@ -1855,6 +2050,7 @@ Resources:
       Threshold: 0
       TreatMissingData: notBreaching
       AlarmActions: !If [HasAlarmTopic, [!Ref AlarmTopicArn], []]
+      OKActions: !If [HasAlarmTopic, [!Ref AlarmTopicArn], []]
 
   StandingBackAlarm:
     Type: AWS::CloudWatch::Alarm
@@ -1872,6 +2068,7 @@ Resources:
       Threshold: 0
       TreatMissingData: notBreaching
       AlarmActions: !If [HasAlarmTopic, [!Ref AlarmTopicArn], []]
+      OKActions: !If [HasAlarmTopic, [!Ref AlarmTopicArn], []]
 
   RemovalsBlockedAlarm:
     Type: AWS::CloudWatch::Alarm
@@ -1889,6 +2086,7 @@ Resources:
       Threshold: 0
       TreatMissingData: notBreaching
       AlarmActions: !If [HasAlarmTopic, [!Ref AlarmTopicArn], []]
+      OKActions: !If [HasAlarmTopic, [!Ref AlarmTopicArn], []]
 
   QuotaExceededAlarm:
     Type: AWS::CloudWatch::Alarm
@@ -1908,6 +2106,7 @@ Resources:
       Threshold: 0
       TreatMissingData: notBreaching
       AlarmActions: !If [HasAlarmTopic, [!Ref AlarmTopicArn], []]
+      OKActions: !If [HasAlarmTopic, [!Ref AlarmTopicArn], []]
 
   LaunchRefusedAlarm:
     Type: AWS::CloudWatch::Alarm
@@ -1927,6 +2126,7 @@ Resources:
       Threshold: 0
       TreatMissingData: notBreaching
       AlarmActions: !If [HasAlarmTopic, [!Ref AlarmTopicArn], []]
+      OKActions: !If [HasAlarmTopic, [!Ref AlarmTopicArn], []]
 
   NodeClassUnresolvedAlarm:
     Type: AWS::CloudWatch::Alarm
@@ -1944,6 +2144,7 @@ Resources:
       Threshold: 0
       TreatMissingData: notBreaching
       AlarmActions: !If [HasAlarmTopic, [!Ref AlarmTopicArn], []]
+      OKActions: !If [HasAlarmTopic, [!Ref AlarmTopicArn], []]
 
   # Housekeeping counts the silent functions, so no data means that it is silent itself.
   SilentSweepAlarm:
@@ -1963,6 +2164,7 @@ Resources:
       Threshold: 0
       TreatMissingData: breaching
       AlarmActions: !If [HasAlarmTopic, [!Ref AlarmTopicArn], []]
+      OKActions: !If [HasAlarmTopic, [!Ref AlarmTopicArn], []]
 
   ClusterDashboard:
     Type: AWS::CloudWatch::Dashboard
@@ -1973,7 +2175,7 @@ Resources:
       DashboardBody: !Sub |
         {"widgets": [
           {"type": "alarm", "width": 24, "height": 3, "properties": {"title": "Alarms", "alarms": [
-            "${PodsPendingAlarm.Arn}", "${SilentSweepAlarm.Arn}", "${ErrorsAlarm.Arn}", "${CrashesAlarm.Arn}",
+            "${PodsPendingAlarm.Arn}", "${SilentSweepAlarm.Arn}", "${ErrorsAlarm.Arn}", "${CrashesAlarm.Arn}", "${ThrottlesAlarm.Arn}",
             "${NodesNotJoiningAlarm.Arn}", "${PodsNotLandingAlarm.Arn}", "${StandingBackAlarm.Arn}", "${RemovalsBlockedAlarm.Arn}",
             "${QuotaExceededAlarm.Arn}", "${LaunchRefusedAlarm.Arn}", "${NodeClassUnresolvedAlarm.Arn}",
             "${WakeUpDeadLettersAlarm.Arn}", "${InterruptionDeadLettersAlarm.Arn}", "${GarbageCollectionAlarm.Arn}"]}},
@@ -2014,6 +2216,15 @@ Outputs:
   KarpenterFound:
     Description: Whether the installer, when it last ran, found Karpenter or its CRDs in the cluster.
     Value: !GetAtt Installation.KarpenterFound
+  ClusterAutoscalerFound:
+    Description: Whether the installer, when it last ran, found a Cluster Autoscaler that would act on the same pods.
+    Value: !GetAtt Installation.ClusterAutoscalerFound
+  ProvisionerRoleArn:
+    Description: The role that launches instances. A KMS key for their volumes must let it use the key through EC2.
+    Value: !GetAtt ProvisionerRole.Arn
+  InterruptionQueueArn:
+    Description: The queue of EC2's warnings.
+    Value: !GetAtt InterruptionQueue.Arn
   Warnings:
     Description: What the installer, when it last ran, found that will keep nodes from launching or joining.
     Value: !GetAtt Installation.Warnings

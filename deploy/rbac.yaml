@@ -506,6 +506,37 @@ subjects:
   - {apiGroup: rbac.authorization.k8s.io, kind: Group, name: "joiner:termination"}
   - {apiGroup: rbac.authorization.k8s.io, kind: Group, name: "joiner:disruption"}
 ---
+# What the installer reads. To apply these manifests it makes itself an administrator for some seconds, through EKS.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: joiner:installer
+rules:
+  - apiGroups: [apiextensions.k8s.io]
+    resources: [customresourcedefinitions]
+    verbs: [get]
+  - apiGroups: [apps]
+    resources: [deployments]
+    verbs: [list]
+  - apiGroups: [karpenter.sh]
+    resources: [nodeclaims]
+    verbs: [list]
+  - apiGroups: [karpenter.k8s.aws]
+    resources: [ec2nodeclasses]
+    verbs: [list]
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [aws-auth]
+    verbs: [list]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: joiner:installer
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: "joiner:installer"}
+subjects:
+  - {apiGroup: rbac.authorization.k8s.io, kind: Group, name: "joiner:installer"}
+---
 # What the `joiner` command reads. It is bound to nobody.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole

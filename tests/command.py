@@ -10,6 +10,7 @@ ACTORS = ("housekeeping", "provisioner", "lifecycle", "interruption", "terminati
 
 def joiner(sandbox, *arguments, kubeconfig=None):
     environment = {"KUBECONFIG": str(kubeconfig or sandbox.kube.access.kubeconfig)}
+    environment |= {"AWS_EC2_METADATA_DISABLED": "true", "HOME": str(sandbox.directory)}
     command = [Options().binaries / "joiner", *arguments]
     return subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
 

@@ -64,6 +64,18 @@ def node_pool(
     }
 
 
+def own_class():
+    return node_class() | {"apiVersion": "joiner.internal/v1", "kind": "JoinerNodeClass"}
+
+
+def own_pool(name, labels, **options):
+    pool = node_pool(name, **options)
+    template = pool["spec"]["template"]
+    template["spec"]["nodeClassRef"] |= {"group": "joiner.internal", "kind": "JoinerNodeClass"}
+    template["metadata"] = {"labels": labels}
+    return pool
+
+
 def deployment(name="web", replicas=1, cpu="500m", memory="128Mi", **pod):
     workload = _workload("Deployment", name, cpu, memory, pod)
     workload["spec"]["replicas"] = replicas

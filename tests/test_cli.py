@@ -3,10 +3,14 @@
 import json
 import subprocess
 import sys
+from contextlib import closing
+from urllib.parse import urlsplit
 
 import pytest
 from manifests import deployment, node_class, node_pool
 from observe import condition, name_of, pods, sweep, wait_until_running
+from release import User
+from tunnel import Tunnel
 
 from joiner_sandbox.sandbox import CHECKOUT, Options
 from joiner_sandbox.waiting import wait_for
@@ -160,3 +164,13 @@ def test_make_prices_writes_the_prices_that_the_functions_read(sandbox, tmp_path
     assert {each["capacityType"] for each in live["c6a.large"]} == {"on-demand", "spot"}
     for name in ("c6a.large", "m6g.metal", "g5.xlarge"):
         assert [each for each in written[name] if each["zone"] in zones] == live[name]
+
+
+def test_the_command_reaches_the_cluster_through_https_proxy_unless_no_proxy_names_it(sandbox):
+    endpoint = urlsplit(sandbox.kube.access.endpoint)
+    user = User(sandbox, Options().binaries, sandbox.directory)
+    with closing(Tunnel(endpoint.netloc)) as proxy:
+        user.run("status", HTTPS_PROXY=f"http://{proxy.address}", NO_PROXY=endpoint.hostname)
+        assert proxy.tunnels == 0
+        user.run("status", HTTPS_PROXY=f"http://{proxy.address}")
+        assert proxy.tunnels > 0

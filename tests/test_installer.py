@@ -7,7 +7,6 @@ from botocore.exceptions import ClientError
 from manifests import deployment, node_class, node_pool
 from observe import wait_until_running
 
-from joiner_deploy import starter
 from joiner_sandbox.aws.config import ACCOUNT, NODE_ROLE_ARN
 
 CRDS = "customresourcedefinitions"
@@ -94,7 +93,7 @@ def test_a_role_with_further_groups_in_aws_auth_gets_no_access_entry(sandbox):
     ],
 )
 def test_a_failure_is_answered_with_its_cause(sandbox, properties, cause):
-    answer = request(sandbox, timeout=22, **properties)
+    answer = request(sandbox, timeout=26, **properties)
     assert answer["Status"] == "FAILED"
     assert cause in answer["Reason"]
     assert answer["PhysicalResourceId"] == sandbox.installation.physical_id
@@ -126,12 +125,3 @@ def test_a_call_outside_a_functions_role_is_refused(sandbox):
     with pytest.raises(ClientError, match="UnauthorizedOperation"):
         sandbox.client("ec2", "termination").terminate_instances(**ids)
     assert [each.state for each in sandbox.aws.instances()] == ["running"]
-
-
-@pytest.mark.usefixtures("catalog")
-def test_the_starter_manifest_of_make_deploy_gets_a_node(sandbox):
-    cluster = sandbox.client("eks").describe_cluster(name="sandbox")["cluster"]
-    sandbox.kube.kubectl("apply", "-f", "-", stdin=starter.manifest(cluster, NODE_ROLE_ARN))
-    sandbox.kube.apply(deployment())
-    wait_until_running(sandbox)
-    assert len(sandbox.kube.list("nodes")) == 1

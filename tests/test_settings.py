@@ -3,6 +3,7 @@
 import base64
 import json
 import subprocess
+from contextlib import closing
 
 import pytest
 from manifests import CAPACITY_TYPE, INSTANCE_TYPE, deployment, node_class, node_pool, one_of
@@ -15,6 +16,7 @@ from observe import (
 )
 from stored import abridge_catalog, store, stored_catalog
 from test_cli import viewer_kubeconfig
+from tunnel import Tunnel
 
 from joiner_sandbox.sandbox import Options, Sandbox
 from joiner_sandbox.waiting import wait_for
@@ -260,3 +262,11 @@ def test_an_isolated_stack_launches_without_the_pricing_api_or_iam(sandbox, cata
     assert stored_catalog(sandbox)["spot"].keys() == catalog["spot"].keys()
     services = {call.action.partition(":")[0] for call in sandbox.aws.calls()}
     assert not services & {"pricing", "iam"}
+
+
+def test_the_functions_reach_the_cluster_through_a_proxy(sandbox):
+    with closing(Tunnel(sandbox.kube.access.endpoint.removeprefix("https://"))) as proxy:
+        sandbox.redeploy(HttpsProxy=f"http://{proxy.address}", NoProxy="example.com")
+        sandbox.kube.apply(node_class(), node_pool(), deployment())
+        wait_until_running(sandbox)
+        assert proxy.tunnels > len(sandbox.stack.functions)

@@ -20,6 +20,7 @@ from joiner_bench import (
     planner,
     programs,
     spot,
+    start,
 )
 from joiner_bench.bench import Bench
 from joiner_bench.figures import Figure, format_figures
@@ -36,6 +37,7 @@ BENCHMARKS: dict[str, Callable[[Bench], list[Figure]]] = {
     "live": live.run,
     "growth": growth.run,
     "cost": cost.run,
+    "start": start.run,
 }
 
 

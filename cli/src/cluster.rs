@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use anyhow::{Result, anyhow};
 use joiner_cluster::{Cluster, Error, Object};
+use joiner_core::api::ClassKind;
 use joiner_core::catalog::{Catalog, ObservedMemory, Shortages, Zone};
 use joiner_core::config::Config;
 use joiner_core::listed::Unreadable;
@@ -13,6 +14,9 @@ use joiner_core::snapshot::{Snapshot, SourceId};
 use joiner_core::{labels, nodeclass};
 
 use crate::settings::SettingOptions;
+
+pub(crate) const NO_CATALOG: &str =
+    "found no catalog of Joiner's in the cluster, so the built-in one and its estimates stand in";
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Cluster")]
@@ -99,18 +103,30 @@ impl ClusterOptions {
 
     /// Runs `read` on the cluster, and adds advice to its failure.
     pub(crate) fn connected<T>(&self, read: impl AsyncFnOnce(&Cluster) -> Result<T, Error>) -> Result<T> {
-        let (file, context) = (self.kubeconfig.as_deref(), self.context.as_deref());
-        let read = async { read(&Cluster::from_kubeconfig(file, context, &self.joiner_namespace).await?).await };
-        tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(read).map_err(with_advice)
+        block_on(async { read(&self.connect().await?).await.map_err(with_advice) })
     }
+
+    /// From here on, the command serves the kind of node class that the cluster's Joiner does.
+    pub(crate) async fn connect(&self) -> Result<Cluster> {
+        let (file, context) = (self.kubeconfig.as_deref(), self.context.as_deref());
+        let cluster = Cluster::from_kubeconfig(file, context, &self.joiner_namespace).await.map_err(with_advice)?;
+        let variables = variables(&cluster, &mut Vec::new()).await.map_err(with_advice)?;
+        if config_of(&variables, &mut Vec::new()).serves_own_kind {
+            ClassKind::JOINER.serve();
+        }
+        Ok(cluster)
+    }
+}
+
+pub(crate) fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
+    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(work)
 }
 
 /// Joiner's cached catalog, or else the built-in one in the cluster's zones.
 pub(crate) async fn catalog(cluster: &Cluster, snapshot: &Snapshot, notes: &mut Vec<String>) -> Result<Catalog, Error> {
     let cached = if_allowed(cluster.load::<Catalog>().await, "the cached catalog", notes)?;
     Ok(cached.filter(|catalog| !catalog.is_empty()).unwrap_or_else(|| {
-        notes
-            .push("found no catalog of Joiner's in the cluster, so the built-in one and its estimates stand in".into());
+        notes.push(NO_CATALOG.into());
         Catalog::built_in().in_zones(zones(snapshot))
     }))
 }

@@ -33,12 +33,13 @@ pub(crate) struct Options {
 type Check = fn(&Facts, Timestamp) -> Read<Vec<Finding>>;
 
 /// Each check with its name, and what to say when it finds nothing.
-const CHECKS: [(&str, Check, &str); 10] = [
+const CHECKS: [(&str, Check, &str); 11] = [
     ("crds", crds::check, "The CRDs serve v1, with every field that Joiner writes"),
     ("helm", helm::check, "No Helm release would delete the CRDs"),
     ("rbac", rbac::check, "The roles and bindings are as shipped"),
     ("functions", functions::check, "Every function has swept lately, without an error"),
     ("karpenter", handover::check_controllers, "Joiner is active, and Karpenter is not"),
+    ("clusterAutoscaler", handover::check_cluster_autoscaler, "No Cluster Autoscaler adds nodes for the same pods"),
     ("nodeClasses", readiness::check_classes, "Every node class is ready"),
     ("nodePools", readiness::check_pools, "Every NodePool is ready"),
     ("prices", prices::check, "The catalog and its prices are fresh"),

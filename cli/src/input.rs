@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use jiff::Timestamp;
-use joiner_core::api::{EC2NodeClass, condition};
+use joiner_core::api::{ClassKind, EC2NodeClass, condition};
 use joiner_core::catalog::{Catalog, InstanceType};
 use joiner_core::config::Config;
 use joiner_core::manifest::{Applied, Manifests};
@@ -13,9 +13,9 @@ use joiner_core::nodeclass;
 use joiner_core::snapshot::Snapshot;
 use joiner_planner::{Market, Plan, Settings};
 
-use crate::cluster::{ClusterOptions, Live};
+use crate::cluster::{ClusterOptions, Live, NO_CATALOG};
 use crate::files;
-use crate::prices::PriceOptions;
+use crate::prices::{self, PriceOptions};
 use crate::settings::SettingOptions;
 
 #[derive(clap::Args)]
@@ -50,6 +50,8 @@ pub(crate) struct Input {
     pub settings: Settings,
     pub config: Config,
     pub now: Timestamp,
+    /// Whether the pools are a proposal, made from managed node groups.
+    pub is_proposal: bool,
     /// For a pod or a manifest that names none.
     pub namespace: String,
     /// What was assumed or left out.
@@ -83,12 +85,18 @@ impl InputOptions {
         let namespace = self.cluster.default_namespace(is_live)?;
         let mut manifests = Manifests::new(&namespace);
         files::read_into(&mut manifests, &self.files, self.recursive)?;
+        if manifests.uses(ClassKind::JOINER) {
+            ClassKind::JOINER.serve();
+        }
         let live =
             if is_live { self.cluster.read(&self.settings, &manifests.buffer_sources())? } else { Live::default() };
 
-        let Applied { mut snapshot, node_overlays, notes, .. } = manifests.apply_to(live.base)?;
+        let Applied { mut snapshot, node_overlays, notes, is_proposal } = manifests.apply_to(live.base)?;
         let mut notes = [live.notes, notes].concat();
-        let catalog = self.prices.catalog(live.catalog)?;
+        let mut catalog = self.prices.catalog(live.catalog)?;
+        if catalog.prices_are_estimates() && notes.iter().any(|note| note == NO_CATALOG) {
+            prices::read_from_aws(&mut catalog, &mut notes);
+        }
         for zone in catalog.shifted_zones() {
             notes.push(format!("{zone} is under a zonal shift, so nothing launches there"));
         }
@@ -119,7 +127,7 @@ impl InputOptions {
             notes.push("NodeOverlays are ignored while their gate is off; see --feature-gates NodeOverlay".into());
         }
         let settings = Settings::of(&config);
-        Ok(Input { market, snapshot, catalog, types, settings, config, now, namespace, notes })
+        Ok(Input { market, snapshot, catalog, types, settings, config, now, is_proposal, namespace, notes })
     }
 }
 

@@ -1,22 +1,34 @@
 //! The `joiner` command. Each subcommand has a file of its own.
 
+mod aws;
 mod catalog;
 mod cluster;
+mod consent;
 mod doctor;
 mod dump;
 mod explain;
 mod exposure;
 mod files;
 mod input;
+mod install;
+mod manifests;
+mod mode;
 mod moves;
+mod network;
 mod output;
+mod parameters;
 mod pause;
 mod plan;
 mod prices;
 mod release;
+mod repair;
 mod replay;
 mod settings;
+mod stack;
+mod starter;
 mod status;
+mod uninstall;
+mod verify;
 
 use std::io::{self, BufWriter, Write};
 use std::process::ExitCode;
@@ -27,8 +39,7 @@ use clap_complete::Shell;
 /// 1 is for a cluster that cannot be read, and 2 for a wrong flag.
 const FOUND_A_PROBLEM: u8 = 3;
 
-/// Shows what Joiner, the node autoscaler for EKS, knows and would do. Only `pause`, `resume` and `release`
-/// change anything.
+/// Installs and steers Joiner, the node autoscaler for EKS, and shows what it knows and would do.
 #[derive(Parser)]
 #[command(name = "joiner", version)]
 struct Arguments {
@@ -74,7 +85,7 @@ enum Command {
     /// Undo the holds, taints and half-done work of a Joiner that has stopped acting
     #[command(after_help = "Examples:
   joiner release --dry-run   See what would be undone
-  joiner release             After `make mode MODE=observe`, and before Karpenter takes over")]
+  joiner release             After `joiner mode observe`, and before Karpenter takes over")]
     Release(release::Options),
     /// Write what Joiner reads of a cluster, without environment values, commands or user data
     #[command(after_help = "Examples:
@@ -92,6 +103,35 @@ enum Command {
   joiner catalog -f nodepool.yaml     What the NodePool in this file can launch
   joiner catalog --nodepool general   What this NodePool of the cluster can launch")]
     Catalog(catalog::Options),
+    /// Create or upgrade a cluster's stack, from the release that this program came with
+    #[command(after_help = "Examples:
+  joiner install --cluster prod
+  joiner install --cluster prod --parameter NodeRepair=on LogLevel=debug --tag team=platform")]
+    Install(install::Options),
+    /// Prove the installation with a real node, a pod and a spot warning, for a few cents
+    #[command(after_help = "Examples:
+  joiner verify                      Exits with 3 if a step fails
+  joiner verify --node-class gpu     With the role, image and network of this class")]
+    Verify(verify::Options),
+    /// Make Joiner act, or only observe, which is the emergency stop
+    #[command(after_help = "Examples:
+  joiner mode observe --cluster prod
+  joiner mode active --cluster prod")]
+    Mode(mode::Options),
+    /// Have the installer apply the CRDs and RBAC again
+    #[command(after_help = "Examples:
+  joiner repair --cluster prod")]
+    Repair(stack::StackOptions),
+    /// Print the CRDs, RBAC and policies, for a stack with ClusterManifests=external
+    #[command(after_help = "Examples:
+  joiner manifests > joiner.yaml
+  joiner manifests --parameter NodeOverlay=on")]
+    Manifests(manifests::Options),
+    /// Remove Joiner from a cluster, with or without its nodes
+    #[command(after_help = "Examples:
+  joiner uninstall --delete-nodes
+  joiner uninstall --keep-nodes")]
+    Uninstall(uninstall::Options),
     /// Print a shell's completion script
     #[command(
         alias = "completion",
@@ -130,6 +170,12 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Dump(options) => dump::run(&options, &mut out)?,
         Command::Replay(options) => replay::run(&options, &mut out)?,
         Command::Catalog(options) => catalog::run(&options, &mut out)?,
+        Command::Install(options) => cluster::block_on(install::run(&options))?,
+        Command::Verify(options) => is_healthy = cluster::block_on(verify::run(&options))?,
+        Command::Mode(options) => cluster::block_on(mode::run(&options))?,
+        Command::Repair(options) => cluster::block_on(repair::run(&options))?,
+        Command::Manifests(options) => manifests::run(&options, &mut out)?,
+        Command::Uninstall(options) => cluster::block_on(uninstall::run(&options))?,
         Command::Completions { shell } => {
             // `generate` panics if it cannot write.
             let mut script = Vec::new();

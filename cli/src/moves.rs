@@ -12,7 +12,7 @@ use serde::Serialize;
 use crate::input::Input;
 use crate::output::rounded;
 
-/// The command never calls AWS, so drift that only EC2 can show is taken from the claims' conditions.
+/// The command does not look at instances, so drift that only EC2 can show is taken from the claims' conditions.
 static NO_PLACEMENTS: BTreeMap<String, InstancePlacement> = BTreeMap::new();
 
 #[derive(Serialize)]
@@ -36,7 +36,7 @@ pub(crate) struct Replacement {
 /// Gives claims to the nodes of a dump that has none, with a note.
 pub(crate) fn assume_claims(input: &mut Input) {
     let count = disruption::assume_claims(&mut input.snapshot);
-    if count > 0 {
+    if count > 0 && !input.is_proposal {
         input
             .notes
             .push(format!("no NodeClaim was found, so {count} node(s) are judged by their NodePool label alone"));

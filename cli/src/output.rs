@@ -31,6 +31,16 @@ pub(crate) fn json(out: &mut impl Write, value: &impl Serialize) -> io::Result<(
     writeln!(out)
 }
 
+pub(crate) fn yaml(objects: &[impl Serialize]) -> anyhow::Result<String> {
+    let documents: Result<Vec<_>, _> = objects.iter().map(serde_saphyr::to_string).collect();
+    Ok(documents?.join("---\n"))
+}
+
+/// A line of progress. A reader that has left must not stop the work, least of all a clean-up.
+pub(crate) fn say(line: impl std::fmt::Display) {
+    _ = writeln!(io::stdout(), "{line}");
+}
+
 pub(crate) fn notes(notes: &[String]) {
     notes.iter().for_each(|note| eprintln!("note: {note}"));
 }

@@ -2,15 +2,21 @@
 
 use std::fs::File;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use anyhow::{Context, Result};
+use jiff::Timestamp;
 use joiner_core::catalog::Catalog;
 
+use crate::aws::{Aws, Sources};
+use crate::cluster::{NO_CATALOG, block_on};
 use crate::files::read_text;
+use crate::output::on_one_line;
 
 /// A file with every type in every zone of a region takes well under one MiB.
 const MAX_FILE_MIB: usize = 32;
 const UNKNOWN_TYPES_NAMED: usize = 5;
+const TIME_FOR_AWS: Duration = Duration::from_secs(90);
 
 #[derive(clap::Args)]
 pub(crate) struct PriceOptions {
@@ -34,6 +40,30 @@ impl PriceOptions {
             eprintln!("warning: {path}: skipped {count} unknown instance type(s), such as {named:?}");
         }
         Ok(catalog)
+    }
+}
+
+/// Leaves the catalog as it is, with a note, where the user has no credentials or AWS does not answer.
+pub(crate) fn read_from_aws(catalog: &mut Catalog, notes: &mut Vec<String>) {
+    let (region, now) = (catalog.region.clone(), Timestamp::now());
+    let read = async {
+        let aws = Aws::new(Some(&region), None, Sources::NotTheInstance).await?;
+        tokio::try_join!(aws.on_demand_prices(), aws.spot_prices(now))
+    };
+    let priced = block_on(async {
+        let (on_demand, spot) = tokio::time::timeout(TIME_FOR_AWS, read).await.context("AWS took too long")??;
+        let mut priced = catalog.clone();
+        priced.refresh_on_demand(on_demand, now)?;
+        priced.refresh_spot(spot, now)?;
+        Ok(priced)
+    });
+    match priced {
+        Ok(priced) => {
+            *catalog = priced;
+            notes.retain(|note| note != NO_CATALOG);
+            notes.push(format!("prices are AWS's own for {region}, without your discounts"));
+        }
+        Err(error) => notes.push(format!("cannot read AWS's prices: {}", on_one_line(&format!("{error:#}")))),
     }
 }
 

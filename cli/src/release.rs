@@ -53,7 +53,7 @@ pub(crate) fn run(options: &Options, out: &mut impl Write) -> Result<()> {
     let report = match report {
         Ok(report) => report,
         Err(acting) => bail!(
-            "Joiner is active ({}), and finishes its own work. Run `make mode CLUSTER=<cluster> MODE=observe`, and try \
+            "Joiner is active ({}), and finishes its own work. Run `joiner mode observe --cluster <cluster>`, and try \
              again in three minutes, when its last invocations have ended",
             acting.join(", ")
         ),
@@ -92,6 +92,18 @@ pub(crate) async fn read(cluster: &Cluster, notes: &mut Vec<String>) -> Result<S
     );
     (snapshot.pools, snapshot.classes, snapshot.claims) = (pools.items, classes.items, claims.items);
     Ok(snapshot)
+}
+
+/// For nodes that outlive the stack.
+pub(crate) async fn after_uninstall(cluster: &Cluster) -> anyhow::Result<()> {
+    let report = release(cluster, false).await?;
+    output::notes(&report.notes);
+    for Change { object, action, error } in report.changes {
+        if let Some(error) = error {
+            anyhow::bail!("cannot {action} ({object}): {error}; run `joiner release`");
+        }
+    }
+    Ok(())
 }
 
 async fn release(cluster: &Cluster, dry_run: bool) -> Result<Report, Error> {

@@ -149,7 +149,8 @@ fn a_cluster_that_cannot_be_read_gets_the_cause_and_a_remedy() {
     for (code, remedy) in [(401, "sign in again"), (403, "joiner:viewer"), (404, "deploy/crds")] {
         let file = refusing(code);
         assert_fails(joiner(&["status"], &format!("/no/such/kubeconfig:{file}")), remedy);
-        assert_fails(offline(&["plan", "--kubeconfig", &file]), remedy);
+        // A plan needs none of the CRDs.
+        assert_fails(offline(&["plan", "--kubeconfig", &file]), if code == 404 { "daemonsets" } else { remedy });
         assert_fails(joiner(&["status", "--context", "typo"], &file), "no context \"typo\"; it has local");
     }
 }

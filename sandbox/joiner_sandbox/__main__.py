@@ -4,6 +4,7 @@ import argparse
 import logging
 import sys
 import time
+from dataclasses import replace
 from pathlib import Path
 
 from joiner_sandbox import demo
@@ -20,6 +21,7 @@ def main() -> int:
         stop_with_parent()
     try:
         options = Options(parameters=dict(arguments.parameter), prices=arguments.prices)
+        options = replace(options, installed=not getattr(arguments, "empty", False))
         if arguments.command == "demo":
             return demo.run(options)
         _serve(arguments.directory, options)
@@ -64,6 +66,7 @@ def _parser() -> argparse.ArgumentParser:
     commands = parser.add_subparsers(dest="command", required=True)
     serve = commands.add_parser("serve", parents=[common], help="run a sandbox until interrupted")
     serve.add_argument("directory", type=Path)
+    serve.add_argument("--empty", action="store_true", help="start without Joiner's stack")
     commands.add_parser("demo", parents=[common], help="launch nodes, interrupt one, scale down")
     return parser
 

@@ -74,12 +74,21 @@ class Account:
     def create_queues_and_rules(self, stack: Stack) -> None:
         # A dead-letter queue must exist before the queue that names it.
         for queue in sorted(stack.queues.values(), key=lambda each: bool(each.dead_letter_arn)):
-            self.client("sqs").create_queue(QueueName=queue.name, Attributes=queue.attributes)
+            sqs = self.client("sqs")
+            # The name alone, since the queue may be there with an earlier template's attributes.
+            if queue.url not in sqs.list_queues(QueueNamePrefix=queue.name).get("QueueUrls", []):
+                sqs.create_queue(QueueName=queue.name)
+            sqs.set_queue_attributes(QueueUrl=queue.url, Attributes=queue.attributes)
         for rule in stack.rules:
             events = self.client("events")
             events.put_rule(Name=rule.name, EventPattern=json.dumps(rule.pattern))
             targets = [{"Id": str(n), "Arn": arn} for n, arn in enumerate(rule.target_arns)]
             events.put_targets(Rule=rule.name, Targets=targets)
+
+    def read_object(self, uri: str) -> bytes:
+        """From `s3://bucket/key`."""
+        bucket, _, key = uri.removeprefix("s3://").partition("/")
+        return bytes(self.client("s3").get_object(Bucket=bucket, Key=key)["Body"].read())
 
     def messages_in(self, queue: Queue) -> int:
         """Counts those that are waiting, delayed or being handled."""

@@ -14,11 +14,19 @@ class Installation:
         self.physical_id: str | None = None
         self.data: dict[str, str] = {}
         """What the installer last reported."""
+        self.is_inactive = False
+        """Lambda then refuses the next invocation, as it does after weeks of idleness."""
         self._properties: dict[str, Any] | None = None
 
-    def converge(self, resource: CustomResource) -> None:
+    def forget(self) -> None:
+        self.host.undeploy()
+        self.physical_id, self._properties = None, None
+
+    def converge(self, resource: CustomResource, reaches_aws: bool = True) -> None:
         if resource.properties == self._properties:
             return
+        if self.is_inactive or not reaches_aws:
+            raise SandboxError("CloudFormation did not receive a response from the installer")
         answer = self.request("Update" if self.physical_id else "Create", resource)
         if answer["Status"] != "SUCCESS":
             raise SandboxError(f"the installer failed: {answer['Reason']}")

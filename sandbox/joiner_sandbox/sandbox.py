@@ -16,6 +16,7 @@ from joiner_sandbox.aws.config import (
     WINDOWS_NODE_ROLE_ARN,
     ZONES,
     Config,
+    Entry,
 )
 from joiner_sandbox.cluster.authenticator import Authenticator
 from joiner_sandbox.cluster.backdating import backdate_claim
@@ -23,17 +24,22 @@ from joiner_sandbox.cluster.control_plane import SERVICE_CIDR, ControlPlane
 from joiner_sandbox.cluster.kube import Access
 from joiner_sandbox.cluster.programs import KUBERNETES_VERSION, find_programs
 from joiner_sandbox.cluster.wipe import wipe
+from joiner_sandbox.deployment.api import Api
+from joiner_sandbox.deployment.cloudformation import CloudFormation
+from joiner_sandbox.deployment.lambda_api import LambdaApi
+from joiner_sandbox.deployment.resources import Resources
 from joiner_sandbox.errors import SandboxError
 from joiner_sandbox.folder import Folder
+from joiner_sandbox.functions.fleet import Functions
 from joiner_sandbox.functions.host import LambdaHost
-from joiner_sandbox.functions.poller import Poller
 from joiner_sandbox.installation import Installation
 from joiner_sandbox.nodes.kubelet import Kubelet
 from joiner_sandbox.nodes.user_data import Cluster
 from joiner_sandbox.processes import Processes
 from joiner_sandbox.tap.proxy import Tap
-from joiner_sandbox.template.reader import read_stack
-from joiner_sandbox.template.stack import AccessEntry, Function, Queue, Stack
+from joiner_sandbox.template.intrinsics import as_text
+from joiner_sandbox.template.reader import STACK_NAME, read_stack
+from joiner_sandbox.template.stack import Function, Queue, Stack
 
 CHECKOUT = Path(__file__).resolve().parents[2]
 CLUSTER_NAME = "sandbox"
@@ -46,7 +52,7 @@ PARAMETERS = {
 }
 SERVICE_CIDRS = {"ipv4": SERVICE_CIDR, "ipv6": "fd00:5a:1::/108"}
 # What the cluster has before the stack is deployed.
-ADMIN_ENTRY = AccessEntry(ADMIN_ROLE_ARN, "STANDARD", ["system:masters"])
+ADMIN_ENTRY = Entry(ADMIN_ROLE_ARN, "STANDARD", ["system:masters"])
 ADMIN_POLICY = "AmazonEKSClusterAdminPolicy"
 WATCHED = {"pods", "nodes", "nodepools", "nodeclaims", "ec2nodeclasses"}
 KEPT_CONFIG_MAPS = ("joiner-catalog", "kube-root-ca.crt")
@@ -88,6 +94,8 @@ class Options:
     """What runs the functions."""
     api_flags: tuple[str, ...] = ()
     """Further flags of the API server."""
+    installed: bool = True
+    """Otherwise there is no stack, and whoever makes one brings the functions."""
 
     def __post_init__(self) -> None:
         if self.ip_family not in SERVICE_CIDRS:
@@ -107,7 +115,6 @@ class Sandbox:
         self._account = Account()
         self.aws = self._account.control
         self.stack = self._read_stack({})
-        self.pollers: dict[str, Poller] = {}
 
     def __enter__(self) -> Self:
         with ExitStack() as cleanup:
@@ -192,7 +199,7 @@ class Sandbox:
         self._deploy(self.stack)
 
     def reinstall(self) -> None:
-        """Has the installer put back the CRDs and RBAC, as `make repair` does."""
+        """Has the installer put back the CRDs and RBAC, as `joiner repair` does."""
         [resource] = self.stack.custom_resources
         answer = self.installation.request("Update", resource)
         if answer["Status"] != "SUCCESS":
@@ -206,8 +213,8 @@ class Sandbox:
 
     def _deploy(self, stack: Stack) -> None:
         self.stack = stack
-        self.installation.converge(*stack.custom_resources)
-        self.functions.deploy(stack)
+        self.installation.converge(stack.custom_resources[0])
+        self._functions.deploy(stack)
         self._wait_for_watcher()
 
     def _start(self, cleanup: ExitStack) -> None:
@@ -219,16 +226,17 @@ class Sandbox:
         self._folder = folder = Folder(self.directory)
         cleanup.callback(folder.close)
         self._binaries = {each.binary for each in functions.values()}
-        folder.take_binaries(self._options.binaries, self._binaries)
+        if self._options.installed:
+            folder.take_binaries(self._options.binaries, self._binaries)
         programs = find_programs(self._options.control_plane)
         folder.start_logs([*functions, *programs.keys() - {"kubectl"}, "audit", "aws", "sandbox"])
         _log_to(folder.logs / "sandbox.log", cleanup)
         self._processes = Processes(folder.logs, folder.ready)
         cleanup.callback(self._processes.stop)
 
-        entries = [ADMIN_ENTRY, *self.stack.access_entries]
-        authenticator = Authenticator(self.aws.verify_token, entries)
+        authenticator, api = Authenticator(self.aws), Api()
         cleanup.callback(authenticator.close)
+        cleanup.callback(api.close)
         self.control_plane = control_plane = ControlPlane(folder.state, programs, self._processes)
         access, self.kube = control_plane.access, control_plane.kube
         if self._options.tapped:
@@ -241,32 +249,32 @@ class Sandbox:
             *self._options.api_flags,
             audits_changes=self._options.audits_changes,
         )
-        self._start_aws(self._cluster(access, []))
+        cluster = self._cluster(access)
+        self._start_aws(cluster, api)
         self._processes.wait_until(self.kube.ready, "the API server")
         self._processes.wait_until(self.aws.ready, "the local AWS")
         self._install(cleanup)
         control_plane.start_controllers(**self._options.scheduler)
-        self._account.create_queues_and_rules(self.stack)
 
-        cluster = self._cluster(access, self._node_entries())
         self.kubelet = Kubelet(cluster, access, self.aws, self.client("ec2"))
         cleanup.callback(self.kubelet.stop)
         self._start_functions(cleanup)
+        self._serve_deployments(api)
         variables = {"KUBECONFIG": str(access.kubeconfig), **self._account.variables()}
         folder.write_env(variables, access.kubectl)
         folder.ready.touch()
 
-    def _cluster(self, access: Access, entries: list[AccessEntry]) -> Cluster:
+    def _cluster(self, access: Access) -> Cluster:
         return Cluster(
             name=CLUSTER_NAME,
             endpoint=self.tap.kubernetes_endpoint if self._options.tapped else access.endpoint,
             authority=access.authority.read_text(),
             service_cidr=SERVICE_CIDRS[self._options.ip_family],
-            node_roles={entry.role_arn: entry.type for entry in entries},
             kubelet_version=f"v{KUBERNETES_VERSION}",
         )
 
-    def _start_aws(self, cluster: Cluster) -> None:
+    def _start_aws(self, cluster: Cluster, api: Api) -> None:
+        is_installed = self._options.installed
         config = Config(
             port=self._account.port,
             cluster_name=cluster.name,
@@ -276,7 +284,9 @@ class Sandbox:
             service_cidr=cluster.service_cidr,
             zones=self._options.zones,
             prices_csv=str(self._options.prices.resolve()) if self._options.prices else None,
-            principals=list(self._principals.values()),
+            principals=list(self._principals.values()) if is_installed else [],
+            access_entries=[ADMIN_ENTRY, *(self.stack.access_entries if is_installed else [])],
+            deployment_address=api.address,
         )
         self._account.start(config, self._folder.state, self._processes)
 
@@ -290,27 +300,30 @@ class Sandbox:
         )
         cleanup.callback(host.undeploy)
         self.installation = Installation(host)
-        self.installation.converge(*self.stack.custom_resources)
-
-    def _node_entries(self) -> list[AccessEntry]:
-        """Those that the installer made."""
-        eks, cluster = self.client("eks"), {"clusterName": CLUSTER_NAME}
-        roles = eks.list_access_entries(**cluster)["accessEntries"]
-        found = (eks.describe_access_entry(**cluster, principalArn=role) for role in roles)
-        entries = (each["accessEntry"] for each in found)
-        return [AccessEntry(each["principalArn"], each["type"], []) for each in entries]
+        if self._options.installed:
+            self.installation.converge(self.stack.custom_resources[0])
 
     def _start_functions(self, cleanup: ExitStack) -> None:
         self.functions = self._options.lambda_host(
             self._folder.binaries, self._processes, self._function_variables
         )
-        cleanup.callback(self.functions.undeploy)
-        self.functions.deploy(self.stack)
-        for mapping in self.stack.mappings:
-            sqs = self._account.client("sqs", self.stack.functions[mapping.function])
-            self.pollers[mapping.function] = poller = Poller(mapping, sqs, self.functions)
-            cleanup.callback(poller.stop)
-        self._wait_for_watcher()
+        self._functions = Functions(self.functions, self._account)
+        self.pollers = self._functions.pollers
+        cleanup.callback(self._functions.undeploy)
+        if self._options.installed:
+            self._account.create_queues_and_rules(self.stack)
+            self._deploy(self.stack)
+
+    def _serve_deployments(self, api: Api) -> None:
+        parts = self._functions, self.installation, self._folder.binaries
+        resources = Resources(self._account, CLUSTER_NAME, *parts)
+        self.cloudformation = CloudFormation(self._account, resources)
+        self.lambda_api = LambdaApi(self.installation)
+        api.actions = self.cloudformation.actions() | self.lambda_api.actions()
+        if self._options.installed:
+            given = {k: as_text(v) for k, v in {**PARAMETERS, **self._options.parameters}.items()}
+            template, name = self._options.template.read_text(), f"joiner-{CLUSTER_NAME}"
+            self.cloudformation.adopt(name, STACK_NAME, template, given, self.installation.data)
 
     def _function_variables(self, function: Function) -> dict[str, str]:
         tapped = {"AWS_ENDPOINT_URL": self.tap.aws_endpoint} if self._options.tapped else {}

@@ -11,7 +11,7 @@ from joiner_sandbox.nodes.capacity import Hardware, kubelet_report, node_resourc
 from joiner_sandbox.nodes.systems import AL2, AL2023, BOTTLEROCKET, WINDOWS
 from joiner_sandbox.nodes.user_data import CannotJoin, Cluster
 
-CLUSTER = Cluster("blue", "https://127.0.0.1:1", "PEM\n", "10.100.0.0/16", {}, "v1.34.3")
+CLUSTER = Cluster("blue", "https://127.0.0.1:1", "PEM\n", "10.100.0.0/16", "v1.34.3")
 LARGE = SimpleNamespace(vcpus=2, memory_mib=8192, architecture="amd64", volumes={})
 ENDPOINT, AUTHORITY = CLUSTER.endpoint, "UEVNCg=="
 JOINING = {

@@ -4,17 +4,26 @@ import argparse
 import shutil
 import sys
 import tempfile
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 from judged import JudgedCluster
 from stored import stored_catalog
 
-from joiner_sandbox.sandbox import Options, Sandbox
+from joiner_sandbox.sandbox import ADMIN_POLICY, CLUSTER_NAME, Options, Sandbox
 from joiner_sandbox.stopping import interrupt_on_signals, stop_with_parent
 from upgrade.capture import FIXTURES, capture, messages_seen
 from upgrade.stages import STAGES, finish
+
+
+def make_installer_admin(sandbox: Sandbox) -> None:
+    """An earlier release's installer may count on its template for that."""
+    sandbox.client("eks").associate_access_policy(
+        clusterName=CLUSTER_NAME,
+        principalArn=sandbox.stack.custom_resources[0].function.role_arn,
+        policyArn=f"arn:aws:eks::aws:cluster-access-policy/{ADMIN_POLICY}",
+        accessScope={"type": "cluster"},
+    )
 
 
 def main() -> None:
@@ -27,10 +36,11 @@ def main() -> None:
     present = Options(audits_changes=True)
     folder = Path(tempfile.mkdtemp(prefix="joiner-upgrade-"))
     print(f"If it fails, the logs stay in {folder}", flush=True)
-    with Sandbox(folder, replace(present, binaries=arguments.release)) as sandbox:
+    with Sandbox(folder, present) as sandbox:
         stored_catalog(sandbox)
         for stage in STAGES:
             sandbox.reset()
+            make_installer_admin(sandbox)
             sandbox.upgrade(arguments.release)
             with messages_seen(sandbox) as messages:
                 remainder = stage(cluster := JudgedCluster(sandbox))

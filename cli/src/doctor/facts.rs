@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
 
 use joiner_cluster::{Cluster, Error, Heartbeat, ListParams, Object};
-use joiner_controllers::install::KARPENTER_SELECTOR;
+use joiner_controllers::install;
 use joiner_core::api::{EC2NodeClass, NodePool};
 use joiner_core::catalog::Catalog;
 use joiner_core::config::Config;
@@ -41,6 +41,8 @@ pub(super) struct Facts {
     pub config: Read<Config>,
     pub is_karpenter_leading: Read<bool>,
     pub karpenters: Read<Vec<Deployment>>,
+    /// A sentence on each that would act on the same pods.
+    pub cluster_autoscalers: Read<Vec<String>>,
     pub classes: Read<Listed<EC2NodeClass>>,
     pub pools: Read<Listed<NodePool>>,
     pub catalog: Read<Option<Catalog>>,
@@ -68,17 +70,23 @@ impl Facts {
         }
         let variables = tried("the stack's settings", cluster.published_config().await)?;
         let config = variables.map(|variables| config_of(&variables.unwrap_or_default(), &mut notes));
-        let lease = config.clone().unwrap_or_default().leader_election_name;
-        let mut karpenters = Vec::new();
-        let listed = cluster.visit(ListParams::default().labels(KARPENTER_SELECTOR), |it| karpenters.push(it)).await;
+        let settings = config.clone().unwrap_or_default();
+        let (lease, mut karpenters, mut cluster_autoscalers) = (&settings.leader_election_name, Vec::new(), Vec::new());
+        let look = |deployment: Deployment| {
+            cluster_autoscalers.extend(install::cluster_autoscaler_warning(&deployment, &settings));
+            karpenters.extend(Some(deployment).filter(install::is_karpenter));
+        };
+        let listed = cluster.visit(ListParams::default(), look).await;
+        let deployments = tried("the Deployments", listed)?;
         Ok(Self {
             crds,
             releases,
             rbac: tried("the roles and bindings", read_rbac(cluster).await)?,
             heartbeats: tried("the functions' heartbeats", cluster.heartbeats().await)?,
             config,
-            is_karpenter_leading: tried("Karpenter's lease", cluster.is_karpenter_leading(&lease).await)?,
-            karpenters: tried("Karpenter's Deployment", listed.map(|_| karpenters))?,
+            is_karpenter_leading: tried("Karpenter's lease", cluster.is_karpenter_leading(lease).await)?,
+            karpenters: deployments.clone().map(|_| karpenters),
+            cluster_autoscalers: deployments.map(|_| cluster_autoscalers),
             classes: tried("the node classes", cluster.list().await)?,
             pools: tried("the NodePools", cluster.list().await)?,
             catalog: tried("the catalog", cluster.load().await)?,
@@ -110,8 +118,8 @@ fn tried<T>(what: &str, read: Result<T, Error>) -> Result<Read<T>, Error> {
 
 async fn read_crds(cluster: &Cluster) -> Result<Vec<CustomResourceDefinition>, Error> {
     let mut found = Vec::new();
-    for name in crds::NAMES {
-        found.extend(cluster.get(name).await?);
+    for name in crds::names() {
+        found.extend(cluster.get(&name).await?);
     }
     Ok(found)
 }

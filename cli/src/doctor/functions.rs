@@ -13,7 +13,7 @@ pub(super) fn check(facts: &Facts, now: Timestamp) -> Read<Vec<Finding>> {
     if heartbeats.is_empty() {
         return Ok(vec![Finding::problem(
             "No function has swept",
-            "Deploy with `make deploy CLUSTER=<cluster>`, and allow a minute. If the stack is there, the functions cannot \
+            "Deploy with `joiner install --cluster <cluster>`, and allow a minute. If the stack is there, the functions cannot \
              reach or sign in to the cluster: their logs, /aws/lambda/joiner-<cluster>/*, say which.",
         )]);
     }

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use joiner_controllers::release::{self, Leftover};
+use joiner_core::api::ClassKind;
 use joiner_core::api::taints::REBOOTING;
 use joiner_core::metrics::is_late;
 use joiner_core::text::first_few;
@@ -13,8 +14,8 @@ use super::facts::{Facts, Read, known};
 use super::finding::Finding;
 use crate::release::acting;
 
-const OBSERVE: &str = "`make mode CLUSTER=<cluster> MODE=observe`";
-const ACTIVATE: &str = "`make mode CLUSTER=<cluster> MODE=active`";
+const OBSERVE: &str = "`joiner mode observe --cluster <cluster>`";
+const ACTIVATE: &str = "`joiner mode active --cluster <cluster>`";
 
 fn is_active(facts: &Facts, now: Timestamp) -> Read<bool> {
     Ok(!acting(known(&facts.heartbeats)?, now).is_empty())
@@ -28,6 +29,12 @@ pub(super) fn is_observing(facts: &Facts, now: Timestamp) -> Read<bool> {
 
 pub(super) fn check_controllers(facts: &Facts, now: Timestamp) -> Read<Vec<Finding>> {
     let is_leading = *known(&facts.is_karpenter_leading)?;
+    if ClassKind::served().shares_the_cluster() {
+        return Ok(vec![match is_active(facts, now)? {
+            true => Finding::ok("Joiner is active, for the pools of JoinerNodeClasses alone"),
+            false => Finding::problem("Joiner is not active, so nothing serves its pools", format!("Run {ACTIVATE}.")),
+        }]);
+    }
     let is_scaled_up = |it: &&Deployment| it.spec.as_ref().is_some_and(|spec| spec.replicas != Some(0));
     let running = facts.karpenters.iter().flatten().find(is_scaled_up).map(|deployment| &deployment.metadata);
     let stop = match running.and_then(|it| it.name.as_ref().zip(it.namespace.as_ref())) {
@@ -55,6 +62,11 @@ pub(super) fn check_controllers(facts: &Facts, now: Timestamp) -> Read<Vec<Findi
         ),
     };
     Ok(vec![finding])
+}
+
+pub(super) fn check_cluster_autoscaler(facts: &Facts, _: Timestamp) -> Read<Vec<Finding>> {
+    let remedy = "Scale it to zero, or give Joiner pools of its own: docs/guides/one-pool.md.";
+    Ok(known(&facts.cluster_autoscalers)?.iter().map(|message| Finding::warning(message, remedy)).collect())
 }
 
 pub(super) fn check_holds(facts: &Facts, now: Timestamp) -> Read<Vec<Finding>> {

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use jiff::Timestamp;
+use joiner_controllers::install::manifests;
 use joiner_core::config::Config;
 use joiner_core::text::first_few;
 use serde_json::Value;
@@ -10,25 +11,19 @@ use serde_json::Value;
 use super::facts::{Facts, Read, known};
 use super::finding::Finding;
 
-const SHIPPED: &str = include_str!("../../../deploy/rbac.yaml");
-const REPAIR: &str = "Run `make repair CLUSTER=<cluster>`. If it changes nothing, this command and the stack are of \
+const REPAIR: &str = "Run `joiner repair --cluster <cluster>`. If it changes nothing, this command and the stack are of \
                       different releases.";
 
-/// With the name that Karpenter's lease has in this cluster, as the installer applies it.
-pub(super) fn shipped(lease: &str) -> Vec<Value> {
-    let mut all: Vec<Value> = serde_saphyr::from_multiple(SHIPPED).expect("a test reads this very file");
+pub(super) fn shipped(config: &Config) -> Vec<Value> {
+    let mut all = manifests::rbac(config);
     all.retain(|object| object["apiVersion"] == "rbac.authorization.k8s.io/v1");
-    let default = Config::default().leader_election_name;
-    let rules = all.iter_mut().filter_map(|object| object.get_mut("rules")?.as_array_mut()).flatten();
-    let names = rules.filter_map(|rule| rule.get_mut("resourceNames")?.as_array_mut()).flatten();
-    names.filter(|name| **name == *default).for_each(|name| *name = lease.into());
     all
 }
 
 pub(super) fn check(facts: &Facts, _: Timestamp) -> Read<Vec<Finding>> {
     let (live, config) = (known(&facts.rbac)?, known(&facts.config)?);
     let (mut findings, mut missing) = (Vec::new(), Vec::new());
-    for wanted in shipped(&config.leader_election_name) {
+    for wanted in shipped(config) {
         let name = title(&wanted);
         let Some(found) =
             live.iter().find(|it| it["metadata"]["name"] == wanted["metadata"]["name"] && title(it) == name)

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use joiner_controllers::backoff;
 use joiner_core::api::condition::{LAUNCHES_FAILING, NODE_REGISTRATION_HEALTHY, READY};
-use joiner_core::api::{Condition, EC2NodeClass, NodePool};
+use joiner_core::api::{ClassKind, Condition, EC2NodeClass, NodePool};
 use joiner_core::catalog::FailureKind;
 use joiner_core::listed::Unreadable;
 use joiner_core::manifest::{unknown_class_fields, unknown_pool_fields};
@@ -24,7 +24,7 @@ pub(super) fn check_classes(facts: &Facts, now: Timestamp) -> Read<Vec<Finding>>
         facts.preview.iter().flatten().for_each(|preview| preview.apply_to(&mut classes));
     }
     let judge = |class: &EC2NodeClass| {
-        let title = format!("EC2NodeClass {}", class.name());
+        let title = format!("{} {}", ClassKind::served().kind, class.name());
         if class.is_deleting() {
             let remedy = "It goes once no NodeClaim uses it: point its NodePools at another class.";
             return Some(Finding::warning(format!("{title} is being deleted"), remedy));
@@ -48,7 +48,8 @@ pub(super) fn check_classes(facts: &Facts, now: Timestamp) -> Read<Vec<Finding>>
 pub(super) fn check_pools(facts: &Facts, now: Timestamp) -> Read<Vec<Finding>> {
     let listed = known(&facts.pools)?;
     // A group with a version after it is a mistake to report, not another provider.
-    let is_ours = |pool: &&NodePool| pool.spec.template.spec.node_class_ref.group.starts_with("karpenter.k8s.aws");
+    let is_ours =
+        |pool: &&NodePool| pool.spec.template.spec.node_class_ref.group.starts_with(ClassKind::served().group);
     let pools: Vec<_> = listed.items.iter().filter(is_ours).filter(|pool| !pool.is_deleting()).collect();
     let judge = |pool: &&NodePool| {
         let title = format!("NodePool {}", pool.name());

@@ -43,13 +43,14 @@ fn healthy() -> Facts {
     let ready = |spec: Value| json!({"metadata": {"name": "a"}, "spec": spec, "status": status});
     let pool = json!({"template": {"spec": {"nodeClassRef": {"group": "karpenter.k8s.aws"}}}});
     Facts {
-        crds: Ok(crds::SHIPPED.map(|text| from(serde_saphyr::from_str(text).unwrap())).into()),
+        crds: Ok(crds::shipped().into_iter().map(from).collect()),
         releases: BTreeMap::new(),
-        rbac: Ok(rbac::shipped(&Config::default().leader_election_name)),
+        rbac: Ok(rbac::shipped(&Config::default())),
         heartbeats: sweeping("active", 1),
         config: Ok(Config::default()),
         is_karpenter_leading: Ok(false),
         karpenters: Ok(Vec::new()),
+        cluster_autoscalers: Ok(Vec::new()),
         classes: Ok(Listed { items: vec![from(ready(json!({})))], unreadable: Vec::new() }),
         pools: Ok(Listed { items: vec![from(ready(pool))], unreadable: Vec::new() }),
         catalog: Ok(Some(catalog(12))),

@@ -114,6 +114,11 @@ fn outside_the_plan(pod: &PodRecord, steered_to: Option<&str>) -> (&'static str,
         _ if pod.is_daemon => {
             ("daemon", "belongs to a DaemonSet. It runs on its own node, and gets no new one.".into())
         }
+        _ if pod.is_left_to_others => (
+            "leftToOthers",
+            "is left to the other autoscaler. Joiner takes a pod only if it selects a label that Joiner's pools alone give."
+                .into(),
+        ),
         _ => ("undecided", "has not been found unschedulable by a scheduler. Joiner acts only once it has.".into()),
     }
 }

@@ -3,6 +3,7 @@
 use std::io::{self, Write};
 
 use joiner_controllers::disruption::Cause;
+use joiner_core::api::NodePool;
 use serde::Serialize;
 
 use crate::input::Input;
@@ -17,6 +18,8 @@ pub(super) struct Savings {
     moves: Vec<Move>,
     today: Fleet,
     fresh_plan: Fleet,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    proposed_node_pools: Vec<NodePool>,
     #[serde(skip)]
     yields_to_pending_pods: bool,
 }
@@ -41,15 +44,21 @@ impl Savings {
         if input.snapshot.claims.is_empty() {
             return Self::default();
         }
-        let (decision, comparison) = (moves::decide(input), moves::compare(input));
+        let comparison = moves::compare(input);
+        // Joiner never moves a node group's nodes itself.
+        let decision = (!input.is_proposal).then(|| moves::decide(input));
         if comparison.unpriced_nodes > 0 {
             input.notes.push(format!("{} node(s) have no known price, and count as free", comparison.unpriced_nodes));
         }
         Self {
-            moves: decision.steps.iter().filter_map(Move::of).collect(),
+            moves: decision.iter().flat_map(|it| &it.steps).filter_map(Move::of).collect(),
             today: Fleet::new(comparison.nodes, comparison.price, comparison.extras),
             fresh_plan: Fleet::new(comparison.fresh_nodes, comparison.fresh_price, comparison.fresh_extras),
-            yields_to_pending_pods: decision.blocked.values().any(|blocked| blocked.cause == Cause::PendingPods),
+            proposed_node_pools: if input.is_proposal { input.snapshot.pools.clone() } else { Vec::new() },
+            yields_to_pending_pods: decision
+                .iter()
+                .flat_map(|it| it.blocked.values())
+                .any(|blocked| blocked.cause == Cause::PendingPods),
         }
     }
 
@@ -57,7 +66,10 @@ impl Savings {
         if self.today.nodes == 0 {
             return Ok(());
         }
-        if !self.moves.is_empty() {
+        if !self.proposed_node_pools.is_empty() {
+            let pools = output::yaml(&self.proposed_node_pools).map_err(io::Error::other)?;
+            write!(out, "\nThese NodePools could take the place of the managed node groups:\n\n{pools}")?;
+        } else if !self.moves.is_empty() {
             writeln!(out, "\nThe next moves, as many as the budgets allow at once:")?;
             output::table(
                 out,

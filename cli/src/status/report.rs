@@ -9,7 +9,7 @@ use joiner_core::api::annotations::TERMINATION_TIMESTAMP;
 use joiner_core::api::condition::{
     DRAINED, INITIALIZED, INSTANCE_TERMINATING, LAUNCHES_FAILING, READY, VOLUMES_DETACHED,
 };
-use joiner_core::api::{NodeClaim, NodePool};
+use joiner_core::api::{ClassKind, NodeClaim, NodePool};
 use joiner_core::catalog::{CapacityType, Catalog};
 use joiner_core::function::Function;
 use joiner_core::machine::Machines;
@@ -175,7 +175,7 @@ fn extras(snapshot: &Snapshot, catalog: &Catalog, pairs: &[Pair]) -> f64 {
         *requests.entry(node).or_default() += pod.requests();
     }
     let of_node = |pair: &Pair| {
-        let class = snapshot.classes.iter().find(|class| pair.label(labels::NODE_CLASS) == Some(class.name()))?;
+        let class = snapshot.classes.iter().find(|class| pair.label(ClassKind::served().key) == Some(class.name()))?;
         let extras = catalog.extras(pair.label(labels::INSTANCE_TYPE)?, &class.spec)?;
         let requests = pair.node.and_then(|node| requests.get(node.name.as_str()));
         Some(extras.price(requests.unwrap_or(&Resources::new())))

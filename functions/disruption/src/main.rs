@@ -1,7 +1,7 @@
 //! Removes and replaces nodes by moves: for their price, for drift, expiry, repair or maintenance, or for their pool.
 
-use joiner_runtime::{Function, lambda};
+use joiner_lambda::Function;
 
 fn main() -> anyhow::Result<()> {
-    lambda::run(Function::Disruption)
+    joiner_lambda::run(Function::Disruption)
 }

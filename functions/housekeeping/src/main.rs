@@ -1,7 +1,7 @@
 //! Keeps the catalog fresh and the status of node classes and NodePools true, and collects garbage.
 
-use joiner_runtime::{Function, lambda};
+use joiner_lambda::Function;
 
 fn main() -> anyhow::Result<()> {
-    lambda::run(Function::Housekeeping)
+    joiner_lambda::run(Function::Housekeeping)
 }

@@ -24,9 +24,13 @@ pub(crate) fn of(request: &Request, outcome: &Result<Findings>) -> Value {
         Ok(findings) => {
             // An output needs a value.
             let warnings = if findings.warnings.is_empty() { "none".to_owned() } else { findings.warnings.join(" ") };
-            let found = if findings.karpenter_found { "yes" } else { "no" };
+            let word = |found| if found { "yes" } else { "no" };
             answer["Status"] = "SUCCESS".into();
-            answer["Data"] = json!({"KarpenterFound": found, "Warnings": shortened(&warnings)});
+            answer["Data"] = json!({
+                "KarpenterFound": word(findings.karpenter_found),
+                "ClusterAutoscalerFound": word(findings.cluster_autoscaler_found),
+                "Warnings": shortened(&warnings),
+            });
         }
         Err(error) => {
             answer["Status"] = "FAILED".into();

@@ -4,33 +4,37 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use jiff::Timestamp;
-use joiner_cloud::Aws;
 use joiner_cluster::{Cluster, ListParams};
-use joiner_controllers::install::{self, CrdStep, NodeEntry, OptionalRights};
-use joiner_core::api::EC2NodeClass;
+use joiner_controllers::install::{self, CrdStep, NodeEntry, OptionalRights, manifests};
+use joiner_core::api::{EC2NodeClass, NodeClaim};
 use joiner_core::config::Config;
+use joiner_core::keys;
+use joiner_sdk::Aws;
 use k8s_openapi::api::apps::v1::Deployment;
 use k8s_openapi::api::core::v1::ConfigMap;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use serde::{Deserialize, Serialize};
 use tokio::time::{Instant, sleep, timeout_at};
 
-use crate::manifests;
 use crate::request::Properties;
 
 const PAUSE: Duration = Duration::from_secs(1);
+const TIME_TO_GIVE_UP_ADMIN: Duration = Duration::from_secs(4);
 
 /// From the environment and not the request, so that a repair needs no request.
 pub(crate) struct Stack {
     pub(crate) cluster_name: String,
     pub(crate) steering: bool,
     pub(crate) config: Config,
+    /// The installer's own role, if it is to apply the manifests. Otherwise they are the user's, and it only reads.
+    pub(crate) applies_as: Option<String>,
 }
 
 #[derive(Debug, Default, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct Findings {
     pub(crate) karpenter_found: bool,
+    pub(crate) cluster_autoscaler_found: bool,
     pub(crate) warnings: Vec<String>,
 }
 
@@ -39,12 +43,26 @@ pub(crate) struct Findings {
 #[error("{0}")]
 struct Refusal(String);
 
-/// Keeps trying, since a new role and its access entry take a while to work, and a new CRD to be served.
+/// Only the cluster's administrator can make CRDs and cluster roles. The installer is one for as long as this takes.
 pub(crate) async fn until(deadline: Instant, stack: &Stack, properties: &Properties) -> Result<Findings> {
+    let mut outcome = keep_trying(deadline - TIME_TO_GIVE_UP_ADMIN, async || once(stack, properties).await).await;
+    if let Some(role) = &stack.applies_as {
+        let give_up = async || Ok(Aws::from_env(&stack.cluster_name).await?.end_cluster_admin(role).await?);
+        if let Err(error) = keep_trying(deadline, give_up).await {
+            let warning = format!("The installer is still a cluster administrator ({error:#}); run `joiner repair`.");
+            tracing::warn!("{warning}");
+            outcome.iter_mut().for_each(|findings| findings.warnings.insert(0, warning.clone()));
+        }
+    }
+    outcome
+}
+
+/// A new role and its access entry take a while to work, and a new CRD to be served.
+async fn keep_trying<T>(deadline: Instant, attempt: impl AsyncFn() -> Result<T>) -> Result<T> {
     let mut last = anyhow!("no answer; can the function's subnets reach EKS and the cluster's endpoint?");
     let tries = async {
         loop {
-            match once(stack, properties).await {
+            match attempt().await {
                 Err(error) if !error.is::<Refusal>() => {
                     tracing::info!(cause = format!("{error:#}"), "not installed yet");
                     last = error;
@@ -61,23 +79,51 @@ pub(crate) async fn until(deadline: Instant, stack: &Stack, properties: &Propert
 async fn once(stack: &Stack, properties: &Properties) -> Result<Findings> {
     let cloud = Aws::from_env(&stack.cluster_name).await?;
     let details = cloud.describe_cluster().await.context("finding the cluster")?;
+    if let Some(role) = &stack.applies_as {
+        cloud.begin_cluster_admin(role).await.context("becoming the cluster's administrator")?;
+    }
     let token = cloud.cluster_token(Timestamp::now()).await?;
     let cluster = Cluster::connect(&details.endpoint, &details.certificate_authority, &token.value, "joiner")?;
 
-    let mut karpenter_found = apply_crds(&cluster, stack).await?;
-    grant_rights(&cluster, stack).await?;
-    let controllers = ListParams::default().labels(install::KARPENTER_SELECTOR);
-    cluster.visit(controllers, |_: Deployment| karpenter_found = true).await.context("looking for Karpenter")?;
+    let mut findings = Findings::default();
+    if stack.applies_as.is_some() {
+        refuse_to_strand_nodes(&cluster).await?;
+        findings.karpenter_found = apply_crds(&cluster, stack).await?;
+        grant_rights(&cluster, stack).await?;
+    } else {
+        let checks = async {
+            refuse_to_strand_nodes(&cluster).await?;
+            check_crds(&cluster, stack).await
+        };
+        let advice = "ClusterManifests is external, so apply the output of `joiner manifests` first";
+        findings.karpenter_found =
+            checks.await.map_err(|it| if it.is::<Refusal>() { it } else { it.context(advice) })?;
+    }
+    let look = |deployment: Deployment| {
+        findings.karpenter_found |= install::is_karpenter(&deployment);
+        if let Some(warning) = install::cluster_autoscaler_warning(&deployment, &stack.config) {
+            findings.cluster_autoscaler_found = true;
+            findings.warnings.push(warning);
+        }
+    };
+    cluster.visit(ListParams::default(), look).await.context("looking for other autoscalers")?;
 
-    let warnings = admit_nodes(&cloud, &cluster, properties).await?;
-    warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
-    tracing::info!(karpenter_found, "installed");
-    Ok(Findings { karpenter_found, warnings })
+    findings.warnings.extend(admit_nodes(&cloud, &cluster, properties).await?);
+    findings.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+    tracing::info!(karpenter_found = findings.karpenter_found, "installed");
+    Ok(findings)
+}
+
+async fn refuse_to_strand_nodes(cluster: &Cluster) -> Result<()> {
+    let claims = cluster.list_if_defined::<NodeClaim>().await.context("listing claims")?;
+    let crd = cluster.get("nodeclaims.karpenter.sh").await.context("reading the CRDs")?;
+    install::stranded(&claims.items, crd.as_ref().is_some_and(install::is_karpenters))
+        .map_or(Ok(()), |cause| Err(Refusal(cause).into()))
 }
 
 /// The policies come first, so that no right is ever without its limits.
 async fn grant_rights(cluster: &Cluster, stack: &Stack) -> Result<()> {
-    for manifest in manifests::admission_policies()? {
+    for manifest in manifests::admission_policies() {
         let applied = cluster.apply(&manifest).await;
         if applied.as_ref().is_err_and(joiner_cluster::Error::is_not_found) {
             let cause = "the cluster serves no ValidatingAdmissionPolicy; upgrade it to Kubernetes 1.30 or later";
@@ -87,10 +133,7 @@ async fn grant_rights(cluster: &Cluster, stack: &Stack) -> Result<()> {
     }
     let (pools, claims) = futures::try_join!(cluster.list(), cluster.list()).context("listing pools and claims")?;
     let surge = install::needs_surge(&pools.items, &claims.items);
-    let rights = OptionalRights { steering: stack.steering, config: &stack.config, surge };
-    for manifest in
-        manifests::optional_rbac(rights)?.into_iter().chain(manifests::rbac(&stack.config.leader_election_name)?)
-    {
+    for manifest in manifests::rights(OptionalRights { steering: stack.steering, config: &stack.config, surge }) {
         cluster.apply(&manifest).await.context("applying RBAC")?;
     }
     Ok(())
@@ -130,7 +173,8 @@ async fn map_roles(cluster: &Cluster) -> Result<String> {
 /// Returns whether any was somebody else's. Nothing is written if one is refused.
 async fn apply_crds(cluster: &Cluster, stack: &Stack) -> Result<bool> {
     let (mut own, mut found_others) = (Vec::new(), false);
-    for manifest in manifests::crds(&stack.config)? {
+    for mut manifest in manifests::crds(&stack.config) {
+        manifest["metadata"]["annotations"][keys::INSTALLED] = "true".into();
         let wanted = CustomResourceDefinition::deserialize(&manifest)?;
         let name = wanted.metadata.name.clone().unwrap_or_default();
         match install::crd_step(&wanted, cluster.get(&name).await.context("reading the CRDs")?.as_ref()) {
@@ -151,4 +195,22 @@ async fn apply_crds(cluster: &Cluster, stack: &Stack) -> Result<bool> {
         ensure!(conditions.iter().any(|it| it.type_ == "Established" && it.status == "True"), "{name} is not served");
     }
     Ok(found_others)
+}
+
+/// For CRDs that the user applies. Returns whether any is Karpenter's.
+async fn check_crds(cluster: &Cluster, stack: &Stack) -> Result<bool> {
+    let mut found_karpenters = false;
+    for manifest in manifests::crds(&stack.config) {
+        let wanted = CustomResourceDefinition::deserialize(&manifest)?;
+        let name = wanted.metadata.name.clone().unwrap_or_default();
+        let Some(existing) = cluster.get(&name).await.context("reading the CRDs")? else {
+            ensure!(wanted.spec.names.kind == "NodeOverlay" && !stack.config.node_overlay, "the CRD {name} is missing");
+            continue;
+        };
+        if let CrdStep::Refuse(cause) = install::crd_step(&wanted, Some(&existing)) {
+            return Err(Refusal(cause).into());
+        }
+        found_karpenters |= install::is_karpenters(&existing);
+    }
+    Ok(found_karpenters)
 }

@@ -1,7 +1,7 @@
 //! Acts on what EC2 is about to do to a node, whether a message or the sweep brings the news.
 
-use joiner_runtime::{Function, lambda};
+use joiner_lambda::Function;
 
 fn main() -> anyhow::Result<()> {
-    lambda::run(Function::Interruption)
+    joiner_lambda::run(Function::Interruption)
 }

@@ -1,7 +1,7 @@
 //! Registers and initialises nodes, steers their pods to them, and gives up on those that never come.
 
-use joiner_runtime::{Function, lambda};
+use joiner_lambda::Function;
 
 fn main() -> anyhow::Result<()> {
-    lambda::run(Function::Lifecycle)
+    joiner_lambda::run(Function::Lifecycle)
 }

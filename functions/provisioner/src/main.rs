@@ -1,7 +1,7 @@
 //! Turns pending pods into NodeClaims, and NodeClaims into instances.
 
-use joiner_runtime::{Function, lambda};
+use joiner_lambda::Function;
 
 fn main() -> anyhow::Result<()> {
-    lambda::run(Function::Provisioner)
+    joiner_lambda::run(Function::Provisioner)
 }

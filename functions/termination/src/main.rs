@@ -1,7 +1,7 @@
 //! Drains the nodes that are being deleted, ends their instances, and lets their objects go.
 
-use joiner_runtime::{Function, lambda};
+use joiner_lambda::Function;
 
 fn main() -> anyhow::Result<()> {
-    lambda::run(Function::Termination)
+    joiner_lambda::run(Function::Termination)
 }

@@ -1,7 +1,7 @@
 //! Turns changes in the cluster into wake-ups for the other functions.
 
-use joiner_runtime::{Function, lambda};
+use joiner_lambda::Function;
 
 fn main() -> anyhow::Result<()> {
-    lambda::run(Function::Watcher)
+    joiner_lambda::run(Function::Watcher)
 }

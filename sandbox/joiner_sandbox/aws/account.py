@@ -48,8 +48,8 @@ class Account:
             self.moto, self.market, self.reservations, self.instances, self.throttle
         )
         self.groups = self._launcher.groups
-        self._cluster = seed(self.moto, config)
-        self._access_entries = AccessEntries(self.moto)
+        self.cluster = seed(self.moto, config)
+        self.access_entries = AccessEntries(self.moto, config.access_entries)
         self._timers = sched.scheduler()
         threading.Thread(target=self._run_timers, daemon=True).start()
 
@@ -124,16 +124,21 @@ class Account:
             "arc-zonal-shift:GetManagedResource": lambda: self.zonal_shifts.describe(given),
             "pricing:GetProducts": lambda: self.market.get_products(given),
             "eks:DescribeCluster": lambda: self._describe_cluster(given["name"]),
-            "eks:CreateAccessEntry": lambda: self._access_entries.create(given),
-            "eks:DescribeAccessEntry": lambda: self._access_entries.describe(given),
-            "eks:ListAccessEntries": self._access_entries.roles,
+            "eks:CreateAccessEntry": lambda: self.access_entries.create(given),
+            "eks:DescribeAccessEntry": lambda: self.access_entries.describe(given),
+            "eks:DeleteAccessEntry": lambda: self.access_entries.delete(given),
+            "eks:AssociateAccessPolicy": lambda: self.access_entries.associate(given),
+            "eks:DisassociateAccessPolicy": lambda: self.access_entries.disassociate(given),
+            "eks:ListAssociatedAccessPolicies": lambda: self.access_entries.policies(given),
+            "eks:ListClusters": lambda: {"clusters": [self.config.cluster_name]},
+            "eks:ListAccessEntries": self.access_entries.roles,
         }
         return answers[action]() if action in answers else None
 
     def _describe_cluster(self, name: str) -> Document:
         if name != self.config.cluster_name:
             raise AwsError("ResourceNotFoundException", f"No cluster found for name: {name}.", 404)
-        return {"cluster": self._cluster}
+        return {"cluster": self.cluster}
 
     def _change_tags(
         self,

@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
+import json
 import re
 import time
+from functools import cached_property
 from typing import Any
+from urllib.parse import urlsplit
 
 from moto.core.request import Request as MotoRequest
 from moto.ec2.models import ec2_backends
 from moto.ec2.responses import EC2Response
 from moto.events.models import events_backends
 from moto.events.responses import EventsHandler
-from moto.iam.models import iam_backends
+from moto.iam.aws_managed_policies import aws_managed_policies_data
+from moto.iam.models import AWSManagedPolicy, iam_backends
 from moto.iam.responses import IamResponse
 from moto.sqs.models import sqs_backends
 from moto.sqs.responses import SQSResponse
@@ -44,10 +48,14 @@ class Moto:
 
     def call(self, request: Request) -> Reply:
         unsupported = AwsError("InvalidAction", f"The sandbox does not offer {request.action}.")
+        if request.service == "s3":
+            return self._call_s3(request)
         if request.service not in _SERVICES:
             raise unsupported
         if request.action == "iam:RemoveRoleFromInstanceProfile":
             self._check_role_is_in_profile(request.parameters)
+        if request.action == "iam:AttachRolePolicy":
+            self._load_aws_policy(request.parameters["PolicyArn"])
         headers = {
             name: value for name, value in request.headers.items() if name != "content-length"
         }
@@ -66,6 +74,33 @@ class Moto:
         if status >= 400:
             reply.error = AwsError(_find(_ERROR_CODE, text), _find(_ERROR_MESSAGE, text), status)
         return reply
+
+    @cached_property
+    def _s3(self) -> Any:
+        """It routes by URL, and takes a second to load."""
+        from moto.moto_server.werkzeug_app import create_backend_app
+
+        return create_backend_app("s3").test_client()
+
+    def _call_s3(self, request: Request) -> Reply:
+        url = urlsplit(request.url)
+        if url.path.startswith("/v20180820/"):
+            raise AwsError("AccessDenied", "The sandbox does not offer S3 Control.", 403)
+        if request.headers.get("x-amz-expected-bucket-owner", ACCOUNT) != ACCOUNT:
+            raise AwsError("AccessDenied", "The bucket is another account's.", 403)
+        sent = {"headers": request.headers, "data": request.body, "query_string": url.query}
+        answer = self._s3.open(url.path, method=request.method, **sent)
+        headers = {name.lower(): value for name, value in answer.headers.items()}
+        return Reply(answer.status_code, headers, answer.get_data())
+
+    def _load_aws_policy(self, arn: str) -> None:
+        """All of them would take seconds, at every start."""
+        if ":iam::aws:policy/" in arn and arn not in self.iam.managed_policies:
+            name = arn.rpartition("/")[2]
+            if data := json.loads(aws_managed_policies_data).get(name):
+                self.iam.managed_policies[arn] = AWSManagedPolicy.from_data(
+                    name, ACCOUNT, REGION, data
+                )
 
     def _check_role_is_in_profile(self, given: Document) -> None:
         """moto fails on a second removal."""

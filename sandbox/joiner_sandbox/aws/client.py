@@ -4,9 +4,12 @@ from __future__ import annotations
 
 import http.client
 import json
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass
 from typing import Any, Literal
 from urllib.parse import urlsplit
+
+from .config import Principal
 
 CONTROL_PATH = "/_sandbox/"
 
@@ -109,6 +112,25 @@ class AwsControl:
     def verify_token(self, token: str) -> str:
         """The role ARN behind an EKS bearer token. Raises `ControlError` with the cause."""
         return str(self._call("verify_token", token=token))
+
+    def set_principals(self, principals: Iterable[Principal]) -> None:
+        """Replaces the callers whose requests are checked against their policies."""
+        self._call("set_principals", principals=[asdict(each) for each in principals])
+
+    def groups_of(self, role_arn: str) -> list[str] | None:
+        """Those of its access entry, if it has one. An access policy is a group of its name."""
+        groups: list[str] | None = self._call("groups_of", role_arn=role_arn)
+        return groups
+
+    def obstacle_to_joining(self, instance_id: str, entry_type: str) -> str | None:
+        """What its access entry, its route or the cluster's security group lacks."""
+        obstacle: str | None = self._call(
+            "obstacle_to_joining", instance_id=instance_id, entry_type=entry_type
+        )
+        return obstacle
+
+    def has_way_out(self, subnet_id: str) -> bool:
+        return bool(self._call("has_way_out", subnet_id=subnet_id))
 
     def interrupt(self, *instance_ids: str, notice: float = 120) -> None:
         """Warns of spot instances' end, and terminates them after `notice` seconds.

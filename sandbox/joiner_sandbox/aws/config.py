@@ -46,6 +46,22 @@ class Principal:
     """IAM policy documents, with CloudFormation's intrinsic functions resolved."""
 
 
+@dataclass
+class Entry:
+    """An access entry."""
+
+    role_arn: str
+    type: str
+    groups: list[str]
+    policies: list[str] = field(default_factory=list)
+    """The ARNs of its access policies."""
+
+
+def access_entry_arn(cluster: str, role_arn: str) -> str:
+    entry = f"{cluster}/role/{ACCOUNT}/{role_arn.rpartition('/')[2]}/0"
+    return f"arn:aws:eks:{REGION}:{ACCOUNT}:access-entry/{entry}"
+
+
 @dataclass(frozen=True)
 class Config:
     port: int
@@ -59,6 +75,9 @@ class Config:
     prices_csv: str | None = None
     """Path of a file with the columns instance_type, zone, capacity_type and usd_per_hour."""
     principals: list[Principal] = field(default_factory=list)
+    access_entries: list[Entry] = field(default_factory=list)
+    deployment_address: str | None = None
+    """Where CloudFormation and Lambda answer."""
 
     @property
     def endpoint(self) -> str:
@@ -71,4 +90,5 @@ class Config:
     def load(cls, path: Path) -> Config:
         fields = json.loads(path.read_text())
         fields["principals"] = [Principal(**each) for each in fields.get("principals", [])]
+        fields["access_entries"] = [Entry(**each) for each in fields.get("access_entries", [])]
         return cls(**fields)

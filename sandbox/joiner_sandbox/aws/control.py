@@ -12,6 +12,7 @@ from .bus import publish
 from .config import ADMIN_ACCESS_KEY, ADMIN_NAME, ADMIN_ROLE_ARN, ADMIN_SECRET_KEY, Principal
 from .front import Fault, Front
 from .instances import Delays, Instance
+from .network import has_way_out, network_fault
 from .reservations import Reservation
 from .status import CHECKS
 from .throttle import Bucket
@@ -52,6 +53,27 @@ class Control:
         principals = {ADMIN_ACCESS_KEY: _ADMIN, **self._front.principals}
         cluster = self._account.config.cluster_name
         return eks_token.verify(token, cluster, principals, time.time()).role_arn
+
+    def set_principals(self, principals: list[Document]) -> None:
+        self._front.principals = {each["access_key"]: Principal(**each) for each in principals}
+
+    def groups_of(self, role_arn: str) -> list[str] | None:
+        if not (entry := self._account.access_entries.by_role.get(role_arn)):
+            return None
+        return entry.groups + [policy.rpartition("/")[2] for policy in entry.policies]
+
+    def obstacle_to_joining(self, instance_id: str, entry_type: str) -> str | None:
+        instance = self._instance(instance_id)
+        role = instance.profile.roles[0].arn if instance.profile and instance.profile.roles else ""
+        entry = self._account.access_entries.by_role.get(role)
+        if not entry or entry.type != entry_type:
+            return f"{role or 'an instance without a role'} has no {entry_type} access entry"
+        group = self._account.cluster["resourcesVpcConfig"]["clusterSecurityGroupId"]
+        return network_fault(self._account.moto, instance, group)
+
+    def has_way_out(self, subnet_id: str) -> bool:
+        subnet = self._account.moto.subnets().get(subnet_id)
+        return subnet is not None and has_way_out(self._account.moto, subnet)
 
     def interrupt(self, instance_ids: list[str], notice: float) -> None:
         instances = self._account.instances.get(instance_ids, lagging=False)

@@ -8,11 +8,13 @@ from collections import deque
 from dataclasses import dataclass
 from itertools import count
 
+from . import relay
 from .account import Account
 from .client import Call
-from .config import ADMIN_ACCESS_KEY, ADMIN_NAME, Principal
+from .config import ADMIN_ACCESS_KEY, ADMIN_NAME, ADMIN_SECRET_KEY, Principal
 from .permissions import needs
 from .policy import authorize, noting_checks
+from .signature import check_signature
 from .wire import AwsError, Reply, Request, decode, encode_error
 
 log = logging.getLogger(__name__)
@@ -46,6 +48,10 @@ class Front:
         try:
             decode(request)
             caller = self._caller(request)
+            if not caller and "x-amz-content-sha256" in request.headers:
+                check_signature(request, ADMIN_SECRET_KEY)
+            if not caller and request.service in relay.SERVICES:
+                return relay.relay(request, self.account.config.deployment_address or "")
         except AwsError as error:
             return encode_error(request, error)
         with self.account.changed:
@@ -64,7 +70,7 @@ class Front:
             return None if fault and fault.reply == "lose" else reply
 
     def _caller(self, request: Request) -> Principal | None:
-        """The access key alone names the caller: only EKS tokens have their signature checked."""
+        """The access key alone names the caller."""
         if request.access_key == ADMIN_ACCESS_KEY:
             return None
         if request.access_key not in self.principals:

@@ -28,6 +28,13 @@ def seed(moto: Moto, config: Config) -> Document:
         subnets.append(subnet.id)
     group = ec2.create_security_group(f"{config.cluster_name}-nodes", "Nodes", vpc.id)
     group.add_tags(discovery)
+    ec2.authorize_security_group_ingress(group.id, "-1", None, None, [], [{"GroupId": group.id}])
+    ec2.authorize_security_group_ingress(group.id, "tcp", 443, 443, [{"CidrIp": vpc.cidr_block}])
+    [routes] = (table for table in ec2.route_tables.values() if table.vpc_id == vpc.id)
+    # Outside the cluster's subnets, whose addresses are counted.
+    outside = ec2.get_default_subnets()[config.zones[0]].id
+    gateway = ec2.create_nat_gateway(outside, None, connectivity_type="private")
+    ec2.create_route(routes.id, "0.0.0.0/0", nat_gateway_id=gateway.id)
 
     service = {"Service": "ec2.amazonaws.com"}
     trust = {"Effect": "Allow", "Principal": service, "Action": "sts:AssumeRole"}

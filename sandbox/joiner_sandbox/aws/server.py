@@ -6,6 +6,7 @@ import contextlib
 import json
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
+from urllib.parse import urljoin
 
 from .account import Account
 from .client import CONTROL_PATH
@@ -14,7 +15,7 @@ from .control import Control
 from .front import Front
 from .wire import AwsError, Reply, Request
 
-_LARGEST_BODY = 8 << 20
+_LARGEST_BODY = 64 << 20
 
 
 class Server(ThreadingHTTPServer):
@@ -49,7 +50,8 @@ class _Handler(BaseHTTPRequestHandler):
             reply: Reply | None = self._control(self.path.removeprefix(CONTROL_PATH), body)
         else:
             headers = {name.lower(): value for name, value in self.headers.items()}
-            url = self.server.front.account.config.endpoint + self.path
+            # A client that takes this for its proxy sends the whole URL.
+            url = urljoin(self.server.front.account.config.endpoint, self.path)
             reply = self.server.front.handle(Request(self.command, url, headers, body))
         if reply is None:
             self.close_connection = True
@@ -57,11 +59,12 @@ class _Handler(BaseHTTPRequestHandler):
         self.send_response(reply.status)
         for name, value in reply.headers.items():
             self.send_header(name, value)
-        self.send_header("content-length", str(len(reply.body)))
+        if "content-length" not in reply.headers:
+            self.send_header("content-length", str(len(reply.body)))
         self.end_headers()
         self.wfile.write(reply.body)
 
-    do_GET = do_POST = do_PUT = do_DELETE = _serve
+    do_HEAD = do_GET = do_POST = do_PUT = do_DELETE = _serve
 
     def _control(self, name: str, body: bytes) -> Reply:
         if name.startswith("_") or not hasattr(self.server.control, name):

@@ -18,7 +18,7 @@ Document = dict[str, Any]
 """A request or a result, shaped as boto3 shows it."""
 
 _CREDENTIAL = re.compile(r"Credential=([^/]+)/\d+/([^/]+)/([^/]+)/aws4_request")
-_QUERY_SERVICES = ("ec2", "iam", "sts")
+_QUERY_SERVICES = ("cloudformation", "ec2", "iam", "sts")
 
 
 class AwsError(Exception):
@@ -74,6 +74,8 @@ def decode(request: Request) -> None:
         if target := request.headers.get("x-amz-target"):
             request.operation = target.rpartition(".")[2]
             request.parameters = dict(json.loads(request.body or "{}"))
+        elif request.service == "s3":
+            request.operation = f"{request.method.title()}Object"
         elif request.service in _QUERY_SERVICES:
             _decode_query(request)
         else:
@@ -114,6 +116,8 @@ def _decode_query(request: Request) -> None:
 
 
 def encode(request: Request, result: Document) -> Reply:
+    if request.service == "cloudformation":
+        return _query_reply(request, result)
     if request.service != "ec2":
         return _json_reply(request, 200, result)
     root = f"{request.operation}Response"
@@ -126,15 +130,23 @@ def encode(request: Request, result: Document) -> Reply:
     return _xml_reply(200, "".join(parts))
 
 
-def _write_xml(shape: Any, value: Any, parts: list[str]) -> None:
+def _query_reply(request: Request, result: Document) -> Reply:
+    name, parts = request.operation, list[str]()
+    if shape := get_service_model(request.service).operation_model(name).output_shape:
+        _write_xml(shape, result, parts, "member")
+    inner = f"<{name}Result>{''.join(parts)}</{name}Result>"
+    return _xml_reply(200, f"<{name}Response>{inner}</{name}Response>")
+
+
+def _write_xml(shape: Any, value: Any, parts: list[str], item_name: str = "item") -> None:
     if isinstance(value, dict):
         for name, item in value.items():
             member = shape.members.get(name)
             if member is not None and item is not None:
-                _write_element(member, name, item, parts)
+                _write_element(member, name, item, parts, item_name)
     elif isinstance(value, list):
         for item in value:
-            _write_element(shape.member, "item", item, parts)
+            _write_element(shape.member, item_name, item, parts, item_name)
     elif isinstance(value, bool):
         parts.append("true" if value else "false")
     elif shape.type_name == "timestamp":
@@ -143,10 +155,12 @@ def _write_xml(shape: Any, value: Any, parts: list[str]) -> None:
         parts.append(escape(str(value)))
 
 
-def _write_element(shape: Any, default_name: str, value: Any, parts: list[str]) -> None:
+def _write_element(
+    shape: Any, default_name: str, value: Any, parts: list[str], item_name: str
+) -> None:
     name = shape.serialization.get("name", default_name)
     parts.append(f"<{name}>")
-    _write_xml(shape, value, parts)
+    _write_xml(shape, value, parts, item_name)
     parts.append(f"</{name}>")
 
 
@@ -162,6 +176,8 @@ def encode_error(request: Request, error: AwsError) -> Reply:
             f"<Response><Errors><Error>{fields}</Error></Errors>"
             f"<RequestID>{uuid.uuid4()}</RequestID></Response>",
         )
+    elif request.service == "s3":
+        reply = _xml_reply(error.status, f"<Error>{fields}</Error>")
     elif request.service in _QUERY_SERVICES:
         reply = _xml_reply(
             error.status,

@@ -2,12 +2,10 @@
 
 import json
 import logging
-from collections.abc import Callable, Sequence
 from typing import Any
 
-from joiner_sandbox.aws.client import ControlError
+from joiner_sandbox.aws.client import AwsControl, ControlError
 from joiner_sandbox.loopback import Handler, Server
-from joiner_sandbox.template.stack import AccessEntry
 
 log = logging.getLogger(__name__)
 
@@ -15,19 +13,18 @@ log = logging.getLogger(__name__)
 class Authenticator(Server):
     """Admits a valid EKS token whose role has an access entry, with that entry's groups."""
 
-    def __init__(self, role_of: Callable[[str], str], entries: Sequence[AccessEntry]) -> None:
-        self._role_of = role_of
-        self._groups = {entry.role_arn: entry.groups for entry in entries}
+    def __init__(self, aws: AwsControl) -> None:
+        self._aws = aws
         super().__init__(_Review)
 
     def review(self, token: str) -> dict[str, Any]:
         try:
-            role = self._role_of(token)
+            role = self._aws.verify_token(token)
         except ControlError as error:
             return _refusal(str(error))
-        if role not in self._groups:
+        if (groups := self._aws.groups_of(role)) is None:
             return _refusal(f"{role} has no access entry")
-        return {"authenticated": True, "user": {"username": role, "groups": self._groups[role]}}
+        return {"authenticated": True, "user": {"username": role, "groups": groups}}
 
 
 def _refusal(cause: str) -> dict[str, Any]:

@@ -196,7 +196,7 @@ class LambdaHost:
             "LANG": "en_US.UTF-8",
             "PATH": "/usr/local/bin:/usr/bin:/bin",
             "TZ": ":UTC",
-            "_HANDLER": "bootstrap",
+            "_HANDLER": function.handler,
         }
         command = [self._binaries / function.binary]
         return Environment(

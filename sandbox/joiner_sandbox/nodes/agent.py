@@ -153,6 +153,10 @@ class NodeAgent:
         wanted = float(metadata.get("annotations", {}).get(STOP_SECONDS_ANNOTATION, 0))
         wanted += max(map(_pre_stop_seconds, pod["spec"]["containers"]))
         await asyncio.sleep(min(wanted, metadata.get("deletionGracePeriodSeconds", 0)))
+        # A kubelet ends every pod's phase first. It shows only where a finalizer keeps the pod.
+        if metadata.get("finalizers") and pod["status"]["phase"] != "Succeeded":
+            failed = {"metadata": {"uid": metadata["uid"]}, "status": {"phase": "Failed"}}
+            await self._api.try_send("PATCH", f"{_pod_path(pod)}/status", failed)
         options = {"gracePeriodSeconds": 0, "preconditions": {"uid": metadata["uid"]}}
         await self._api.try_send("DELETE", _pod_path(pod), options)
 

@@ -112,9 +112,9 @@ class Kubelet:
         instance = machine.instance
         try:
             system = await self._system_of(instance.image_id)
-            if self.cluster.node_roles.get(instance.role_arn or "") != system.access_entry:
-                role = instance.role_arn or "an instance without a role"
-                raise CannotJoin(f"{role} has no {system.access_entry} access entry")
+            asked = instance.id, system.access_entry
+            if obstacle := await asyncio.to_thread(self._aws.obstacle_to_joining, *asked):
+                raise CannotJoin(obstacle)
             if self.cluster.ipv6 and not instance.has_ipv6_address:
                 raise CannotJoin("the cluster uses IPv6, and the instance has no such address")
             config = system.read_user_data(instance.user_data, self.cluster)

@@ -132,6 +132,8 @@ class Resolver:
                 return self._document["Mappings"][table][row][column]
             case "Equals", [left, right]:
                 return as_text(left) == as_text(right)
+            case "EachMemberEquals", [[*members], wanted]:
+                return all(each == wanted for each in members)
             case "Not", [value]:
                 return not value
             case "And", [*values]:

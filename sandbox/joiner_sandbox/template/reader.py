@@ -5,8 +5,9 @@ import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
+from zlib import crc32
 
-from joiner_sandbox.aws.config import ACCOUNT, REGION
+from joiner_sandbox.aws.config import ACCOUNT, REGION, Entry, access_entry_arn
 from joiner_sandbox.template.intrinsics import (
     Resolver,
     TemplateError,
@@ -15,11 +16,11 @@ from joiner_sandbox.template.intrinsics import (
     parse,
 )
 from joiner_sandbox.template.stack import (
-    AccessEntry,
     CustomResource,
     Function,
     Queue,
     QueueMapping,
+    Resource,
     Rule,
     Schedule,
     Stack,
@@ -31,10 +32,10 @@ PSEUDO_PARAMETERS = {
     "AWS::AccountId": ACCOUNT,
     "AWS::Partition": "aws",
     "AWS::Region": REGION,
-    "AWS::StackName": STACK_NAME,
     "AWS::URLSuffix": "amazonaws.com",
 }
 ARN_PREFIXES = {
+    "AWS::CloudWatch::Alarm": f"arn:aws:cloudwatch:{REGION}:{ACCOUNT}:alarm:",
     "AWS::Events::Rule": f"arn:aws:events:{REGION}:{ACCOUNT}:rule/",
     "AWS::IAM::ManagedPolicy": f"arn:aws:iam::{ACCOUNT}:policy/",
     "AWS::IAM::Role": f"arn:aws:iam::{ACCOUNT}:role/",
@@ -48,24 +49,49 @@ MAX_ENVIRONMENT_BYTES = 4096
 
 def read_stack(path: Path, parameters: Mapping[str, object], endpoint: str) -> Stack:
     """`endpoint` is the local AWS's, with which queue URLs start."""
-    return _Reader(parse(path.read_text()), parameters, endpoint).stack()
+    return read_text(path.read_text(), parameters, endpoint, STACK_NAME)
+
+
+def read_text(template: str, parameters: Mapping[str, object], endpoint: str, name: str) -> Stack:
+    return _Reader(parse(template), parameters, endpoint, name, {}).stack()
+
+
+def read_outputs(
+    template: str, parameters: Mapping[str, object], endpoint: str, name: str, data: dict[str, str]
+) -> dict[str, str]:
+    """`data` is what the installer has answered."""
+    return _Reader(parse(template), parameters, endpoint, name, data).outputs()
 
 
 class _Reader:
     def __init__(
-        self, document: dict[str, Any], parameters: Mapping[str, object], endpoint: str
+        self,
+        document: dict[str, Any],
+        parameters: Mapping[str, object],
+        endpoint: str,
+        name: str,
+        data: dict[str, str],
     ) -> None:
-        self._endpoint = endpoint
+        self._document, self._endpoint, self._name, self._data = document, endpoint, name, data
         self._globals = document.get("Globals", {}).get("Function", {})
         values = parameter_values(document.get("Parameters", {}), parameters)
-        self._resolver = Resolver(document, values | PSEUDO_PARAMETERS, self._attribute)
+        values |= PSEUDO_PARAMETERS | {"AWS::StackName": name}
+        self._resolver = Resolver(document, values, self._attribute)
         self._resources = {
             key: resource
             for key, resource in document["Resources"].items()
             if "Condition" not in resource or self._resolver.condition(resource["Condition"])
         }
 
+    def outputs(self) -> dict[str, str]:
+        declared = self._document.get("Outputs", {}).items()
+        return {name: self._resolver.resolve(each["Value"]) for name, each in declared}
+
     def stack(self) -> Stack:
+        for rule in self._document.get("Rules", {}).values():
+            for each in rule["Assertions"] if self._resolver.resolve(rule["RuleCondition"]) else []:
+                if not self._resolver.resolve(each["Assert"]):
+                    raise TemplateError(each["AssertDescription"])
         queues = [self._queue(*each) for each in self._all("AWS::SQS::Queue")]
         stack = Stack(
             functions={},
@@ -75,36 +101,58 @@ class _Reader:
             rules=[self._rule(*each) for each in self._all("AWS::Events::Rule")],
             access_entries=[_access_entry(each) for _, each in self._all("AWS::EKS::AccessEntry")],
         )
-        for key, own in self._all("AWS::Serverless::Function"):
-            properties = merged(self._resolver.resolve(self._globals), own)
+        for key, properties in self._all("AWS::Serverless::Function"):
             function = self._function(key, properties)
             stack.functions[function.name] = function
             for name, event in properties.get("Events", {}).items():
-                _add_event(stack, function, f"{key}{name}", event)
+                _add_event(stack, function, f"{self._name}-{key}{name}", event)
         for key, properties in self._all("Custom::JoinerInstallation"):
             token = properties["ServiceToken"]
             [name] = (name for name, each in stack.functions.items() if each.arn == token)
             resource = CustomResource(key, stack.functions.pop(name), _stringified(properties))
             stack.custom_resources.append(resource)
+        for key, each in self._resources.items():
+            policy = each.get("DeletionPolicy", "Delete")
+            name = f"{self._name}-{key}"
+            stack.resources[key] = Resource(each["Type"], name, self._properties(key), policy)
         return stack
 
     def _all(self, kind: str) -> Iterator[tuple[str, dict[str, Any]]]:
         for key, resource in self._resources.items():
             if resource["Type"] == kind:
-                yield key, self._resolver.resolve(resource.get("Properties", {}))
+                yield key, self._properties(key)
+
+    def _properties(self, key: str) -> dict[str, Any]:
+        resource = self._resources[key]
+        own: dict[str, Any] = self._resolver.resolve(resource.get("Properties", {}))
+        is_function = resource["Type"] == "AWS::Serverless::Function"
+        return merged(self._resolver.resolve(self._globals), own) if is_function else own
+
+    def _property(self, key: str, name: str, default: str = "") -> str:
+        return str(self._resolver.resolve(self._resources[key]["Properties"].get(name, default)))
 
     def _attribute(self, key: str, attribute: str | None) -> str:
         if key not in self._resources:
             raise TemplateError(f"{key} is neither a parameter nor a resource that exists")
         kind = self._resources[key]["Type"]
-        name = f"{STACK_NAME}-{key}"
+        name = f"{self._name}-{key}"
         match kind, attribute:
             case "AWS::SQS::Queue", None | "QueueUrl":
                 return f"{self._endpoint}/{ACCOUNT}/{name}"
             case "AWS::IAM::ManagedPolicy", None:
                 return ARN_PREFIXES[kind] + name
             case "AWS::Serverless::Function", "Version":
-                return f"{ARN_PREFIXES[kind]}{name}:1"
+                # SAM publishes a version for each archive.
+                return (
+                    f"{ARN_PREFIXES[kind]}{name}:{crc32(self._property(key, 'CodeUri').encode())}"
+                )
+            case "AWS::IAM::Role", "Arn":
+                return f"{ARN_PREFIXES[kind]}{self._property(key, 'Path', '/')[1:]}{name}"
+            case "AWS::EKS::AccessEntry", "AccessEntryArn":
+                cluster, role = (self._property(key, it) for it in ("ClusterName", "PrincipalArn"))
+                return access_entry_arn(cluster, role)
+            case "Custom::JoinerInstallation", str(attribute) if attribute in self._data:
+                return self._data[attribute]
             case "AWS::Logs::LogGroup", "Arn":
                 return f"{ARN_PREFIXES[kind]}{name}:*"
             case _, "Arn" if kind in ARN_PREFIXES:
@@ -138,7 +186,8 @@ class _Reader:
         return Rule(self._attribute(key, None), properties["EventPattern"], targets)
 
     def _function(self, key: str, properties: dict[str, Any]) -> Function:
-        binary = self._resources[key]["Metadata"]["BuildProperties"]["Binary"]
+        build = self._resources[key].get("Metadata", {}).get("BuildProperties")
+        binary = build["Binary"] if build else f"joiner-{properties['Handler']}"
         variables = properties.get("Environment", {}).get("Variables", {})
         environment = {name: as_text(value) for name, value in variables.items()}
         if len(json.dumps(environment)) > MAX_ENVIRONMENT_BYTES:
@@ -158,6 +207,10 @@ class _Reader:
             allows_recursion=properties.get("RecursiveLoop") == "Allow",
             async_retries=int(invoke_config.get("MaximumRetryAttempts", 2)),
             max_event_age=float(invoke_config.get("MaximumEventAgeInSeconds", 21_600)),
+            handler=properties.get("Handler", "bootstrap"),
+            code_uri=properties.get("CodeUri", "."),
+            architecture=properties.get("Architectures", ["x86_64"])[0],
+            subnet_ids=properties.get("VpcConfig", {}).get("SubnetIds", []),
         )
 
     def _policies(self, role_arn: str) -> list[dict[str, Any]]:
@@ -167,19 +220,17 @@ class _Reader:
                     policy
                     for policy_key, policy in self._all("AWS::IAM::ManagedPolicy")
                     if self._attribute(policy_key, None) in role.get("ManagedPolicyArns", [])
+                    or self._attribute(key, None) in policy.get("Roles", [])
                 ]
                 documents = [each["PolicyDocument"] for each in role.get("Policies", []) + managed]
                 return [json.loads(each) if isinstance(each, str) else each for each in documents]
         raise TemplateError(f"the role {role_arn} is not in the template")
 
 
-def _access_entry(properties: dict[str, Any]) -> AccessEntry:
-    """An access policy is held as a group of its name, which the sandbox binds."""
-    policies = [
-        each["PolicyArn"].rpartition("/")[2] for each in properties.get("AccessPolicies", [])
-    ]
-    groups = properties.get("KubernetesGroups", []) + policies
-    return AccessEntry(properties["PrincipalArn"], properties.get("Type", "STANDARD"), groups)
+def _access_entry(properties: dict[str, Any]) -> Entry:
+    policies = [each["PolicyArn"] for each in properties.get("AccessPolicies", [])]
+    kind, groups = properties.get("Type", "STANDARD"), properties.get("KubernetesGroups", [])
+    return Entry(properties["PrincipalArn"], kind, groups, policies)
 
 
 def _stringified(value: Any) -> Any:
@@ -194,7 +245,7 @@ def _add_event(stack: Stack, function: Function, key: str, event: dict[str, Any]
     if as_text(properties.get("Enabled", True)) == "false":
         return
     if event["Type"] == "Schedule":
-        rule_arn = f"{ARN_PREFIXES['AWS::Events::Rule']}{STACK_NAME}-{key}"
+        rule_arn = f"{ARN_PREFIXES['AWS::Events::Rule']}{key}"
         stack.schedules.append(Schedule(function.name, rule_arn, _period(properties["Schedule"])))
     elif event["Type"] == "SQS":
         stack.mappings.append(_mapping(function, stack.queues[properties["Queue"]], properties))

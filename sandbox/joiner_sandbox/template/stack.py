@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from joiner_sandbox.aws.config import Entry
+
 
 @dataclass(frozen=True)
 class Function:
@@ -19,6 +21,10 @@ class Function:
     allows_recursion: bool
     async_retries: int
     max_event_age: float
+    handler: str = "bootstrap"
+    code_uri: str = "."
+    architecture: str = "x86_64"
+    subnet_ids: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -58,10 +64,11 @@ class Rule:
 
 
 @dataclass(frozen=True)
-class AccessEntry:
-    role_arn: str
+class Resource:
     type: str
-    groups: list[str]
+    name: str
+    properties: dict[str, Any]
+    deletion_policy: str
 
 
 @dataclass(frozen=True)
@@ -79,6 +86,8 @@ class Stack:
     mappings: list[QueueMapping]
     schedules: list[Schedule]
     rules: list[Rule]
-    access_entries: list[AccessEntry]
+    access_entries: list[Entry]
     custom_resources: list[CustomResource] = field(default_factory=list)
     """Their functions are not among `functions`."""
+    resources: dict[str, Resource] = field(default_factory=dict)
+    """All of them, by logical ID."""

@@ -48,7 +48,15 @@ impl ObjectCache {
 
     pub async fn update(&mut self, cluster: &Cluster) -> Result<()> {
         // Claims come first, so that nodes and pods are never behind what a claim says of them.
-        self.claims.update(cluster, &[Check::All], |claim: &NodeClaim| Ok(claim.clone())).await?;
+        self.update_claims(cluster).await?;
+        self.update_nodes_and_pods(cluster).await
+    }
+
+    pub(crate) async fn update_claims(&mut self, cluster: &Cluster) -> Result<()> {
+        self.claims.update(cluster, &[Check::All], |claim: &NodeClaim| Ok(claim.clone())).await
+    }
+
+    pub(crate) async fn update_nodes_and_pods(&mut self, cluster: &Cluster) -> Result<()> {
         // Check every node, since a claim whose node is missing or still tainted would have its pods planned again.
         let nodes = self.nodes.update(cluster, &[Check::All], |node: &Node| node.try_into());
         // Bound and unbound pods come from one history, so a pod that is being bound is seen exactly once.

@@ -30,7 +30,7 @@ impl Cluster {
         self.get_in(None, name).await
     }
 
-    pub(crate) async fn get_in<K: Object>(&self, namespace: Option<&str>, name: &str) -> Result<Option<K>> {
+    pub async fn get_in<K: Object>(&self, namespace: Option<&str>, name: &str) -> Result<Option<K>> {
         match self.call(collection::<K>(namespace).get(name, &GetParams::default())?).await {
             Err(error) if error.is_not_found() => Ok(None),
             outcome => outcome.map(Some),

@@ -1,14 +1,16 @@
 //! Reading the whole cluster for the planner.
 
+use std::borrow::Cow;
 use std::collections::{BTreeSet, HashSet};
 
 use futures::{StreamExt, TryStreamExt, stream};
 use joiner_core::api::{EC2NodeClass, NodePool};
-use joiner_core::listed::Unreadable;
+use joiner_core::listed::{Listed, Unreadable};
 use joiner_core::manifest::Templates;
 use joiner_core::snapshot::Snapshot;
 use k8s_openapi::api::apps::v1::ReplicaSet;
 use k8s_openapi::api::core::v1::Pod;
+use kube::Resource;
 use kube::api::ListParams;
 
 use crate::cache::ObjectCache;
@@ -72,14 +74,26 @@ impl Cluster {
 
     async fn read_snapshot(&self, cache: &mut ObjectCache, extra: Extra) -> Result<(Snapshot, Vec<Unreadable>)> {
         let mut snapshot = Snapshot::default();
-        let (pools, classes) = tokio::try_join!(self.list::<NodePool>(), self.list::<EC2NodeClass>())?;
+        // The CLI also plans for a cluster that has none of the CRDs yet.
+        let lacks_crd = async |error: &Error, api| extra == Extra::Volumes && self.lacks_api(error, api).await;
+        let (pools, classes) = match tokio::join!(self.list::<NodePool>(), self.list::<EC2NodeClass>()) {
+            (Err(error), _) if lacks_crd(&error, NodePool::api_version(&())).await => Default::default(),
+            (pools, Err(error)) if lacks_crd(&error, EC2NodeClass::api_version(&())).await => {
+                (pools?, Listed::default())
+            }
+            (pools, classes) => (pools?, classes?),
+        };
         (snapshot.pools, snapshot.classes) = (pools.items, classes.items);
         let mut unreadable = [pools.unreadable, classes.unreadable].concat();
 
         let all = ListParams::default;
         unreadable.extend(self.visit(all(), |set| snapshot.add_daemon_set(set)).await?);
         unreadable.extend(self.visit(all(), |namespace| snapshot.add_namespace(&namespace)).await?);
-        cache.update(self).await?;
+        match cache.update_claims(self).await {
+            Err(error) if lacks_crd(&error, NodePool::api_version(&())).await => {}
+            outcome => outcome?,
+        }
+        cache.update_nodes_and_pods(self).await?;
         unreadable.extend(cache.copy_into(&mut snapshot));
 
         let (uses_volumes, needs_volumes) = (cache.uses_volumes(), extra == Extra::Volumes);
@@ -104,6 +118,13 @@ impl Cluster {
         }
         joiner_core::snapshot::allow_for_unreadable(&mut snapshot, &mut unreadable);
         Ok((snapshot, unreadable))
+    }
+
+    /// A user without the right to list a kind is refused whether or not it exists. Anyone may ask which groups do.
+    async fn lacks_api(&self, error: &Error, api_version: Cow<'_, str>) -> bool {
+        let Ok(request) = http::Request::get(format!("/apis/{api_version}")).body(Vec::new()) else { return false };
+        matches!(error, Error::Refused { code: 403 | 404, .. })
+            && self.call_for_text(request).await.is_err_and(|it| it.is_not_found())
     }
 
     /// The pod templates from which a running pod's successor might come out different.

@@ -100,6 +100,8 @@ pub(crate) const OPENED_AT: &str = "joiner/opened-at";
 pub const UNCLAIMED: &str = "joiner/unclaimed";
 /// Flag: its termination has been counted.
 pub const FINALIZED: &str = "joiner/finalized";
+/// Taint of the nodes of `joiner verify`.
+pub const VERIFY_TAINT: &str = "joiner/verify";
 /// Taint that stored nodes may have. Joiner only removes it.
 pub const KEPT_FREE_TAINT: &str = "joiner/kept-free-until";
 

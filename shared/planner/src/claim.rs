@@ -1,7 +1,7 @@
 //! Builds the NodeClaim for a planned node.
 
 use itertools::Itertools;
-use joiner_core::api::{HASH_VERSION, NodeClaim, NodeClaimSpec, NodePool, annotations, finalizers};
+use joiner_core::api::{ClassKind, HASH_VERSION, NodeClaim, NodeClaimSpec, NodePool, annotations, finalizers};
 use joiner_core::records::planned_offering::PlannedOffering;
 use joiner_core::requirements::{Requirement, Requirements};
 use joiner_core::snapshot::Snapshot;
@@ -17,7 +17,7 @@ pub fn claim_from_template(pool: &NodePool) -> NodeClaim {
     let template = &pool.spec.template;
     let mut labels = template.metadata.labels.clone();
     labels.insert(labels::NODE_POOL.into(), pool.name().into());
-    labels.insert(labels::NODE_CLASS.into(), template.spec.node_class_ref.name.clone());
+    labels.insert(ClassKind::served().key.into(), template.spec.node_class_ref.name.clone());
     let owner = pool.metadata.uid.clone().map(|uid| OwnerReference {
         api_version: NodePool::API_VERSION.into(),
         kind: NodePool::KIND.into(),

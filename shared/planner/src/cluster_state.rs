@@ -103,6 +103,7 @@ impl<'a> ClusterState<'a> {
                 // Its successor gets its room back.
                 Some(Some(host)) if pod.is_terminating && hosts[*host].claim.is_some_and(NodeClaim::is_rebooting) => {}
                 Some(Some(host)) if !hosts[*host].is_leaving => hosts[*host].pods.push(pod),
+                _ if pod.is_left_to_others => {}
                 Some(Some(_)) if pod.is_reschedulable && will_move(pod) => waiting.push(id),
                 Some(Some(host)) if pod.is_reschedulable => hosts[*host].pods.push(pod),
                 None if pod.is_provisionable && !pod.is_terminating => waiting.push(id),

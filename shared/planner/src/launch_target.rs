@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::rc::Rc;
 
 use fixedbitset::FixedBitSet;
+use joiner_core::api::ClassKind;
 use joiner_core::catalog::{InstanceType, Offering};
 use joiner_core::labels;
 use joiner_core::requirements::{Requirement, Requirements};
@@ -66,7 +67,7 @@ impl LaunchTarget<'_> {
         match key {
             labels::HOSTNAME | NodeRules::NODE_NAME => Some(UNNAMED),
             labels::REGISTERED | labels::INITIALIZED | ANYWHERE | NodeRules::NEW_NODE => Some("true"),
-            labels::NODE_CLASS => Some(self.pool.class()),
+            _ if key == ClassKind::served().key => Some(self.pool.class()),
             _ if Offering::KEYS.contains(&key) => self.offerings.sample.label(key),
             _ => self.label_choice.get(key)?.as_deref(),
         }

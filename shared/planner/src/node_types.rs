@@ -38,7 +38,7 @@ impl NodeFilter<'_> {
     pub fn untolerated<'t>(&self, taints: &'t [Taint]) -> Option<&'t Taint> {
         let rules = self.tolerations?;
         let matters = |taint: &Taint| self.respects_prefer_no_schedule || taint.effect != taints::PREFER_NO_SCHEDULE;
-        taints.iter().find(|taint| matters(taint) && !rules.tolerates(taint))
+        taints.iter().find(|taint| matters(taint) && !rules.accepts(taint))
     }
 
     pub fn admits(&self, host: &Host, daemons: &FixedBitSet) -> bool {

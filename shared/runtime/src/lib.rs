@@ -5,8 +5,6 @@ mod executor;
 mod functions;
 mod heartbeat;
 mod invocation;
-#[cfg(feature = "lambda")]
-pub mod lambda;
 mod metrics;
 mod process;
 mod recent;

@@ -61,6 +61,7 @@ pub struct DryRun {
 
 impl Process {
     pub fn new(function: Function, settings: Settings, clock: Clock) -> Self {
+        settings.config.class_kind().serve();
         Self { function, settings, clock, cache: Rc::default() }
     }
 

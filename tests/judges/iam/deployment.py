@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from joiner_sandbox.aws.config import ACCOUNT, NODE_ROLE, REGION
+from joiner_sandbox.aws.config import ACCOUNT, NODE_ROLE, REGION, access_entry_arn
 from joiner_sandbox.errors import SandboxError
 from joiner_sandbox.template.intrinsics import Resolver, parameter_values
 from judges.iam.inventory import Document
@@ -85,12 +85,16 @@ class Deployment:
         return NODE_ROLE if key == "NodeRole" else f"{STACK}-{key}"
 
     def _attribute(self, key: str, attribute: str | None) -> str:
+        if attribute == "AccessEntryArn":
+            entry = self._resolver.resolve(self._resources[key]["Properties"])
+            return access_entry_arn(entry["ClusterName"], entry["PrincipalArn"])
         return self.arn(key) if attribute == "Arn" else self.name(key)
 
     def _role(self, key: str, role: Document) -> Role:
         policies = {each["PolicyName"]: each["PolicyDocument"] for each in role.get("Policies", [])}
         own = {self.name(key): each for key, each in self.all("AWS::IAM::ManagedPolicy").items()}
-        for name in role.get("ManagedPolicyArns", []):
+        attached = [name for name, each in own.items() if self.name(key) in each.get("Roles", [])]
+        for name in [*role.get("ManagedPolicyArns", []), *attached]:
             if name in own:
                 policies[name] = own[name]["PolicyDocument"]
             elif key != "NodeRole":

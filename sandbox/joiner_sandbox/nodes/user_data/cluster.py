@@ -2,7 +2,6 @@
 
 import base64
 import ipaddress
-from collections.abc import Mapping
 from dataclasses import dataclass
 
 
@@ -17,8 +16,6 @@ class Cluster:
     authority: str
     """PEM text."""
     service_cidr: str
-    node_roles: Mapping[str, str]
-    """The type of each role's access entry, by the role's ARN."""
     kubelet_version: str
 
     @property

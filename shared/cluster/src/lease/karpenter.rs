@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 
 use jiff::{SignedDuration, Timestamp};
+use joiner_core::api::ClassKind;
 use k8s_openapi::api::coordination::v1::Lease;
 use k8s_openapi::api::rbac::v1::ClusterRoleBinding;
 use kube::ResourceExt;
@@ -18,8 +19,12 @@ const USUAL_NAMESPACES: [&str; 2] = ["kube-system", "karpenter"];
 const STALE_AFTER: SignedDuration = SignedDuration::from_mins(5);
 
 impl Cluster {
-    /// Whether a Karpenter controller is the leader. A lease that cannot be read counts as held.
+    /// Whether a Karpenter controller is the leader, and so acts on the pools that Joiner serves. A lease that cannot be
+    /// read counts as held.
     pub async fn is_karpenter_leading(&self, lease_name: &str) -> Result<bool> {
+        if ClassKind::served().shares_the_cluster() {
+            return Ok(false);
+        }
         let select = ListParams::default().fields(&format!("metadata.name={lease_name}"));
         let now = self.now();
         let mut held_in = HashSet::new();

@@ -9,7 +9,7 @@ use std::collections::{BTreeSet, HashSet};
 use jiff::{SignedDuration, Timestamp};
 use joiner_core::api::annotations::{NODE_POOL_HASH_VERSION, TAGGED};
 use joiner_core::api::condition::{AWAITING_RECONCILIATION, LAUNCHED};
-use joiner_core::api::{self, ConditionStatus, EC2NodeClass, Event, NodeClaim, tags};
+use joiner_core::api::{self, ClassKind, ConditionStatus, EC2NodeClass, Event, NodeClaim, tags};
 use joiner_core::catalog::{CapacityType, InstanceType, Offering};
 use joiner_core::keys;
 use joiner_core::launch::{
@@ -74,7 +74,7 @@ pub(crate) fn may_be_for(instance: &Instance, claim: &NodeClaim) -> bool {
     let ages = instance.launched_at.zip(claim.created());
     tag(tags::NODE_CLAIM).is_none()
         && tag(tags::NODE_POOL) == claim.pool_name()
-        && tag(tags::NODE_CLASS) == Some(&claim.spec.node_class_ref.name)
+        && tag(ClassKind::served().key) == Some(&claim.spec.node_class_ref.name)
         && ages.is_some_and(|(launched, made)| made.duration_since(launched) <= CLOCK_SKEW)
         && matches!(instance.state, InstanceState::Pending | InstanceState::Running)
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use joiner_core::api::annotations::DO_NOT_DISRUPT;
-use joiner_core::api::{Event, EventType, NodeClaim, taints};
+use joiner_core::api::{ClassKind, Event, EventType, NodeClaim, taints};
 use joiner_core::catalog::CapacityType;
 use joiner_core::leaving::Leaving;
 use joiner_core::machine::Machines;
@@ -82,7 +82,7 @@ pub(super) fn tainted_without_claim(snapshot: &Snapshot) -> Vec<&NodeRecord> {
     let tainted = snapshot.nodes.iter().filter(|node| node.has_taint(taints::DISRUPTED));
     let machine = |node: &NodeRecord| machines.get(node.provider_id.as_deref()?);
     let unclaimed = tainted.filter(|node| machine(node).is_some_and(|machine| machine.claims.is_empty()));
-    unclaimed.filter(|node| node.labels.contains_key(labels::NODE_CLASS)).collect()
+    unclaimed.filter(|node| node.labels.contains_key(ClassKind::served().key)).collect()
 }
 
 fn price(claim: &NodeClaim, facts: Facts) -> Option<f64> {

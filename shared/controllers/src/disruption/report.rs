@@ -6,11 +6,11 @@ use std::collections::HashSet;
 use jiff::{SignedDuration, Timestamp};
 use joiner_core::api::annotations::{DO_NOT_DISRUPT, DO_NOT_REPAIR};
 use joiner_core::api::condition::DRAINED;
-use joiner_core::api::{ConditionStatus, Event, EventType, NodeClaim};
+use joiner_core::api::{ClassKind, ConditionStatus, Event, EventType, NodeClaim};
+use joiner_core::pod;
 use joiner_core::records::Record;
 use joiner_core::records::moves::{Deferred, MoveRecord};
 use joiner_core::snapshot::{History, NodeRecord};
-use joiner_core::{labels, pod};
 use serde_json::json;
 
 use super::fleet::Candidate;
@@ -183,6 +183,6 @@ pub fn unclaimed(node: &NodeRecord) -> Option<Blocked> {
             Cause::Starting.because("It has no NodeClaim. Unless that is restored, garbage collection replaces it")
         }
     };
-    let is_noted = garbage::is_noted_as_unclaimed(node) && node.labels.contains_key(labels::NODE_CLASS);
+    let is_noted = garbage::is_noted_as_unclaimed(node) && node.labels.contains_key(ClassKind::served().key);
     is_noted.then_some(Blocked { reason: Some(Reason::NoClaim), ..blocked })
 }

@@ -3,13 +3,13 @@
 use jiff::Timestamp;
 use joiner_core::api::condition::REGISTERED;
 use joiner_core::api::finalizers::has_termination;
-use joiner_core::api::{self, NodeClaim, NodePool};
+use joiner_core::api::{self, ClassKind, NodeClaim, NodePool};
+use joiner_core::deadline;
 use joiner_core::leaving::{Leaving, NodeState};
 use joiner_core::listed::Unreadable;
 use joiner_core::machine::{Machine, Machines};
 use joiner_core::node::provider_id;
 use joiner_core::reason::Reason;
-use joiner_core::{deadline, labels};
 use k8s_openapi::api::core::v1::Node;
 
 /// One instance that is being removed. Deleting either its claim or its node removes both.
@@ -96,6 +96,6 @@ pub(super) fn is_claim_leaving(claim: &NodeClaim) -> bool {
 
 fn is_node_leaving(node: &Node) -> bool {
     let metadata = &node.metadata;
-    let is_managed = metadata.labels.as_ref().is_some_and(|all| all.contains_key(labels::NODE_CLASS));
+    let is_managed = metadata.labels.as_ref().is_some_and(|all| all.contains_key(ClassKind::served().key));
     is_managed && metadata.deletion_timestamp.is_some() && has_termination(node)
 }

@@ -1,6 +1,6 @@
 //! What garbage collection writes.
 
-use joiner_core::api::{self, Event, NodeClaim, NodeClassRef, finalizers, tags};
+use joiner_core::api::{self, ClassKind, Event, NodeClaim, NodeClassRef, finalizers, tags};
 use joiner_core::function::Function;
 use joiner_core::launch::Instance;
 use joiner_core::leaving::INSTANCE_GONE;
@@ -43,11 +43,11 @@ pub(super) fn claim(instance: &Instance, node: &Node, claims: &[NodeClaim]) -> J
     let mut claim =
         NodeClaim::new(instance.tags.get(tags::NODE_CLAIM).filter(is_free).unwrap_or(&instance.id), Default::default());
     let tag = |key| instance.tags.get(key).cloned().unwrap_or_default();
-    claim.spec.node_class_ref = NodeClassRef::ec2(&tag(tags::NODE_CLASS));
+    claim.spec.node_class_ref = NodeClassRef::ec2(&tag(ClassKind::served().key));
     let shown = [labels::INSTANCE_TYPE, labels::ZONE, labels::CAPACITY_TYPE];
     claim.labels_mut().extend(shown.into_iter().filter_map(|key| Some((key.into(), node.labels().get(key)?.clone()))));
     claim.labels_mut().insert(labels::NODE_POOL.into(), tag(tags::NODE_POOL));
-    claim.labels_mut().insert(labels::NODE_CLASS.into(), tag(tags::NODE_CLASS));
+    claim.labels_mut().insert(ClassKind::served().key.into(), tag(ClassKind::served().key));
     claim.annotate(keys::UNCLAIMED_INSTANCE, &instance.id);
     finalizers::add_termination(&mut claim);
     let summary = format!("make NodeClaim {}, to replace a node that has none", claim.name());

@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 
 use jiff::{SignedDuration, Timestamp};
 use joiner_core::api::condition::{LAUNCHED, REGISTERED};
-use joiner_core::api::{self, NodeClaim, tags, taints};
+use joiner_core::api::{self, ClassKind, NodeClaim, tags, taints};
 use joiner_core::launch::Instance;
 use joiner_core::leaving::{Leaving, NodeState};
 use joiner_core::listed::Unreadable;
@@ -148,7 +148,7 @@ fn may_run_pods(node: &Node) -> bool {
 
 pub(crate) fn is_ours(instance: &Instance, cluster_name: &str) -> bool {
     instance.tags.get(tags::EKS_CLUSTER_NAME).is_some_and(|name| name == cluster_name)
-        && [tags::NODE_POOL, tags::NODE_CLASS].iter().all(|key| instance.tags.contains_key(*key))
+        && [tags::NODE_POOL, ClassKind::served().key].iter().all(|key| instance.tags.contains_key(*key))
 }
 
 /// The instances that no claim records, except those that a claim is about to record.

@@ -5,10 +5,9 @@ use joiner_core::api::ConditionStatus::{self, False, Unknown};
 use joiner_core::api::condition::{
     AWAITING_RECONCILIATION, LAUNCHES_FAILING, NODE_CLASS_READY, NODE_REGISTRATION_HEALTHY, READY, VALIDATION_SUCCEEDED,
 };
-use joiner_core::api::{EC2NodeClass, Event, NodePool};
+use joiner_core::api::{ClassKind, EC2NodeClass, Event, NodePool};
 use joiner_core::catalog::{Failures, InstanceType};
 use joiner_core::requirements::Requirements;
-use k8s_openapi::Resource;
 
 struct Obstacle {
     status: ConditionStatus,
@@ -27,7 +26,7 @@ pub(crate) fn assess_pool(
 ) -> Vec<Event> {
     let mut events = Vec::new();
     // A group with a version after it is a mistake to report, not another provider.
-    if pool.spec.template.spec.node_class_ref.group.split('/').next() != Some(EC2NodeClass::GROUP) {
+    if pool.spec.template.spec.node_class_ref.group.split('/').next() != Some(ClassKind::served().group) {
         return events;
     }
     let class_check = check_class(pool, class);
@@ -52,7 +51,7 @@ pub(crate) fn assess_pool(
 fn check_class(pool: &NodePool, class: Option<&EC2NodeClass>) -> Result<(), Obstacle> {
     let name = &pool.spec.template.spec.node_class_ref.name;
     let obstacle = |status, reason, state: &str| {
-        Err(Obstacle { status, reason, message: format!("EC2NodeClass {name:?} {state}") })
+        Err(Obstacle { status, reason, message: format!("{} {name:?} {state}", ClassKind::served().kind) })
     };
     let Some(class) = class else { return obstacle(False, "NodeClassNotFound", "does not exist") };
     match class.condition(READY).filter(|ready| ready.is_current(class.metadata.generation)) {

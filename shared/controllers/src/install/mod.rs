@@ -1,16 +1,19 @@
 //! What the installer does about what a cluster already has.
 
+pub mod manifests;
+
 use std::collections::BTreeMap;
 
-use joiner_core::api::{EC2NodeClass, Family, NodeClaim, NodePool};
+use joiner_core::api::{ClassKind, EC2NodeClass, Family, NodeClaim, NodePool};
 use joiner_core::config::Config;
+use joiner_core::text::first_few;
 use joiner_core::{keys, records};
+use k8s_openapi::api::apps::v1::Deployment;
 use k8s_openapi::api::rbac::v1::{ClusterRoleBinding, Subject};
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use kube_core::ResourceExt;
 use serde::Deserialize;
 
-/// Selects the Deployment that Karpenter's chart makes.
-pub const KARPENTER_SELECTOR: &str = "app.kubernetes.io/name=karpenter";
 /// Karpenter's CRDs have this annotation, also when they are applied over Joiner's.
 const GENERATOR_ANNOTATION: &str = "controller-gen.kubebuilder.io/version";
 
@@ -29,8 +32,7 @@ pub fn crd_step(wanted: &CustomResourceDefinition, existing: Option<&CustomResou
     if existing.metadata.deletion_timestamp.is_some() {
         return CrdStep::Refuse(format!("the CRD {name} is being deleted; deploy again once it is gone"));
     }
-    let has = |key| existing.metadata.annotations.as_ref().is_some_and(|all| all.contains_key(key));
-    if has(keys::INSTALLED) && !has(GENERATOR_ANNOTATION) {
+    if is_installers(existing) {
         return CrdStep::Apply;
     }
     let is_served = |version: &str| existing.spec.versions.iter().any(|it| it.served && it.name == version);
@@ -41,6 +43,39 @@ pub fn crd_step(wanted: &CustomResourceDefinition, existing: Option<&CustomResou
             version.name
         )),
     }
+}
+
+pub fn is_karpenters(crd: &CustomResourceDefinition) -> bool {
+    crd.annotations().contains_key(GENERATOR_ANNOTATION)
+}
+
+/// Whether the installer made it, and nothing has been applied over it.
+pub fn is_installers(crd: &CustomResourceDefinition) -> bool {
+    crd.annotations().contains_key(keys::INSTALLED) && !is_karpenters(crd)
+}
+
+/// By the label that Karpenter's chart gives.
+pub fn is_karpenter(deployment: &Deployment) -> bool {
+    deployment.labels().get("app.kubernetes.io/name").is_some_and(|name| name == "karpenter")
+}
+
+/// For a Cluster Autoscaler that would add nodes for the same pods as Joiner. Its charts and manifests share only the image.
+pub fn cluster_autoscaler_warning(deployment: &Deployment, config: &Config) -> Option<String> {
+    let spec = deployment.spec.as_ref().filter(|spec| spec.replicas != Some(0))?;
+    let mut images = spec.template.spec.iter().flat_map(|pod| &pod.containers).filter_map(|it| it.image.as_deref());
+    let is_it = |image: &str| image.rsplit('/').next().is_some_and(|name| name.starts_with("cluster-autoscaler"));
+    (images.any(is_it) && !config.class_kind().shares_the_cluster()).then(|| {
+        let (namespace, name) = (deployment.namespace().unwrap_or_default(), deployment.name_any());
+        format!("Cluster Autoscaler runs as {namespace}/{name}, and would add nodes for the same pods as Joiner.")
+    })
+}
+
+/// Why `NodeClassKind` cannot have its value: nothing would drain or replace the nodes of the other kind.
+pub fn stranded(claims: &[NodeClaim], has_karpenter: bool) -> Option<String> {
+    let other = if ClassKind::served() == ClassKind::JOINER { ClassKind::KARPENTER } else { ClassKind::JOINER };
+    let left = claims.iter().filter(|claim| claim.spec.node_class_ref.kind == other.kind);
+    let names = first_few(left.map(NodeClaim::name)).filter(|_| other == ClassKind::JOINER || !has_karpenter)?;
+    Some(format!("NodeClassKind must be {} while the NodeClaims {names} use one; delete their pools first", other.kind))
 }
 
 /// The type of an access entry for nodes.

@@ -102,3 +102,26 @@ fn a_role_gets_no_entry_that_would_take_away_its_groups_in_aws_auth() {
     assert_eq!(aws_auth_objection(NodeEntry::Linux, NODES, ""), None);
     assert!(aws_auth_objection(NodeEntry::Linux, NODES, "[role/nodes").unwrap().contains("cannot be read"));
 }
+
+#[test]
+fn cluster_autoscaler_is_known_by_its_image_while_it_has_replicas() {
+    let found = |image: &str, replicas: i32, serves_own_kind| {
+        let spec = json!({"replicas": replicas, "template": {"spec": {"containers": [{"name": "a", "image": image}]}}});
+        let deployment = serde_json::from_value(json!({"spec": spec})).unwrap();
+        cluster_autoscaler_warning(&deployment, &Config { serves_own_kind, ..Config::default() }).is_some()
+    };
+    assert!(found("mirror.example/autoscaling/cluster-autoscaler:v1.34.0", 1, false));
+    assert!(!found("mirror.example/autoscaling/cluster-autoscaler:v1.34.0", 0, false));
+    assert!(!found("mirror.example/autoscaling/cluster-autoscaler:v1.34.0", 1, true));
+    assert!(!found("mirror.example/cpa/cluster-proportional-autoscaler:v1.9.0", 1, false));
+}
+
+#[test]
+fn beside_karpenter_no_manifest_touches_its_node_classes() {
+    let config = Config { serves_own_kind: true, ..Config::default() };
+    let rights = manifests::rights(OptionalRights { steering: true, config: &config, surge: true });
+    let crds = manifests::crds(&config);
+    let names = Vec::from_iter(crds.iter().map(|crd| &crd["metadata"]["name"]));
+    assert_eq!(names[2], "joinernodeclasses.joiner.internal");
+    assert!(!json!([names, rights, manifests::admission_policies()]).to_string().contains("ec2nodeclasses"));
+}

@@ -11,7 +11,7 @@ use k8s_openapi::api::core::v1::Node;
 use serde_json::json;
 
 use super::jobs::{Case, policy_of};
-use super::message::{Malformed, Notification, parse, redelivery_delay};
+use super::message::{Malformed, Notification, TEST_POOL, parse, redelivery_delay};
 use super::{Finding, assess_unclaimed};
 use crate::effect::{Effect, Job, Write};
 
@@ -31,15 +31,30 @@ pub struct Warned {
 
 impl Batch {
     pub fn parse<'a>(bodies: impl Iterator<Item = &'a str>) -> Self {
-        let mut batch = Self { messages: bodies.map(parse).collect(), pending: BTreeMap::new() };
-        for notification in batch.messages.iter().flatten().flatten() {
+        Self::of(bodies.map(parse).collect())
+    }
+
+    fn of(messages: Vec<Result<Option<Notification>, Malformed>>) -> Self {
+        let mut pending = BTreeMap::new();
+        for notification in messages.iter().flatten().flatten() {
             for (id, finding) in &notification.findings {
-                let (findings, sent_at) = batch.pending.entry(id.clone()).or_insert((Vec::new(), notification.time));
+                let (findings, sent_at) = pending.entry(id.clone()).or_insert((Vec::new(), notification.time));
                 findings.push(finding.clone());
                 *sent_at = notification.time.min(*sent_at);
             }
         }
-        batch
+        Self { messages, pending }
+    }
+
+    /// Forgets the test warnings about any instance but those of `joiner verify`. It comes before anything is recorded.
+    pub fn drop_stray_tests(&mut self, claims: &[NodeClaim]) {
+        let tested = claims.iter().filter(|claim| claim.pool_name() == Some(TEST_POOL));
+        let tested: BTreeSet<_> = tested.filter_map(NodeClaim::instance_id).collect();
+        let mut messages = std::mem::take(&mut self.messages);
+        for test in messages.iter_mut().flatten().flatten().filter(|it| it.is_test) {
+            test.findings.retain(|(id, _)| tested.contains(id.as_str()));
+        }
+        *self = Self::of(messages);
     }
 
     pub fn has_news(&self) -> bool {

@@ -3,11 +3,11 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
-use joiner_core::api::{Event, NodeClaim, NodePool, finalizers};
+use joiner_core::api::{ClassKind, Event, NodeClaim, NodePool, finalizers};
 use joiner_core::catalog::{Shortage, Shortages};
 use joiner_core::function::Function;
 use joiner_core::machine::Machines;
-use joiner_core::{labels, metrics};
+use joiner_core::metrics;
 use k8s_openapi::api::core::v1::Node;
 use kube_core::{Resource, ResourceExt};
 use serde_json::json;
@@ -160,7 +160,7 @@ pub(crate) struct Unclaimed {
 
 /// Only a deadline overrides garbage collection's quarantine, since keeping such a node would save none of its pods.
 pub(crate) fn assess_unclaimed(node: &Node, findings: &[Finding], now: Timestamp) -> Option<Unclaimed> {
-    if !node.labels().contains_key(labels::NODE_CLASS) {
+    if !node.labels().contains_key(ClassKind::served().key) {
         return None;
     }
     let warnings: Vec<_> = findings.iter().filter(|finding| finding.has_deadline()).cloned().collect();

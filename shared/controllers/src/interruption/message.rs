@@ -9,6 +9,11 @@ use serde_json::Value;
 
 use super::{Finding, Kind};
 
+pub const SPOT_WARNING: &str = "EC2 Spot Instance Interruption Warning";
+/// EventBridge lets only AWS send as `aws.ec2`. Anyone who may put events can send as this, so it counts only for [`TEST_POOL`].
+pub const TEST_SOURCE: &str = "joiner.verify";
+pub const TEST_POOL: &str = "joiner-verify";
+
 const WARNING_TIME: SignedDuration = SignedDuration::from_secs(120);
 /// EC2's two-minute warning, less a margin for pods to be gone before the machine is.
 const TIME_TO_DRAIN: SignedDuration = SignedDuration::from_secs(110);
@@ -18,6 +23,8 @@ pub struct Notification {
     pub time: Timestamp,
     /// Each with its instance's ID.
     pub findings: Vec<(String, Finding)>,
+    /// Sent by `joiner verify` and not by AWS.
+    pub is_test: bool,
 }
 
 impl Notification {
@@ -55,7 +62,7 @@ pub fn parse(body: &str) -> Result<Option<Notification>, Malformed> {
         return Ok(None);
     };
     let kind = match (source, detail_type) {
-        ("aws.ec2", "EC2 Spot Instance Interruption Warning") => Kind::SpotInterrupted,
+        ("aws.ec2" | TEST_SOURCE, SPOT_WARNING) => Kind::SpotInterrupted,
         ("aws.ec2", "EC2 Capacity Reservation Instance Interruption Warning") => Kind::CapacityReservationInterrupted,
         ("aws.ec2", "EC2 Instance Rebalance Recommendation") => Kind::RebalanceRecommendation,
         ("aws.ec2", "EC2 Instance State-change Notification") => {
@@ -71,7 +78,8 @@ pub fn parse(body: &str) -> Result<Option<Notification>, Malformed> {
     let time = time(&event)?;
     let is_warning = matches!(kind, Kind::SpotInterrupted | Kind::CapacityReservationInterrupted);
     let threat = Finding::Threat { kind, deadline: is_warning.then(|| duration::after(time, TIME_TO_DRAIN)) };
-    Ok(Some(Notification { time, findings: vec![(required(&event, "detail.instance-id")?.into(), threat)] }))
+    let findings = vec![(required(&event, "detail.instance-id")?.into(), threat)];
+    Ok(Some(Notification { time, findings, is_test: source == TEST_SOURCE }))
 }
 
 /// When to redeliver a message that was kept: almost at once at first, since the warning's time is running out.
@@ -105,7 +113,7 @@ fn health_event(event: &Value) -> Result<Option<Notification>, Malformed> {
         let finding = Finding::Maintenance { event: arn.into(), starts_at, reported_at: time, is_reboot };
         Ok((required(entity, "entityValue")?.into(), finding))
     });
-    Ok(Some(Notification { time, findings: findings.collect::<Result<_, Malformed>>()? }))
+    Ok(Some(Notification { time, findings: findings.collect::<Result<_, Malformed>>()?, is_test: false }))
 }
 
 fn time(event: &Value) -> Result<Timestamp, Malformed> {

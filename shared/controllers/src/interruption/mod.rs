@@ -17,7 +17,7 @@ pub use assessment::{Assessment, Departure, assess};
 pub use batch::{Batch, named_by};
 pub(crate) use jobs::assess_unclaimed;
 pub use jobs::{Case, mark_unavailable, sweep_cases};
-pub use message::{Malformed, Notification, parse};
+pub use message::{Malformed, Notification, SPOT_WARNING, TEST_POOL, TEST_SOURCE, parse};
 pub use status::{InstanceStatus, Survey, is_reserved};
 
 /// One fact that was learnt about an instance.

@@ -4,11 +4,11 @@ use std::collections::HashSet;
 
 use jiff::Timestamp;
 use joiner_core::api::condition::DISRUPTION_REASON;
-use joiner_core::api::{NodeClaim, taints};
+use joiner_core::api::{ClassKind, NodeClaim, taints};
 use joiner_core::launch::LaunchRecord;
 use joiner_core::records::moves::{forget_move, is_moving};
 use joiner_core::snapshot::{NodeRecord, Snapshot};
-use joiner_core::{keys, labels, leaving};
+use joiner_core::{keys, leaving};
 use k8s_openapi::api::core::v1::Node;
 
 use crate::disruption::hashes;
@@ -58,7 +58,7 @@ pub fn leftovers(snapshot: &Snapshot, is_karpenter_leading: bool) -> Vec<Leftove
         |node: &&NodeRecord| !node.is_deleting && node.provider_id.as_deref().is_none_or(|id| !leaving.contains(id));
     for node in snapshot.nodes.iter().filter(is_kept) {
         let is_in_move = node.has_taint(taints::DISRUPTED)
-            && node.labels.contains_key(labels::NODE_CLASS)
+            && node.labels.contains_key(ClassKind::served().key)
             && !leaving::is_closed_for_drain(&node.labels);
         let is_draining = node.provider_id.as_deref().is_some_and(|id| draining.contains(id));
         for (applies, action, edit) in [

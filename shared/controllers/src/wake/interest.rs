@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
 
-use joiner_core::api::{CapacityBuffer, EC2NodeClass, NodeClaim, NodePool, annotations, condition, taints};
+use joiner_core::api::{CapacityBuffer, ClassKind, EC2NodeClass, NodeClaim, NodePool, annotations, condition, taints};
 use joiner_core::function::Function::{self, Disruption, Housekeeping, Lifecycle, Provisioner, Termination};
 use joiner_core::{keys, labels};
 use k8s_openapi::api::core::v1::{Node, Pod, PodTemplate};
@@ -77,7 +77,7 @@ impl Watched for Node {
     fn calls_for(&self) -> &'static [Function] {
         let has_label = |key| self.metadata.labels.as_ref().is_some_and(|labels| labels.contains_key(key));
         let has_taint = |key| node_edit::has_taint(self, key);
-        let is_managed = has_label(labels::NODE_CLASS) || has_taint(taints::UNREGISTERED);
+        let is_managed = has_label(ClassKind::served().key) || has_taint(taints::UNREGISTERED);
         if is_managed && self.metadata.deletion_timestamp.is_some() {
             // The provisioner was already woken when the node was tainted.
             if has_taint(taints::DISRUPTED) { &[Termination] } else { &[Provisioner, Termination] }

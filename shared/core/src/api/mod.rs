@@ -7,6 +7,7 @@
 //! always written is required there, although the reader lets it be missing.
 
 mod capacity_buffer;
+mod class_kind;
 pub mod condition;
 mod event;
 mod family;
@@ -24,6 +25,7 @@ pub mod syntax;
 mod validation;
 
 pub use capacity_buffer::*;
+pub use class_kind::ClassKind;
 pub use condition::{Condition, ConditionStatus};
 pub use event::{Event, EventType};
 pub use family::Family;

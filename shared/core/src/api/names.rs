@@ -43,7 +43,7 @@ pub mod tags {
 
     /// Whether a node class may not set this tag, because ownership is read from it.
     pub(crate) fn is_restricted(key: &str) -> bool {
-        key.starts_with(CLUSTER_PREFIX) || RESTRICTED.contains(&key)
+        key.starts_with(CLUSTER_PREFIX) || RESTRICTED.contains(&key) || key == crate::api::ClassKind::JOINER.key
     }
 }
 

@@ -4,7 +4,7 @@ use k8s_openapi::{ClusterResourceScope, Resource};
 use macro_rules_attribute::apply;
 
 use super::object::{Object, Required, Status, UnknownFields, api_struct, is_default, null_as_default};
-use super::{Condition, EC2NodeClass, NodeClaimTemplateSpec, condition, schema};
+use super::{ClassKind, Condition, NodeClaimTemplateSpec, condition, schema};
 use crate::requirements::RequirementSpec;
 use crate::resources::Resources;
 
@@ -145,15 +145,15 @@ impl NodeClassRef {
     /// A reference to the EC2NodeClass of this name.
     pub fn ec2(name: &str) -> Self {
         Self {
-            group: EC2NodeClass::GROUP.into(),
-            kind: EC2NodeClass::KIND.into(),
+            group: ClassKind::served().group.into(),
+            kind: ClassKind::served().kind.into(),
             name: name.into(),
             ..Self::default()
         }
     }
 
     pub fn is_ec2(&self) -> bool {
-        self.group == EC2NodeClass::GROUP && self.kind == EC2NodeClass::KIND
+        self.group == ClassKind::served().group && self.kind == ClassKind::served().kind
     }
 }
 

@@ -142,12 +142,12 @@ impl<Spec, S: Status> Object<Spec, S> {
 
 impl<Spec: Serialize, S: Status> Serialize for Object<Spec, S>
 where
-    Self: Resource,
+    Self: kube_core::Resource<DynamicType = ()>,
 {
     fn serialize<W: Serializer>(&self, serializer: W) -> Result<W::Ok, W::Error> {
         let mut map = serializer.serialize_map(None)?;
-        map.serialize_entry("apiVersion", Self::API_VERSION)?;
-        map.serialize_entry("kind", Self::KIND)?;
+        map.serialize_entry("apiVersion", &<Self as kube_core::Resource>::api_version(&()))?;
+        map.serialize_entry("kind", &<Self as kube_core::Resource>::kind(&()))?;
         map.serialize_entry("metadata", &self.metadata)?;
         map.serialize_entry("spec", &self.spec)?;
         if !is_default(&self.status) {

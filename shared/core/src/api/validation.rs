@@ -63,10 +63,11 @@ impl Errors {
         }
         let class = &pool.spec.template.spec.node_class_ref;
         if !class.is_ec2() || class.name.is_empty() {
+            let super::ClassKind { group, kind, .. } = super::ClassKind::served();
             self.add(
                 "spec.template.spec.nodeClassRef",
                 format!(
-                    "it needs the group karpenter.k8s.aws, the kind EC2NodeClass and a name, not {:?}, {:?} and {:?}",
+                    "it needs the group {group}, the kind {kind} and a name, not {:?}, {:?} and {:?}",
                     class.group, class.kind, class.name
                 ),
             );

@@ -1,5 +1,7 @@
 //! Where AWS serves a region's on-demand prices. Credentials are good only within their partition.
 
+use serde_json::Value;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct PriceList {
     /// The region of the Pricing API's endpoint.
@@ -26,4 +28,39 @@ impl PriceList {
         };
         Some(Self { served_from, currencies })
     }
+
+    /// For `GetProducts`: the fields and values that select Linux's virtual machines, and then its bare metal.
+    pub fn filters(region: &str) -> [[(&str, &str); 7]; 2] {
+        [("Shared", "Compute Instance"), ("Dedicated", "Compute Instance (bare metal)")].map(|(tenancy, family)| {
+            [
+                ("regionCode", region),
+                ("operatingSystem", "Linux"),
+                ("preInstalledSw", "NA"),
+                ("capacitystatus", "Used"),
+                ("marketoption", "OnDemand"),
+                ("tenancy", tenancy),
+                ("productFamily", family),
+            ]
+        })
+    }
+
+    /// The instance type and hourly price in one product of the list, if it has both.
+    pub fn price_in(self, product: &str) -> Option<(String, f64)> {
+        self.currencies.iter().find_map(|currency| product_price(product, currency))
+    }
 }
+
+fn product_price(product: &str, currency: &str) -> Option<(String, f64)> {
+    let product: Value = serde_json::from_str(product).ok()?;
+    let price = product["terms"]["OnDemand"]
+        .as_object()?
+        .values()
+        .filter_map(|term| term["priceDimensions"].as_object())
+        .flat_map(|dimensions| dimensions.values())
+        .filter_map(|dimension| dimension["pricePerUnit"][currency].as_str()?.parse().ok())
+        .find(|price| *price > 0.0)?;
+    Some((product["product"]["attributes"]["instanceType"].as_str()?.into(), price))
+}
+
+#[cfg(test)]
+mod tests;

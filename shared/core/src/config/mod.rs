@@ -9,8 +9,8 @@ use std::collections::BTreeMap;
 use jiff::SignedDuration;
 
 pub use self::scheduler::SchedulerConfig;
-use crate::api::EC2NodeClass;
 use crate::api::syntax::is_object_name;
+use crate::api::{ClassKind, EC2NodeClass};
 use crate::catalog::{CatalogSettings, PriceList};
 use crate::timeouts::Timeouts;
 
@@ -36,6 +36,8 @@ pub struct Config {
     pub isolated_vpc: bool,
     /// The name of Karpenter's lease.
     pub leader_election_name: String,
+    /// See [`Self::class_kind`].
+    pub serves_own_kind: bool,
 }
 
 impl Default for Config {
@@ -56,6 +58,7 @@ impl Default for Config {
             zonal_shift: false,
             isolated_vpc: false,
             leader_election_name: "karpenter-leader-election".into(),
+            serves_own_kind: false,
         }
     }
 }
@@ -123,13 +126,18 @@ impl Config {
         }
     }
 
+    pub fn class_kind(&self) -> ClassKind {
+        if self.serves_own_kind { ClassKind::JOINER } else { ClassKind::KARPENTER }
+    }
+
     /// Whether on-demand prices come from AWS in this region.
     pub fn reads_price_list(&self, region: &str) -> bool {
         !self.isolated_vpc && PriceList::of(region).is_some()
     }
 
-    fn fields(&mut self) -> [(&'static str, Field<'_>); 23] {
+    fn fields(&mut self) -> [(&'static str, Field<'_>); 24] {
         let switch = |value| Field::Choice(value, ["off", "on"]);
+        let kinds = [ClassKind::KARPENTER.kind, ClassKind::JOINER.kind];
         [
             ("PREFERENCE_POLICY", Field::Choice(&mut self.ignore_preferences, ["Respect", "Ignore"])),
             ("MIN_VALUES_POLICY", Field::Choice(&mut self.relax_min_values, ["Strict", "BestEffort"])),
@@ -154,6 +162,7 @@ impl Config {
             ("ENABLE_ZONAL_SHIFT", switch(&mut self.zonal_shift)),
             ("ISOLATED_VPC", switch(&mut self.isolated_vpc)),
             ("LEADER_ELECTION_NAME", Field::Name(&mut self.leader_election_name)),
+            ("NODE_CLASS_KIND", Field::Choice(&mut self.serves_own_kind, kinds)),
         ]
     }
 }

@@ -13,6 +13,7 @@ fn each_setting_changes_itself_alone_and_is_read_back() {
             "off" => "on",
             "Respect" => "Ignore",
             "Strict" => "BestEffort",
+            "EC2NodeClass" => "JoinerNodeClass",
             "0.075" | "1" => "0.25",
             _ => "7",
         };

@@ -7,8 +7,8 @@ use serde::Serialize;
 use super::user_data::{self, Bootstrap};
 use super::{ClusterDetails, Failure, Market, digest};
 use crate::api::{
-    ConnectionTracking, EC2NodeClass, EC2NodeClassSpec, Ebs, Family, KubeletValues, MetadataOptions, NodeClaim, tags,
-    taints,
+    ClassKind, ConnectionTracking, EC2NodeClass, EC2NodeClassSpec, Ebs, Family, KubeletValues, MetadataOptions,
+    NodeClaim, tags, taints,
 };
 use crate::catalog::InstanceType;
 use crate::quantity::Quantity;
@@ -148,7 +148,7 @@ impl Blueprint<'_> {
             (tags::cluster(&self.cluster.name), tags::OWNED.into()),
             (tags::EKS_CLUSTER_NAME.into(), self.cluster.name.clone()),
             (tags::NODE_POOL.into(), self.claim.pool_name().unwrap_or_default().into()),
-            (tags::NODE_CLASS.into(), self.class.name().into()),
+            (ClassKind::served().key.into(), self.class.name().into()),
         ]);
         all
     }
@@ -157,7 +157,7 @@ impl Blueprint<'_> {
     pub(crate) fn claim_labels(&self) -> BTreeMap<String, String> {
         let mut all = self.requirements.labels();
         all.retain(|key, _| !labels::is_well_known(key));
-        all.insert(labels::NODE_CLASS.into(), self.class.name().into());
+        all.insert(ClassKind::served().key.into(), self.class.name().into());
         all.extend(self.claim.metadata.labels.clone().unwrap_or_default());
         all
     }

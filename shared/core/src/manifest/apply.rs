@@ -11,7 +11,7 @@ use super::objects::{Entry, Identity, Object, names_volume};
 use super::templates::Templates;
 use super::webhooks::{VpcWebhook, asks_for_sidecar};
 use super::workloads::{self, Workload};
-use super::{Applied, Base, ManifestError, Manifests, pools, replicas, unknown};
+use super::{Applied, Base, ManifestError, Manifests, node_groups, pools, replicas, unknown};
 use crate::api::EC2NodeClass;
 use crate::snapshot::{Budgets, Snapshot};
 
@@ -93,7 +93,10 @@ pub(super) fn apply(mut manifests: Manifests, cluster: Option<Base>) -> Result<A
             Object::ServiceAccount(_) | Object::SecurityGroupPolicy(_) | Object::PodTemplate(_) => {}
         }
     }
-    notes.extend(pools::complete(&mut snapshot));
+    let class = snapshot.classes.first().map_or("default", EC2NodeClass::name).to_owned();
+    let is_proposal =
+        snapshot.pools.is_empty() && snapshot.claims.is_empty() && node_groups::propose(&mut snapshot, &class) > 0;
+    notes.extend(pools::complete(&mut snapshot, is_proposal));
     let gets_sidecar = |it: &Workload| meshed.contains(&it.namespace) || asks_for_sidecar(&it.pod.metadata);
     if let Some((place, _)) = workloads.iter().find(|(_, workload)| gets_sidecar(workload)) {
         notes.push(format!("the sidecars that a service mesh will inject are not counted, as for {place}"));
@@ -108,7 +111,7 @@ pub(super) fn apply(mut manifests: Manifests, cluster: Option<Base>) -> Result<A
     if !skipped_kinds.is_empty() {
         notes.push(format!("skipped these kinds: {}", Vec::from_iter(skipped_kinds).join(", ")));
     }
-    Ok(Applied { snapshot, node_overlays, notes })
+    Ok(Applied { is_proposal, snapshot, node_overlays, notes })
 }
 
 /// For CapacityBuffers and default spreads.

@@ -6,6 +6,7 @@
 mod admission;
 mod apply;
 mod documents;
+mod node_groups;
 mod objects;
 mod pools;
 mod replicas;
@@ -23,7 +24,7 @@ pub use self::admission::Admission;
 use self::objects::{Entry, Identity, Object};
 pub use self::templates::Templates;
 pub use self::unknown::{unknown_class_fields, unknown_pool_fields};
-use crate::api::NodeOverlay;
+use crate::api::{ClassKind, NodeOverlay};
 use crate::snapshot::{Snapshot, SourceId};
 
 /// The most text in one file.
@@ -77,6 +78,8 @@ pub struct Base {
 pub struct Applied {
     pub snapshot: Snapshot,
     pub node_overlays: Vec<NodeOverlay>,
+    /// Whether the snapshot's pools are a proposal, made from the cluster's managed node groups.
+    pub is_proposal: bool,
     /// What was assumed or left out, for the user to read.
     pub notes: Vec<String>,
 }
@@ -110,8 +113,21 @@ impl Manifests {
         self.entries.iter().filter_map(source).collect()
     }
 
+    /// Whether a pool in the files names a class of this kind.
+    pub fn uses(&self, kind: ClassKind) -> bool {
+        let names_it = |entry: &Entry| match &entry.object {
+            Object::NodePool(pool) => pool.spec.template.spec.node_class_ref.kind == kind.kind,
+            _ => false,
+        };
+        self.entries.iter().any(names_it)
+    }
+
     /// Without a cluster, the manifests are applied to an empty one.
-    pub fn apply_to(self, cluster: Option<Base>) -> Result<Applied, ManifestError> {
+    pub fn apply_to(mut self, cluster: Option<Base>) -> Result<Applied, ManifestError> {
+        let is_other_class =
+            |it: &Entry| matches!(it.object, Object::EC2NodeClass(_)) && it.identity.kind != ClassKind::served().kind;
+        self.entries.retain(|entry| !is_other_class(entry));
+        self.places = self.entries.iter().map(|entry| entry.identity.clone()).zip(0..).collect();
         apply::apply(self, cluster)
     }
 }

@@ -16,7 +16,7 @@ use serde_json::Value;
 
 use super::webhooks::SecurityGroupPolicy;
 use super::{MAX_OBJECTS, ManifestError, Manifests, unknown};
-use crate::api::{CapacityBuffer, EC2NodeClass, NodeClaim, NodeOverlay, NodePool};
+use crate::api::{CapacityBuffer, ClassKind, EC2NodeClass, NodeClaim, NodeOverlay, NodePool};
 use crate::quantity::Quantity;
 
 const MAX_NAME_BYTES: usize = 253;
@@ -70,7 +70,12 @@ macro_rules! kinds {
             api_version: $kind::API_VERSION,
             is_namespaced: $is_namespaced,
             read: |value, ignored| typed(value, ignored).map(Object::$kind),
-        },)+];
+        },)+ Kind {
+            name: ClassKind::JOINER.kind,
+            api_version: ClassKind::JOINER.api_version,
+            is_namespaced: false,
+            read: |value, ignored| typed(value, ignored).map(Object::EC2NodeClass),
+        }];
     };
 }
 

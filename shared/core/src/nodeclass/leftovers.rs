@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{ProfileSource, in_effect, profile_source};
-use crate::api::{EC2NodeClass, NodeClaim, annotations, tags};
+use crate::api::{ClassKind, EC2NodeClass, NodeClaim, annotations, tags};
 use crate::labels;
 use crate::launch::{LaunchRecord, Template};
 
@@ -86,7 +86,7 @@ impl<'a> Needs<'a> {
 
     fn class_of<'t>(&self, all: &'t BTreeMap<String, String>) -> Option<&'t str> {
         all.get(tags::EKS_CLUSTER_NAME).filter(|cluster| *cluster == self.cluster)?;
-        all.get(tags::NODE_CLASS).map(String::as_str).filter(|class| !self.classes_in_doubt.contains(class))
+        all.get(ClassKind::served().key).map(String::as_str).filter(|class| !self.classes_in_doubt.contains(class))
     }
 }
 

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use sha2::{Digest, Sha256};
 
-use crate::api::{EC2NodeClass, tags};
+use crate::api::{ClassKind, EC2NodeClass, tags};
 use crate::labels;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -19,7 +19,7 @@ pub enum ProfileSource {
 pub struct ManagedProfile {
     /// Differs from role to role, so that changing a class's role never changes that of a running node.
     pub name: String,
-    /// Karpenter's, so that it removes the profile if the cluster goes back to it.
+    /// For an EC2NodeClass it is Karpenter's, so that it removes the profile if the cluster goes back to it.
     pub path: String,
     /// Without its path, as IAM wants it.
     pub role: String,
@@ -34,20 +34,22 @@ pub fn profile_source(class: &EC2NodeClass, cluster: &str, region: &str) -> Opti
     }
     let role = class.spec.role.as_deref()?.rsplit('/').next()?;
     // IAM is global, so clusters of one name in two regions must not meet.
-    let digest = Sha256::digest([region, class.name(), role].join("\n"));
+    let kind = ClassKind::served();
+    let parts = [region, class.name(), role].into_iter().chain(kind.shares_the_cluster().then_some(kind.kind));
+    let digest = Sha256::digest(Vec::from_iter(parts).join("\n"));
     let number = digest.iter().take(8).fold(0, |number, byte| number << 8 | u64::from(*byte));
     let mut all_tags = class.spec.tags.clone();
     all_tags.retain(|key, value| suits_iam(key) && suits_iam(value));
     all_tags.extend([
         (tags::cluster(cluster), tags::OWNED.into()),
         (tags::EKS_CLUSTER_NAME.into(), cluster.into()),
-        (tags::NODE_CLASS.into(), class.name().into()),
+        (ClassKind::served().key.into(), class.name().into()),
         (labels::REGION.into(), region.into()),
     ]);
     Some(ProfileSource::Managed(ManagedProfile {
         name: format!("{cluster}_{number}"),
         path: match &class.metadata.uid {
-            Some(uid) => format!("/karpenter/{region}/{cluster}/{uid}/"),
+            Some(uid) => format!("/{}/{region}/{cluster}/{uid}/", kind.profile_path),
             None => "/".into(),
         },
         role: role.into(),

@@ -1,6 +1,6 @@
 //! One overlay, checked and parsed.
 
-use crate::api::{FIXED_RESOURCES, MAX_OVERLAY_WEIGHT, NodeOverlay, NodePool, syntax};
+use crate::api::{ClassKind, FIXED_RESOURCES, MAX_OVERLAY_WEIGHT, NodeOverlay, NodePool, syntax};
 use crate::catalog::{CapacityType, InstanceType, Offering};
 use crate::labels;
 use crate::requirements::{Operator, RequirementSpec, Requirements};
@@ -66,7 +66,7 @@ impl Rule {
         let template = &pool.spec.template;
         let label = |key| match key {
             labels::NODE_POOL => Some(pool.name()),
-            labels::NODE_CLASS => Some(template.spec.node_class_ref.name.as_str()),
+            _ if key == ClassKind::served().key => Some(template.spec.node_class_ref.name.as_str()),
             _ => template.metadata.labels.get(key).map(String::as_str),
         };
         let own =

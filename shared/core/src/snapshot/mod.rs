@@ -11,6 +11,7 @@ mod node;
 mod pod;
 mod pod_source;
 mod selector;
+mod sharing;
 mod unhealthy_condition;
 mod unreadable;
 mod volumes;
@@ -21,7 +22,7 @@ use jiff::Timestamp;
 use k8s_openapi::api::apps::v1::DaemonSet;
 use k8s_openapi::api::core::v1::{Namespace, Node, Pod};
 
-use crate::api::{EC2NodeClass, NodeClaim, NodePool};
+use crate::api::{ClassKind, EC2NodeClass, NodeClaim, NodePool};
 use crate::config::Config;
 use crate::devices::Devices;
 use crate::resources::ResourceError;
@@ -101,6 +102,9 @@ impl Snapshot {
         }
         if config.capacity_buffer {
             self.drop_virtual_preferences();
+        }
+        if ClassKind::served().shares_the_cluster() {
+            self.leave_pods_to_others();
         }
     }
 

@@ -17,7 +17,7 @@ use crate::api::taints::PREFER_NO_SCHEDULE;
 use crate::records::hold;
 use crate::requirements::{Requirement, RequirementError, RequirementSpec, Requirements};
 use crate::resources::{ResourceError, Resources};
-use crate::{labels, pod};
+use crate::{keys, labels, pod};
 
 const VPA_ANNOTATION: &str = "vpaObservedContainers";
 
@@ -229,6 +229,12 @@ impl NodeRules {
 
     pub fn tolerates(&self, taint: &Taint) -> bool {
         pod::tolerates(&self.tolerations.0, taint)
+    }
+
+    /// For a workload's pod. One that tolerates every taint has not asked for the pool of `joiner verify`.
+    pub fn accepts(&self, taint: &Taint) -> bool {
+        let is_named = || self.tolerations.0.iter().any(|it| it.key.as_ref() == Some(&taint.key));
+        self.tolerates(taint) && (taint.key != keys::VERIFY_TAINT || is_named())
     }
 }
 

@@ -51,6 +51,8 @@ pub struct PodRecord {
     pub is_provisionable: bool,
     /// Whether it needs a place elsewhere when its node goes.
     pub is_reschedulable: bool,
+    /// Whether another autoscaler could launch a node for it, so that Joiner does not.
+    pub is_left_to_others: bool,
     pub is_terminal: bool,
     pub is_terminating: bool,
     pub deleted_at: Option<Timestamp>,
@@ -216,6 +218,7 @@ impl PodReader {
             nominated_node,
             is_provisionable: pod::is_provisionable(pod),
             is_reschedulable: pod::is_reschedulable(pod) && !has_successor,
+            is_left_to_others: false,
             is_terminal: pod::is_terminal(pod),
             is_terminating: pod::is_terminating(pod),
             deleted_at: pod::deleted_at(pod),

@@ -8,9 +8,8 @@ use futures::{StreamExt, stream};
 use joiner_cluster::ListParams;
 use joiner_controllers::effect::Reports;
 use joiner_controllers::interruption::{self, Batch, Case, Policy, Survey, is_reserved};
-use joiner_core::api::{self, NodeClaim, NodePool};
+use joiner_core::api::{self, ClassKind, NodeClaim, NodePool};
 use joiner_core::config::Mode;
-use joiner_core::labels;
 use joiner_core::listed::Listed;
 use joiner_core::nodeclass::Query;
 use k8s_openapi::api::core::v1::Node;
@@ -51,6 +50,7 @@ async fn record_batch(invocation: &Invocation, executor: &Executor<'_>, batch: &
     }
     let list = async { invocation.cluster.list_if_defined::<NodeClaim>().await.context("listing NodeClaims") };
     let (is_observing, claims) = tokio::try_join!(executor.is_observing(), list)?;
+    batch.drop_stray_tests(&claims.items);
     let may_take_over = invocation.settings.mode == Mode::Active;
     settle(invocation, |at| is_observing && batch.may_drop_while_observing(at, may_take_over, invocation.now()));
 
@@ -88,7 +88,7 @@ async fn record_unclaimed(
 
     let mut nodes = Listed::default();
     if batch.needs_nodes(&unknown) {
-        let managed = ListParams::default().labels(labels::NODE_CLASS);
+        let managed = ListParams::default().labels(ClassKind::served().key);
         let keep = |node: Node| {
             let instance = node.spec.as_ref().and_then(|spec| api::instance_id(spec.provider_id.as_deref()?));
             nodes.items.extend(instance.is_some_and(|id| unknown.contains(id)).then_some(node));

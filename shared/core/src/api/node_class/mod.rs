@@ -4,7 +4,9 @@ mod status;
 
 use std::collections::BTreeMap;
 
-use k8s_openapi::{ClusterResourceScope, Resource};
+use std::borrow::Cow;
+
+use kube_core::{ClusterResourceScope, ObjectMeta, Resource};
 use macro_rules_attribute::apply;
 
 pub use self::instance::*;
@@ -12,18 +14,44 @@ pub use self::selectors::*;
 pub use self::status::*;
 use super::family::{FAMILIES, aliases};
 use super::object::{Object, Required, UnknownFields, api_struct, is_default, null_as_default};
-use super::schema;
+use super::{ClassKind, schema};
 
 /// How instances are launched: their image, network, role, disks and kubelet settings.
 pub type EC2NodeClass = Object<EC2NodeClassSpec, EC2NodeClassStatus>;
 
+impl EC2NodeClass {
+    pub(crate) const API_VERSION: &str = ClassKind::KARPENTER.api_version;
+    pub(crate) const KIND: &str = ClassKind::KARPENTER.kind;
+}
+
+/// It is stored as the kind that Joiner serves.
 impl Resource for EC2NodeClass {
-    const API_VERSION: &str = "karpenter.k8s.aws/v1";
-    const GROUP: &str = "karpenter.k8s.aws";
-    const KIND: &str = "EC2NodeClass";
-    const VERSION: &str = "v1";
-    const URL_PATH_SEGMENT: &str = "ec2nodeclasses";
+    type DynamicType = ();
     type Scope = ClusterResourceScope;
+
+    fn kind(_: &()) -> Cow<'_, str> {
+        ClassKind::served().kind.into()
+    }
+
+    fn group(_: &()) -> Cow<'_, str> {
+        ClassKind::served().group.into()
+    }
+
+    fn version(_: &()) -> Cow<'_, str> {
+        "v1".into()
+    }
+
+    fn plural(_: &()) -> Cow<'_, str> {
+        ClassKind::served().plural.into()
+    }
+
+    fn meta(&self) -> &ObjectMeta {
+        &self.metadata
+    }
+
+    fn meta_mut(&mut self) -> &mut ObjectMeta {
+        &mut self.metadata
+    }
 }
 
 /// The settings for each instance. A selector matches what any of its terms matches, and a term needs all of

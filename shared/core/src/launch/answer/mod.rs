@@ -5,7 +5,7 @@ mod codes;
 use self::codes::*;
 use super::fleet::{FleetRequest, Market, Override};
 use super::instance::Instance;
-use crate::api::tags;
+use crate::api::ClassKind;
 use crate::catalog::{CapacityType, Diagnosis, FailureKind, Shortage};
 
 pub use self::codes::explain;
@@ -194,7 +194,7 @@ fn shortage(error: &FleetError, request: &FleetRequest, choice: &Override) -> Op
     match error.code.as_str() {
         // The offering stays open: its zone may have another subnet.
         code if code == SUBNET_FULL || code.starts_with(NO_SUBNET) => Some(Shortage::Subnet(choice.subnet.into())),
-        NO_VOLUME_TYPE => Some(Shortage::ClassZone { class: request.tags.get(tags::NODE_CLASS)?.clone(), zone }),
+        NO_VOLUME_TYPE => Some(Shortage::ClassZone { class: request.tags.get(ClassKind::served().key)?.clone(), zone }),
         FLEET_QUOTA if choice.reservation.is_none() => Some(Shortage::CapacityType(capacity_type)),
         NO_SPOT_ROLE => (market == Market::Spot).then_some(Shortage::CapacityType(CapacityType::Spot)),
         code if code == GROUP_ELSEWHERE || error.message.contains(GROUP_FULL) => {

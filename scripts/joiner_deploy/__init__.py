@@ -1,1 +1,0 @@
-"""`make deploy`, `make mode` and `make repair`. They call AWS with the user's credentials."""

@@ -1,2 +1,0 @@
-class DeployError(Exception):
-    """Says what is wrong and how to mend it."""

@@ -1,0 +1,21 @@
+//! [`Cloud`](joiner_cloud::Cloud) through the AWS SDK.
+//!
+//! A crate and not a feature: Cargo would turn a feature on for the CLI too, and the EC2 SDK takes ten minutes to compile.
+
+mod access;
+mod client;
+mod cloud;
+mod discovery;
+mod dry_run;
+mod eks;
+mod error;
+mod fleet;
+mod instances;
+mod leftovers;
+mod lookup;
+mod queue;
+mod status;
+mod templates;
+
+pub use client::Aws;
+pub use eks::ClusterToken;
