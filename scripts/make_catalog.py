@@ -1,7 +1,7 @@
 """Write the instance type facts that Joiner uses when it has no cluster to read them from.
 
 The source is the answer to EC2's DescribeInstanceTypes that moto ships (Apache-2.0). The facts
-mirror `shared/cloud/src/discovery/instance_types.rs`, which reads a live account.
+mirror `shared/sdk/src/discovery/instance_types.rs`, which reads a live account.
 
 Usage: .venv/bin/python scripts/make_catalog.py
 """

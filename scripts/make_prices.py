@@ -1,6 +1,6 @@
 """Write a region's on-demand and spot prices as a file for `joiner plan --prices`.
 
-It reads what `shared/cloud/src/discovery/prices.rs` reads, with the user's own credentials. It is
+It reads what `shared/sdk/src/discovery/prices.rs` reads, with the user's own credentials. It is
 in Python so that it signs in as the AWS CLI does, and needs no build of the EC2 SDK.
 
 Usage: make prices REGION=eu-west-1

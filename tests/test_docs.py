@@ -32,9 +32,9 @@ NOT_REASONS = {
 DRY_RUN_CALLS = ("CreateLaunchTemplate", "CreateFleet", "RunInstances")
 
 
-def product_source():
+def product_source(folders=("shared", "functions", "cli")):
     """The text of each Rust file that ships, without its tests."""
-    for folder in ("shared", "functions", "cli"):
+    for folder in folders:
         for path in sorted((ROOT / folder).glob("**/src/**/*.rs")):
             parts = {part.removesuffix(".rs") for part in path.relative_to(ROOT).parts}
             if not parts & {"tests", "testing", "fixtures", "fuzz", "sim"}:
@@ -89,7 +89,7 @@ def stored_objects():
 
 
 def event_reasons():
-    sources = list(product_source())
+    sources = list(product_source(("shared", "functions")))
     everywhere = constants("\n".join(sources))
     words = set()
     for text in filter(MAKES_EVENTS.search, sources):

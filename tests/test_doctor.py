@@ -60,7 +60,7 @@ def test_a_viewer_finds_a_sound_cluster_well_and_then_each_fault(sound, tmp_path
     assert "EC2NodeClass lost is not ready" in found["nodeClasses problem"]
     assert "NodePool stranded is not ready" in found["nodePools problem"]
     assert "Karpenter is still active" in found["karpenter problem"]
-    assert (table.returncode, "make repair" in table.stdout) == (3, True)
+    assert (table.returncode, "joiner repair" in table.stdout) == (3, True)
     assert table.stdout.splitlines()[-1].startswith("4 problems")
 
     # Without any right, nothing is known and nothing fails.

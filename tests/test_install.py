@@ -13,6 +13,7 @@ from stored import abridge_catalog
 from joiner_sandbox.aws.config import ACCOUNT
 from joiner_sandbox.sandbox import Options, Sandbox
 from joiner_sandbox.waiting import wait_for
+from make_dist import HOST
 
 DISCOVERY = [{"Key": "karpenter.sh/discovery"}]
 CLUSTER = ("--cluster", "sandbox")
@@ -118,6 +119,10 @@ def test_what_would_fail_later_is_refused_before_anything_is_made(user, empty, t
     assert "must be one of on, off" in user.install("-p", "NodeRepair=yes", code=1)
     assert "give --mode" in user.install("-p", "Mode=active", code=1)
     assert "no EKS cluster other in" in user.run("install", "--cluster", "other", code=1)
+
+    other = "x86_64" if HOST == "arm64" else "arm64"
+    printed = user.run("install", *CLUSTER, "-p", f"Architecture={other}", "NodeRepair=yes", code=1)
+    assert "NodeRepair must be one of" in printed
 
     for name in ("SHA256SUMS", "template.yaml"):
         (tmp_path / name).write_text((user.release / name).read_text() + "\n")

@@ -243,7 +243,7 @@ def test_the_way_back_leaves_whole_claims_and_no_node_held(sandbox):
     sandbox.kube.apply(deployment("large", cpu="6"))
     wait_for(sandbox.aws.held_replies, "a launch under way")
     refusal = joiner(sandbox, "release")
-    assert (refusal.returncode, "MODE=observe" in refusal.stderr) == (1, True)
+    assert (refusal.returncode, "joiner mode observe" in refusal.stderr) == (1, True)
     sandbox.redeploy(**OBSERVING)
     sandbox.aws.clear_faults()
     kept_free = {"key": "joiner/kept-free-until", "value": "1", "effect": "PreferNoSchedule"}

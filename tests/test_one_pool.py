@@ -7,6 +7,7 @@ import pytest
 from command import doctor, joiner, sweep_all
 from manifests import NODE_POOL, deployment, node_pool, own_class, own_pool
 from observe import name_of, pods, wait_until_running
+from release import User
 from stored import abridge_catalog
 
 from joiner_sandbox.sandbox import Options, Sandbox
@@ -66,6 +67,14 @@ def test_the_kind_cannot_change_back_while_it_has_nodes(shared):
     changed = replace(resource, function=replace(resource.function, environment=variables))
     answer = shared.installation.request("Update", changed)
     assert "NodeClassKind must be JoinerNodeClass while" in answer["Reason"]
+
+
+def test_uninstall_takes_only_its_own_pools_even_without_the_published_settings(shared, tmp_path):
+    shared.functions.pause("housekeeping")
+    shared.kube.delete("configmaps", "joiner-settings", "joiner")
+    printed = User(shared, Options().binaries, tmp_path).run("uninstall", "--delete-nodes", code=1)
+    shared.functions.resume("housekeeping")
+    assert "deletes 1 NodePool (batch) with 1 node" in printed
 
 
 def test_a_deleted_pool_and_class_leave_nothing(shared):

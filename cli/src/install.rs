@@ -54,7 +54,7 @@ const UNDECIDED: &str = "undecided";
 
 pub(crate) async fn run(options: &Options) -> Result<()> {
     let release = Release::open(options.release.as_deref())?;
-    let mut given = options.parameters.read(&release.template)?;
+    let mut given = options.parameters.read(&release.any_template())?;
     let target = options.stack.target().await?;
     let eks = target.aws.cluster(&target.cluster).await?;
     let before = usable_stack(&target).await?;
@@ -80,7 +80,7 @@ pub(crate) async fn run(options: &Options) -> Result<()> {
     }
     let template_url = release.upload(&bucket, &target.stack, values.get("Architecture").map(String::as_str)).await?;
     // The others are left to CloudFormation, so that an emergency stop made meanwhile is not undone.
-    let declared = parameters::declared(&release.template)?;
+    let declared = parameters::declared(&release.any_template())?;
     let wanted = values.into_keys().filter(|name| declared.contains_key(name));
     let parameters = wanted.map(|name| (given.get(&name).cloned(), name)).map(|(value, name)| (name, value)).collect();
     let mut tags = before.as_ref().map(Stack::tags).unwrap_or_default();

@@ -1,6 +1,6 @@
 //! One cluster's CloudFormation stack, for the commands that change it.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
 use base64::Engine;
@@ -17,6 +17,8 @@ use crate::aws::{Aws, AwsOptions};
 use crate::output::{on_one_line, say};
 
 pub(crate) const POLL: Duration = Duration::from_secs(2);
+/// For this long after an operation has begun, CloudFormation may still describe the stack as it was.
+const STALE_FOR: Duration = Duration::from_mins(1);
 const FAILURES_SHOWN: usize = 3;
 
 #[derive(clap::Args)]
@@ -89,11 +91,17 @@ impl Target {
     /// Waits for an operation that is under way, such as that of a run which was interrupted.
     pub(crate) async fn find(&self) -> Result<Option<Stack>> {
         let Some(mut stack) = self.aws.stack(&self.stack).await? else { return Ok(None) };
-        let is_ours = stack.parameter("ClusterName") == self.cluster || stack.stack_status == "REVIEW_IN_PROGRESS";
-        ensure!(is_ours, "the stack {} is not {}'s; give another name with --stack", self.stack, self.cluster);
+        // Karpenter's stack has a ClusterName too.
+        let is_ours = stack.parameter("ClusterName") == self.cluster && !stack.parameter("Watcher").is_empty();
+        let (name, is_empty) = (&self.stack, stack.stack_status == "REVIEW_IN_PROGRESS");
+        ensure!(
+            is_ours || is_empty,
+            "the stack {name} is not Joiner's for {}; give another with --stack",
+            self.cluster
+        );
         if stack.is_busy() {
             say(format!("Waiting for {}, which is {}.", self.stack, stack.stack_status));
-            stack = self.settled(&stack.stack_id).await?;
+            stack = self.settled(&stack).await?;
         }
         Ok(Some(stack).filter(|it| it.stack_status != "DELETE_COMPLETE"))
     }
@@ -103,10 +111,13 @@ impl Target {
         found.with_context(|| format!("there is no stack {} in {}; see `joiner install`", self.stack, self.aws.region))
     }
 
-    async fn settled(&self, id: &str) -> Result<Stack> {
+    /// The stack once the operation that began after `before` has ended.
+    async fn settled(&self, before: &Stack) -> Result<Stack> {
+        let started = Instant::now();
         loop {
-            let stack = self.aws.stack(id).await?.context("the stack is gone")?;
-            if !stack.is_busy() {
+            let stack = self.aws.stack(&before.stack_id).await?.context("the stack is gone")?;
+            let may_be_stale = stack.is_unchanged_since(before) && started.elapsed() < STALE_FOR;
+            if !stack.is_busy() && !may_be_stale {
                 return Ok(stack);
             }
             tokio::time::sleep(POLL).await;
@@ -114,12 +125,12 @@ impl Target {
     }
 
     /// Waits for the operation that was just started, and gives its first failures if it ends in another state.
-    pub(crate) async fn reach(&self, id: &str, status: &str) -> Result<Stack> {
-        let stack = self.settled(id).await?;
+    pub(crate) async fn reach(&self, before: &Stack, status: &str) -> Result<Stack> {
+        let stack = self.settled(before).await?;
         if stack.stack_status == status {
             return Ok(stack);
         }
-        let events = self.aws.last_events(id).await?;
+        let events = self.aws.last_events(&stack.stack_id).await?;
         let failures = events.iter().rev().filter(|it| it.resource_status.ends_with("_FAILED"));
         let causes = failures.filter(|it| !it.resource_status_reason.contains("cancelled")).take(FAILURES_SHOWN);
         let causes =
@@ -149,25 +160,25 @@ impl Target {
         let parameters = kept.chain([("Mode".into(), Some(mode.into()))]).collect();
         let update = Update { stack: &self.stack, template_url: None, parameters, tags: stack.tags() };
         self.aws.update_stack(&update).await?;
-        self.reach(&stack.stack_id, "UPDATE_COMPLETE").await
+        self.reach(&stack, "UPDATE_COMPLETE").await
     }
 
     /// An installer that cannot answer does not keep the stack: it has nothing to undo.
     pub(crate) async fn delete(&self, stack: &Stack) -> Result<()> {
-        let id = &stack.stack_id;
+        let (id, mut stack) = (&stack.stack_id, stack.clone());
         if stack.stack_status != "DELETE_FAILED" {
             self.aws.delete_stack(id, &[]).await?;
+            stack = self.settled(&stack).await?;
         }
-        if self.settled(id).await?.stack_status == "DELETE_FAILED" {
-            let is_stuck = self
-                .aws
-                .stack_resources(id)
-                .await?
-                .iter()
-                .any(|it| it.logical_resource_id == "Installation" && it.resource_status == "DELETE_FAILED");
-            self.aws.delete_stack(id, if is_stuck { &["Installation"] } else { &[] }).await?;
+        if stack.stack_status == "DELETE_COMPLETE" {
+            return Ok(());
         }
-        self.reach(id, "DELETE_COMPLETE").await.map(drop)
+        let resources = self.aws.stack_resources(id).await?;
+        let is_stuck = resources
+            .iter()
+            .any(|it| it.logical_resource_id == "Installation" && it.resource_status == "DELETE_FAILED");
+        self.aws.delete_stack(id, if is_stuck { &["Installation"] } else { &[] }).await?;
+        self.reach(&stack, "DELETE_COMPLETE").await.map(drop)
     }
 
     /// The name of the function, once Lambda will run it.

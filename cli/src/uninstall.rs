@@ -6,7 +6,7 @@ use anyhow::{Result, bail, ensure};
 use jiff::Timestamp;
 use joiner_cluster::{Cluster, Object};
 use joiner_controllers::install::{self, OptionalRights, manifests};
-use joiner_core::api::{CapacityBuffer, EC2NodeClass, NodeClaim, NodeOverlay, NodePool};
+use joiner_core::api::{CapacityBuffer, ClassKind, EC2NodeClass, NodeClaim, NodeOverlay, NodePool};
 use joiner_core::config::Config;
 use joiner_core::keys;
 use joiner_core::metrics::is_late;
@@ -64,8 +64,15 @@ pub(crate) async fn run(options: &Options) -> Result<()> {
     }
     let kube = options.cluster.connect().await?;
     let (target, _) = options.stack.target_of(&kube).await?;
-    let (stack, served) = (target.find().await?, Served::read(&kube).await?);
-    let config = cluster::config_of(&kube.published_config().await?.unwrap_or_default(), &mut Vec::new());
+    let stack = target.find().await?;
+    let mut config = cluster::config_of(&kube.published_config().await?.unwrap_or_default(), &mut Vec::new());
+    // The stack's word counts. Housekeeping may not have published it, and the other kind's pools are not Joiner's.
+    if let Some(stack) = &stack {
+        config.serves_own_kind = stack.parameter("NodeClassKind") == ClassKind::JOINER.kind;
+        config.leader_election_name = stack.parameter("LeaderElectionName");
+    }
+    config.class_kind().serve();
+    let served = Served::read(&kube).await?;
     if stack.is_none() {
         let is_running = kube.heartbeats().await?.values().any(|it| !is_late(it.time, Timestamp::now()));
         ensure!(
@@ -87,7 +94,11 @@ pub(crate) async fn run(options: &Options) -> Result<()> {
     options.consent.ask()?;
 
     if !options.keep_nodes {
-        delete_nodes(&kube, options).await?;
+        if served.is_empty() {
+            ensure!(Served::read(&kube).await?.is_empty(), "a pool, class or node has come meanwhile; run this again");
+        } else {
+            delete_nodes(&kube, options).await?;
+        }
         delete_node_role(&target, stack.as_ref()).await?;
     }
     delete_stack(&target, stack.as_ref()).await?;
@@ -123,7 +134,8 @@ impl Served {
 
     fn describe(&self) -> String {
         let (pools, claims) = (counted(self.pools.len(), "NodePool"), counted(self.claims.len(), "node"));
-        format!("{pools} with {claims}")
+        let names = first_few(self.pools.iter().map(NodePool::name)).map(|names| format!(" ({names})"));
+        format!("{pools}{} with {claims}", names.unwrap_or_default())
     }
 }
 
@@ -208,11 +220,11 @@ async fn delete_manifests(kube: &Cluster, config: &Config) -> Result<()> {
         is_unused::<NodeOverlay>(kube).await?,
         is_unused::<CapacityBuffer>(kube).await?,
     ];
-    if unused[..3].iter().all(Option::is_some) || config.class_kind().shares_the_cluster() {
-        for name in unused.iter().flatten() {
-            let crd: Option<CustomResourceDefinition> = kube.get(name).await?;
-            due.extend(crd.filter(install::is_installers).map(|it| json!(it)));
-        }
+    // Pools that are kept, or another autoscaler's, need the others too. Only Joiner's own kind of class can go alone.
+    let is_own_class = |name: &&String| **name == ClassKind::JOINER.crd_name();
+    for name in unused.iter().flatten().filter(|name| unused[..3].iter().all(Option::is_some) || is_own_class(name)) {
+        let crd: Option<CustomResourceDefinition> = kube.get(name).await?;
+        due.extend(crd.filter(install::is_installers).map(|it| json!(it)));
     }
     for object in &due {
         kube.delete_manifest(object).await?;

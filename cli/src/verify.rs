@@ -52,7 +52,8 @@ pub(crate) async fn run(options: &Options) -> Result<bool> {
     let stack = target.get().await?;
     say(format!(
         "This launches two small spot instances in {}, one after the other, for about ten minutes. That costs under five \
-         cents.\nIt makes a NodePool, a node class and a namespace, each called {TEST_POOL}, and removes them again.",
+         cents.\nIt makes a NodePool, a node class and a namespace, each called {TEST_POOL}, and removes them again.\n\
+         A pod of yours that tolerates every taint may be bound to its nodes, and is then evicted.",
         eks.name
     ));
     options.consent.ask()?;

@@ -1,16 +1,12 @@
 # Joiner's resources and policies are all in its template. This module uploads it, and makes a stack of it.
 
-data "aws_caller_identity" "current" {
-  count = var.create ? 1 : 0
-}
-
 locals {
   # A cluster's name may have underscores, and a stack's may not.
   stack_name = coalesce(var.stack_name, "joiner-${replace(var.cluster_name, "_", "-")}")
   release    = coalesce(var.release_path, "${path.module}/..")
   archive    = "functions-${var.architecture}.zip"
   template   = var.architecture == "x86_64" ? "template.yaml" : "template-${var.architecture}.yaml"
-  bucket     = var.s3_bucket != null ? var.s3_bucket : one(aws_s3_bucket.code[*].id)
+  bucket     = var.create_s3_bucket ? one(aws_s3_bucket.code[*].id) : var.s3_bucket
 
   # Objects are named by their content, so that a new release updates the stack.
   archive_key  = "${local.stack_name}/${filesha256("${local.release}/${local.archive}")}.zip"
@@ -22,9 +18,9 @@ locals {
 }
 
 resource "aws_s3_bucket" "code" {
-  count = var.create && var.s3_bucket == null ? 1 : 0
+  count = var.create && var.create_s3_bucket ? 1 : 0
 
-  bucket_prefix = "joiner-${data.aws_caller_identity.current[0].account_id}-"
+  bucket_prefix = "joiner-"
   force_destroy = true
   tags          = var.tags
 }
@@ -61,7 +57,7 @@ resource "aws_s3_object" "template" {
 }
 
 data "aws_s3_bucket" "code" {
-  count = var.create && var.s3_bucket != null ? 1 : 0
+  count = var.create && !var.create_s3_bucket ? 1 : 0
 
   bucket = var.s3_bucket
 }
@@ -97,6 +93,10 @@ resource "aws_cloudformation_stack" "this" {
     precondition {
       condition     = !var.create_node_iam_role || length(var.additional_node_iam_role_arns) == 0
       error_message = "additional_node_iam_role_arns needs create_node_iam_role = false."
+    }
+    precondition {
+      condition     = var.create_s3_bucket == (var.s3_bucket == null)
+      error_message = "Give s3_bucket with create_s3_bucket = false, or neither."
     }
     precondition {
       condition     = (length(var.subnet_ids) == 0) == (length(var.security_group_ids) == 0)

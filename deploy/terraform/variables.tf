@@ -137,8 +137,14 @@ variable "stack_name" {
   default     = null
 }
 
+variable "create_s3_bucket" {
+  description = "Whether to make a bucket for the code"
+  type        = bool
+  default     = true
+}
+
 variable "s3_bucket" {
-  description = "An existing bucket in the region, for the code. Without it, one is made"
+  description = "An existing bucket in the region, with create_s3_bucket = false"
   type        = string
   default     = null
 }

@@ -54,7 +54,8 @@ SERVICE_CIDRS = {"ipv4": SERVICE_CIDR, "ipv6": "fd00:5a:1::/108"}
 # What the cluster has before the stack is deployed.
 ADMIN_ENTRY = Entry(ADMIN_ROLE_ARN, "STANDARD", ["system:masters"])
 ADMIN_POLICY = "AmazonEKSClusterAdminPolicy"
-WATCHED = {"pods", "nodes", "nodepools", "nodeclaims", "ec2nodeclasses"}
+WATCHED = {"pods", "nodes", "nodepools", "nodeclaims"}
+CLASSES = {"ec2nodeclasses", "joinernodeclasses"}
 KEPT_CONFIG_MAPS = ("joiner-catalog", "kube-root-ca.crt")
 
 
@@ -341,7 +342,8 @@ class Sandbox:
                 if call["stage"] == "ResponseStarted"
                 and call["user"]["username"] == watcher.role_arn
             }
-            return watched >= WATCHED or bool(self.functions.invocations("watcher"))
+            is_watching = watched >= WATCHED and watched & CLASSES
+            return bool(is_watching or self.functions.invocations("watcher"))
 
         self._processes.wait_until(is_watching_or_over, "the watcher's watches")
 

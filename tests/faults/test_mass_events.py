@@ -84,7 +84,7 @@ def test_deleting_the_crds_removes_no_node(cluster):
 
     cluster.until(have_gone, "the CRDs to go")
     keeps_everything(cluster, instances)
-    # As when Karpenter's chart of CRDs is uninstalled, and `make repair` follows.
+    # As when Karpenter's chart of CRDs is uninstalled, and `joiner repair` follows.
     cluster.sandbox.reinstall()
     cluster.may_fail = False
     cluster.kube.apply(node_class(), pool(disruption=OPEN))

@@ -13,6 +13,7 @@ use super::{Aws, Field, List, Nothing, field, unless};
 pub(crate) struct Stack {
     pub stack_id: String,
     pub stack_status: String,
+    last_updated_time: String,
     parameters: List<Pair>,
     outputs: List<Pair>,
     tags: List<Pair>,
@@ -43,6 +44,12 @@ impl Stack {
 
     pub(crate) fn output(&self, name: &str) -> String {
         map_of(&self.outputs).remove(name).unwrap_or_default()
+    }
+
+    pub(crate) fn is_unchanged_since(&self, before: &Self) -> bool {
+        let is_same =
+            (&self.stack_status, &self.last_updated_time) == (&before.stack_status, &before.last_updated_time);
+        is_same || self.stack_status == "REVIEW_IN_PROGRESS"
     }
 
     /// A stack in review is only a change set that was never run.
@@ -146,10 +153,7 @@ impl Aws {
         }
         let (mut fields, token) = (update.fields(), token());
         fields.extend([field("ChangeSetName", &token), field("ClientToken", &token)]);
-        if is_first {
-            // A stack whose creation was rolled back cannot be updated.
-            fields.extend([field("ChangeSetType", "CREATE"), field("OnStackFailure", "DELETE")]);
-        }
+        fields.extend(is_first.then(|| field("ChangeSetType", "CREATE")));
         Ok(self.stacks::<Answer>("CreateChangeSet", &fields).await?.id)
     }
 

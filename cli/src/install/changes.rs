@@ -14,7 +14,15 @@ pub(super) async fn create(target: &Target, update: &Update<'_>) -> Result<Stack
     let stack = target.aws.stack(&target.stack).await?.context("the stack is gone")?;
     say(format!("Creating the stack {}, with {}.", target.stack, counted(set.changes.item.len(), "resource")));
     target.aws.execute_change_set(&id).await?;
-    target.reach(&stack.stack_id, "CREATE_COMPLETE").await
+    let outcome = target.reach(&stack, "CREATE_COMPLETE").await;
+    // It could never be updated. If this fails too, the next run tries again.
+    if outcome.is_err()
+        && let Ok(Some(failed)) = target.aws.stack(&stack.stack_id).await
+        && failed.stack_status == "ROLLBACK_COMPLETE"
+    {
+        _ = target.delete(&failed).await;
+    }
+    outcome
 }
 
 pub(super) async fn upgrade(target: &Target, before: Stack, update: &Update<'_>, consent: &Consent) -> Result<Stack> {
@@ -38,7 +46,7 @@ pub(super) async fn upgrade(target: &Target, before: Stack, update: &Update<'_>,
     target.installer(&before).await?;
     say(format!("Updating the stack {}.", target.stack));
     target.aws.execute_change_set(&id).await?;
-    target.reach(&before.stack_id, "UPDATE_COMPLETE").await
+    target.reach(&before, "UPDATE_COMPLETE").await
 }
 
 /// `None` if nothing would change.

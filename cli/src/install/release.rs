@@ -14,7 +14,7 @@ pub(super) struct Release {
     folder: PathBuf,
     checksums: String,
     /// The one for x86_64. The other differs only in its archive and its `Architecture`.
-    pub template: String,
+    template: String,
 }
 
 impl Release {
@@ -28,6 +28,11 @@ impl Release {
         let mut release = Self { folder, checksums, template: String::new() };
         release.template = String::from_utf8(release.read("template.yaml")?)?;
         Ok(release)
+    }
+
+    /// For its parameters, with either `Architecture` allowed.
+    pub(super) fn any_template(&self) -> String {
+        self.template.replace("AllowedValues: [x86_64]", "AllowedValues: [x86_64, arm64]")
     }
 
     fn read(&self, name: &str) -> Result<Vec<u8>> {

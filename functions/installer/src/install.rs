@@ -85,40 +85,43 @@ async fn once(stack: &Stack, properties: &Properties) -> Result<Findings> {
     let token = cloud.cluster_token(Timestamp::now()).await?;
     let cluster = Cluster::connect(&details.endpoint, &details.certificate_authority, &token.value, "joiner")?;
 
-    let mut findings = Findings::default();
-    if stack.applies_as.is_some() {
-        refuse_to_strand_nodes(&cluster).await?;
-        findings.karpenter_found = apply_crds(&cluster, stack).await?;
-        grant_rights(&cluster, stack).await?;
-    } else {
-        let checks = async {
-            refuse_to_strand_nodes(&cluster).await?;
-            check_crds(&cluster, stack).await
-        };
-        let advice = "ClusterManifests is external, so apply the output of `joiner manifests` first";
-        findings.karpenter_found =
-            checks.await.map_err(|it| if it.is::<Refusal>() { it } else { it.context(advice) })?;
-    }
-    let look = |deployment: Deployment| {
-        findings.karpenter_found |= install::is_karpenter(&deployment);
-        if let Some(warning) = install::cluster_autoscaler_warning(&deployment, &stack.config) {
-            findings.cluster_autoscaler_found = true;
-            findings.warnings.push(warning);
+    let mut findings = match stack.applies_as {
+        Some(_) => {
+            let mut findings = look_for_others(&cluster, stack).await?;
+            findings.karpenter_found |= apply_crds(&cluster, stack).await?;
+            grant_rights(&cluster, stack).await?;
+            findings
+        }
+        None => {
+            let advice = "ClusterManifests is external, so apply the output of `joiner manifests` first";
+            let advised = |error: anyhow::Error| if error.is::<Refusal>() { error } else { error.context(advice) };
+            let mut findings = look_for_others(&cluster, stack).await.map_err(advised)?;
+            findings.karpenter_found |= check_crds(&cluster, stack).await.map_err(advised)?;
+            findings
         }
     };
-    cluster.visit(ListParams::default(), look).await.context("looking for other autoscalers")?;
-
     findings.warnings.extend(admit_nodes(&cloud, &cluster, properties).await?);
     findings.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
     tracing::info!(karpenter_found = findings.karpenter_found, "installed");
     Ok(findings)
 }
 
-async fn refuse_to_strand_nodes(cluster: &Cluster) -> Result<()> {
+/// Refuses a kind of node class that would leave nodes with nothing to serve them.
+async fn look_for_others(cluster: &Cluster, stack: &Stack) -> Result<Findings> {
+    let (mut findings, mut karpenter_runs) = (Findings::default(), false);
+    let look = |deployment: Deployment| {
+        if install::is_karpenter(&deployment) {
+            findings.karpenter_found = true;
+            karpenter_runs |= deployment.spec.as_ref().is_some_and(|spec| spec.replicas != Some(0));
+        }
+        if let Some(warning) = install::cluster_autoscaler_warning(&deployment, &stack.config) {
+            findings.cluster_autoscaler_found = true;
+            findings.warnings.push(warning);
+        }
+    };
+    cluster.visit(ListParams::default(), look).await.context("looking for other autoscalers")?;
     let claims = cluster.list_if_defined::<NodeClaim>().await.context("listing claims")?;
-    let crd = cluster.get("nodeclaims.karpenter.sh").await.context("reading the CRDs")?;
-    install::stranded(&claims.items, crd.as_ref().is_some_and(install::is_karpenters))
-        .map_or(Ok(()), |cause| Err(Refusal(cause).into()))
+    install::stranded(&claims.items, karpenter_runs).map_or(Ok(findings), |cause| Err(Refusal(cause).into()))
 }
 
 /// The policies come first, so that no right is ever without its limits.

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import re
 import time
-from functools import cached_property
+from functools import cache
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -34,6 +34,7 @@ _SERVICES: dict[str, Any] = {
     "ssm": SimpleSystemManagerResponse,
     "sts": TokenResponse,
 }
+_TAGS = re.compile(rb"<Tags>(.*)</Tags>")
 _ERROR_CODE = re.compile(r'<Code>([^<]*)|"__type": ?"(?:[^"#]*#)?([^"]*)')
 _ERROR_MESSAGE = re.compile(r'<Message>([^<]*)|"[Mm]essage": ?"([^"]*)')
 
@@ -75,21 +76,22 @@ class Moto:
             reply.error = AwsError(_find(_ERROR_CODE, text), _find(_ERROR_MESSAGE, text), status)
         return reply
 
-    @cached_property
-    def _s3(self) -> Any:
-        """It routes by URL, and takes a second to load."""
-        from moto.moto_server.werkzeug_app import create_backend_app
-
-        return create_backend_app("s3").test_client()
-
     def _call_s3(self, request: Request) -> Reply:
         url = urlsplit(request.url)
-        if url.path.startswith("/v20180820/"):
-            raise AwsError("AccessDenied", "The sandbox does not offer S3 Control.", 403)
+        app = _app("s3control" if url.path.startswith("/v20180820/") else "s3")
         if request.headers.get("x-amz-expected-bucket-owner", ACCOUNT) != ACCOUNT:
             raise AwsError("AccessDenied", "The bucket is another account's.", 403)
         sent = {"headers": request.headers, "data": request.body, "query_string": url.query}
-        answer = self._s3.open(url.path, method=request.method, **sent)
+        answer = app.open(url.path, method=request.method, **sent)
+        # moto drops the tags that come with a new bucket.
+        if b"<CreateBucketConfiguration" in request.body[:200] and (
+            tags := _TAGS.search(request.body)
+        ):
+            app.put(
+                url.path,
+                query_string="tagging",
+                data=b"<Tagging><TagSet>%s</TagSet></Tagging>" % tags[1],
+            )
         headers = {name.lower(): value for name, value in answer.headers.items()}
         return Reply(answer.status_code, headers, answer.get_data())
 
@@ -131,6 +133,14 @@ class Moto:
             return 0
         due = (max(message.visible_at, message.delayed_until) + 1 for message in queue._messages)
         return float(min(due, default=float("inf")) / 1000 - time.time())
+
+
+@cache
+def _app(service: str) -> Any:
+    """For a service that routes by URL. It takes a second to load, and few runs need it."""
+    from moto.moto_server.werkzeug_app import create_backend_app
+
+    return create_backend_app(service).test_client()
 
 
 def _find(pattern: re.Pattern[str], text: str) -> str:

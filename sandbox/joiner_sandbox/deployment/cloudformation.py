@@ -21,6 +21,8 @@ log = logging.getLogger(__name__)
 ARN = f"arn:aws:cloudformation:{REGION}:{ACCOUNT}"
 MAX_BODY_BYTES = 51_200
 PAGE = 50
+# For so long after an operation has begun, the stack is still described as it was.
+STALE_SECONDS = 0.5
 UPDATABLE = ("CREATE_COMPLETE", "UPDATE_COMPLETE", "UPDATE_ROLLBACK_COMPLETE")
 NO_CHANGES = "The submitted information didn't contain changes."
 
@@ -46,6 +48,9 @@ class Record:
     failed: str | None = None
     """The resource that could not be deleted."""
     created: float = field(default_factory=time.time)
+    updated: float = 0
+    stale: tuple[float, Document] = (0, {})
+    """Until when an earlier description is given, and that description."""
 
 
 @dataclass
@@ -211,6 +216,7 @@ class CloudFormation:
         [record], retained = found, given.get("RetainResources", [])
         if retained and record.status != "DELETE_FAILED":
             raise Refusal("Resources can be retained only by a stack in the DELETE_FAILED state.")
+        record.stale = time.time() + STALE_SECONDS, _described(record)
         self._set(record, "DELETE_IN_PROGRESS", "User Initiated")
         self._later(lambda: self._delete(record, retained, "DELETE", is_first=False))
         return {}
@@ -218,6 +224,9 @@ class CloudFormation:
     def _start(self, record: Record, version: Version, on_failure: str) -> Document:
         for each in self._change_sets.values():
             each.is_obsolete = True
+        record.stale = time.time() + STALE_SECONDS, _described(record)
+        # Answers have whole seconds here, and milliseconds on AWS.
+        record.updated = max(time.time(), record.updated + 1)
         before, record.version = record.version, version
         self._set(record, f"{'UPDATE' if before else 'CREATE'}_IN_PROGRESS", "User Initiated")
         self._later(lambda: self._change(record, before, version, on_failure))
@@ -293,7 +302,8 @@ class CloudFormation:
 
     def _describe_stacks(self, given: Document) -> Document:
         records = [self._find(given)] if "StackName" in given else self._live()
-        return {"Stacks": [_described(each) for each in records]}
+        now = time.time()
+        return {"Stacks": [it.stale[1] if now < it.stale[0] else _described(it) for it in records]}
 
     def _list_resources(self, given: Document) -> Document:
         record = self._find(given)
@@ -333,6 +343,7 @@ def _described(record: Record) -> Document:
         "StackId": record.id,
         "StackStatus": record.status,
         "CreationTime": record.created,
+        "LastUpdatedTime": record.updated or None,
         "DisableRollback": False,
         "Capabilities": ["CAPABILITY_IAM", "CAPABILITY_AUTO_EXPAND"],
         "Parameters": [{"ParameterKey": k, "ParameterValue": v} for k, v in parameters.items()],

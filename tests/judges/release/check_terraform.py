@@ -48,7 +48,7 @@ def test_it_applies_changes_shows_no_drift_and_destroys(empty, release, tools, t
     def tofu(*arguments):
         command = [tools / "bin/tofu", *arguments, "-no-color"]
         done = subprocess.run(command, cwd=root, env=variables, capture_output=True, text=True)
-        assert done.returncode == 0, done.stdout + done.stderr
+        assert done.returncode == 0, done.stderr or done.stdout
         return done.stdout
 
     tofu("init", f"-plugin-dir={tmp_path / 'mirror'}")

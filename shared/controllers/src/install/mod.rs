@@ -71,11 +71,12 @@ pub fn cluster_autoscaler_warning(deployment: &Deployment, config: &Config) -> O
 }
 
 /// Why `NodeClassKind` cannot have its value: nothing would drain or replace the nodes of the other kind.
-pub fn stranded(claims: &[NodeClaim], has_karpenter: bool) -> Option<String> {
+pub fn stranded(claims: &[NodeClaim], karpenter_runs: bool) -> Option<String> {
     let other = if ClassKind::served() == ClassKind::JOINER { ClassKind::KARPENTER } else { ClassKind::JOINER };
     let left = claims.iter().filter(|claim| claim.spec.node_class_ref.kind == other.kind);
-    let names = first_few(left.map(NodeClaim::name)).filter(|_| other == ClassKind::JOINER || !has_karpenter)?;
-    Some(format!("NodeClassKind must be {} while the NodeClaims {names} use one; delete their pools first", other.kind))
+    let names = first_few(left.map(NodeClaim::name)).filter(|_| other == ClassKind::JOINER || !karpenter_runs)?;
+    let remedy = if other == ClassKind::JOINER { "delete their pools" } else { "start Karpenter's Deployment" };
+    Some(format!("NodeClassKind must be {} while the NodeClaims {names} use one; {remedy} first", other.kind))
 }
 
 /// The type of an access entry for nodes.
