@@ -163,7 +163,8 @@ def test_an_interrupted_installation_is_finished_and_then_stopped_changed_and_re
     empty.installation.is_inactive = True
     assert "only observes" in user.install("-p", "Steering=off", "--yes")
     assert (stack_of(empty)["Steering"], stack_of(empty)["RolePath"]) == ("off", "/platform/")
-    assert "is up to date" in user.install()
+    again = user.install()
+    assert "is up to date" in again and "warning" not in again
 
     empty.kube.delete("clusterroles", "joiner:viewer")
     user.run("repair", *CLUSTER)

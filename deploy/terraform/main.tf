@@ -13,7 +13,8 @@ locals {
   template_key = "${local.stack_name}/${sha256("${local.archive_key}${file("${local.release}/${local.template}")}")}.yaml"
 
   outputs        = try(aws_cloudformation_stack.this[0].outputs, {})
-  node_role_arn  = try(local.outputs["NodeRoleArn"], null)
+  arns           = try(terraform_data.arns[0].output, {})
+  node_role_arn  = try(local.arns["NodeRoleArn"], null)
   node_role_name = try(regex("[^/]+$", local.node_role_arn), null)
 }
 
@@ -102,6 +103,19 @@ resource "aws_cloudformation_stack" "this" {
       condition     = (length(var.subnet_ids) == 0) == (length(var.security_group_ids) == 0)
       error_message = "subnet_ids and security_group_ids come together."
     }
+  }
+}
+
+# While a stack is to be updated, its outputs are unknown, and Terraform would replace whatever names one:
+# the nodes would lose their policies at each upgrade. These ARNs change only with the triggers.
+resource "terraform_data" "arns" {
+  count = var.create ? 1 : 0
+
+  input            = { for name in ["NodeRoleArn", "ProvisionerRoleArn", "InterruptionQueueArn"] : name => aws_cloudformation_stack.this[0].outputs[name] }
+  triggers_replace = [aws_cloudformation_stack.this[0].id, var.iam_role_path, var.node_iam_role_arn]
+
+  lifecycle {
+    ignore_changes = [input]
   }
 }
 

@@ -10,17 +10,17 @@ output "node_iam_role_name" {
 
 output "iam_role_arn" {
   description = "The role that launches instances. A KMS key for their volumes must let it use the key through EC2"
-  value       = try(local.outputs["ProvisionerRoleArn"], null)
+  value       = try(local.arns["ProvisionerRoleArn"], null)
 }
 
 output "queue_arn" {
   description = "The queue of EC2's warnings"
-  value       = try(local.outputs["InterruptionQueueArn"], null)
+  value       = try(local.arns["InterruptionQueueArn"], null)
 }
 
 output "queue_name" {
   description = "The name of that queue"
-  value       = try(regex("[^:]+$", local.outputs["InterruptionQueueArn"]), null)
+  value       = try(regex("[^:]+$", local.arns["InterruptionQueueArn"]), null)
 }
 
 output "stack_name" {

@@ -55,6 +55,8 @@ class Moto:
             raise unsupported
         if request.action == "iam:RemoveRoleFromInstanceProfile":
             self._check_role_is_in_profile(request.parameters)
+        if request.action == "iam:CreateServiceLinkedRole":
+            self._check_service_has_no_role(request.parameters["AWSServiceName"])
         if request.action == "iam:AttachRolePolicy":
             self._load_aws_policy(request.parameters["PolicyArn"])
         headers = {
@@ -109,6 +111,13 @@ class Moto:
         profile = self.instance_profile({"Name": given.get("InstanceProfileName")})
         if profile and all(role.name != given.get("RoleName") for role in profile.roles):
             raise AwsError("NoSuchEntity", "The role is not in the instance profile.", 404)
+
+    def _check_service_has_no_role(self, service: str) -> None:
+        """moto's error is not IAM's."""
+        for role in self.iam.roles.values():
+            if role.path == f"/aws-service-role/{service}/":
+                taken = f"Service role name {role.name} has been taken in this account"
+                raise AwsError("InvalidInput", taken)
 
     def tags(self, resource_id: str) -> dict[str, str]:
         return dict(self.ec2.tags.get(resource_id, {}))
