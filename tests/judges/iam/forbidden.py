@@ -223,7 +223,18 @@ def _others(sandbox: Sandbox, stranger: str) -> Iterator[Forbidden]:
     ):
         entry = {"clusterName": cluster, "principalArn": role, "type": kind}
         yield Forbidden("installer", what, "eks:CreateAccessEntry", entry)
+    yield from _administrators(sandbox, stranger)
     yield Forbidden("housekeeping", "an unlisted parameter", "ssm:GetParameter", {"Name": "/key"})
     theirs = sandbox.client("eks").describe_cluster(name="sandbox")["cluster"]["arn"] + "-2"
     action = "arc-zonal-shift:GetManagedResource"
     yield Forbidden("housekeeping", "another cluster", action, {"resourceIdentifier": theirs})
+
+
+def _administrators(sandbox: Sandbox, stranger: str) -> Iterator[Forbidden]:
+    admin = "arn:aws:eks::aws:cluster-access-policy/AmazonEKSClusterAdminPolicy"
+    grant = {"clusterName": "sandbox", "policyArn": admin, "accessScope": {"type": "cluster"}}
+    for name, function in _functions(sandbox).items():
+        what, role = "making itself an administrator", principal(function).role_arn
+        if name == "installer":
+            what, role = "making another role an administrator", stranger
+        yield Forbidden(name, what, "eks:AssociateAccessPolicy", grant | {"principalArn": role})
