@@ -6,7 +6,7 @@ import json
 import re
 import time
 from functools import cache
-from typing import Any
+from typing import Any, Literal
 from urllib.parse import urlsplit
 
 from moto.core.request import Request as MotoRequest
@@ -145,7 +145,7 @@ class Moto:
 
 
 @cache
-def _app(service: str) -> Any:
+def _app(service: Literal["s3", "s3control"]) -> Any:
     """For a service that routes by URL. It takes a second to load, and few runs need it."""
     from moto.moto_server.werkzeug_app import create_backend_app
 
