@@ -76,6 +76,8 @@ def _cold_milliseconds(sandbox: Sandbox, name: str) -> float:
         host.retire(name)
         started = time.time()
         host.invoke_async(name, {})
+        # This process also serves Lambda's API, which reading the audit log would hold up.
+        time.sleep(0.3)
         times.append(wait_for(partial(_first_call, sandbox, name, started), "a call") - started)
     return 1000 * statistics.median(times)
 
