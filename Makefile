@@ -124,7 +124,7 @@ guards: $(VENV)
 fuzz:
 	FUZZ_SEED=$(or $(SEED),2) FUZZ_TIMES=$(or $(TIMES),100) cargo test -p joiner-controllers fuzz
 
-.PHONY: emulator-check iam-check dist-check beside-karpenter
+.PHONY: emulator-check iam-check dist-check beside-karpenter dashboard-check
 
 # After `make dist`. FROM is a folder with an earlier release's binaries and its template.yaml.
 dist-check: $(VENV)
@@ -137,6 +137,10 @@ beside-karpenter: build $(VENV)
 # Needs Go.
 emulator-check: build $(VENV)
 	@exec $(BIN)/pytest tests/judges/emulator/check_*.py -k "$$ONLY" --verbose
+
+# DASHBOARDS is a folder with Karpenter's Grafana dashboards.
+dashboard-check: build $(VENV)
+	@JOINER_DASHBOARDS="$(DASHBOARDS)" exec $(BIN)/pytest tests/judges/dashboards/check_*.py --capture=no
 
 # Needs Node.js.
 iam-check: $(if $(REPLAY),,build) $(VENV)

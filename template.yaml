@@ -261,6 +261,28 @@ Parameters:
     Description: How long the functions' logs are kept.
     AllowedValues: [1, 3, 5, 7, 14, 30, 60, 90, 120, 150, 180, 365, 400, 545, 731, 1096, 1827, 2192, 2557, 2922, 3288, 3653]
     Default: 30
+  Journal:
+    Type: String
+    Description: Whether what happens to nodes and pods is recorded, for joiner why, history and report.
+    AllowedValues: ["on", "off"]
+    Default: "on"
+  JournalRetentionDays:
+    Type: Number
+    Description: How long the journal's entries are kept.
+    AllowedValues: [1, 3, 5, 7, 14, 30, 60, 90, 120, 150, 180, 365, 400, 545, 731, 1096, 1827, 2192, 2557, 2922, 3288, 3653]
+    Default: 30
+  PrometheusWorkspaceArn:
+    Type: String
+    Description: A workspace of Amazon Managed Service for Prometheus that gets Karpenter's metrics. Empty means none.
+    AllowedPattern: "(arn:[a-z-]+:aps:[a-z0-9-]+:[0-9]{12}:workspace/ws-[0-9a-f-]+)?"
+    MaxLength: 110
+    Default: ""
+  PrometheusUrl:
+    Type: String
+    Description: A remote write URL for those metrics. Requests are signed only if a workspace is given too.
+    AllowedPattern: '(https?://[A-Za-z0-9._:/\[\]-]+)?'
+    MaxLength: 200
+    Default: ""
   PendingAlarmSeconds:
     Type: Number
     Description: An alarm is raised when a pod has been unschedulable for this long.
@@ -296,6 +318,9 @@ Conditions:
   NotIsolated: !Equals [!Ref IsolatedVpc, "off"]
   HasAlarmTopic: !Not [!Equals [!Ref AlarmTopicArn, ""]]
   HasDashboard: !Equals [!Ref Dashboard, "on"]
+  JournalOff: !Equals [!Ref Journal, "off"]
+  HasWorkspace: !Not [!Equals [!Ref PrometheusWorkspaceArn, ""]]
+  HasPrometheus: !Or [!Condition HasWorkspace, !Not [!Equals [!Ref PrometheusUrl, ""]]]
   MakesNodeRole: !Equals [!Join ["", !Ref NodeRoleArns], ""]
   HasWindowsRoles: !Not [!Equals [!Join ["", !Ref WindowsNodeRoleArns], ""]]
   HasImageParameters: !Not [!Equals [!Join ["", !Ref ImageParameterArns], ""]]
@@ -344,6 +369,8 @@ Globals:
         NODE_CLASS_KIND: !If [SharesCluster, !Ref NodeClassKind, !Ref AWS::NoValue]
         HTTPS_PROXY: !If [HasProxy, !Ref HttpsProxy, !Ref AWS::NoValue]
         NO_PROXY: !If [HasProxy, !Ref NoProxy, !Ref AWS::NoValue]
+        JOURNAL: !If [JournalOff, "off", !Ref AWS::NoValue]
+        PROMETHEUS: !If [HasPrometheus, "on", !Ref AWS::NoValue]
         LOG_LEVEL: !Ref LogLevel
         LAUNCH_TIMEOUT_SECONDS: !Ref LaunchTimeoutSeconds
         REGISTRATION_TIMEOUT_SECONDS: !Ref RegistrationTimeoutSeconds
@@ -615,6 +642,32 @@ Resources:
                   Resource: !Ref WindowsNodeRoleArns
                 - !Ref AWS::NoValue
 
+  # The functions and the CLI find it by the cluster's name. It stays while Journal is off, so that no entry is lost.
+  JournalLogs:
+    Type: AWS::Logs::LogGroup
+    Properties:
+      LogGroupName: !Sub /joiner/${ClusterName}/journal
+      RetentionInDays: !Ref JournalRetentionDays
+      KmsKeyId: !If [HasKey, !Ref KmsKeyArn, !Ref AWS::NoValue]
+
+  JournalStream:
+    Type: AWS::Logs::LogStream
+    Properties:
+      LogGroupName: !Ref JournalLogs
+      LogStreamName: v1
+
+  WriteJournalPolicy:
+    Type: AWS::IAM::ManagedPolicy
+    DependsOn: JournalStream
+    Properties:
+      Path: !Ref RolePath
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Action: logs:PutLogEvents
+            Resource: !Sub arn:${AWS::Partition}:logs:${AWS::Region}:${AWS::AccountId}:log-group:/joiner/${ClusterName}/journal:log-stream:v1
+
   QueueTransportPolicy:
     Type: AWS::SQS::QueuePolicy
     Properties:
@@ -797,7 +850,7 @@ Resources:
             Principal:
               Service: lambda.amazonaws.com
             Action: sts:AssumeRole
-      ManagedPolicyArns: [!Ref ReachClusterPolicy, !Ref PassNodeRolesPolicy]
+      ManagedPolicyArns: [!Ref ReachClusterPolicy, !Ref WriteJournalPolicy, !Ref PassNodeRolesPolicy]
       Policies:
         - PolicyName: provisioner
           PolicyDocument:
@@ -989,7 +1042,7 @@ Resources:
             Principal:
               Service: lambda.amazonaws.com
             Action: sts:AssumeRole
-      ManagedPolicyArns: [!Ref ReachClusterPolicy]
+      ManagedPolicyArns: [!Ref ReachClusterPolicy, !Ref WriteJournalPolicy]
       Policies:
         - PolicyName: lifecycle
           PolicyDocument:
@@ -1128,7 +1181,7 @@ Resources:
             Principal:
               Service: lambda.amazonaws.com
             Action: sts:AssumeRole
-      ManagedPolicyArns: [!Ref ReachClusterPolicy]
+      ManagedPolicyArns: [!Ref ReachClusterPolicy, !Ref WriteJournalPolicy]
       Policies:
         - PolicyName: interruption
           PolicyDocument:
@@ -1316,7 +1369,7 @@ Resources:
             Principal:
               Service: lambda.amazonaws.com
             Action: sts:AssumeRole
-      ManagedPolicyArns: [!Ref ReachClusterPolicy]
+      ManagedPolicyArns: [!Ref ReachClusterPolicy, !Ref WriteJournalPolicy]
       Policies:
         - PolicyName: termination
           PolicyDocument:
@@ -1375,6 +1428,10 @@ Resources:
       Environment:
         Variables:
           SCHEDULER_CONFIG: !Ref SchedulerConfig
+          PROMETHEUS_ENDPOINT: !Ref PrometheusUrl
+          PROMETHEUS_WORKSPACE: !Ref PrometheusWorkspaceArn
+          # It writes no user data, and its variables may take 4 KB in all.
+          CLUSTER_CA_BUNDLE: ""
       LoggingConfig:
         LogGroup: !Ref DisruptionLogs
       RecursiveLoop: Allow
@@ -1437,7 +1494,7 @@ Resources:
             Principal:
               Service: lambda.amazonaws.com
             Action: sts:AssumeRole
-      ManagedPolicyArns: [!Ref ReachClusterPolicy]
+      ManagedPolicyArns: [!Ref ReachClusterPolicy, !Ref WriteJournalPolicy]
       Policies:
         - PolicyName: disruption
           PolicyDocument:
@@ -1473,6 +1530,13 @@ Resources:
                 Condition:
                   StringEquals:
                     aws:RequestedRegion: !Ref AWS::Region
+              - !If
+                - HasWorkspace
+                - Sid: SendMetrics
+                  Effect: Allow
+                  Action: aps:RemoteWrite
+                  Resource: !Ref PrometheusWorkspaceArn
+                - !Ref AWS::NoValue
               - !If
                 - Reboots
                 - Sid: RebootOwnInstances
@@ -1566,7 +1630,7 @@ Resources:
             Principal:
               Service: lambda.amazonaws.com
             Action: sts:AssumeRole
-      ManagedPolicyArns: [!Ref ReachClusterPolicy, !Ref PassNodeRolesPolicy]
+      ManagedPolicyArns: [!Ref ReachClusterPolicy, !Ref WriteJournalPolicy, !Ref PassNodeRolesPolicy]
       Policies:
         - PolicyName: housekeeping
           PolicyDocument:

@@ -350,7 +350,7 @@ rules:
     verbs: [get, create]
   - apiGroups: [""]
     resources: [configmaps]
-    resourceNames: [joiner-node-classes, joiner-shortages]
+    resourceNames: [joiner-metrics, joiner-node-classes, joiner-shortages]
     verbs: [patch]
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
@@ -376,7 +376,7 @@ rules:
     verbs: [get, create]
   - apiGroups: [""]
     resources: [configmaps]
-    resourceNames: [joiner-observed]
+    resourceNames: [joiner-metrics, joiner-observed]
     verbs: [patch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -399,7 +399,7 @@ rules:
     verbs: [get, create]
   - apiGroups: [""]
     resources: [configmaps]
-    resourceNames: [joiner-catalog, joiner-node-classes, joiner-rehearsal, joiner-settings]
+    resourceNames: [joiner-catalog, joiner-metrics, joiner-node-classes, joiner-rehearsal, joiner-settings]
     verbs: [patch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -422,7 +422,7 @@ rules:
     verbs: [get, create]
   - apiGroups: [""]
     resources: [configmaps]
-    resourceNames: [joiner-shortages]
+    resourceNames: [joiner-metrics, joiner-shortages]
     verbs: [patch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -443,6 +443,10 @@ rules:
   - apiGroups: [""]
     resources: [configmaps]
     verbs: [get]
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [joiner-metrics]
+    verbs: [patch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
@@ -464,7 +468,7 @@ rules:
     verbs: [get, create]
   - apiGroups: [""]
     resources: [configmaps]
-    resourceNames: [joiner-disruption, joiner-rehearsal]
+    resourceNames: [joiner-disruption, joiner-journal, joiner-metrics, joiner-rehearsal]
     verbs: [patch]
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
@@ -558,6 +562,9 @@ rules:
   - apiGroups: [apps]
     resources: [replicasets]
     verbs: [get]
+  - apiGroups: [scheduling.k8s.io]
+    resources: [priorityclasses]
+    verbs: [list]
   - apiGroups: [policy]
     resources: [poddisruptionbudgets]
     verbs: [list]
@@ -573,6 +580,7 @@ rules:
       - joiner-catalog
       - joiner-disruption
       - joiner-heartbeats
+      - joiner-journal
       - joiner-observed
       - joiner-pause
       - joiner-rehearsal

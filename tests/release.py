@@ -74,6 +74,7 @@ def left_behind(sandbox):
         *(each["Name"] for each in client("s3").list_buckets()["Buckets"]),
         *client("sqs").list_queues().get("QueueUrls", []),
         *(each["Name"] for each in client("events").list_rules()["Rules"]),
+        *(each["logGroupName"] for each in client("logs").describe_log_groups()["logGroups"]),
         *client("eks").list_access_entries(clusterName="sandbox")["accessEntries"],
         *(each["RoleName"] for each in iam.list_roles()["Roles"]),
         *(each["InstanceProfileName"] for each in iam.list_instance_profiles()["InstanceProfiles"]),

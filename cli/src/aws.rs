@@ -7,6 +7,7 @@ pub(crate) mod eks;
 mod events;
 mod iam;
 mod lambda;
+mod logs;
 mod prices;
 pub(crate) mod s3;
 
@@ -84,6 +85,11 @@ impl AwsOptions {
     pub(crate) async fn connect(&self) -> Result<Aws> {
         Aws::new(self.region.as_deref(), self.profile.as_deref(), Sources::All).await
     }
+
+    /// For what is known to be in this region, whatever the profile's is.
+    pub(crate) async fn connect_in(&self, region: &str) -> Result<Aws> {
+        Aws::new(Some(region), self.profile.as_deref(), Sources::All).await
+    }
 }
 
 impl Aws {
@@ -102,7 +108,11 @@ impl Aws {
 
     /// `service` is its name in a signature.
     fn endpoint(&self, service: &str, region: &str) -> String {
-        let id = if service == "events" { "EVENTBRIDGE".into() } else { service.to_uppercase() };
+        let id = match service {
+            "events" => "EVENTBRIDGE".into(),
+            "logs" => "CLOUDWATCH_LOGS".into(),
+            _ => service.to_uppercase(),
+        };
         let set = [format!("AWS_ENDPOINT_URL_{id}"), "AWS_ENDPOINT_URL".into()]
             .into_iter()
             .filter_map(|it| env::var(it).ok());

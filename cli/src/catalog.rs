@@ -89,7 +89,10 @@ fn listing(options: &Options) -> Result<Listing> {
     let (name, has_files) = (options.nodepool.as_deref(), options.input.has_files());
     if name.is_none() && !has_files && !options.input.names_a_cluster() {
         let config = options.input.settings.over(BTreeMap::new())?;
-        return Ok(of_default_class(&options.input.prices.catalog(None)?, &config.catalog));
+        let mut notes = Vec::new();
+        let catalog = options.input.prices.catalog(None, &mut notes)?;
+        output::notes(&notes);
+        return Ok(of_default_class(&catalog, &config.catalog));
     }
     let input = options.input.load()?;
     output::notes(&input.notes);

@@ -6,14 +6,15 @@ use std::path::PathBuf;
 use anyhow::{Result, anyhow};
 use joiner_cluster::{Cluster, Error, Object};
 use joiner_core::api::ClassKind;
-use joiner_core::catalog::{Catalog, ObservedMemory, Shortages, Zone};
+use joiner_core::catalog::{Catalog, ObservedMemory, Shortages};
 use joiner_core::config::Config;
 use joiner_core::listed::Unreadable;
 use joiner_core::manifest::{Admission, Base};
+use joiner_core::nodeclass;
 use joiner_core::snapshot::{Snapshot, SourceId};
-use joiner_core::{labels, nodeclass};
 
 use crate::settings::SettingOptions;
+use crate::zones;
 
 pub(crate) const NO_CATALOG: &str =
     "found no catalog of Joiner's in the cluster, so the built-in one and its estimates stand in";
@@ -86,6 +87,7 @@ impl ClusterOptions {
             notes.extend(unreadable.iter().map(note_on));
             let admission = Admission {
                 limit_ranges: consulted(cluster, &mut notes).await?,
+                priority_classes: consulted(cluster, &mut notes).await?,
                 runtime_classes: consulted(cluster, &mut notes).await?,
                 storage_classes: consulted(cluster, &mut notes).await?,
             };
@@ -127,7 +129,7 @@ pub(crate) async fn catalog(cluster: &Cluster, snapshot: &Snapshot, notes: &mut 
     let cached = if_allowed(cluster.load::<Catalog>().await, "the cached catalog", notes)?;
     Ok(cached.filter(|catalog| !catalog.is_empty()).unwrap_or_else(|| {
         notes.push(NO_CATALOG.into());
-        Catalog::built_in().in_zones(zones(snapshot))
+        Catalog::built_in().in_zones(zones::in_use(snapshot))
     }))
 }
 
@@ -145,15 +147,6 @@ pub(crate) async fn karpenter_lease(cluster: &Cluster, notes: &mut Vec<String>) 
 pub(crate) fn config_of(variables: &BTreeMap<String, String>, notes: &mut Vec<String>) -> Config {
     let config = Config::read(|name| variables.get(name).cloned());
     config.inspect_err(|error| notes.push(error.to_string())).unwrap_or_default()
-}
-
-fn zones(snapshot: &Snapshot) -> Vec<Zone> {
-    let subnets = snapshot.classes.iter().flat_map(|class| &class.status.subnets);
-    let of_subnets = subnets.map(|subnet| (&subnet.zone, subnet.zone_id.as_ref()));
-    let nodes = snapshot.nodes.iter();
-    let of_nodes = nodes.filter_map(|node| Some((node.labels.get(labels::ZONE)?, node.labels.get(labels::ZONE_ID))));
-    let zones: BTreeMap<_, _> = of_nodes.chain(of_subnets).collect();
-    zones.into_iter().map(|(name, id)| Zone { name: name.clone(), id: id.cloned().unwrap_or_default() }).collect()
 }
 
 /// Objects that the API server consults as it admits or evicts a pod.
@@ -178,7 +171,7 @@ pub(crate) fn note_on(object: &Unreadable) -> String {
     format!("cannot read {kind} {name}: {}", object.cause)
 }
 
-fn with_advice(error: Error) -> anyhow::Error {
+pub(crate) fn with_advice(error: Error) -> anyhow::Error {
     let advice = match &error {
         Error::Kubeconfig(_) => "cannot choose a cluster (see --kubeconfig and --context)",
         Error::Refused { code: 401, .. } => "the cluster did not accept your credentials; sign in again",

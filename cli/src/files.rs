@@ -1,32 +1,43 @@
 //! Finds the files that `-f` names, and reads text files whichever editor wrote them.
 
+mod large;
+
 use std::fs::{self, File};
 use std::io;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use joiner_core::manifest::{MAX_FILE_MIB, Manifests};
+use joiner_core::manifest::Manifests;
 
 const EXTENSIONS: [&str; 3] = ["yaml", "yml", "json"];
+const MAX_WHOLE_MIB: usize = 8;
 
 pub(crate) fn read_into(manifests: &mut Manifests, paths: &[PathBuf], recursive: bool) -> Result<()> {
     for path in paths {
         if path == Path::new("-") {
-            let text = read_text(io::stdin().lock(), MAX_FILE_MIB).context("reading standard input")?;
-            manifests.read("standard input", &text)?;
+            read_file(manifests, "standard input", io::stdin())?;
             continue;
         }
         let files = if path.is_dir() { files_in(path, recursive)? } else { vec![path.clone()] };
         let hint = if recursive { "" } else { "; -R reads the folders within it" };
         ensure!(!files.is_empty(), "{} has no .yaml, .yml or .json file{hint}", path.display());
         for file in files {
-            let text = File::open(&file).map_err(Into::into).and_then(|file| read_text(file, MAX_FILE_MIB));
             let name = file.display().to_string();
-            manifests.read(&name, &text.with_context(|| format!("reading {name}"))?)?;
+            read_file(manifests, &name, File::open(&file).with_context(|| format!("reading {name}"))?)?;
         }
     }
     Ok(())
+}
+
+/// A file that people write is read whole, which allows for more mistakes and tells better of them.
+fn read_file(manifests: &mut Manifests, name: &str, mut source: impl Read + Send) -> Result<()> {
+    let mut start = Vec::new();
+    let read = source.by_ref().take((MAX_WHOLE_MIB as u64) << 20).read_to_end(&mut start);
+    if read.with_context(|| format!("reading {name}"))? == MAX_WHOLE_MIB << 20 {
+        return large::read_into(manifests, name, io::Cursor::new(start).chain(source));
+    }
+    Ok(manifests.read(name, &read_text(&start[..], MAX_WHOLE_MIB).with_context(|| format!("reading {name}"))?)?)
 }
 
 /// In order of name. Like `kubectl`, it follows no link to a folder.

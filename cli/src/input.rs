@@ -1,29 +1,33 @@
 //! What a plan is made from: files, a live cluster, or files laid over a live cluster.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use anyhow::Result;
 use jiff::Timestamp;
 use joiner_core::api::{ClassKind, EC2NodeClass, condition};
-use joiner_core::catalog::{Catalog, InstanceType};
+use joiner_core::catalog::{Catalog, InstanceType, KnownValues};
 use joiner_core::config::Config;
 use joiner_core::manifest::{Applied, Manifests};
 use joiner_core::nodeclass;
+use joiner_core::requirements::Requirements;
 use joiner_core::snapshot::Snapshot;
 use joiner_planner::{Market, Plan, Settings};
 
 use crate::cluster::{ClusterOptions, Live, NO_CATALOG};
-use crate::files;
 use crate::prices::{self, PriceOptions};
 use crate::settings::SettingOptions;
+use crate::{files, zones};
+
+const MAX_VALUES_NAMED: usize = 10;
 
 #[derive(clap::Args)]
 pub(crate) struct InputOptions {
     /// A YAML or JSON file, a folder of them, or - for standard input
     ///
     /// Without it, the live cluster is read. An object that is given twice counts once, and the later wins. The
-    /// limits are 128 MiB a file, 100 levels of nesting, 160,000 objects, and 250,000 pods from workloads.
+    /// limits are 8 MiB an object, 100 levels of nesting, 250,000 pods and 160,000 other objects.
     #[arg(short = 'f', long = "filename", value_name = "FILE", num_args = 1..)]
     files: Vec<PathBuf>,
     /// Read the folders within each folder too
@@ -88,12 +92,26 @@ impl InputOptions {
         if manifests.uses(ClassKind::JOINER) {
             ClassKind::JOINER.serve();
         }
-        let live =
-            if is_live { self.cluster.read(&self.settings, &manifests.buffer_sources())? } else { Live::default() };
+        let live = if is_live { Some(self.cluster.read(&self.settings, &manifests.buffer_sources())?) } else { None };
+        Input::new(manifests, live, &self.prices, &self.settings, namespace)
+    }
+}
 
+impl Input {
+    pub(crate) fn new(
+        manifests: Manifests,
+        live: Option<Live>,
+        prices: &PriceOptions,
+        settings: &SettingOptions,
+        namespace: String,
+    ) -> Result<Self> {
+        let (is_live, live) = (live.is_some(), live.unwrap_or_default());
         let Applied { mut snapshot, node_overlays, notes, is_proposal } = manifests.apply_to(live.base)?;
         let mut notes = [live.notes, notes].concat();
-        let mut catalog = self.prices.catalog(live.catalog)?;
+        let mut catalog = prices.catalog(live.catalog, &mut notes)?;
+        if !is_live && !prices.has_file() {
+            catalog = zones::follow_files(catalog, &snapshot, &mut notes);
+        }
         if catalog.prices_are_estimates() && notes.iter().any(|note| note == NO_CATALOG) {
             prices::read_from_aws(&mut catalog, &mut notes);
         }
@@ -101,7 +119,7 @@ impl InputOptions {
             notes.push(format!("{zone} is under a zonal shift, so nothing launches there"));
         }
         let now = Timestamp::now();
-        let config = self.settings.over(live.variables)?;
+        let config = settings.over(live.variables)?;
         snapshot.prepare(&config);
         notes.extend(assumptions(&snapshot, &catalog, config.reserved_capacity));
         notes.extend(on_buffers(&snapshot, &config));
@@ -116,6 +134,7 @@ impl InputOptions {
             snapshot.devices.add_to_types(class.name(), &mut own);
             types.insert(class.name().to_owned(), own);
         }
+        notes.extend(unmatched_values(&snapshot, &KnownValues::among(types.values().flatten())));
         let mut market = Market::new(types.clone());
         if config.node_overlay {
             market = market.with_overlays(&node_overlays, &snapshot.pools);
@@ -127,7 +146,7 @@ impl InputOptions {
             notes.push("NodeOverlays are ignored while their gate is off; see --feature-gates NodeOverlay".into());
         }
         let settings = Settings::of(&config);
-        Ok(Input { market, snapshot, catalog, types, settings, config, now, is_proposal, namespace, notes })
+        Ok(Self { market, snapshot, catalog, types, settings, config, now, is_proposal, namespace, notes })
     }
 }
 
@@ -155,6 +174,24 @@ fn assumptions(snapshot: &Snapshot, catalog: &Catalog, uses_reservations: bool) 
         notes.push("no DaemonSet was found, so those of new nodes are inferred from the pods of running ones".into());
     }
     notes
+}
+
+fn unmatched_values(snapshot: &Snapshot, known: &KnownValues) -> Vec<String> {
+    let pools = snapshot.pools.iter().filter(|pool| pool.spec.template.spec.node_class_ref.is_ec2());
+    let of_pools =
+        pools.flat_map(|pool| known.check_pool(pool).into_iter().map(|it| format!("NodePool {:?}: {it}", pool.name())));
+    let (mut needs, mut named) = (HashSet::new(), HashSet::new());
+    let pods = snapshot.pods.iter().filter(|pod| pod.is_provisionable && needs.insert(Arc::as_ptr(&pod.needs)));
+    let values = pods.flat_map(|pod| {
+        let requirements = pod.needs.node.terms.iter().chain(&pod.needs.node.preferred).flat_map(Requirements::iter);
+        requirements.flat_map(move |(key, wanted)| {
+            wanted.finite_values().into_iter().flatten().map(move |value| (key, value, pod))
+        })
+    });
+    let of_pods = values.filter(|(key, value, _)| named.insert((*key, *value)));
+    let of_pods =
+        of_pods.filter_map(|(key, value, pod)| Some(format!("pod {}: {}", pod.full_name(), known.check(key, value)?)));
+    of_pools.chain(of_pods).take(MAX_VALUES_NAMED).collect()
 }
 
 fn on_buffers(snapshot: &Snapshot, config: &Config) -> Vec<String> {

@@ -9,8 +9,10 @@ mod dump;
 mod explain;
 mod exposure;
 mod files;
+mod history;
 mod input;
 mod install;
+mod journal;
 mod manifests;
 mod mode;
 mod moves;
@@ -23,12 +25,15 @@ mod prices;
 mod release;
 mod repair;
 mod replay;
+mod report;
 mod settings;
 mod stack;
 mod starter;
 mod status;
 mod uninstall;
 mod verify;
+mod why;
+mod zones;
 
 use std::io::{self, BufWriter, Write};
 use std::process::ExitCode;
@@ -65,8 +70,26 @@ enum Command {
     /// Show a cluster's pools, nodes, price, pending pods, drains and functions
     #[command(after_help = "Examples:
   joiner status --context staging
+  joiner status --watch   A live view of nodes, prices, fill, moves and pending pods
   joiner status -o json | jq .pricePerHour")]
     Status(status::Options),
+    /// Tell what happened to a pod, a workload or a node, also one that is long gone
+    #[command(after_help = "Examples:
+  joiner why pod/web-5d9c7-x2x4k -n shop
+  joiner why deployment/web --since 24h
+  joiner why i-0abc1234def567890")]
+    Why(why::Options),
+    /// List the nodes that were launched and removed. -n keeps those that had a namespace's pods
+    #[command(after_help = "Examples:
+  joiner history --since 24h
+  joiner history --since 7d --by reason
+  joiner history --nodepool general --reason Drifted -n shop")]
+    History(history::Options),
+    /// Write one HTML page on the bill, what blocks a saving, evictions, waits and nodes
+    #[command(after_help = "Examples:
+  joiner report                      The last week, in joiner-report.html
+  joiner report --since 30d --file -")]
+    Report(report::Options),
     /// Check Joiner's installation in a cluster, and say how to mend what is wrong
     #[command(after_help = "Examples:
   joiner doctor           Exits with 3 if it finds a problem
@@ -163,6 +186,9 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Plan(options) => plan::run(&options, &mut out)?,
         Command::Explain(options) => explain::run(&options, &mut out)?,
         Command::Status(options) => status::run(&options, &mut out)?,
+        Command::Why(options) => why::run(&options, &mut out)?,
+        Command::History(options) => history::run(&options, &mut out)?,
+        Command::Report(options) => report::run(&options, &mut out)?,
         Command::Doctor(options) => is_healthy = doctor::run(&options, &mut out)?,
         Command::Pause(options) => pause::run(&options, true, &mut out)?,
         Command::Resume(options) => pause::run(&options, false, &mut out)?,

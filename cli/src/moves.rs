@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 
 use itertools::Itertools;
-use joiner_controllers::disruption::{self, Assessment, Comparison, Facts, Settings, Stage, Step};
+use joiner_controllers::disruption::obstacles::{self, Obstacle};
+use joiner_controllers::disruption::{self, Assessment, Blocked, Comparison, Facts, Settings, Stage, Step};
 use joiner_core::launch::InstancePlacement;
 use joiner_core::reason::Reason;
 use joiner_planner::Offer;
@@ -51,11 +52,15 @@ pub(crate) fn compare(input: &Input) -> Comparison {
     disruption::compare_with_fresh_plan(facts(input), &settings(input), input.now)
 }
 
-fn facts(input: &Input) -> Facts<'_> {
+pub(crate) fn obstacles_of(input: &Input, node: &str, first: &Blocked) -> Vec<Obstacle> {
+    obstacles::of_node(facts(input), &settings(input), input.now, node, first)
+}
+
+pub(crate) fn facts(input: &Input) -> Facts<'_> {
     Facts { snapshot: &input.snapshot, market: &input.market, placements: &NO_PLACEMENTS }
 }
 
-fn settings(input: &Input) -> Settings {
+pub(crate) fn settings(input: &Input) -> Settings {
     let mut settings = Settings::of(&input.config);
     settings.shifted_zones = input.catalog.shifted_zones();
     settings

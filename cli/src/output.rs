@@ -1,8 +1,11 @@
 //! The forms in which subcommands print.
 
+use std::collections::BTreeMap;
 use std::io::{self, Write};
 
 use comfy_table::{CellAlignment, Table, presets};
+use jiff::tz::TimeZone;
+use jiff::{SignedDuration, Timestamp, Zoned};
 use serde::Serialize;
 
 #[derive(Clone, Copy, Debug, Default, clap::ValueEnum)]
@@ -26,6 +29,30 @@ pub(crate) fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
+/// In its largest unit that is not too coarse, as `kubectl` gives an age.
+pub(crate) fn length(time: SignedDuration) -> String {
+    match time.as_secs().max(0) {
+        seconds @ ..120 => format!("{seconds}s"),
+        seconds @ 120..7200 => format!("{}m", seconds / 60),
+        seconds @ 7200..172_800 => format!("{}h", seconds / 3600),
+        seconds => format!("{}d", seconds / 86_400),
+    }
+}
+
+pub(crate) fn grouped<T, K: Ord>(items: impl IntoIterator<Item = T>, key: impl Fn(&T) -> K) -> BTreeMap<K, Vec<T>> {
+    let mut groups = BTreeMap::<_, Vec<_>>::new();
+    items.into_iter().for_each(|item| groups.entry(key(&item)).or_default().push(item));
+    groups
+}
+
+pub(crate) fn local_time(time: Timestamp) -> String {
+    time.to_zoned(TimeZone::system()).strftime("%F %T").to_string()
+}
+
+pub(crate) fn time_zone() -> String {
+    Zoned::now().strftime("%Q").to_string().replace("Etc/", "")
+}
+
 pub(crate) fn json(out: &mut impl Write, value: &impl Serialize) -> io::Result<()> {
     serde_json::to_writer_pretty(&mut *out, value)?;
     writeln!(out)
@@ -42,7 +69,7 @@ pub(crate) fn say(line: impl std::fmt::Display) {
 }
 
 pub(crate) fn notes(notes: &[String]) {
-    notes.iter().for_each(|note| eprintln!("note: {note}"));
+    notes.iter().for_each(|note| eprintln!("note: {}", on_one_line(note)));
 }
 
 /// Messages quote a cluster's objects or a file, which must not get to steer the terminal.

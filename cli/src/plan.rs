@@ -2,6 +2,7 @@
 
 mod json;
 mod savings;
+mod static_pools;
 
 use std::collections::BTreeMap;
 use std::io::{self, Write};
@@ -28,7 +29,7 @@ pub(crate) struct Options {
 pub(crate) fn run(options: &Options, out: &mut impl Write) -> anyhow::Result<()> {
     let mut input = options.input.load()?;
     let started = Instant::now();
-    let plan = input.plan();
+    let plan = static_pools::plan_with(&mut input);
     let took = started.elapsed();
     let savings = Savings::of(&mut input);
     output::notes(&input.notes);

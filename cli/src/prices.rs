@@ -5,8 +5,10 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use itertools::Itertools;
 use jiff::Timestamp;
 use joiner_core::catalog::Catalog;
+use joiner_core::text::nearest;
 
 use crate::aws::{Aws, Sources};
 use crate::cluster::{NO_CATALOG, block_on};
@@ -28,16 +30,23 @@ pub(crate) struct PriceOptions {
 }
 
 impl PriceOptions {
+    pub(crate) fn has_file(&self) -> bool {
+        self.prices.is_some()
+    }
+
     /// Without a cluster's catalog, the built-in one serves.
-    pub(crate) fn catalog(&self, cached: Option<Catalog>) -> Result<Catalog> {
+    pub(crate) fn catalog(&self, cached: Option<Catalog>, notes: &mut Vec<String>) -> Result<Catalog> {
         let catalog = cached.filter(|catalog| !catalog.is_empty()).unwrap_or_else(Catalog::built_in);
         let Some(path) = &self.prices else { return Ok(catalog) };
         let catalog = priced_by(catalog, path).with_context(|| format!("reading {}", path.display()))?;
         let unknown = catalog.unknown_types();
+        let known = || catalog.type_names();
+        let named = unknown.iter().take(UNKNOWN_TYPES_NAMED);
+        let named =
+            named.map(|name| format!("{name:?} (the nearest is {})", nearest(name, known()).unwrap_or_default()));
         if !unknown.is_empty() {
-            let named = &unknown[..unknown.len().min(UNKNOWN_TYPES_NAMED)];
             let (path, count) = (path.display(), unknown.len());
-            eprintln!("warning: {path}: skipped {count} unknown instance type(s), such as {named:?}");
+            notes.push(format!("{path}: skipped {count} unknown instance type(s), such as {}", named.format(", ")));
         }
         Ok(catalog)
     }

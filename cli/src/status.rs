@@ -1,18 +1,25 @@
 //! `joiner status`: what Joiner runs and does in a cluster just now.
 
+mod progress;
 mod report;
+mod watch;
 
 use std::io::{self, Write};
 
 use jiff::Timestamp;
+use joiner_cluster::{Cluster, ObjectCache};
 use joiner_core::nodeclass;
 use joiner_core::quantity::Quantity;
 use joiner_core::resources::{CPU, MEMORY, NODES};
+use joiner_core::text::first_few;
 
-use self::report::{Drain, Machine, Pool, Removal, Report, Sweep};
+use self::progress::{Move, Roll};
+use self::report::{Drain, Pool, Removal, Sweep};
 use crate::cluster::{self, ClusterOptions, if_allowed};
 use crate::exposure;
 use crate::output::{self, Format, HOURS_A_MONTH};
+
+pub(crate) use self::report::{Machine, Report};
 
 const MAX_PENDING_NAMED: usize = 20;
 
@@ -21,32 +28,40 @@ pub(crate) struct Options {
     /// How to print the status
     #[arg(short, long, value_name = "FORMAT", value_enum, ignore_case = true, default_value_t)]
     output: Format,
+    /// Show a live view until interrupted. With -o json, print one line every two seconds
+    #[arg(short, long)]
+    watch: bool,
     #[command(flatten)]
     cluster: ClusterOptions,
 }
 
 pub(crate) fn run(options: &Options, out: &mut impl Write) -> anyhow::Result<()> {
-    let report = options.cluster.connected(async |cluster| {
-        let (mut snapshot, unreadable) = cluster.snapshot().await?;
-        let mut notes: Vec<_> = unreadable.iter().map(cluster::note_on).collect();
-        for class in snapshot.classes.iter().filter(|class| nodeclass::uses_last_resolved(class)) {
-            notes.push(format!("EC2NodeClass {} does not resolve, so its last spec that did is in use", class.name()));
-        }
-        snapshot.controls = if_allowed(cluster.controls().await, "the pause", &mut notes)?;
-        let catalog = cluster::catalog(cluster, &snapshot, &mut notes).await?;
-        let heartbeats = if_allowed(cluster.heartbeats().await, "the functions' heartbeats", &mut notes)?;
-        let lease = cluster::karpenter_lease(cluster, &mut notes).await?;
-        if if_allowed(cluster.is_karpenter_leading(&lease).await, "Karpenter's lease", &mut notes)? {
-            notes.push("Karpenter holds its lease, so Joiner only observes, whatever its mode".into());
-        }
-        Ok(Report::new(&snapshot, &catalog, &heartbeats, notes, Timestamp::now()))
-    })?;
+    if options.watch {
+        return cluster::block_on(async { watch::run(&options.cluster.connect().await?, options.output, out).await });
+    }
+    let report = options.cluster.connected(async |cluster| read(cluster, &mut ObjectCache::default()).await)?;
     output::notes(&report.notes);
     match options.output {
         Format::Json => output::json(out, &report)?,
         Format::Table => tables(out, &report, Timestamp::now())?,
     }
     Ok(())
+}
+
+async fn read(cluster: &Cluster, cache: &mut ObjectCache) -> joiner_cluster::Result<Report> {
+    let (mut snapshot, unreadable) = cluster.snapshot_with(cache).await?;
+    let mut notes: Vec<_> = unreadable.iter().map(cluster::note_on).collect();
+    for class in snapshot.classes.iter().filter(|class| nodeclass::uses_last_resolved(class)) {
+        notes.push(format!("EC2NodeClass {} does not resolve, so its last spec that did is in use", class.name()));
+    }
+    snapshot.controls = if_allowed(cluster.controls().await, "the pause", &mut notes)?;
+    let catalog = cluster::catalog(cluster, &snapshot, &mut notes).await?;
+    let heartbeats = if_allowed(cluster.heartbeats().await, "the functions' heartbeats", &mut notes)?;
+    let lease = cluster::karpenter_lease(cluster, &mut notes).await?;
+    if if_allowed(cluster.is_karpenter_leading(&lease).await, "Karpenter's lease", &mut notes)? {
+        notes.push("Karpenter holds its lease, so Joiner only observes, whatever its mode".into());
+    }
+    Ok(Report::new(&snapshot, &catalog, &heartbeats, notes, Timestamp::now()))
 }
 
 fn tables(out: &mut impl Write, report: &Report, now: Timestamp) -> io::Result<()> {
@@ -63,6 +78,17 @@ fn tables(out: &mut impl Write, report: &Report, now: Timestamp) -> io::Result<(
         let line = format!("Launches of {pool} fail with {}: {}", failure.reason, failure.message);
         writeln!(out, "{}", output::on_one_line(&line))?;
     }
+    for (pool, values) in report.node_pools.iter().filter_map(|it| Some((&it.name, it.unmatched_values.as_ref()?))) {
+        writeln!(out, "In the requirements of {pool}, {}.", output::on_one_line(values))?;
+    }
+    for roll in &report.rolls {
+        writeln!(out, "{}", roll_line(roll))?;
+        for (word, count) in
+            roll.causes.iter().map(|it| ("drifted", it)).chain(roll.held_by.iter().map(|it| ("held", it)))
+        {
+            writeln!(out, "  {} {word}: {}.", count.nodes, output::on_one_line(&count.message))?;
+        }
+    }
     let paused = report.node_pools.iter().filter(|pool| pool.paused).map(|pool| pool.name.as_str());
     for scope in report.paused.then_some("The cluster").into_iter().chain(paused) {
         writeln!(out, "{scope} is paused: no pod is evicted by choice until `joiner resume`.")?;
@@ -74,6 +100,11 @@ fn tables(out: &mut impl Write, report: &Report, now: Timestamp) -> io::Result<(
     }
     total(out, report)?;
     pending(out, report, now)?;
+    if !report.moves.is_empty() {
+        let header = ["MOVING", "REASON", "STAGE", "AGE", "NEW NODES", "SAVES $/HOUR"];
+        output::table(out, header, 3, report.moves.iter().map(|it| move_row(it, now)))?;
+        writeln!(out)?;
+    }
     if !report.drains.is_empty() {
         let header = ["DRAINING", "REASON", "AGE", "DEADLINE", "WAITING FOR"];
         output::table(out, header, header.len(), report.drains.iter().map(|drain| drain_row(drain, now)))?;
@@ -147,10 +178,27 @@ fn node_row(machine: &Machine, now: Timestamp) -> [String; 9] {
         or_dash(machine.instance_type.as_ref()),
         or_dash(machine.zone.as_ref()),
         or_dash(machine.capacity_type.as_ref()),
-        machine.state.into(),
+        machine.shown_state().into(),
         machine.pods.to_string(),
         age(machine.created, now),
         or_dash(machine.price_per_hour.map(|price| format!("{price:.4}"))),
+    ]
+}
+
+fn roll_line(Roll { node_pool, up_to_date, drifted, being_replaced, .. }: &Roll) -> String {
+    format!(
+        "{node_pool} is rolling: {up_to_date} up to date, {drifted} drifted, of which {being_replaced} being replaced."
+    )
+}
+
+fn move_row(each: &Move, now: Timestamp) -> [String; 6] {
+    [
+        first_few(&each.nodes).unwrap_or_default(),
+        each.reason.as_str().into(),
+        each.stage.into(),
+        age(Some(each.since), now),
+        each.replacements.len().to_string(),
+        format!("{:.4}", each.saving_per_hour),
     ]
 }
 
@@ -178,12 +226,7 @@ fn or_dash(value: Option<impl ToString>) -> String {
 }
 
 fn age(time: Option<Timestamp>, now: Timestamp) -> String {
-    or_dash(time.map(|time| match now.duration_since(time).as_secs().max(0) {
-        seconds @ ..120 => format!("{seconds}s"),
-        seconds @ 120..7200 => format!("{}m", seconds / 60),
-        seconds @ 7200..172_800 => format!("{}h", seconds / 3600),
-        seconds => format!("{}d", seconds / 86_400),
-    }))
+    or_dash(time.map(|time| output::length(now.duration_since(time))))
 }
 
 #[cfg(test)]

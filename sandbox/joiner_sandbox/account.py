@@ -85,6 +85,16 @@ class Account:
             targets = [{"Id": str(n), "Arn": arn} for n, arn in enumerate(rule.target_arns)]
             events.put_targets(Rule=rule.name, Targets=targets)
 
+    def create_log_streams(self, stack: Stack) -> None:
+        """And their groups. Only the journal has one in the template."""
+        for resource in stack.resources.values():
+            if resource.type == "AWS::Logs::LogStream":
+                logs, given = self.client("logs"), resource.properties
+                group = {"logGroupName": given["LogGroupName"]}
+                if group not in logs.describe_log_groups()["logGroups"]:
+                    logs.create_log_group(**group)
+                logs.create_log_stream(**group, logStreamName=given["LogStreamName"])
+
     def read_object(self, uri: str) -> bytes:
         """From `s3://bucket/key`."""
         bucket, _, key = uri.removeprefix("s3://").partition("/")

@@ -313,6 +313,7 @@ class Sandbox:
         cleanup.callback(self._functions.undeploy)
         if self._options.installed:
             self._account.create_queues_and_rules(self.stack)
+            self._account.create_log_streams(self.stack)
             self._deploy(self.stack)
 
     def _serve_deployments(self, api: Api) -> None:

@@ -176,6 +176,9 @@ def test_the_longest_values_fit_in_lambdas_environment():
         ClusterCaBundle="A" * limits["ClusterCaBundle"]["MaxLength"],
         ClusterEndpoint="https://".ljust(limits["ClusterEndpoint"]["MaxLength"], "e"),
         LeaderElectionName="l" * 63,
+        Journal="off",
+        PrometheusUrl="https://".ljust(limits["PrometheusUrl"]["MaxLength"], "p"),
+        PrometheusWorkspaceArn="arn:aws:aps:r:123456789012:workspace/ws-".ljust(110, "0"),
         # As JSON of three constraints, whose quotes are escaped.
         SchedulerConfig=('"' * 34).ljust(limits["SchedulerConfig"]["MaxLength"], "s"),
     )

@@ -2,13 +2,13 @@
 
 use std::io::{self, Write};
 
-use joiner_controllers::disruption::Cause;
+use joiner_controllers::disruption::{Cause, Drift};
 use joiner_core::api::NodePool;
 use serde::Serialize;
 
 use crate::input::Input;
 use crate::moves::{self, Move};
-use crate::output::{self, HOURS_A_MONTH, counted, rounded};
+use crate::output::{self, HOURS_A_MONTH, counted, on_one_line, rounded};
 
 const MAX_NODES_NAMED: usize = 3;
 
@@ -16,6 +16,8 @@ const MAX_NODES_NAMED: usize = 3;
 #[serde(rename_all = "camelCase")]
 pub(super) struct Savings {
     moves: Vec<Move>,
+    /// Every node that is to be replaced, of which the budgets let only some go at once.
+    drifted: Vec<Drift>,
     today: Fleet,
     fresh_plan: Fleet,
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -52,6 +54,7 @@ impl Savings {
         }
         Self {
             moves: decision.iter().flat_map(|it| &it.steps).filter_map(Move::of).collect(),
+            drifted: decision.iter().flat_map(|it| it.overview.drifted.clone()).collect(),
             today: Fleet::new(comparison.nodes, comparison.price, comparison.extras),
             fresh_plan: Fleet::new(comparison.fresh_nodes, comparison.fresh_price, comparison.fresh_extras),
             proposed_node_pools: if input.is_proposal { input.snapshot.pools.clone() } else { Vec::new() },
@@ -81,6 +84,11 @@ impl Savings {
             writeln!(out, "\nNo node would move until the waiting pods have theirs.")?;
         } else {
             writeln!(out, "\nNo node would move now. `joiner explain NODE` says why.")?;
+        }
+        for (message, nodes) in output::grouped(&self.drifted, |it| &it.message) {
+            let pods = counted(nodes.iter().map(|it| it.pods).sum(), "pod");
+            let nodes = counted(nodes.len(), "node");
+            writeln!(out, "\nIn all, {nodes} with {pods} would be replaced for drift: {}.", on_one_line(message))?;
         }
         let [today, fresh] =
             [&self.today, &self.fresh_plan].map(|Fleet { nodes, price_per_hour, total_price_per_hour }| {

@@ -73,4 +73,6 @@ unanswered! {
     delete_profile(&StoredProfile) -> ();
     wake(&str, &str, Duration) -> ();
     redeliver_after(&str, &str, Duration) -> ();
+    write_journal(&[joiner_core::journal::Line]) -> ();
+    remote_write(&joiner_cloud::Prometheus, &[joiner_core::metrics::Series], Timestamp) -> ();
 }

@@ -7,7 +7,7 @@ use joiner_cluster::Heartbeat;
 use joiner_controllers::disruption::{self, REMOVAL_BLOCKED};
 use joiner_core::api::annotations::TERMINATION_TIMESTAMP;
 use joiner_core::api::condition::{
-    DRAINED, INITIALIZED, INSTANCE_TERMINATING, LAUNCHES_FAILING, READY, VOLUMES_DETACHED,
+    DRAINED, INITIALIZED, INSTANCE_TERMINATING, LAUNCHES_FAILING, READY, UNMATCHED_VALUES, VOLUMES_DETACHED,
 };
 use joiner_core::api::{ClassKind, NodeClaim, NodePool};
 use joiner_core::catalog::{CapacityType, Catalog};
@@ -15,15 +15,17 @@ use joiner_core::function::Function;
 use joiner_core::machine::Machines;
 use joiner_core::metrics::is_late;
 use joiner_core::quantity::Quantity;
-use joiner_core::resources::{NODES, Resources};
+use joiner_core::resources::{CPU, MEMORY, NODES, PODS, Resources};
 use joiner_core::snapshot::{Controls, NodeRecord, Snapshot};
 use joiner_core::{keys, labels};
 use joiner_planner::{Exposure, Plan};
 use serde::Serialize;
 
+use super::progress::{self, Move, Roll};
+
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-pub(super) struct Report {
+pub(crate) struct Report {
     pub node_pools: Vec<Pool>,
     pub nodes: Vec<Machine>,
     /// Nodes that belong to no NodePool.
@@ -32,7 +34,12 @@ pub(super) struct Report {
     /// With volumes, addresses and CPU credits.
     pub total_price_per_hour: f64,
     pub prices_are_estimates: bool,
+    /// How much of all these nodes their pods request.
+    pub cpu_share: Option<f64>,
+    pub memory_share: Option<f64>,
     pub exposure: Exposure,
+    pub moves: Vec<Move>,
+    pub rolls: Vec<Roll>,
     pub pending_pods: Vec<PendingPod>,
     pub drains: Vec<Drain>,
     /// Whether the whole cluster is paused.
@@ -44,11 +51,12 @@ pub(super) struct Report {
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-pub(super) struct Pool {
+pub(crate) struct Pool {
     pub name: String,
     pub ready: bool,
     pub message: Option<String>,
     pub launches_failing: Option<LaunchFailure>,
+    pub unmatched_values: Option<String>,
     pub paused: bool,
     pub usage: Resources,
     pub limits: Resources,
@@ -56,14 +64,14 @@ pub(super) struct Pool {
 }
 
 #[derive(Serialize)]
-pub(super) struct LaunchFailure {
+pub(crate) struct LaunchFailure {
     pub reason: String,
     pub message: String,
 }
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-pub(super) struct Machine {
+pub(crate) struct Machine {
     pub node: Option<String>,
     pub node_claim: Option<String>,
     pub node_pool: Option<String>,
@@ -71,20 +79,25 @@ pub(super) struct Machine {
     pub zone: Option<String>,
     pub capacity_type: Option<String>,
     pub state: &'static str,
+    /// Why it has drifted, if it has.
+    pub drift: Option<String>,
     pub pods: usize,
+    /// How much of it its pods request. `None` until it has a Node.
+    pub cpu_share: Option<f64>,
+    pub memory_share: Option<f64>,
     pub price_per_hour: Option<f64>,
     pub created: Option<Timestamp>,
 }
 
 #[derive(Serialize)]
-pub(super) struct PendingPod {
+pub(crate) struct PendingPod {
     pub pod: String,
     pub created: Option<Timestamp>,
 }
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-pub(super) struct Drain {
+pub(crate) struct Drain {
     pub node: Option<String>,
     pub node_claim: Option<String>,
     pub reason: Option<String>,
@@ -95,7 +108,7 @@ pub(super) struct Drain {
 
 /// A node that must go, and that the gate blocks.
 #[derive(Serialize)]
-pub(super) struct Removal {
+pub(crate) struct Removal {
     pub node: String,
     pub cause: String,
     pub since: Option<Timestamp>,
@@ -104,7 +117,7 @@ pub(super) struct Removal {
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-pub(super) struct Sweep {
+pub(crate) struct Sweep {
     pub name: &'static str,
     pub last_ran: Option<Timestamp>,
     pub late: bool,
@@ -122,7 +135,7 @@ struct Pair<'a> {
 }
 
 impl Report {
-    pub(super) fn new(
+    pub(crate) fn new(
         snapshot: &Snapshot,
         catalog: &Catalog,
         heartbeats: &BTreeMap<String, Heartbeat>,
@@ -130,17 +143,24 @@ impl Report {
         now: Timestamp,
     ) -> Self {
         let pairs = pairs(snapshot);
-        let mut pod_counts: HashMap<&str, usize> = HashMap::new();
-        for node in snapshot.pods.iter().filter_map(|pod| pod.node.as_deref()) {
-            *pod_counts.entry(node).or_default() += 1;
+        let mut requests: HashMap<&str, Resources> = HashMap::new();
+        for (node, pod) in
+            snapshot.pods.iter().filter(|pod| !pod.is_terminal).filter_map(|pod| Some((pod.node.as_deref()?, pod)))
+        {
+            *requests.entry(node).or_default() += pod.requests();
         }
-        let nodes: Vec<_> = pairs.iter().map(|pair| pair.machine(catalog, &pod_counts)).collect();
+        let nodes: Vec<_> = pairs.iter().map(|pair| pair.machine(catalog, &requests)).collect();
+        let [cpu_share, memory_share] = shares(pairs.iter().filter_map(|pair| pair.node), &requests);
         let pending = snapshot.pods.iter().filter(|pod| pod.is_provisionable && !pod.is_terminating);
         Self {
             node_pools: snapshot.pools.iter().map(|it| pool(it, &pairs, &nodes)).collect(),
             other_nodes: snapshot.nodes.len() - pairs.iter().filter(|pair| pair.node.is_some()).count(),
             price_per_hour: price(&nodes),
-            total_price_per_hour: price(&nodes) + extras(snapshot, catalog, &pairs),
+            total_price_per_hour: price(&nodes) + extras(snapshot, catalog, &pairs, &requests),
+            cpu_share,
+            memory_share,
+            moves: progress::moves(snapshot),
+            rolls: progress::rolls(snapshot),
             exposure: Exposure::of(snapshot, &Plan::default()),
             prices_are_estimates: catalog.prices_are_estimates(),
             nodes,
@@ -151,6 +171,13 @@ impl Report {
             functions: Function::ALL.map(|it| sweep(it.name(), heartbeats.get(it.name()), now)).into(),
             notes,
         }
+    }
+}
+
+impl Machine {
+    /// In the JSON a drifted node that works stays `Ready`, since programs wait for that.
+    pub(crate) fn shown_state(&self) -> &'static str {
+        if self.state == "Ready" && self.drift.is_some() { "Drifted" } else { self.state }
     }
 }
 
@@ -167,13 +194,22 @@ fn price<'a>(machines: impl IntoIterator<Item = &'a Machine>) -> f64 {
     machines.into_iter().filter_map(|machine| machine.price_per_hour).fold(0.0, |total, price| total + price)
 }
 
-fn extras(snapshot: &Snapshot, catalog: &Catalog, pairs: &[Pair]) -> f64 {
-    let mut requests: HashMap<&str, Resources> = HashMap::new();
-    for (node, pod) in
-        snapshot.pods.iter().filter(|pod| !pod.is_terminal).filter_map(|pod| Some((pod.node.as_deref()?, pod)))
-    {
-        *requests.entry(node).or_default() += pod.requests();
-    }
+/// Of CPU and of memory.
+fn shares<'a>(
+    nodes: impl Iterator<Item = &'a NodeRecord> + Clone,
+    requests: &HashMap<&str, Resources>,
+) -> [Option<f64>; 2] {
+    [CPU, MEMORY].map(|name| {
+        let whole: f64 = nodes.clone().map(|node| node.allocatable.get(name).as_f64()).sum();
+        let part = nodes
+            .clone()
+            .filter_map(|node| requests.get(node.name.as_str()))
+            .fold(0.0, |sum, it| sum + it.get(name).as_f64());
+        (whole > 0.0).then(|| part / whole)
+    })
+}
+
+fn extras(snapshot: &Snapshot, catalog: &Catalog, pairs: &[Pair], requests: &HashMap<&str, Resources>) -> f64 {
     let of_node = |pair: &Pair| {
         let class = snapshot.classes.iter().find(|class| pair.label(ClassKind::served().key) == Some(class.name()))?;
         let extras = catalog.extras(pair.label(labels::INSTANCE_TYPE)?, &class.spec)?;
@@ -198,6 +234,7 @@ fn pool(pool: &NodePool, pairs: &[Pair], machines: &[Machine]) -> Pool {
         ready: pool.is_ready(),
         message: message.filter(|message| !message.is_empty()),
         launches_failing: failing.map(|it| LaunchFailure { reason: it.reason.clone(), message: it.message.clone() }),
+        unmatched_values: pool.condition(UNMATCHED_VALUES).map(|it| it.message.clone()),
         paused: Controls::default().pauses(Some(pool)),
         usage,
         limits: pool.spec.limits.clone(),
@@ -254,7 +291,9 @@ impl<'a> Pair<'a> {
         }
     }
 
-    fn machine(&self, catalog: &Catalog, pod_counts: &HashMap<&str, usize>) -> Machine {
+    fn machine(&self, catalog: &Catalog, requests: &HashMap<&str, Resources>) -> Machine {
+        let [cpu_share, memory_share] = shares(self.node.into_iter(), requests);
+        let requested = self.node.and_then(|node| requests.get(node.name.as_str()));
         let label = |key| self.label(key).map(str::to_owned);
         let is_prepaid = self.label(labels::CAPACITY_TYPE) == Some(CapacityType::Reserved.as_str());
         let claimed = self.claim.and_then(|claim| Some(claim.metadata.creation_timestamp.as_ref()?.0));
@@ -266,7 +305,10 @@ impl<'a> Pair<'a> {
             zone: label(labels::ZONE),
             capacity_type: label(labels::CAPACITY_TYPE),
             state: self.state(),
-            pods: self.node.and_then(|node| pod_counts.get(node.name.as_str()).copied()).unwrap_or_default(),
+            drift: self.claim.and_then(progress::drift).map(Into::into),
+            pods: requested.map_or(0, |it| it.get(PODS).units() as usize),
+            cpu_share,
+            memory_share,
             price_per_hour: if is_prepaid { Some(0.0) } else { self.claim.and_then(|claim| catalog.price_of(claim)) },
             created: claimed.or_else(|| self.node?.created),
         }

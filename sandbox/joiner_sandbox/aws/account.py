@@ -23,7 +23,9 @@ from .listing import (
     select,
     tag_map,
 )
+from .logs import Logs
 from .market import Market
+from .prometheus import remote_write
 from .reservations import Reservations
 from .seed import seed
 from .status import describe_status
@@ -44,6 +46,8 @@ class Account:
         self.zonal_shifts = ZonalShifts(config.cluster_name, config.zones)
         self.instances = Instances(self.moto, self._later)
         self.throttle = Throttle()
+        self.logs = Logs()
+        self.prometheus_port: int | None = None
         self._launcher = Launcher(
             self.moto, self.market, self.reservations, self.instances, self.throttle
         )
@@ -58,6 +62,10 @@ class Account:
         if request.region != REGION and request.service not in ("pricing", "iam", "sts"):
             raise AwsError("OptInRequired", f"The sandbox has only the region {REGION}.", 403)
         parameters = request.parameters
+        if request.service == "aps":
+            return remote_write(request, self.prometheus_port)
+        if request.service == "logs" and (call := self.logs.operations().get(request.operation)):
+            return encode(request, call(parameters))
         if request.service == "ec2":
             check_filter_limits(parameters)
             if parameters.get("DryRun") and request.operation not in (

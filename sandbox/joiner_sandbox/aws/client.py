@@ -200,6 +200,10 @@ class AwsControl:
         """Puts these zones, and no others, under a zonal shift for an hour."""
         self._call("shift_away_from", zones=zones)
 
+    def serve_prometheus_from(self, port: int) -> None:
+        """Remote writes to any workspace go to the server on this loopback port."""
+        self._call("serve_prometheus_from", port=port)
+
     def disrupt_zones(self, *zones: str) -> None:
         """Fails each function's `DescribeInstances` that does not name instances, all of them
         outside these zones. With no zone, ends that."""

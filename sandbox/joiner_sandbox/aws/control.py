@@ -130,6 +130,9 @@ class Control:
     def shift_away_from(self, zones: list[str]) -> None:
         self._account.zonal_shifts.shift_away_from(zones)
 
+    def serve_prometheus_from(self, port: int) -> None:
+        self._account.prometheus_port = port
+
     def disrupt_zones(self, zones: list[str]) -> None:
         self._account.instances.disrupted_zones = set(zones)
 
@@ -193,6 +196,7 @@ class Control:
     def reset(self) -> None:
         self._reset_at = time.time()
         self._front.calls.clear()
+        self._account.logs.empty()
         # Or each would later return its address to a subnet that the next test has filled.
         self._account.instances.finish_terminations()
         self._account.reservations.by_id.clear()

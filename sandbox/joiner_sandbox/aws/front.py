@@ -20,7 +20,7 @@ from .wire import AwsError, Reply, Request, decode, encode_error
 log = logging.getLogger(__name__)
 
 _LOGGED_CALLS = 20_000
-_READS = ("Describe", "Get", "List", "Receive")
+_READS = ("Describe", "Filter", "Get", "List", "Receive")
 
 
 @dataclass
@@ -50,6 +50,9 @@ class Front:
             caller = self._caller(request)
             if not caller and "x-amz-content-sha256" in request.headers:
                 check_signature(request, ADMIN_SECRET_KEY)
+            # The functions sign these without an SDK.
+            if caller and request.service in ("aps", "logs"):
+                check_signature(request, caller.secret_key)
             if not caller and request.service in relay.SERVICES:
                 return relay.relay(request, self.account.config.deployment_address or "")
         except AwsError as error:
@@ -110,7 +113,7 @@ class Front:
         action = _logged_action(request)
         log.info("%s %s %s %s", name, action, outcome, message)
         number = next(self._numbers)
-        asked = name, action, request.parameters
+        asked = name, action, {k: v for k, v in request.parameters.items() if k != "logEvents"}
         self.calls.append(
             Call(number, time.time(), *asked, outcome, message, request.region, checked)
         )

@@ -11,7 +11,9 @@ from .account import Account
 from .config import ACCOUNT, REGION
 from .launch import creation_tagging, passing_role
 from .listing import tag_map, tags_by_resource
+from .logs import ARN_PREFIX as LOG_GROUPS
 from .policy import Need, ec2_arn
+from .prometheus import workspace_arn
 from .wire import Request
 
 
@@ -34,6 +36,11 @@ def needs(account: Account, request: Request) -> Iterator[Need]:
         case "arc-zonal-shift":
             resource = parameters.get("resourceIdentifier", "")
             yield Need(action, keys={"arc-zonal-shift:ResourceIdentifier": resource})
+        case "logs":
+            group, stream = (parameters.get(key, "") for key in ("logGroupName", "logStreamName"))
+            yield Need(action, f"{LOG_GROUPS}{group}:log-stream:{stream}")
+        case "aps":
+            yield Need(action, workspace_arn(request))
         case "eks":
             yield from eks_needs(request)
         case _ if action != "sts:GetCallerIdentity":

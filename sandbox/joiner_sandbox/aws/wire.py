@@ -74,6 +74,8 @@ def decode(request: Request) -> None:
         if target := request.headers.get("x-amz-target"):
             request.operation = target.rpartition(".")[2]
             request.parameters = dict(json.loads(request.body or "{}"))
+        elif request.service == "aps":
+            request.operation = "RemoteWrite"
         elif request.service == "s3":
             request.operation = f"{request.method.title()}Object"
         elif request.service in _QUERY_SERVICES:

@@ -1,4 +1,4 @@
-"""Installs the control plane's programs from conda-forge, once per user."""
+"""Installs the control plane's programs, and others, from conda-forge, once per user."""
 
 import fcntl
 import os
@@ -32,17 +32,22 @@ def cache_folder() -> Path:
 
 
 def _pinned() -> Path:
+    return installed(f"kubernetes-{KUBERNETES_VERSION}-etcd-{ETCD_VERSION}", *PACKAGES)
+
+
+def installed(name: str, *packages: str) -> Path:
+    """The folder with the packages' programs. `name` changes with their versions."""
     cache = cache_folder()
-    prefix = cache / f"kubernetes-{KUBERNETES_VERSION}-etcd-{ETCD_VERSION}"
-    installed = prefix / "installed"
+    prefix = cache / name
+    marker = prefix / "installed"
     cache.mkdir(parents=True, exist_ok=True)
     with (cache / "install.lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        if not installed.exists():
-            print(f"Installing Kubernetes {KUBERNETES_VERSION} in {prefix}", file=sys.stderr)
+        if not marker.exists():
+            print(f"Installing {name} in {prefix}", file=sys.stderr)
             # In a process of its own, which takes the solver's memory and threads with it.
-            command = [sys.executable, str(INSTALLER), str(prefix), *PACKAGES]
+            command = [sys.executable, str(INSTALLER), str(prefix), *packages]
             if subprocess.run(command, check=False).returncode != 0:
-                raise SandboxError("could not install the control plane from conda-forge")
-            installed.touch()
+                raise SandboxError(f"could not install {name} from conda-forge")
+            marker.touch()
     return prefix / "bin"

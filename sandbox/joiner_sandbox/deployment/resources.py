@@ -1,4 +1,4 @@
-"""Makes the account hold what a template says. Alarms, logs and dashboards are only listed."""
+"""Makes the account hold what a template says. Alarms and dashboards are only listed."""
 
 import hashlib
 import io
@@ -78,6 +78,7 @@ class Resources:
             if entry not in before.access_entries:
                 self._create_entry(entry)
         self._account.create_queues_and_rules(stack)
+        self._account.create_log_streams(stack)
         with _making(installer.logical_id):
             self._installation.converge(installer, self._reaches_aws(installer.function))
         if functions != before.functions or not self._functions.pollers:
@@ -159,6 +160,8 @@ class Resources:
             case "AWS::SQS::Queue":
                 url = client("sqs").get_queue_url(QueueName=name)["QueueUrl"]
                 client("sqs").delete_queue(QueueUrl=url)
+            case "AWS::Logs::LogGroup":
+                client("logs").delete_log_group(logGroupName=resource.properties["LogGroupName"])
             case "AWS::Events::Rule":
                 targets = client("events").list_targets_by_rule(Rule=name)["Targets"]
                 client("events").remove_targets(Rule=name, Ids=[each["Id"] for each in targets])

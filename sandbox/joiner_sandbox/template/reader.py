@@ -153,6 +153,8 @@ class _Reader:
                 return access_entry_arn(cluster, role)
             case "Custom::JoinerInstallation", str(attribute) if attribute in self._data:
                 return self._data[attribute]
+            case "AWS::Logs::LogGroup", None:
+                return self._property(key, "LogGroupName")
             case "AWS::Logs::LogGroup", "Arn":
                 return f"{ARN_PREFIXES[kind]}{name}:*"
             case _, "Arn" if kind in ARN_PREFIXES:

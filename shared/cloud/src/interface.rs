@@ -10,12 +10,15 @@ use joiner_controllers::interruption::InstanceStatus;
 use joiner_controllers::provisioner::EndedInstance;
 use joiner_core::api::{CapacityReservation, EC2NodeClassSpec, PlacementGroupSelector, SecurityGroup, Subnet};
 use joiner_core::catalog::{TypeFacts, ZonalPrices, ZonalShift, Zone};
+use joiner_core::journal::Line;
 use joiner_core::launch::{FleetAnswer, FleetRequest, Instance, Prepared, Template};
+use joiner_core::metrics::Series;
 use joiner_core::nodeclass::{FoundImages, ProfileSource, Query, StoredProfile, StoredTemplate};
 use joiner_core::records::placement_group::PlacementGroup;
 
 use crate::answers::{Doubt, Found, Lookup};
 use crate::error::Result;
+use crate::prometheus::Prometheus;
 
 /// EC2, IAM, SQS, SSM and Pricing, for one cluster in one region.
 #[async_trait(?Send)]
@@ -128,4 +131,10 @@ pub trait Cloud {
 
     /// Has a message that was received come again after `delay`, in place of the queue's visibility timeout.
     async fn redeliver_after(&self, queue_url: &str, receipt: &str, delay: Duration) -> Result<()>;
+
+    /// One `PutLogEvents` to the cluster's journal.
+    async fn write_journal(&self, lines: &[Line]) -> Result<()>;
+
+    /// One request of Prometheus's remote write protocol.
+    async fn remote_write(&self, to: &Prometheus, series: &[Series], time: Timestamp) -> Result<()>;
 }

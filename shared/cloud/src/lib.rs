@@ -3,7 +3,9 @@
 mod answers;
 mod error;
 mod interface;
+mod prometheus;
 
 pub use answers::{Doubt, Found, Lookup};
 pub use error::{CloudError, Result};
 pub use interface::Cloud;
+pub use prometheus::Prometheus;

@@ -43,7 +43,7 @@ impl Error {
     }
 
     /// The API server turned the request down. After any other failure a write may have happened, or may yet.
-    pub(crate) fn is_rejection(&self) -> bool {
+    pub fn is_rejection(&self) -> bool {
         matches!(self, Self::Refused { code: 400..500, .. } | Self::Request(_))
     }
 

@@ -7,6 +7,8 @@ use flate2::Compression;
 use flate2::read::GzDecoder;
 use flate2::write::GzEncoder;
 use joiner_core::catalog::{Catalog, ObservedMemory, Shortages};
+use joiner_core::journal::Progress;
+use joiner_core::metrics::Totals;
 use joiner_core::nodeclass::Ledger;
 use joiner_core::records::preview::Preview;
 use joiner_core::snapshot::History;
@@ -53,6 +55,14 @@ impl Stored for History {
 
 impl Stored for Preview {
     const CONFIG_MAP: &'static str = "joiner-rehearsal";
+}
+
+impl Stored for Progress {
+    const CONFIG_MAP: &'static str = "joiner-journal";
+}
+
+impl Stored for Totals {
+    const CONFIG_MAP: &'static str = "joiner-metrics";
 }
 
 /// The value that was last decoded, with the bytes that it came from.

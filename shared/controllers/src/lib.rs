@@ -29,6 +29,7 @@ pub mod housekeeping;
 pub mod install;
 pub mod interruption;
 pub mod lifecycle;
+pub mod monitoring;
 pub mod node_edit;
 pub mod provisioner;
 pub mod release;

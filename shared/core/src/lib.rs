@@ -10,6 +10,7 @@ pub mod devices;
 pub mod duration;
 mod expression;
 pub mod function;
+pub mod journal;
 pub mod keys;
 pub mod labels;
 pub mod launch;

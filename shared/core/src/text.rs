@@ -14,3 +14,9 @@ pub fn first_few(names: impl IntoIterator<Item = impl Display>) -> Option<String
     let more = names.count();
     Some(if more == 0 { first } else { format!("{first} and {more} more") })
 }
+
+/// The known name that a mistyped one most likely stands for.
+pub fn nearest<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let typed = typed.trim().to_lowercase();
+    known.into_iter().min_by_key(|name| strsim::damerau_levenshtein(&typed, &name.to_lowercase()))
+}

@@ -4,7 +4,7 @@
 use std::collections::BTreeMap;
 
 use itertools::Itertools;
-use joiner_core::api::taints;
+use joiner_core::api::{EC2NodeClass, taints};
 use joiner_core::catalog::{InstanceType, Offering};
 use joiner_core::quantity::Quantity;
 use joiner_core::requirements::{Incompatibility, Requirement, Requirements};
@@ -233,7 +233,15 @@ impl Diagnosis<'_> {
             None => (format!("{needed} volumes of {}", dimensions.driver(axis).unwrap_or_default()), room as f64),
         };
         let allows = format!("that pool {} allows{among}", self.pool.object.name());
+        let class = &self.pool.object.spec.template.spec.node_class_ref.name;
+        let uses_local_disks = |it: &EC2NodeClass| it.name() == class && it.spec.instance_store_policy.is_some();
+        let is_volume = dimensions.resources.get(axis) == Some(&resources::EPHEMERAL_STORAGE)
+            && !self.context.snapshot.classes.iter().any(uses_local_disks);
         let nearest = match room > 0.0 {
+            _ if is_volume => format!(
+                "the volume of node class {class} leaves {room} free on any type. Raise its volumeSize in \
+                 blockDeviceMappings, or set instanceStorePolicy: RAID0"
+            ),
             true => format!("the largest type {allows} ({}) has {room} free", nearest.name),
             false => format!("no type {allows} has any"),
         };

@@ -1,4 +1,4 @@
-//! What a process keeps between invocations. It only saves time: a cold start comes to the same result.
+//! What a process keeps between invocations. No decision needs it: a cold start comes to the same result.
 
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
@@ -10,6 +10,7 @@ use joiner_controllers::supply;
 use joiner_core::catalog::Catalog;
 use tokio::sync::Mutex;
 
+use crate::executor::{Journal, Prometheus};
 use crate::recent::RecentLines;
 
 #[derive(Default)]
@@ -19,6 +20,8 @@ pub(crate) struct Cache {
     pub catalog: Decoded<Catalog>,
     pub supply: Rc<supply::Cache>,
     pub logged: RefCell<RecentLines>,
+    pub journal: RefCell<Journal>,
+    pub prometheus: RefCell<Prometheus>,
     /// When the last delayed wake-up that this process sent to its own queue falls due.
     pub next_wake_up: Cell<Timestamp>,
 }

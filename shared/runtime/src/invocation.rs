@@ -10,7 +10,7 @@ use joiner_cluster::Cluster;
 use joiner_controllers::wake::Chain;
 use joiner_core::function::Function;
 use joiner_core::launch::ClusterDetails;
-use joiner_core::metrics::Metric;
+use joiner_core::metrics::{Metric, Sample};
 use tokio::time::{Instant, timeout};
 
 use crate::cache::Cache;
@@ -53,11 +53,11 @@ impl Invocation {
     }
 
     pub fn count(&self, metric: Metric, dimension: Option<&str>, amount: usize) {
-        self.metrics.values.borrow_mut().count(metric, dimension, amount);
+        self.metrics.add(Sample::count(metric, dimension, amount));
     }
 
     pub fn measure(&self, metric: Metric, dimension: Option<&str>, value: f64) {
-        self.metrics.values.borrow_mut().measure(metric, dimension, value);
+        self.metrics.add(Sample::measure(metric, dimension, value));
     }
 
     /// Logs and counts an error that the function carries on from.

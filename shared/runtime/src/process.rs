@@ -85,7 +85,8 @@ impl Process {
             let invocation = self.begin(connection, &trigger, request_id, deadline, &metrics);
             let executor = Executor::new(&invocation, None);
             let outcome = functions::handle(&invocation, &executor).await;
-            match outcome.and(executor.finish().await) {
+            let finished = executor.finish(outcome.is_err()).await;
+            match outcome.and(finished) {
                 // A failed message is invisible for minutes. A message that an earlier retry replaces counts as done.
                 Err(error) if invocation.retry_soon().await && !invocation.is_sweep => invocation.report(&error),
                 outcome => outcome?,

@@ -2,8 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use jiff::SignedDuration;
+use joiner_cloud::Prometheus;
 use joiner_core::config::{Config, Mode};
 use joiner_core::function::Function;
 use joiner_core::launch::ClusterDetails;
@@ -24,6 +25,11 @@ pub struct Settings {
     pub steers: bool,
     /// Only housekeeping is told, so that the switch redeploys no other function.
     pub has_watcher: bool,
+    pub has_journal: bool,
+    /// Whether samples are added up in the cluster, for Prometheus.
+    pub keeps_totals: bool,
+    /// Only disruption is told.
+    pub prometheus: Option<Prometheus>,
     pub classes: ClassSettings,
     /// How long garbage collection leaves a new instance alone.
     pub leak_allowance: SignedDuration,
@@ -76,6 +82,13 @@ impl Settings {
             },
             steers: switch("STEERING", true)?,
             has_watcher: switch("WATCHER", false)?,
+            has_journal: switch("JOURNAL", true)?,
+            keeps_totals: switch("PROMETHEUS", false)?,
+            prometheus: Prometheus::of(
+                optional("PROMETHEUS_ENDPOINT").as_deref(),
+                optional("PROMETHEUS_WORKSPACE").as_deref(),
+            )
+            .map_err(|cause| anyhow!("PROMETHEUS_WORKSPACE is not valid: {cause}"))?,
             classes: ClassSettings {
                 dry_runs: !switch("DISABLE_DRY_RUN", false)?,
                 image_refresh: interval("AMI_REFRESH_INTERVAL_SECONDS")?,

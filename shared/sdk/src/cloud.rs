@@ -10,14 +10,16 @@ use joiner_controllers::interruption::InstanceStatus;
 use joiner_controllers::provisioner::EndedInstance;
 use joiner_core::api::{CapacityReservation, EC2NodeClassSpec, PlacementGroupSelector, SecurityGroup, Subnet};
 use joiner_core::catalog::{TypeFacts, ZonalPrices, ZonalShift, Zone};
+use joiner_core::journal::Line;
 use joiner_core::launch::{FleetAnswer, FleetRequest, Instance, Prepared, Template};
+use joiner_core::metrics::Series;
 use joiner_core::nodeclass::{FoundImages, ProfileSource, Query, StoredProfile, StoredTemplate};
 use joiner_core::records::placement_group::PlacementGroup;
 
 use crate::client::Aws;
 use joiner_cloud::Cloud;
 use joiner_cloud::Result;
-use joiner_cloud::{Doubt, Found, Lookup};
+use joiner_cloud::{Doubt, Found, Lookup, Prometheus};
 
 #[async_trait(?Send)]
 impl Cloud for Aws {
@@ -171,5 +173,13 @@ impl Cloud for Aws {
 
     async fn redeliver_after(&self, queue_url: &str, receipt: &str, delay: Duration) -> Result<()> {
         self.redeliver_after(queue_url, receipt, delay).await
+    }
+
+    async fn write_journal(&self, lines: &[Line]) -> Result<()> {
+        self.write_journal(lines).await
+    }
+
+    async fn remote_write(&self, to: &Prometheus, series: &[Series], time: Timestamp) -> Result<()> {
+        self.remote_write(to, series, time).await
     }
 }

@@ -10,10 +10,13 @@ mod dry_run;
 mod eks;
 mod error;
 mod fleet;
+mod http;
 mod instances;
+mod journal;
 mod leftovers;
 mod lookup;
 mod queue;
+mod remote_write;
 mod status;
 mod templates;
 

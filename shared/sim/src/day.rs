@@ -41,6 +41,9 @@ pub fn run(length: Duration) {
         (start.elapsed(), sim.list(Kind::Pod).len(), nodes.iter().sum::<usize>() / nodes.len());
     let (launches, evictions) = (sim.launched().len(), sim.evicted().len());
     println!("{nodes} nodes and {pods} pods, with {launches} launches and {evictions} evictions, took {elapsed:.1?}.");
+    // CloudWatch Logs bills 26 bytes more for each event.
+    let bytes: usize = sim.journal().iter().map(|entry| entry.to_string().len() + 26).sum();
+    println!("The journal has {} entries, of {bytes} bytes.", sim.journal().len());
     let usage = sim.usage();
     for (function, usage) in &usage {
         println!("{function:>14} {:>6.1} s in {} invocations", usage.computing.as_secs_f64(), usage.invocations);

@@ -29,6 +29,8 @@ pub(crate) struct World {
     pub checker: Checker,
     pub behaviour: Behaviour,
     pub stalls_workloads: bool,
+    /// The log events of the journal.
+    pub journal: Vec<String>,
     /// How long Kubernetes' controllers and the kubelets take.
     pub delays: Random,
     queued: BTreeSet<String>,
@@ -63,6 +65,7 @@ pub(crate) fn start(seed: u64) {
         checker: Checker::default(),
         behaviour: Behaviour::default(),
         stalls_workloads: false,
+        journal: Vec::new(),
         delays: Random::new(seed, "kubernetes"),
         queued: BTreeSet::new(),
     };

@@ -260,7 +260,7 @@ fn commit<'a>(pass: &mut Pass<'a>, moves: &[Cleared<'a>], plan: &Plan) {
             repeats::note_drain(pass, candidate);
         }
         let step = pass.step(Stage::Commit, record.reason, candidates);
-        step.saving = record.saving;
+        (step.saving, step.has_replacements) = (record.saving, !record.replacements.is_empty());
         // Open the replacements before the first eviction, or a new pod would be pending and could preempt another pod.
         let held = replacements.iter().filter_map(|it| it.node).filter(|node| node.is_held());
         step.effects.extend(held.map(|node| Effect::edit_node(&node.name, NodeEdit::Open, record.reason.as_str())));
@@ -304,7 +304,7 @@ pub(super) fn hand_to_drain(
         (!is_drained_first).then(|| Effect::new("delete the claim", reason.as_str(), Write::delete(before, permit))),
     );
     if let Some(last) = effects.last_mut() {
-        last.on_success.count(metrics::NODECLAIMS_DISRUPTED, before.pool_name(), 1);
+        last.on_success.metrics.push(metrics::claim_disrupted(before, reason.as_str()));
     }
     effects
 }

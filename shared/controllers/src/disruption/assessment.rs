@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use joiner_core::api::Event;
 use joiner_core::function::Function;
-use joiner_core::metrics;
+use joiner_core::journal::Entry;
+use joiner_core::metrics::{self, Sample};
 use joiner_core::reason::Reason;
 use joiner_core::records::interruption::Kind;
 use joiner_core::records::preview::Preview;
@@ -13,6 +14,7 @@ use joiner_core::snapshot::History;
 use joiner_planner::PlannedNode;
 use serde_json::{Value, json};
 
+use super::Overview;
 use crate::effect::{Decision, Effect, Job, PreviewUpdate, Reports, Store, Write};
 use crate::gate::Blocked;
 
@@ -29,6 +31,7 @@ pub struct Assessment {
     pub(crate) new_drifts: BTreeMap<String, String>,
     /// By node name, why the node is kept. Covers the nodes that have a claim and are in no step.
     pub blocked: BTreeMap<String, Blocked>,
+    pub overview: Overview,
     pub(crate) reminders: Vec<Event>,
     pub(crate) requeue_at: Option<Timestamp>,
     /// Whether a drain has pods that wait for a later round, or had until this upkeep.
@@ -56,6 +59,9 @@ pub struct Step {
     pub(crate) effects: Vec<Effect>,
     /// Published once the effects have succeeded.
     pub events: Vec<Event>,
+    pub(crate) journal: Vec<Entry>,
+    /// Whether the move that the step commits has new nodes.
+    pub(crate) has_replacements: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -108,8 +114,9 @@ impl Step {
         let mut job = Job::new(subject, self.effects.clone()).called(self.stage.action());
         let (reports, reason) = (&mut job.on_success, Some(self.reason.as_str()));
         reports.events.clone_from(&self.events);
+        reports.journal.clone_from(&self.journal);
         match self.stage {
-            Stage::Commit | Stage::Remove => reports.count(metrics::MOVES_MADE, reason, 1),
+            Stage::Commit | Stage::Remove => reports.metrics.push(self.decision()),
             Stage::RollBack => reports.count(metrics::MOVES_ROLLED_BACK, reason, 1),
             _ => {}
         }
@@ -118,6 +125,20 @@ impl Step {
             reports.measure(metrics::MOVE_SAVING, None, self.saving);
         }
         job
+    }
+
+    /// The step as Karpenter counts its decisions.
+    fn decision(&self) -> Sample {
+        let consolidation_type = match (self.reason, self.nodes.len()) {
+            (Reason::Empty, _) => Some("empty"),
+            (Reason::Underutilized, 1) => Some("single"),
+            (Reason::Underutilized, _) => Some("multi"),
+            _ => None,
+        };
+        Sample::count(metrics::MOVES_MADE, Some(self.reason.as_str()), 1)
+            .with_label("reason", Some(&self.reason.as_str().to_ascii_lowercase()))
+            .with_label("decision", Some(if self.has_replacements { "replace" } else { "delete" }))
+            .with_label("consolidation_type", consolidation_type)
     }
 
     /// The functions that continue the step's work. They are woken even after a failure, since a write may have

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, HashMap};
 use jiff::{SignedDuration, Timestamp};
 use joiner_core::api::condition::DISRUPTION_REASON;
 use joiner_core::api::{ConditionStatus, EventType, NodeClaim};
+use joiner_core::journal::{Entry, Kind};
 use joiner_core::records::Record;
 use joiner_core::records::moves::MoveRecord;
 use joiner_core::records::planned_shapes::{Counts, hold_empty};
@@ -16,10 +17,11 @@ use sha2::{Digest, Sha256};
 
 use super::fleet::Candidate;
 use super::pass::Pass;
-use super::{Blocked, Reason, Stage, due, eligibility};
+use super::{Blocked, Reason, Stage, due, eligibility, worth};
 use crate::effect::{Effect, Write};
 use crate::gate::Permit;
 use crate::node_edit::NodeEdit;
+use crate::provisioner::entries;
 
 const TIME_FOR_REPLACEMENTS: SignedDuration = SignedDuration::from_mins(10);
 /// kube-scheduler needs a moment to see a taint, so the pods are read for the last time this long after it.
@@ -77,7 +79,11 @@ pub(super) fn planned<'a>(pass: &mut Pass<'a>, reason: Reason, candidates: &[&'a
         name(claim, &record, index);
         hold_empty(claim);
     }
-    start(pass, candidates, record, replacements.clone(), &Destinations::of(&plan, &replacements), permits[0]);
+    let why = due::why(candidates[0], reason, pass.now);
+    let entries =
+        replacements.iter().zip(&plan.nodes).map(|(claim, node)| entries::planned(claim, node, snapshot, why.clone()));
+    let new = replacements.iter().cloned().zip(entries).collect();
+    start(pass, candidates, record, new, &Destinations::of(&plan, &replacements), permits[0]);
     if let Some(step) = pass.assessment.steps.last_mut() {
         step.replacements.clone_from(&plan.nodes);
     }
@@ -96,7 +102,8 @@ pub(super) fn one_for_one<'a>(pass: &mut Pass<'a>, reason: Reason, candidate: &'
         ..new_record(pass.now, reason, &[candidate], candidate.price.unwrap_or_default())
     };
     name(&mut by, &record, 0);
-    start(pass, &[candidate], record, vec![by], &Destinations(HashMap::new()), permits[0]);
+    let entry = Entry::new(Kind::Planned, &by).because(due::why(candidate, reason, pass.now));
+    start(pass, &[candidate], record, vec![(by, entry)], &Destinations(HashMap::new()), permits[0]);
 }
 
 /// Removes a node whose pods may have nowhere to go, if the gate allows that. `no_room` is `None` if the pool has
@@ -162,28 +169,36 @@ fn start<'a>(
     pass: &mut Pass<'a>,
     candidates: &[&'a Candidate<'a>],
     mut record: MoveRecord,
-    replacements: Vec<NodeClaim>,
+    replacements: Vec<(NodeClaim, Entry)>,
     destinations: &Destinations,
     permit: Permit,
 ) {
     let (now, reason) = (pass.now, record.reason);
-    record.replacements = replacements.iter().map(|claim| claim.name().into()).collect();
+    record.replacements = replacements.iter().map(|(claim, _)| claim.name().into()).collect();
     let taints_now = replacements.is_empty() && wait_before_taint(reason).is_zero();
     pass.requeue_after(wait_before_taint(reason).max(WAIT_AFTER_TAINT));
     let step = pass.step(Stage::Begin, reason, candidates);
     step.saving = record.saving;
+    let (removes, price) = (step.nodes.clone(), worth::price(candidates));
     for candidate in candidates {
+        let entry = candidate.entry(Kind::Chosen, due::why(candidate, reason, now));
+        let entry = entry.priced(Some(price), Some(price - record.saving));
+
         step.effects.extend(candidate.update(reason.as_str(), |claim| {
             MoveRecord { assignments: destinations.assignments_of(candidate), ..record.clone() }.write_to(claim);
             claim.set_condition(DISRUPTION_REASON, ConditionStatus::True, reason.as_str(), "", now);
         }));
+        if let Some(recorded) = step.effects.last_mut() {
+            recorded.on_success.journal.push(Entry { removes: removes.clone(), ..entry });
+        }
         step.events.extend(announce(candidate, &record));
     }
     let to_taint = candidates.iter().filter(|_| taints_now);
     step.effects.extend(
         to_taint.map(|candidate| Effect::edit_node(candidate.node_name(), NodeEdit::Taint(permit), reason.as_str())),
     );
-    step.effects.extend(replacements.into_iter().map(|claim| create(claim, reason)));
+    let new = replacements.into_iter().map(|(claim, entry)| (claim, Entry { removes: removes.clone(), ..entry }));
+    step.effects.extend(new.map(|(claim, entry)| create(claim, reason, entry)));
 }
 
 fn announce(candidate: &Candidate, record: &MoveRecord) -> impl Iterator<Item = joiner_core::api::Event> {
@@ -198,10 +213,13 @@ fn announce(candidate: &Candidate, record: &MoveRecord) -> impl Iterator<Item = 
     candidate.events(EventType::Normal, event, &message)
 }
 
-pub(super) fn create(claim: NodeClaim, reason: Reason) -> Effect {
+pub(super) fn create(claim: NodeClaim, reason: Reason, entry: Entry) -> Effect {
     let (name, pool) = (claim.metadata.name.clone(), claim.pool_name().map(str::to_owned));
+    let created =
+        metrics::claim_created(&claim, if reason == Reason::Replicas { "provisioned" } else { reason.as_str() });
     Effect::new("create the claim", reason.as_str(), Write::CreateClaim(claim.into())).then(|reports| {
         reports.info("created nodeclaim", json!({"nodeclaim": name, "nodepool": pool}));
-        reports.count(metrics::NODECLAIMS_CREATED, pool.as_deref(), 1);
+        reports.metrics.push(created);
+        reports.journal.push(entry);
     })
 }

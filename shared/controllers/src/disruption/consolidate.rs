@@ -64,19 +64,28 @@ pub(super) fn search<'a>(pass: &mut Pass<'a>, ranked: &[&'a Candidate<'a>]) {
         let obstacle = awaits_growth(candidate, now).or_else(|| payback::obstacle(candidate, &rolling_out, now));
         obstacle.map(|blocked| pass.keep(candidate, blocked)).is_none()
     });
-    let settling = pass.candidates.iter().filter(|it| is_settling(it) || awaits_growth(it, now).is_some());
-    let settling = settling.filter_map(|it| pass.host(it)).collect();
-    Search {
-        scale: Scale::of(pass.candidates, &pass.assessment.history, pass.now),
-        preferred: PreferredDestinations::among(pass, ranked),
-        pass,
-        settling,
-        queue,
-    }
-    .run();
+    Search::new(pass, ranked, queue).run();
 }
 
-fn awaits_growth(candidate: &Candidate, now: Timestamp) -> Option<Blocked> {
+/// Why consolidation would keep the node even if nothing else did. It is tried alone, and then with the nodes that waste
+/// most.
+pub(super) fn trial<'a>(pass: &mut Pass<'a>, ranked: &[&'a Candidate<'a>], node: &str) -> Option<Blocked> {
+    let candidate = ranked.iter().copied().find(|it| it.node_name() == node)?;
+    let is_alike =
+        |it: &&Candidate<'a>| it.name() != candidate.name() && it.is_spot() == candidate.is_spot() && pass.is_free(it);
+    let others = ranked.iter().copied().filter(is_alike).filter(|it| it.obstacles.any.is_none() && !it.is_static());
+    let group = Vec::from_iter([candidate].into_iter().chain(others).take(MAX_REPLACED_TOGETHER));
+    let mut search = Search::new(pass, ranked, VecDeque::new());
+    // That wait passes by itself.
+    search.settling.clear();
+    let mut objection = |group: &[_]| {
+        let plan = search.plan_for(group);
+        search.judge(group, plan).err()
+    };
+    objection(&group[..1]).filter(|_| group.len() == 1 || objection(&group).is_some())
+}
+
+pub(super) fn awaits_growth(candidate: &Candidate, now: Timestamp) -> Option<Blocked> {
     let until: Timestamp =
         candidate.claim.annotation(keys::GROWING_UNTIL)?.parse().ok().filter(|until| now < *until)?;
     Some(
@@ -84,7 +93,14 @@ fn awaits_growth(candidate: &Candidate, now: Timestamp) -> Option<Blocked> {
     )
 }
 
-impl<'a> Search<'_, 'a> {
+impl<'p, 'a> Search<'p, 'a> {
+    fn new(pass: &'p mut Pass<'a>, ranked: &[&'a Candidate<'a>], queue: VecDeque<&'a Candidate<'a>>) -> Self {
+        let settling = pass.candidates.iter().filter(|it| is_settling(it) || awaits_growth(it, pass.now).is_some());
+        let settling = settling.filter_map(|it| pass.host(it)).collect();
+        let scale = Scale::of(pass.candidates, &pass.assessment.history, pass.now);
+        Self { scale, preferred: PreferredDestinations::among(pass, ranked), pass, settling, queue }
+    }
+
     fn run(mut self) {
         let (half, mut has_rotated) = (self.pass.trials_left() / 2, false);
         let mut size = usize::MAX;
@@ -208,7 +224,9 @@ impl<'a> Search<'_, 'a> {
         if !nodes.iter().all(PlannedNode::meets_min_values) {
             Some(Cause::NoSaving.because("Too few instance types are cheaper to meet its pool's minValues"))
         } else if !self.pass.settings.gates.spot_to_spot && spot.clone().next().is_some() {
-            Some(Cause::Policy.because("A spot node would be cheaper, but SpotToSpotConsolidation is disabled"))
+            let blocked =
+                Cause::Policy.because("A spot node would be cheaper, but SpotToSpotConsolidation is disabled");
+            Some(blocked.mended_by("Set the stack's SpotToSpotConsolidation to on"))
         } else if !spot.all(PlannedNode::has_enough_spot_pools) {
             let message =
                 format!("Spot is replaced by spot only where {MIN_SPOT_POOLS} spot pools in two zones are cheaper");

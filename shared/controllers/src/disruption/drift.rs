@@ -5,6 +5,7 @@ use joiner_core::api::annotations::{NODE_CLASS_HASH, NODE_POOL_HASH};
 use joiner_core::api::condition::DRIFTED;
 use joiner_core::api::{EC2NodeClass, NodeClaim};
 use joiner_core::catalog::ami_for;
+use joiner_core::journal::drift_in_words;
 use joiner_core::launch::InstancePlacement;
 use joiner_core::records::placement_group::PlacementGroup;
 use joiner_core::{keys, labels};
@@ -62,6 +63,19 @@ pub(super) fn reason(candidate: &Candidate, facts: Facts, settings: &Settings, n
     ];
     let applies = |(reason, outcome): &(&str, Option<bool>)| outcome.unwrap_or(known == Some(reason));
     tests.into_iter().find(applies).map(|(reason, _)| reason.into())
+}
+
+/// The message of the `Drifted` condition. A roll of images is told from which to which.
+pub(super) fn message(candidate: &Candidate, reason: &str, facts: Facts) -> String {
+    let claim = &*candidate.claim;
+    let images = || {
+        let class = class_of(claim, candidate.pool?).filter(|_| reason == "AMIDrift")?;
+        let (old, new) = (claim.status.image_id.as_ref()?, ami_for(class, facts.market.instance_type(claim)?)?);
+        let name = new.name.as_deref().map(|name| format!(" ({name})")).unwrap_or_default();
+        (new.id != *old).then(|| format!("it runs the image {old}, and its node class now selects {}{name}", new.id))
+    };
+    let known = || claim.condition(DRIFTED).filter(|it| it.reason == reason && it.message.contains(' '));
+    images().or_else(|| Some(known()?.message.clone())).unwrap_or_else(|| drift_in_words(reason).into())
 }
 
 /// The pod may have found room since lifecycle marked the claim.

@@ -4,6 +4,7 @@
 use jiff::{SignedDuration, Timestamp};
 use joiner_core::api::DEFAULT_EXPIRE_AFTER;
 use joiner_core::api::condition::DRIFTED;
+use joiner_core::journal::Why;
 use joiner_core::records::failed_check::FailedCheck;
 use joiner_core::records::interruption::Kind;
 use joiner_core::records::maintenance::{Maintenance, Scheduled};
@@ -109,6 +110,15 @@ pub(super) fn interruption(candidate: &Candidate, reason: Reason, now: Timestamp
         Reason::Unhealthy => FailedCheck::of(candidate.stored).map(|it| it.kind),
         _ => None,
     }
+}
+
+/// Why the node goes, for the journal.
+pub(super) fn why(candidate: &Candidate, reason: Reason, now: Timestamp) -> Why {
+    let mut why = Why::leaving(reason, interruption(candidate, reason, now).map(Kind::as_str), Some(&candidate.claim));
+    if let Some(it) = candidate.node.and_then(|node| node.unhealthy_condition).filter(|_| reason == Reason::Unhealthy) {
+        why.message += &format!(" ({}={})", it.condition, it.status);
+    }
+    why
 }
 
 /// Why the node must go, in a user's words. `None` if it would go only for its price.

@@ -12,7 +12,7 @@ use super::pass::Pass;
 use super::policy::Consolidation;
 use super::{Blocked, Cause, Reason, backoff, due, repeats, upkeep};
 use crate::garbage;
-use crate::gate::{self, Permit};
+use crate::gate::{self, Permit, PodObstacles};
 
 /// How long a node that has just opened is left for the pods that it was launched for.
 const NOMINATION: SignedDuration = SignedDuration::from_secs(20);
@@ -88,6 +88,45 @@ pub(super) fn ask_to_end_first<'a>(
         reason,
         gate::Step::Start(gate::Start { is_at_limit, is_forced: true, ..request(pass, candidate, reason, None) }),
     )
+}
+
+/// Every obstacle but those of its pods. The gate names one at a time, so it is shown each fact alone.
+pub(super) fn all_of_node<'a>(pass: &mut Pass<'a>, candidate: &Candidate<'a>, reason: Reason) -> Vec<Blocked> {
+    let (all, none) = (request(pass, candidate, reason, None), without_obstacles(pass, candidate, reason));
+    let each = [
+        gate::Start { is_crd_deleting: all.is_crd_deleting, ..none },
+        gate::Start { doubt: all.doubt, ..none },
+        gate::Start { is_paused: all.is_paused, ..none },
+        gate::Start { shifted_zone: all.shifted_zone, ..none },
+        gate::Start { mass_trouble: all.mass_trouble, ..none },
+        gate::Start { has_do_not_disrupt: all.has_do_not_disrupt, has_do_not_repair: all.has_do_not_repair, ..none },
+        gate::Start { no_room: all.no_room, ..none },
+        gate::Start { is_at_limit: pass.allowances.left(candidate, reason) == 0, ..none },
+    ];
+    let mut found = Vec::from_iter(policy_obstacle(pass, candidate, reason));
+    found.extend(each.into_iter().filter_map(|facts| gate::check(reason, gate::Step::Start(facts)).err()));
+    found.extend(wait(pass, candidate, reason).into_iter().chain(backoff::obstacle(candidate, pass.now)));
+    found
+}
+
+pub(super) fn of_pods<'a>(
+    pass: &Pass<'a>,
+    candidate: &Candidate<'a>,
+    reason: Reason,
+    pods: &PodObstacles,
+) -> Option<Blocked> {
+    gate::check(
+        reason,
+        gate::Step::Start(gate::Start { pods: Some(pods), ..without_obstacles(pass, candidate, reason) }),
+    )
+    .err()
+}
+
+/// Only the facts that can lift an obstacle.
+fn without_obstacles<'a>(pass: &Pass<'a>, candidate: &Candidate<'a>, reason: Reason) -> gate::Start<'static> {
+    let gate::Start { is_released, is_forced, has_grace_period, has_deadline, is_overdue, .. } =
+        request(pass, candidate, reason, None);
+    gate::Start { is_released, is_forced, has_grace_period, has_deadline, is_overdue, ..gate::Start::default() }
 }
 
 pub(super) fn goes_without_room<'a>(pass: &Pass<'a>, candidate: &Candidate<'a>, reason: Reason) -> bool {
@@ -166,19 +205,23 @@ pub(super) fn policy_obstacle(pass: &Pass, candidate: &Candidate, reason: Reason
     if let Some(fault) = pool.fault.as_ref().filter(|_| needs_own_pool && reason != Reason::Replicas) {
         return Some(Cause::NodePool.because(format!("NodePool {name:?} can launch nothing: {fault}")));
     }
-    let rule = match reason {
-        Reason::Empty | Reason::Underutilized if pool.is_static() => "is static",
+    let (rule, remedy) = match reason {
+        Reason::Empty | Reason::Underutilized if pool.is_static() => ("is static", "Lower the NodePool's replicas"),
         Reason::Drifted | Reason::Expired if pool.is_static() && !pass.settings.gates.static_capacity => {
-            "is static, and StaticCapacity is off"
+            ("is static, and StaticCapacity is off", "Set the stack's StaticCapacity to on")
         }
-        Reason::Empty | Reason::Underutilized if pool.consolidate_after.is_none() => "has consolidation disabled",
-        Reason::Underutilized if pool.consolidation == Consolidation::WhenEmpty => "removes only empty nodes",
+        Reason::Empty | Reason::Underutilized if pool.consolidate_after.is_none() => {
+            ("has consolidation disabled", "Set the NodePool's consolidateAfter to a duration, in place of Never")
+        }
+        Reason::Underutilized if pool.consolidation == Consolidation::WhenEmpty => {
+            ("removes only empty nodes", "Set the NodePool's consolidationPolicy to WhenEmptyOrUnderutilized")
+        }
         Reason::Underutilized if pass.settings.lacks_prices => {
             return Some(Cause::NoPrices.because("AWS's prices could not be read, and no pod is evicted on estimates"));
         }
         _ => return None,
     };
-    Some(Cause::Policy.because(format!("NodePool {name:?} {rule}")))
+    Some(Cause::Policy.because(format!("NodePool {name:?} {rule}")).mended_by(remedy))
 }
 
 /// An obstacle that passes with time: the node is new, or `consolidateAfter` has yet to run out.

@@ -8,6 +8,7 @@ use jiff::Timestamp;
 use joiner_core::api::annotations::DO_NOT_DISRUPT;
 use joiner_core::api::{ClassKind, Event, EventType, NodeClaim, taints};
 use joiner_core::catalog::CapacityType;
+use joiner_core::journal::{Entry, Kind, Why};
 use joiner_core::leaving::Leaving;
 use joiner_core::machine::Machines;
 use joiner_core::reason::{Pace, Protection};
@@ -76,6 +77,30 @@ pub(super) fn survey<'a>(facts: Facts<'a>, pools: &'a Pools<'a>, now: Timestamp)
     snapshot.claims.iter().filter(|claim| claim.is_managed()).map(candidate).collect()
 }
 
+/// Each obstacle of each pod, where [`Candidate::obstacles`] has only the first.
+pub(super) fn obstacles_by_pod<'a>(
+    candidate: &Candidate<'a>,
+    snapshot: &'a Snapshot,
+    now: Timestamp,
+) -> Vec<(&'a PodRecord, PodObstacles)> {
+    let (mut blockers, mut all) = (Blockers { snapshot, now, refusals: HashMap::new() }, Vec::new());
+    for &(_, pod) in &candidate.pods {
+        let ready = |blocked: &Option<Blocked>| blocked.clone().filter(|_| !pod.is_unready);
+        let by_budget = pod.is_evictable.then(|| blockers.budget_against(pod)).flatten();
+        for any in [protection(pod, now), by_budget].into_iter().filter(Option::is_some) {
+            all.push((pod, PodObstacles { ready: ready(&any), any, unowned: None }));
+        }
+        let unowned = without_owner([pod].into_iter());
+        all.extend(unowned.is_some().then(|| (pod, PodObstacles { ready: ready(&unowned), any: None, unowned })));
+    }
+    all
+}
+
+fn protection(pod: &PodRecord, now: Timestamp) -> Option<Blocked> {
+    pod.is_protected(now)
+        .then(|| Cause::Protected.because(format!("Pod has {DO_NOT_DISRUPT:?} annotation: {}", pod.full_name())))
+}
+
 /// The nodes of Joiner's that lost their claims while they were leaving.
 pub(super) fn tainted_without_claim(snapshot: &Snapshot) -> Vec<&NodeRecord> {
     let machines = Machines::pair(&snapshot.claims, &snapshot.nodes);
@@ -108,10 +133,8 @@ impl<'a> Blockers<'a> {
     }
 
     fn refusal(&mut self, pods: impl Iterator<Item = &'a PodRecord> + Clone) -> Option<Blocked> {
-        if let Some(pod) = pods.clone().find(|pod| pod.is_protected(self.now)) {
-            return Some(
-                Cause::Protected.because(format!("Pod has {DO_NOT_DISRUPT:?} annotation: {}", pod.full_name())),
-            );
+        if let Some(blocked) = pods.clone().find_map(|pod| protection(pod, self.now)) {
+            return Some(blocked);
         }
         if let Some(budget) = self.snapshot.budgets.exceeded_by(pods.clone().filter(|pod| pod.stops_with_its_node())) {
             let message =
@@ -216,6 +239,11 @@ impl<'a> Candidate<'a> {
         let mut after = self.claim.clone().into_owned();
         change(&mut after);
         Effect::update_claim(self.stored, &after, reason)
+    }
+
+    /// An entry with the node's workload pods.
+    pub fn entry(&self, kind: Kind, why: Why) -> Entry {
+        Entry::new(kind, self.stored).because(why).with_pods(self.reschedulable().map(|(_, pod)| pod))
     }
 
     /// The same event for the node and for its claim.

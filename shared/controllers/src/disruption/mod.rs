@@ -24,6 +24,8 @@ mod load;
 #[cfg(any(test, feature = "testing"))]
 pub mod model;
 mod moves;
+pub mod obstacles;
+mod overview;
 mod pass;
 mod payback;
 mod placements;
@@ -50,12 +52,14 @@ use joiner_core::reason::Reason;
 use joiner_core::snapshot::Snapshot;
 use joiner_planner::Market;
 
+use self::fleet::Candidate;
 use self::pass::Pass;
 use crate::supply::Supply;
 
 pub use self::assessment::{Assessment, Stage, Step, store_history};
 pub use self::fresh::{Comparison, assume_claims, compare_with_fresh_plan};
 pub use self::moves::nodes_in_moves;
+pub use self::overview::{Drift, Overview};
 pub use self::placements::Placements;
 pub use self::policy::needs_pod_history;
 pub use self::report::{REMOVAL_BLOCKED, unclaimed};
@@ -103,28 +107,39 @@ pub struct Facts<'a> {
 /// Runs one pass. The same input gives the same result: effort is counted in steps and not in time. If the effort
 /// cannot cover every node, the minute of `now` chooses which are tried.
 pub fn assess(facts: Facts, settings: &Settings, now: Timestamp) -> Assessment {
+    with_pass(facts, settings, now, |pass, ranked| {
+        repeats::forget_old(&mut pass.assessment.history, now);
+        load::note(&mut pass.assessment.history, pass.candidates, facts.snapshot, now);
+        advance::all_moves(pass);
+        reboot::advance_all(pass);
+        replace::due(pass, Reason::Maintenance);
+        reboot::begin_due(pass);
+        static_pools::scale(pass);
+        [Reason::Unhealthy, Reason::PoolDeleted, Reason::NoClaim, Reason::Expired]
+            .into_iter()
+            .for_each(|it| replace::due(pass, it));
+        // The pods of a node that must go may take a buffer's room. From here on, a move must leave as much as it found.
+        pass.simulation.keep_buffers();
+        consolidate::empty_nodes(pass);
+        replace::drifted(pass);
+        consolidate::search(pass, ranked);
+        deletion_costs::update(pass);
+        report::finish(pass)
+    })
+}
+
+/// Gives `work` a pass that has done nothing yet, and the candidates with the most wasteful first.
+fn with_pass<T>(
+    facts: Facts,
+    settings: &Settings,
+    now: Timestamp,
+    work: impl for<'a> FnOnce(&mut Pass<'a>, &[&'a Candidate<'a>]) -> T,
+) -> T {
     let pools = policy::pools(facts, now);
     let mut candidates = fleet::survey(facts, &pools, now);
     candidates.iter_mut().for_each(|candidate| upkeep::update(candidate, facts, settings, now));
     let ranked = ranking::by_waste(&candidates, facts, now);
-    let mut pass = Pass::new(facts, settings, &pools, &candidates, &ranked, now);
-    repeats::forget_old(&mut pass.assessment.history, now);
-    load::note(&mut pass.assessment.history, &candidates, facts.snapshot, now);
-    advance::all_moves(&mut pass);
-    reboot::advance_all(&mut pass);
-    replace::due(&mut pass, Reason::Maintenance);
-    reboot::begin_due(&mut pass);
-    static_pools::scale(&mut pass);
-    [Reason::Unhealthy, Reason::PoolDeleted, Reason::NoClaim, Reason::Expired]
-        .into_iter()
-        .for_each(|it| replace::due(&mut pass, it));
-    // The pods of a node that must go may take a buffer's room. From here on, a move must leave as much as it found.
-    pass.simulation.keep_buffers();
-    consolidate::empty_nodes(&mut pass);
-    replace::drifted(&mut pass);
-    consolidate::search(&mut pass, &ranked);
-    deletion_costs::update(&mut pass);
-    report::finish(pass)
+    work(&mut Pass::new(facts, settings, &pools, &candidates, &ranked, now), &ranked)
 }
 
 #[cfg(test)]

@@ -228,6 +228,8 @@ impl<'a> Pass<'a> {
             interruptions: Vec::new(),
             effects: Vec::new(),
             events: Vec::new(),
+            journal: Vec::new(),
+            has_replacements: false,
         };
         self.assessment.steps.push_mut(step)
     }

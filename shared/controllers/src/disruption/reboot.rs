@@ -8,6 +8,7 @@ use joiner_core::api::ConditionStatus::{False, True};
 use joiner_core::api::annotations::PRE_BOOT_ID;
 use joiner_core::api::condition::{DISRUPTION_REASON, REBOOTING};
 use joiner_core::api::{Event, EventType, NodeClaim, taints};
+use joiner_core::journal::{Entry, Kind, Why};
 use joiner_core::records::failed_check::FailedCheck;
 use joiner_core::records::reboots::{self, FAILED, ISSUED, REQUESTED, SUCCEEDED};
 use joiner_core::snapshot::{NodeRecord, PodRecord};
@@ -131,13 +132,19 @@ fn drain<'a>(pass: &mut Pass<'a>, candidate: &'a Candidate<'a>, node: &NodeRecor
     if let Some(pod) = to_evict().find(|pod| is_late && pod.is_ready()) {
         end(pass, candidate, Some(FAILED), &format!("Pod {} could not be evicted", pod.full_name()));
     } else if !is_late && to_evict().next().is_some() {
-        let removals = Write::RemovePods(to_evict().filter_map(|pod| eviction(pass, pod)).collect());
+        let entry = Entry::new(Kind::Evicted, candidate.stored).because(why()).into();
+        let removals =
+            Write::RemovePods { removals: to_evict().filter_map(|pod| eviction(pass, pod)).collect(), entry };
         let evict = Effect::new("evict the node's pods", REASON.as_str(), removals);
         let evict = evict.or_warn([node.reference()], "FailedDraining", "Failed to drain node, ");
         pass.step(Stage::EvictForReboot, REASON, &[candidate]).effects.push(evict);
     } else if !are_stopping {
         issue(pass, candidate, node, permit);
     }
+}
+
+fn why() -> Why {
+    Why::new("Reboot", "the node has a fault that a reboot may clear")
 }
 
 /// Always an eviction, so no PodDisruptionBudget is ever bypassed.
@@ -153,7 +160,7 @@ fn eviction<'a>(pass: &mut Pass<'a>, pod: &'a PodRecord) -> Option<Removal> {
     let permit = gate::check(REASON, gate::Step::Evict(facts)).ok()?;
     let event =
         Event::new(pod.reference(), EventType::Normal, "Evicted", "Evicted pod: its node is to be rebooted".into());
-    Some(Removal { pod: pod.reference(), grace_seconds: None, event, permit })
+    Some(Removal { pod: pod.reference(), grace_seconds: None, record: pod.into(), event, permit })
 }
 
 fn issue<'a>(pass: &mut Pass<'a>, candidate: &'a Candidate<'a>, node: &NodeRecord, permit: Permit) {
@@ -170,6 +177,7 @@ fn issue<'a>(pass: &mut Pass<'a>, candidate: &'a Candidate<'a>, node: &NodeRecor
         Effect::new("reboot the instance", REASON.as_str(), Write::Reboot { instance_id: instance_id.into(), permit });
     let step = pass.step(Stage::Reboot, REASON, &[candidate]);
     step.effects = Effect::update_claim(candidate.stored, &noted, REASON.as_str());
+    let reboot = reboot.then(|reports| reports.journal.push(candidate.entry(Kind::Rebooted, why())));
     step.effects.push(reboot.or_warn([node.reference()], FAILED, "EC2 did not reboot the node: "));
     step.effects.extend(Effect::update_claim(&noted, &issued, REASON.as_str()));
     step.events.extend(candidate.events(EventType::Normal, ISSUED, "EC2 is rebooting the node"));

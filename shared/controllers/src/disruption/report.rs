@@ -7,6 +7,7 @@ use jiff::{SignedDuration, Timestamp};
 use joiner_core::api::annotations::{DO_NOT_DISRUPT, DO_NOT_REPAIR};
 use joiner_core::api::condition::DRAINED;
 use joiner_core::api::{ClassKind, ConditionStatus, Event, EventType, NodeClaim};
+use joiner_core::journal::{Entry, Kind, Why};
 use joiner_core::pod;
 use joiner_core::records::Record;
 use joiner_core::records::moves::{Deferred, MoveRecord};
@@ -15,7 +16,7 @@ use serde_json::json;
 
 use super::fleet::Candidate;
 use super::pass::{Pass, must_go};
-use super::{Assessment, Blocked, Cause, Reason, drift, hashes};
+use super::{Assessment, Blocked, Cause, Reason, drift, due, hashes, overview};
 use crate::effect::{Effect, Job};
 use crate::garbage;
 use crate::gate::budget::{self, Limits};
@@ -45,7 +46,7 @@ fn name(cause: Cause) -> String {
     format!("{cause:?}")
 }
 
-pub(super) fn finish(mut pass: Pass) -> Assessment {
+pub(super) fn finish(pass: &mut Pass) -> Assessment {
     let (snapshot, now) = (pass.facts.snapshot, pass.now);
     if pass.assessment.blocked.values().any(|blocked| blocked.cause == Cause::PendingPods) {
         pass.requeue_after(AFTER_PROVISIONING);
@@ -69,15 +70,15 @@ pub(super) fn finish(mut pass: Pass) -> Assessment {
         });
         pass.assessment.reminders.extend(pool.warnings.iter().cloned().chain(fault).chain(paused));
     }
-    pass.candidates.iter().for_each(|candidate| report_on(&mut pass, candidate));
+    pass.candidates.iter().for_each(|candidate| report_on(pass, candidate));
     let stamp = |it: hashes::Stamp| {
         Job::new(json!({"object": it.object}), [Effect::new("store the hash", "its spec has changed", it.write)])
             .routine()
     };
     pass.assessment.upkeep.extend(hashes::stamps(snapshot).into_iter().map(stamp));
     let mut history = std::mem::take(&mut pass.assessment.history);
-    remember(&pass, &mut history);
-    Assessment { history, ..pass.assessment }
+    remember(pass, &mut history);
+    Assessment { history, overview: overview::of(pass), ..std::mem::take(&mut pass.assessment) }
 }
 
 fn report_on(pass: &mut Pass, candidate: &Candidate) {
@@ -110,8 +111,14 @@ fn report_on(pass: &mut Pass, candidate: &Candidate) {
     assessment.stuck += usize::from(wait.is_some() || drain.is_some());
     assessment.stuck_too_long += usize::from(is_overdue || drain.is_some());
     if matches!(claim, Cow::Owned(_)) || matches!(candidate.claim, Cow::Owned(_)) {
+        let mut journal = Vec::from_iter(drift.map(|_| (Kind::Drifted, due::why(candidate, Reason::Drifted, now))));
+        let newly_blocked =
+            wait.filter(|it| candidate.stored.condition(REMOVAL_BLOCKED).is_none_or(|known| known.reason != it.reason));
+        journal.extend(newly_blocked.map(|it| (Kind::Blocked, Why::new(&it.reason, &it.message))));
         let effects = candidate.update("its conditions or records have changed", |after| *after = claim.into_owned());
         let job = Job::new(json!({"nodeclaim": candidate.name(), "reason": drift}), effects);
+        let entries = journal.into_iter().map(|(kind, why)| Entry::new(kind, candidate.stored).because(why));
+        let job = job.then(|reports| reports.journal.extend(entries));
         assessment.upkeep.push(if drift.is_some() { job.called("mark nodeclaim as drifted") } else { job.routine() });
     }
     let Some((node, blocked)) = candidate.node.zip(blocked) else { return };

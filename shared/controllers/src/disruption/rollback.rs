@@ -3,6 +3,7 @@
 use jiff::SignedDuration;
 use joiner_core::api::condition::DISRUPTION_REASON;
 use joiner_core::api::{Event, EventType};
+use joiner_core::journal::{Kind, Why};
 use joiner_core::keys;
 use joiner_core::leaving::is_closed_for_drain;
 use joiner_core::records::Record;
@@ -148,7 +149,9 @@ pub(super) fn roll_back<'a>(pass: &mut Pass<'a>, each: &Move<'a>, undo: Undo) {
         step.effects.extend(Effect::update_claim(each.candidates[0].stored, &first, reason));
     }
     let delete = |(it, permit): (&&Candidate, _)| {
+        let why = Why::new("MoveUndone", "the nodes that it was to replace stay after all");
         Effect::new("delete the replacement", reason, Write::delete(it.stored, permit))
+            .then(|reports| reports.journal.push(it.entry(Kind::Abandoned, why)))
     };
     step.effects.extend(unused.iter().zip(permits).map(delete));
     for (at, candidate) in each.candidates.iter().enumerate() {
@@ -165,6 +168,7 @@ pub(super) fn roll_back<'a>(pass: &mut Pass<'a>, each: &Move<'a>, undo: Undo) {
         step.effects.push(Effect::edit_node(candidate.node_name(), edit, reason));
     }
 
+    step.journal.extend(each.candidates.iter().map(|it| it.entry(Kind::RolledBack, Why::new(reason, cause))));
     let type_ = if has_replacements { EventType::Warning } else { EventType::Normal };
     let message = format!("The move ({}) is undone and its nodes stay: {cause}", record.reason.as_str());
     step.events

@@ -2,6 +2,7 @@
 
 use joiner_core::api::condition::REGISTERED;
 use joiner_core::api::{Event, NodeClaim};
+use joiner_core::journal::{Entry, Kind, Why};
 use joiner_core::labels;
 use joiner_core::machine::Machines;
 use joiner_core::resources::NODES;
@@ -104,7 +105,9 @@ fn headroom(pass: &Pass, pool: &Pool) -> usize {
 fn grow(pass: &mut Pass, pool: &Pool, missing: usize) {
     let count = missing.min(headroom(pass, pool)).min(MAX_ADDED);
     if count > 0 && pool.fault.is_none() && pool.pause.is_none() {
-        let create = begin::create(joiner_planner::claim_from_template(pool.object), Reason::Replicas);
+        let claim = joiner_planner::claim_from_template(pool.object);
+        let why = Why::new(Reason::Replicas.as_str(), "its NodePool has fewer nodes than its replicas");
+        let create = begin::create(claim.clone(), Reason::Replicas, Entry::new(Kind::Planned, &claim).because(why));
         pass.step(Stage::Add, Reason::Replicas, &[]).effects = vec![create; count];
     }
 }
@@ -135,7 +138,9 @@ fn shrink<'a>(pass: &mut Pass<'a>, mut candidates: Vec<&'a Candidate<'a>>, repli
         surplus = rest;
         if let Ok(permit) = gate::check_unregistered(candidate.stored) {
             let effects = advance::hand_to_drain(candidate, Reason::Replicas, permit, pass.now, |_| {});
-            pass.step(Stage::Remove, Reason::Replicas, &[candidate]).effects = effects;
+            let step = pass.step(Stage::Remove, Reason::Replicas, &[candidate]);
+            step.effects = effects;
+            step.journal.push(candidate.entry(Kind::Abandoned, Why::leaving(Reason::Replicas, None, None)));
         } else if eligibility::may_begin(pass, candidate, Reason::Replicas) {
             begin::without_room(
                 pass,

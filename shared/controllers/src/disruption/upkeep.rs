@@ -23,7 +23,8 @@ pub(super) fn update(candidate: &mut Candidate, facts: Facts, settings: &Setting
         hashes::restamp(candidate.claim.to_mut(), facts.snapshot);
     }
     let drift = drift::reason(candidate, facts, settings, now);
-    set(candidate, DRIFTED, drift.as_deref(), now);
+    let message = drift.as_deref().map(|reason| drift::message(candidate, reason, facts));
+    set(candidate, DRIFTED, drift.as_deref().zip(message.as_deref()), now);
     if candidate.is_leaving() {
         return;
     }
@@ -32,7 +33,7 @@ pub(super) fn update(candidate: &mut Candidate, facts: Facts, settings: &Setting
     note_pod_left(candidate, facts);
     backoff::forget_if_lapsed(candidate, now);
     let is_consolidatable = consolidatable_at(candidate).is_some_and(|time| time <= now);
-    set(candidate, CONSOLIDATABLE, is_consolidatable.then_some(CONSOLIDATABLE), now);
+    set(candidate, CONSOLIDATABLE, is_consolidatable.then_some((CONSOLIDATABLE, "")), now);
     if candidate.record.is_none() && !candidate.stored.is_rebooting() {
         set(candidate, DISRUPTION_REASON, None, now);
         // An interruption writes its reason a moment before it deletes the claim.
@@ -46,12 +47,14 @@ pub(super) fn update(candidate: &mut Candidate, facts: Facts, settings: &Setting
     }
 }
 
-/// Sets or removes a condition. Disruption's conditions are never false.
-fn set(candidate: &mut Candidate, condition: &str, reason: Option<&str>, now: Timestamp) {
+/// Sets a condition's reason and message, or removes it. Disruption's conditions are never false.
+fn set(candidate: &mut Candidate, condition: &str, wanted: Option<(&str, &str)>, now: Timestamp) {
     let present = candidate.claim.condition(condition);
-    match reason {
-        Some(reason) if !present.is_some_and(|it| it.is_true() && it.reason == reason) => {
-            candidate.claim.to_mut().set_condition(condition, ConditionStatus::True, reason, "", now);
+    match wanted {
+        Some((reason, message))
+            if !present.is_some_and(|it| it.is_true() && it.reason == reason && it.message == message) =>
+        {
+            candidate.claim.to_mut().set_condition(condition, ConditionStatus::True, reason, message, now);
         }
         None if present.is_some() => candidate.claim.to_mut().remove_condition(condition),
         _ => {}

@@ -146,6 +146,12 @@ impl Bar {
             ..LEAST_SAVING => "Can't replace with a cheaper node".into(),
             _ => format!("A move would save ${saving:.4} an hour, and {rule} asks for ${least:.4}"),
         };
-        Some(Cause::NoSaving.because(message))
+        let blocked = Cause::NoSaving.because(message);
+        Some(match rule {
+            _ if saving < LEAST_SAVING => blocked,
+            PAYBACK | CHANGING_LOAD => blocked.mended_by("Annotate the NodePool with a shorter joiner/eviction-cost"),
+            keys::MIN_SAVING | keys::MIN_SAVING_PER_POD => blocked.mended_by("Lower that annotation on the NodePool"),
+            _ => blocked.mended_by("Set the NodePool's consolidationPolicy to WhenEmptyOrUnderutilized"),
+        })
     }
 }

@@ -4,12 +4,13 @@ use jiff::Timestamp;
 use joiner_core::api::condition::REGISTERED;
 use joiner_core::api::finalizers::has_termination;
 use joiner_core::api::{self, ClassKind, NodeClaim, NodePool};
-use joiner_core::deadline;
+use joiner_core::journal::{NodeRef, Why};
 use joiner_core::leaving::{Leaving, NodeState};
 use joiner_core::listed::Unreadable;
 use joiner_core::machine::{Machine, Machines};
 use joiner_core::node::provider_id;
 use joiner_core::reason::Reason;
+use joiner_core::{deadline, keys};
 use k8s_openapi::api::core::v1::Node;
 
 /// One instance that is being removed. Deleting either its claim or its node removes both.
@@ -67,6 +68,18 @@ impl Departure<'_> {
 
     pub fn instance_id(&self) -> Option<&str> {
         api::instance_id(self.provider_id()?)
+    }
+
+    pub(super) fn node_ref(&self) -> NodeRef {
+        let node = self.nodes.first().map(|node| NodeRef::from(*node));
+        self.claim.map(NodeRef::from).or(node).unwrap_or_default()
+    }
+
+    pub(super) fn why(&self) -> Why {
+        let on_node =
+            || self.nodes.iter().find_map(|node| node.metadata.annotations.as_ref()?.get(keys::DEPARTURE_REASON));
+        let on_claim = self.claim.and_then(|claim| claim.annotation(keys::DEPARTURE_REASON));
+        Why::leaving(self.leaving.reason, on_claim.or_else(|| on_node().map(String::as_str)), self.claim)
     }
 
     pub(super) fn deadline(&self) -> Option<Timestamp> {

@@ -64,6 +64,7 @@ pub(super) fn end(pass: &mut Pass, facts: &Facts, is_drained: bool) -> bool {
                     "Failed to end the instance, ",
                 ));
             }
+            pass.note_pods_left();
             pass.mark_true(INSTANCE_TERMINATING);
         }
         (Some(instance), Err(blocked)) => {

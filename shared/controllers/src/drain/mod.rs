@@ -16,17 +16,18 @@ use jiff::{SignedDuration, Timestamp};
 use joiner_core::api::condition::{DRAINED, INSTANCE_TERMINATING};
 use joiner_core::api::{NodePool, finalizers, taints};
 use joiner_core::function::Function;
+use joiner_core::journal::Entry;
 use joiner_core::node::is_ready;
 use joiner_core::reason::Reason;
 use joiner_core::records::surge::has_successor;
-use joiner_core::snapshot::Controls;
+use joiner_core::snapshot::{Budgets, Controls};
 use joiner_core::{duration, keys, labels, leaving, metrics, pod};
 use k8s_openapi::api::core::v1::{Node, Pod};
 use kube_core::{Resource, ResourceExt};
 use pass::Pass;
 use serde_json::Value;
 
-use crate::effect::{Job, OnFailure, Write};
+use crate::effect::{Effect, Job, OnFailure, Reports, Write};
 use crate::garbage;
 use crate::gate::{self, Cause, Permit, Step};
 use crate::node_edit::{close, reopen};
@@ -49,6 +50,8 @@ pub struct Facts<'a> {
     pub pods: Option<&'a Pods>,
     pub volumes: Option<&'a Volumes>,
     pub surges: Option<&'a Surges>,
+    /// Only to name the one that blocks an eviction.
+    pub budgets: Option<&'a Budgets>,
     pub instance: InstanceLookup<'a>,
     pub starting: &'a Starting<'a>,
     pub pools: &'a [NodePool],
@@ -76,7 +79,7 @@ impl Pods {
 
 /// The next steps for one departure. Take `now` before reading its pods, so that they are no older than it.
 pub fn decide(departure: &Departure, facts: &Facts, now: Timestamp) -> Job {
-    let mut pass = Pass::new(departure, now);
+    let mut pass = Pass::new(departure, facts.pods.map_or(&[], |pods| &pods.readable), now);
     let is_dead = instance::is_gone(&pass, facts.instance) && !departure.nodes.iter().any(|node| is_ready(node));
     let is_crd_deleting = facts.controls.map(|controls| controls.is_crd_deleting);
     let (reason, is_started) = (departure.leaving.reason, departure.leaving.is_started);
@@ -117,6 +120,7 @@ pub fn decide(departure: &Departure, facts: &Facts, now: Timestamp) -> Job {
         return pass.finish();
     }
     if is_dead {
+        pass.note_pods_left();
         delete_nodes(&mut pass, permit);
         release(&mut pass);
         return pass.finish();
@@ -160,7 +164,7 @@ fn detach(pass: &mut Pass) {
             .events
             .push(garbage::quarantine_event(before, "Its NodeClaim was deleted with its CRD or its owner"));
     }
-    release_claim(pass);
+    release_claim(pass, Reports::default());
 }
 
 /// Taints the nodes and takes them out of load balancers. Returns whether all were closed already.
@@ -244,6 +248,8 @@ fn release(pass: &mut Pass) {
                     .iter()
                     .for_each(|it| count.on_success.measure(metric, pool, pass.now.duration_since(it.0).as_secs_f64()));
             }
+            count.on_success.metrics.push(metrics::node(metrics::NODES_TERMINATED, node.labels()));
+            count.on_success.journal.extend(pass.departure.claim.is_none().then(|| removed(pass)));
             pass.last_effects.push(count);
         }
         let mut released = marked.clone();
@@ -257,14 +263,20 @@ fn release(pass: &mut Pass) {
     if pass.departure.nodes.iter().any(is_held) && pass.now.duration_since(ended) < FINALIZER_PATIENCE {
         return pass.poll_around(ended, SignedDuration::ZERO);
     }
-    release_claim(pass);
+    let mut reports = Reports { journal: vec![removed(pass)], ..Reports::default() };
+    reports.metrics.extend(pass.departure.claim.map(metrics::claim_terminated));
+    release_claim(pass, reports);
 }
 
-fn release_claim(pass: &mut Pass) {
+fn removed(pass: &Pass) -> Entry {
+    Entry::removed(pass.departure.node_ref(), pass.departure.why())
+}
+
+fn release_claim(pass: &mut Pass, on_success: Reports) {
     let Some(claim) = pass.departure.claim.filter(|claim| finalizers::has_termination(*claim)) else { return };
     let mut released = claim.clone();
     finalizers::remove_termination(&mut released);
-    let release = pass.effect("remove the claim's finalizer", Write::update(claim, &released));
+    let release = Effect { on_success, ..pass.effect("remove the claim's finalizer", Write::update(claim, &released)) };
     pass.last_effects.push(release.then(|it| it.info("deleted nodeclaim", Value::Null)));
 }
 
@@ -274,6 +286,11 @@ impl Departure<'_> {
         self.leaving.is_started
             && !self.nodes.is_empty()
             && !self.claim.is_some_and(|claim| claim.is_true(INSTANCE_TERMINATING))
+    }
+
+    /// Whether the drain has lasted long enough for [`Facts::budgets`] to be worth a read.
+    pub fn needs_budgets(&self, now: Timestamp) -> bool {
+        self.began().is_some_and(|began| now.duration_since(began) > SHORTEST_DRAIN)
     }
 
     /// Whether a drain has closed and deleted its nodes.

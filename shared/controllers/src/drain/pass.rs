@@ -6,8 +6,9 @@ use std::time::Duration;
 use jiff::{SignedDuration, Timestamp};
 use joiner_core::api::condition::DRAINED;
 use joiner_core::api::{ConditionStatus, Event, NodeClaim};
-use joiner_core::{duration, metrics};
-use k8s_openapi::api::core::v1::ObjectReference;
+use joiner_core::journal::{Entry, Kind};
+use joiner_core::{duration, metrics, pod};
+use k8s_openapi::api::core::v1::{ObjectReference, Pod};
 use kube_core::Resource;
 use serde_json::{Value, json};
 
@@ -25,6 +26,8 @@ pub(super) struct Pass<'a> {
     pub departure: &'a Departure<'a>,
     /// The claim with the conditions that this pass has set so far.
     pub claim: Option<NodeClaim>,
+    /// Empty if they were not read.
+    pods: &'a [Pod],
     pub deadline: Option<Timestamp>,
     pub now: Timestamp,
     pub job: Job,
@@ -34,15 +37,31 @@ pub(super) struct Pass<'a> {
 }
 
 impl<'a> Pass<'a> {
-    pub fn new(departure: &'a Departure<'a>, now: Timestamp) -> Self {
+    pub fn new(departure: &'a Departure<'a>, pods: &'a [Pod], now: Timestamp) -> Self {
         let job = Job::new(json!({"node": departure.name(), "nodeclaim": departure.claim.map(NodeClaim::name)}), []);
         let job = Job { time_limit: Some(TIME_FOR_A_NODE), ..job };
         let (claim, deadline) = (departure.claim.cloned(), departure.deadline());
-        Self { departure, claim, deadline, now, job, last_effects: Vec::new(), has_written_a_node: false }
+        Self { departure, claim, pods, deadline, now, job, last_effects: Vec::new(), has_written_a_node: false }
     }
 
     pub fn effect(&self, action: &'static str, write: Write) -> Effect {
         Effect::new(action, self.departure.leaving.reason.as_str(), write)
+    }
+
+    /// Says which node goes, and why.
+    pub fn entry(&self, kind: Kind) -> Entry {
+        Entry::new(kind, self.departure.node_ref()).because(self.departure.why())
+    }
+
+    /// The same, with the workload pods that have yet to be told to stop.
+    fn entry_with_pods(&self, kind: Kind) -> Entry {
+        self.entry(kind).with_pods(self.pods.iter().filter(|pod| pod::is_active(pod) && !pod::belongs_to_its_node(pod)))
+    }
+
+    /// Records the pods that end with their instance, since no eviction tells of them.
+    pub fn note_pods_left(&mut self) {
+        let entry = self.entry_with_pods(Kind::Terminating);
+        self.job.on_success.journal.extend((!entry.pods.is_empty()).then_some(entry));
     }
 
     /// The objects to publish an event about the instance on.
@@ -116,6 +135,12 @@ impl<'a> Pass<'a> {
         }
         if let Some((read, claim)) = changed {
             let mut effect = self.effect("set the claim's status", Write::update_status(read, claim));
+            if claim.condition(DRAINED).is_some() && read.condition(DRAINED).is_none() {
+                effect
+                    .on_success
+                    .journal
+                    .push(Entry { deadline: self.deadline, ..self.entry_with_pods(Kind::Draining) });
+            }
             if claim.is_true(DRAINED) && !read.is_true(DRAINED) {
                 effect.on_success.info("drained node", Value::Null);
                 effect.on_success.count(metrics::NODES_DRAINED, claim.pool_name(), 1);

@@ -5,7 +5,9 @@ use std::collections::BTreeMap;
 use jiff::{SignedDuration, Timestamp};
 use joiner_core::api::Event;
 use joiner_core::api::condition::DISRUPTION_REASON;
+use joiner_core::journal::{Kind, Why};
 use joiner_core::reason::Reason;
+use joiner_core::snapshot::PodReader;
 use joiner_core::{duration, pod};
 use k8s_openapi::api::core::v1::Pod;
 use kube_core::Resource;
@@ -13,7 +15,7 @@ use kube_core::Resource;
 use super::eviction::Evictions;
 use super::{Facts, Pass, Pods, is_ready, some_of, volumes};
 use crate::effect::{Removal, Write};
-use crate::gate::{Cause, Permit};
+use crate::gate::{Blocked, Cause, Permit};
 
 /// The provisioner and lifecycle send a wake-up when a wait for room may be over, so polling only makes up for a lost
 /// wake-up.
@@ -37,7 +39,8 @@ pub(super) fn remove(pass: &mut Pass, facts: &Facts, was_closed: bool) -> Option
     };
     let now = pass.now;
     let mut waits: BTreeMap<String, Vec<String>> = BTreeMap::new();
-    let mut removals = Vec::new();
+    let (mut removals, mut blocked_pods) = (Vec::new(), BTreeMap::<_, Vec<_>>::new());
+    let why = pass.departure.why();
     let mut remaining: Vec<_> = pods.readable.iter().filter(|pod| pod::is_waiting_eviction(pod, now)).collect();
     // The first of several equal pods is counted as the one without room, and none is planned for a protected pod.
     remaining.sort_by_key(|pod| !pod::is_protected(pod, now));
@@ -77,35 +80,52 @@ pub(super) fn remove(pass: &mut Pass, facts: &Facts, was_closed: bool) -> Option
         waits_only_for_room &= verdict.as_ref().is_err_and(|blocked| blocked.cause == Cause::NoRoom);
         // Without its taint the node receives the evicted pods' successors, which would be evicted over and over.
         let came_back = !was_closed && pod.metadata.creation_timestamp.as_ref().map(|it| it.0) > pass.departure.began();
+        let refusing = || refusing_budgets(facts, pod);
+        let mut note_blocked = |cause: Cause, wait: String| {
+            blocked_pods.entry((format!("{cause:?}"), wait.clone())).or_default().push(pod);
+            wait
+        };
         let wait = match verdict {
             Ok(permit) if is_late(pod) => {
-                removals.extend(deadline_of(pod).and_then(|deadline| deletion(pod, deadline, now, permit)));
+                removals.extend(deadline_of(pod).and_then(|deadline| deletion(pod, deadline, now, permit, &why)));
                 "stopping".into()
             }
             _ if pod::is_terminating(pod) => "stopping".into(),
+            Err(Blocked { cause: cause @ Cause::PodDisruptionBudget, message, .. }) => match refusing() {
+                Some(wait) => note_blocked(cause, wait),
+                None => message,
+            },
+            Err(Blocked { cause: cause @ (Cause::Protected | Cause::NoOwner | Cause::Paused), message, .. }) => {
+                note_blocked(cause, message)
+            }
             Err(blocked) => blocked.message,
             Ok(_) if is_kept(pod) && !is_dead => "kept until volumes detach".into(),
             Ok(_) if came_back => "waiting for the node's taint".into(),
             Ok(permit) if permit.overrides_budget() => {
-                let event = Event::normal(pod, "Disrupted", "Deleting the pod, whatever its budget or annotations");
+                let message = format!("Deleting the pod, whatever its budget or annotations, because {}", why.message);
                 let grace_seconds = Some(pod::grace_seconds(pod).max(1));
-                removals.push(Removal { pod: pod.object_ref(&()), grace_seconds, event, permit });
+                removals.push(removal(pod, grace_seconds, Event::normal(pod, "Disrupted", message), permit));
                 "stopping".into()
             }
             Ok(_) if super::surge::keeps(pass, facts.surges, pod) => "waiting for its successor to be ready".into(),
             Ok(permit) => {
-                removals.push(eviction(pass, pod, permit));
-                "being evicted".into()
+                let message = format!("Evicted pod: {} ({})", why.reason, why.message);
+                removals.push(removal(pod, None, Event::normal(pod, "Evicted", message), permit));
+                refusing().map_or("being evicted".into(), |wait| note_blocked(Cause::PodDisruptionBudget, wait))
             }
         };
         waits.entry(wait).or_default().push(full_name(pod));
+    }
+    for ((cause, wait), pods) in blocked_pods {
+        let entry = pass.entry(Kind::Blocked).because(Why::new(cause, wait)).with_pods(pods);
+        pass.job.on_success.journal.push(entry);
     }
     if !removals.is_empty() {
         // The deletions come first, since their time is running out.
         removals.sort_by_key(|removal| removal.grace_seconds.is_none());
         let nodes = pass.departure.nodes.iter().map(|node| node.object_ref(&()));
         // Each pod has a time limit of its own.
-        let remove = pass.effect("evict pods", Write::RemovePods(removals));
+        let remove = pass.effect("evict pods", Write::RemovePods { removals, entry: pass.entry(Kind::Evicted).into() });
         pass.job.effects.push(remove.or_warn(nodes, "FailedDraining", "Failed to drain node, "));
     }
     if !waits_only_for_room {
@@ -151,7 +171,7 @@ fn watch_clock(pass: &mut Pass, pod: &Pod) {
 }
 
 /// `None` if the pod is already stopping as fast as it can be asked to.
-fn deletion(pod: &Pod, deadline: Timestamp, now: Timestamp, permit: Permit) -> Option<Removal> {
+fn deletion(pod: &Pod, deadline: Timestamp, now: Timestamp, permit: Permit, why: &Why) -> Option<Removal> {
     // The API server counts a shortened grace period from the first deletion.
     let start = pod::deleted_at(pod).unwrap_or(now);
     // Zero would drop the pod from the API while it may still be running.
@@ -159,16 +179,26 @@ fn deletion(pod: &Pod, deadline: Timestamp, now: Timestamp, permit: Permit) -> O
     if pod.metadata.deletion_grace_period_seconds.is_some_and(|given| given <= seconds.into()) {
         return None;
     }
-    let message = format!("Deleting the pod, whatever its budget or annotations, as its node ends at {deadline}");
-    let event = Event::normal(pod, "Disrupted", message);
-    Some(Removal { pod: pod.object_ref(&()), grace_seconds: Some(seconds), event, permit })
+    let message = format!(
+        "Deleting the pod, whatever its budget or annotations, as its node ends at {deadline}: {}",
+        why.message
+    );
+    Some(removal(pod, Some(seconds), Event::normal(pod, "Disrupted", message), permit))
 }
 
-fn eviction(pass: &Pass, pod: &Pod, permit: Permit) -> Removal {
-    let disruption = pass.departure.claim.and_then(|claim| claim.condition(DISRUPTION_REASON));
-    let reason = disruption.filter(|it| it.is_true()).map_or("Forceful Termination", |it| &it.reason);
-    let event = Event::normal(pod, "Evicted", format!("Evicted pod: {reason}"));
-    Removal { pod: pod.object_ref(&()), grace_seconds: None, event, permit }
+fn removal(pod: &Pod, grace_seconds: Option<u32>, event: Event, permit: Permit) -> Removal {
+    Removal { pod: pod.object_ref(&()), grace_seconds, record: pod.into(), event, permit }
+}
+
+/// Names the PodDisruptionBudgets that would refuse the pod's eviction now.
+fn refusing_budgets(facts: &Facts, pod: &Pod) -> Option<String> {
+    let (budgets, pod) = (facts.budgets?, PodReader::default().read(pod).ok()?);
+    let names = Vec::from_iter(budgets.refusing(&pod).into_iter().map(|name| format!("{}/{name}", pod.namespace)));
+    match &names[..] {
+        [] => None,
+        [only] => Some(format!("blocked by PodDisruptionBudget {only}, which allows no disruption now")),
+        _ => Some(format!("blocked by the overlapping PodDisruptionBudgets {}", names.join(" and "))),
+    }
 }
 
 fn group(pod: &Pod) -> Group {

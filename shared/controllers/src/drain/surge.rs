@@ -9,6 +9,7 @@
 use std::collections::{HashMap, HashSet};
 
 use jiff::SignedDuration;
+use joiner_core::journal::Kind;
 use joiner_core::records::Record;
 use joiner_core::records::surge::{Surge, has_successor};
 use joiner_core::{duration, keys, pod};
@@ -117,6 +118,7 @@ pub(super) fn keeps(pass: &mut Pass, surges: Option<&Surges>, pod: &Pod) -> bool
             let template_hash = after.labels_mut().remove(TEMPLATE_HASH).unwrap_or_default();
             Surge { at: pass.now, replica_set_uid: owner.uid.clone(), template_hash }.write_to(&mut after);
             let surge = pass.effect("start a pod's successor", Write::update(pod, &after)).on_failure(OnFailure::Skip);
+            let surge = surge.then(|it| it.journal.push(pass.entry(Kind::Surged).with_pods([pod])));
             pass.job
                 .effects
                 .push(surge.then(|it| it.info("started a pod's successor", json!({"pod": pod.metadata.name}))));

@@ -20,7 +20,7 @@ use crate::node_edit::NodeEdit;
 
 pub use self::object::Object;
 pub use self::outcome::{ErrorKind, Outcome, Output, WriteError};
-pub use self::reports::{Level, Log, Reports, Sample};
+pub use self::reports::{Level, Log, Reports};
 pub use self::store::{CatalogAnswer, CatalogUpdate, LedgerUpdate, PreviewUpdate, Store};
 pub use self::write::{PodSteer, Precondition, Removal, Write};
 

@@ -6,7 +6,8 @@ use std::time::Duration;
 use jiff::Timestamp;
 use joiner_core::api::Event;
 use joiner_core::function::Function;
-use joiner_core::metrics::Metric;
+use joiner_core::journal::Entry;
+use joiner_core::metrics::{Metric, Sample};
 use serde_json::Value;
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -16,6 +17,7 @@ pub struct Reports {
     pub reminders: Vec<Event>,
     pub logs: Vec<Log>,
     pub metrics: Vec<Sample>,
+    pub journal: Vec<Entry>,
     pub wake_ups: Vec<(Function, Duration)>,
     /// When to reconcile again. It counts towards the limit on a chain of wake-ups, which ends loops.
     pub requeue_at: Option<Timestamp>,
@@ -38,15 +40,6 @@ pub enum Level {
     Error,
 }
 
-#[derive(Clone, Debug, PartialEq)]
-pub struct Sample {
-    pub metric: Metric,
-    pub dimension: Option<String>,
-    pub value: f64,
-    /// A count is summed. Any other sample is kept as it is, for percentiles.
-    pub is_count: bool,
-}
-
 impl Reports {
     pub fn of_events(events: impl IntoIterator<Item = Event>) -> Self {
         Self { events: events.into_iter().collect(), ..Self::default() }
@@ -65,12 +58,11 @@ impl Reports {
     }
 
     pub fn count(&mut self, metric: Metric, dimension: Option<&str>, amount: usize) {
-        let value = amount as f64;
-        self.metrics.push(Sample { metric, dimension: dimension.map(Into::into), value, is_count: true });
+        self.metrics.push(Sample::count(metric, dimension, amount));
     }
 
     pub fn measure(&mut self, metric: Metric, dimension: Option<&str>, value: f64) {
-        self.metrics.push(Sample { metric, dimension: dimension.map(Into::into), value, is_count: false });
+        self.metrics.push(Sample::measure(metric, dimension, value));
     }
 
     pub fn wake(&mut self, function: Function) {
@@ -98,6 +90,7 @@ impl Reports {
         self.reminders.extend(other.reminders);
         self.logs.extend(other.logs);
         self.metrics.extend(other.metrics);
+        self.journal.extend(other.journal);
     }
 
     pub fn add_wake_ups(&mut self, other: &Self) {

@@ -9,6 +9,7 @@ use joiner_core::catalog::{
     Catalog, EmptyAnswer, ObservedMemory, Shortages, Source, TypeFacts, ZonalPrices, ZonalShift, Zone,
 };
 use joiner_core::config::Config;
+use joiner_core::journal::Progress;
 use joiner_core::nodeclass::{DryRun, Ledger, Occasion, Reads};
 use joiner_core::records::preview::Preview;
 use joiner_core::snapshot::History;
@@ -27,6 +28,7 @@ pub enum Store {
     Ledger(Box<LedgerUpdate>),
     Preview(PreviewUpdate),
     /// The stack's settings, published for the CLI.
+    Progress(Progress),
     Settings(Config),
 }
 

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use joiner_core::api::{Event, NodeClaim};
+use joiner_core::journal::{Entry, PodRef};
 use joiner_core::launch::{FleetRequest, Prepared, Template};
 use joiner_core::nodeclass::{ProfileSource, StoredProfile, StoredTemplate};
 use joiner_core::patch::Part;
@@ -38,7 +39,11 @@ pub enum Write {
         permit: Permit,
     },
     /// Evicts or deletes pods concurrently. A pod that is refused stops neither the others nor the job.
-    RemovePods(Vec<Removal>),
+    /// The journal gets `entry`, with the pods that went.
+    RemovePods {
+        removals: Vec<Removal>,
+        entry: Box<Entry>,
+    },
     /// Adds tolerations to pods concurrently. Steering is only a hint, so a failure stops nothing.
     Steer(Vec<PodSteer>),
     /// A change to one of Joiner's own ConfigMaps.
@@ -96,6 +101,7 @@ pub struct Removal {
     pub pod: ObjectReference,
     /// `None` asks for an eviction. With a grace period the pod is deleted, whatever its budget says.
     pub grace_seconds: Option<u32>,
+    pub record: PodRef,
     /// Published if the pod goes.
     pub event: Event,
     pub permit: Permit,
@@ -154,7 +160,7 @@ impl Write {
             | Self::Delete { object, .. } => vec![named(object)],
             Self::EditNode(node, _) => vec![format!("node/{node}")],
             Self::CreateClaim(claim) => vec![named(&Object::NodeClaim(claim.clone()))],
-            Self::RemovePods(removals) => removals.iter().map(|it| pod(&it.pod)).collect(),
+            Self::RemovePods { removals, .. } => removals.iter().map(|it| pod(&it.pod)).collect(),
             Self::Steer(pods) => pods.iter().map(|it| pod(&it.pod)).collect(),
             Self::TagInstance { instance_id, .. }
             | Self::Terminate { instance_id, .. }

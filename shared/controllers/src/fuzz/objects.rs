@@ -124,6 +124,7 @@ fn follow_nodes(snapshot: &Snapshot, nodes: &[Node], pods: Vec<Pod>) {
     }
     metrics::pool_totals(&snapshot.pools, claims, |_| None);
     let facts = drain::Facts {
+        budgets: None,
         pods: Some(&drain::Pods { readable: pods, unreadable: 0 }),
         volumes: Some(&Default::default()),
         surges: None,

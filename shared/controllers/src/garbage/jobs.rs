@@ -2,8 +2,10 @@
 
 use joiner_core::api::{self, ClassKind, Event, NodeClaim, NodeClassRef, finalizers, tags};
 use joiner_core::function::Function;
+use joiner_core::journal::{Entry, Kind, NodeRef, Why};
 use joiner_core::launch::Instance;
 use joiner_core::leaving::INSTANCE_GONE;
+use joiner_core::reason::Reason;
 use joiner_core::{keys, labels, metrics};
 use k8s_openapi::api::core::v1::Node;
 use kube_core::{Resource, ResourceExt};
@@ -22,6 +24,10 @@ pub(super) fn terminate(id: &str, nodes: &[&Node], permit: Permit) -> Job {
         Write::Terminate { instance_id: id.into(), permit },
     )
     .or_warn(nodes.iter().map(|node| node.object_ref(&())), "FailedTermination", "Failed to end the instance, ");
+    let node =
+        NodeRef { instance: Some(id.into()), ..nodes.first().map(|node| NodeRef::from(*node)).unwrap_or_default() };
+    let why = Why::new(Reason::NoClaim.as_str(), "no NodeClaim records the instance, and it has run no pod");
+    let terminate = terminate.then(|reports| reports.journal.push(Entry::removed(node, why)));
     let deletions =
         nodes.iter().map(|node| Effect::new("delete the node", NO_CLAIM, Write::delete_by_uid(*node, permit)));
     let job = Job::new(json!({"instance": id}), [terminate].into_iter().chain(deletions));
@@ -67,7 +73,8 @@ pub(super) fn delete_claim(claim: &NodeClaim, instance: &str, permit: Permit) ->
     let summary = format!("delete NodeClaim {}, whose instance is gone", claim.name());
     Job::new(json!({"nodeclaim": claim.name()}), effects).called(summary).then(|reports| {
         reports.events.push(Event::warning(claim, "InstanceGone", format!("Instance {instance} no longer exists")));
-        reports.count(metrics::NODECLAIMS_DISRUPTED, claim.pool_name(), 1);
+        reports.metrics.push(metrics::claim_disrupted(claim, INSTANCE_GONE));
+        reports.journal.push(Entry::new(Kind::Interrupted, claim).because(Why::instance_gone()));
         reports.wake(Function::Termination);
     })
 }

@@ -43,7 +43,7 @@ pub(crate) enum Step<'a> {
     End(Ending),
 }
 
-#[derive(Default)]
+#[derive(Clone, Copy, Default)]
 pub(crate) struct Start<'a> {
     pub is_crd_deleting: bool,
     /// Names an object that could not be read.

@@ -3,11 +3,13 @@
 use jiff::Timestamp;
 use joiner_core::api::ConditionStatus::{self, False, Unknown};
 use joiner_core::api::condition::{
-    AWAITING_RECONCILIATION, LAUNCHES_FAILING, NODE_CLASS_READY, NODE_REGISTRATION_HEALTHY, READY, VALIDATION_SUCCEEDED,
+    AWAITING_RECONCILIATION, LAUNCHES_FAILING, NODE_CLASS_READY, NODE_REGISTRATION_HEALTHY, READY, UNMATCHED_VALUES,
+    VALIDATION_SUCCEEDED,
 };
 use joiner_core::api::{ClassKind, EC2NodeClass, Event, NodePool};
-use joiner_core::catalog::{Failures, InstanceType};
+use joiner_core::catalog::{Failures, InstanceType, KnownValues};
 use joiner_core::requirements::Requirements;
+use joiner_core::text::first_few;
 
 struct Obstacle {
     status: ConditionStatus,
@@ -41,6 +43,13 @@ pub(crate) fn assess_pool(
         if status == False {
             events.push(Event::warning(pool, reason, message));
         }
+    }
+    match first_few(KnownValues::among(instance_types).check_pool(pool)) {
+        Some(message) => {
+            pool.set_condition(UNMATCHED_VALUES, ConditionStatus::True, UNMATCHED_VALUES, &message, now);
+            events.push(Event::warning(pool, UNMATCHED_VALUES, message));
+        }
+        None => pool.remove_condition(UNMATCHED_VALUES),
     }
     if let Some(class) = class {
         forget_stale_health(pool, class, now);

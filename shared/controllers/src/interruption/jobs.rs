@@ -6,8 +6,10 @@ use jiff::Timestamp;
 use joiner_core::api::{ClassKind, Event, NodeClaim, NodePool, finalizers};
 use joiner_core::catalog::{Shortage, Shortages};
 use joiner_core::function::Function;
+use joiner_core::journal::{Entry, Kind, NodeRef, Why};
 use joiner_core::machine::Machines;
 use joiner_core::metrics;
+use joiner_core::records::failed_check::FailedCheck;
 use k8s_openapi::api::core::v1::Node;
 use kube_core::{Resource, ResourceExt};
 use serde_json::json;
@@ -87,13 +89,17 @@ impl Case<'_> {
             changed_node.map(|(before, after)| Effect::new("update the node", reason, Write::update(before, &after)));
         let mut update_claim = (assessment.claim != *claim)
             .then(|| Effect::new("update nodeclaim", reason, Write::update(claim, &assessment.claim)));
+        let failed = FailedCheck::of(&assessment.claim).filter(|_| FailedCheck::of(claim).is_none());
+        if let Some((effect, check)) = update_claim.as_mut().zip(failed) {
+            effect.on_success.count(metrics::FAILED_STATUS_CHECKS, Some(&format!("{:?}", check.kind)), 1);
+        }
         let Some(departure) = assessment.departure else {
             // A new label goes on the node first. Once the claim has it, a later pass would see nothing left to do.
             job.effects.extend(update_node.into_iter().chain(update_claim));
             return job;
         };
         if let Some(it) = &mut update_claim {
-            count(&mut it.on_success, "interrupted nodeclaim", departure, self.sent_at, now);
+            count(&mut it.on_success, "interrupted nodeclaim", claim.into(), departure, self.sent_at, now);
         }
         let taint = update_node.map(|taint| match assessment.needs_taint() {
             true => taint,
@@ -103,7 +109,7 @@ impl Case<'_> {
         });
         let delete = assessment.deletes_claim().map(|permit| {
             let delete = Effect::new("delete nodeclaim", reason, Write::delete(claim, permit));
-            delete.then(|reports| reports.count(metrics::NODECLAIMS_DISRUPTED, claim.pool_name(), 1))
+            delete.then(|reports| reports.metrics.push(metrics::claim_disrupted(claim, reason)))
         });
         // The claim first, so that no node is ever closed without a recorded reason.
         job.effects.extend(update_claim.into_iter().chain(taint).chain(delete));
@@ -117,7 +123,8 @@ impl Unclaimed {
     pub(super) fn job(self, stored: &Node, sent_at: Timestamp, now: Timestamp) -> Job {
         let reason = self.departure.kind.as_str();
         let update = Effect::new("update the node", reason, Write::update(stored, &self.node));
-        let update = update.then(|reports| count(reports, "interrupted node", self.departure, Some(sent_at), now));
+        let update = update
+            .then(|reports| count(reports, "interrupted node", stored.into(), self.departure, Some(sent_at), now));
         let delete = self.permit.map(|permit| Effect::new("delete node", reason, Write::delete(stored, permit)));
         let mut job =
             Job::new(json!({"node": stored.metadata.name}), [update].into_iter().chain(delete)).then(ask_for_drain);
@@ -134,6 +141,7 @@ fn ask_for_drain(reports: &mut Reports) {
 fn count(
     reports: &mut Reports,
     message: &'static str,
+    node: NodeRef,
     departure: Departure,
     sent_at: Option<Timestamp>,
     now: Timestamp,
@@ -141,6 +149,8 @@ fn count(
     if departure.is_news {
         reports.info(message, json!({"reason": departure.kind.as_str(), "deadline": departure.deadline}));
         reports.count(metrics::INTERRUPTIONS, Some(departure.kind.as_str()), 1);
+        let entry = Entry::new(Kind::Interrupted, node).because(Why::interrupted(departure.kind));
+        reports.journal.push(Entry { deadline: departure.deadline, ..entry });
         if let Some(sent_at) = sent_at {
             reports.measure(metrics::INTERRUPTION_QUEUE_DURATION, None, now.duration_since(sent_at).as_secs_f64());
         }

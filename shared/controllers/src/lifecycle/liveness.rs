@@ -4,6 +4,7 @@ use jiff::Timestamp;
 use joiner_core::api::NodeClaim;
 use joiner_core::api::condition::{AWAITING_RECONCILIATION, INSTANCE_TERMINATING, LAUNCHED, REGISTERED};
 use joiner_core::api::finalizers::{self, has_termination};
+use joiner_core::journal::{Entry, Kind, NodeRef, Why};
 use joiner_core::launch::{self, Failure, Instance, InstanceState, VISIBLE_WITHIN};
 use joiner_core::timeouts::{Timeouts, start_of};
 use joiner_core::{duration, labels, metrics};
@@ -40,11 +41,13 @@ pub(super) fn check(pass: &mut Pass, timeouts: &Timeouts) {
         (reason::LAUNCH_TIMEOUT, "LaunchTimeout", cause, format!("No instance launched within {timeout:#}{detail}"))
     };
     pass.progress.outcome = Some(Registration::Failed { reason: cause.to_owned(), message: message.clone() });
+    let abandoned = Entry::new(Kind::Abandoned, &pass.claim).because(Why::new(event, message.replacen("No", "no", 1)));
     pass.warn(event, message);
     let (claim, Ok(permit)) = (pass.claim.clone(), gate::check_unregistered(&pass.claim)) else { return };
     let reports = pass.write("delete the claim", why, Write::delete(&claim, permit));
     reports.warn("deleted nodeclaim", json!({"reason": why}));
-    reports.count(metrics::NODECLAIMS_DISRUPTED, claim.pool_name(), 1);
+    reports.metrics.push(metrics::claim_disrupted(&claim, why));
+    reports.journal.push(abandoned);
 }
 
 /// Extends the launch timeout of a claim that only waits for EC2's rate limit, while the claims ahead of it launch.
@@ -111,8 +114,14 @@ pub(super) fn finalize(pass: &mut Pass, instances: Option<&[Instance]>) {
     if ours.is_empty() && may_appear_until(&pass.claim).is_some_and(|until| pass.now < until) {
         return pass.poll_ec2();
     }
+    let (node, terminated) = (NodeRef::from(&pass.claim), metrics::claim_terminated(&pass.claim));
     let reports = pass.update_claim("remove the finalizer", reason::FINALIZED, finalizers::remove_termination);
     reports.info("finalized nodeclaim", Value::Null);
+    reports.metrics.push(terminated);
+    if node.instance.is_some() {
+        let why = Why::new("NeverJoined", "it was given up before it joined the cluster");
+        reports.journal.push(Entry::removed(node, why));
+    }
 }
 
 fn may_appear_until(claim: &NodeClaim) -> Option<Timestamp> {

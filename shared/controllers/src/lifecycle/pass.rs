@@ -3,6 +3,7 @@
 use jiff::{SignedDuration, Timestamp};
 use joiner_core::api::condition::INITIALIZED;
 use joiner_core::api::{ConditionStatus, Event, NodeClaim, NodeClaimStatus};
+use joiner_core::journal::{Entry, Kind};
 use joiner_core::records::hold;
 use joiner_core::{duration, metrics};
 use k8s_openapi::api::core::v1::Node;
@@ -157,12 +158,14 @@ impl Pass {
         let before =
             NodeClaim { status: std::mem::replace(&mut self.written, self.claim.status.clone()), ..self.claim.clone() };
         let (node, pool, now) = (json!({"node": self.claim.status.node_name}), before.pool_name(), self.now);
+        let initialized = (reason == reason::INITIALIZED).then(|| Entry::new(Kind::Initialized, &self.claim));
         let reports = self.write("set the claim's status", reason, Write::update_status(&before, &self.claim));
         if reason == reason::REGISTERED {
             reports.info("registered nodeclaim", node);
-            reports.count(metrics::NODES_CREATED, pool, 1);
+            reports.metrics.push(metrics::node(metrics::NODES_CREATED, before.labels()));
         } else if reason == reason::INITIALIZED {
             reports.info("initialized nodeclaim", node);
+            reports.journal.extend(initialized);
             if let Some(created) = before.created() {
                 reports.measure(metrics::NODE_STARTUP_DURATION, pool, now.duration_since(created).as_secs_f64());
             }

@@ -4,6 +4,7 @@ mod buffers;
 mod demand;
 pub mod dry_runs;
 mod ended;
+pub(crate) mod entries;
 mod fence;
 mod growth;
 mod launch;

@@ -4,10 +4,11 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use joiner_core::api::{Event, EventType, NodeClaim};
-use joiner_core::catalog::Diagnosis;
+use joiner_core::catalog::{Diagnosis, PoolFailure};
 use joiner_core::config::Config;
 use joiner_core::function::Function;
 use joiner_core::listed::Unreadable;
+use joiner_core::metrics::{Metric, Sample};
 use joiner_core::records::Record;
 use joiner_core::records::replacements::Replacements;
 use joiner_core::snapshot::{PodRecord, Snapshot};
@@ -19,7 +20,7 @@ use serde_json::{Value, json};
 
 use super::demand::{Demand, is_unlaunched};
 use super::queue::LaunchQueue;
-use super::{buffers, growth};
+use super::{buffers, entries, growth};
 use crate::adoption::awaits_adoption;
 use crate::backoff::{self, FallbackPlan};
 use crate::drain;
@@ -39,6 +40,8 @@ pub struct Draft {
     plan: Plan,
     /// For the virtual pods of CapacityBuffers.
     buffers: Plan,
+    /// What the plan has kept clear of.
+    failures: Vec<PoolFailure>,
     is_partial: bool,
     is_scale_up: bool,
     /// Set if the plan has room for growth.
@@ -72,6 +75,7 @@ impl Draft {
             now,
             plan: Plan::default(),
             buffers: Plan::default(),
+            failures: Vec::new(),
             is_partial: false,
             is_scale_up: false,
             growing_until: None,
@@ -87,7 +91,7 @@ impl Draft {
         backoff::explain_failures(&mut plan, failures, now);
         // Replacements first: their pods may have only a spot warning's time left.
         plan.nodes.sort_by_cached_key(|node| node.pods.iter().all(|id| snapshot.pod(*id).node.is_none()));
-        (self.plan, self.is_partial) = (plan, is_partial);
+        (self.plan, self.is_partial, self.failures) = (plan, is_partial, failures.all(now).cloned().collect());
     }
 
     /// Makes the plan's nodes larger, if their pool is growing. This comes last, since it adds placeholders.
@@ -148,9 +152,10 @@ impl Draft {
         let Self { snapshot, plan, .. } = self;
         let mut decision = Decision::of(self.nodes().map(|node| self.create(node)));
         let reports = &mut decision.reports;
-        reports.measure(metrics::PLANNING_DURATION, None, seconds);
+        reports.metrics.push(of_provisioner(metrics::PLANNING_DURATION, seconds));
         let unschedulable: usize = plan.unschedulable.iter().map(|it| it.pods.len()).sum();
-        reports.measure(metrics::UNSCHEDULABLE_PODS, None, unschedulable as f64);
+        reports.metrics.push(of_provisioner(metrics::UNSCHEDULABLE_PODS, unschedulable as f64));
+        reports.journal.extend(entries::unschedulable(plan, snapshot));
         if !plan.nodes.is_empty() {
             let pods: usize = plan.nodes.iter().map(|node| node.pods.len()).sum();
             let fields = json!({"nodeclaims": plan.nodes.len(), "pods": pods, "price_per_hour": plan.price(), "seconds": seconds});
@@ -180,13 +185,20 @@ impl Draft {
         if let Some(until) = self.growing_until.filter(|_| growth::has_expected_pods(node, &self.snapshot)) {
             claim.annotate(keys::GROWING_UNTIL, format!("{until:.0}"));
         }
+        let mut entry = entries::planned(&claim, node, &self.snapshot, entries::why_needed(node, &self.snapshot));
+        let avoided = self.failures.iter().filter(|it| it.pool == node.pool);
+        entry
+            .rejected
+            .extend(avoided.map(|it| format!("Avoided what EC2 has just refused, a {}", it.diagnosis.message)));
+        let created = metrics::claim_created(&claim, "provisioned");
         let write = Write::CreateClaim(claim.into());
         let create = Effect::new(
             "create nodeclaim",
             if is_buffer { "a CapacityBuffer lacks room" } else { "pods wait for a node" },
             write,
         )
-        .then(|reports| reports.count(metrics::NODECLAIMS_CREATED, Some(&node.pool), 1));
+        .then(|reports| reports.metrics.push(created))
+        .then(|reports| reports.journal.push(entry));
         Job::new(self.describe(node), [create.or_warn(pool, "NodeClaimNotCreated", "")])
     }
 
@@ -241,6 +253,10 @@ impl Draft {
             reports,
         }
     }
+}
+
+fn of_provisioner(metric: Metric, value: f64) -> Sample {
+    Sample::measure(metric, None, value).with_label("controller", Some(Function::Provisioner.name()))
 }
 
 impl Planned {

@@ -16,6 +16,8 @@ pub const NODE_CLASS_READY: &str = "NodeClassReady";
 pub const NODE_REGISTRATION_HEALTHY: &str = "NodeRegistrationHealthy";
 /// Not one of Karpenter's. It is true or absent.
 pub const LAUNCHES_FAILING: &str = "LaunchesFailing";
+/// On a pool whose requirements have a value that matches nothing. The pool stays ready.
+pub const UNMATCHED_VALUES: &str = "UnmatchedValues";
 
 // NodeClaim
 pub const LAUNCHED: &str = "Launched";

@@ -21,7 +21,9 @@ mod sizing;
 mod stored;
 mod trunking;
 mod type_labels;
+mod unmatched;
 
+pub use self::unmatched::KnownValues;
 pub use extras::{Credits, Extras};
 pub use facts::{AcceleratorFacts, GpuFacts, NetworkFacts, TypeFacts};
 pub use failures::{Diagnosis, FailureKind, Failures, PoolFailure};

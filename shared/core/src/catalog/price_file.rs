@@ -75,6 +75,10 @@ impl Catalog {
         self
     }
 
+    pub fn type_names(&self) -> impl Iterator<Item = &str> {
+        self.types.iter().map(|facts| facts.name.as_str())
+    }
+
     /// Types that a price file names and the catalog cannot describe. They are never chosen.
     pub fn unknown_types(&self) -> Vec<&str> {
         let is_unknown = |name: &&str| self.types.binary_search_by(|facts| facts.name.as_str().cmp(name)).is_err();

@@ -1,6 +1,7 @@
 //! What EC2 has lately been unable to supply.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
 
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
@@ -51,6 +52,26 @@ pub enum Shortage {
     Subnet(String),
     /// A full capacity reservation, by ID.
     Reservation(String),
+}
+
+impl fmt::Display for Shortage {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Offering { capacity_type, instance_type, zone } => {
+                write!(f, "{capacity_type} {instance_type} in {zone}")
+            }
+            Self::GroupOffering { group, capacity_type, instance_type, zone } => {
+                write!(f, "{capacity_type} {instance_type} in {zone} and the placement group {group}")
+            }
+            Self::GroupZone { group, zone } => write!(f, "the placement group {group} in {zone}"),
+            Self::ClassZone { class, zone } => write!(f, "{zone} for the node class {class}"),
+            Self::Quota { capacity_type, instance_type } => {
+                write!(f, "{capacity_type} {instance_type} and larger types under its quota")
+            }
+            Self::CapacityType(capacity_type) => write!(f, "all {capacity_type} instances"),
+            Self::Subnet(id) | Self::Reservation(id) => f.write_str(id),
+        }
+    }
 }
 
 impl Shortage {

@@ -18,6 +18,19 @@ pub struct Rejection {
     pub instance_types: Vec<Arc<str>>,
 }
 
+impl Rejection {
+    /// `None` for the filters that every claim's own requirements explain.
+    pub fn in_words(&self) -> Option<String> {
+        let cause = match self.filter {
+            "image-filter" => "The node class has no image for",
+            "exotic-instance-filter" => "No pod needs the accelerators or the bare metal of",
+            "spot-instance-filter" | "spot-offering-filter" => "Spot costs more than on-demand for",
+            _ => return None,
+        };
+        Some(format!("{cause} {}", crate::text::first_few(&self.instance_types)?))
+    }
+}
+
 /// The cheapest types that pass every filter, left with their usable offerings of the one best capacity type.
 /// The error says why there are none.
 pub fn select(

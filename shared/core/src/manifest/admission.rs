@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use k8s_openapi::api::core::v1::{LimitRange, PersistentVolumeClaim, PodSpec};
 use k8s_openapi::api::node::v1::RuntimeClass;
+use k8s_openapi::api::scheduling::v1::PriorityClass;
 use k8s_openapi::api::storage::v1::StorageClass;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 
@@ -19,6 +20,7 @@ const BETA_STORAGE_CLASS: &str = "volume.beta.kubernetes.io/storage-class";
 #[derive(Clone, Debug, Default)]
 pub struct Admission {
     pub limit_ranges: Vec<LimitRange>,
+    pub priority_classes: Vec<PriorityClass>,
     pub runtime_classes: Vec<RuntimeClass>,
     pub storage_classes: Vec<StorageClass>,
 }
@@ -56,6 +58,7 @@ impl Admitter {
         }
         pod::default_requests_to_limits(spec);
         self.apply_limit_ranges(namespace, spec);
+        self.apply_priority_class(spec);
         self.apply_runtime_class(spec)?;
         self.webhook.admit(namespace, labels, spec);
         // The API server runs its own plugins again once a webhook has changed the pod.
@@ -76,6 +79,24 @@ impl Admitter {
                 }
             }
         }
+    }
+
+    /// Under a pool's limits, the pods of higher priority get the nodes.
+    fn apply_priority_class(&mut self, spec: &mut PodSpec) {
+        let (mut classes, name) = (self.objects.priority_classes.iter(), spec.priority_class_name.as_deref());
+        let value = match name.filter(|name| !name.is_empty()) {
+            Some("system-node-critical") => Some(2_000_001_000),
+            Some("system-cluster-critical") => Some(2_000_000_000),
+            Some(name) => {
+                classes.find(|it| it.metadata.name.as_deref() == Some(name)).map(|it| it.value).or_else(|| {
+                    self.notes
+                        .insert(format!("PriorityClass {name:?} was not found, so its pods are planned at priority 0"));
+                    None
+                })
+            }
+            None => classes.filter(|it| it.global_default == Some(true)).map(|it| it.value).min(),
+        };
+        spec.priority = spec.priority.or(value);
     }
 
     fn apply_runtime_class(&mut self, spec: &mut PodSpec) -> Result<(), String> {

@@ -3,15 +3,17 @@
 use std::collections::{BTreeSet, HashMap};
 
 use k8s_openapi::api::apps::v1::DaemonSet;
-use k8s_openapi::api::core::v1::{Node, PersistentVolumeClaim, Pod};
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use k8s_openapi::api::core::v1::{Node, PersistentVolumeClaim, Pod, PodTemplateSpec};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference};
 
 use super::admission::Admitter;
 use super::objects::{Entry, Identity, Object, names_volume};
+use super::scalers::Range;
+use super::stored_pods::CompactPod;
 use super::templates::Templates;
 use super::webhooks::{VpcWebhook, asks_for_sidecar};
 use super::workloads::{self, Workload};
-use super::{Applied, Base, ManifestError, Manifests, node_groups, pools, replicas, unknown};
+use super::{Applied, Base, ManifestError, Manifests, classes, node_groups, pools, replicas, unknown};
 use crate::api::EC2NodeClass;
 use crate::snapshot::{Budgets, Snapshot};
 
@@ -41,6 +43,7 @@ pub(super) fn apply(mut manifests: Manifests, cluster: Option<Base>) -> Result<A
                 classes_of_volumes.extend(unreserved.map(|spec| spec.storage_class_name.clone().unwrap_or_default()));
             }
             Object::LimitRange(range) => admission.limit_ranges.push((**range).clone()),
+            Object::PriorityClass(class) => admission.priority_classes.push((**class).clone()),
             Object::RuntimeClass(class) => admission.runtime_classes.push((**class).clone()),
             Object::StorageClass(class) => admission.storage_classes.push((**class).clone()),
             _ => {}
@@ -51,8 +54,11 @@ pub(super) fn apply(mut manifests: Manifests, cluster: Option<Base>) -> Result<A
     let mut admitter = Admitter::new(admission, is_live || has_nodes);
     (admitter.webhook, admitter.classes_of_volumes) = (webhook, classes_of_volumes);
 
-    let (mut workloads, mut meshed) = (Vec::new(), BTreeSet::new());
-    for Entry { place, identity, object, .. } in entries {
+    let (mut workloads, mut meshed, mut ranges) = (Vec::new(), BTreeSet::new(), Vec::new());
+    let mut referenced = referenced_templates(&entries, &places);
+    for Entry { place, identity, object, was_stored, .. } in entries {
+        let mut range =
+            |range: Option<Range>| ranges.extend(range.map(|it| (place.clone(), identity.namespace.clone(), it)));
         let fault = |problem: String| ManifestError::new(&place, problem);
         let mut workload = |workload: Result<Workload, String>| {
             workload.map(|workload| workloads.push((place.clone(), workload))).map_err(fault)
@@ -60,19 +66,44 @@ pub(super) fn apply(mut manifests: Manifests, cluster: Option<Base>) -> Result<A
         match object {
             Object::Deployment(deployment) => workload(workloads::deployment(*deployment))?,
             Object::ReplicaSet(set) => {
-                let mut owners = set.metadata.owner_references.iter().flatten().filter(|it| it.kind == "Deployment");
-                let deployment = |name: &str| Identity { kind: "Deployment", name: name.into(), ..identity.clone() };
-                if !owners.any(|owner| places.contains_key(&deployment(&owner.name))) {
+                let is_given = |owner: &OwnerReference| {
+                    let kind = ["Deployment", "Rollout"].into_iter().find(|kind| *kind == owner.kind);
+                    kind.is_some_and(|kind| {
+                        places.contains_key(&Identity { kind, name: owner.name.clone(), ..identity.clone() })
+                    })
+                };
+                if !set.metadata.owner_references.iter().flatten().any(is_given) {
                     workload(workloads::replica_set(*set))?;
                 }
             }
             Object::StatefulSet(set) => workload(workloads::stateful_set(*set))?,
             Object::Job(job) => workload(workloads::job(*job))?,
+            // A dump has the Jobs that are running.
+            Object::CronJob(_) if was_stored => {}
+            Object::CronJob(cron_job) => {
+                admitter.notes.insert("each CronJob is planned as one run, and all as running at once".into());
+                workload(workloads::cron_job(*cron_job))?;
+            }
+            Object::Rollout(rollout) => match (referenced.remove(&identity), &rollout.spec.workload_ref) {
+                (None, Some(wanted)) => notes.push(format!(
+                    "{place}: Deployment {} is not in the files, so no pod is planned for it",
+                    wanted.name
+                )),
+                (template, _) => workload(workloads::rollout(*rollout, template))?,
+            },
+            Object::HorizontalPodAutoscaler(scaler) => range(scaler.spec.map(Range::of_v2)),
+            Object::HorizontalPodAutoscalerV1(scaler) => range(scaler.spec.map(Range::of_v1)),
+            Object::ScaledObject(scaler) => range(Some(Range::of_keda(scaler.spec))),
+            Object::CompactPod(CompactPod::Record(pod)) => snapshot.adopt_pod(*pod),
+            Object::CompactPod(CompactPod::Json(json)) => {
+                let pod = serde_json::from_str(&json).map_err(|problem| fault(problem.to_string()))?;
+                add_pod(&mut snapshot, &mut admitter, &identity, pod).map_err(fault)?;
+            }
             Object::Pod(pod) => add_pod(&mut snapshot, &mut admitter, &identity, *pod).map_err(fault)?,
             Object::DaemonSet(set) => add_daemon_set(&mut snapshot, &mut admitter, &identity, *set).map_err(fault)?,
             Object::Node(node) => add_node(&mut snapshot, *node).map_err(fault)?,
             Object::PersistentVolumeClaim(claim) => add_claim(&mut snapshot, &mut admitter, &identity, *claim),
-            Object::EC2NodeClass(class) => add_class(&mut snapshot, *class).map_err(fault)?,
+            Object::EC2NodeClass(class) => notes.extend(classes::add(&mut snapshot, *class).map_err(fault)?),
             Object::Namespace(namespace) => {
                 meshed.extend(asks_for_sidecar(&namespace.metadata).then_some(identity.name));
                 snapshot.add_namespace(&namespace);
@@ -83,7 +114,7 @@ pub(super) fn apply(mut manifests: Manifests, cluster: Option<Base>) -> Result<A
             Object::NodePool(pool) => snapshot.pools.push(*pool),
             Object::NodeOverlay(overlay) => node_overlays.push(*overlay),
             Object::NodeClaim(claim) => snapshot.claims.push(*claim),
-            Object::LimitRange(_) | Object::RuntimeClass(_) | Object::StorageClass(_) => {}
+            Object::LimitRange(_) | Object::PriorityClass(_) | Object::RuntimeClass(_) | Object::StorageClass(_) => {}
             Object::Service(service) => snapshot.selectors.add_service(*service),
             Object::CapacityBuffer(buffer) => snapshot.buffers.objects.push(*buffer),
             Object::DeviceClass(class) => snapshot.devices.classes.push(*class),
@@ -92,6 +123,10 @@ pub(super) fn apply(mut manifests: Manifests, cluster: Option<Base>) -> Result<A
             Object::ResourceClaimTemplate(template) => snapshot.devices.templates.push(*template),
             Object::ServiceAccount(_) | Object::SecurityGroupPolicy(_) | Object::PodTemplate(_) => {}
         }
+    }
+    for (place, namespace, range) in ranges {
+        let note = range.apply(&namespace, &mut workloads).map_err(|problem| ManifestError::new(&place, problem))?;
+        notes.extend(note.map(|note| format!("{place}: {note}")));
     }
     let class = snapshot.classes.first().map_or("default", EC2NodeClass::name).to_owned();
     let is_proposal =
@@ -112,6 +147,18 @@ pub(super) fn apply(mut manifests: Manifests, cluster: Option<Base>) -> Result<A
         notes.push(format!("skipped these kinds: {}", Vec::from_iter(skipped_kinds).join(", ")));
     }
     Ok(Applied { is_proposal, snapshot, node_overlays, notes })
+}
+
+/// By Rollout, the template of the Deployment that its `workloadRef` names.
+fn referenced_templates(entries: &[Entry], places: &HashMap<Identity, usize>) -> HashMap<Identity, PodTemplateSpec> {
+    let template = |entry: &Entry| {
+        let Object::Rollout(rollout) = &entry.object else { return None };
+        let name = rollout.spec.workload_ref.as_ref()?.name.clone();
+        let wanted = places.get(&Identity { kind: "Deployment", name, ..entry.identity.clone() })?;
+        let Object::Deployment(deployment) = &entries[*wanted].object else { return None };
+        Some((entry.identity.clone(), deployment.spec.as_ref()?.template.clone()))
+    };
+    entries.iter().filter_map(template).collect()
 }
 
 /// For CapacityBuffers and default spreads.
@@ -164,6 +211,7 @@ fn remove_replaced(manifests: &Manifests, Base { snapshot, admission, budgets, n
     budgets.retain(|budget| keeps("PodDisruptionBudget", &budget.metadata));
     node_overlays.retain(|overlay| keeps("NodeOverlay", &overlay.metadata));
     admission.limit_ranges.retain(|range| keeps("LimitRange", &range.metadata));
+    admission.priority_classes.retain(|class| keeps("PriorityClass", &class.metadata));
     admission.runtime_classes.retain(|class| keeps("RuntimeClass", &class.metadata));
     admission.storage_classes.retain(|class| keeps("StorageClass", &class.metadata));
 }
@@ -216,25 +264,4 @@ fn add_claim(snapshot: &mut Snapshot, admitter: &mut Admitter, id: &Identity, mu
         annotations.insert("pv.kubernetes.io/bind-completed".into(), "yes".into());
     }
     snapshot.volumes.add_claim(&claim);
-}
-
-fn add_class(snapshot: &mut Snapshot, mut class: EC2NodeClass) -> Result<(), String> {
-    if let Some(at) = snapshot.classes.iter().position(|live| live.name() == class.name()) {
-        // An unchanged selector would find the same resources again, so its status is kept.
-        let EC2NodeClass { spec, status, .. } = snapshot.classes.remove(at);
-        if class.status == Default::default() {
-            if spec.subnet_selector_terms == class.spec.subnet_selector_terms {
-                class.status.subnets = status.subnets;
-            }
-            if spec.ami_selector_terms == class.spec.ami_selector_terms {
-                class.status.amis = status.amis;
-            }
-            if spec.capacity_reservation_selector_terms == class.spec.capacity_reservation_selector_terms {
-                class.status.capacity_reservations = status.capacity_reservations;
-            }
-        }
-    }
-    class.spec.kubelet_settings()?;
-    snapshot.classes.push(class);
-    Ok(())
 }

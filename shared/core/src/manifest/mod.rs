@@ -5,11 +5,14 @@
 
 mod admission;
 mod apply;
+mod classes;
 mod documents;
 mod node_groups;
 mod objects;
 mod pools;
 mod replicas;
+mod scalers;
+mod stored_pods;
 mod templates;
 mod unknown;
 mod webhooks;
@@ -19,22 +22,22 @@ use std::collections::{BTreeSet, HashMap};
 use std::fmt::Display;
 
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
+use serde_json::Value;
 
 pub use self::admission::Admission;
+pub use self::documents::{explained, options_for_stream};
 use self::objects::{Entry, Identity, Object};
 pub use self::templates::Templates;
 pub use self::unknown::{unknown_class_fields, unknown_pool_fields};
 use crate::api::{ClassKind, NodeOverlay};
-use crate::snapshot::{Snapshot, SourceId};
+use crate::snapshot::{PodReader, Snapshot, SourceId};
 
-/// The most text in one file.
-pub const MAX_FILE_MIB: usize = 128;
 const MAX_NESTING: usize = 100;
-/// Keys and values in one file. With the next two limits, it keeps the CLI within 2 GB.
-const MAX_VALUES: usize = 6_000_000;
-/// In all the files.
+/// In all the files, without the Pods. With the limits below, these two keep the CLI within 2 GB.
 const MAX_OBJECTS: usize = 160_000;
-/// For one workload, and for all of them together.
+/// Keys and values, without those of the Pods that come from an API server.
+const MAX_VALUES: usize = 20_000_000;
+/// For the files' own Pods, for one workload, and for all workloads together.
 const MAX_PODS: usize = 250_000;
 const MAX_VOLUME_CLAIMS: usize = 1_000_000;
 
@@ -58,6 +61,9 @@ pub struct Manifests {
     namespace: String,
     entries: Vec<Entry>,
     places: HashMap<Identity, usize>,
+    pods: usize,
+    values: usize,
+    reader: PodReader,
     skipped_kinds: BTreeSet<String>,
     /// Whether any text names a label that differs among a workload's pods.
     names_ordinal_labels: bool,
@@ -102,6 +108,18 @@ impl Manifests {
             self.add(file, &format!("document {}", index + 1), document, None)?;
         }
         Ok(())
+    }
+
+    /// For a file that is too large to hold: adds one of its objects. `implied` is the kind and API version of a typed list.
+    pub fn read_object(
+        &mut self,
+        file: &str,
+        index: usize,
+        object: Value,
+        implied: Option<(&str, &str)>,
+    ) -> Result<(), ManifestError> {
+        self.names_ordinal_labels = true;
+        self.add(file, &format!("object {}", index + 1), object, implied)
     }
 
     /// The objects whose pod templates the files' CapacityBuffers name. A cluster may have them.

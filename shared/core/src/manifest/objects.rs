@@ -2,20 +2,25 @@
 
 use k8s_openapi::Resource;
 use k8s_openapi::api::apps::v1::{DaemonSet, Deployment, ReplicaSet, StatefulSet};
-use k8s_openapi::api::batch::v1::Job;
+use k8s_openapi::api::autoscaling::v1::HorizontalPodAutoscaler as HorizontalPodAutoscalerV1;
+use k8s_openapi::api::autoscaling::v2::HorizontalPodAutoscaler;
+use k8s_openapi::api::batch::v1::{CronJob, Job};
 use k8s_openapi::api::core::v1::{
     LimitRange, Namespace, Node, PersistentVolume, PersistentVolumeClaim, Pod, PodTemplate, Service, ServiceAccount,
 };
 use k8s_openapi::api::node::v1::RuntimeClass;
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use k8s_openapi::api::resource::v1::{DeviceClass, ResourceClaim, ResourceClaimTemplate, ResourceSlice};
+use k8s_openapi::api::scheduling::v1::PriorityClass;
 use k8s_openapi::api::storage::v1::{CSINode, StorageClass};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
+use super::scalers::{Rollout, ScaledObject};
+use super::stored_pods::CompactPod;
 use super::webhooks::SecurityGroupPolicy;
-use super::{MAX_OBJECTS, ManifestError, Manifests, unknown};
+use super::{MAX_OBJECTS, MAX_PODS, MAX_VALUES, ManifestError, Manifests, unknown};
 use crate::api::{CapacityBuffer, ClassKind, EC2NodeClass, NodeClaim, NodeOverlay, NodePool};
 use crate::quantity::Quantity;
 
@@ -61,8 +66,11 @@ struct Kind {
 
 macro_rules! kinds {
     ($($kind:ident: $is_namespaced:literal,)+) => {
+        #[expect(clippy::enum_variant_names, reason = "KEDA calls its kind ScaledObject")]
         pub(super) enum Object {
             $($kind(Box<$kind>),)+
+            /// What a `Pod` becomes before it is kept.
+            CompactPod(CompactPod),
         }
 
         const KINDS: &[Kind] = &[$(Kind {
@@ -85,6 +93,11 @@ kinds! {
     ReplicaSet: true,
     StatefulSet: true,
     Job: true,
+    CronJob: true,
+    Rollout: true,
+    HorizontalPodAutoscaler: true,
+    HorizontalPodAutoscalerV1: true,
+    ScaledObject: true,
     DaemonSet: true,
     PersistentVolumeClaim: true,
     PodDisruptionBudget: true,
@@ -104,6 +117,7 @@ kinds! {
     StorageClass: false,
     CSINode: false,
     RuntimeClass: false,
+    PriorityClass: false,
     NodePool: false,
     EC2NodeClass: false,
     NodeClaim: false,
@@ -166,7 +180,7 @@ impl Manifests {
             let group = group(version);
             known.name.eq_ignore_ascii_case(kind) && (group == self::group(known.api_version) || !group.contains('.'))
         };
-        let Some(known) = KINDS.iter().find(is_meant) else {
+        let Some(known) = KINDS.iter().filter(is_meant).min_by_key(|known| known.api_version != version) else {
             self.skipped_kinds.insert(kind.escape_debug().collect());
             return Ok(());
         };
@@ -190,20 +204,30 @@ impl Manifests {
         }
         tidy(&mut value).map_err(|problem| fault(problem.trim_start_matches('.').into()))?;
         let (was_stored, mut unknown_fields) = (value["metadata"]["uid"].is_string(), Vec::new());
-        let object = (known.read)(value, &mut unknown_fields).map_err(fault)?;
+        let values = count_values(&value);
+        let object = match (known.read)(value, &mut unknown_fields).map_err(fault)? {
+            Object::Pod(pod) => Object::CompactPod(CompactPod::of(&pod, &mut self.reader).map_err(fault)?),
+            other => other,
+        };
+        self.values += if matches!(object, Object::CompactPod(CompactPod::Record(_))) { 0 } else { values };
         // The kind and version were read above, and only the cluster writes a stored object's status.
         unknown_fields.retain(|it| !(it == "kind" || it == "apiVersion" || was_stored && it.starts_with("status.")));
         unknown_fields.extend(unknown::kept_in(&object));
         let entry = Entry { place, identity: identity.clone(), object, was_stored, unknown_fields };
+        let over = |max: usize, what: &str| {
+            let problem = format!("it takes the input over the limit of {max} {what}; read the cluster with --live");
+            Err(ManifestError::new(&entry.place, problem))
+        };
+        let is_pod = known.name == Pod::KIND;
         match self.places.get(&identity) {
+            _ if self.values > MAX_VALUES => return over(MAX_VALUES, "keys and values"),
             Some(at) => self.entries[*at].replace(entry),
-            None if self.entries.len() == MAX_OBJECTS => {
-                return Err(ManifestError::new(
-                    entry.place,
-                    format!("it takes the input over the limit of {MAX_OBJECTS} objects"),
-                ));
+            None if is_pod && self.pods == MAX_PODS => return over(MAX_PODS, "Pods"),
+            None if !is_pod && self.entries.len() - self.pods == MAX_OBJECTS => {
+                return over(MAX_OBJECTS, "objects besides Pods");
             }
             None => {
+                self.pods += usize::from(is_pod);
                 self.places.insert(identity, self.entries.len());
                 self.entries.push(entry);
             }
@@ -243,6 +267,14 @@ impl Entry {
 
 pub(super) fn names_volume(claim: &PersistentVolumeClaim) -> bool {
     claim.spec.as_ref().and_then(|spec| spec.volume_name.as_ref()).is_some_and(|name| !name.is_empty())
+}
+
+fn count_values(value: &Value) -> usize {
+    match value {
+        Value::Array(items) => 1 + items.iter().map(count_values).sum::<usize>(),
+        Value::Object(fields) => 1 + fields.len() + fields.values().map(count_values).sum::<usize>(),
+        _ => 1,
+    }
 }
 
 fn group(api_version: &str) -> &str {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use k8s_openapi::api::core::v1::PersistentVolumeClaim;
 
 use super::admission::Admitter;
-use super::workloads::{self, Controller, REVISION_HASH, TEMPLATE_HASH, Workload};
+use super::workloads::{self, Controller, REVISION_HASH, ROLLOUT_HASH, TEMPLATE_HASH, Workload};
 use super::{MAX_PODS, MAX_VOLUME_CLAIMS, ManifestError};
 use crate::snapshot::{Labels, PodRecord, Snapshot, Volumes};
 
@@ -29,7 +29,8 @@ impl Present {
                 present.indexes.entry((pod.namespace.to_string(), stem.into())).or_default().insert(index);
             }
             let Some(owner) = pod.owner.as_ref().filter(|_| !pod.is_terminating) else { continue };
-            let deployment = workloads::deployment_of(pod).map(|name| ("Deployment", name));
+            let kind = if pod.labels.contains_key(ROLLOUT_HASH) { "Rollout" } else { "Deployment" };
+            let deployment = workloads::deployment_of(pod).map(|name| (kind, name));
             for (kind, name) in deployment.into_iter().chain([(owner.kind.as_str(), owner.name.as_str())]) {
                 let key = (pod.namespace.to_string(), kind.into(), name.into());
                 let (count, labels) = present.active.entry(key).or_default();
@@ -43,7 +44,7 @@ impl Present {
     fn missing(&mut self, workload: &mut Workload) -> Vec<usize> {
         let key = (workload.namespace.clone(), <&str>::from(workload.controller).to_owned(), workload.name.clone());
         let (active, labels) = self.active.remove(&key).unwrap_or_default();
-        for key in [TEMPLATE_HASH, REVISION_HASH] {
+        for key in [TEMPLATE_HASH, ROLLOUT_HASH, REVISION_HASH] {
             if let Some(revision) = labels.get(key) {
                 workload.label(key, revision.clone());
             }

@@ -1,15 +1,17 @@
 //! What each controller makes of its workload: how many pods, and with which labels and volume claims.
 
 use k8s_openapi::api::apps::v1::{Deployment, ReplicaSet, StatefulSet};
-use k8s_openapi::api::batch::v1::Job;
+use k8s_openapi::api::batch::v1::{CronJob, Job};
 use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Pod, PodSpec, PodTemplateSpec};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference};
 use sha2::{Digest, Sha256};
 
 use super::MAX_PODS;
+use super::scalers::Rollout;
 use crate::snapshot::PodRecord;
 
 pub(super) const TEMPLATE_HASH: &str = "pod-template-hash";
+pub(super) const ROLLOUT_HASH: &str = "rollouts-pod-template-hash";
 pub(super) const REVISION_HASH: &str = "controller-revision-hash";
 const POD_NAME: &str = "statefulset.kubernetes.io/pod-name";
 const POD_INDEX: &str = "apps.kubernetes.io/pod-index";
@@ -20,6 +22,7 @@ pub(super) const ORDINAL_LABELS: [&str; 3] = [POD_NAME, POD_INDEX, COMPLETION_IN
 #[derive(Clone, Copy, PartialEq, strum::IntoStaticStr)]
 pub(super) enum Controller {
     Deployment,
+    Rollout,
     ReplicaSet,
     StatefulSet { first: usize },
     Job { is_indexed: bool },
@@ -96,7 +99,10 @@ fn count(field: &str, stated: i32) -> Result<usize, String> {
 }
 
 fn replicas(field: &str, stated: Option<i32>) -> Result<usize, String> {
-    let count = count(field, stated.unwrap_or(1))?;
+    within_limit(field, count(field, stated.unwrap_or(1))?)
+}
+
+pub(super) fn within_limit(field: &str, count: usize) -> Result<usize, String> {
     if count > MAX_PODS { Err(format!("{field}: {count} is over the limit of {MAX_PODS} pods")) } else { Ok(count) }
 }
 
@@ -105,6 +111,25 @@ pub(super) fn deployment(deployment: Deployment) -> Result<Workload, String> {
     let replicas = replicas("spec.replicas", spec.replicas)?;
     let mut workload = Workload::new(Controller::Deployment, deployment.metadata, replicas, spec.template);
     workload.label(TEMPLATE_HASH, workload.hash());
+    Ok(workload)
+}
+
+/// `referenced` is the template of the Deployment that its `workloadRef` names.
+pub(super) fn rollout(rollout: Rollout, referenced: Option<PodTemplateSpec>) -> Result<Workload, String> {
+    let replicas = replicas("spec.replicas", rollout.spec.replicas)?;
+    let template = referenced.or(rollout.spec.template).unwrap_or_default();
+    let mut workload = Workload::new(Controller::Rollout, rollout.metadata, replicas, template);
+    workload.label(ROLLOUT_HASH, workload.hash());
+    Ok(workload)
+}
+
+/// One run of it.
+pub(super) fn cron_job(cron_job: CronJob) -> Result<Workload, String> {
+    let spec = cron_job.spec.unwrap_or_default();
+    let mut workload = job(Job { metadata: cron_job.metadata, spec: spec.job_template.spec, status: None })?;
+    if spec.suspend == Some(true) {
+        workload.replicas = 0;
+    }
     Ok(workload)
 }
 

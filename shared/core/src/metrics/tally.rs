@@ -5,18 +5,13 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use serde_json::json;
 
-use super::{Metric, NODE_LIFETIME};
+use super::{LIFETIME_BUCKETS, Metric, NODE_LIFETIME};
 
 const NAMESPACE: &str = "Joiner";
 const MAX_SAMPLES: usize = 100;
 const MAX_DIMENSION_VALUE: usize = 1024;
 /// CloudWatch refuses values beyond 2^360.
 const MAX_MAGNITUDE: f64 = 2.348_542_582_773_833e108;
-/// The upper bounds of Karpenter's histogram, in seconds: 15 minutes to 30 days.
-pub(super) const LIFETIME_BUCKETS: [u32; 21] = [
-    900, 1800, 2700, 3600, 7200, 14_400, 21_600, 28_800, 36_000, 43_200, 57_600, 72_000, 86_400, 172_800, 259_200,
-    432_000, 864_000, 1_296_000, 1_728_000, 2_160_000, 2_592_000,
-];
 
 /// What CloudWatch would drop in silence.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
@@ -48,7 +43,7 @@ impl Tally {
     /// The lines to print. Each series has documents of its own, so that a bad value loses no other.
     pub fn lines(&self, cluster: &str, now: Timestamp) -> Vec<Result<String, EmfError>> {
         let mut lines = Vec::new();
-        for ((_, dimension), (metric, values)) in &self.0 {
+        for ((_, dimension), (metric, values)) in self.0.iter().filter(|(_, (metric, _))| metric.unit.is_some()) {
             lines.extend(values.chunks(MAX_SAMPLES).map(|samples| document(*metric, cluster, dimension, samples, now)));
         }
         lines
@@ -61,7 +56,7 @@ impl Tally {
 }
 
 fn document(metric: Metric, cluster: &str, value: &str, samples: &[f64], now: Timestamp) -> Result<String, EmfError> {
-    let Metric { name, unit, dimension } = metric;
+    let Metric { name, unit, dimension, .. } = metric;
     let mut dimensions = BTreeMap::from([("cluster", cluster)]);
     dimensions.extend(dimension.map(|key| (key, value)));
     // CloudWatch would drop the whole document for a blank value.
@@ -79,7 +74,7 @@ fn document(metric: Metric, cluster: &str, value: &str, samples: &[f64], now: Ti
     // As plain fields the buckets make no series, and a query can sum them without unpacking the array.
     if metric == NODE_LIFETIME {
         for bound in LIFETIME_BUCKETS {
-            fields[format!("le_{bound}")] = samples.iter().filter(|it| **it <= f64::from(bound)).count().into();
+            fields[format!("le_{bound}")] = samples.iter().filter(|it| **it <= bound).count().into();
         }
         fields["le_inf"] = samples.len().into();
     }

@@ -3,7 +3,6 @@ use std::collections::BTreeSet;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::tally::LIFETIME_BUCKETS;
 use super::*;
 use crate::api::{NodeClaim, NodeClassRef, NodePool};
 use crate::function::Function;
@@ -19,7 +18,8 @@ fn documents(tally: &Tally) -> Vec<Value> {
 fn the_manual_lists_every_metric_with_its_dimension_and_unit() {
     let cells = |row: &str| row.split('|').skip(1).take(3).map(|cell| cell.trim_matches([' ', '`']).into()).collect();
     let listed: BTreeSet<Vec<String>> = MANUAL.lines().filter(|row| row.starts_with("| `")).map(cells).collect();
-    let row = |it: &Metric| vec![it.name.into(), it.dimension.unwrap_or_default().into(), format!("{:?}", it.unit)];
+    let row =
+        |it: &Metric| vec![it.name.into(), it.dimension.unwrap_or_default().into(), format!("{:?}", it.unit.unwrap())];
     assert_eq!(listed, ALL.iter().map(row).collect());
     assert_eq!(listed.len(), ALL.len());
 }
@@ -27,7 +27,7 @@ fn the_manual_lists_every_metric_with_its_dimension_and_unit() {
 #[test]
 fn the_manuals_query_sums_every_bucket() {
     let summed: Vec<_> = MANUAL.split("sum(le_").skip(1).filter_map(|rest| rest.split(')').next()).collect();
-    let bounds: Vec<_> = LIFETIME_BUCKETS.iter().map(u32::to_string).chain(["inf".into()]).collect();
+    let bounds: Vec<_> = LIFETIME_BUCKETS.iter().map(f64::to_string).chain(["inf".into()]).collect();
     assert_eq!(summed, bounds);
 }
 

@@ -7,7 +7,9 @@ mod requests;
 
 use std::collections::BTreeSet;
 
+use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{Pod, PodSpec, Taint, Toleration};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 
 pub use self::deletion_cost::DeletionCost;
 pub use self::predicates::*;
@@ -24,6 +26,21 @@ pub(crate) fn disruption_cost(pod: &Pod) -> f64 {
     let by_user = stated(POD_DELETION_COST).filter(|_| DeletionCost::of(pod) == DeletionCost::Theirs);
     let stated = stated(DISRUPTION_COST).or(by_user).unwrap_or_default();
     (1.0 + stated / f64::from(1 << 27) + f64::from(priority(pod)) / f64::from(1 << 25)).clamp(-10.0, 10.0)
+}
+
+/// Its controller, or else its last owner.
+pub fn owner(pod: &Pod) -> Option<&OwnerReference> {
+    pod.metadata.owner_references.iter().flatten().max_by_key(|owner| owner.controller == Some(true))
+}
+
+/// When the last of its containers began to run. `None` until all have, and after a restart, which hides that time.
+pub fn started_at(pod: &Pod) -> Option<Timestamp> {
+    let starts = pod.status.as_ref()?.container_statuses.iter().flatten().map(|container| {
+        let state = container.state.as_ref().filter(|_| container.restart_count == 0)?;
+        let ended = || state.terminated.as_ref()?.started_at.as_ref();
+        state.running.as_ref().and_then(|it| it.started_at.as_ref()).or_else(ended).map(|time| time.0)
+    });
+    starts.collect::<Option<Vec<_>>>()?.into_iter().max()
 }
 
 pub fn priority(pod: &Pod) -> i32 {

@@ -119,12 +119,14 @@ impl Snapshot {
         (self.pods, self.reader) = (pods, reader);
     }
 
-    /// The record of a pod that kube-scheduler may not have seen: unless bound or gated, it waits for a node.
     pub(crate) fn read_new_pod(&mut self, pod: &Pod) -> Result<PodRecord, ResourceError> {
-        let mut record = self.reader.read(pod)?;
-        record.is_provisionable =
-            record.node.is_none() && record.nominated_node.is_none() && record.is_reschedulable && !record.is_gated;
-        Ok(record)
+        self.reader.read_new(pod)
+    }
+
+    /// Takes a record of another reader's.
+    pub(crate) fn adopt_pod(&mut self, pod: PodRecord) {
+        let pod = self.reader.adopt(pod);
+        self.pods.push(pod);
     }
 
     pub fn add_node(&mut self, node: &Node) -> Result<(), ResourceError> {

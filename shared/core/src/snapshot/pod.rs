@@ -31,6 +31,18 @@ pub struct WorkloadId<'a> {
     pub name: &'a str,
 }
 
+impl<'a> WorkloadId<'a> {
+    /// From a pod's owner and labels.
+    pub fn of(namespace: &'a str, kind: &'a str, name: &'a str, labels: &Labels) -> Self {
+        // A Deployment names each of its ReplicaSets after itself and this label.
+        let hash = labels.get("pod-template-hash").filter(|_| kind == "ReplicaSet");
+        match hash.and_then(|hash| name.strip_suffix(hash.as_str())?.strip_suffix('-')) {
+            Some(name) => Self { namespace, kind: "Deployment", name },
+            None => Self { namespace, kind, name },
+        }
+    }
+}
+
 impl fmt::Display for WorkloadId<'_> {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         write!(f, "{}/{}/{}", self.namespace, self.kind, self.name)
@@ -43,6 +55,7 @@ pub struct PodRecord {
     pub name: Box<str>,
     pub uid: Box<str>,
     pub created: Option<Timestamp>,
+    pub started: Option<Timestamp>,
     pub owner: Option<Arc<Owner>>,
     /// The node that it is bound to.
     pub node: Option<Arc<str>>,
@@ -132,18 +145,14 @@ impl PodRecord {
     }
 
     pub fn workload(&self) -> Option<WorkloadId<'_>> {
-        let (namespace, owner) = (&*self.namespace, self.owner.as_deref()?);
-        // A Deployment names each of its ReplicaSets after itself and this label.
-        let hash = self.labels.get("pod-template-hash").filter(|_| owner.kind == "ReplicaSet");
-        Some(match hash.and_then(|hash| owner.name.strip_suffix(hash.as_str())?.strip_suffix('-')) {
-            Some(name) => WorkloadId { namespace, kind: "Deployment", name },
-            None => WorkloadId { namespace, kind: &owner.kind, name: &owner.name },
-        })
+        self.owner.as_deref().map(|owner| WorkloadId::of(&self.namespace, &owner.kind, &owner.name, &self.labels))
     }
 
     /// Whether a ReplicaSet or StatefulSet owns it. A pod that a manifest lacks has its Deployment as its owner.
     pub fn is_replica(&self) -> bool {
-        self.owner.as_ref().is_some_and(|owner| matches!(&*owner.kind, "ReplicaSet" | "StatefulSet" | "Deployment"))
+        self.owner
+            .as_ref()
+            .is_some_and(|owner| matches!(&*owner.kind, "ReplicaSet" | "StatefulSet" | "Deployment" | "Rollout"))
     }
 
     /// Argo Workflows, Spark and others run batch pods without a Job.
@@ -204,8 +213,7 @@ impl PodReader {
             |name: Option<&str>| name.filter(|name| !name.is_empty()).map(|name| shared(&mut self.names, name));
         let node = node_name(pod.spec.as_ref().and_then(|spec| spec.node_name.as_deref()));
         let nominated_node = node_name(pod::nominated_node(pod));
-        let owner = metadata.owner_references.iter().flatten().max_by_key(|owner| owner.controller == Some(true));
-        let owner = owner.map(|owner| Owner { kind: owner.kind.clone(), name: owner.name.clone() });
+        let owner = pod::owner(pod).map(|owner| Owner { kind: owner.kind.clone(), name: owner.name.clone() });
         let restart_policy = pod.spec.as_ref().and_then(|spec| spec.restart_policy.as_deref());
         let has_successor = crate::records::surge::has_successor(pod);
         Ok(PodRecord {
@@ -213,6 +221,7 @@ impl PodReader {
             name: name.into(),
             uid: metadata.uid.as_deref().unwrap_or_default().into(),
             created: metadata.creation_timestamp.as_ref().map(|time| time.0),
+            started: pod::started_at(pod),
             owner: owner.map(|owner| shared(&mut self.owners, owner)),
             node,
             nominated_node,
@@ -242,6 +251,26 @@ impl PodReader {
             labels: shared(&mut self.labels, metadata.labels.clone().unwrap_or_default()),
             needs: shared(&mut self.needs, Needs::of(pod)?),
         })
+    }
+
+    /// The record of a pod that kube-scheduler may not have seen: unless bound or gated, it waits for a node.
+    pub(crate) fn read_new(&mut self, pod: &Pod) -> Result<PodRecord, ResourceError> {
+        let mut record = self.read(pod)?;
+        record.is_provisionable =
+            record.node.is_none() && record.nominated_node.is_none() && record.is_reschedulable && !record.is_gated;
+        Ok(record)
+    }
+
+    /// Plans tell equal parts by their address, so a record of another reader's gets this one's.
+    pub(super) fn adopt(&mut self, pod: PodRecord) -> PodRecord {
+        PodRecord {
+            namespace: shared(&mut self.names, pod.namespace),
+            owner: pod.owner.map(|owner| shared(&mut self.owners, owner)),
+            node: pod.node.map(|node| shared(&mut self.names, node)),
+            labels: shared(&mut self.labels, pod.labels),
+            needs: shared(&mut self.needs, pod.needs),
+            ..pod
+        }
     }
 
     /// Lets go of the parts that no record has any more.

@@ -1,9 +1,11 @@
 //! The only code that changes a cluster or an account. Observe mode, deadlines, retries and reports happen here, once.
 
 mod aws;
+mod journal;
 mod lease;
 mod log;
 mod pods;
+mod prometheus;
 mod reports;
 mod write;
 
@@ -24,7 +26,9 @@ use tokio::time::{Instant, timeout_at};
 
 use crate::invocation::Invocation;
 
+pub(crate) use self::journal::Journal;
 pub(crate) use self::lease::renewing;
+pub(crate) use self::prometheus::Prometheus;
 
 /// How a function's jobs share its time.
 #[derive(Clone, Copy)]
@@ -54,6 +58,7 @@ pub(crate) enum Mode<'a> {
 
 pub(crate) struct Executor<'a> {
     invocation: &'a Invocation,
+    began: Instant,
     is_observing: Mutex<Option<bool>>,
     /// The events and wake-ups that have yet to be sent.
     pending: RefCell<Reports>,
@@ -69,7 +74,17 @@ pub(crate) struct Executor<'a> {
 impl<'a> Executor<'a> {
     pub fn new(invocation: &'a Invocation, dry_run: Option<&'a RefCell<Decision>>) -> Self {
         let (is_observing, pending, has_lost_a_wake_up, aws, evictor, shortages) = Default::default();
-        Self { invocation, is_observing, pending, has_lost_a_wake_up, dry_run, aws, evictor, shortages }
+        Self {
+            invocation,
+            began: Instant::now(),
+            is_observing,
+            pending,
+            has_lost_a_wake_up,
+            dry_run,
+            aws,
+            evictor,
+            shortages,
+        }
     }
 
     pub async fn mode(&self) -> Result<Mode<'a>> {
@@ -90,6 +105,7 @@ impl<'a> Executor<'a> {
             Ok(Mode::Act) => return Ok(()),
             Ok(Mode::Observe) => {
                 self.log_what_would_happen(job);
+                self.record_what_would_happen(job);
                 "Joiner is observing".into()
             }
             Ok(Mode::DryRun(decision)) => {
@@ -225,7 +241,7 @@ impl<'a> Executor<'a> {
         let write = self.write(effect, subject, versions);
         let output = until(effect.time_limit.map(|limit| Instant::now() + limit), write).await?;
         tracing::debug!(fields = %json!({"subject": subject, "reason": effect.reason}), "did {}", effect.action);
-        self.report_about(subject, &effect.on_success);
+        self.report_written(subject, &effect.on_success, &output);
         Ok(output)
     }
 

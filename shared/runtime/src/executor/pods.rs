@@ -6,6 +6,7 @@ use std::time::Duration;
 use futures::{StreamExt, stream};
 use joiner_cluster::{Removed, Result};
 use joiner_controllers::effect::{Effect, Level, PodSteer, Removal, Reports, WriteError};
+use joiner_core::journal::Entry;
 use serde_json::{Value, json};
 use tokio::time::{Instant, timeout, timeout_at};
 
@@ -24,7 +25,13 @@ const TIME_FOR_ALL_PATCHES: Duration = Duration::from_secs(30);
 const TIME_TO_OPEN: Duration = Duration::from_secs(3);
 
 impl Executor<'_> {
-    pub(super) async fn remove_pods(&self, removals: &[Removal], effect: &Effect, subject: &Value) -> Result<()> {
+    pub(super) async fn remove_pods(
+        &self,
+        removals: &[Removal],
+        entry: &Entry,
+        effect: &Effect,
+        subject: &Value,
+    ) -> Result<()> {
         let evictor = self.evictor.get_or_try_init(async || self.invocation.cluster.evictor()).await?;
         let remove = async |removal: &Removal| match removal.grace_seconds {
             Some(seconds) => evictor.delete(&removal.pod, seconds, removal.permit).await,
@@ -43,7 +50,7 @@ impl Executor<'_> {
             .map(async |removal| (removal, timeout(limit, remove(removal)).await.unwrap_or_else(silence)))
             .buffer_unordered(REMOVALS_AT_ONCE);
 
-        let mut refusals = Vec::new();
+        let (mut refusals, time) = (Vec::new(), self.invocation.now());
         while let Some((removal, answer)) = answers.next().await {
             let [namespace, name] =
                 [&removal.pod.namespace, &removal.pod.name].map(|it| it.as_deref().unwrap_or_default());
@@ -52,6 +59,9 @@ impl Executor<'_> {
                 Ok(Removed::Now) => {
                     reports.info("removed pod", json!({"pod": pod, "grace_seconds": removal.grace_seconds}));
                     reports.events.push(removal.event.clone());
+                    // One for each pod, since a time limit may end this at any moment.
+                    let (pods, grace_seconds) = (vec![removal.record.clone()], removal.grace_seconds);
+                    reports.journal.push(Entry { time, pods, grace_seconds, ..entry.clone() });
                     reports.requeue(self.invocation.now());
                 }
                 Ok(Removed::Earlier) => reports.requeue(self.invocation.now()),

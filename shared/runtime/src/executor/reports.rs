@@ -1,11 +1,11 @@
-//! Logs and metrics go out at once. Wake-ups wait for a flush, and events for the end of the invocation.
+//! Logs and metrics go out at once. Wake-ups wait for a flush, and events and the journal for the end of the invocation.
 
 use std::mem::take;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use futures::future::join_all;
-use joiner_controllers::effect::{Effect, Reports};
+use joiner_controllers::effect::{Effect, Output, Reports};
 use joiner_controllers::wake::Chain;
 use joiner_core::function::Function;
 use serde_json::Value;
@@ -26,6 +26,7 @@ impl Executor<'_> {
         let metrics = Reports { metrics: reports.metrics.clone(), ..Reports::default() };
         if *reports != metrics && self.is_observing().await? {
             reports.logs.iter().for_each(|log| self.log_hourly(log.level, &log.message, &log.fields));
+            self.record_as_observer(&reports.journal);
             self.report(&metrics);
         } else {
             self.report(reports);
@@ -38,16 +39,16 @@ impl Executor<'_> {
     }
 
     pub(super) fn report_about(&self, subject: &Value, reports: &Reports) {
+        self.report_written(subject, reports, &Output::Done);
+    }
+
+    pub(super) fn report_written(&self, subject: &Value, reports: &Reports, output: &Output) {
         if let Some(decision) = self.dry_run {
             return decision.borrow_mut().reports.append(reports.clone());
         }
+        self.record_with_name(&reports.journal, output);
         reports.logs.iter().for_each(|log| self.log(log.level, &log.message, &joined(subject, &log.fields)));
-        for sample in &reports.metrics {
-            match sample.is_count {
-                true => self.invocation.count(sample.metric, sample.dimension.as_deref(), sample.value as usize),
-                false => self.invocation.measure(sample.metric, sample.dimension.as_deref(), sample.value),
-            }
-        }
+        reports.metrics.iter().for_each(|sample| self.invocation.metrics.add(sample.clone()));
         let pending = &mut *self.pending.borrow_mut();
         pending.events.extend_from_slice(&reports.events);
         pending.reminders.extend_from_slice(&reports.reminders);
@@ -123,8 +124,14 @@ impl Executor<'_> {
         _ = timeout_at(self.invocation.deadline + TIME_FOR_EVENTS, both).await;
     }
 
-    pub async fn finish(&self) -> Result<()> {
-        self.publish().await;
+    pub async fn finish(&self, has_failed: bool) -> Result<()> {
+        self.flush().await;
+        let end = self.invocation.deadline + TIME_FOR_EVENTS;
+        let for_people = async {
+            self.write_journal(end).await;
+            self.save_totals(has_failed, end).await;
+        };
+        tokio::join!(self.publish(), for_people);
         ensure!(!self.has_lost_a_wake_up.get(), "a wake-up could not be sent");
         Ok(())
     }

@@ -7,6 +7,7 @@ use joiner_cloud::{CloudError, Found};
 use joiner_cluster::{Result, Versions};
 use joiner_controllers::effect::{Effect, Outcome, Output, Store, Write};
 use joiner_core::catalog::{ObservedMemory, Shortages};
+use joiner_core::journal::Progress;
 use joiner_core::snapshot::History;
 use serde_json::Value;
 
@@ -24,7 +25,7 @@ impl Executor<'_> {
             | Write::EditNode(..)
             | Write::CreateClaim(_)
             | Write::Delete { .. } => return Ok(cluster.write(&effect.write, versions).await?),
-            Write::RemovePods(removals) => self.remove_pods(removals, effect, subject).await?,
+            Write::RemovePods { removals, entry } => self.remove_pods(removals, entry, effect, subject).await?,
             Write::Steer(pods) => self.steer(pods).await,
             Write::Store(store) => return Ok(self.store(store).await?),
             Write::CreateFleet { request, client_token, is_urgent } => {
@@ -79,6 +80,7 @@ impl Executor<'_> {
             Store::Catalog(update) => _ = cluster.amend(|catalog| update.apply(catalog, now)).await?,
             Store::Ledger(update) => _ = cluster.amend(|ledger| update.apply(ledger, now)).await?,
             Store::Preview(update) => _ = cluster.amend(|preview| update.apply(preview)).await?,
+            Store::Progress(new) => _ = cluster.amend(|it: &mut Progress| it.clone_from(new)).await?,
             Store::Settings(config) => cluster.publish_config(config).await?,
         }
         Ok(Output::Done)

@@ -11,6 +11,7 @@ use joiner_controllers::interruption::{self, Batch, Case, Policy, Survey, is_res
 use joiner_core::api::{self, ClassKind, NodeClaim, NodePool};
 use joiner_core::config::Mode;
 use joiner_core::listed::Listed;
+use joiner_core::metrics;
 use joiner_core::nodeclass::Query;
 use k8s_openapi::api::core::v1::Node;
 use tokio::time::timeout_at;
@@ -34,6 +35,7 @@ async fn work_through_batch(invocation: &Invocation, executor: &Executor<'_>) ->
     );
     let (recorded, _) = tokio::join!(record_batch(invocation, executor, &mut batch), moves);
 
+    invocation.count(metrics::INTERRUPTIONS_DELETED, None, messages.iter().filter(|it| it.is_settled()).count());
     let kept = messages.iter().filter(|message| !message.is_settled());
     let jobs = kept.map(|message| Batch::redeliver(&message.id, &message.receipt, message.deliveries));
     join_all(jobs.map(async |job| executor.run(&job, Limits::default()).await)).await;

@@ -7,13 +7,15 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use jiff::Timestamp;
-use joiner_cloud::{Cloud, CloudError, Doubt, Found, Lookup, Result};
+use joiner_cloud::{Cloud, CloudError, Doubt, Found, Lookup, Prometheus, Result};
 use joiner_controllers::gate::Permit;
 use joiner_controllers::interruption::InstanceStatus;
 use joiner_controllers::provisioner::EndedInstance;
 use joiner_core::api::{CapacityReservation, EC2NodeClassSpec, PlacementGroupSelector, SecurityGroup, Subnet};
 use joiner_core::catalog::{TypeFacts, ZonalPrices, ZonalShift, Zone};
+use joiner_core::journal::Line;
 use joiner_core::launch::{ClusterDetails, FleetAnswer, FleetRequest, Instance, Prepared, Template};
+use joiner_core::metrics::Series;
 use joiner_core::nodeclass::{FoundImages, ProfileSource, Query, StoredProfile, StoredTemplate, image_parameters};
 use joiner_core::records::placement_group::PlacementGroup;
 
@@ -300,6 +302,16 @@ impl Cloud for Account {
         const OPERATION: &str = "ChangeMessageVisibility";
         let id = receipt.parse().map_err(|_| refusal(OPERATION, "ReceiptHandleIsInvalid"))?;
         self.call(OPERATION, move |world| world.hide_message(id, sqs::round_up(delay))).await
+    }
+
+    async fn write_journal(&self, lines: &[Line]) -> Result<()> {
+        let lines = Vec::from_iter(lines.iter().map(|line| line.text.clone()));
+        let write = |world: &mut World| (!world.behaviour.journal_is_down).then(|| world.journal.extend(lines));
+        self.call("PutLogEvents", write).await?.ok_or_else(|| refusal("PutLogEvents", "ServiceUnavailableException"))
+    }
+
+    async fn remote_write(&self, _: &Prometheus, _: &[Series], _: Timestamp) -> Result<()> {
+        Err(refusal("RemoteWrite", "404"))
     }
 }
 

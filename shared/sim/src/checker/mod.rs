@@ -5,6 +5,7 @@
 
 mod evictions;
 mod history;
+mod journal;
 mod limits;
 mod reasons;
 mod removals;

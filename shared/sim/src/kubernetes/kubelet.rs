@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use serde_json::json;
+
 use super::set_condition;
 use crate::api::{Change, Kind, Object};
 use crate::clock::{self, seconds};
@@ -49,6 +51,8 @@ fn start(pod: &mut serde_json::Value) {
         if pod["status"]["phase"] != "Running" {
             pod["status"]["phase"] = "Running".into();
             pod["status"]["startTime"] = clock::text(clock::now()).into();
+            let state = json!({"running": {"startedAt": pod["status"]["startTime"]}});
+            pod["status"]["containerStatuses"] = json!([{"name": "app", "restartCount": 0, "state": state}]);
         }
         set_condition(pod, "Ready", "True", "");
     }

@@ -28,6 +28,7 @@ pub struct Behaviour {
     pub never_ready: bool,
     /// As with an image that cannot be pulled.
     pub pods_never_start: bool,
+    pub journal_is_down: bool,
 }
 
 pub(crate) fn react(world: &mut World, change: &Change) {

@@ -2,6 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use serde_json::Value;
+
 use super::Sim;
 use super::actions::key_of;
 use crate::api::text;
@@ -54,6 +56,13 @@ impl Sim {
         self.list(Kind::Event)
             .iter()
             .any(|event| ["reason", "message"].iter().any(|field| text(&event[field]).contains(wanted)))
+    }
+
+    /// Its entries, in the order in which they were written.
+    pub fn journal(&self) -> Vec<Value> {
+        self.with(|world| {
+            world.journal.iter().map(|line| serde_json::from_str(line).expect("an entry is JSON")).collect()
+        })
     }
 
     pub fn story(&self) -> String {

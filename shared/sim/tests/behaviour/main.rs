@@ -5,6 +5,7 @@ mod disruption;
 mod functions;
 mod garbage;
 mod interruption;
+mod journal;
 mod launch;
 mod lifecycle;
 mod metrics;

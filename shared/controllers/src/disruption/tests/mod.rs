@@ -8,6 +8,7 @@ mod deletion_costs;
 mod devices;
 mod drift;
 mod moves;
+mod obstacles;
 mod payback;
 mod properties;
 mod reboots;

@@ -87,5 +87,7 @@ fn what_protects_a_node_from_repair_protects_it_from_a_reboot() {
 fn a_workloads_last_ready_replicas_get_a_replacement_and_daemons_are_not_evicted() {
     assert_eq!(faulty("XID46").pods(1, "n0", "").without_spreading().begins(), ["Unhealthy n0 > c6a.large"]);
     let scene = faulty("XID46").pod("n0", &format!("metadata: {{{DAEMON}}}")).reconciled().after(5);
-    assert!(matches!(&scene.assess().steps[0].effects[0].write, Write::RemovePods(pods) if pods.len() == 1));
+    assert!(
+        matches!(&scene.assess().steps[0].effects[0].write, Write::RemovePods { removals, .. } if removals.len() == 1)
+    );
 }

@@ -74,7 +74,7 @@ impl Job {
 
 fn removals(decision: &Job) -> Vec<String> {
     let all = decision.effects.iter().flat_map(|effect| match &effect.write {
-        Write::RemovePods(removals) => removals.as_slice(),
+        Write::RemovePods { removals, .. } => removals.as_slice(),
         _ => &[],
     });
     all.map(|removal| match (removal.pod.name.as_ref().unwrap(), removal.grace_seconds) {
@@ -166,6 +166,7 @@ impl Scene {
         let instance =
             self.instance.as_ref().map(|it| it.as_ref().map_or(InstanceLookup::Absent, InstanceLookup::Listed));
         let facts = Facts {
+            budgets: None,
             pods: self.pods.as_ref(),
             volumes: self.volumes.as_ref(),
             surges: self.surges.as_ref(),

@@ -3,9 +3,10 @@
 use jiff::{SignedDuration, Timestamp};
 use joiner_core::api::{Event, NodeClaim};
 use joiner_core::function::Function;
+use joiner_core::journal::{Entry, Kind, Why};
 use joiner_core::launch::{
     Failure, FleetAnswer, FleetInstance, Instance, LaunchRecord, Launched, Order, Prepared, RETRY_DELAY, Refusal,
-    Verdict,
+    Rejection, Verdict,
 };
 use joiner_core::metrics;
 use serde_json::json;
@@ -18,6 +19,7 @@ use crate::{backoff, gate};
 
 /// AWS does not say how long a client token lasts, so an older claim's order is never sent on trust.
 const TOKEN_TRUSTED_FOR: SignedDuration = SignedDuration::from_mins(15);
+const NO_CAPACITY: &str = "insufficient_capacity";
 
 impl Attempt {
     fn new(record: LaunchRecord, order: Order, prepared: Option<Prepared>) -> Self {
@@ -54,7 +56,7 @@ impl Launch {
             }
             // Store the shortages, or the next claim for these pods would run into them again.
             Err(Refusal::NoCapacity(cause)) => Stage::SaveShortages {
-                next: give_up("insufficient_capacity", "InsufficientCapacityError", cause).into(),
+                next: give_up(NO_CAPACITY, "InsufficientCapacityError", cause).into(),
                 is_required: true,
             },
             Err(Refusal::ClassNotReady(cause)) => give_up("nodeclass_not_ready", "NodeClassNotReady", cause),
@@ -123,8 +125,13 @@ impl Launch {
             (Stage::Postpone(failure), Ok(_)) => self.fail(failure, shared),
             (Stage::GiveUp { reason, event, cause }, Ok(_)) => {
                 shared.reports.warn("gave up the claim", json!({"claim": name, "reason": reason, "cause": cause}));
+                let words = match reason {
+                    NO_CAPACITY => "EC2 has none of the instance types that it allows",
+                    _ => &cause,
+                };
+                shared.reports.journal.push(Entry::new(Kind::Abandoned, read).because(Why::new(event, words)));
                 shared.reports.events.push(Event::warning(read, event, cause));
-                shared.reports.count(metrics::NODECLAIMS_DISRUPTED, read.pool_name(), 1);
+                shared.reports.metrics.push(metrics::claim_disrupted(read, reason));
                 shared.at_the_end.wake(Function::Lifecycle);
                 shared.has_given_up = true;
                 Stage::Done
@@ -132,7 +139,7 @@ impl Launch {
             (Stage::Label(launched), Ok(_)) => Stage::SetProviderId(launched),
             (Stage::SetProviderId(launched), Ok(_)) => {
                 if read.provider_id().is_none() {
-                    announce(read, &launched, shared);
+                    announce(&self.claim, &launched, &self.logged, shared);
                 }
                 match self.claim.provider_id() == Some(&launched.provider_id()) {
                     true => Stage::RemoveRecord,
@@ -277,6 +284,10 @@ impl Launch {
         let fields = json!({"claim": self.claim.name(), "reason": failure.reason, "cause": failure.message});
         shared.reports.warn("launch failed; it will be tried again", fields);
         shared.reports.events.push(Event::warning(&self.claim, failure.reason, &failure.message));
+        if !shared.diagnoses.contains_key(self.claim.name()) {
+            let why = Why::new(failure.reason, &failure.message);
+            shared.reports.journal.push(Entry::new(Kind::LaunchFailed, &self.claim).because(why));
+        }
         shared.count_failure(&self.claim);
         shared.retry_after(RETRY_DELAY);
         Stage::Explain(failure)
@@ -287,7 +298,7 @@ fn after_saving(has_learnt: bool, next: Stage) -> Stage {
     if has_learnt { Stage::SaveShortages { next: next.into(), is_required: false } } else { next }
 }
 
-fn announce(claim: &NodeClaim, launched: &Launched, shared: &mut Launches) {
+fn announce(claim: &NodeClaim, launched: &Launched, rejections: &[Rejection], shared: &mut Launches) {
     let fields = json!({
         "claim": claim.name(),
         "node_pool": claim.pool_name(),
@@ -298,6 +309,11 @@ fn announce(claim: &NodeClaim, launched: &Launched, shared: &mut Launches) {
         "price_per_hour": launched.price_per_hour,
     });
     shared.reports.info("launched", fields);
+    let entry = Entry::new(Kind::Launched, claim).priced(Some(0.0), Some(launched.price_per_hour));
+    shared
+        .reports
+        .journal
+        .push(Entry { rejected: rejections.iter().filter_map(Rejection::in_words).collect(), ..entry });
     shared.reports.count(metrics::INSTANCES_LAUNCHED, claim.pool_name(), 1);
     // A node may have come before its claim had the provider ID, and every claim has a timeout to keep.
     shared.at_the_end.wake(Function::Lifecycle);

@@ -5,14 +5,16 @@ use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
 use joiner_core::api::{EC2NodeClass, Event, NodeClaim};
-use joiner_core::catalog::{Diagnosis, InstanceType, Shortages};
+use joiner_core::catalog::{Diagnosis, FailureKind, InstanceType, Shortage, Shortages};
 use joiner_core::config::Config;
 use joiner_core::function::Function;
+use joiner_core::journal::{Entry, Kind, Why};
 use joiner_core::launch::{
     self, ClusterDetails, FleetAnswer, FreeAddresses, Order, Prepared, Refusal, Rejection, Surroundings,
 };
 use joiner_core::metrics;
 use joiner_core::overlay::Overlays;
+use joiner_core::text::first_few;
 use serde_json::json;
 
 use super::Stage;
@@ -139,6 +141,9 @@ impl<'a> Launches<'a> {
             );
         }
         let has_failure = !shortages.is_empty() || diagnosis.is_some();
+        if has_failure {
+            self.reports.journal.push(refusal(claim, diagnosis.as_ref(), &shortages));
+        }
         let mut is_news =
             has_failure && self.change_shortages(|known| known.note_failure(claim, diagnosis.as_ref(), shortages, now));
         if answer.instance.is_some() {
@@ -177,4 +182,14 @@ impl<'a> Launches<'a> {
         self.at_the_end.wake_after(Function::Provisioner, delay.unsigned_abs());
         Stage::Done
     }
+}
+
+/// Without a diagnosis, EC2 had none of some offerings and went on to the next.
+fn refusal(claim: &NodeClaim, diagnosis: Option<&Diagnosis>, shortages: &[Shortage]) -> Entry {
+    let why = match diagnosis {
+        Some(it) => Why::new(it.kind.as_str(), &it.message),
+        None => Why::new(FailureKind::InsufficientCapacity.as_str(), "it has no capacity for some of the choices"),
+    };
+    let rejected = first_few(shortages).map(|all| format!("Not available for now: {all}"));
+    Entry { rejected: rejected.into_iter().collect(), ..Entry::new(Kind::LaunchFailed, claim).because(why) }
 }

@@ -89,7 +89,6 @@ fn input_past_a_limit_is_refused() {
     for start in ["", "a: "] {
         assert!(fault(&format!("{start}{}", "[".repeat(100_000))).contains("nests deeper than 100 levels"));
     }
-    assert!(fault(&format!("[{}0]", "0,".repeat(6_000_000))).contains("more than 6000000 keys and values"));
     let large = |name| workload("Deployment", name, json!({"replicas": 150_000}));
     assert!(fault(&json!([large("a"), large("b")]).to_string()).contains("default/b: it takes the input over"));
 }

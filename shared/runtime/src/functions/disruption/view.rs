@@ -3,9 +3,10 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use joiner_controllers::disruption::{self, Assessment, Facts, Settings};
+use jiff::Timestamp;
+use joiner_controllers::disruption::{self, Assessment, Facts, Overview, Settings};
 use joiner_controllers::supply::Supply;
-use joiner_core::snapshot::{History, Snapshot};
+use joiner_core::snapshot::Snapshot;
 use joiner_core::{metrics, nodeclass};
 use tokio::time::Instant;
 
@@ -25,13 +26,20 @@ pub(super) enum Purpose {
     Act,
 }
 
-/// Also returns the history as it was read.
+/// What a pass has read.
+pub(super) struct Survey {
+    pub snapshot: Snapshot,
+    pub overview: Overview,
+    /// From before the reads.
+    pub now: Timestamp,
+}
+
 pub(super) async fn assess(
     invocation: &Invocation,
     executor: &Executor<'_>,
     supply: &mut Supply,
     purpose: Purpose,
-) -> Result<(Assessment, History)> {
+) -> Result<(Assessment, Survey)> {
     let (cluster, cache) = (&invocation.cluster, &invocation.cache);
     let (objects, placements) = (&mut *cache.objects.lock().await, &mut *cache.placements.lock().await);
     // Before the reads, so that no wait seems to have ended on facts from before its end.
@@ -73,7 +81,8 @@ pub(super) async fn assess(
     if purpose == Purpose::Act {
         invocation.measure(metrics::SEARCH_DURATION, None, start.elapsed().as_secs_f64());
     }
-    Ok((assessment, snapshot.history))
+    let overview = assessment.overview.clone();
+    Ok((assessment, Survey { snapshot, overview, now }))
 }
 
 /// For `consolidateAfter`. Where the API server's history has a gap, any node may have had a pod.

@@ -10,14 +10,16 @@ use joiner_controllers::drain::{self, Departure, Facts, InstanceLookup, Pods, St
 use joiner_controllers::effect::Job;
 use joiner_core::api::{NodeClaim, NodePool};
 use joiner_core::listed::Unreadable;
-use joiner_core::snapshot::Controls;
+use joiner_core::snapshot::{Budgets, Controls};
 use k8s_openapi::api::core::v1::{Node, Pod};
 use tokio::sync::{Mutex, OnceCell};
+use tokio::time::timeout;
 
 use crate::invocation::Invocation;
 
 /// Drains go on without EC2, so they do not wait long for it.
 const TIME_FOR_EC2: Duration = Duration::from_secs(3);
+const TIME_FOR_BUDGETS: Duration = Duration::from_secs(2);
 /// Nodes that are processed within this time read their pods as of the same moment.
 const SHARED_FOR: SignedDuration = SignedDuration::from_secs(1);
 
@@ -54,6 +56,7 @@ pub(crate) struct View<'a> {
     controls: Option<Controls>,
     instances: Lookup,
     volumes: OnceCell<Option<Volumes>>,
+    budgets: OnceCell<Option<Budgets>>,
     present: Mutex<Option<(Timestamp, Position)>>,
 }
 
@@ -78,6 +81,7 @@ impl<'a> View<'a> {
             controls: invocation.optional(controls),
             instances,
             volumes: OnceCell::new(),
+            budgets: OnceCell::new(),
             present: Mutex::default(),
         }
     }
@@ -99,6 +103,12 @@ impl<'a> View<'a> {
                 .optional(self.invocation.cluster.surges(&pods.readable).await.context("reading Deployments")),
             None => None,
         };
+        let budgets = match pods.as_ref().is_some_and(|pods| !pods.need_volumes(now)) && departure.needs_budgets(now) {
+            true => {
+                self.budgets.get_or_init(async || self.invocation.optional(self.read_budgets().await)).await.as_ref()
+            }
+            false => None,
+        };
         let answer = departure.instance_id().and_then(|id| self.instances.answer(id));
         let instance = answer
             .map_or(InstanceLookup::NoAnswer, |found| found.map_or(InstanceLookup::Absent, InstanceLookup::Listed));
@@ -106,7 +116,7 @@ impl<'a> View<'a> {
         let (pods, surges, pools, controls) = (pods.as_ref(), surges.as_ref(), self.pools, self.controls);
         drain::decide(
             departure,
-            &Facts { pods, volumes, surges, instance, starting, pools, controls, cluster_name },
+            &Facts { pods, volumes, surges, budgets, instance, starting, pools, controls, cluster_name },
             now,
         )
     }
@@ -130,6 +140,14 @@ impl<'a> View<'a> {
         }
         let (asked, position) = (self.invocation.now(), self.invocation.cluster.present::<Pod>().await);
         Ok(slot.insert((asked, position.context("reading the pods' resource version")?)).clone())
+    }
+
+    /// They only improve a message, so no eviction waits long for them.
+    async fn read_budgets(&self) -> Result<Budgets> {
+        let mut budgets = Budgets::default();
+        let read = self.invocation.cluster.visit(ListParams::default(), |budget| budgets.add(budget));
+        timeout(TIME_FOR_BUDGETS, read).await.context("no answer in time")?.context("listing PodDisruptionBudgets")?;
+        Ok(budgets)
     }
 
     async fn read_volumes(&self) -> Result<Volumes> {

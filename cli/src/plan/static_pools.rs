@@ -1,0 +1,82 @@
+//! The nodes that static pools lack. They launch with or without pods, and waiting pods can go to them.
+
+use joiner_core::api::NodePool;
+use joiner_core::labels;
+use joiner_core::resources::NODES;
+use joiner_planner::{Plan, PlannedNode, SkippedPool};
+use serde_json::json;
+
+use crate::input::Input;
+use crate::output::counted;
+
+/// More than a cluster may have.
+const MAX_NODES: usize = 5000;
+
+/// The plan for the waiting pods, with the static pools' new nodes among its own.
+pub(crate) fn plan_with(input: &mut Input) -> Plan {
+    let (mut nodes, mut skipped) = (Vec::new(), Vec::new());
+    for at in 0..input.snapshot.pools.len() {
+        let (name, count) = (input.snapshot.pools[at].name().to_owned(), missing(input, &input.snapshot.pools[at]));
+        match (count > 0).then(|| cheapest_node(input, at)) {
+            Some(Ok(node)) if input.config.gates.static_capacity => nodes.extend(vec![node; count]),
+            Some(Ok(node)) => input.notes.push(format!(
+                "NodePool {name:?} gets none of its {}, at ${:.4} an hour each, while its gate is off; see \
+                 --feature-gates StaticCapacity",
+                counted(count, "node"),
+                node.price
+            )),
+            Some(Err(reason)) => skipped.push(SkippedPool { pool: name, reason }),
+            None => {}
+        }
+    }
+    // As claims that are on their way, under names that no object can have.
+    let known = input.snapshot.claims.len();
+    for (at, node) in nodes.iter().enumerate() {
+        let mut claim = node.to_claim(&input.snapshot);
+        claim.metadata.name = Some(format!("#{at}"));
+        input.snapshot.claims.push(claim);
+    }
+    let mut plan = input.plan();
+    input.snapshot.claims.truncate(known);
+    plan.assignments.retain_mut(|assignment| {
+        let node = assignment.name().strip_prefix('#').and_then(|at| nodes.get_mut(at.parse::<usize>().ok()?));
+        node.map(|node| node.pods.append(&mut assignment.pods)).is_none()
+    });
+    plan.nodes.extend(nodes);
+    plan.skipped_pools.retain(|known| skipped.iter().all(|it| it.pool != known.pool));
+    plan.skipped_pools.extend(skipped);
+    plan
+}
+
+fn missing(input: &Input, pool: &NodePool) -> usize {
+    let is_own = pool.spec.template.spec.node_class_ref.is_ec2() && !pool.is_deleting();
+    let Some(replicas) = pool.spec.replicas.filter(|_| is_own) else { return 0 };
+    let limit = if pool.spec.limits.contains(NODES) { pool.spec.limits.get(NODES).units() } else { i64::MAX };
+    let claims =
+        input.snapshot.claims.iter().filter(|it| it.pool_name() == Some(pool.name()) && it.leaving_since().is_none());
+    // A dump may leave the claims out.
+    let nodes =
+        input.snapshot.nodes.iter().filter(|it| it.labels.get(labels::NODE_POOL).is_some_and(|own| own == pool.name()));
+    let present = if input.snapshot.claims.is_empty() { nodes.count() } else { claims.count() };
+    usize::try_from(replicas.min(limit)).unwrap_or_default().saturating_sub(present).min(MAX_NODES)
+}
+
+/// What the pool would launch for a pod that asks for nothing, if it were not static.
+fn cheapest_node(input: &Input, at: usize) -> Result<PlannedNode, String> {
+    let mut snapshot = input.snapshot.clone();
+    (snapshot.pods, snapshot.nodes, snapshot.claims) = Default::default();
+    (snapshot.pools[at].spec.replicas, snapshot.pools[at].spec.limits) = Default::default();
+    let name = snapshot.pools[at].name().to_owned();
+    let spec =
+        json!({"containers": [], "nodeSelector": {labels::NODE_POOL: name}, "tolerations": [{"operator": "Exists"}]});
+    let pod =
+        serde_json::from_value(json!({"metadata": {"name": "any"}, "spec": spec})).map_err(|it| it.to_string())?;
+    snapshot.add_pod(&pod).map_err(|it| it.to_string())?;
+    snapshot.pods[0].is_provisionable = true;
+    let mut plan = joiner_planner::plan(&snapshot, &input.market, &input.settings, input.now);
+    let skipped = plan.skipped_pools.iter().find(|it| it.pool == name).map(|it| it.reason.clone());
+    let reason = skipped.or_else(|| plan.unschedulable.pop()?.pools.remove(&name)).unwrap_or_default();
+    let mut node = plan.nodes.pop().ok_or(reason)?;
+    node.pods.clear();
+    Ok(node)
+}

@@ -1,0 +1,130 @@
+"""Karpenter's metrics in a real Prometheus, and the alert rules."""
+
+import re
+import subprocess
+
+import pytest
+import yaml
+from command import sweep_all
+from prometheus import live_a_little, monitored_sandbox, program
+
+from joiner_sandbox.sandbox import CHECKOUT
+
+ALERTS = CHECKOUT / "deploy/prometheus/alerts.yaml"
+RULES = yaml.safe_load(ALERTS.read_text())["groups"][0]["rules"]
+# For each alert, series that must raise it within half an hour, and series that must not.
+CASES = {
+    "JoinerSilent": ({"joiner_functions_silent": "0 0 stale"}, {"joiner_functions_silent": "0x40"}),
+    "JoinerFunctionsSilent": (
+        {"joiner_functions_silent": "1x40"},
+        {"joiner_functions_silent": "0x25 1x10"},
+    ),
+    "JoinerPodsPending": (
+        {"joiner_pods_longest_wait_seconds": "0+60x40"},
+        {"joiner_pods_longest_wait_seconds": "60x40"},
+    ),
+    "JoinerErrors": ({"joiner_errors_total": "0+1x40"}, {"joiner_errors_total": "0x26 5x10"}),
+    "JoinerNodePoolNearItsLimit": (
+        {"karpenter_nodepools_usage": "95x40", "karpenter_nodepools_limit": "100x40"},
+        {"karpenter_nodepools_usage": "2x40", "karpenter_nodepools_limit": "0x40"},
+    ),
+}
+
+
+def names_in(text):
+    return set(re.findall(r"\b(?:joiner|karpenter|controller_runtime)_[a-z_]+", text))
+
+
+@pytest.fixture(scope="module")
+def monitored(tmp_path_factory):
+    with monitored_sandbox(tmp_path_factory.mktemp("prometheus")) as (sandbox, server):
+        live_a_little(sandbox)
+        yield sandbox, server
+
+
+def test_promtool_accepts_the_rules_and_each_fires_for_its_cause_alone(tmp_path):
+    tests = []
+    for rule in RULES:
+        name, [metric, *_] = rule["alert"], sorted(names_in(rule["expr"]))
+        for fires, series in zip(
+            (1, 0), CASES.get(name, ({metric: "1x40"}, {metric: "0x40"})), strict=True
+        ):
+            labels = '{cluster="c",reason="QuotaExceeded"}'
+            firing = f'count(ALERTS{{alertname="{name}",alertstate="firing"}}) or vector(0)'
+            given = [{"series": key + labels, "values": values} for key, values in series.items()]
+            wanted = [{"labels": "{}", "value": fires}]
+            check = {"expr": firing, "eval_time": "30m", "exp_samples": wanted}
+            tests.append({"interval": "1m", "input_series": given, "promql_expr_test": [check]})
+    cases = tmp_path / "cases.yaml"
+    cases.write_text(yaml.safe_dump({"rule_files": [str(ALERTS)], "tests": tests}))
+    for arguments in (["check", "rules", ALERTS], ["test", "rules", cases]):
+        done = subprocess.run(
+            [program("promtool"), *arguments], capture_output=True, text=True, check=False
+        )
+        assert done.returncode == 0, done.stdout + done.stderr
+
+
+def test_the_rules_name_only_metrics_that_the_docs_list():
+    pages = [CHECKOUT / "docs/reference" / name for name in ("metrics.md", "prometheus.md")]
+    listed = names_in("".join(page.read_text() for page in pages))
+    assert names_in("".join(rule["expr"] for rule in RULES)) <= listed
+
+
+def test_counters_add_up_across_functions_with_karpenters_labels(monitored):
+    _, server = monitored
+    own = 'cluster="sandbox",job="karpenter",nodepool="default"'
+    wanted = {
+        f'karpenter_nodeclaims_created_total{{{own},reason="provisioned"}}': 3,
+        f'karpenter_nodes_created_total{{{own},zone=~"us-east-1."}}': 3,
+        f'karpenter_nodes_terminated_total{{{own},zone=~"us-east-1."}}': 2,
+        f'karpenter_nodeclaims_terminated_total{{{own},capacity_type="spot"}}': 1,
+        f'karpenter_nodeclaims_disrupted_total{{{own},reason="spot_interrupted"}}': 1,
+        'karpenter_voluntary_disruption_decisions_total{decision="delete",reason="empty"}': 1,
+        'karpenter_interruption_received_messages_total{message_type="spot_interrupted"}': 1,
+        "karpenter_nodes_termination_duration_seconds_count": 2,
+        'karpenter_nodes_lifetime_duration_seconds_bucket{le="900"}': 2,
+    }
+    assert {query: server.value(query) for query in wanted} == wanted
+
+
+def test_gauges_show_the_cluster_as_it_is_and_what_is_gone_ends_at_once(monitored):
+    sandbox, server = monitored
+    [node] = sandbox.kube.list("nodes")
+    [(labels, cpus)] = server.query('karpenter_nodes_allocatable{resource_type="cpu"}')
+    assert f"{cpus * 1000:.0f}m" == node["status"]["allocatable"]["cpu"]
+    shown = [labels[key] for key in ("node_name", "instance_type", "capacity_type", "arch")]
+    assert shown == [node["metadata"]["name"], "c6a.large", "spot", "amd64"]
+    assert server.value('karpenter_nodes_total_pod_requests{resource_type="cpu"}') == 1.25
+    assert server.value('karpenter_pods_state{phase="Running",ready="true",name=~"web.*"}') == 1
+    assert server.value('karpenter_nodepools_limit{resource_type="cpu"}') == 20
+    assert server.value('karpenter_nodepools_allowed_disruptions{reason="drifted"}') == 2
+    assert server.value("joiner_nodepools_nodes") == 1
+
+
+def test_every_metric_that_the_manual_lists_for_prometheus_has_arrived(monitored):
+    _, server = monitored
+    page = (CHECKOUT / "docs/reference/prometheus.md").read_text()
+    table = page.partition("## Metrics")[2].partition("\n## ")[0]
+    listed = names_in("".join(row.split("|")[1] for row in table.splitlines() if row[:1] == "|"))
+    arrived = {name.removesuffix("_count") for name in server.get("label/__name__/values")}
+    lacking = {name for name in listed if name.removesuffix("_count") not in arrived}
+    assert len(listed) > 25
+    assert lacking == {"karpenter_interruption_instance_status_unhealthy_total"}
+
+
+def test_a_failing_server_is_an_error_that_stops_nothing_and_an_observer_sends_only_its_own(
+    monitored,
+):
+    sandbox, server = monitored
+    assert {call.outcome for call in sandbox.aws.calls("aps:RemoteWrite")} == {"ok"}
+    sandbox.aws.fail_next("aps:RemoteWrite", "ServiceUnavailable", status=503)
+    assert sandbox.functions.sweep("disruption").error is None
+    sweep_all(sandbox)
+    assert server.value('joiner_errors_total{function="disruption"}') == 1
+
+    # Also without the managed service, and so unsigned.
+    sandbox.redeploy(Mode="observe", PrometheusWorkspaceArn="")
+    [(_, sent)] = server.query("max(timestamp(karpenter_build_info))")
+    sweep_all(sandbox)
+    assert server.value("max(timestamp(joiner_pods_pending))") > sent
+    assert server.value('max(timestamp(karpenter_build_info))') == sent
