@@ -8,11 +8,27 @@ from joiner_sandbox.sandbox import Options
 ACTORS = ("housekeeping", "provisioner", "lifecycle", "interruption", "termination", "disruption")
 
 
+def variables(sandbox, kubeconfig=None):
+    own = {"KUBECONFIG": str(kubeconfig or sandbox.kube.access.kubeconfig)}
+    return sandbox.aws_variables() | own | {"HOME": str(sandbox.directory)}
+
+
 def joiner(sandbox, *arguments, kubeconfig=None):
-    environment = {"KUBECONFIG": str(kubeconfig or sandbox.kube.access.kubeconfig)}
-    environment |= {"AWS_EC2_METADATA_DISABLED": "true", "HOME": str(sandbox.directory)}
-    command = [Options().binaries / "joiner", *arguments]
+    command, environment = (
+        [Options().binaries / "joiner", *arguments],
+        variables(sandbox, kubeconfig),
+    )
     return subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
+
+
+def said(sandbox, *arguments):
+    done = joiner(sandbox, *arguments)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+def answer(sandbox, *arguments):
+    return json.loads(said(sandbox, *arguments, "-o", "json"))
 
 
 def doctor(sandbox, kubeconfig=None):

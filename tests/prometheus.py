@@ -73,7 +73,9 @@ def monitored_sandbox(folder):
                 abridge_catalog(sandbox)
                 sandbox.aws.serve_prometheus_from(server.port)
                 endpoint = sandbox.aws_variables()["AWS_ENDPOINT_URL"]
-                sandbox.reset(PrometheusUrl=f"{endpoint}/workspaces/{WORKSPACE}/api/v1/remote_write")
+                sandbox.reset(
+                    PrometheusUrl=f"{endpoint}/workspaces/{WORKSPACE}/api/v1/remote_write"
+                )
                 yield sandbox, server
         finally:
             it.terminate()
@@ -106,6 +108,6 @@ def live_a_little(sandbox):
         sandbox.functions.sweep("disruption")
         return len(sandbox.kube.list("nodeclaims")) == 1
 
-    wait_for(one_is_left, "the empty node to go", timeout=90, interval=2)
+    wait_for(one_is_left, "the empty node to go", timeout=90, every=2)
     for _ in range(2):
         sweep_all(sandbox)

@@ -117,7 +117,7 @@ def test_a_failing_server_is_an_error_that_stops_nothing_and_an_observer_sends_o
 ):
     sandbox, server = monitored
     assert {call.outcome for call in sandbox.aws.calls("aps:RemoteWrite")} == {"ok"}
-    sandbox.aws.fail_next("aps:RemoteWrite", "ServiceUnavailable", status=503)
+    sandbox.aws.fail_next("aps:RemoteWrite", code="ServiceUnavailable", status=503)
     assert sandbox.functions.sweep("disruption").error is None
     sweep_all(sandbox)
     assert server.value('joiner_errors_total{function="disruption"}') == 1
@@ -127,4 +127,4 @@ def test_a_failing_server_is_an_error_that_stops_nothing_and_an_observer_sends_o
     [(_, sent)] = server.query("max(timestamp(karpenter_build_info))")
     sweep_all(sandbox)
     assert server.value("max(timestamp(joiner_pods_pending))") > sent
-    assert server.value('max(timestamp(karpenter_build_info))') == sent
+    assert server.value("max(timestamp(karpenter_build_info))") == sent

@@ -35,7 +35,9 @@ fn deployment(name: &str, replicas: &str) -> String {
 }
 
 fn pool(key: &str, values: &str, more: &str) -> String {
-    let spec = format!("template: {{spec: {{{CLASS}, requirements: [{{key: {key}, operator: In, values: [{values}]}}]}}}}, {more}");
+    let spec = format!(
+        "template: {{spec: {{{CLASS}, requirements: [{{key: {key}, operator: In, values: [{values}]}}]}}}}, {more}"
+    );
     object("karpenter.sh/v1", "NodePool", "general", &spec)
 }
 
@@ -50,17 +52,29 @@ fn has_note(report: &Value, text: &str) -> bool {
 #[test]
 fn an_autoscaler_sets_the_range_of_its_targets_replicas() {
     let target = "scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: web}";
-    let hpa = |version| object(version, "HorizontalPodAutoscaler", "web", &format!("{target}, minReplicas: 20, maxReplicas: 30"));
-    let keda = object("keda.sh/v1alpha1", "ScaledObject", "web", "scaleTargetRef: {name: web}, minReplicaCount: 4, triggers: []");
+    let hpa = |version| {
+        object(version, "HorizontalPodAutoscaler", "web", &format!("{target}, minReplicas: 20, maxReplicas: 30"))
+    };
+    let keda = object(
+        "keda.sh/v1alpha1",
+        "ScaledObject",
+        "web",
+        "scaleTargetRef: {name: web}, minReplicaCount: 4, triggers: []",
+    );
     let pods = |replicas, scaler: &str| placed(&plan(&[scaler, &deployment("web", replicas)]));
-    assert_eq!(["", "replicas: 25,", "replicas: 99,", "replicas: 0,"].map(|it| pods(it, &hpa("autoscaling/v2"))), [20, 25, 30, 0]);
+    assert_eq!(
+        ["", "replicas: 25,", "replicas: 99,", "replicas: 0,"].map(|it| pods(it, &hpa("autoscaling/v2"))),
+        [20, 25, 30, 0]
+    );
     assert_eq!([pods("", &hpa("autoscaling/v1")), pods("replicas: 0,", &keda)], [20, 4]);
     assert!(has_note(&plan(&[&keda]), "Deployment web, is not in the files") && !has_note(&plan(&[&keda]), "unknown"));
 }
 
 #[test]
 fn rollouts_and_cron_jobs_get_their_pods() {
-    let rollout = |spec: &str| object("argoproj.io/v1alpha1", "Rollout", "web", &format!("replicas: 20, strategy: {{canary: {{}}}}, {spec}"));
+    let rollout = |spec: &str| {
+        object("argoproj.io/v1alpha1", "Rollout", "web", &format!("replicas: 20, strategy: {{canary: {{}}}}, {spec}"))
+    };
     assert_eq!(placed(&plan(&[&rollout(&template("cpu: 100m", ""))])), 20);
     let by_reference = rollout("workloadRef: {apiVersion: apps/v1, kind: Deployment, name: web}");
     assert_eq!(placed(&plan(&[&by_reference, &deployment("web", "replicas: 0,")])), 20);
@@ -76,25 +90,35 @@ fn under_a_limit_the_pod_of_the_higher_priority_class_gets_the_node() {
     let limited = pool("node.kubernetes.io/instance-type", "c6a.large", "limits: {cpu: 2}");
     for winner in ["a", "b"] {
         let priority = |name| if name == winner { "priorityClassName: high" } else { "" };
-        let [a, b] = ["a", "b"].map(|name| object("apps/v1", "Deployment", name, &template("cpu: 1500m", priority(name))));
+        let [a, b] =
+            ["a", "b"].map(|name| object("apps/v1", "Deployment", name, &template("cpu: 1500m", priority(name))));
         assert_eq!(plan(&[&limited, &a, &b, class])["bindingOrder"], json!([format!("default/{winner}-0")]));
     }
 }
 
 #[test]
 fn a_static_pool_is_priced_and_takes_the_waiting_pods() {
-    let input = [pool("node.kubernetes.io/instance-type", "g6e.8xlarge", "replicas: 2"), deployment("web", "")].join("\n---\n");
+    let input =
+        [pool("node.kubernetes.io/instance-type", "g6e.8xlarge", "replicas: 2"), deployment("web", "")].join("\n---\n");
     let report = run(&["plan", "--feature-gates", "StaticCapacity"], &input).unwrap();
     let nodes = report["nodeClaims"].as_array().unwrap();
     assert_eq!(Vec::from_iter(nodes.iter().map(|it| &it["instanceType"])), ["g6e.8xlarge"; 2]);
     assert!(report["pricePerHour"].as_f64() > Some(2.0));
-    assert_eq!((&nodes[0]["pods"], &report["existing"], &report["unschedulable"]), (&json!(["default/web-0"]), &json!([]), &json!([])));
+    assert_eq!(
+        (&nodes[0]["pods"], &report["existing"], &report["unschedulable"]),
+        (&json!(["default/web-0"]), &json!([]), &json!([]))
+    );
     assert!(has_note(&run(&["plan"], &input).unwrap(), "gets none of its 2 nodes, at $"));
 }
 
 #[test]
 fn the_region_follows_the_zones_that_a_pool_or_a_pod_names() {
-    let selecting = object("apps/v1", "Deployment", "web", &template("cpu: 1", "nodeSelector: {topology.kubernetes.io/zone: eu-west-1b}"));
+    let selecting = object(
+        "apps/v1",
+        "Deployment",
+        "web",
+        &template("cpu: 1", "nodeSelector: {topology.kubernetes.io/zone: eu-west-1b}"),
+    );
     let by_pool = [pool("topology.kubernetes.io/zone", "eu-west-1b", ""), deployment("web", "")].join("\n---\n");
     for report in [plan(&[&by_pool]), plan(&[&selecting])] {
         assert_eq!(report["nodeClaims"][0]["zone"], "eu-west-1b");
@@ -106,12 +130,18 @@ fn the_region_follows_the_zones_that_a_pool_or_a_pod_names() {
 fn a_value_that_matches_nothing_is_named_with_the_nearest() {
     let report = plan(&[&pool("karpenter.sh/capacity-type", "Spot, on-demand", "")]);
     assert!(has_note(&report, r#"the value "Spot", which matches nothing; the nearest is "spot""#));
-    let typo = object("apps/v1", "Deployment", "web", &template("cpu: 1", "nodeSelector: {node.kubernetes.io/instance-type: c5.xlarg}"));
+    let typo = object(
+        "apps/v1",
+        "Deployment",
+        "web",
+        &template("cpu: 1", "nodeSelector: {node.kubernetes.io/instance-type: c5.xlarg}"),
+    );
     assert!(has_note(&plan(&[&typo]), r#"the nearest is "c5.xlarge""#));
     assert!(!has_note(&plan(&[&pool("karpenter.k8s.aws/instance-family", "c5, m7g", "")]), "matches nothing"));
 
     let prices = concat!(env!("CARGO_TARGET_TMPDIR"), "/typo.csv");
-    let rows = "instance_type,zone,capacity_type,usd_per_hour\nc5.large,us-east-1a,spot,1\nc5.xlarg,us-east-1a,spot,2\n";
+    let rows =
+        "instance_type,zone,capacity_type,usd_per_hour\nc5.large,us-east-1a,spot,1\nc5.xlarg,us-east-1a,spot,2\n";
     std::fs::write(prices, rows).unwrap();
     let report = run(&["plan", "--prices", prices], "").unwrap();
     assert!(has_note(&report, r#""c5.xlarg" (the nearest is c5.xlarge)"#) && has_note(&report, "holds no objects"));
@@ -126,9 +156,16 @@ fn a_pod_that_needs_more_disk_is_told_of_the_classs_volume() {
 
 #[test]
 fn deep_nesting_is_refused_for_that_cause_alone() {
-    for text in [format!("a: {}", "[".repeat(5000)), "[".repeat(5000), String::from_iter((0..200).map(|at| format!("{}a:\n", " ".repeat(at))))] {
+    for text in [
+        format!("a: {}", "[".repeat(5000)),
+        "[".repeat(5000),
+        String::from_iter((0..200).map(|at| format!("{}a:\n", " ".repeat(at)))),
+    ] {
         let error = run(&["plan"], text).unwrap_err();
-        assert!(error.contains("nests deeper than 100 levels") && !error.contains(['{', '(']) && !error.contains("aliases"), "{error}");
+        assert!(
+            error.contains("nests deeper than 100 levels") && !error.contains(['{', '(']) && !error.contains("aliases"),
+            "{error}"
+        );
     }
 }
 
@@ -149,7 +186,12 @@ fn a_file_too_large_to_hold_gives_the_same_plan_in_every_form() {
     let yaml = serde_saphyr::to_string(&list).unwrap();
     let documents = String::from_iter(pods.iter().map(|pod| format!("---\n{pod}\n---\n")));
     let utf16 = Vec::from_iter(format!("\u{feff}{list}").encode_utf16().flat_map(u16::to_le_bytes));
-    let forms = [list.to_string().into_bytes(), format!("\u{feff}{}", yaml.replace('\n', "\r\n")).into(), documents.into(), utf16];
+    let forms = [
+        list.to_string().into_bytes(),
+        format!("\u{feff}{}", yaml.replace('\n', "\r\n")).into(),
+        documents.into(),
+        utf16,
+    ];
     let reports = forms.map(|form| {
         assert!(form.len() > 8 << 20);
         run(&["plan"], form).unwrap()
@@ -162,7 +204,9 @@ fn a_fault_in_a_large_file_names_its_place_and_one_huge_object_is_refused() {
     let mut pods = heavy_pods(1800);
     pods[1700]["spec"]["containers"][0]["resources"]["requests"]["cpu"] = "much".into();
     let text = json!(pods).to_string();
-    assert!(run(&["plan"], &text).unwrap_err().contains("Pod default/p-1700: spec.containers[0].resources.requests.cpu"));
+    assert!(
+        run(&["plan"], &text).unwrap_err().contains("Pod default/p-1700: spec.containers[0].resources.requests.cpu")
+    );
     assert!(run(&["plan"], &text[..text.len() * 94 / 100]).unwrap_err().contains("invalid JSON"));
     let huge = format!("{{\"a\": [{}0]}}", "0,".repeat(5_000_000));
     assert!(run(&["plan"], huge).unwrap_err().contains("one of its objects is larger than 8 MiB"));

@@ -48,7 +48,7 @@ impl Bill {
         let (mut known, mut dollars) = (vec![0.0; STEPS], BTreeMap::<_, Vec<f64>>::new());
         for (sample, from, to) in spans.iter().map(|(sample, from, to)| (sample, hours(*from), hours(*to))) {
             let steps = known.iter_mut().enumerate().take((to / step).ceil() as usize).skip((from / step) as usize);
- for (at, known) in steps {
+            for (at, known) in steps {
                 let overlap = (to.min((at + 1) as f64 * step) - from.max(at as f64 * step)).max(0.0);
                 *known += overlap;
                 for pool in &sample.bill {

@@ -31,7 +31,10 @@ fn the_bill_sums_its_samples_within_the_period_and_counts_a_silence_as_unknown()
     let bill = Bill::of(&index(&samples), at(0), at(120)).unwrap();
     // Five minutes at 6, twenty at 12 and twenty at 3.
     assert!((bill.layers[0].spent - 5.5).abs() < 1e-9);
-    assert_eq!((bill.unknown, bill.layers[0].first_price, bill.layers[0].last_price), (SignedDuration::from_mins(75), 6.0, 3.0));
+    assert_eq!(
+        (bill.unknown, bill.layers[0].first_price, bill.layers[0].last_price),
+        (SignedDuration::from_mins(75), 6.0, 3.0)
+    );
     assert!(Bill::of(&index(&samples), at(130), at(140)).is_none());
 }
 
@@ -52,14 +55,16 @@ fn names_stay_text_in_every_part_of_the_page() {
         (4, "launched", node(json!({"actor": "karpenter"}))),
         (5, "removed", node(json!({"actor": "karpenter"}))),
     ]);
-    let report = Report { cluster: name.into(), since: at(0), now: at(10), index, present: None, notes: vec![name.into()] };
+    let report =
+        Report { cluster: name.into(), since: at(0), now: at(10), index, present: None, notes: vec![name.into()] };
     let page = page::of(&report).into_string();
     assert!(!page.contains("<script") && !page.contains("<img") && page.matches("&lt;script&gt;").count() >= 10);
 }
 
 #[test]
 fn an_observers_last_plan_for_some_pods_stands_beside_the_nodes_that_karpenter_gave_them() {
-    let would = |names: &[&str], price| json!({"actor": "observer", "pricePerHour": price, "pods": pods("shop", names)});
+    let would =
+        |names: &[&str], price| json!({"actor": "observer", "pricePerHour": price, "pods": pods("shop", names)});
     let index = index(&[
         (0, "planned", would(&["a"], 9.0)),
         (1, "planned", would(&["a", "b"], 1.0)),

@@ -28,7 +28,9 @@ fn story(entries: Vec<Entry>, subject: &str) -> String {
     let mut subject = Subject::parse(subject).unwrap();
     subject.resolve(None, "default", &entries).unwrap();
     let (steps, now) = story::tell(&Index::of(entries), &subject, Some(&[]));
-    let lines = steps.iter().flat_map(|step| [format!("{} ×{}", step.text, step.count)].into_iter().chain(step.details.clone()));
+    let lines = steps
+        .iter()
+        .flat_map(|step| [format!("{} ×{}", step.text, step.count)].into_iter().chain(step.details.clone()));
     lines.chain(now).join("\n")
 }
 
@@ -39,9 +41,15 @@ fn objects_are_named_as_for_kubectl() {
         subject.resolve(None, "default", &[]).unwrap();
         subject.to_string()
     };
-    assert_eq!(["pod/a", "a", "shop/a", " Pods/shop/A "].map(named), ["pod default/a", "pod default/a", "pod shop/a", "pod shop/a"]);
+    assert_eq!(
+        ["pod/a", "a", "shop/a", " Pods/shop/A "].map(named),
+        ["pod default/a", "pod default/a", "pod shop/a", "pod shop/a"]
+    );
     assert_eq!(["deployment.apps/web", "sts/shop/db"].map(named), ["Deployment default/web", "StatefulSet shop/db"]);
-    assert_eq!(["node/ip-1.ec2.internal", "aws:///us-east-1a/i-0a"].map(named), ["node ip-1.ec2.internal", "node i-0a"]);
+    assert_eq!(
+        ["node/ip-1.ec2.internal", "aws:///us-east-1a/i-0a"].map(named),
+        ["node ip-1.ec2.internal", "node i-0a"]
+    );
     for text in ["", "pod/", "a\" ?\"b", "service/shop/web", "a/b/c/d"] {
         assert!(Subject::parse(text).is_err(), "{text}");
     }
@@ -49,7 +57,8 @@ fn objects_are_named_as_for_kubectl() {
 
 #[test]
 fn a_name_in_two_namespaces_is_refused_with_both() {
-    let entries = ["a", "b"].map(|namespace| entry(0, "evicted", json!({"pods": [{"namespace": namespace, "name": "db-0"}]})));
+    let entries =
+        ["a", "b"].map(|namespace| entry(0, "evicted", json!({"pods": [{"namespace": namespace, "name": "db-0"}]})));
     let resolve = |given| Subject::parse("db-0").unwrap().resolve(given, "default", &entries);
     assert_eq!(resolve(None).unwrap_err().to_string(), "db-0 is in a and b; choose with -n");
     assert!(resolve(Some("b")).is_ok() && resolve(Some("b,metadata.name=x")).is_err());
@@ -75,7 +84,11 @@ fn each_evicted_pod_gets_its_own_successor_and_a_later_scale_up_is_none() {
 #[test]
 fn a_stateful_pod_is_followed_through_its_lives() {
     let db = |name, created| pod("StatefulSet/db", name, created);
-    let entries = vec![evicted(100, "i-1", db("db-0", 0)), started(120, "n", "i-2", db("db-1", 110)), started(150, "n", "i-2", db("db-0", 130))];
+    let entries = vec![
+        evicted(100, "i-1", db("db-0", 0)),
+        started(120, "n", "i-2", db("db-1", 110)),
+        started(150, "n", "i-2", db("db-0", 130)),
+    ];
     let told = story(entries, "db-0");
     assert_eq!(told.matches("Pod db-0 was created by StatefulSet db").count(), 2, "{told}");
     assert!(told.contains("Pod db-0 was created again") && !told.contains("db-1"));
@@ -101,7 +114,10 @@ fn a_launch_that_keeps_failing_is_told_once_with_a_count() {
     let round = |number: i64| {
         let claim = format!("claim-{number}");
         let planned = json!({"nodeClaim": claim, "message": "pods wait", "pods": [pod("Deployment/web", "a", 0)]});
-        [entry(60 * number, "planned", planned), entry(60 * number + 1, "launchFailed", json!({"nodeClaim": claim, "message": "quota"}))]
+        [
+            entry(60 * number, "planned", planned),
+            entry(60 * number + 1, "launchFailed", json!({"nodeClaim": claim, "message": "quota"})),
+        ]
     };
     assert!(story((1..=3).flat_map(round).collect(), "a").contains("EC2 did not launch what was asked for: quota. ×3"));
 }
@@ -110,9 +126,16 @@ fn a_launch_that_keeps_failing_is_told_once_with_a_count() {
 fn a_replacement_that_joiner_gave_up_is_not_said_to_be_deleted_by_somebody() {
     let entries = vec![
         entry(1, "abandoned", json!({"nodeClaim": "c", "reason": "MoveUndone", "message": "the others stay"})),
-        entry(9, "removed", json!({"nodeClaim": "c", "node": "n", "reason": "Deleted", "message": "somebody deleted it"})),
+        entry(
+            9,
+            "removed",
+            json!({"nodeClaim": "c", "node": "n", "reason": "Deleted", "message": "somebody deleted it"}),
+        ),
         entry(9, "removed", json!({"nodeClaim": "c", "node": "n", "reason": "Deleted"})),
     ];
     let told = story(entries, "node/n");
-    assert!(told.matches("removed node n, because the others stay. ×1").count() == 1 && !told.contains("somebody"), "{told}");
+    assert!(
+        told.matches("removed node n, because the others stay. ×1").count() == 1 && !told.contains("somebody"),
+        "{told}"
+    );
 }

@@ -60,7 +60,7 @@ use crate::cluster_state::{ClusterState, Purpose};
 pub use crate::exposure::{Exposure, Loss};
 pub use crate::market::Market;
 pub use crate::node_pool::{ReplicaSpread, overhead_price, parse_share};
-use crate::placement::with_placer;
+use crate::placement::{plan_waiting, with_placer};
 pub use crate::plan::{Assignment, Explanation, Offer, Plan, PlannedNode, SkippedPool, Unschedulable};
 pub use crate::planned_pods::count_by_shape;
 pub use crate::settings::Settings;
@@ -72,7 +72,7 @@ pub fn plan(snapshot: &Snapshot, market: &Market, settings: &Settings, now: Time
     if cluster.waiting.is_empty() {
         return Plan::default();
     }
-    with_placer(snapshot, market, settings, &cluster, &daemons::of(snapshot), |placer| placer.run(None))
+    plan_waiting(snapshot, market, settings, &cluster, &daemons::of(snapshot))
 }
 
 /// Plans for the virtual pods of CapacityBuffers. They get the room that is left after `first`, the real pods' plan.

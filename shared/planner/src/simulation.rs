@@ -19,7 +19,7 @@ use crate::cluster_state::{ClusterState, Purpose};
 use crate::daemons::{self, Daemon};
 use crate::hosts::Host;
 use crate::market::Market;
-use crate::placement::with_placer;
+use crate::placement::{plan_waiting, with_placer};
 use crate::plan::{Assignment, Plan, Unschedulable};
 use crate::planned_pods::count_by_shape;
 use crate::settings::Settings;
@@ -95,7 +95,10 @@ impl<'a> Simulation<'a> {
 
     /// The provisioner's next plan. Call this before [`Self::simulate`], which replaces the waiting pods.
     pub fn plan_for_waiting_pods(&self) -> Plan {
-        if self.cluster.waiting.is_empty() { Plan::default() } else { self.plan(self.market, None) }
+        if self.cluster.waiting.is_empty() {
+            return Plan::default();
+        }
+        plan_waiting(self.snapshot, self.market, self.settings, &self.cluster, &self.daemons)
     }
 
     pub fn simulate(&mut self, scenario: &Scenario) -> Plan {

@@ -5,6 +5,7 @@ mod executor;
 mod functions;
 mod heartbeat;
 mod invocation;
+mod journal;
 mod metrics;
 mod process;
 mod recent;

@@ -13,6 +13,8 @@ use tokio::sync::OnceCell;
 
 use joiner_cloud::{CloudError, Result};
 
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
+
 /// A client that is made on first use. Making one parses every root certificate, and most invocations need few.
 type Lazy<T> = Arc<LazyLock<T, Box<dyn FnOnce() -> T + Send>>>;
 
@@ -58,7 +60,13 @@ impl Aws {
             sqs: lazy(|| aws_sdk_sqs::Client::from_conf(sqs.build())),
             ssm: lazy(|| aws_sdk_ssm::Client::new(config)),
             zonal_shift: lazy(|| aws_sdk_arczonalshift::Client::new(config)),
-            http: lazy(crate::http::client),
+            // A redirect would turn a POST into a GET that seems to succeed.
+            http: lazy(|| {
+                reqwest::Client::builder()
+                    .connect_timeout(CONNECT_TIMEOUT)
+                    .redirect(reqwest::redirect::Policy::none())
+                    .build()
+            }),
             endpoint_url: config.endpoint_url(),
             credentials,
             region,
@@ -81,7 +89,7 @@ fn lazy<T>(make: impl FnOnce() -> T + Send + 'static) -> Lazy<T> {
 
 fn timeouts(attempt: Duration) -> TimeoutConfig {
     TimeoutConfig::builder()
-        .connect_timeout(Duration::from_secs(3))
+        .connect_timeout(CONNECT_TIMEOUT)
         .operation_attempt_timeout(attempt)
         .operation_timeout(attempt * 2 + Duration::from_secs(5))
         .build()

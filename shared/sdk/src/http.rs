@@ -1,6 +1,6 @@
 //! Plain and signed POSTs, for the two calls that have no small SDK crate.
 
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
 use aws_credential_types::provider::ProvideCredentials;
 use aws_sdk_ec2::error::BoxError;
@@ -11,7 +11,6 @@ use joiner_cloud::{CloudError, Result};
 use crate::client::Aws;
 use crate::error::caused_by;
 
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 const MAX_ERROR_BYTES: usize = 500;
 
 pub(crate) struct Post<'a> {
@@ -21,11 +20,6 @@ pub(crate) struct Post<'a> {
     pub body: Vec<u8>,
     /// The service and the region to sign for.
     pub signed_for: Option<(&'static str, &'a str)>,
-}
-
-/// A redirect would turn a POST into a GET that seems to succeed.
-pub(crate) fn client() -> reqwest::Result<reqwest::Client> {
-    reqwest::Client::builder().connect_timeout(CONNECT_TIMEOUT).redirect(reqwest::redirect::Policy::none()).build()
 }
 
 impl Aws {

@@ -57,7 +57,7 @@ impl Aws {
             headers: &[
                 ("content-encoding", "snappy"),
                 ("content-type", "application/x-protobuf"),
-                ("user-agent", concat!("joiner/", env!("CARGO_PKG_VERSION"))),
+                ("user-agent", concat!("Joiner/", env!("CARGO_PKG_VERSION"))),
                 ("x-prometheus-remote-write-version", "0.1.0"),
             ],
             body: snap::raw::Encoder::new().compress_vec(&message).map_err(|error| caused_by(OPERATION, &error))?,

@@ -25,7 +25,7 @@ def test_each_query_returns_data(tmp_path):
     queries = list(texts(boards, "expr"))
     for variable in sorted(set(texts(boards, "query"))):
         if found := re.fullmatch(r"label_values\((.+), *(\w+)\)", variable):
-            queries.append(f'count by ({found[2]}) ({found[1]}) unless count(vector(0))')
+            queries.append(f"count by ({found[2]}) ({found[1]}) unless count(vector(0))")
     assert queries, "the folder has no *dashboard.json"
     with monitored_sandbox(tmp_path) as (sandbox, server):
         live_a_little(sandbox)

@@ -4,7 +4,7 @@ import sys
 import pytest
 from release import make_release
 
-from joiner_sandbox.cluster.programs import INSTALLER, cache_folder
+from joiner_sandbox.cluster.programs import cache_folder, installed
 from joiner_sandbox.sandbox import Options, Sandbox
 
 PACKAGES = ("opentofu ==1.11.5", "terraform-provider-aws ==6.46.0", "actionlint", "lua")
@@ -25,11 +25,7 @@ def empty(tmp_path):
 @pytest.fixture(scope="session")
 def tools():
     """The prefix of the programs from conda-forge."""
-    prefix = cache_folder() / "opentofu-1.11.5"
-    if not (prefix / "installed").exists():
-        subprocess.run([sys.executable, INSTALLER, prefix, *PACKAGES], check=True)
-        (prefix / "installed").touch()
-    return prefix
+    return installed("opentofu-1.11.5", *PACKAGES).parent
 
 
 @pytest.fixture(scope="session")

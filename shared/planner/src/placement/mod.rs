@@ -17,6 +17,7 @@ mod offerings;
 mod packing;
 mod partitions;
 mod planned_nodes;
+mod priority;
 mod recorded;
 mod replicas;
 mod report;
@@ -30,6 +31,7 @@ use joiner_core::snapshot::{PodId, Snapshot};
 
 use self::node_info::{NodeInfo, NodeInfos};
 use self::partitions::Partitions;
+pub(crate) use self::priority::plan_waiting;
 use self::replicas::Replicas;
 use self::round::Round;
 use crate::cluster_state::ClusterState;
@@ -121,10 +123,15 @@ impl<'a> Placer<'a> {
     pub fn run(mut self, max_hourly_cost: Option<f64>) -> Plan {
         self.assign_recorded();
         let order = self.order();
+        self.place_waiting(&order);
+        self.finish(max_hourly_cost)
+    }
+
+    fn place_waiting(&mut self, order: &[usize]) {
         let (mut max_placed, mut stalled) = (self.placements.len(), 0);
         while stalled <= MAX_STALLED_ROUNDS && order.iter().any(|shape| !self.waiting[*shape].is_empty()) {
             let before = self.placements.len();
-            Round::new(&mut self).run(&order);
+            Round::new(self).run(order);
             let tried_any = self.placements.len() > before;
             self.replay();
             if self.placements.len() > max_placed {
@@ -136,7 +143,10 @@ impl<'a> Placer<'a> {
             }
         }
         self.shrink_planned_nodes();
-        self.place_leftovers(&order);
+        self.place_leftovers(order);
+    }
+
+    fn finish(mut self, max_hourly_cost: Option<f64>) -> Plan {
         self.refuse_moves_that_split_colocated();
         self.choose_offerings();
         self.report(max_hourly_cost)

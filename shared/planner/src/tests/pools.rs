@@ -77,6 +77,23 @@ fn a_limit_applies_within_one_plan_and_counts_claims_that_have_not_launched() {
 }
 
 #[test]
+fn under_a_limit_pods_of_higher_priority_get_the_nodes_whatever_their_size_and_rules() {
+    let spread = "topologySpreadConstraints: [{topologyKey: topology.kubernetes.io/zone, maxSkew: 1, \
+                  whenUnsatisfiable: DoNotSchedule, labelSelector: {matchLabels: {app: top}}}]";
+    for (cpu, rule) in itertools::iproduct!(["100m", "900m", "1900m"], ["", spread]) {
+        let pods = |priority| format!("requests: {{cpu: {cpu}}}, priority: {priority}, {rule}");
+        let world =
+            limited("cpu: 12").pods("a-low", 20, TWO_CPUS).pods("huge", 1, "requests: {cpu: '99'}, priority: 9");
+        let world = world.pods("middle", 2, &format!("{TWO_CPUS}, priority: 1")).pods("top", 3, &pods(5));
+        let plan = world.plan();
+        let placed =
+            |app: &str| plan.binding_order.iter().filter(|id| world.snapshot.pod(**id).name.starts_with(app)).count();
+        assert_eq!(["top", "middle"].map(placed), [3, 2], "{cpu} {rule}");
+        assert!((1..5).contains(&placed("a-low")), "{cpu} {rule}");
+    }
+}
+
+#[test]
 fn no_alternative_would_take_a_pool_past_its_limit() {
     let alternatives = |limits: &str| {
         let world = World::without_pools().pool("general", ANY_TYPE, &format!("spec: {{limits: {{{limits}}}}}"));

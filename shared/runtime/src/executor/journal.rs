@@ -5,49 +5,15 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use jiff::{SignedDuration, Timestamp};
 use joiner_controllers::effect::{Job, Output};
-use joiner_core::journal::{Actor, Backlog, Entry, Kind, PodRef};
+use joiner_core::journal::{Actor, Entry, Kind};
 use tokio::time::{Instant, timeout_at};
 
 use super::Executor;
-use crate::recent::RecentLines;
 
 /// A queue's next wake-up may be waiting for this invocation to end.
 const TIME_TO_WRITE: Duration = Duration::from_secs(2);
 /// After a failure, so that a store which hangs slows few invocations.
 const PAUSE: SignedDuration = SignedDuration::from_secs(50);
-
-/// What a process keeps between invocations.
-#[derive(Default)]
-pub(crate) struct Journal {
-    backlog: Backlog,
-    recent: RecentLines,
-    paused_until: Timestamp,
-}
-
-impl Journal {
-    /// A cause that lasts is reported by every pass, and recorded once an hour.
-    fn is_news(&mut self, entry: &mut Entry, now: Timestamp) -> bool {
-        let lasts = matches!(entry.kind, Kind::Unschedulable | Kind::LaunchFailed | Kind::Blocked | Kind::Terminating);
-        if !lasts && entry.actor != Actor::Observer {
-            return true;
-        }
-        // Counts, times and prices change from one pass to the next, and make no new cause.
-        let cause = (entry.kind, &entry.node.node_claim, entry.message.replace(|it: char| it.is_ascii_digit(), ""));
-        let mut is_due = |pod: Option<&PodRef>| {
-            self.recent.is_due((&cause, pod.map(|it| (&it.namespace, &it.name, it.created))), now)
-        };
-        if entry.pods.is_empty() || entry.kind == Kind::Chosen {
-            return is_due(None);
-        }
-        let new = Vec::from_iter(entry.pods.iter().filter(|pod| is_due(Some(pod))).cloned());
-        let is_news = !new.is_empty();
-        // A planned node is described with all of its pods.
-        if entry.kind != Kind::Planned {
-            entry.pods = new;
-        }
-        is_news
-    }
-}
 
 impl Executor<'_> {
     pub(super) fn record(&self, entries: impl IntoIterator<Item = Entry>) {
@@ -59,9 +25,7 @@ impl Executor<'_> {
             if entry.time == Timestamp::default() {
                 entry.time = now;
             }
-            if journal.is_news(&mut entry, now) {
-                journal.backlog.push(entry);
-            }
+            journal.add(entry, now);
         }
     }
 

@@ -26,9 +26,7 @@ use tokio::time::{Instant, timeout_at};
 
 use crate::invocation::Invocation;
 
-pub(crate) use self::journal::Journal;
 pub(crate) use self::lease::renewing;
-pub(crate) use self::prometheus::Prometheus;
 
 /// How a function's jobs share its time.
 #[derive(Clone, Copy)]

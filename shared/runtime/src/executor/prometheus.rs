@@ -17,18 +17,10 @@ const SERIES_PER_REQUEST: usize = 1000;
 const REQUESTS_AT_ONCE: usize = 8;
 const MAX_UNSAVED: usize = 100_000;
 
-/// What a process keeps between invocations.
-#[derive(Default)]
-pub(crate) struct Prometheus {
-    unsaved: Vec<Sample>,
-    /// The series of the last request.
-    sent: HashSet<Box<str>>,
-}
-
 impl Executor<'_> {
     /// A wake-up that has counted nothing but itself leaves that to the next write.
     pub(super) async fn save_totals(&self, has_failed: bool, end: Instant) {
-        let (invocation, kept) = (self.invocation, &self.invocation.cache.prometheus);
+        let (invocation, kept) = (self.invocation, &self.invocation.cache.unsaved_samples);
         let (mut samples, name) = (invocation.metrics.samples.take(), Some(invocation.function.name()));
         if !invocation.settings.keeps_totals {
             return;
@@ -40,7 +32,7 @@ impl Executor<'_> {
             Sample::count(metrics::RECONCILE_ERRORS, name, has_failed.into()),
             Sample::measure(metrics::RECONCILE_DURATION, name, self.began.elapsed().as_secs_f64()),
         ]);
-        let mut samples = [std::mem::take(&mut kept.borrow_mut().unsaved), samples].concat();
+        let mut samples = [kept.take(), samples].concat();
         samples.drain(..samples.len().saturating_sub(MAX_UNSAVED));
         if is_due {
             let add =
@@ -53,12 +45,12 @@ impl Executor<'_> {
             }
             samples.retain(|sample| !sample.metric.is_gauge());
         }
-        kept.borrow_mut().unsaved = samples;
+        kept.replace(samples);
     }
 
     /// While Joiner observes, Karpenter publishes its own names, and a dashboard would add the two up.
     pub async fn send_to_prometheus(&self, mut series: Vec<Series>, is_observing: bool) -> Result<()> {
-        let (invocation, kept) = (self.invocation, &self.invocation.cache.prometheus);
+        let (invocation, sent) = (self.invocation, &self.invocation.cache.sent_series);
         let Some(to) = &invocation.settings.prometheus else { return Ok(()) };
         let totals = invocation.cluster.load::<Totals>().await.context("reading the metrics' totals")?;
         let now = invocation.now();
@@ -66,8 +58,8 @@ impl Executor<'_> {
         series.retain(|it| !is_observing || it.name().starts_with("joiner_"));
 
         let present: HashSet<_> = series.iter().map(|it| it.id.clone()).collect();
-        let earlier = std::mem::replace(&mut kept.borrow_mut().sent, present);
-        series.extend(earlier.into_iter().filter(|id| !kept.borrow().sent.contains(id)).map(Series::ended));
+        let earlier = sent.replace(present);
+        series.extend(earlier.into_iter().filter(|id| !sent.borrow().contains(id)).map(Series::ended));
 
         let requests =
             stream::iter(series.chunks(SERIES_PER_REQUEST)).map(|part| invocation.cloud.remote_write(to, part, now));

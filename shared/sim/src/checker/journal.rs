@@ -11,9 +11,11 @@ use crate::aws::State;
 impl Checker {
     /// For a cluster at rest.
     pub fn judge_journal(&self, lines: &[String], truth: Truth) -> Vec<String> {
-        let entries = Vec::from_iter(lines.iter().map(|line| serde_json::from_str::<Value>(line).expect("an entry is JSON")));
+        let entries =
+            Vec::from_iter(lines.iter().map(|line| serde_json::from_str::<Value>(line).expect("an entry is JSON")));
         let of = |kind: &'static str| entries.iter().filter(move |it| it["kind"] == kind && it["actor"].is_null());
-        let instances = |kind| BTreeSet::from_iter(of(kind).map(|it| text(&it["instance"])).filter(|id| !id.is_empty()));
+        let instances =
+            |kind| BTreeSet::from_iter(of(kind).map(|it| text(&it["instance"])).filter(|id| !id.is_empty()));
         let pods = of("evicted").flat_map(|it| it["pods"].as_array().into_iter().flatten());
         let pods = pods.filter(|pod| !text(&pod["owner"]).starts_with("DaemonSet/")).map(|pod| text(&pod["name"]));
 

@@ -71,6 +71,14 @@ pub fn run_seed(seed: u64, length: Length) -> Outcome {
     if empties && !sim.has_breach() && !sim.running().is_empty() {
         sim.with(|world| world.checker.breach("the cluster does not empty"));
     }
+    if !sim.has_breach() {
+        sim.with(|world| {
+            let lines = world.journal.clone();
+            for fault in world.check(|checker, truth| checker.judge_journal(&lines, truth)) {
+                world.checker.breach(fault);
+            }
+        });
+    }
     Outcome {
         breaches: sim.take_breaches(),
         story: sim.story(),

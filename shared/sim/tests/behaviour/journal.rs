@@ -13,7 +13,8 @@ fn entries(sim: &Sim, kind: &str) -> Vec<Value> {
 /// In order of time.
 fn kinds_about(sim: &Sim, instance: &str) -> Vec<String> {
     let claim = entries(sim, "launched").into_iter().find(|it| it["instance"] == instance).unwrap()["nodeClaim"].take();
-    let mut own = Vec::from_iter(sim.journal().into_iter().filter(|it| it["instance"] == instance || it["nodeClaim"] == claim));
+    let mut own =
+        Vec::from_iter(sim.journal().into_iter().filter(|it| it["instance"] == instance || it["nodeClaim"] == claim));
     own.sort_by_key(|entry| entry["time"].as_str().unwrap().parse::<jiff::Timestamp>().unwrap());
     own.iter().map(|entry| entry["kind"].as_str().unwrap().into()).collect()
 }
@@ -48,7 +49,10 @@ fn a_drift_says_from_which_image_to_which() {
     sim.come_to_rest();
     let new = only(&sim, Kind::NodeClaim)["status"]["imageID"].as_str().unwrap().to_owned();
     for kind in ["drifted", "chosen", "evicted"] {
-        assert!(says(&entries(&sim, kind)[0], &format!("runs the image {image}, and its node class now selects {new}")));
+        assert!(says(
+            &entries(&sim, kind)[0],
+            &format!("runs the image {image}, and its node class now selects {new}")
+        ));
     }
 }
 
@@ -61,7 +65,10 @@ fn a_drain_names_the_budget_that_blocks_it_and_the_deletion_that_caused_it() {
     sim.delete(Kind::Node, only(&sim, Kind::Node).name());
     sim.run_for(minutes(10));
     let drained = sim.get(Kind::NodeClaim, &claim).unwrap().condition("Drained").clone();
-    assert!(says(&drained, "blocked by PodDisruptionBudget default/web") && !says(&drained, "being evicted"), "{drained}");
+    assert!(
+        says(&drained, "blocked by PodDisruptionBudget default/web") && !says(&drained, "being evicted"),
+        "{drained}"
+    );
     // Each process says so once.
     assert!((1..10).contains(&entries(&sim, "blocked").len()));
 

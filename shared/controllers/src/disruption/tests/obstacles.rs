@@ -1,10 +1,10 @@
 use super::*;
 use crate::disruption::obstacles::{self, Obstacle};
 
-const SOFT_SPREAD: &str = "spec: {topologySpreadConstraints: [{maxSkew: 1, topologyKey: kubernetes.io/hostname, \
-                           whenUnsatisfiable: ScheduleAnyway, labelSelector: {matchLabels: {app: web}}}]}";
-const APART: &str = "spec: {affinity: {podAntiAffinity: {requiredDuringSchedulingIgnoredDuringExecution: \
-                     [{topologyKey: kubernetes.io/hostname, labelSelector: {matchLabels: {app: web}}}]}}}";
+const SOFT_SPREAD: &str = "requests: {cpu: 50m}, topologySpreadConstraints: [{maxSkew: 1, topologyKey: kubernetes.io/hostname, \
+                           whenUnsatisfiable: ScheduleAnyway, labelSelector: {matchLabels: {app: web}}}]";
+const APART: &str = "requests: {cpu: 50m}, affinity: {podAntiAffinity: {requiredDuringSchedulingIgnoredDuringExecution: \
+                     [{topologyKey: kubernetes.io/hostname, labelSelector: {matchLabels: {app: web}}}]}}";
 
 fn of_node(scene: &Scene, node: &str) -> Vec<Obstacle> {
     obstacles::of_node(scene.facts(), &scene.settings, scene.now, node, &scene.assess().blocked[node])
@@ -24,7 +24,8 @@ fn one_on_each(fields: &str) -> Scene {
 fn every_cause_is_named_with_its_remedy_and_its_workload() {
     let protected = "metadata: {annotations: {karpenter.sh/do-not-disrupt: 'true'}}";
     let scene = Scene::new("spec: {disruption: {budgets: [{nodes: '0'}]}}").node("a", "c6a.4xlarge");
-    let scene = scene.pods(2, "a", protected).pod("a", "metadata: {ownerReferences: [], labels: {app: x}}").pod_budget(0, "");
+    let scene =
+        scene.pods(2, "a", protected).pod("a", "metadata: {ownerReferences: [], labels: {app: x}}").pod_budget(0, "");
     let all = of_node(&scene, "a");
     assert_eq!(causes(&all), [Cause::Protected, Cause::Budget, Cause::PodDisruptionBudget, Cause::NoOwner]);
     assert!(all.iter().all(|it| it.remedy.is_some()));

@@ -48,10 +48,11 @@ fn sold_out(name: &str, arch: &str) -> InstanceType {
 }
 
 #[test]
-fn a_sound_pool_with_a_ready_class_is_ready_and_stays_unchanged() {
+fn a_pool_with_a_ready_class_is_ready_despite_an_unknown_value_and_stays_unchanged() {
     let mut pool = pool_with(REQUIREMENTS, json!([on(CAPACITY_TYPE, "In", &["on-demand", "later"])]));
     let (class, types) = (class_that_is(True), [sold_out("c6a.large", "amd64")]);
-    assert!(assess(&mut pool, Some(&class), &types).is_empty() && pool.is_ready());
+    let warnings = assess(&mut pool, Some(&class), &types);
+    assert!(matches!(&warnings[..], [only] if only.contains("\"later\", which matches nothing")) && pool.is_ready());
     let before = pool.status.clone();
     assess_pool(&mut pool, Some(&class), &types, at(60));
     assert_eq!(pool.status, before);
