@@ -54,7 +54,7 @@ pub(crate) struct Change<'a> {
     pub node: &'a NodeRef,
     pub reason: &'a str,
     pub message: &'a str,
-    /// Those that it was launched for, or that had to leave it.
+    /// Those that it was launched for, or that had to leave it. None is a DaemonSet's.
     pub pods: Vec<&'a PodRef>,
     #[serde(skip)]
     pub id: Option<NodeId>,
@@ -133,7 +133,8 @@ pub(crate) fn changes(index: &Index, since: Timestamp) -> Vec<Change<'_>> {
             (Kind::Chosen, Actor::Observer) if chosen.insert(*id) => (Action::Removal, entry, vec![entry]),
             _ => continue,
         };
-        let pods: BTreeMap<_, _> = with_pods.iter().flat_map(|it| &it.pods).map(|pod| (key_of(pod), pod)).collect();
+        let pods = with_pods.iter().flat_map(|it| &it.pods).filter(|pod| !pod.is_daemon());
+        let pods: BTreeMap<_, _> = pods.map(|pod| (key_of(pod), pod)).collect();
         all.push(Change {
             time: entry.time,
             action,

@@ -11,7 +11,7 @@ use anyhow::{Result, bail, ensure};
 use itertools::Itertools;
 use jiff::{SignedDuration, Timestamp};
 use joiner_cluster::{Cluster, ListParams};
-use joiner_core::journal::{Entry, Kind, NodeRef, PodRef};
+use joiner_core::journal::{Entry, Kind, NodeRef};
 use joiner_core::pod;
 use k8s_openapi::api::core::v1::Pod;
 use serde::Serialize;
@@ -19,7 +19,7 @@ use serde::Serialize;
 use self::story::{LivePod, Step};
 use self::subject::Subject;
 use crate::cluster::{block_on, with_advice};
-use crate::journal::{Index, Journal, JournalOptions, parse_since};
+use crate::journal::{Index, Journal, JournalOptions, key_of, parse_since};
 use crate::output::{self, Format, on_one_line};
 
 /// A pod's story may begin with that of the pod it replaced.
@@ -89,7 +89,7 @@ async fn live_pods(cluster: &Cluster, namespace: &str) -> Result<Vec<LivePod>> {
         let node = pod.spec.as_ref().and_then(|spec| spec.node_name.clone());
         let phase = pod.status.as_ref().and_then(|status| status.phase.clone()).unwrap_or_default();
         let phase = if pod::is_terminating(&pod) { "Terminating".into() } else { phase };
-        pods.push(LivePod { pod: PodRef { started: pod::started_at(&pod), ..(&pod).into() }, node, phase });
+        pods.push(LivePod { pod: (&pod).into(), node, phase });
     };
     let unreadable = cluster.visit(select, keep).await.map_err(with_advice)?;
     ensure!(unreadable.is_empty(), "a pod in {namespace} cannot be read; --cluster NAME reads the journal alone");
@@ -113,13 +113,18 @@ async fn read_related(journal: &mut Journal, subject: &Subject, live: &[LivePod]
     Ok(())
 }
 
-/// The journal learns of a start with the next sweep.
+/// A sweep records a start up to a minute later. Until then, or if the pod is evicted first, the pod itself tells it.
 fn add_recent_starts(entries: &mut Vec<Entry>, live: &[LivePod], since: Timestamp) {
-    let started = entries.iter().filter(|entry| entry.kind == Kind::Started).flat_map(|entry| &entry.pods);
-    let known: BTreeSet<_> = started.map(crate::journal::key_of).collect();
-    let new = live.iter().filter(|it| !known.contains(&crate::journal::key_of(&it.pod))).filter_map(|it| {
-        let entry = Entry::new(Kind::Started, NodeRef { node: it.node.clone(), ..NodeRef::default() });
-        Some(Entry { time: it.pod.started.filter(|time| *time >= since)?, pods: vec![it.pod.clone()], ..entry })
+    let pods_in = |kinds: &'static [Kind]| {
+        let entries = entries.iter().filter(move |entry| kinds.contains(&entry.kind));
+        entries.flat_map(|entry| entry.pods.iter().map(|pod| (pod, entry.node.clone())))
+    };
+    let mut known: BTreeSet<_> = pods_in(&[Kind::Started]).map(|(pod, _)| key_of(pod)).collect();
+    let running = live.iter().map(|it| (&it.pod, NodeRef { node: it.node.clone(), ..NodeRef::default() }));
+    let ended = pods_in(&[Kind::Evicted, Kind::Terminating]);
+    let new = ended.chain(running).filter(|(pod, _)| !pod.is_daemon()).filter_map(|(pod, node)| {
+        let time = pod.started.filter(|time| *time >= since && known.insert(key_of(pod)))?;
+        Some(Entry { time, pods: vec![pod.clone()], ..Entry::new(Kind::Started, node) })
     });
     entries.extend(new.collect_vec());
 }

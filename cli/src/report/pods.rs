@@ -27,9 +27,7 @@ pub(super) fn evictions(index: &Index, since: Timestamp) -> Vec<Evictions<'_>> {
         let (message, workloads) = by_reason.entry(&why.reason).or_default();
         *message = &why.message;
         // A pod's grace period may be cut short after its eviction. DaemonSets' pods only go with their node.
-        let pods = entry.pods.iter().filter(|pod| {
-            !pod.owner.as_ref().is_some_and(|it| it.starts_with("DaemonSet/")) && seen.insert(key_of(pod))
-        });
+        let pods = entry.pods.iter().filter(|pod| !pod.is_daemon() && seen.insert(key_of(pod)));
         pods.for_each(|pod| {
             *workloads.entry(format!("{}/{}", pod.namespace, pod.owner.as_ref().unwrap_or(&pod.name))).or_default() += 1
         });

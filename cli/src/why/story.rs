@@ -49,7 +49,8 @@ pub(super) fn tell(index: &Index, subject: &Subject, live: Option<&[LivePod]>) -
         let scene = Scene { index, entry, node: *node, pods, successors: &successors };
         let (text, details) = words::of(&scene);
         // An entry has the start of the node's first pod.
-        let time = pods.iter().filter_map(|pod| pod.started).min().unwrap_or(entry.time);
+        let start = pods.iter().filter_map(|pod| pod.started).min().filter(|_| entry.kind == Kind::Started);
+        let time = start.unwrap_or(entry.time);
         let reason = index.explaining(entry, *node).reason.clone();
         steps.push(Step { time, kind: Some(entry.kind), reason, text, details, count: 1, last_time: time });
     }
@@ -199,16 +200,17 @@ fn outcome(index: &Index, pod: &PodRef, live: &[LivePod]) -> String {
 }
 
 fn without_repeats(steps: Vec<Step>) -> Vec<Step> {
-    let (mut kept, mut places) = (Vec::<Step>::new(), HashMap::<String, usize>::new());
+    let (mut kept, mut places) = (Vec::<Step>::new(), HashMap::<_, usize>::new());
     for step in steps {
         // After these, the same words tell of something new.
         if matches!(step.kind, None | Some(Kind::Launched | Kind::Started | Kind::Evicted)) {
             places.clear();
         }
-        match places.get(&step.text) {
+        let words = (step.text.clone(), step.details.clone());
+        match places.get(&words) {
             Some(at) => (kept[*at].count, kept[*at].last_time) = (kept[*at].count + 1, step.time),
             None => {
-                places.insert(step.text.clone(), kept.len());
+                places.insert(words, kept.len());
                 kept.push(step);
             }
         }

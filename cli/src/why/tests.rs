@@ -119,7 +119,7 @@ fn a_launch_that_keeps_failing_is_told_once_with_a_count() {
             entry(60 * number + 1, "launchFailed", json!({"nodeClaim": claim, "message": "quota"})),
         ]
     };
-    assert!(story((1..=3).flat_map(round).collect(), "a").contains("EC2 did not launch what was asked for: quota. ×3"));
+    assert!(story((1..=3).flat_map(round).collect(), "a").contains("EC2 did not launch what was ordered. ×3\nQuota."));
 }
 
 #[test]

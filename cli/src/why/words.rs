@@ -39,7 +39,16 @@ pub(super) fn of(scene: &Scene) -> (String, Vec<String>) {
             let replaced = first_few(&entry.removes).map(|names| format!(" in place of {names}")).unwrap_or_default();
             format!("{} a new node{}{replaced}, because {because}.", did("ordered", "ordered"), for_pods(scene))
         }
-        Kind::LaunchFailed => format!("EC2 did not launch what was asked for: {because}."),
+        Kind::LaunchFailed => {
+            details.insert(0, format!("{}.", capitalised(because)));
+            match &*entry.reason {
+                "InsufficientCapacity" => "EC2 had no capacity for what was ordered.",
+                "QuotaExceeded" => "EC2 refused the order, because the account has reached a quota.",
+                "InstanceEnded" => "EC2 launched an instance, and ended it before it ran.",
+                _ => "EC2 did not launch what was ordered.",
+            }
+            .into()
+        }
         Kind::Abandoned => format!("Joiner cancelled the order for the new node, because {because}."),
         Kind::Launched if entry.actor == Actor::Karpenter => {
             format!("Karpenter launched instance {instance}: {offering}.")
@@ -62,7 +71,7 @@ pub(super) fn of(scene: &Scene) -> (String, Vec<String>) {
             format!("{} to remove node {node}{others}, because {because}.", did("decided", "decided"))
         }
         Kind::RolledBack => format!("Joiner kept node {node} after all: {because}."),
-        Kind::Blocked if entry.pods.is_empty() => format!("Node {node} cannot be removed yet. {because}."),
+        Kind::Blocked if entry.pods.is_empty() => format!("Node {node} could not be removed yet: {because}."),
         Kind::Blocked => format!("Joiner could not yet evict {pods} from node {node}: {because}."),
         Kind::Draining => {
             format!("Joiner closed node {node} to new pods and began to empty it, because {because}.{until}")
@@ -132,7 +141,8 @@ fn offering(node: &NodeRef) -> String {
 }
 
 fn price_change(entry: &Entry) -> Option<String> {
-    let (before, after) = entry.price_before.zip(entry.price_after)?;
+    let (before, after) =
+        entry.price_before.zip(entry.price_after).filter(|(before, after)| (before - after).abs() >= 5e-5)?;
     Some(format!("With disks and addresses, the price goes from ${before:.4} to ${:.4} an hour.", after.max(0.0)))
 }
 

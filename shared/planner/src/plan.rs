@@ -12,6 +12,7 @@ use serde::Serialize;
 
 use crate::node_pool::overhead_price;
 use crate::pool_labels::LabelChoice;
+use crate::reasons;
 
 /// Where each waiting pod goes, and which nodes to launch.
 #[derive(Clone, Debug, Default)]
@@ -140,6 +141,14 @@ pub struct Unschedulable {
     pub reason: String,
     /// Why each NodePool has no node for the pods. Empty if the pods could not run on any node at all.
     pub pools: BTreeMap<String, String>,
+}
+
+impl Unschedulable {
+    /// What `reason` says besides each pool's own cause.
+    pub fn general_reason(&self) -> Option<&str> {
+        let rest = self.reason.strip_suffix(&reasons::summary(&self.pools)).filter(|_| !self.pools.is_empty());
+        Some(rest.unwrap_or(&self.reason).trim_end_matches("; ")).filter(|it| !it.is_empty())
+    }
 }
 
 /// A NodePool that can launch nothing.

@@ -26,7 +26,9 @@ impl Journal {
             return true;
         }
         // Counts, times and prices change from one pass to the next, and make no new cause.
-        let cause = (entry.kind, &entry.node.node_claim, entry.message.replace(|it: char| it.is_ascii_digit(), ""));
+        let by_pool = if entry.kind == Kind::Unschedulable { entry.rejected.concat() } else { String::new() };
+        let words = (by_pool + &entry.message).replace(|it: char| it.is_ascii_digit(), "");
+        let cause = (entry.kind, &entry.node.node_claim, words);
         let mut is_due = |pod: Option<&PodRef>| {
             self.recent.is_due((&cause, pod.map(|it| (&it.namespace, &it.name, it.created))), now)
         };

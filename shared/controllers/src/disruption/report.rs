@@ -114,7 +114,8 @@ fn report_on(pass: &mut Pass, candidate: &Candidate) {
         let mut journal = Vec::from_iter(drift.map(|_| (Kind::Drifted, due::why(candidate, Reason::Drifted, now))));
         let newly_blocked =
             wait.filter(|it| candidate.stored.condition(REMOVAL_BLOCKED).is_none_or(|known| known.reason != it.reason));
-        journal.extend(newly_blocked.map(|it| (Kind::Blocked, Why::new(&it.reason, &it.message))));
+        let lasting = blocked.filter(|it| newly_blocked.is_some() && event(it).is_some());
+        journal.extend(lasting.and_then(|it| Some((Kind::Blocked, why_kept(candidate, it, now)?))));
         let effects = candidate.update("its conditions or records have changed", |after| *after = claim.into_owned());
         let job = Job::new(json!({"nodeclaim": candidate.name(), "reason": drift}), effects);
         let entries = journal.into_iter().map(|(kind, why)| Entry::new(kind, candidate.stored).because(why));
@@ -126,6 +127,15 @@ fn report_on(pass: &mut Pass, candidate: &Candidate) {
     assessment
         .reminders
         .extend(event(blocked).map(|it| Event::new(node.reference(), type_, it, blocked.message.clone())));
+}
+
+/// The journal says why the node is due in its own words.
+fn why_kept(candidate: &Candidate, blocked: &Blocked, now: Timestamp) -> Option<Why> {
+    let reason = blocked.reason?;
+    let why_due = due::why_due(candidate, reason).unwrap_or_default();
+    let cause = blocked.message.strip_prefix(&format!("{why_due}. ")).unwrap_or(&blocked.message);
+    let due = due::why(candidate, reason, now).message;
+    Some(Why::new(name(blocked.cause), format!("{cause}. It must go because {due}")))
 }
 
 fn set_blocked(claim: &mut Cow<NodeClaim>, blocked: Option<&Blocked>, now: Timestamp) {

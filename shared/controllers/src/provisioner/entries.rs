@@ -39,10 +39,10 @@ pub(super) fn why_needed(node: &PlannedNode, snapshot: &Snapshot) -> Why {
 
 pub(super) fn unschedulable<'a>(plan: &'a Plan, snapshot: &'a Snapshot) -> impl Iterator<Item = Entry> + 'a {
     plan.unschedulable.iter().map(|group| {
-        let pools = group.pools.iter().filter(|(_, cause)| !group.reason.contains(cause.as_str()));
-        let entry = Entry::new(Kind::Unschedulable, NodeRef::default()).because(Why::new("NoNodeFits", &group.reason));
+        let why = Why::new("NoNodeFits", group.general_reason().unwrap_or("no NodePool has one that suits"));
+        let entry = Entry::new(Kind::Unschedulable, NodeRef::default()).because(why);
         Entry {
-            rejected: pools.map(|(pool, cause)| format!("NodePool {pool}: {cause}")).collect(),
+            rejected: group.pools.iter().map(|(pool, cause)| format!("NodePool {pool}: {cause}")).collect(),
             ..entry.with_pods(real(&group.pods, snapshot))
         }
     })

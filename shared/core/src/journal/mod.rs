@@ -256,7 +256,14 @@ impl From<&Pod> for PodRef {
         // A pod that a drain has freed from its ReplicaSet has only its Deployment left.
         let owner = pod::owner(pod).map(|it| WorkloadId::of(namespace, &it.kind, &it.name, pod.labels()));
         let created = pod.metadata.creation_timestamp.as_ref().map(|time| time.0);
-        Self { namespace: namespace.into(), name: pod.name_any(), created, owner: owner.map(owner_name), started: None }
+        let (owner, started) = (owner.map(owner_name), pod::started_at(pod));
+        Self { namespace: namespace.into(), name: pod.name_any(), created, owner, started }
+    }
+}
+
+impl PodRef {
+    pub fn is_daemon(&self) -> bool {
+        self.owner.as_ref().is_some_and(|owner| owner.starts_with("DaemonSet/"))
     }
 }
 

@@ -227,7 +227,12 @@ fn change_stock(sim: &Sim, random: &mut Random) -> Option<()> {
 /// Or ends the misbehaviour.
 fn misbehave(sim: &Sim, random: &mut Random) -> Option<()> {
     let which = random.number(0..=7);
-    sim.set_behaviour(Behaviour { never_register: which == 0, never_ready: which == 1, pods_never_start: which == 2 });
+    sim.set_behaviour(Behaviour {
+        never_register: which == 0,
+        never_ready: which == 1,
+        pods_never_start: which == 2,
+        ..Behaviour::default()
+    });
     sim.refuse_new_pods(which == 3);
     Some(())
 }

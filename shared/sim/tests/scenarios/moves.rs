@@ -5,7 +5,8 @@ use joiner_sim::{Behaviour, Kind, Sim, minutes};
 
 use crate::{is_any_node_tainted, only_instance, replaces, start};
 
-const PODS_NEVER_START: Behaviour = Behaviour { pods_never_start: true, never_ready: false, never_register: false };
+const PODS_NEVER_START: Behaviour =
+    Behaviour { pods_never_start: true, never_ready: false, never_register: false, journal_is_down: false };
 
 fn one_at_a_time() -> Pool {
     pool("default").types(&["c6a.large"]).budgets(&["1"])

@@ -188,7 +188,7 @@ impl<'a> Launches<'a> {
 fn refusal(claim: &NodeClaim, diagnosis: Option<&Diagnosis>, shortages: &[Shortage]) -> Entry {
     let why = match diagnosis {
         Some(it) => Why::new(it.kind.as_str(), &it.message),
-        None => Why::new(FailureKind::InsufficientCapacity.as_str(), "it has no capacity for some of the choices"),
+        None => Why::new(FailureKind::InsufficientCapacity.as_str(), "the other choices are tried next"),
     };
     let rejected = first_few(shortages).map(|all| format!("Not available for now: {all}"));
     Entry { rejected: rejected.into_iter().collect(), ..Entry::new(Kind::LaunchFailed, claim).because(why) }
