@@ -124,7 +124,7 @@ guards: $(VENV)
 fuzz:
 	FUZZ_SEED=$(or $(SEED),2) FUZZ_TIMES=$(or $(TIMES),100) cargo test -p joiner-controllers fuzz
 
-.PHONY: emulator-check iam-check dist-check beside-karpenter dashboard-check
+.PHONY: emulator-check iam-check dist-check beside-karpenter dashboard-check alerts-check
 
 # After `make dist`. FROM is a folder with an earlier release's binaries and its template.yaml.
 dist-check: $(VENV)
@@ -140,7 +140,11 @@ emulator-check: build $(VENV)
 
 # DASHBOARDS is a folder with Karpenter's Grafana dashboards.
 dashboard-check: build $(VENV)
-	@JOINER_DASHBOARDS="$(DASHBOARDS)" exec $(BIN)/pytest tests/judges/dashboards/check_*.py --capture=no
+	@JOINER_DASHBOARDS="$(DASHBOARDS)" exec $(BIN)/pytest tests/judges/dashboards/check_queries.py --capture=no
+
+# Needs promtool.
+alerts-check: $(VENV)
+	@exec $(BIN)/pytest tests/judges/dashboards/check_alerts.py
 
 # Needs Node.js.
 iam-check: $(if $(REPLAY),,build) $(VENV)

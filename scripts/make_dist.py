@@ -23,6 +23,7 @@ COPIED = {
     "CHANGELOG.md": "CHANGELOG.md",
     "docs": "docs",
     "gitops": "deploy/gitops",
+    "prometheus": "deploy/prometheus",
     "terraform": "deploy/terraform",
 }
 

@@ -2,11 +2,13 @@
 
 import json
 import math
+import re
 import subprocess
 import urllib.parse
 import urllib.request
 from contextlib import contextmanager, suppress
 
+import yaml
 from command import sweep_all
 from manifests import CAPACITY_TYPE, daemon_set, deployment, node_class, node_pool
 from observe import age_claims, name_of, wait_until_running
@@ -15,17 +17,19 @@ from stored import abridge_catalog
 from joiner_sandbox.aws.config import ACCOUNT, REGION
 from joiner_sandbox.cluster.programs import installed
 from joiner_sandbox.processes import free_ports
-from joiner_sandbox.sandbox import Options, Sandbox
+from joiner_sandbox.sandbox import CHECKOUT, Options, Sandbox
 from joiner_sandbox.waiting import wait_for
 
 VERSION = "2.34.0"
 WORKSPACE = "ws-0123"
 WORKSPACE_ARN = f"arn:aws:aps:{REGION}:{ACCOUNT}:workspace/{WORKSPACE}"
+ALERTS = CHECKOUT / "deploy/prometheus/alerts.yaml"
+RULES = yaml.safe_load(ALERTS.read_text())["groups"][0]["rules"]
 _DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
-def program(name):
-    return installed(f"prometheus-{VERSION}", f"prometheus =={VERSION}") / name
+def names_in(text):
+    return set(re.findall(r"\b(?:joiner|karpenter|controller_runtime)_[a-z_]+", text))
 
 
 class Prometheus:
@@ -56,9 +60,10 @@ class Prometheus:
 def monitored_sandbox(folder):
     """Its metrics go through the sandbox's managed service, which checks signature and rights."""
     server = Prometheus()
-    (folder / "prometheus.yaml").write_text("{}")
+    config = {"rule_files": [str(ALERTS)], "global": {"evaluation_interval": "5s"}}
+    (folder / "prometheus.yaml").write_text(yaml.safe_dump(config))
     command = [
-        program("prometheus"),
+        installed(f"prometheus-{VERSION}", f"prometheus =={VERSION}") / "prometheus",
         f"--config.file={folder / 'prometheus.yaml'}",
         f"--storage.tsdb.path={folder / 'data'}",
         f"--web.listen-address=127.0.0.1:{server.port}",

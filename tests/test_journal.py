@@ -10,8 +10,17 @@ from html.parser import HTMLParser
 import past_karpenter
 import pytest
 from command import answer, joiner, said, sweep_all
-from manifests import NODE_POOL, daemon_set, deployment, node_class, node_pool
-from observe import age_claims, condition, name_of, pods, wait_for_warning, wait_until_running
+from manifests import APART, NODE_POOL, daemon_set, deployment, node_class, node_pool
+from observe import (
+    age_claims,
+    condition,
+    is_idle,
+    name_of,
+    pods,
+    wait_for_condition,
+    wait_for_warning,
+    wait_until_running,
+)
 from past_karpenter import PastKarpenter
 from stored import abridge_catalog
 
@@ -150,7 +159,7 @@ class Page(HTMLParser):
 class TestAfterFiveTroubles:
     @pytest.mark.parametrize(
         ("name", "cause"),
-        [("api", "spot instance"), ("worker", "cheaper"), ("shop", "NodePool .*changed")],
+        [("api", "spot instance"), ("worker", "cheaper"), ("shop", "template has changed")],
     )
     def test_a_pod_that_is_gone_has_its_whole_story_and_its_successor_names_it(
         self, run, name, cause
@@ -273,12 +282,15 @@ def test_an_observers_plan_stands_beside_what_karpenter_did(own_sandbox, monkeyp
     assert re.search(r"1 . on-demand c6a\.large\|0\.07\d+\|1 . on-demand c6a\.xlarge", page.text)
 
 
-def test_a_journal_that_refuses_holds_up_no_launch_and_gets_the_entries_later(own_sandbox):
+def test_one_refusal_loses_no_entry_and_a_journal_that_stays_down_holds_up_no_launch(own_sandbox):
     sandbox = own_sandbox
     sandbox.reset()
-    sandbox.aws.fail_next("logs:PutLogEvents", 1000, code="ServiceUnavailableException", status=503)
-    sandbox.kube.apply(node_class(), node_pool(), deployment())
-    wait_until_running(sandbox)
-    assert answer(sandbox, "history")["changes"] == []
-    sandbox.aws.clear_faults()
-    sweep_until(sandbox, lambda: answer(sandbox, "history")["changes"], "the launch's entry")
+    sandbox.kube.apply(node_class(), node_pool())
+    wait_for_condition(sandbox, "nodepools", "default", "Ready")
+    for replicas, refusals in enumerate((1, 1000), start=1):
+        down = {"code": "ServiceUnavailableException", "status": 503, "caller": "provisioner"}
+        sandbox.aws.fail_next("logs:PutLogEvents", refusals, **down)
+        sandbox.kube.apply(deployment(replicas=replicas, affinity=APART))
+        wait_until_running(sandbox, replicas)
+        wait_for(lambda: is_idle(sandbox, "provisioner"), "the provisioner to rest")
+        assert len(answer(sandbox, "history")["changes"]) == 1

@@ -1,38 +1,12 @@
 """Karpenter's metrics in a real Prometheus, and the alert rules."""
 
-import re
-import subprocess
-
 import pytest
-import yaml
 from command import sweep_all
-from prometheus import live_a_little, monitored_sandbox, program
+from prometheus import RULES, live_a_little, monitored_sandbox, names_in
 
+from joiner_sandbox.nodes.capacity import quantity
 from joiner_sandbox.sandbox import CHECKOUT
-
-ALERTS = CHECKOUT / "deploy/prometheus/alerts.yaml"
-RULES = yaml.safe_load(ALERTS.read_text())["groups"][0]["rules"]
-# For each alert, series that must raise it within half an hour, and series that must not.
-CASES = {
-    "JoinerSilent": ({"joiner_functions_silent": "0 0 stale"}, {"joiner_functions_silent": "0x40"}),
-    "JoinerFunctionsSilent": (
-        {"joiner_functions_silent": "1x40"},
-        {"joiner_functions_silent": "0x25 1x10"},
-    ),
-    "JoinerPodsPending": (
-        {"joiner_pods_longest_wait_seconds": "0+60x40"},
-        {"joiner_pods_longest_wait_seconds": "60x40"},
-    ),
-    "JoinerErrors": ({"joiner_errors_total": "0+1x40"}, {"joiner_errors_total": "0x26 5x10"}),
-    "JoinerNodePoolNearItsLimit": (
-        {"karpenter_nodepools_usage": "95x40", "karpenter_nodepools_limit": "100x40"},
-        {"karpenter_nodepools_usage": "2x40", "karpenter_nodepools_limit": "0x40"},
-    ),
-}
-
-
-def names_in(text):
-    return set(re.findall(r"\b(?:joiner|karpenter|controller_runtime)_[a-z_]+", text))
+from joiner_sandbox.waiting import wait_for
 
 
 @pytest.fixture(scope="module")
@@ -42,26 +16,16 @@ def monitored(tmp_path_factory):
         yield sandbox, server
 
 
-def test_promtool_accepts_the_rules_and_each_fires_for_its_cause_alone(tmp_path):
-    tests = []
-    for rule in RULES:
-        name, [metric, *_] = rule["alert"], sorted(names_in(rule["expr"]))
-        for fires, series in zip(
-            (1, 0), CASES.get(name, ({metric: "1x40"}, {metric: "0x40"})), strict=True
-        ):
-            labels = '{cluster="c",reason="QuotaExceeded"}'
-            firing = f'count(ALERTS{{alertname="{name}",alertstate="firing"}}) or vector(0)'
-            given = [{"series": key + labels, "values": values} for key, values in series.items()]
-            wanted = [{"labels": "{}", "value": fires}]
-            check = {"expr": firing, "eval_time": "30m", "exp_samples": wanted}
-            tests.append({"interval": "1m", "input_series": given, "promql_expr_test": [check]})
-    cases = tmp_path / "cases.yaml"
-    cases.write_text(yaml.safe_dump({"rule_files": [str(ALERTS)], "tests": tests}))
-    for arguments in (["check", "rules", ALERTS], ["test", "rules", cases]):
-        done = subprocess.run(
-            [program("promtool"), *arguments], capture_output=True, text=True, check=False
-        )
-        assert done.returncode == 0, done.stdout + done.stderr
+def test_prometheus_loads_the_rules_and_none_fires_for_a_healthy_cluster(monitored):
+    _, server = monitored
+
+    def evaluated():
+        rules = server.get("rules")["groups"][0]["rules"]
+        return all(rule["health"] != "unknown" for rule in rules) and rules
+
+    states = {it["name"]: (it["health"], it["state"]) for it in wait_for(evaluated, "the rules")}
+    assert list(states) == [rule["alert"] for rule in RULES]
+    assert set(states.values()) <= {("ok", "inactive"), ("ok", "pending")}
 
 
 def test_the_rules_name_only_metrics_that_the_docs_list():
@@ -94,7 +58,13 @@ def test_gauges_show_the_cluster_as_it_is_and_what_is_gone_ends_at_once(monitore
     assert f"{cpus * 1000:.0f}m" == node["status"]["allocatable"]["cpu"]
     shown = [labels[key] for key in ("node_name", "instance_type", "capacity_type", "arch")]
     assert shown == [node["metadata"]["name"], "c6a.large", "spot", "amd64"]
-    assert server.value('karpenter_nodes_total_pod_requests{resource_type="cpu"}') == 1.25
+    requested = [
+        quantity(each["resources"]["requests"]["cpu"])
+        for pod in sandbox.kube.list("pods", fields=f"spec.nodeName={shown[0]}")
+        for each in pod["spec"]["containers"]
+    ]
+    sent = server.value('karpenter_nodes_total_pod_requests{resource_type="cpu"}')
+    assert sent == pytest.approx(float(sum(requested)))
     assert server.value('karpenter_pods_state{phase="Running",ready="true",name=~"web.*"}') == 1
     assert server.value('karpenter_nodepools_limit{resource_type="cpu"}') == 20
     assert server.value('karpenter_nodepools_allowed_disruptions{reason="drifted"}') == 2

@@ -68,13 +68,13 @@ class Aws:
         self.ec2 = self.client("ec2")
         self.launcher = self.client("ec2", "launcher")
 
-    def client(self, service, key=config.ADMIN_ACCESS_KEY):
+    def client(self, service, key=config.ADMIN_ACCESS_KEY, secret="unused"):
         once = botocore.config.Config(retries={"total_max_attempts": 1}, proxies={})
         return self.session.client(
             service,
             endpoint_url=self.endpoint,
             aws_access_key_id=key,
-            aws_secret_access_key="unused",
+            aws_secret_access_key=secret,
             config=once,
         )
 
@@ -329,6 +329,22 @@ def test_a_disrupted_zone_fails_every_listing_but_one_by_ids_in_other_zones(aws)
     assert refusal(describe, Filters=[{"Name": "instance-id", "Values": [spared]}]) == "Unavailable"
     assert refusal(describe, InstanceIds=[hit, spared]) == "Unavailable"
     assert len(describe(InstanceIds=[spared])["Reservations"]) == 1
+
+
+def test_log_events_are_refused_out_of_order_and_found_on_pages_that_may_be_empty(aws):
+    logs = aws.client("logs", secret=config.ADMIN_SECRET_KEY)
+    place = {"logGroupName": "journal", "logStreamName": "v1"}
+    logs.create_log_group(logGroupName="journal")
+    now = int(time.time() * 1000)
+    events = [{"timestamp": now + at, "message": f"entry-{at}."} for at in range(120)]
+    assert refusal(logs.put_log_events, **place, logEvents=events) == "ResourceNotFoundException"
+    logs.create_log_stream(**place)
+    backwards = refusal(logs.put_log_events, **place, logEvents=events[::-1])
+    assert backwards == "InvalidParameterException"
+    logs.put_log_events(**place, logEvents=events)
+    search = {"logGroupName": "journal", "filterPattern": '?"entry-110."'}
+    pages = logs.get_paginator("filter_log_events").paginate(**search)
+    assert [len(page["events"]) for page in pages] == [0, 0, 1]
 
 
 def test_instance_types_come_in_pages_with_every_field(aws):

@@ -193,7 +193,7 @@ fn outcome(index: &Index, pod: &PodRef, live: &[LivePod]) -> String {
         }
         None if index.entries.iter().any(|(entry, _)| has_ended_it(entry)) => "It no longer exists.".into(),
         None => {
-            "It no longer exists, and the journal has no eviction of it: it finished, or something else deleted it."
+            "It no longer exists, and the journal has no eviction of it: most likely it finished, or something else deleted it."
                 .into()
         }
     }

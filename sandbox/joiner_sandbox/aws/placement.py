@@ -120,7 +120,9 @@ class Placer:
                     f"Availability Zone ({zone}).",
                 )
             if code := self._market.shortage(candidate.pool):
-                raise AwsError(code, f"There is not enough {name} capacity in {zone}.", 500)
+                is_quota = code.endswith("Exceeded")
+                lacking = "of the account's quota" if is_quota else f"{name} capacity in {zone}"
+                raise AwsError(code, f"There is not enough {lacking}.", 500)
         if self._instances.free_in(candidate.subnet) < 1:
             raise AwsError(
                 "InsufficientFreeAddressesInSubnet",

@@ -189,7 +189,7 @@ impl Draft {
         let avoided = self.failures.iter().filter(|it| it.pool == node.pool);
         entry
             .rejected
-            .extend(avoided.map(|it| format!("Avoided what EC2 has just refused, a {}", it.diagnosis.message)));
+            .extend(avoided.map(|it| format!("Avoided what EC2 has just refused ({})", it.diagnosis.message)));
         let created = metrics::claim_created(&claim, "provisioned");
         let write = Write::CreateClaim(claim.into());
         let create = Effect::new(

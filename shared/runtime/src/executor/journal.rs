@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use futures::TryFutureExt;
 use jiff::{SignedDuration, Timestamp};
 use joiner_controllers::effect::{Job, Output};
 use joiner_core::journal::{Actor, Entry, Kind};
@@ -11,7 +12,8 @@ use tokio::time::{Instant, timeout_at};
 use super::Executor;
 
 /// A queue's next wake-up may be waiting for this invocation to end.
-const TIME_TO_WRITE: Duration = Duration::from_secs(2);
+const TIME_TO_WRITE: Duration = Duration::from_secs(1);
+const TIME_TO_WRITE_IN_A_SWEEP: Duration = Duration::from_secs(5);
 /// After a failure, so that a store which hangs slows few invocations.
 const PAUSE: SignedDuration = SignedDuration::from_secs(50);
 
@@ -61,7 +63,8 @@ impl Executor<'_> {
         {
             return;
         }
-        let written = timeout_at(end.min(Instant::now() + TIME_TO_WRITE), self.write_backlog()).await;
+        let limit = if invocation.is_sweep { TIME_TO_WRITE_IN_A_SWEEP } else { TIME_TO_WRITE };
+        let written = timeout_at(end.min(Instant::now() + limit), self.write_backlog()).await;
         if let Err(error) = written.context("no answer in time").flatten().context("writing the journal") {
             journal.borrow_mut().paused_until = invocation.now() + PAUSE;
             match invocation.is_sweep {
@@ -82,7 +85,9 @@ impl Executor<'_> {
             if lines.is_empty() {
                 return Ok(());
             }
-            self.invocation.cloud.write_journal(&lines).await?;
+            // Lambda may never use this process again, so one error is not left to a later invocation.
+            let write = || self.invocation.cloud.write_journal(&lines);
+            write().or_else(|_| write()).await?;
             journal.borrow_mut().backlog.remove(lines.len());
         }
     }

@@ -4,6 +4,7 @@ use serde_json::Value;
 
 use super::{ApiServer, Kind, Object, Refusal, Verb, items, selects};
 use crate::clock::{self, seconds};
+use crate::world::Actor;
 
 impl ApiServer {
     /// `options` is a `DeleteOptions`, or `null`.
@@ -68,6 +69,9 @@ impl ApiServer {
             true => grace_seconds.or(object["spec"]["terminationGracePeriodSeconds"].as_u64()).unwrap_or(30),
             false => 0,
         };
+        if object.kind() == Kind::Pod && object.is_deleting() && matches!(self.actor, Actor::Joiner(_)) {
+            self.removed_again.insert(object.name().into());
+        }
         // A second deletion can only shorten the grace period.
         if object["metadata"]["deletionGracePeriodSeconds"].as_u64().is_some_and(|earlier| earlier <= grace) {
             return object.clone();

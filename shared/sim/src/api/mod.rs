@@ -41,6 +41,8 @@ pub(crate) struct ApiServer {
     pub unpublished: VecDeque<Change>,
     /// As under an admission policy.
     pub refuses_new_pods: bool,
+    /// The pods that Joiner evicted or deleted when they were terminating already, which the answer does not show.
+    pub removed_again: BTreeSet<String>,
     /// One counter for all kinds, as in etcd.
     version: u64,
     tables: Vec<Table>,
@@ -79,6 +81,7 @@ impl ApiServer {
             actor: Actor::Kubernetes,
             unpublished: VecDeque::new(),
             refuses_new_pods: false,
+            removed_again: BTreeSet::new(),
             version: 1,
             tables: Kind::ALL.iter().map(|_| Table::default()).collect(),
             pods_by_node: BTreeMap::new(),

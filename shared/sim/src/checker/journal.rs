@@ -27,7 +27,8 @@ impl Checker {
         ];
         let mut found = Vec::new();
         for (what, told, happened) in &facts {
-            found.extend(told.difference(happened).map(|name| format!("the journal makes up the {what} of {name}")));
+            let made_up = told.difference(happened).filter(|name| !truth.api.removed_again.contains(**name));
+            found.extend(made_up.map(|name| format!("the journal makes up the {what} of {name}")));
             if truth.faults.count == 0 {
                 found.extend(happened.difference(told).map(|name| format!("the journal lacks the {what} of {name}")));
             }

@@ -42,7 +42,7 @@ fn a_spot_nodes_life_is_recorded_once_with_its_pods_and_its_price() {
 #[test]
 fn a_drift_says_from_which_image_to_which() {
     let sim = Sim::new();
-    start(&sim, pool("default"), [deployment("web")]);
+    start(&sim, pool("default").budgets(&["1"]), [deployment("web")]);
     let image = only(&sim, Kind::NodeClaim)["status"]["imageID"].as_str().unwrap().to_owned();
     sim.release_image();
     sim.run_until("a new node", || sim.launched().len() == 2);

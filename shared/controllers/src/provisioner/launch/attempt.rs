@@ -126,7 +126,7 @@ impl Launch {
             (Stage::GiveUp { reason, event, cause }, Ok(_)) => {
                 shared.reports.warn("gave up the claim", json!({"claim": name, "reason": reason, "cause": cause}));
                 let words = match reason {
-                    NO_CAPACITY => "EC2 has none of the instance types that it allows",
+                    NO_CAPACITY => "none of the instance types that it allows can be launched now",
                     _ => &cause,
                 };
                 shared.reports.journal.push(Entry::new(Kind::Abandoned, read).because(Why::new(event, words)));
