@@ -10,7 +10,7 @@ from html.parser import HTMLParser
 import past_karpenter
 import pytest
 from command import answer, joiner, said, sweep_all
-from manifests import APART, NODE_POOL, daemon_set, deployment, node_class, node_pool
+from manifests import APART, NODE_POOL, budget, daemon_set, deployment, node_class, node_pool
 from observe import (
     age_claims,
     condition,
@@ -156,6 +156,11 @@ class Page(HTMLParser):
         self.text += f"{data}|"
 
 
+def report(sandbox, folder):
+    said(sandbox, "report", "--file", str(folder / "report.html"))
+    return Page((folder / "report.html").read_text())
+
+
 class TestAfterFiveTroubles:
     @pytest.mark.parametrize(
         ("name", "cause"),
@@ -239,8 +244,7 @@ class TestAfterFiveTroubles:
         sandbox.client("logs").put_log_events(
             logGroupName="/joiner/sandbox/journal", logStreamName="v1", logEvents=[event]
         )
-        said(sandbox, "report", "--file", str(tmp_path / "report.html"))
-        page = Page((tmp_path / "report.html").read_text())
+        page = report(sandbox, tmp_path)
         assert not page.tags & {"script", "img", "link", "iframe", "a"}
         for shown in (
             "The bill over time",
@@ -252,7 +256,25 @@ class TestAfterFiveTroubles:
             assert shown in page.text
 
 
-def test_an_observers_plan_stands_beside_what_karpenter_did(own_sandbox, monkeypatch):
+def test_the_report_prices_what_a_budget_keeps_from_being_saved(own_sandbox, tmp_path):
+    sandbox = own_sandbox
+    sandbox.reset()
+    large = node_pool(types=["c6a.4xlarge"])
+    sandbox.kube.apply(node_class(), large, deployment(), budget("web", maxUnavailable=0))
+    wait_until_running(sandbox)
+    age_claims(sandbox)
+    sandbox.kube.apply(node_pool(disruption=EAGER))
+    sweep_all(sandbox)
+    plan = answer(sandbox, "plan")
+    gap = 730 * (plan["today"]["totalPricePerHour"] - plan["freshPlan"]["totalPricePerHour"])
+    assert gap > 300
+    row = (
+        rf"default/Deployment/web\|\${gap:.2f}\|1\|[^|]*default/web[^|]*\|[^|]*PodDisruptionBudget"
+    )
+    assert re.search(row, report(sandbox, tmp_path).text)
+
+
+def test_an_observers_plan_stands_beside_what_karpenter_did(own_sandbox, monkeypatch, tmp_path):
     sandbox = own_sandbox
     monkeypatch.setattr(past_karpenter, "an_hour_ago", now)
     sandbox.reset(Mode="observe", Watcher="off")
@@ -272,13 +294,10 @@ def test_an_observers_plan_stands_beside_what_karpenter_did(own_sandbox, monkeyp
     karpenter.claim("bought", "Initialized", size="xlarge")
     sweep_until(sandbox, lambda: "karpenter" in actors(), "Karpenter's launch")
     wait_for_starts(sandbox, [pod])
-    assert_tells(
-        said(sandbox, "why", name_of(pod)),
-        "would have ordered a new node",
-        "c6a.large",
-        "Karpenter launched instance [^\n]*c6a.xlarge",
-    )
-    page = Page(said(sandbox, "report", "--file", "-"))
+    story = said(sandbox, "why", name_of(pod))
+    assert_tells(story, "would have ordered a new node", "c6a.large", "started on")
+    assert_tells(story, "Karpenter launched instance [^\n]*c6a.xlarge", "started on")
+    page = report(sandbox, tmp_path)
     assert re.search(r"1 . on-demand c6a\.large\|0\.07\d+\|1 . on-demand c6a\.xlarge", page.text)
 
 

@@ -174,8 +174,8 @@ fn nodes(status: &status::Report) -> Markup {
         section #nodes {
             h2 { "The nodes now" }
             p.dim { @if status.nodes.is_empty() { "There are none." } @else { "The bars show how much of each node its pods request." } }
-            @for (place, nodes) in grouped(&status.nodes, |it| joined(&[&it.node_pool, &it.zone])) {
-                h3 { (place) }
+            @for (pool, nodes) in grouped(status.nodes.iter().sorted_by_key(|it| &it.zone), |it| it.node_pool.as_deref()) {
+                h3 { (pool.unwrap_or("In no pool")) }
                 .nodes {
                     @for node in nodes {
                         @let name = node.node.as_ref().or(node.node_claim.as_ref());
@@ -183,6 +183,7 @@ fn nodes(status: &status::Report) -> Markup {
                             b title=[name] { (name.map_or("", String::as_str)) }
                             (joined(&[&node.instance_type, &node.capacity_type])) br;
                             span.dim {
+                                @if let Some(zone) = &node.zone { (zone) br; }
                                 (node.shown_state()) ", " (counted(node.pods, "pod"))
                                 @if let Some(price) = node.price_per_hour { (format!(", ${price:.4}/h")) }
                             }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 
 use itertools::Itertools;
 use jiff::Timestamp;
-use joiner_core::journal::{Actor, Kind};
+use joiner_core::journal::Kind;
 
 use crate::journal::{Index, key_of};
 
@@ -45,10 +45,11 @@ pub(super) fn evictions(index: &Index, since: Timestamp) -> Vec<Evictions<'_>> {
 /// Seconds from creation to start, in order: of the pods whose node was not yet ready at their creation, and of the rest.
 pub(super) fn waits(index: &Index, since: Timestamp) -> [Vec<f64>; 2] {
     let mut by_pod = HashMap::new();
-    for (entry, node) in index.entries.iter().filter(|(it, _)| it.kind == Kind::Started && it.actor == Actor::Joiner) {
+    // An eviction has the start of a pod that no sweep saw.
+    for (entry, node) in index.entries.iter().filter(|(it, _)| matches!(it.kind, Kind::Started | Kind::Evicted)) {
         let ready =
             node.and_then(|node| index.first(node, Kind::Initialized).or_else(|| index.first(node, Kind::Launched)));
-        for pod in &entry.pods {
+        for pod in entry.pods.iter().filter(|pod| !pod.is_daemon()) {
             let Some((created, started)) = pod.created.zip(pod.started).filter(|(_, started)| *started >= since) else {
                 continue;
             };

@@ -71,6 +71,7 @@ pub(super) fn end(pass: &mut Pass, facts: &Facts, is_drained: bool) -> bool {
             let message = format!("Instance {} is left running: {}", instance.id, blocked.message);
             let events = pass.departure.nodes.iter().map(|node| Event::warning(*node, "InstanceKept", &message));
             pass.job.on_success.events.extend(events);
+            pass.keeps_instance = true;
             return true;
         }
         (None, _) => {}

@@ -269,7 +269,10 @@ fn release(pass: &mut Pass) {
 }
 
 fn removed(pass: &Pass) -> Entry {
-    Entry::removed(pass.departure.node_ref(), pass.departure.why())
+    let mut entry = Entry::removed(pass.departure.node_ref(), pass.departure.why());
+    let kept = entry.node.instance.take_if(|_| pass.keeps_instance);
+    entry.rejected.extend(kept.map(|id| format!("Instance {id} was left running, since it is not Joiner's")));
+    entry
 }
 
 fn release_claim(pass: &mut Pass, on_success: Reports) {

@@ -34,6 +34,8 @@ pub(super) struct Pass<'a> {
     /// Effects that follow the single write of the claim's conditions.
     pub last_effects: Vec<Effect>,
     pub has_written_a_node: bool,
+    /// The Node goes, and its instance, which is not Joiner's, is left running.
+    pub keeps_instance: bool,
 }
 
 impl<'a> Pass<'a> {
@@ -41,7 +43,17 @@ impl<'a> Pass<'a> {
         let job = Job::new(json!({"node": departure.name(), "nodeclaim": departure.claim.map(NodeClaim::name)}), []);
         let job = Job { time_limit: Some(TIME_FOR_A_NODE), ..job };
         let (claim, deadline) = (departure.claim.cloned(), departure.deadline());
-        Self { departure, claim, pods, deadline, now, job, last_effects: Vec::new(), has_written_a_node: false }
+        Self {
+            departure,
+            claim,
+            pods,
+            deadline,
+            now,
+            job,
+            last_effects: Vec::new(),
+            has_written_a_node: false,
+            keeps_instance: false,
+        }
     }
 
     pub fn effect(&self, action: &'static str, write: Write) -> Effect {

@@ -48,7 +48,7 @@ fn a_drift_says_from_which_image_to_which() {
     sim.run_until("a new node", || sim.launched().len() == 2);
     sim.come_to_rest();
     let new = only(&sim, Kind::NodeClaim)["status"]["imageID"].as_str().unwrap().to_owned();
-    for kind in ["drifted", "chosen", "evicted"] {
+    for kind in ["chosen", "evicted", "removed"] {
         assert!(says(
             &entries(&sim, kind)[0],
             &format!("runs the image {image}, and its node class now selects {new}")
