@@ -350,7 +350,7 @@ rules:
     verbs: [get, create]
   - apiGroups: [""]
     resources: [configmaps]
-    resourceNames: [joiner-metrics, joiner-node-classes, joiner-shortages]
+    resourceNames: [joiner-node-classes, joiner-shortages]
     verbs: [patch]
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
@@ -376,7 +376,7 @@ rules:
     verbs: [get, create]
   - apiGroups: [""]
     resources: [configmaps]
-    resourceNames: [joiner-metrics, joiner-observed]
+    resourceNames: [joiner-observed]
     verbs: [patch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -399,7 +399,7 @@ rules:
     verbs: [get, create]
   - apiGroups: [""]
     resources: [configmaps]
-    resourceNames: [joiner-catalog, joiner-metrics, joiner-node-classes, joiner-rehearsal, joiner-settings]
+    resourceNames: [joiner-catalog, joiner-node-classes, joiner-rehearsal, joiner-settings]
     verbs: [patch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -422,7 +422,7 @@ rules:
     verbs: [get, create]
   - apiGroups: [""]
     resources: [configmaps]
-    resourceNames: [joiner-metrics, joiner-shortages]
+    resourceNames: [joiner-shortages]
     verbs: [patch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -443,10 +443,6 @@ rules:
   - apiGroups: [""]
     resources: [configmaps]
     verbs: [get]
-  - apiGroups: [""]
-    resources: [configmaps]
-    resourceNames: [joiner-metrics]
-    verbs: [patch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
@@ -468,7 +464,7 @@ rules:
     verbs: [get, create]
   - apiGroups: [""]
     resources: [configmaps]
-    resourceNames: [joiner-disruption, joiner-journal, joiner-metrics, joiner-rehearsal]
+    resourceNames: [joiner-disruption, joiner-journal, joiner-rehearsal]
     verbs: [patch]
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
@@ -494,6 +490,10 @@ rules:
     resources: [configmaps]
     resourceNames: [joiner-heartbeats]
     verbs: [create, patch]
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [joiner-metrics]
+    verbs: [get, patch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

@@ -46,6 +46,7 @@ def test_counters_add_up_across_functions_with_karpenters_labels(monitored):
         'karpenter_voluntary_disruption_decisions_total{decision="delete",reason="empty"}': 1,
         'karpenter_interruption_received_messages_total{message_type="spot_interrupted"}': 1,
         "karpenter_nodes_termination_duration_seconds_count": 2,
+        "count(karpenter_scheduler_unschedulable_pods_count == 0)": 1,
         'karpenter_nodes_lifetime_duration_seconds_bucket{le="900"}': 2,
     }
     assert {query: server.value(query) for query in wanted} == wanted
@@ -87,6 +88,7 @@ def test_a_failing_server_is_an_error_that_stops_nothing_and_an_observer_sends_o
 ):
     sandbox, server = monitored
     assert {call.outcome for call in sandbox.aws.calls("aps:RemoteWrite")} == {"ok"}
+    assert 403 not in {each.get("responseStatus", {}).get("code") for each in sandbox.logs("audit")}
     sandbox.aws.fail_next("aps:RemoteWrite", code="ServiceUnavailable", status=503)
     assert sandbox.functions.sweep("disruption").error is None
     sweep_all(sandbox)

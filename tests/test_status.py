@@ -28,8 +28,10 @@ def test_a_new_image_is_previewed_and_its_roll_says_from_what_to_what_and_what_h
     sweep_all(sandbox)
     assert answer(sandbox, "plan", "--live")["drifted"] == []
 
-    for change in (NEW, OLD | {"tags": {"team": "shop"}}):
-        (tmp_path / "class.yaml").write_text(yaml.safe_dump(node_class(**change)))
+    edited = sandbox.kube.get("ec2nodeclasses", "default")
+    edited["spec"] |= NEW
+    for changed in (node_class(**NEW), node_class(**OLD, tags={"team": "shop"}), edited):
+        (tmp_path / "class.yaml").write_text(yaml.safe_dump(changed))
         preview = said(sandbox, "plan", "--live", "-f", str(tmp_path / "class.yaml"))
         assert "2 nodes with 2 pods would be replaced for drift" in preview
 

@@ -13,6 +13,7 @@ use joiner_core::snapshot::{NodeRecord, PodId, Snapshot};
 use self::report::Report;
 use crate::input::InputOptions;
 use crate::output::{self, Format};
+use crate::static_pools;
 
 const MAX_SUGGESTED: usize = 5;
 
@@ -43,9 +44,9 @@ pub(crate) fn run(options: &Options, out: &mut impl Write) -> Result<()> {
     {
         return Ok(node::explain(&mut input, node, options.output, out)?);
     }
+    let plan = static_pools::plan_with(&mut input);
     output::notes(&input.notes);
-    let id = pod?;
-    let report = Report::new(&input, id);
+    let report = Report::new(&input, &plan, pod?);
     match options.output {
         Format::Json => output::json(out, &report)?,
         Format::Table => print(out, &report)?,

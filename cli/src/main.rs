@@ -29,6 +29,7 @@ mod report;
 mod settings;
 mod stack;
 mod starter;
+mod static_pools;
 mod status;
 mod uninstall;
 mod verify;

@@ -2,7 +2,6 @@
 
 mod json;
 mod savings;
-mod static_pools;
 
 use std::collections::BTreeMap;
 use std::io::{self, Write};
@@ -16,6 +15,7 @@ use self::savings::Savings;
 use crate::exposure;
 use crate::input::{Input, InputOptions};
 use crate::output::{self, Format, HOURS_A_MONTH, counted};
+use crate::static_pools;
 
 #[derive(clap::Args)]
 pub(crate) struct Options {

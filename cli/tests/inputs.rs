@@ -109,6 +109,56 @@ fn a_static_pool_is_priced_and_takes_the_waiting_pods() {
         (&json!(["default/web-0"]), &json!([]), &json!([]))
     );
     assert!(has_note(&run(&["plan"], &input).unwrap(), "gets none of its 2 nodes, at $"));
+    assert_eq!(report["skippedPools"], json!([]));
+    assert_eq!(run(&["explain", "web-0", "--feature-gates", "StaticCapacity"], &input).unwrap()["state"], "newNode");
+}
+
+#[test]
+fn a_pod_goes_to_a_static_node_only_if_that_is_in_its_zone() {
+    let in_zone = |name| {
+        let selector = format!("nodeSelector: {{topology.kubernetes.io/zone: us-east-1{name}}}");
+        object("apps/v1", "Deployment", name, &template("cpu: 1", &selector))
+    };
+    let input = [pool("node.kubernetes.io/instance-type", "m5.xlarge", "replicas: 2"), in_zone("a"), in_zone("b")];
+    let report = run(&["plan", "--feature-gates", "StaticCapacity"], input.join("\n---\n")).unwrap();
+    let node = &report["nodeClaims"][0];
+    assert_eq!((&node["zone"], &node["pods"]), (&json!("us-east-1a"), &json!(["default/a-0"])));
+    assert_eq!(report["unschedulable"][0]["pod"], "default/b-0");
+}
+
+#[test]
+fn a_region_is_found_under_any_key_and_past_a_typo_or_else_the_assumed_one_is_named() {
+    let zones = "eu-wset-1a, eu-west-1b";
+    for pool in [pool("topology.kubernetes.io/region", "eu-west-1", ""), pool("topology.kubernetes.io/zone", zones, "")]
+    {
+        let report = plan(&[&pool, &deployment("web", "")]);
+        assert!(report["nodeClaims"][0]["zone"].as_str().unwrap().starts_with("eu-west-1"));
+    }
+    assert!(has_note(&plan(&[&pool("topology.k8s.aws/zone-id", "euw1-az1", "")]), "us-east-1 is assumed"));
+}
+
+#[test]
+fn what_helm_and_kubectl_print_without_a_cluster_is_understood() {
+    let range = "scaleTargetRef: {kind: Deployment, name: web}, minReplicas: 4, maxReplicas: 9";
+    let report =
+        plan(&[&deployment("web", ""), &object("autoscaling/v2beta2", "HorizontalPodAutoscaler", "web", range)]);
+    assert!(placed(&report) == 4 && has_note(&report, "read as autoscaling/v2"));
+    assert!(has_note(&plan(&["{apiVersion: v1, kind: List, items: []}"]), "holds no objects"));
+}
+
+#[test]
+fn a_deployment_that_its_rollout_scales_down_is_not_counted_too() {
+    let spec = "replicas: 5, workloadRef: {kind: Deployment, name: web, scaleDown: onsuccess}";
+    let rollout = object("argoproj.io/v1alpha1", "Rollout", "web", spec);
+    assert_eq!(placed(&plan(&[&rollout, &deployment("web", "replicas: 5,")])), 5);
+}
+
+#[test]
+fn a_large_file_may_nest_as_deep_as_a_small_one() {
+    let padding = format!("---\nkind: ConfigMap\ndata: {}\n", "x".repeat(1 << 20)).repeat(9);
+    let nested = |levels| format!("{padding}---\nkind: ConfigMap\ndata: {}{}", "[".repeat(levels), "]".repeat(levels));
+    assert!(run(&["plan"], nested(95)).is_ok());
+    assert!(run(&["plan"], nested(200)).unwrap_err().contains("nests deeper than 100 levels"));
 }
 
 #[test]

@@ -40,7 +40,7 @@ pub(super) fn describe(Offer { instance_type, zone, capacity_type, price }: &Off
 }
 
 impl Report {
-    pub(super) fn new(input: &Input, id: PodId) -> Self {
+    pub(super) fn new(input: &Input, plan: &Plan, id: PodId) -> Self {
         let Input { snapshot, market, settings, now, .. } = input;
         let pod = snapshot.pod(id);
         let claim = pod.steered_to.last().and_then(|name| snapshot.claims.iter().find(|claim| claim.name() == name));
@@ -53,8 +53,7 @@ impl Report {
             notes: input.notes.clone(),
             ..Self::default()
         };
-        let plan = joiner_planner::plan(snapshot, market, settings, *now);
-        let Some((state, message)) = report.take_from(&plan, id) else {
+        let Some((state, message)) = report.take_from(plan, id) else {
             (report.state, report.message) = outside_the_plan(pod, steered_to);
             report.node = report.node.or(steered_to.map(Into::into));
             return report;

@@ -14,6 +14,8 @@ use serde_json::{Map, Value};
 
 /// etcd stores no object over 1.5 MiB.
 const MAX_OBJECT_MIB: usize = 8;
+/// For the deepest nesting that is allowed. A thread gets less than the main one by default.
+const STACK_BYTES: usize = 16 << 20;
 const OBJECTS_AHEAD: usize = 8;
 
 /// An object, and the kind and API version that its list gives it.
@@ -29,13 +31,13 @@ thread_local! {
 pub(super) fn read_into(manifests: &mut Manifests, name: &str, source: impl Read + Send) -> Result<()> {
     let (sender, items) = sync_channel(OBJECTS_AHEAD);
     thread::scope(|scope| {
-        let parser = scope.spawn(move || {
+        let parser = thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, move || {
             ITEMS.with(|cell| _ = cell.set(sender));
             parse(source).map_err(|problem| match BYTES_OF_OBJECT.get() > MAX_OBJECT_MIB << 20 {
                 true => format!("one of its objects is larger than {MAX_OBJECT_MIB} MiB"),
                 false => problem,
             })
-        });
+        })?;
         for (index, (object, implied)) in items.into_iter().enumerate() {
             manifests.read_object(
                 name,

@@ -37,7 +37,9 @@ impl Index {
             let lasting = Vec::from_iter([instance, node_claim].into_iter().flatten());
             let names = if lasting.is_empty() { Vec::from_iter(node) } else { lasting };
             let id = (!names.is_empty()).then(|| {
-                names.iter().find_map(|name| by_name.get(*name).copied()).unwrap_or_else(|| {
+                let known = names.iter().find_map(|name| by_name.get(*name).copied());
+                let by_node = node.as_ref().and_then(|name| by_name.get(name).copied());
+                known.or(by_node.filter(|id| index.nodes[*id].facts.names().count() == 1)).unwrap_or_else(|| {
                     index.nodes.push(Node::default());
                     index.nodes.len() - 1
                 })

@@ -31,21 +31,23 @@ pub(super) fn launches<'c, 'a>(index: &'a Index, changes: &'c [Change<'a>]) -> V
         starts.flat_map(|(entry, node)| entry.pods.iter().filter_map(|pod| Some((key_of(pod), (*node)?)))).collect();
 
     let mut groups: Vec<(Vec<&Change>, BTreeSet<NodeId>)> = Vec::new();
+    let mut group_of = HashMap::<NodeId, usize>::new();
     for change in by(Actor::Observer) {
         // A node that was launched before the pod existed was not launched for it.
         let nodes = change.pods.iter().filter_map(|pod| {
             homes.get(&key_of(pod)).filter(|id| launched.get(id).is_some_and(|it| Some(it.time) >= pod.created))
         });
         let (mut own, mut nodes) = (vec![change], BTreeSet::from_iter(nodes.copied()));
-        let shared = Vec::from_iter(groups.extract_if(.., |(_, others)| !others.is_disjoint(&nodes)));
-        for (changes, others) in shared {
+        for at in BTreeSet::from_iter(nodes.iter().filter_map(|id| group_of.get(id).copied())) {
+            let (changes, others) = std::mem::take(&mut groups[at]);
             own.extend(changes);
             nodes.extend(others);
         }
+        group_of.extend(nodes.iter().map(|id| (*id, groups.len())));
         groups.push((own, nodes));
     }
-    let matched: BTreeSet<_> = groups.iter().flat_map(|(_, nodes)| nodes).copied().collect();
-    groups.extend(launched.keys().filter(|id| !matched.contains(id)).map(|id| (Vec::new(), [*id].into())));
+    groups.retain(|(changes, _)| !changes.is_empty());
+    groups.extend(launched.keys().filter(|id| !group_of.contains_key(id)).map(|id| (Vec::new(), [*id].into())));
 
     let mut all = Vec::from_iter(groups.into_iter().map(|(joiner, nodes)| {
         let karpenter = Vec::from_iter(nodes.iter().map(|id| launched[id]));

@@ -44,11 +44,11 @@ pub(super) fn evictions(index: &Index, since: Timestamp) -> Vec<Evictions<'_>> {
 
 /// Seconds from creation to start, in order: of the pods whose node was not yet ready at their creation, and of the rest.
 pub(super) fn waits(index: &Index, since: Timestamp) -> [Vec<f64>; 2] {
-    let mut by_pod = HashMap::new();
+    let joined = |node| index.first(node, Kind::Initialized).or_else(|| index.first(node, Kind::Launched));
+    let (joined, mut by_pod) = (Vec::from_iter((0..index.nodes.len()).map(joined)), HashMap::new());
     // An eviction has the start of a pod that no sweep saw.
     for (entry, node) in index.entries.iter().filter(|(it, _)| matches!(it.kind, Kind::Started | Kind::Evicted)) {
-        let ready =
-            node.and_then(|node| index.first(node, Kind::Initialized).or_else(|| index.first(node, Kind::Launched)));
+        let ready = node.and_then(|node| joined[node]);
         for pod in entry.pods.iter().filter(|pod| !pod.is_daemon()) {
             let Some((created, started)) = pod.created.zip(pod.started).filter(|(_, started)| *started >= since) else {
                 continue;

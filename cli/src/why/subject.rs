@@ -15,6 +15,8 @@ const WORKLOADS: [(&str, &[&str]); 4] = [
     ("Job", &["job", "jobs"]),
 ];
 const NODES: [&str; 6] = ["node", "nodes", "no", "nodeclaim", "nodeclaims", "instance"];
+/// These are more likely meant as kinds than as namespaces.
+const OTHER_KINDS: [&str; 6] = ["nodepool", "rollout", "cronjob", "daemonset", "service", "namespace"];
 
 #[derive(Clone, Debug, PartialEq)]
 pub(super) enum Subject {
@@ -53,10 +55,11 @@ impl Subject {
         match WORKLOADS.iter().find(|(_, words)| words.contains(&word)) {
             Some((kind, _)) => Ok(Self::Workload { namespace, owner: format!("{kind}/{name}") }),
             None if ["pod", "pods", "po"].contains(&word) => Ok(Self::Pod { namespace, name }),
-            None if namespace.is_some() => {
-                Err(format!("{kind:?} is none of pod, deployment, statefulset, replicaset and job"))
-            }
-            None if NODES.contains(&word) => Ok(Self::Node(name)),
+            None if namespace.is_none() && NODES.contains(&word) => Ok(Self::Node(name)),
+            None if namespace.is_some() || OTHER_KINDS.contains(&word.trim_end_matches('s')) => Err(format!(
+                "{kind:?} is none of pod, deployment, statefulset, replicaset, job, node and nodeclaim; a pod in a \
+                 namespace of that name is pod/{kind}/{name}"
+            )),
             None => Ok(Self::Pod { namespace: Some(kind.into()), name }),
         }
     }

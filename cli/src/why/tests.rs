@@ -50,7 +50,7 @@ fn objects_are_named_as_for_kubectl() {
         ["node/ip-1.ec2.internal", "aws:///us-east-1a/i-0a"].map(named),
         ["node ip-1.ec2.internal", "node i-0a"]
     );
-    for text in ["", "pod/", "a\" ?\"b", "service/shop/web", "a/b/c/d"] {
+    for text in ["", "pod/", "a\" ?\"b", "service/shop/web", "nodepools/general", "a/b/c/d"] {
         assert!(Subject::parse(text).is_err(), "{text}");
     }
 }
@@ -99,6 +99,17 @@ fn what_befell_a_node_after_the_pod_was_last_seen_is_not_blamed_for_its_end() {
     let warned = entry(500, "interrupted", json!({"instance": "i-1", "message": "EC2 wants it"}));
     let told = story(vec![started(5, "n", "i-1", pod("Job/once", "once-1", 0)), warned], "once-1");
     assert!(!told.contains("EC2 wants it") && told.ends_with("it finished, or something else deleted it."), "{told}");
+}
+
+#[test]
+fn a_pod_that_is_older_than_the_journal_hears_of_its_nodes_fate() {
+    let mut old = pod("Deployment/web", "a", 0);
+    old["started"] = json!(at(5));
+    let live = [LivePod { pod: serde_json::from_value(old).unwrap(), node: Some("n".into()), phase: "Running".into() }];
+    let mut entries = vec![entry(900, "drifted", json!({"node": "n", "instance": "i-1", "message": "it is old"}))];
+    add_recent_starts(&mut entries, &live, at(0));
+    let (steps, _) = story::tell(&Index::of(entries), &Subject::parse("shop/a").unwrap(), Some(&live));
+    assert_eq!(steps[2].text, "Joiner marked node n for replacement, because it is old.");
 }
 
 #[test]

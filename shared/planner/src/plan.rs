@@ -12,7 +12,9 @@ use serde::Serialize;
 
 use crate::node_pool::overhead_price;
 use crate::pool_labels::LabelChoice;
-use crate::reasons;
+
+/// An event has room for about this many pools' reasons.
+const MAX_POOLS_IN_SUMMARY: usize = 4;
 
 /// Where each waiting pod goes, and which nodes to launch.
 #[derive(Clone, Debug, Default)]
@@ -146,8 +148,17 @@ pub struct Unschedulable {
 impl Unschedulable {
     /// What `reason` says besides each pool's own cause.
     pub fn general_reason(&self) -> Option<&str> {
-        let rest = self.reason.strip_suffix(&reasons::summary(&self.pools)).filter(|_| !self.pools.is_empty());
+        let rest = self.reason.strip_suffix(&summary(&self.pools)).filter(|_| !self.pools.is_empty());
         Some(rest.unwrap_or(&self.reason).trim_end_matches("; ")).filter(|it| !it.is_empty())
+    }
+}
+
+pub(crate) fn summary(pools: &BTreeMap<String, String>) -> String {
+    let named = pools.iter().take(MAX_POOLS_IN_SUMMARY).map(|(pool, why)| format!("nodepool {pool}: {why}")).join("; ");
+    match pools.len() {
+        0 => "there is no NodePool".into(),
+        1..=MAX_POOLS_IN_SUMMARY => named,
+        all => format!("{named}; and {} more NodePools", all - MAX_POOLS_IN_SUMMARY),
     }
 }
 

@@ -1,8 +1,6 @@
 //! Words the reason why a pool has no node for a pod: the check that removed the last instance type, and the nearest
 //! miss.
 
-use std::collections::BTreeMap;
-
 use itertools::Itertools;
 use joiner_core::api::{EC2NodeClass, taints};
 use joiner_core::catalog::{InstanceType, Offering};
@@ -22,9 +20,6 @@ use crate::selection;
 use crate::shapes::Shape;
 use crate::supply::NodeType;
 
-/// An event has room for about this many pools' reasons.
-const MAX_POOLS_IN_SUMMARY: usize = 4;
-
 /// Why a pool can launch no node that fits the pod. Rules on other pods are not checked here.
 pub(crate) fn why_no_node(
     context: Context,
@@ -35,15 +30,6 @@ pub(crate) fn why_no_node(
 ) -> Option<String> {
     let diagnosis = Diagnosis { context, pool, shape };
     diagnosis.allowed(filter).and_then(|feasible| diagnosis.launchable(quotas, &feasible)).err()
-}
-
-pub(crate) fn summary(pools: &BTreeMap<String, String>) -> String {
-    let named = pools.iter().take(MAX_POOLS_IN_SUMMARY).map(|(pool, why)| format!("nodepool {pool}: {why}")).join("; ");
-    match pools.len() {
-        0 => "there is no NodePool".into(),
-        1..=MAX_POOLS_IN_SUMMARY => named,
-        all => format!("{named}; and {} more NodePools", all - MAX_POOLS_IN_SUMMARY),
-    }
 }
 
 struct Diagnosis<'a> {

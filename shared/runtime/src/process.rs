@@ -85,10 +85,14 @@ impl Process {
             let invocation = self.begin(connection, &trigger, request_id, deadline, &metrics);
             let executor = Executor::new(&invocation, None);
             let outcome = functions::handle(&invocation, &executor).await;
-            let finished = executor.finish(outcome.is_err()).await;
+            // Before the journal and the metrics, which no retry should wait for.
+            let is_retried = outcome.is_err() && invocation.retry_soon().await;
+            let (has_failed, finished) = (outcome.is_err(), executor.finish(outcome.is_err()).await);
             match outcome.and(finished) {
                 // A failed message is invisible for minutes. A message that an earlier retry replaces counts as done.
-                Err(error) if invocation.retry_soon().await && !invocation.is_sweep => invocation.report(&error),
+                Err(error) if (is_retried || !has_failed && invocation.retry_soon().await) && !invocation.is_sweep => {
+                    invocation.report(&error)
+                }
                 outcome => outcome?,
             }
             Ok(())

@@ -160,7 +160,7 @@ fn eviction<'a>(pass: &mut Pass<'a>, pod: &'a PodRecord) -> Option<Removal> {
     let permit = gate::check(REASON, gate::Step::Evict(facts)).ok()?;
     let event =
         Event::new(pod.reference(), EventType::Normal, "Evicted", "Evicted pod: its node is to be rebooted".into());
-    Some(Removal { pod: pod.reference(), grace_seconds: None, record: pod.into(), event, permit })
+    Some(Removal { pod: pod.reference(), grace_seconds: None, record: pod.into(), if_refused: None, event, permit })
 }
 
 fn issue<'a>(pass: &mut Pass<'a>, candidate: &'a Candidate<'a>, node: &NodeRecord, permit: Permit) {

@@ -54,17 +54,19 @@ pub(super) fn end(pass: &mut Pass, facts: &Facts, is_drained: bool) -> bool {
     }
     match (listed, verdict) {
         (Some(instance), Ok(permit)) => {
-            if !instance.is_ending() {
+            if instance.is_ending() {
+                pass.job.on_success.journal.extend(pass.pods_left());
+            } else {
                 let write = Write::Terminate { instance_id: instance.id.clone(), permit };
                 let terminate = pass.effect("terminate the instance", write);
                 let terminate = terminate.then(|it| it.info("terminating instance", json!({"instance": instance.id})));
+                let terminate = terminate.then(|it| it.journal.extend(pass.pods_left()));
                 pass.last_effects.push(terminate.or_warn(
                     pass.objects(),
                     "FailedTermination",
                     "Failed to end the instance, ",
                 ));
             }
-            pass.note_pods_left();
             pass.mark_true(INSTANCE_TERMINATING);
         }
         (Some(instance), Err(blocked)) => {

@@ -120,7 +120,7 @@ pub fn decide(departure: &Departure, facts: &Facts, now: Timestamp) -> Job {
         return pass.finish();
     }
     if is_dead {
-        pass.note_pods_left();
+        pass.job.on_success.journal.extend(pass.pods_left());
         delete_nodes(&mut pass, permit);
         release(&mut pass);
         return pass.finish();

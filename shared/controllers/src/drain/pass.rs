@@ -70,10 +70,9 @@ impl<'a> Pass<'a> {
         self.entry(kind).with_pods(self.pods.iter().filter(|pod| pod::is_active(pod) && !pod::belongs_to_its_node(pod)))
     }
 
-    /// Records the pods that end with their instance, since no eviction tells of them.
-    pub fn note_pods_left(&mut self) {
-        let entry = self.entry_with_pods(Kind::Terminating);
-        self.job.on_success.journal.extend((!entry.pods.is_empty()).then_some(entry));
+    /// For the pods that end with their instance, since no eviction tells of them.
+    pub fn pods_left(&self) -> Option<Entry> {
+        Some(self.entry_with_pods(Kind::Terminating)).filter(|entry| !entry.pods.is_empty())
     }
 
     /// The objects to publish an event about the instance on.

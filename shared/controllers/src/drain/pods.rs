@@ -110,8 +110,11 @@ pub(super) fn remove(pass: &mut Pass, facts: &Facts, was_closed: bool) -> Option
             Ok(_) if super::surge::keeps(pass, facts.surges, pod) => "waiting for its successor to be ready".into(),
             Ok(permit) => {
                 let message = format!("Evicted pod: {} ({})", why.reason, why.message);
-                removals.push(removal(pod, None, Event::normal(pod, "Evicted", message), permit));
-                refusing().map_or("being evicted".into(), |wait| note_blocked(Cause::PodDisruptionBudget, wait))
+                let wait = refusing();
+                let if_refused = wait.as_ref().map(|wait| Why::new(format!("{:?}", Cause::PodDisruptionBudget), wait));
+                removals
+                    .push(Removal { if_refused, ..removal(pod, None, Event::normal(pod, "Evicted", message), permit) });
+                wait.unwrap_or_else(|| "being evicted".into())
             }
         };
         waits.entry(wait).or_default().push(full_name(pod));
@@ -187,7 +190,7 @@ fn deletion(pod: &Pod, deadline: Timestamp, now: Timestamp, permit: Permit, why:
 }
 
 fn removal(pod: &Pod, grace_seconds: Option<u32>, event: Event, permit: Permit) -> Removal {
-    Removal { pod: pod.object_ref(&()), grace_seconds, record: pod.into(), event, permit }
+    Removal { pod: pod.object_ref(&()), grace_seconds, record: pod.into(), if_refused: None, event, permit }
 }
 
 /// Names the PodDisruptionBudgets that would refuse the pod's eviction now.

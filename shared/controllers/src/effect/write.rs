@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use joiner_core::api::{Event, NodeClaim};
-use joiner_core::journal::{Entry, PodRef};
+use joiner_core::journal::{Entry, PodRef, Why};
 use joiner_core::launch::{FleetRequest, Prepared, Template};
 use joiner_core::nodeclass::{ProfileSource, StoredProfile, StoredTemplate};
 use joiner_core::patch::Part;
@@ -102,6 +102,8 @@ pub struct Removal {
     /// `None` asks for an eviction. With a grace period the pod is deleted, whatever its budget says.
     pub grace_seconds: Option<u32>,
     pub record: PodRef,
+    /// For the journal, if the eviction is refused: the budget that is expected to refuse it.
+    pub if_refused: Option<Why>,
     /// Published if the pod goes.
     pub event: Event,
     pub permit: Permit,

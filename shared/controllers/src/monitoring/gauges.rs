@@ -11,9 +11,13 @@ use joiner_core::snapshot::{NodeRecord, PodRecord};
 use super::Facts;
 
 /// Where another autoscaler publishes these names too, Joiner keeps to its own nodes and their pods.
+pub(super) fn is_published(node: &NodeRecord) -> bool {
+    !ClassKind::served().shares_the_cluster() || node.labels.contains_key(ClassKind::served().key)
+}
+
 pub fn gauges(facts: Facts) -> Vec<Series> {
     let (snapshot, is_alone) = (facts.snapshot, !ClassKind::served().shares_the_cluster());
-    let own = snapshot.nodes.iter().filter(|node| is_alone || node.labels.contains_key(ClassKind::served().key));
+    let own = snapshot.nodes.iter().filter(|node| is_published(node));
     let nodes: BTreeMap<_, _> = own.map(|node| (node.name.as_str(), node)).collect();
     let mut requests = HashMap::<&str, [Resources; 2]>::new();
     for (node, pod) in snapshot.pods.iter().filter_map(|pod| Some((pod.node.as_deref()?, pod))) {

@@ -61,18 +61,18 @@ pub fn record(facts: Facts, before: &Progress, now: Timestamp) -> Job {
 }
 
 fn started_pods(snapshot: &Snapshot, since: Timestamp, until: Timestamp, reports: &mut Reports) {
+    let nodes: HashMap<_, _> = snapshot.nodes.iter().map(|node| (node.name.as_str(), node)).collect();
     let mut by_node = BTreeMap::<&str, Vec<PodRef>>::new();
     for pod in &snapshot.pods {
         let started = pod.started.filter(|started| since < *started && *started <= until);
         let Some((started, node)) = started.zip(pod.node.as_deref()) else { continue };
-        if let Some(created) = pod.created {
+        if let Some(created) = pod.created.filter(|_| nodes.get(node).is_some_and(|it| gauges::is_published(it))) {
             reports.measure(metrics::POD_STARTUP_DURATION, None, started.duration_since(created).as_secs_f64());
         }
         if !pod.is_daemon {
             by_node.entry(node).or_default().push(PodRef { started: Some(started), ..pod.into() });
         }
     }
-    let nodes: HashMap<_, _> = snapshot.nodes.iter().map(|node| (node.name.as_str(), node)).collect();
     for (name, pods) in by_node {
         let node = match nodes.get(name) {
             Some(node) => NodeRef::of_node(name, node.provider_id.as_deref(), &node.labels),

@@ -5,7 +5,9 @@ use std::collections::BTreeSet;
 use jiff::Timestamp;
 use joiner_core::api::NodeClaim;
 use joiner_core::config::BatchWindow;
+use joiner_core::function::Function;
 use joiner_core::metrics;
+use joiner_core::metrics::Sample;
 use joiner_core::records::Record;
 use joiner_core::records::replacements::Replacements;
 use joiner_core::snapshot::Snapshot;
@@ -100,6 +102,9 @@ impl Demand {
     pub fn levels(&self) -> Reports {
         let mut reports = Reports::default();
         reports.measure(metrics::PENDING_PODS, None, self.arrivals.pending_pods() as f64);
+        // Zero until a plan says otherwise. As a count, it makes no series in CloudWatch.
+        let none = Sample::count(metrics::UNSCHEDULABLE_PODS, None, 0);
+        reports.metrics.push(none.with_label("controller", Some(Function::Provisioner.name())));
         if let Some(since) = self.waiting_since {
             reports.measure(metrics::LONGEST_WAIT, None, self.read_at.duration_since(since).as_secs_f64());
         }

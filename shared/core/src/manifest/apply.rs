@@ -1,6 +1,6 @@
 //! Applies objects to a snapshot. Each replaces the object of the same kind and name.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use k8s_openapi::api::apps::v1::DaemonSet;
 use k8s_openapi::api::core::v1::{Node, PersistentVolumeClaim, Pod, PodTemplateSpec};
@@ -55,7 +55,7 @@ pub(super) fn apply(mut manifests: Manifests, cluster: Option<Base>) -> Result<A
     (admitter.webhook, admitter.classes_of_volumes) = (webhook, classes_of_volumes);
 
     let (mut workloads, mut meshed, mut ranges) = (Vec::new(), BTreeSet::new(), Vec::new());
-    let mut referenced = referenced_templates(&entries, &places);
+    let (mut referenced, scaled_down) = (referenced_templates(&entries, &places), scaled_down(&entries));
     for Entry { place, identity, object, was_stored, .. } in entries {
         let mut range =
             |range: Option<Range>| ranges.extend(range.map(|it| (place.clone(), identity.namespace.clone(), it)));
@@ -64,6 +64,7 @@ pub(super) fn apply(mut manifests: Manifests, cluster: Option<Base>) -> Result<A
             workload.map(|workload| workloads.push((place.clone(), workload))).map_err(fault)
         };
         match object {
+            Object::Deployment(_) if scaled_down.contains(&identity) => {}
             Object::Deployment(deployment) => workload(workloads::deployment(*deployment))?,
             Object::ReplicaSet(set) => {
                 let is_given = |owner: &OwnerReference| {
@@ -159,6 +160,20 @@ fn referenced_templates(entries: &[Entry], places: &HashMap<Identity, usize>) ->
         Some((entry.identity.clone(), deployment.spec.as_ref()?.template.clone()))
     };
     entries.iter().filter_map(template).collect()
+}
+
+/// The Deployments whose pods a Rollout takes over.
+fn scaled_down(entries: &[Entry]) -> HashSet<Identity> {
+    let deployment = |entry: &Entry| {
+        let Object::Rollout(rollout) = &entry.object else { return None };
+        let wanted = rollout.spec.workload_ref.as_ref()?;
+        matches!(wanted.scale_down.as_deref(), Some("onsuccess" | "progressively")).then(|| Identity {
+            kind: "Deployment",
+            name: wanted.name.clone(),
+            ..entry.identity.clone()
+        })
+    };
+    entries.iter().filter_map(deployment).collect()
 }
 
 /// For CapacityBuffers and default spreads.

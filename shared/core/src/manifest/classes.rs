@@ -12,11 +12,11 @@ pub(super) fn add(snapshot: &mut Snapshot, mut class: EC2NodeClass) -> Result<Ve
     let mut notes = Vec::new();
     if let Some(at) = snapshot.classes.iter().position(|live| live.name() == class.name()) {
         let live = snapshot.classes.remove(at);
-        if class.status == Default::default() {
-            notes = take_status(&mut class, &live);
-            if class.status.amis.is_empty() && !live.status.amis.is_empty() {
-                notes.extend(assume_new_images(snapshot, &class));
-            }
+        // The API server ignores the status of what is applied.
+        class.status = Default::default();
+        notes = take_status(&mut class, &live);
+        if class.status.amis.is_empty() && !live.status.amis.is_empty() {
+            notes.extend(assume_new_images(snapshot, &class));
         }
     }
     snapshot.classes.push(class);

@@ -7,6 +7,7 @@ use super::MAX_NESTING;
 
 /// What a document's aliases may add to the keys and values that it spells out.
 const MAX_ALIASED_VALUES: usize = 1_000_000;
+const ADVICE_TO_PROGRAMMERS: &str = ", set DuplicateKeyPolicy in Options if acceptable";
 
 /// The documents that are not empty, and a warning if they may not be what their author meant.
 pub(super) fn parse(text: &str) -> Result<(Vec<Value>, Option<String>), String> {
@@ -36,7 +37,7 @@ fn yaml(text: &str) -> Result<(Vec<Value>, Option<String>), String> {
         // Charts repeat keys and kubectl lets them, but a forgotten `---` looks the same and loses an object.
         Err(repeated) => {
             let documents = read(DuplicateKeyPolicy::LastWins).map_err(invalid)?;
-            let repeated = repeated.replace(", set DuplicateKeyPolicy in Options if acceptable", "");
+            let repeated = repeated.replace(ADVICE_TO_PROGRAMMERS, "");
             Ok((documents, Some(format!("{repeated}; the later value counts. Is a `---` missing?"))))
         }
     }
@@ -67,7 +68,7 @@ pub fn explained(format: &str, problem: &str, text: &str) -> String {
         _ if line.trim_start().starts_with("//") => Some(format!("; line {number} is a // comment")),
         _ => None,
     });
-    format!("invalid {format}: {problem}{}", stray.unwrap_or_default())
+    format!("invalid {format}: {}{}", problem.replace(ADVICE_TO_PROGRAMMERS, ""), stray.unwrap_or_default())
 }
 
 /// The library's limits suit small files. Here they grow with the text, so that a small one's aliases cannot go far.

@@ -61,6 +61,8 @@ pub struct Manifests {
     namespace: String,
     entries: Vec<Entry>,
     places: HashMap<Identity, usize>,
+    /// With those that are skipped.
+    objects_seen: usize,
     pods: usize,
     values: usize,
     reader: PodReader,
@@ -100,12 +102,13 @@ impl Manifests {
     pub fn read(&mut self, file: &str, text: &str) -> Result<(), ManifestError> {
         let (documents, warning) = documents::parse(text).map_err(|problem| ManifestError::new(file, problem))?;
         self.notes.extend(warning.map(|warning| format!("{file}: {warning}")));
-        if documents.is_empty() {
-            self.notes.push(format!("{file} holds no objects"));
-        }
+        let before = self.objects_seen;
         self.names_ordinal_labels |= workloads::ORDINAL_LABELS.iter().any(|label| text.contains(label));
         for (index, document) in documents.into_iter().enumerate() {
             self.add(file, &format!("document {}", index + 1), document, None)?;
+        }
+        if self.objects_seen == before {
+            self.notes.push(format!("{file} holds no objects"));
         }
         Ok(())
     }

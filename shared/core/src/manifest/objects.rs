@@ -180,6 +180,7 @@ impl Manifests {
             let group = group(version);
             known.name.eq_ignore_ascii_case(kind) && (group == self::group(known.api_version) || !group.contains('.'))
         };
+        self.objects_seen += 1;
         let Some(known) = KINDS.iter().filter(is_meant).min_by_key(|known| known.api_version != version) else {
             self.skipped_kinds.insert(kind.escape_debug().collect());
             return Ok(());
@@ -193,7 +194,16 @@ impl Manifests {
         if kind != known.name {
             return Err(fault(format!("kind: it is spelled {}", known.name)));
         }
-        if version != known.api_version {
+        // `helm template` falls back to these without a cluster. What a plan reads of them has not changed.
+        let is_earlier = matches!(
+            (kind, version),
+            ("CronJob", "batch/v1beta1") | ("HorizontalPodAutoscaler", "autoscaling/v2beta1" | "autoscaling/v2beta2")
+        );
+        if is_earlier {
+            self.notes
+                .push(format!("{place}: no EKS cluster serves {version}, so it is read as {}", known.api_version));
+            value["apiVersion"] = known.api_version.into();
+        } else if version != known.api_version {
             return Err(fault(format!("apiVersion: it must be {}, not {version:?}", known.api_version)));
         }
         // `identify` found a name, so the metadata is a map.

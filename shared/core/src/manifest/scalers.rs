@@ -46,6 +46,9 @@ pub(super) struct ScaledObjectSpec {
 pub(super) struct Reference {
     kind: Option<String>,
     pub name: String,
+    /// In a Rollout's `workloadRef`: when Argo scales that Deployment to zero.
+    #[serde(rename = "scaleDown")]
+    pub scale_down: Option<String>,
     #[serde(flatten)]
     _rest: IgnoredAny,
 }

@@ -144,6 +144,12 @@ impl Volumes {
         self.classes.insert(class.metadata.name.clone().unwrap_or_default(), record);
     }
 
+    /// The node selector terms of the volumes and the storage classes.
+    pub fn all_terms(&self) -> impl Iterator<Item = &Requirements> {
+        let of_volumes = self.volumes.values().flat_map(|volume| volume.terms.iter().flatten());
+        of_volumes.chain(self.classes.values().flat_map(|class| &class.terms))
+    }
+
     pub fn add_csi_node(&mut self, node: &CSINode) {
         let limits = node
             .spec

@@ -4,7 +4,7 @@ use super::Placer;
 use super::partitions::Partition;
 use crate::hosts::ANYWHERE;
 use crate::node_pool::Pool;
-use crate::plan::{Explanation, Unschedulable};
+use crate::plan::{Explanation, Unschedulable, summary};
 use crate::shapes::Shape;
 use crate::topology::{Counted, Rule, domain_in};
 use crate::{reasons, selection};
@@ -20,7 +20,7 @@ impl Placer<'_> {
         let Explanation { error, pools } = self.explain(at);
         let cause = |result: Result<_, _>| result.err().unwrap_or_else(|| CROWDED_OUT.into());
         let pools = pools.into_iter().map(|(pool, result)| (pool, cause(result))).collect();
-        Unschedulable { pods, reason: error.unwrap_or_else(|| reasons::summary(&pools)), pools }
+        Unschedulable { pods, reason: error.unwrap_or_else(|| summary(&pools)), pools }
     }
 
     /// For each pool, the cheapest node for one more pod of a shape given the placements so far, or why there is none.

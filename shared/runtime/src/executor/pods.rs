@@ -6,7 +6,7 @@ use std::time::Duration;
 use futures::{StreamExt, stream};
 use joiner_cluster::{Removed, Result};
 use joiner_controllers::effect::{Effect, Level, PodSteer, Removal, Reports, WriteError};
-use joiner_core::journal::Entry;
+use joiner_core::journal::{Entry, Kind};
 use serde_json::{Value, json};
 use tokio::time::{Instant, timeout, timeout_at};
 
@@ -65,7 +65,12 @@ impl Executor<'_> {
                     reports.requeue(self.invocation.now());
                 }
                 Ok(Removed::Earlier) => reports.requeue(self.invocation.now()),
-                Ok(Removed::Refused(cause)) => refusals.push((pod, cause)),
+                Ok(Removed::Refused(cause)) => {
+                    let blocked = |why| Entry::new(Kind::Blocked, entry.node.clone()).because(why);
+                    let blocked = removal.if_refused.clone().map(blocked);
+                    reports.journal.extend(blocked.map(|it| it.with_pods([removal.record.clone()])));
+                    refusals.push((pod, cause));
+                }
                 Err(error) => {
                     refusals.push((pod.clone(), error.to_string()));
                     reports.log(Level::Error, format!("removing pod {pod}: {}", WriteError::from(error)), Value::Null);

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use futures::{StreamExt, TryStreamExt, stream};
+use futures::{StreamExt, stream};
 use joiner_core::metrics::{self, Sample, Series, Totals};
 use tokio::time::{Instant, timeout_at};
 
@@ -25,6 +25,8 @@ impl Executor<'_> {
         if !invocation.settings.keeps_totals {
             return;
         }
+        // CloudWatch gets the error that ends an invocation only after this.
+        samples.extend(has_failed.then(|| Sample::count(metrics::ERRORS, name, 1)));
         let is_due = invocation.is_sweep || samples.iter().any(|it| it.is_count && it.value > 0.0);
         samples.extend([
             Sample::count(metrics::RECONCILES, name, 1)
@@ -43,18 +45,20 @@ impl Executor<'_> {
                 // The write may have happened, and nothing is to be counted twice.
                 _ => return tracing::warn!("got no clear answer on storing the metrics' totals"),
             }
-            samples.retain(|sample| !sample.metric.is_gauge());
         }
+        samples.retain(|sample| !sample.metric.is_gauge());
         kept.replace(samples);
     }
 
     /// While Joiner observes, Karpenter publishes its own names, and a dashboard would add the two up.
-    pub async fn send_to_prometheus(&self, mut series: Vec<Series>, is_observing: bool) -> Result<()> {
+    pub async fn send_to_prometheus(&self, gauges: Vec<Series>, is_observing: bool) -> Result<()> {
         let (invocation, sent) = (self.invocation, &self.invocation.cache.sent_series);
         let Some(to) = &invocation.settings.prometheus else { return Ok(()) };
         let totals = invocation.cluster.load::<Totals>().await.context("reading the metrics' totals")?;
         let now = invocation.now();
-        series.extend(totals.unwrap_or_default().series(now));
+        // The alerts' series go first, in case time runs out.
+        let mut series = totals.unwrap_or_default().series(now);
+        series.extend(gauges);
         series.retain(|it| !is_observing || it.name().starts_with("joiner_"));
 
         let present: HashSet<_> = series.iter().map(|it| it.id.clone()).collect();
@@ -63,7 +67,8 @@ impl Executor<'_> {
 
         let requests =
             stream::iter(series.chunks(SERIES_PER_REQUEST)).map(|part| invocation.cloud.remote_write(to, part, now));
-        let all = requests.buffer_unordered(REQUESTS_AT_ONCE).try_collect::<()>();
+        // One that is refused does not stop the rest.
+        let all = requests.buffer_unordered(REQUESTS_AT_ONCE).fold(Ok(()), async |first, next| first.and(next));
         let end = invocation.deadline.min(Instant::now() + TIME_TO_SEND);
         Ok(timeout_at(end, all).await.context("Prometheus did not answer in time")??)
     }

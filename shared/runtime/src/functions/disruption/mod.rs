@@ -34,7 +34,11 @@ pub(crate) async fn handle(invocation: &Invocation, executor: &Executor<'_>) -> 
         (act(invocation, executor, &mut supply, assessment, &survey.snapshot.history).await, survey)
     };
     if invocation.is_sweep {
-        executor.flush().await;
+        // Prometheus may be slow, and the next try is not to wait for it.
+        if outcome.is_err() {
+            executor.wake_after(Function::Disruption, SOON);
+        }
+        executor.publish().await;
         let monitored = timeout_at(invocation.deadline, monitoring::run(invocation, executor, &supply, &survey)).await;
         invocation.optional(monitored.context("no time was left").flatten().context("monitoring"));
     }

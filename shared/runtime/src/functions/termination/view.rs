@@ -19,7 +19,7 @@ use crate::invocation::Invocation;
 
 /// Drains go on without EC2, so they do not wait long for it.
 const TIME_FOR_EC2: Duration = Duration::from_secs(3);
-const TIME_FOR_BUDGETS: Duration = Duration::from_secs(2);
+const TIME_FOR_BUDGETS: Duration = Duration::from_millis(300);
 /// Nodes that are processed within this time read their pods as of the same moment.
 const SHARED_FOR: SignedDuration = SignedDuration::from_secs(1);
 
@@ -104,9 +104,7 @@ impl<'a> View<'a> {
             None => None,
         };
         let budgets = match pods.as_ref().is_some_and(|pods| !pods.need_volumes(now)) && departure.needs_budgets(now) {
-            true => {
-                self.budgets.get_or_init(async || self.invocation.optional(self.read_budgets().await)).await.as_ref()
-            }
+            true => self.budgets.get_or_init(async || self.read_budgets().await).await.as_ref(),
             false => None,
         };
         let answer = departure.instance_id().and_then(|id| self.instances.answer(id));
@@ -142,12 +140,11 @@ impl<'a> View<'a> {
         Ok(slot.insert((asked, position.context("reading the pods' resource version")?)).clone())
     }
 
-    /// They only improve a message, so no eviction waits long for them.
-    async fn read_budgets(&self) -> Result<Budgets> {
+    /// They only improve a message, so no eviction waits long for them, and a failure is no error.
+    async fn read_budgets(&self) -> Option<Budgets> {
         let mut budgets = Budgets::default();
         let read = self.invocation.cluster.visit(ListParams::default(), |budget| budgets.add(budget));
-        timeout(TIME_FOR_BUDGETS, read).await.context("no answer in time")?.context("listing PodDisruptionBudgets")?;
-        Ok(budgets)
+        matches!(timeout(TIME_FOR_BUDGETS, read).await, Ok(Ok(_))).then_some(budgets)
     }
 
     async fn read_volumes(&self) -> Result<Volumes> {

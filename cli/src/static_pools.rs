@@ -1,7 +1,10 @@
 //! The nodes that static pools lack. They launch with or without pods, and waiting pods can go to them.
 
+use std::collections::BTreeSet;
+
 use joiner_core::api::NodePool;
 use joiner_core::labels;
+use joiner_core::requirements::{Operator, RequirementSpec};
 use joiner_core::resources::NODES;
 use joiner_planner::{Plan, PlannedNode, SkippedPool};
 use serde_json::json;
@@ -34,6 +37,12 @@ pub(crate) fn plan_with(input: &mut Input) -> Plan {
     for (at, node) in nodes.iter().enumerate() {
         let mut claim = node.to_claim(&input.snapshot);
         claim.metadata.name = Some(format!("#{at}"));
+        // It launches where it is cheapest, whatever its pods would need.
+        for (key, value) in [(labels::ZONE, &node.zone), (labels::INSTANCE_TYPE, &node.instance_type)] {
+            claim.spec.requirements.retain(|it| it.key != key);
+            let (key, values) = (key.into(), vec![value.clone()]);
+            claim.spec.requirements.push(RequirementSpec { key, operator: Operator::In, values, min_values: None });
+        }
         input.snapshot.claims.push(claim);
     }
     let mut plan = input.plan();
@@ -42,8 +51,9 @@ pub(crate) fn plan_with(input: &mut Input) -> Plan {
         let node = assignment.name().strip_prefix('#').and_then(|at| nodes.get_mut(at.parse::<usize>().ok()?));
         node.map(|node| node.pods.append(&mut assignment.pods)).is_none()
     });
+    let tried: BTreeSet<_> = nodes.iter().map(|it| &it.pool).chain(skipped.iter().map(|it| &it.pool)).collect();
+    plan.skipped_pools.retain(|known| !tried.contains(&known.pool));
     plan.nodes.extend(nodes);
-    plan.skipped_pools.retain(|known| skipped.iter().all(|it| it.pool != known.pool));
     plan.skipped_pools.extend(skipped);
     plan
 }
