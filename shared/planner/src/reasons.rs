@@ -1,7 +1,6 @@
 //! Words the reason why a pool has no node for a pod: the check that removed the last instance type, and the nearest
 //! miss.
 
-use itertools::Itertools;
 use joiner_core::api::{EC2NodeClass, taints};
 use joiner_core::catalog::{InstanceType, Offering};
 use joiner_core::quantity::Quantity;
