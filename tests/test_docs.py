@@ -21,6 +21,7 @@ MAKES_EVENTS = re.compile(
 # Conditions, comparisons and lists of AWS's error codes have the same kind of word.
 NO_EVENT = re.compile(
     r"\.(wait_for|set_condition|set)\(.*|[=!]= (Some\()?\"\w+\"|&\[.*?\]|: \[.*\] =\s+\[.*"
+    r"|Why::new\(.*"
 )
 # The words of that kind that are left, and are no event's reason.
 NOT_REASONS = {
