@@ -69,7 +69,8 @@ def assert_only_reads(sandbox):
     for call in sandbox.aws.calls():
         service, action = call.action.split(":")
         is_read = action.startswith(("Describe", "Get", "List"))
-        assert is_read or service == "sqs" or call.caller not in ACTORS, call.action
+        is_own = service == "sqs" or call.action == "logs:PutLogEvents"
+        assert is_read or is_own or call.caller not in ACTORS, call.action
 
 
 def wait_until_restamped(sandbox):

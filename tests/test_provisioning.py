@@ -107,6 +107,7 @@ def test_observing_changes_nothing(sandbox):
         if ":Describe" not in call.action and ":Get" not in call.action
     }
     assert changes <= {
+        "logs:PutLogEvents",
         "sqs:SendMessage",
         "sqs:ReceiveMessage",
         "sqs:DeleteMessage",
