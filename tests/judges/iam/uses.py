@@ -45,6 +45,9 @@ def uses(call: Call, inventory: Inventory) -> Iterator[Use]:
         # A batch needs the right of the single call.
         queue = Resource("queue", given["QueueUrl"].rpartition("/")[2])
         yield Use(action.removesuffix("Batch"), [queue])
+    elif service == "logs":
+        group = {"LogGroupName": given["logGroupName"]}
+        yield Use(action, [Resource("log-stream", given["logStreamName"], details=group)])
     elif service == "ssm":
         owner = {"Account": ""} if given["Name"].startswith("/aws/service/") else {}
         yield Use(action, [Resource("parameter", given["Name"].lstrip("/"), details=owner)])
