@@ -268,9 +268,7 @@ def test_the_report_prices_what_a_budget_keeps_from_being_saved(own_sandbox, tmp
     plan = answer(sandbox, "plan")
     gap = 730 * (plan["today"]["totalPricePerHour"] - plan["freshPlan"]["totalPricePerHour"])
     assert gap > 300
-    row = (
-        rf"default/Deployment/web\|\${gap:.2f}\|1\|[^|]*default/web[^|]*\|[^|]*maxUnavailable"
-    )
+    row = rf"default/Deployment/web\|\${gap:.2f}\|1\|[^|]*default/web[^|]*\|[^|]*maxUnavailable"
     assert re.search(row, report(sandbox, tmp_path).text)
 
 
