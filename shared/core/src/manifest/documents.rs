@@ -46,7 +46,7 @@ fn yaml(text: &str) -> Result<(Vec<Value>, Option<String>), String> {
 /// Recognised by its message, since the libraries wrap such an error in others.
 fn exceeded_limit(problem: &str) -> Option<String> {
     let has = |words: &[&str]| words.iter().any(|it| problem.contains(it));
-    let place = problem.rfind(" at line ").map_or("", |at| &problem[at..]);
+    let place = problem.rfind(" at line ").map_or("", |at| problem[at..].trim_end_matches(')'));
     match () {
         () if has(&["budget breached: Depth", "recursion limit"]) => {
             Some(format!("it nests deeper than {MAX_NESTING} levels{place}"))
