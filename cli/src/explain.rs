@@ -44,9 +44,10 @@ pub(crate) fn run(options: &Options, out: &mut impl Write) -> Result<()> {
     {
         return Ok(node::explain(&mut input, node, options.output, out)?);
     }
-    let plan = static_pools::plan_with(&mut input);
+    let planned = pod.map(|id| (id, static_pools::plan_with(&mut input)));
     output::notes(&input.notes);
-    let report = Report::new(&input, &plan, pod?);
+    let (id, plan) = planned?;
+    let report = Report::new(&input, &plan, id);
     match options.output {
         Format::Json => output::json(out, &report)?,
         Format::Table => print(out, &report)?,

@@ -4,16 +4,13 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::io::{self, Write};
 
 use anyhow::Result;
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 use joiner_core::journal::{Actor, Entry, Kind, NodeRef, PodRef};
 use serde::Serialize;
 
 use crate::cluster::block_on;
 use crate::journal::{Index, JournalOptions, NodeId, key_of, parse_since};
 use crate::output::{self, Format, on_one_line, rounded};
-
-/// The reason of a launch and the pods of a removal are in earlier entries.
-pub(crate) const LOOK_BACK: SignedDuration = SignedDuration::from_hours(6);
 
 #[derive(clap::Args)]
 pub(crate) struct Options {
@@ -89,9 +86,7 @@ struct Report<'a> {
 
 pub(crate) fn run(options: &Options, out: &mut impl Write) -> Result<()> {
     let (entries, mut notes) = block_on(async {
-        let mut journal = options.journal.open().await?;
-        journal.read(options.since - LOOK_BACK, &[]).await?;
-        journal.check(Timestamp::now()).await?;
+        let journal = options.journal.read_all(options.since).await?;
         Ok((journal.entries, journal.notes))
     })?;
     let index = Index::of(entries);

@@ -21,6 +21,8 @@ pub(crate) use self::successors::Successors;
 
 /// `FilterLogEvents` takes a pattern of 1,024 characters, in which each term has four more than its own.
 const MAX_PATTERN: usize = 1024;
+/// The reason of a launch and the pods of a removal are in earlier entries.
+const LOOK_BACK: SignedDuration = SignedDuration::from_hours(6);
 /// An active Joiner records the bill four times an hour.
 pub(crate) const SILENT_AFTER: SignedDuration = SignedDuration::from_mins(20);
 
@@ -52,6 +54,14 @@ pub(crate) struct Journal {
 impl JournalOptions {
     pub(crate) fn reads_the_cluster(&self) -> bool {
         self.cluster_name.is_none()
+    }
+
+    /// Every entry since then, and the earlier ones that explain them.
+    pub(crate) async fn read_all(&self, since: Timestamp) -> Result<Journal> {
+        let mut journal = self.open().await?;
+        journal.read(since - LOOK_BACK, &[]).await?;
+        journal.check(Timestamp::now()).await?;
+        Ok(journal)
     }
 
     pub(crate) async fn open(&self) -> Result<Journal> {

@@ -18,7 +18,6 @@ use joiner_core::manifest::Manifests;
 
 use self::blockers::Gap;
 use crate::cluster::block_on;
-use crate::history::LOOK_BACK;
 use crate::input::Input;
 use crate::journal::{Index, JournalOptions, parse_since};
 use crate::prices::PriceOptions;
@@ -54,9 +53,7 @@ struct Report {
 
 pub(crate) fn run(options: &Options, out: &mut impl Write) -> Result<()> {
     let past = block_on(async {
-        let mut journal = options.journal.open().await?;
-        journal.read(options.since - LOOK_BACK, &[]).await?;
-        journal.check(Timestamp::now()).await?;
+        let journal = options.journal.read_all(options.since).await?;
         Ok((journal.cluster_name, journal.entries, journal.notes))
     });
     // The cluster as it is now is worth a page by itself.

@@ -91,8 +91,8 @@ impl Index {
 
     /// The entry whose reason explains this one. To its drain, a node that Joiner gave up looks deleted by a user.
     pub(crate) fn explaining<'a>(&'a self, entry: &'a Entry, node: Option<NodeId>) -> &'a Entry {
-        let abandoned = node.and_then(|node| self.first(node, Kind::Abandoned));
-        abandoned.filter(|_| matches!(&*entry.reason, "Deleted" | "NeverJoined")).unwrap_or(entry)
+        let node = node.filter(|_| matches!(&*entry.reason, "Deleted" | "NeverJoined"));
+        node.and_then(|node| self.first(node, Kind::Abandoned)).unwrap_or(entry)
     }
 }
 

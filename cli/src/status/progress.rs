@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use joiner_controllers::disruption::REMOVAL_BLOCKED;
 use joiner_core::api::NodeClaim;
 use joiner_core::api::condition::{DRIFTED, INITIALIZED};
-use joiner_core::journal::drift_in_words;
+use joiner_core::journal::drift_message;
 use joiner_core::reason::Reason;
 use joiner_core::records::moves::MoveRecord;
 use joiner_core::snapshot::Snapshot;
@@ -66,9 +66,7 @@ pub(super) fn moves(snapshot: &Snapshot) -> Vec<Move> {
 
 /// Why the claim has drifted, if it has.
 pub(super) fn drift(claim: &NodeClaim) -> Option<&str> {
-    let condition = claim.condition(DRIFTED).filter(|it| it.is_true())?;
-    // Karpenter's message only repeats the reason.
-    Some(if condition.message.contains(' ') { &condition.message } else { drift_in_words(&condition.reason) })
+    claim.condition(DRIFTED).filter(|it| it.is_true()).map(drift_message)
 }
 
 pub(super) fn rolls(snapshot: &Snapshot) -> Vec<Roll> {

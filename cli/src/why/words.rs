@@ -25,9 +25,9 @@ pub(super) fn of(scene: &Scene) -> (String, Vec<String>) {
     let instance = entry.node.instance.as_deref().unwrap_or_default();
     let until =
         entry.deadline.map(|time| format!(" The deadline is {}.", output::local_time(time))).unwrap_or_default();
-    let did = |done: &str, would: &str| match entry.actor {
+    let did = |done: &str| match entry.actor {
         Actor::Joiner => format!("Joiner {done}"),
-        Actor::Observer => format!("Joiner, which only observed, would have {would}"),
+        Actor::Observer => format!("Joiner, which only observed, would have {done}"),
         Actor::Karpenter => format!("Karpenter {done}"),
     };
     let mut details = Vec::from_iter(entry.rejected.iter().map(|text| format!("{}.", text.trim_end_matches('.'))));
@@ -37,7 +37,7 @@ pub(super) fn of(scene: &Scene) -> (String, Vec<String>) {
             let pool = entry.node.node_pool.as_deref().unwrap_or_default();
             details.insert(0, format!("The choice from NodePool {pool}: {offering}."));
             let replaced = first_few(&entry.removes).map(|names| format!(" in place of {names}")).unwrap_or_default();
-            format!("{} a new node{}{replaced}, because {because}.", did("ordered", "ordered"), for_pods(scene))
+            format!("{} a new node{}{replaced}, because {because}.", did("ordered"), for_pods(scene))
         }
         Kind::LaunchFailed => {
             details.insert(0, format!("{}.", capitalised(because)));
@@ -68,7 +68,7 @@ pub(super) fn of(scene: &Scene) -> (String, Vec<String>) {
             details.extend(price_change(entry));
             let others = entry.removes.len().saturating_sub(1);
             let others = if others > 0 { format!(" and {}", counted(others, "other")) } else { String::new() };
-            format!("{} to remove node {node}{others}, because {because}.", did("decided", "decided"))
+            format!("{} to remove node {node}{others}, because {because}.", did("decided"))
         }
         Kind::RolledBack => format!("Joiner kept node {node} after all: {because}."),
         Kind::Blocked if entry.pods.is_empty() => format!("Node {node} could not be removed yet: {because}."),
@@ -92,7 +92,7 @@ pub(super) fn of(scene: &Scene) -> (String, Vec<String>) {
         Kind::Removed => {
             let facts = scene.node.map_or(&entry.node, |id| &index.nodes[id].facts);
             details.push(format!("It was {}.", self::offering(facts)));
-            format!("{} node {node}, because {because}.", did("removed", "removed"))
+            format!("{} node {node}, because {because}.", did("removed"))
         }
         Kind::Bill | Kind::Unknown => String::new(),
     };

@@ -5,7 +5,7 @@ use joiner_core::api::annotations::{NODE_CLASS_HASH, NODE_POOL_HASH};
 use joiner_core::api::condition::DRIFTED;
 use joiner_core::api::{EC2NodeClass, NodeClaim};
 use joiner_core::catalog::ami_for;
-use joiner_core::journal::drift_in_words;
+use joiner_core::journal::{drift_in_words, drift_message};
 use joiner_core::launch::InstancePlacement;
 use joiner_core::records::placement_group::PlacementGroup;
 use joiner_core::{keys, labels};
@@ -74,8 +74,8 @@ pub(super) fn message(candidate: &Candidate, reason: &str, facts: Facts) -> Stri
         let name = new.name.as_deref().map(|name| format!(" ({name})")).unwrap_or_default();
         (new.id != *old).then(|| format!("it runs the image {old}, and its node class now selects {}{name}", new.id))
     };
-    let known = || claim.condition(DRIFTED).filter(|it| it.reason == reason && it.message.contains(' '));
-    images().or_else(|| Some(known()?.message.clone())).unwrap_or_else(|| drift_in_words(reason).into())
+    let known = || claim.condition(DRIFTED).filter(|it| it.reason == reason);
+    images().unwrap_or_else(|| known().map_or(drift_in_words(reason), drift_message).into())
 }
 
 /// The pod may have found room since lifecycle marked the claim.

@@ -27,8 +27,8 @@ pub enum Store {
     Catalog(CatalogUpdate),
     Ledger(Box<LedgerUpdate>),
     Preview(PreviewUpdate),
-    /// The stack's settings, published for the CLI.
     Progress(Progress),
+    /// The stack's settings, published for the CLI.
     Settings(Config),
 }
 

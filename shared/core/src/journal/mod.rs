@@ -17,7 +17,7 @@ use crate::snapshot::{PodRecord, WorkloadId};
 use crate::{keys, labels, pod};
 
 pub use self::batch::{Backlog, Line};
-pub use self::why::{Why, drift_in_words};
+pub use self::why::{Why, drift_in_words, drift_message};
 
 pub const LOG_STREAM: &str = "v1";
 

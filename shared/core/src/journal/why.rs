@@ -1,7 +1,7 @@
 //! Why a node goes, in words that need no knowledge of Joiner.
 
 use crate::api::condition::DRIFTED;
-use crate::api::{DEFAULT_EXPIRE_AFTER, NodeClaim};
+use crate::api::{Condition, DEFAULT_EXPIRE_AFTER, NodeClaim};
 use crate::leaving::INSTANCE_GONE;
 use crate::reason::Reason;
 use crate::records::interruption::Kind;
@@ -31,9 +31,7 @@ impl Why {
             Reason::Underutilized => "the node's pods fit on fewer or cheaper nodes",
             Reason::Drifted => {
                 let drift = claim.and_then(|claim| claim.condition(DRIFTED));
-                // Karpenter's message only repeats the reason.
-                let told = drift.filter(|it| it.message.contains(' ')).map(|it| it.message.as_str());
-                let words = told.unwrap_or_else(|| drift_in_words(drift.map_or("", |it| &it.reason)));
+                let words = drift.map_or(drift_in_words(""), drift_message);
                 &format!("the node is out of date: {words}")
             }
             Reason::Expired => {
@@ -69,6 +67,11 @@ impl Why {
     pub fn instance_gone() -> Self {
         Self::new("InstanceGone", "the instance no longer exists")
     }
+}
+
+/// What a `Drifted` condition says. Karpenter's message only repeats the reason.
+pub fn drift_message(condition: &Condition) -> &str {
+    if condition.message.contains(' ') { &condition.message } else { drift_in_words(&condition.reason) }
 }
 
 /// For a reason of the `Drifted` condition.
