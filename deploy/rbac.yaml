@@ -493,7 +493,7 @@ rules:
   - apiGroups: [""]
     resources: [configmaps]
     resourceNames: [joiner-metrics]
-    verbs: [get, patch]
+    verbs: [get, create, patch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

@@ -83,6 +83,17 @@ def test_every_metric_that_the_manual_lists_for_prometheus_has_arrived(monitored
     assert lacking == {"karpenter_interruption_instance_status_unhealthy_total"}
 
 
+@pytest.mark.parametrize("function", ["termination", "lifecycle"])
+def test_whichever_function_counts_first_may_create_the_totals(monitored, function):
+    sandbox, _ = monitored
+    stored = sandbox.kube.get("configmaps", "joiner-metrics", "joiner")
+    sandbox.kube.delete("configmaps", "joiner-metrics", "joiner")
+    sandbox.functions.sweep(function)
+    assert sandbox.kube.get("configmaps", "joiner-metrics", "joiner")["binaryData"]
+    patch = {"binaryData": stored["binaryData"]}
+    sandbox.kube.patch("configmaps", "joiner-metrics", patch, "joiner")
+
+
 def test_a_failing_server_is_an_error_that_stops_nothing_and_an_observer_sends_only_its_own(
     monitored,
 ):

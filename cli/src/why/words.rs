@@ -30,9 +30,11 @@ pub(super) fn of(scene: &Scene) -> (String, Vec<String>) {
         Actor::Observer => format!("Joiner, which only observed, would have {done}"),
         Actor::Karpenter => format!("Karpenter {done}"),
     };
-    let mut details = Vec::from_iter(entry.rejected.iter().map(|text| format!("{}.", text.trim_end_matches('.'))));
+    // Events keep Karpenter's phrase, which its users search for.
+    let plain = |text: &str| text.trim_end_matches('.').replace("has the required offering", "can be bought");
+    let mut details = Vec::from_iter(entry.rejected.iter().map(|text| format!("{}.", plain(text))));
     let text = match entry.kind {
-        Kind::Unschedulable => format!("Joiner can launch no node for {pods}: {because}."),
+        Kind::Unschedulable => format!("Joiner can launch no node for {pods}: {}.", plain(because)),
         Kind::Planned => {
             let pool = entry.node.node_pool.as_deref().unwrap_or_default();
             details.insert(0, format!("The choice from NodePool {pool}: {offering}."));

@@ -14,11 +14,11 @@ use joiner_core::records::preview::Preview;
 use joiner_core::snapshot::History;
 use k8s_openapi::ByteString;
 use k8s_openapi::api::core::v1::ConfigMap;
-use kube::api::ObjectMeta;
+use kube::api::{ObjectMeta, Patch, PatchParams};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::client::Cluster;
+use crate::client::{Cluster, collection};
 use crate::error::{Error, Result};
 use crate::write::retry_on_conflict;
 
@@ -31,6 +31,8 @@ const MAX_EXPANDED_BYTES: u64 = 64 << 20;
 /// A value with a ConfigMap of its own.
 pub trait Stored: Serialize + DeserializeOwned {
     const CONFIG_MAP: &'static str;
+    /// Whether a writer may create this ConfigMap alone. RBAC can grant that for an apply, and not for a POST.
+    const IS_CREATED_BY_APPLY: bool = false;
 }
 
 impl Stored for Catalog {
@@ -63,6 +65,7 @@ impl Stored for Progress {
 
 impl Stored for Totals {
     const CONFIG_MAP: &'static str = "joiner-metrics";
+    const IS_CREATED_BY_APPLY: bool = true;
 }
 
 /// The value that was last decoded, with the bytes that it came from.
@@ -99,7 +102,12 @@ impl Cluster {
     /// Changes the stored value. `change` runs again if another writer came first.
     pub async fn amend<T: Stored + Default>(&self, change: impl Fn(&mut T)) -> Result<T> {
         retry_on_conflict(Error::is_conflict, async |_| {
-            let existing = self.config_map::<T>().await?;
+            let mut existing = self.config_map::<T>().await?;
+            if existing.is_none() && T::IS_CREATED_BY_APPLY {
+                let (empty, params) = (Patch::Apply(self.new_config_map(T::CONFIG_MAP)), PatchParams::apply("joiner"));
+                let request = collection::<ConfigMap>(Some(&self.namespace)).patch(T::CONFIG_MAP, &params, &empty)?;
+                existing = Some(self.call(request).await?);
+            }
             let mut value = existing.as_ref().and_then(decode).unwrap_or_default();
             change(&mut value);
             let mut wanted = existing.clone().unwrap_or_else(|| self.new_config_map(T::CONFIG_MAP));
