@@ -48,7 +48,11 @@ STATEMENTS = {
         config.NODE_ROLE_ARN,
         StringEquals={"iam:PassedToService": "ec2.amazonaws.com"},
     ),
-    "end": allow("ec2:TerminateInstances", StringEquals={"aws:ResourceTag/owner": "us"}),
+    "end": allow(
+        ["ec2:TerminateInstances", "ec2:StopInstances", "ec2:StartInstances"],
+        StringEquals={"aws:ResourceTag/owner": "us"},
+    ),
+    "bill": allow(["savingsplans:Describe*", "servicequotas:ListServiceQuotas"]),
     "read": allow(["ec2:Describe*", "eks:DescribeCluster"]),
 }
 
@@ -122,6 +126,7 @@ def process(tmp_path_factory):
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
     principals = [principal("launcher"), principal("no-pass", "pass"), principal("no-tag", "tag")]
+    principals.append(principal("no-bill", "bill"))
     settings = config.Config(port, "https://127.0.0.1:1", "PEM", principals=principals)
     path = tmp_path_factory.mktemp("aws") / "config.json"
     settings.save(path)
@@ -517,3 +522,115 @@ def test_the_cluster_is_described(aws):
         b"PEM",
     )
     assert refusal(eks.describe_cluster, name="other") == "ResourceNotFoundException"
+
+
+def reaches(aws, instance_id, state):
+    def found():
+        return [i for i in aws.control.instances() if (i.id, i.state) == (instance_id, state)]
+
+    return wait_for(found, f"an instance that is {state}")[0]
+
+
+def stopped(aws, instance_type="c6a.large", **template):
+    aws.control.set_delays(visible=0, shutting_down=0.1)
+    instance, _ = aws.launch(aws.fleet((instance_type, A), **template))
+    reaches(aws, instance.id, "running")
+    aws.launcher.stop_instances(InstanceIds=[instance.id])
+    return reaches(aws, instance.id, "stopped")
+
+
+def test_a_stopped_instance_starts_with_its_address_and_volumes(aws):
+    old = stopped(aws, BlockDeviceMappings=[{"DeviceName": "/dev/xvdb", "Ebs": {"VolumeSize": 80}}])
+    named = {"InstanceIds": [old.id]}
+    aws.control.sell_out("c6a.large", A, "on-demand")
+    assert refusal(aws.launcher.start_instances, **named) == "InsufficientInstanceCapacity"
+    aws.control.restock()
+    (change,) = aws.launcher.start_instances(**named)["StartingInstances"]
+    assert (change["PreviousState"]["Code"], change["CurrentState"]["Code"]) == (80, 0)
+    new = reaches(aws, old.id, "running")
+    assert (new.private_ip, new.volumes) == (old.private_ip, {"/dev/xvdb": 80})
+    assert new.launched_at > old.launched_at
+    aws.launcher.start_instances(**named)
+    assert reaches(aws, old.id, "running") == new
+
+    aws.control.set_delays(shutting_down=60)
+    aws.launcher.stop_instances(**named)
+    assert refusal(aws.launcher.start_instances, **named) == "IncorrectInstanceState"
+    aws.ec2.delete_tags(Resources=[old.id], Tags=OWNED)
+    assert refusal(aws.launcher.start_instances, **named) == "UnauthorizedOperation"
+
+
+def test_a_spot_instance_cannot_be_stopped(aws):
+    instance, _ = aws.launch(aws.fleet(("c6a.large", A), market="spot"))
+    assert refusal(aws.ec2.stop_instances, InstanceIds=[instance.id]) == "UnsupportedOperation"
+
+
+def test_a_start_with_an_unusable_key_falls_back(aws):
+    instance = stopped(aws)
+    aws.control.end_new_instances()
+    aws.launcher.start_instances(InstanceIds=[instance.id])
+    assert reaches(aws, instance.id, "stopped").starts == 0
+
+
+def test_a_stopped_instance_gives_up_its_reservation(aws):
+    reservation = aws.control.add_reservation("c6a.large", A)
+    target = {"CapacityReservationTarget": {"CapacityReservationId": reservation}}
+    ids = [stopped(aws, CapacityReservationSpecification=target).id for _ in range(2)]
+    assert refusal(aws.ec2.start_instances, InstanceIds=ids) == "ReservationCapacityExceeded"
+    aws.ec2.start_instances(InstanceIds=ids[:1])
+    assert reaches(aws, ids[0], "running").reservation_id == reservation
+
+
+def test_a_vcpu_quota_counts_what_runs_and_is_listed(aws):
+    aws.control.set_vcpu_quota(4, group="Inf")
+    ids = [stopped(aws, "inf1.xlarge").id for _ in range(2)]
+    assert refusal(aws.launcher.start_instances, InstanceIds=ids) == "VcpuLimitExceeded"
+    aws.launcher.start_instances(InstanceIds=ids[1:])
+    assert aws.launch(aws.fleet(("inf1.xlarge", A))) == (None, ["VcpuLimitExceeded"])
+
+    quotas = aws.client("service-quotas", "launcher", "launcher-secret")
+    pages = list(quotas.get_paginator("list_service_quotas").paginate(ServiceCode="ec2"))
+    values = {each["QuotaCode"]: each["Value"] for page in pages for each in page["Quotas"]}
+    assert (len(pages), values["L-1945791B"], values["L-1216C47A"]) == (3, 4, 100_000)
+    unsigned = aws.client("service-quotas", "launcher").list_service_quotas
+    assert refusal(unsigned, ServiceCode="ec2") == "SignatureDoesNotMatch"
+
+
+def test_a_savings_plan_has_rates_that_need_filtering(aws):
+    plans = aws.client("savingsplans", "launcher", "launcher-secret")
+    compute = aws.control.add_savings_plan("Compute", 1.5, discount=0.25)
+    family = aws.control.add_savings_plan("EC2Instance", 1, family="c6a", state="retired")
+    (active,) = plans.describe_savings_plans(states=["active"])["savingsPlans"]
+    assert (active["savingsPlanId"], active["commitment"]) == (compute, "1.50000000")
+    token = plans.describe_savings_plans(maxResults=1)["nextToken"]
+    assert plans.describe_savings_plans(nextToken=token)["savingsPlans"][0]["region"] == "us-east-1"
+
+    def rates(plan, **wanted):
+        filters = [{"name": name, "values": [value]} for name, value in wanted.items()]
+        found = plans.describe_savings_plan_rates(savingsPlanId=plan, filters=filters)
+        return {each["usageType"]: float(each["rate"]) for each in found["searchResults"]}
+
+    linux = {"region": "us-east-1", "productDescription": "Linux/UNIX", "tenancy": "shared"}
+    found = rates(compute, instanceType="c6a.large", **linux)
+    price = aws.launch(aws.fleet(("c6a.large", A)))[0].price_per_hour
+    assert found.keys() == {"BoxUsage:c6a.large", "UnusedBox:c6a.large"}
+    assert found["BoxUsage:c6a.large"] == pytest.approx(0.75 * price)
+    assert rates(compute, productType="Fargate") and not rates(family, instanceType="m5.large")
+    assert refusal(rates, plan=compute, instanceFamily="c6a") == "ValidationException"
+    denied = aws.client("savingsplans", "no-bill", "no-bill-secret").describe_savings_plans
+    assert refusal(denied) == "AccessDeniedException"
+    aws.control.reset()
+    assert plans.describe_savings_plans()["savingsPlans"] == []
+
+
+def test_reserved_instances_are_regional_or_zonal(aws):
+    aws.control.add_reserved_instances("c6a.large", 2)
+    aws.control.add_reserved_instances("m5.large", zone=A, product="Windows")
+    aws.control.add_reserved_instances("m5.large", state="retired")
+    reply = aws.launcher.describe_reserved_instances(
+        Filters=[{"Name": "state", "Values": ["active"]}]
+    )
+    found = [(each["Scope"], each.get("AvailabilityZone")) for each in reply["ReservedInstances"]]
+    assert found == [("Region", None), ("Availability Zone", A)]
+    aws.control.reset()
+    assert aws.launcher.describe_reserved_instances()["ReservedInstances"] == []

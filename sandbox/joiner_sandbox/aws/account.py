@@ -27,6 +27,8 @@ from .logs import Logs
 from .market import Market
 from .prometheus import remote_write
 from .reservations import Reservations
+from .reserved_instances import ReservedInstances
+from .savings_plans import SavingsPlans
 from .seed import seed
 from .status import describe_status
 from .templates import delete_template, describe_templates
@@ -43,6 +45,8 @@ class Account:
         self.moto = Moto()
         self.market = Market(config.prices_csv, config.zones)
         self.reservations = Reservations()
+        self.reserved_instances = ReservedInstances()
+        self.savings_plans = SavingsPlans(self.market)
         self.zonal_shifts = ZonalShifts(config.cluster_name, config.zones)
         self.instances = Instances(self.moto, self._later)
         self.throttle = Throttle()
@@ -52,6 +56,7 @@ class Account:
             self.moto, self.market, self.reservations, self.instances, self.throttle
         )
         self.groups = self._launcher.groups
+        self.quotas = self._launcher.quotas
         self.cluster = seed(self.moto, config)
         self.access_entries = AccessEntries(self.moto, config.access_entries)
         self._timers = sched.scheduler()
@@ -66,6 +71,8 @@ class Account:
             return remote_write(request, self.prometheus_port)
         if request.service == "logs" and (call := self.logs.operations().get(request.operation)):
             return encode(request, call(parameters))
+        if request.action == "servicequotas:ListServiceQuotas":
+            return encode(request, self.quotas.list_quotas(request))
         if request.service == "ec2":
             check_filter_limits(parameters)
             if parameters.get("DryRun") and request.operation not in (
@@ -115,6 +122,9 @@ class Account:
             "ec2:TerminateInstances": lambda: self.instances.terminate(given, lagging),
             "ec2:RebootInstances": lambda: self.instances.reboot(given, lagging),
             "ec2:StopInstances": lambda: self.instances.stop(given, lagging),
+            "ec2:StartInstances": lambda: self.instances.start(
+                given, lagging, self._launcher.readmit
+            ),
             "ec2:CreateTags": lambda: self._change_tags(given, lagging, _with_tags),
             "ec2:DeleteTags": lambda: self._change_tags(given, lagging, _without_tags),
             "ec2:DescribeTags": lambda: self._describe_tags(given),
@@ -124,6 +134,11 @@ class Account:
             "ec2:CreateCapacityReservation": lambda: self.reservations.create(given),
             "ec2:CancelCapacityReservation": lambda: self.reservations.cancel(given),
             "ec2:DescribeCapacityReservations": lambda: self.reservations.describe(given),
+            "ec2:DescribeReservedInstances": lambda: self.reserved_instances.describe(given),
+            "savingsplans:DescribeSavingsPlans": lambda: self.savings_plans.describe(given),
+            "savingsplans:DescribeSavingsPlanRates": lambda: self.savings_plans.describe_rates(
+                given
+            ),
             "ec2:CreatePlacementGroup": lambda: self.groups.create(given),
             "ec2:DescribePlacementGroups": lambda: self.groups.describe(given),
             "ec2:DescribeLaunchTemplates": lambda: describe_templates(self.moto, given),

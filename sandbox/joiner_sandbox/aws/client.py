@@ -9,7 +9,7 @@ from dataclasses import asdict, dataclass
 from typing import Any, Literal
 from urllib.parse import urlsplit
 
-from .config import Principal
+from .config import REGION, Principal
 
 CONTROL_PATH = "/_sandbox/"
 
@@ -27,7 +27,10 @@ class Instance:
     state: str
     """EC2's name: pending, running, stopping, stopped, shutting-down or terminated."""
     launched_at: float
+    """Or last started."""
     reboots: int
+    starts: int
+    """How often it has booted after a stop."""
     capacity_type: str
     """on-demand, spot or reserved."""
     price_per_hour: float
@@ -189,7 +192,7 @@ class AwsControl:
         capacity_type: str = "*",
         code: str = "InsufficientInstanceCapacity",
     ) -> None:
-        """Fails launches in the matching pools. Each part may be a glob, such as `c6a.*`."""
+        """Fails launches and starts in these pools. Each part may be a glob, such as `c6a.*`."""
         self._call("sell_out", pool=[instance_type, zone, capacity_type], code=code)
 
     def restock(self, instance_type: str = "*", zone: str = "*", capacity_type: str = "*") -> None:
@@ -214,7 +217,10 @@ class AwsControl:
         code: str | None = "Client.InvalidKMSKey.InvalidState",
         message: str = "The KMS key provided is in an incorrect state",
     ) -> None:
-        """Ends each new instance before it has run, with this `StateReason`. None stops that."""
+        """Ends each new instance before it has run, with this `StateReason`. None stops that.
+
+        One that is started goes back to `stopped`.
+        """
         self._call("end_new_instances", code=code, message=message)
 
     def subnets(self) -> list[Subnet]:
@@ -249,6 +255,64 @@ class AwsControl:
         """`ends_at` is a Unix time."""
         self._call("set_reservation_end", reservation_id=reservation_id, ends_at=ends_at)
 
+    def add_savings_plan(
+        self,
+        kind: Literal["Compute", "EC2Instance", "SageMaker"],
+        commitment: float,
+        *,
+        family: str | None = None,
+        discount: float = 0.3,
+        state: str = "active",
+        region: str = REGION,
+        ends_at: float | None = None,
+    ) -> str:
+        """Returns its ID. `commitment` is dollars an hour, and `discount` a share of the list
+        price. An EC2Instance plan covers one `family` in one `region`."""
+        fields = {"kind": kind, "commitment": commitment, "family": family, "discount": discount}
+        return str(
+            self._call("add_savings_plan", **fields, state=state, region=region, ends_at=ends_at)
+        )
+
+    def add_reserved_instances(
+        self,
+        instance_type: str,
+        count: int = 1,
+        *,
+        zone: str | None = None,
+        state: str = "active",
+        product: str = "Linux/UNIX",
+        tenancy: str = "default",
+        usd_per_hour: float = 0,
+        ends_at: float | None = None,
+    ) -> str:
+        """Returns their ID. Without a zone they are regional."""
+        return str(
+            self._call(
+                "add_reserved_instances",
+                instance_type=instance_type,
+                count=count,
+                zone=zone,
+                state=state,
+                product=product,
+                tenancy=tenancy,
+                usd_per_hour=usd_per_hour,
+                ends_at=ends_at,
+            )
+        )
+
+    def set_vcpu_quota(
+        self,
+        vcpus: int,
+        capacity_type: Literal["on-demand", "spot"] = "on-demand",
+        group: str = "Standard",
+    ) -> None:
+        """Refuses launches and starts past this many vCPUs, and has Service Quotas say so.
+
+        The other groups are DL, F, G, Inf, P, Trn and X, with HPC and HighMem for on-demand
+        and P5 for spot.
+        """
+        self._call("set_vcpu_quota", vcpus=vcpus, capacity_type=capacity_type, group=group)
+
     def calls(
         self, action: str | None = None, *, caller: str | None = None, after: int = 0
     ) -> list[Call]:
@@ -271,8 +335,8 @@ class AwsControl:
         shutting_down: float | None = None,
         profile_usable: float | None = None,
     ) -> None:
-        """Seconds until functions see a new instance (1 by default), until a terminated one is
-        gone (1), and until EC2 accepts a new instance profile (0)."""
+        """Seconds until functions see a new instance (1 by default), until one has stopped or
+        is gone (1), and until EC2 accepts a new instance profile (0)."""
         self._call(
             "set_delays",
             visible=visible,

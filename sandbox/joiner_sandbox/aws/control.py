@@ -14,6 +14,7 @@ from .front import Fault, Front
 from .instances import Delays, Instance
 from .network import has_way_out, network_fault
 from .reservations import Reservation
+from .savings_plans import Plan
 from .status import CHECKS
 from .throttle import Bucket
 from .wire import Document, new_id
@@ -39,7 +40,8 @@ class Control:
         return [
             vars(each.view())
             for each in self._account.instances.by_id.values()
-            if each.state in ("pending", "running") or each.launched_at > self._reset_at
+            if each.state not in ("shutting-down", "terminated")
+            or each.launched_at > self._reset_at
         ]
 
     def changed_instances(self, since: int, wait: float) -> Document:
@@ -162,6 +164,15 @@ class Control:
     def set_reservation_end(self, reservation_id: str, ends_at: float) -> None:
         self._account.reservations.get(reservation_id).ends_at = ends_at
 
+    def add_savings_plan(self, **fields: Any) -> str:
+        return self._account.savings_plans.add(Plan(**fields))
+
+    def add_reserved_instances(self, **fields: Any) -> str:
+        return self._account.reserved_instances.add(**fields)
+
+    def set_vcpu_quota(self, vcpus: int, capacity_type: str, group: str) -> None:
+        self._account.quotas.set(capacity_type, group, vcpus)
+
     def calls(self, action: str | None, caller: str | None, after: int) -> list[Document]:
         return [
             vars(call)
@@ -200,6 +211,9 @@ class Control:
         # Or each would later return its address to a subnet that the next test has filled.
         self._account.instances.finish_terminations()
         self._account.reservations.by_id.clear()
+        self._account.reserved_instances.by_id.clear()
+        self._account.savings_plans.by_id.clear()
+        self._account.quotas.vcpus.clear()
         self._account.groups.all.clear()
         self._account.market.sold_out.clear()
         self.shift_away_from([])

@@ -51,7 +51,7 @@ class Front:
             if not caller and "x-amz-content-sha256" in request.headers:
                 check_signature(request, ADMIN_SECRET_KEY)
             # The functions sign these without an SDK.
-            if caller and request.service in ("aps", "logs"):
+            if caller and request.service in ("aps", "logs", "savingsplans", "servicequotas"):
                 check_signature(request, caller.secret_key)
             if not caller and request.service in relay.SERVICES:
                 return relay.relay(request, self.account.config.deployment_address or "")

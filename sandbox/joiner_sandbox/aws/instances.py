@@ -34,6 +34,10 @@ _STATE_CODES = {
 _PENDING_SECONDS = 0.1
 _FAILING_SECONDS = 3
 _SPOT_NOTICE_SECONDS = 120
+_STOPPED_BY_USER = {
+    "Code": "Client.UserInitiatedShutdown",
+    "Message": "Client.UserInitiatedShutdown: User initiated shutdown",
+}
 
 
 @dataclass
@@ -73,6 +77,7 @@ class Instance:
     """Scheduled maintenance."""
     will_run: bool = True
     reboots: int = 0
+    starts: int = 0
     state_reason: Document | None = None
 
     @property
@@ -140,6 +145,7 @@ class Instance:
             state=self.state,
             launched_at=self.launched_at,
             reboots=self.reboots,
+            starts=self.starts,
             capacity_type="reserved" if self.reservation else self.market,
             price_per_hour=self.price,
             subnet_id=self.subnet.id,
@@ -204,7 +210,9 @@ class Instances:
         instance.private_ip = instance.subnet.get_available_subnet_ip(instance)
         instance.visible_at = time.time() + self.delays.visible
         self.by_id[instance.id] = instance
-        self._hold_capacity(instance, 1)
+        self._hold_address(instance, 1)
+        if instance.reservation:
+            instance.reservation.used += 1
         if reason := self.fatal_reason:
             instance.will_run = False
             self._set_state(instance, "pending")
@@ -254,11 +262,64 @@ class Instances:
         return {"InstanceId": instance.id, "UserData": {"Value": instance.settings.get("UserData")}}
 
     def terminate(self, parameters: Document, lagging: bool) -> Document:
-        changes = self._end(parameters, lagging, "shutting-down", "terminated")
+        changes = self._end(self._named(parameters, lagging), "shutting-down", "terminated")
         return {"TerminatingInstances": changes}
 
     def stop(self, parameters: Document, lagging: bool) -> Document:
-        return {"StoppingInstances": self._end(parameters, lagging, "stopping", "stopped")}
+        instances = self._named(parameters, lagging)
+        if spot := [each.id for each in instances if each.market == "spot"]:
+            raise AwsError(
+                "UnsupportedOperation",
+                f"You can't stop the Spot Instance '{spot[0]}' because it is associated with a "
+                "one-time Spot Instance request.",
+            )
+        _check_states(instances, ("running", "stopping", "stopped"), "stopped")
+        for each in instances:
+            each.state_reason = each.state_reason or _STOPPED_BY_USER
+        return {"StoppingInstances": self._end(instances, "stopping", "stopped")}
+
+    def start(
+        self, parameters: Document, lagging: bool, admit: Callable[[Instance], Reservation | None]
+    ) -> Document:
+        """`admit` finds room for an instance, or refuses it. Then none of them starts."""
+        instances = self._named(parameters, lagging)
+        _check_states(instances, ("pending", "running", "stopped"), "started")
+        before = [each.describe_state() for each in instances]
+        admitted = []
+        try:
+            for each in (each for each in instances if each.state == "stopped"):
+                each.reservation = admit(each)
+                # So that it counts against the quota and the reservation of the next.
+                each.state = "pending"
+                if each.reservation:
+                    each.reservation.used += 1
+                admitted.append(each)
+        except AwsError:
+            for each in admitted:
+                each.state = "stopped"
+                _leave_reservation(each)
+            raise
+        for each in admitted:
+            self._power_on(each)
+        return {"StartingInstances": list(map(_change, instances, before))}
+
+    def _power_on(self, instance: Instance) -> None:
+        instance.launched_at, instance.backdated_by = time.time(), 0
+        instance.state_reason = None
+        instance.impaired_since.clear()
+        if not (reason := self.fatal_reason):
+            instance.starts += 1
+            self._pass_through(instance, "pending", _PENDING_SECONDS, "running")
+            return
+
+        def fall_back() -> None:
+            if instance.state == "pending":
+                instance.state_reason = reason
+                self._set_state(instance, "stopped")
+
+        # `starts` stays, so its kubelet does not come up.
+        self._set_state(instance, "pending")
+        self._later(_FAILING_SECONDS, fall_back)
 
     def reboot(self, parameters: Document, lagging: bool) -> Document:
         """The instance's state stays `running` throughout, as on EC2."""
@@ -323,22 +384,19 @@ class Instances:
         found, more = page(rest, {**parameters, "NextToken": None}, 1000)
         return found, more and str(places[found[-1].id] + 1)
 
-    def _end(self, parameters: Document, lagging: bool, via: str, final: str) -> list[Document]:
+    def _named(self, parameters: Document, lagging: bool) -> list[Instance]:
         ids = parameters.get("InstanceIds", [])
         if not 1 <= len(ids) <= 1000:
             raise AwsError("InvalidParameterCombination", "A call takes 1 to 1000 instances.")
+        return self.get(ids, lagging)
+
+    def _end(self, instances: list[Instance], via: str, final: str) -> list[Document]:
         changes = []
-        for each in self.get(ids, lagging):
+        for each in instances:
             before = each.describe_state()
             if each.state not in (via, final, "shutting-down", "terminated"):
                 self._pass_through(each, via, self.delays.shutting_down, final)
-            changes.append(
-                {
-                    "InstanceId": each.id,
-                    "PreviousState": before,
-                    "CurrentState": each.describe_state(),
-                }
-            )
+            changes.append(_change(each, before))
         return changes
 
     def _pass_through(self, instance: Instance, via: str, seconds: float, final: str) -> None:
@@ -352,7 +410,11 @@ class Instances:
     def _set_state(self, instance: Instance, state: str) -> None:
         instance.state = state
         if state == "terminated":
-            self._hold_capacity(instance, -1)
+            self._hold_address(instance, -1)
+            if instance.reservation:
+                instance.reservation.used -= 1
+        elif state == "stopped":
+            _leave_reservation(instance)
         self.touch(instance)
         publish(
             self._moto,
@@ -362,9 +424,24 @@ class Instances:
             {"instance-id": instance.id, "state": state},
         )
 
-    def _hold_capacity(self, instance: Instance, count: int) -> None:
+    def _hold_address(self, instance: Instance, count: int) -> None:
         instance.subnet._available_ip_addresses -= count
         if instance.subnet.id in self.free_addresses:
             self.free_addresses[instance.subnet.id] -= count
-        if instance.reservation:
-            instance.reservation.used += count
+
+
+def _leave_reservation(instance: Instance) -> None:
+    if instance.reservation:
+        instance.reservation.used -= 1
+        instance.reservation = None
+
+
+def _check_states(instances: list[Instance], allowed: tuple[str, ...], verb: str) -> None:
+    if others := [each.id for each in instances if each.state not in allowed]:
+        message = f"The instance '{others[0]}' is not in a state from which it can be {verb}."
+        raise AwsError("IncorrectInstanceState", message)
+
+
+def _change(instance: Instance, before: Document) -> Document:
+    now = instance.describe_state()
+    return {"InstanceId": instance.id, "PreviousState": before, "CurrentState": now}

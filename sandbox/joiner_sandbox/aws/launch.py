@@ -70,6 +70,8 @@ class Launcher:
         self._reservations = reservations
         self._placer = Placer(moto, market, reservations, instances)
         self.groups = self._placer.groups
+        self.quotas = self._placer.quotas
+        self.readmit = self._placer.readmit
         self._answered: dict[str, tuple[Document, Document]] = {}
 
     def create_fleet(self, parameters: Document, caller: Principal | None) -> Document:

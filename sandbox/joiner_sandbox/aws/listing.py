@@ -81,6 +81,15 @@ def page(
     return items[int(token) : end], str(end) if end < len(items) else None
 
 
+def json_page(
+    items: list[T], size: int, token: str | None, code: str
+) -> tuple[list[T], str | None]:
+    """The same for a JSON service, which refuses a bad or empty token with its own `code`."""
+    if token is not None and not token.isdecimal():
+        raise AwsError(code, "The pagination token is not valid.")
+    return page(items, {"NextToken": token}, size, smallest=1)
+
+
 def tag_map(tags: list[Document]) -> dict[str, str]:
     return {tag.get("Key", ""): tag.get("Value", "") for tag in tags}
 

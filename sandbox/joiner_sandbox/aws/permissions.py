@@ -14,6 +14,7 @@ from .listing import tag_map, tags_by_resource
 from .logs import ARN_PREFIX as LOG_GROUPS
 from .policy import Need, ec2_arn
 from .prometheus import workspace_arn
+from .savings_plans import ARN_PREFIX as SAVINGS_PLANS
 from .wire import Request
 
 
@@ -41,6 +42,9 @@ def needs(account: Account, request: Request) -> Iterator[Need]:
             yield Need(action, f"{LOG_GROUPS}{group}:log-stream:{stream}")
         case "aps":
             yield Need(action, workspace_arn(request))
+        case "savingsplans":
+            plan = parameters.get("savingsPlanId")
+            yield Need(action, SAVINGS_PLANS + (f"savingsplan/{plan}" if plan else "*"))
         case "eks":
             yield from eks_needs(request)
         case _ if action != "sts:GetCallerIdentity":
@@ -63,7 +67,12 @@ def _ec2_needs(account: Account, request: Request) -> Iterator[Need]:
                     action, ec2_arn("launch-template", template.id), account.tags(template.id)
                 )
         case (
-            "CreateTags" | "DeleteTags" | "TerminateInstances" | "StopInstances" | "RebootInstances"
+            "CreateTags"
+            | "DeleteTags"
+            | "TerminateInstances"
+            | "StopInstances"
+            | "StartInstances"
+            | "RebootInstances"
         ):
             ids = parameters.get("Resources") or parameters.get("InstanceIds", [])
             # A missing instance is reported as missing, whatever the policy asks of its tags.

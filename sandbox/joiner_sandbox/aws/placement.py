@@ -15,6 +15,7 @@ from .hardware import check_disks, check_interfaces
 from .instances import Instance, Instances
 from .listing import MAX_TAGS
 from .market import Market, Pool
+from .quotas import Quotas
 from .reservations import Reservation, Reservations
 from .wire import AwsError, Document
 
@@ -83,6 +84,7 @@ class Placer:
         self._reservations = reservations
         self._instances = instances
         self.groups = Groups(instances)
+        self.quotas = Quotas(instances, reservations)
 
     def check_image(self, candidate: Candidate) -> None:
         image = self._moto.ec2.amis.get(candidate.image_id)
@@ -113,16 +115,7 @@ class Placer:
         name, zone, _ = candidate.pool
         group = self.groups.admit(candidate.placement, name, zone)
         if reservation is None:
-            if candidate.pool not in self._market.prices:
-                raise AwsError(
-                    "Unsupported",
-                    f"Your requested instance type ({name}) is not supported in your requested "
-                    f"Availability Zone ({zone}).",
-                )
-            if code := self._market.shortage(candidate.pool):
-                is_quota = code.endswith("Exceeded")
-                lacking = "of the account's quota" if is_quota else f"{name} capacity in {zone}"
-                raise AwsError(code, f"There is not enough {lacking}.", 500)
+            self._check_supply(candidate.pool)
         if self._instances.free_in(candidate.subnet) < 1:
             raise AwsError(
                 "InsufficientFreeAddressesInSubnet",
@@ -148,6 +141,29 @@ class Placer:
         )
         self._instances.add(instance)
         return instance
+
+    def readmit(self, instance: Instance) -> Reservation | None:
+        """A stopped instance holds no capacity, so a start must find some as a launch does."""
+        what = instance.instance_type, instance.subnet, instance.market, instance.settings
+        candidate = Candidate(*what, tags={}, template=None, version="", override={})
+        reservation = self._reservation(candidate)
+        if reservation is None:
+            self._check_supply(candidate.pool)
+        return reservation
+
+    def _check_supply(self, pool: Pool) -> None:
+        name, zone, market = pool
+        if pool not in self._market.prices:
+            raise AwsError(
+                "Unsupported",
+                f"Your requested instance type ({name}) is not supported in your requested "
+                f"Availability Zone ({zone}).",
+            )
+        self.quotas.admit(name, market)
+        if code := self._market.shortage(pool):
+            is_quota = code.endswith("Exceeded")
+            lacking = "of the account's quota" if is_quota else f"{name} capacity in {zone}"
+            raise AwsError(code, f"There is not enough {lacking}.", 500)
 
     def _check_settings(self, candidate: Candidate) -> None:
         settings = candidate.settings

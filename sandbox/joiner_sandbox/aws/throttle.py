@@ -12,8 +12,13 @@ _DESCRIBE = (100, 20)
 _UNFILTERED_DESCRIBE = (50, 10)
 _MUTATE = (50, 5)
 _OWN_LIMITS = {"CreateTags": (100, 10), "TerminateInstances": (100, 5), "RunInstances": (5, 2)}
+_OWN_LIMITS["StartInstances"] = (5, 2)
 _LAUNCHED_INSTANCES = (1000, 2)
-_TERMINATED_INSTANCES = (1000, 20)
+_NAMED_INSTANCES = {
+    "TerminateInstances": ("terminated instances", (1000, 20)),
+    "StopInstances": ("stopped instances", (1000, 20)),
+    "StartInstances": ("started instances", (1000, 2)),
+}
 
 
 @dataclass
@@ -40,7 +45,9 @@ class Throttle:
     def admit(self, request: Request) -> None:
         if request.service != "ec2":
             if request.action in self.buckets and not self.buckets[request.action].take(1):
-                raise AwsError("ThrottlingException", "Rate exceeded")
+                is_quotas = request.service == "servicequotas"
+                code = "TooManyRequestsException" if is_quotas else "ThrottlingException"
+                raise AwsError(code, "Rate exceeded")
             return
         describes = request.operation.startswith("Describe")
         self._take(
@@ -48,9 +55,9 @@ class Throttle:
         )
         if request.operation == "DescribeInstances" and not request.parameters:
             self._take("unfiltered listings", _UNFILTERED_DESCRIBE)
-        if request.operation == "TerminateInstances":
+        if request.operation in _NAMED_INSTANCES:
             count = len(request.parameters.get("InstanceIds", []))
-            self._take("terminated instances", _TERMINATED_INSTANCES, count)
+            self._take(*_NAMED_INSTANCES[request.operation], count)
 
     def admit_instances(self, count: int) -> None:
         """The resource limit of RunInstances, which a fleet calls for its caller."""
