@@ -15,7 +15,8 @@ from node_configs import multipart, node_config
 
 from joiner_sandbox.aws.config import NODE_ROLE, REGION
 from joiner_sandbox.errors import SandboxError
-from joiner_sandbox.nodes.objects import condition
+from joiner_sandbox.nodes.agent import MISSING_COMMAND
+from joiner_sandbox.nodes.objects import SHUTDOWN, condition
 from joiner_sandbox.sandbox import Options, Sandbox
 from joiner_sandbox.waiting import holds, wait_for
 
@@ -54,7 +55,7 @@ def describe(sandbox):
     )
 
 
-def launch(sandbox, kubelet=None, instance_type="m5.large", profile=NODE_ROLE):
+def launch(sandbox, kubelet=None, instance_type="m5.large", profile=NODE_ROLE, **more):
     release = "/aws/service/eks/optimized-ami/1.34/amazon-linux-2023/x86_64/standard/recommended"
     image = sandbox.client("ssm").get_parameter(Name=f"{release}/image_id")["Parameter"]["Value"]
     reply = sandbox.client("ec2").run_instances(
@@ -65,6 +66,7 @@ def launch(sandbox, kubelet=None, instance_type="m5.large", profile=NODE_ROLE):
         SubnetId=sandbox.aws.subnets()[0].id,
         UserData=multipart(node_config(describe(sandbox), kubelet)),
         **({"IamInstanceProfile": {"Name": profile}} if profile else {}),
+        **more,
     )
     return reply["Instances"][0]["InstanceId"]
 
@@ -107,6 +109,88 @@ def test_an_instance_becomes_a_node_that_runs_pods_until_it_ends(sandbox):
 
     sandbox.client("ec2").terminate_instances(InstanceIds=[instance])
     wait_for(lambda: not sandbox.kube.list("nodes"), "the node's removal")
+
+
+def stop(sandbox, instance):
+    sandbox.client("ec2").stop_instances(InstanceIds=[instance])
+    wait_for(lambda: sandbox.aws.instances()[0].state == "stopped", "the stop")
+
+
+def bind_pod(sandbox, name, node, *images, **container):
+    containers = [{"name": f"c{n}", "image": each, **container} for n, each in enumerate(images)]
+    spec = {"nodeName": node, "restartPolicy": "Never", "containers": containers}
+    spec["tolerations"] = [{"operator": "Exists"}]
+    sandbox.kube.apply(
+        {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name}, "spec": spec}
+    )
+    return lambda: sandbox.kube.get("pods", name)["status"]
+
+
+def test_a_started_instance_takes_over_its_node_or_registers_anew(sandbox):
+    taint = {"key": "team", "effect": "NoSchedule"}
+    instance = launch(sandbox, {"config": {"registerWithTaints": [taint]}})
+    [first] = wait_for(lambda: ready_nodes(sandbox), "the node")
+    name = first["metadata"]["name"]
+
+    def taints():
+        return {each["key"] for each in sandbox.kube.get("nodes", name)["spec"].get("taints", [])}
+
+    sandbox.kube.patch("nodes", name, {"spec": {"taints": None}})
+    stop(sandbox, instance)
+    # The controller manager would take 50 s to say so.
+    unknown = json.dumps({"status": {"conditions": [{"type": "Ready", "status": "Unknown"}]}})
+    sandbox.kube.kubectl("patch", "node", name, "--subresource=status", "-p", unknown)
+    wait_for(lambda: SHUTDOWN["key"] in taints(), "the cloud controller's taint")
+    status = bind_pod(sandbox, "early", name, "app")
+    sandbox.client("ec2").start_instances(InstanceIds=[instance])
+    wait_for(lambda: status()["phase"] == "Running" and not taints(), "the pod, and no taint")
+    [second] = ready_nodes(sandbox)
+    assert second["metadata"]["uid"] == first["metadata"]["uid"]
+    assert second["status"]["nodeInfo"]["bootID"] != first["status"]["nodeInfo"]["bootID"]
+
+    stop(sandbox, instance)
+    sandbox.kube.delete("nodes", name)
+    sandbox.client("ec2").start_instances(InstanceIds=[instance])
+    [third] = wait_for(lambda: ready_nodes(sandbox), "a new node")
+    assert third["metadata"]["uid"] != first["metadata"]["uid"]
+    assert "team" in taints()
+
+
+def test_an_image_is_pulled_once_and_outlasts_a_stop(sandbox):
+    settings = sandbox.kubelet.settings
+    settings.pull_seconds["big:1"] = 600
+    settings.unpullable.add("private:1")
+    instance = launch(sandbox)
+    name = wait_for(lambda: ready_nodes(sandbox), "the node")[0]["metadata"]["name"]
+    status = bind_pod(sandbox, "pull", name, "private:1", "big:1", command=MISSING_COMMAND)
+
+    def reasons():
+        states = (each["state"] for each in status().get("containerStatuses", []))
+        return [detail["reason"] for state in states for detail in state.values()]
+
+    wait_for(lambda: reasons() == ["ErrImagePull", "ContainerCreating"], "a failed pull")
+    settings.pull_seconds["big:1"] = 0
+    wait_for(lambda: reasons() == ["ErrImagePull", "StartError"], "the other image")
+    assert status()["phase"] == "Pending"
+    settings.unpullable.clear()
+    wait_for(lambda: status()["phase"] == "Failed", "the pod's end")
+    for each in status()["containerStatuses"]:
+        assert each["imageID"] and each["state"]["terminated"]["exitCode"] == 128
+
+    settings.pull_seconds["big:1"] = 600
+    stop(sandbox, instance)
+    sandbox.kube.delete("nodes", name)
+    sandbox.client("ec2").start_instances(InstanceIds=[instance])
+    [node] = wait_for(lambda: ready_nodes(sandbox), "a new node")
+    assert {each["names"][1] for each in node["status"]["images"]} == {"big:1", "private:1"}
+    later = bind_pod(sandbox, "later", name, "big:1")
+    wait_for(lambda: later()["phase"] == "Running", "a pod that need not pull")
+
+
+def test_a_nodes_storage_follows_its_volume(sandbox):
+    launch(sandbox, BlockDeviceMappings=[{"DeviceName": "/dev/xvda", "Ebs": {"VolumeSize": 80}}])
+    [node] = wait_for(lambda: sandbox.kube.list("nodes"), "the node")
+    assert 79 < int(node["status"]["capacity"]["ephemeral-storage"]) / 2**30 < 80
 
 
 def test_a_deleted_pod_takes_its_time_to_stop(sandbox):

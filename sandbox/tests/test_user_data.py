@@ -199,3 +199,10 @@ def test_a_node_without_isolation_reports_no_storage():
 def test_a_kubelet_that_reserves_more_than_there_is_does_not_start():
     with pytest.raises(CannotJoin, match="more memory"):
         resources(kubeReserved={"memory": "1Ti"})
+
+
+def test_bottlerockets_storage_is_its_second_volume():
+    instance = SimpleNamespace(**vars(LARGE) | {"volumes": {"/dev/xvda": 4, "/dev/xvdb": 80}})
+    config = BOTTLEROCKET.read_user_data(JOINING[BOTTLEROCKET], CLUSTER)
+    found = node_resources(instance, Hardware(29, 0), BOTTLEROCKET, config, None)
+    assert 79 < int(found["capacity"]["ephemeral-storage"]) / 2**30 < 80

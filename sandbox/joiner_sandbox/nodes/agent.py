@@ -21,6 +21,8 @@ HEARTBEAT_SECONDS = 20
 SETTINGS_POLL_SECONDS = 0.25
 STOP_SECONDS_ANNOTATION = "sandbox.joiner/stop-seconds"
 RUN_SECONDS_ANNOTATION = "sandbox.joiner/run-seconds"
+# No image has this program.
+MISSING_COMMAND = ["/joiner-pulls-this-image-only"]
 
 
 @dataclass
@@ -44,6 +46,10 @@ class Settings:
     never_ready: bool = False
     pods_never_start: bool = False
     """As with an image that cannot be pulled. Pods that run already go on."""
+    pull_seconds: dict[str, float] = field(default_factory=dict)
+    """By image, as a pod names it. Others take no time."""
+    unpullable: set[str] = field(default_factory=set)
+    """Images whose containers wait with ErrImagePull, on a node that lacks them."""
     probes_fail: bool = False
     """A pod with a readiness probe then runs, but never becomes ready."""
     taints: list[Object] = field(default_factory=list)
@@ -85,10 +91,15 @@ class NodeAgent:
         self._ready = asyncio.Event()
         self._starting: set[str] = set()
         self._stopping: set[str] = set()
+        self._registered = False
+        self._images: dict[str, bool] = {}
+        """Those on its disk, and whether the Node lists each."""
+        self._pulling_since: dict[str, float] = {}
 
     async def run(self, node: Object) -> None:
         """Returns when the node is Ready. Its heartbeat goes on."""
         self._uid = node["metadata"]["uid"]
+        self._registered = True
         self.tasks.start(self._heartbeat(node))
         lag = random.random()
         await self._wait(lambda s: None if s.never_ready else s.ready_delay + lag * s.ready_jitter)
@@ -104,6 +115,15 @@ class NodeAgent:
         await self._report("True")
         self._ready.set()
 
+    def power_off(self) -> None:
+        """Only the disk is left."""
+        self.tasks.cancel()
+        self._registered = False
+        self._ready.clear()
+        self._starting.clear()
+        self._stopping.clear()
+        self._pulling_since.clear()
+
     async def remove_node(self) -> None:
         """The cloud controller deletes the node of an ended instance, once it is not Ready."""
         await self._wait(lambda s: s.removal_delay)
@@ -113,7 +133,7 @@ class NodeAgent:
 
     def node_changed(self, node: Object) -> None:
         # The controller manager missed a heartbeat, and a live kubelet would correct it.
-        if objects.condition(node, "Ready") == "Unknown":
+        if self._registered and objects.condition(node, "Ready") == "Unknown":
             self.tasks.start(self._report("True" if self._ready.is_set() else "False"))
 
     def pod_changed(self, change: str, pod: Object) -> None:
@@ -136,13 +156,54 @@ class NodeAgent:
         if not pod["spec"].get("hostNetwork"):
             await self._ready.wait()
         await self._wait(lambda s: None if s.pods_never_start else 0)
-        if pod["metadata"]["uid"] in self._starting:
+        if await self._create_containers(pod):
             patch = objects.running_pod(pod, self._address, ready=not self._fails_probe(pod))
             await self._api.try_send("PATCH", f"{_pod_path(pod)}/status", patch)
             if seconds := pod["metadata"].get("annotations", {}).get(RUN_SECONDS_ANNOTATION):
                 await asyncio.sleep(float(seconds))
                 patch = objects.succeeded_pod(pod)
                 await self._api.try_send("PATCH", f"{_pod_path(pod)}/status", patch)
+
+    async def _create_containers(self, pod: Object) -> bool:
+        """Whether the pod is to run. A kubelet takes a pod's containers one at a time, and
+        comes back to those whose image it could not pull."""
+        uid, containers = pod["metadata"]["uid"], pod["spec"]["containers"]
+        doomed = {each["name"] for each in containers if each.get("command") == MISSING_COMMAND}
+        reasons = {each["name"]: "ContainerCreating" for each in containers}
+        reported = dict(reasons)
+        left = [*pod["spec"].get("initContainers", []), *containers]
+        while left and uid in self._starting:
+            container = left.pop(0)
+            name, image = container["name"], container["image"]
+            if not await self._pull(image, listed=name in doomed):
+                if reasons.get(name) == "ErrImagePull":
+                    await asyncio.sleep(SETTINGS_POLL_SECONDS)
+                reasons[name] = "ErrImagePull"
+                left.append(container)
+            else:
+                reasons[name] = "StartError" if name in doomed else "ContainerCreating"
+            if reasons != reported and {"ErrImagePull", "StartError"} & set(reasons.values()):
+                reported = dict(reasons)
+                patch = objects.unstarted_pod(pod, self._address, reasons)
+                await self._api.try_send("PATCH", f"{_pod_path(pod)}/status", patch)
+        return uid in self._starting and not doomed
+
+    async def _pull(self, image: str, listed: bool) -> bool:
+        """The Node lists only images that a test cares about, which spares the rest a write."""
+        if image not in self._images:
+            if image in self._settings().unpullable:
+                return False
+            began = self._pulling_since.setdefault(image, time.monotonic())
+            done = time.monotonic() - began
+            await self._wait(lambda s: s.pull_seconds.get(image, 0) - done)
+        was_listed = self._images.setdefault(image, False)
+        if not was_listed and (listed or image in self._settings().pull_seconds):
+            self._images[image] = True
+            await self._patch_status(self._image_status())
+        return True
+
+    def _image_status(self) -> Object:
+        return objects.node_images([image for image, listed in self._images.items() if listed])
 
     def _fails_probe(self, pod: Object) -> bool:
         containers = pod["spec"]["containers"]
@@ -161,8 +222,11 @@ class NodeAgent:
         await self._api.try_send("DELETE", _pod_path(pod), options)
 
     async def _heartbeat(self, node: Object) -> None:
-        await self._api.try_send("POST", LEASES, objects.new_lease(node), urgent=True)
-        path = f"{LEASES}/{self._name}"
+        path, lease = f"{LEASES}/{self._name}", objects.new_lease(node)
+        # The lease of an earlier boot may be there, or be collected at this very moment.
+        for method, target in (("POST", LEASES), ("PATCH", path), ("POST", LEASES)):
+            if await self._api.try_send(method, target, lease, urgent=True):
+                break
         while True:
             await asyncio.sleep(HEARTBEAT_SECONDS)
             await self._api.try_send("PATCH", path, objects.lease_renewal(), urgent=True)

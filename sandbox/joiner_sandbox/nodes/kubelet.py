@@ -99,14 +99,28 @@ class Kubelet:
             machine.tasks.start(self._boot(machine))
         running = self._running.get(name)
         if running and running.instance.id == instance.id:
-            if instance.reboots > running.instance.reboots:
-                running.tasks.start(running.reboot())
-            running.instance = instance
-        if not instance.alive and running and running.instance.id == instance.id:
-            running.tasks.cancel()
-            self._silent[instance.id] = self._running.pop(name)
-        if instance.state == "terminated" and (ended := self._silent.pop(instance.id, None)):
-            self._tasks.start(ended.remove_node())
+            # One poll can hold both a stop and the next start.
+            if not instance.alive or instance.starts > running.instance.starts:
+                running.power_off()
+                self._silent[instance.id] = self._running.pop(name)
+            else:
+                if instance.reboots > running.instance.reboots:
+                    running.tasks.start(running.reboot())
+                running.instance = instance
+        if silent := self._silent.get(instance.id):
+            self._silent_changed(silent, instance)
+
+    def _silent_changed(self, machine: Machine, instance: Instance) -> None:
+        started = instance.alive and instance.starts > machine.instance.starts
+        machine.instance = instance
+        if started:
+            machine.tasks.cancel()
+            self._running[instance.private_dns_name] = self._silent.pop(instance.id)
+            machine.tasks.start(self._boot(machine))
+        elif instance.state == "terminated":
+            self._tasks.start(self._silent.pop(instance.id).remove_node())
+        else:
+            machine.tasks.start(machine.mark_stopped())
 
     async def _boot(self, machine: Machine) -> None:
         instance = machine.instance
@@ -119,6 +133,8 @@ class Kubelet:
                 raise CannotJoin("the cluster uses IPv6, and the instance has no such address")
             config = system.read_user_data(instance.user_data, self.cluster)
             hardware = await self._hardware_of(instance.instance_type)
+            if config.uses_instance_store and hardware.instance_store_bytes:
+                machine.lose_disk()
             await machine.wait_to_register()
             memory = self.settings.memory_mib.get(instance.instance_type)
             resources = node_resources(instance, hardware, system, config, memory)
@@ -151,3 +167,5 @@ class Kubelet:
     def _node_changed(self, change: str, node: Object) -> None:
         if change != "DELETED" and (machine := self._running.get(node["metadata"]["name"])):
             machine.node_changed(node)
+        elif stopped := self._silent.get(node["spec"].get("providerID", "").rpartition("/")[2]):
+            stopped.tasks.start(stopped.mark_stopped())

@@ -1,6 +1,7 @@
 """The objects and patches that a kubelet and the cloud controller write."""
 
 from datetime import UTC, datetime
+from hashlib import sha256
 from typing import Any
 from uuid import uuid4
 
@@ -11,6 +12,7 @@ from joiner_sandbox.nodes.systems import System
 from joiner_sandbox.nodes.user_data import NodeConfig
 
 UNINITIALIZED = "node.cloudprovider.kubernetes.io/uninitialized"
+SHUTDOWN = {"key": "node.cloudprovider.kubernetes.io/shutdown", "effect": "NoSchedule"}
 CLUSTER_DNS_ANNOTATION = "sandbox.joiner/cluster-dns"
 READY_REASONS = {"True": "KubeletReady", "False": "KubeletNotReady", "Unknown": "NodeStatusUnknown"}
 
@@ -87,6 +89,10 @@ def new_boot() -> Object:
     return {"nodeInfo": {"bootID": str(uuid4())}, "conditions": node_conditions("False")}
 
 
+def node_images(images: list[str]) -> Object:
+    return {"images": [{"names": [_image_id(each), each], "sizeBytes": 10**8} for each in images]}
+
+
 def node_conditions(ready: str) -> list[Object]:
     now = _now()
     times = {"lastHeartbeatTime": now, "lastTransitionTime": now}
@@ -143,6 +149,38 @@ def running_pod(pod: Object, host_ip: str, ready: bool = True) -> Object:
             ],
         },
     }
+
+
+def unstarted_pod(pod: Object, host_ip: str, reasons: dict[str, str]) -> Object:
+    """By container: StartError, or why it waits."""
+    statuses = [_unstarted(each, reasons[each["name"]]) for each in pod["spec"]["containers"]]
+    ended = all("terminated" in each["state"] for each in statuses)
+    status = running_pod(pod, host_ip, ready=False)["status"]
+    status["phase"] = "Failed" if ended and pod["spec"]["restartPolicy"] == "Never" else "Pending"
+    status["containerStatuses"] = statuses
+    return {"metadata": {"uid": pod["metadata"]["uid"]}, "status": status}
+
+
+def _unstarted(container: Object, reason: str) -> Object:
+    image = container["image"]
+    status = {"name": container["name"], "image": image, "ready": False, "started": False}
+    if reason != "StartError":
+        return status | {"imageID": "", "state": {"waiting": {"reason": reason}}}
+    ending = {
+        "reason": reason,
+        "exitCode": 128,
+        "message": f'exec: "{container["command"][0]}": no such file or directory',
+        "startedAt": "1970-01-01T00:00:00Z",
+        "finishedAt": _now(),
+    }
+    return status | {"imageID": _image_id(image), "state": {"terminated": ending}}
+
+
+def _image_id(image: str) -> str:
+    if "@" in image:
+        return image
+    folder, slash, name = image.rpartition("/")
+    return f"{folder}{slash}{name.partition(':')[0]}@sha256:{sha256(image.encode()).hexdigest()}"
 
 
 def succeeded_pod(pod: Object) -> Object:
