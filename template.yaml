@@ -114,6 +114,16 @@ Parameters:
     Description: Whether Joiner keeps out of a zone that is under a zonal shift. Enable it on the cluster too.
     AllowedValues: ["on", "off"]
     Default: "off"
+  WarmNodes:
+    Type: String
+    Description: Whether NodePools with joiner/warm-nodes keep stopped instances ready.
+    AllowedValues: ["on", "off"]
+    Default: "off"
+  ServiceQuotas:
+    Type: String
+    Description: Whether plans keep within the account's vCPU quotas, and Joiner warns when one is nearly reached.
+    AllowedValues: ["on", "off"]
+    Default: "on"
   IsolatedVpc:
     Type: String
     Description: Whether the functions cannot reach IAM and the Pricing API. On-demand prices are then estimates.
@@ -309,6 +319,8 @@ Rules:
 Conditions:
   WatcherOn: !Equals [!Ref Watcher, "on"]
   FollowsZonalShifts: !Equals [!Ref EnableZonalShift, "on"]
+  KeepsWarmNodes: !Equals [!Ref WarmNodes, "on"]
+  ReadsQuotas: !And [!Equals [!Ref ServiceQuotas, "on"], !Equals [!Ref IsolatedVpc, "off"]]
   Reboots: !Equals [!Ref RebootForRepair, "on"]
   SharesCluster: !Equals [!Ref NodeClassKind, JoinerNodeClass]
   AppliesManifests: !Equals [!Ref ClusterManifests, installer]
@@ -357,6 +369,8 @@ Globals:
         NODE_CLASS_CEL: !Ref NodeClassCEL
         IGNORE_DRA_REQUESTS: !Ref IgnoreDraRequests
         ENABLE_ZONAL_SHIFT: !Ref EnableZonalShift
+        WARM_NODES: !Ref WarmNodes
+        SERVICE_QUOTAS: !Ref ServiceQuotas
         ISOLATED_VPC: !Ref IsolatedVpc
         PREFERENCE_POLICY: !Ref PreferencePolicy
         MIN_VALUES_POLICY: !Ref MinValuesPolicy
@@ -524,6 +538,7 @@ Resources:
       IgnoreDraRequests: !Ref IgnoreDraRequests
       SchedulerConfig: !Ref SchedulerConfig
       RebootForRepair: !Ref RebootForRepair
+      WarmNodes: !Ref WarmNodes
       PodDeletionCostManagement: !Ref PodDeletionCostManagement
       # Unread. With them here, subnets that cannot reach the cluster fail the update.
       Network: !Join [",", [!Join [",", !Ref SubnetIds], !Join [",", !Ref SecurityGroupIds], !Ref HttpsProxy, !Ref NoProxy]]
@@ -898,6 +913,46 @@ Resources:
                     aws:ResourceTag/eks:eks-cluster-name: !Ref ClusterName
                   StringLike:
                     aws:ResourceTag/karpenter.sh/nodepool: "*"
+              # The claim's tag ends an instance's time as a warm one, so no node that runs pods can be stopped.
+              - !If
+                - KeepsWarmNodes
+                - Sid: StopWarmInstances
+                  Effect: Allow
+                  Action: ec2:StopInstances
+                  Resource: !Sub arn:${AWS::Partition}:ec2:${AWS::Region}:*:instance/*
+                  Condition:
+                    StringEquals:
+                      aws:ResourceTag/eks:eks-cluster-name: !Ref ClusterName
+                    "Null":
+                      aws:ResourceTag/joiner/warm: "false"
+                      aws:ResourceTag/joiner/nodeclaim-uid: "true"
+                - !Ref AWS::NoValue
+              - !If
+                - KeepsWarmNodes
+                - Sid: StartWarmInstances
+                  Effect: Allow
+                  Action: ec2:StartInstances
+                  Resource: !Sub arn:${AWS::Partition}:ec2:${AWS::Region}:*:instance/*
+                  Condition:
+                    StringEquals:
+                      aws:ResourceTag/eks:eks-cluster-name: !Ref ClusterName
+                    "Null":
+                      aws:ResourceTag/joiner/warm: "false"
+                - !Ref AWS::NoValue
+              - !If
+                - KeepsWarmNodes
+                - Sid: TagWarmInstances
+                  Effect: Allow
+                  Action: ec2:CreateTags
+                  Resource: !Sub arn:${AWS::Partition}:ec2:${AWS::Region}:*:instance/*
+                  Condition:
+                    StringEquals:
+                      aws:ResourceTag/eks:eks-cluster-name: !Ref ClusterName
+                    "Null":
+                      aws:ResourceTag/joiner/warm: "false"
+                    ForAllValues:StringEquals:
+                      aws:TagKeys: [karpenter.sh/nodeclaim, joiner/nodeclaim-uid, joiner/warm-failed]
+                - !Ref AWS::NoValue
               - Sid: CreateTemplates
                 Effect: Allow
                 Action: ec2:CreateLaunchTemplate
@@ -1667,6 +1722,7 @@ Resources:
                   - ec2:DescribeInstanceTypes
                   - ec2:DescribeLaunchTemplates
                   - ec2:DescribePlacementGroups
+                  - ec2:DescribeReservedInstances
                   - ec2:DescribeSecurityGroups
                   - ec2:DescribeSpotPriceHistory
                   - ec2:DescribeSubnets
@@ -1710,6 +1766,19 @@ Resources:
                 - Sid: ReadPrices
                   Effect: Allow
                   Action: pricing:GetProducts
+                  Resource: "*"
+                - !Ref AWS::NoValue
+              - Sid: ReadSavingsPlans
+                Effect: Allow
+                Action:
+                  - savingsplans:DescribeSavingsPlanRates
+                  - savingsplans:DescribeSavingsPlans
+                Resource: "*"
+              - !If
+                - ReadsQuotas
+                - Sid: ReadQuotas
+                  Effect: Allow
+                  Action: servicequotas:ListServiceQuotas
                   Resource: "*"
                 - !Ref AWS::NoValue
               - !If

@@ -178,6 +178,43 @@ roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: "joiner:
 subjects:
   - {apiGroup: rbac.authorization.k8s.io, kind: Group, name: "joiner:disruption"}
 ---
+# With WarmNodes=on. The Node of a stopped instance must go, so that it registers afresh.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: joiner:warm-nodes
+rules:
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [delete]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: joiner:warm-nodes
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: "joiner:warm-nodes"}
+subjects:
+  - {apiGroup: rbac.authorization.k8s.io, kind: Group, name: "joiner:provisioner"}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: joiner:image-puller
+  namespace: joiner
+rules:
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [create]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: joiner:image-puller
+  namespace: joiner
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: "joiner:image-puller"}
+subjects:
+  - {apiGroup: rbac.authorization.k8s.io, kind: Group, name: "joiner:provisioner"}
+---
 # With PodDeletionCostManagement=on. admission.yaml allows no other change.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole

@@ -4,6 +4,8 @@ apiVersion: v1
 kind: Namespace
 metadata:
   name: joiner
+  # With WarmNodes=on the provisioner may create pods here. This keeps them from reaching into their node.
+  labels: {pod-security.kubernetes.io/enforce: restricted}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -399,7 +401,7 @@ rules:
     verbs: [get, create]
   - apiGroups: [""]
     resources: [configmaps]
-    resourceNames: [joiner-catalog, joiner-node-classes, joiner-rehearsal, joiner-settings]
+    resourceNames: [joiner-account, joiner-catalog, joiner-node-classes, joiner-rehearsal, joiner-settings]
     verbs: [patch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -577,10 +579,13 @@ rules:
   - apiGroups: [""]
     resources: [configmaps]
     resourceNames:
+      - joiner-account
       - joiner-catalog
+      - joiner-commitments
       - joiner-disruption
       - joiner-heartbeats
       - joiner-journal
+      - joiner-limits
       - joiner-observed
       - joiner-pause
       - joiner-rehearsal

@@ -73,6 +73,7 @@ impl ClusterOptions {
             snapshot.classes = snapshot.classes.into_iter().map(nodeclass::in_effect).collect();
             let controls = cluster.add_controls_and_history(&mut snapshot).await;
             if_allowed(controls, "the pause and the workloads' recent moves", &mut notes)?;
+            if_allowed(cluster.add_limits(&mut snapshot).await, "the limits and the commitments", &mut notes)?;
             let catalog = catalog(cluster, &snapshot, &mut notes).await?;
             let stored = tokio::try_join!(cluster.load(), cluster.load());
             let (shortages, observed) = if_allowed(stored, "shortages and observed memory", &mut notes)?;

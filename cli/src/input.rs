@@ -1,10 +1,11 @@
 //! What a plan is made from: files, a live cluster, or files laid over a live cluster.
 
 use std::collections::{BTreeMap, HashSet};
-use std::path::PathBuf;
+use std::fs::File;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use jiff::Timestamp;
 use joiner_core::api::{ClassKind, EC2NodeClass, condition};
 use joiner_core::catalog::{Catalog, InstanceType, KnownValues};
@@ -18,7 +19,7 @@ use joiner_planner::{Market, Plan, Settings};
 use crate::cluster::{ClusterOptions, Live, NO_CATALOG};
 use crate::prices::{self, PriceOptions};
 use crate::settings::SettingOptions;
-use crate::{files, zones};
+use crate::{cluster_wide, files, zones};
 
 const MAX_VALUES_NAMED: usize = 10;
 
@@ -36,6 +37,12 @@ pub(crate) struct InputOptions {
     /// Lay the files over the live cluster; --context and --kubeconfig imply it
     #[arg(long)]
     live: bool,
+    /// The Savings Plans and Reserved Instances to plan with, in place of the ConfigMap joiner-commitments
+    #[arg(long, value_name = "FILE")]
+    commitments: Option<PathBuf>,
+    /// Plan for this time, such as 2027-01-04T08:00+01:00, to see what the schedules ask for then
+    #[arg(long, value_name = "TIME")]
+    at: Option<Timestamp>,
     #[command(flatten)]
     pub prices: PriceOptions,
     #[command(flatten)]
@@ -93,7 +100,13 @@ impl InputOptions {
             ClassKind::JOINER.serve();
         }
         let live = if is_live { Some(self.cluster.read(&self.settings, &manifests.buffer_sources())?) } else { None };
-        Input::new(manifests, live, &self.prices, &self.settings, namespace)
+        if let Some(path) = &self.commitments {
+            manifests.set_commitments(
+                &path.display().to_string(),
+                &read_commitments(path).with_context(|| format!("reading {}", path.display()))?,
+            )?;
+        }
+        Input::new(manifests, live, &self.prices, &self.settings, namespace, self.at.unwrap_or_else(Timestamp::now))
     }
 }
 
@@ -104,6 +117,7 @@ impl Input {
         prices: &PriceOptions,
         settings: &SettingOptions,
         namespace: String,
+        now: Timestamp,
     ) -> Result<Self> {
         let (is_live, live) = (live.is_some(), live.unwrap_or_default());
         let Applied { mut snapshot, node_overlays, notes, is_proposal } = manifests.apply_to(live.base)?;
@@ -118,9 +132,9 @@ impl Input {
         for zone in catalog.shifted_zones() {
             notes.push(format!("{zone} is under a zonal shift, so nothing launches there"));
         }
-        let now = Timestamp::now();
         let config = settings.over(live.variables)?;
-        snapshot.prepare(&config);
+        snapshot.prepare(&config, now);
+        notes.extend(cluster_wide::notes(&snapshot, &config, now));
         notes.extend(assumptions(&snapshot, &catalog, config.reserved_capacity));
         notes.extend(on_buffers(&snapshot, &config));
         let mut types = BTreeMap::new();
@@ -148,6 +162,11 @@ impl Input {
         let settings = Settings::of(&config);
         Ok(Self { market, snapshot, catalog, types, settings, config, now, is_proposal, namespace, notes })
     }
+}
+
+/// A ConfigMap holds no more than 1 MiB.
+fn read_commitments(path: &Path) -> Result<String> {
+    files::read_text(File::open(path)?, 1)
 }
 
 /// A class that nothing has judged yet gets the benefit of the doubt.

@@ -3,6 +3,7 @@
 mod aws;
 mod catalog;
 mod cluster;
+mod cluster_wide;
 mod consent;
 mod doctor;
 mod dump;

@@ -7,11 +7,14 @@ use std::collections::BTreeMap;
 use std::io::{self, Write};
 use std::time::Instant;
 
+use itertools::Itertools;
 use joiner_core::resources::{CPU, MEMORY, PODS};
 use joiner_core::snapshot::{PodId, Snapshot};
+use joiner_core::text::first_few;
 use joiner_planner::{Exposure, Plan, PlannedNode};
 
 use self::savings::Savings;
+use crate::cluster_wide::ClusterWide;
 use crate::exposure;
 use crate::input::{Input, InputOptions};
 use crate::output::{self, Format, HOURS_A_MONTH, counted};
@@ -31,12 +34,14 @@ pub(crate) fn run(options: &Options, out: &mut impl Write) -> anyhow::Result<()>
     let started = Instant::now();
     let plan = static_pools::plan_with(&mut input);
     let took = started.elapsed();
+    let wide = ClusterWide::of(&input.snapshot, &input.market, &plan.nodes, input.now);
     let savings = Savings::of(&mut input);
     output::notes(&input.notes);
     match options.output {
-        Format::Json => output::json(out, &json::Report::new(&input, &plan, savings, took))?,
+        Format::Json => output::json(out, &json::Report::new(&input, &plan, savings, wide, took))?,
         Format::Table => {
             print(out, &input, &plan)?;
+            wide.print(out)?;
             savings.print(out, input.catalog.prices_are_estimates())?;
             let exposure = Exposure::of(&input.snapshot, &plan);
             if exposure.replicas > 0 {
@@ -99,6 +104,15 @@ fn new_nodes(out: &mut impl Write, input: &Input, plan: &Plan) -> io::Result<()>
     writeln!(out, "\n{nodes} for {pods}: ${hour:.4} an hour, ${month:.2} a month.")?;
     let (hour, month) = (plan.total_price(), plan.total_price() * HOURS_A_MONTH);
     writeln!(out, "With volumes, addresses and CPU credits: ${hour:.4} an hour, ${month:.2} a month.")?;
+    let volumes =
+        plan.nodes.iter().filter_map(|node| node.volume_gib).sorted_unstable().dedup_with_count().collect_vec();
+    if !volumes.is_empty() {
+        let mut sizes = volumes.into_iter().map(|(nodes, gib)| format!("{nodes} of {gib}Gi"));
+        writeln!(out, "Data volumes, sized for their pods: {}.", sizes.join(", "))?;
+    }
+    if let Some(started) = first_few(plan.nodes.iter().filter_map(|node| node.warm_instance.as_ref())) {
+        writeln!(out, "Warm instances that start in place of a launch: {started}.")?;
+    }
     writeln!(out, "PODS, CPU and MEMORY show how full each node is, DaemonSets included.")?;
     if input.catalog.prices_are_estimates() {
         writeln!(out, "Prices are estimates: give real ones with --prices.")?;

@@ -77,7 +77,14 @@ pub(crate) fn run(options: &Options, out: &mut impl Write) -> Result<()> {
 
 fn present(options: &Options, notes: &mut Vec<String>) -> Result<(status::Report, Gap)> {
     let live = options.journal.cluster.read(&options.settings, &[])?;
-    let input = Input::new(Manifests::default(), Some(live), &options.prices, &options.settings, String::new())?;
+    let input = Input::new(
+        Manifests::default(),
+        Some(live),
+        &options.prices,
+        &options.settings,
+        String::new(),
+        Timestamp::now(),
+    )?;
     notes.extend_from_slice(&input.notes);
     let status = status::Report::new(&input.snapshot, &input.catalog, &BTreeMap::new(), Vec::new(), input.now);
     let gap = Gap::of(&input, &status);

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use anyhow::{Context, Result};
 use joiner_core::config::Config;
 
-const GATES: [(&str, &str); 9] = [
+const GATES: [(&str, &str); 10] = [
     ("CapacityBuffer", "CAPACITY_BUFFER"),
     ("NodeClassCEL", "NODE_CLASS_CEL"),
     ("NodeOverlay", "NODE_OVERLAY"),
@@ -15,6 +15,7 @@ const GATES: [(&str, &str); 9] = [
     ("ReservedCapacity", "RESERVED_CAPACITY"),
     ("SpotToSpotConsolidation", "SPOT_TO_SPOT_CONSOLIDATION"),
     ("StaticCapacity", "STATIC_CAPACITY"),
+    ("WarmNodes", "WARM_NODES"),
 ];
 
 /// A variable of the functions, and its value.
@@ -44,7 +45,7 @@ pub(crate) struct SettingOptions {
     /// Feature gates to turn on, or off as in ReservedCapacity=false
     ///
     /// They are CapacityBuffer, NodeClassCEL, NodeOverlay, NodeRepair, PodDeletionCostManagement, RebootForRepair,
-    /// ReservedCapacity, SpotToSpotConsolidation and StaticCapacity.
+    /// ReservedCapacity, SpotToSpotConsolidation, StaticCapacity and WarmNodes.
     #[arg(long, value_name = "GATE,...", value_delimiter = ',', value_parser = gate)]
     feature_gates: Vec<Setting>,
 }

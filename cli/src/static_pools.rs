@@ -1,12 +1,12 @@
-//! The nodes that static pools lack. They launch with or without pods, and waiting pods can go to them.
+//! The nodes that static pools and pools with a minimum lack. They launch with or without pods, and waiting pods can go to them.
 
 use std::collections::BTreeSet;
 
 use joiner_core::api::NodePool;
-use joiner_core::labels;
 use joiner_core::requirements::{Operator, RequirementSpec};
 use joiner_core::resources::NODES;
-use joiner_planner::{Plan, PlannedNode, SkippedPool};
+use joiner_core::{labels, schedule};
+use joiner_planner::{Plan, PlannedNode, Simulation, SkippedPool};
 use serde_json::json;
 
 use crate::input::Input;
@@ -32,6 +32,9 @@ pub(crate) fn plan_with(input: &mut Input) -> Plan {
             None => {}
         }
     }
+    let mut notes = Vec::new();
+    let mut nodes = within_limits(input, nodes, &mut notes);
+    input.notes.append(&mut notes);
     // As claims that are on their way, under names that no object can have.
     let known = input.snapshot.claims.len();
     for (at, node) in nodes.iter().enumerate() {
@@ -58,17 +61,43 @@ pub(crate) fn plan_with(input: &mut Input) -> Plan {
     plan
 }
 
+/// Adds the nodes of the pools' minimums. Under limits for the cluster, the static pools' nodes are planned in that way too.
+fn within_limits(input: &Input, mut nodes: Vec<PlannedNode>, notes: &mut Vec<String>) -> Vec<PlannedNode> {
+    let (Input { snapshot, market, settings, now, .. }, mut wanted) = (input, Vec::new());
+    for pool in snapshot.pools.iter().filter(|pool| pool.spec.template.spec.node_class_ref.is_ec2()) {
+        let fixed = nodes.extract_if(.., |node| snapshot.limits.is_set() && node.pool == pool.name()).count();
+        let for_minimum = schedule::min_nodes(pool, *now).unwrap_or_default().saturating_sub(present(input, pool));
+        wanted.extend(Some((pool.name(), fixed + for_minimum)).filter(|(_, count)| *count > 0));
+    }
+    let mut simulation = None;
+    for (pool, count) in wanted {
+        let simulation = simulation.get_or_insert_with(|| Simulation::new(snapshot, market, settings, *now, |_| 0));
+        let (plan, obstacle) = simulation.plan_spare_nodes(pool, count);
+        notes.extend(
+            obstacle.map(|it| {
+                format!("NodePool {pool:?} gets {} of the {count} nodes that it lacks: {it}", plan.nodes.len())
+            }),
+        );
+        simulation.adopt(&[], &plan);
+        nodes.extend(plan.nodes);
+    }
+    nodes
+}
+
 fn missing(input: &Input, pool: &NodePool) -> usize {
     let is_own = pool.spec.template.spec.node_class_ref.is_ec2() && !pool.is_deleting();
     let Some(replicas) = pool.spec.replicas.filter(|_| is_own) else { return 0 };
     let limit = if pool.spec.limits.contains(NODES) { pool.spec.limits.get(NODES).units() } else { i64::MAX };
+    usize::try_from(replicas.min(limit)).unwrap_or_default().saturating_sub(present(input, pool)).min(MAX_NODES)
+}
+
+fn present(input: &Input, pool: &NodePool) -> usize {
     let claims =
         input.snapshot.claims.iter().filter(|it| it.pool_name() == Some(pool.name()) && it.leaving_since().is_none());
     // A dump may leave the claims out.
     let nodes =
         input.snapshot.nodes.iter().filter(|it| it.labels.get(labels::NODE_POOL).is_some_and(|own| own == pool.name()));
-    let present = if input.snapshot.claims.is_empty() { nodes.count() } else { claims.count() };
-    usize::try_from(replicas.min(limit)).unwrap_or_default().saturating_sub(present).min(MAX_NODES)
+    if input.snapshot.claims.is_empty() { nodes.count() } else { claims.count() }
 }
 
 /// What the pool would launch for a pod that asks for nothing, if it were not static.

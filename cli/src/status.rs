@@ -16,8 +16,8 @@ use joiner_core::text::first_few;
 use self::progress::{Move, Roll};
 use self::report::{Drain, Pool, Removal, Sweep};
 use crate::cluster::{self, ClusterOptions, if_allowed};
-use crate::exposure;
 use crate::output::{self, Format, HOURS_A_MONTH};
+use crate::{cluster_wide, exposure};
 
 pub(crate) use self::report::{Machine, Report};
 
@@ -61,6 +61,10 @@ async fn read(cluster: &Cluster, cache: &mut ObjectCache) -> joiner_cluster::Res
     if if_allowed(cluster.is_karpenter_leading(&lease).await, "Karpenter's lease", &mut notes)? {
         notes.push("Karpenter holds its lease, so Joiner only observes, whatever its mode".into());
     }
+    if_allowed(cluster.add_limits(&mut snapshot).await, "the limits and the commitments", &mut notes)?;
+    let config = cluster::config_of(&cluster::variables(cluster, &mut Vec::new()).await?, &mut Vec::new());
+    snapshot.resolve_account(&config, Timestamp::now());
+    notes.extend(cluster_wide::notes(&snapshot, &config, Timestamp::now()));
     Ok(Report::new(&snapshot, &catalog, &heartbeats, notes, Timestamp::now()))
 }
 
@@ -133,6 +137,7 @@ fn total(out: &mut impl Write, report: &Report) -> io::Result<()> {
         )?;
     }
     exposure::print(out, &report.exposure)?;
+    report.wide.print(out)?;
     writeln!(out)
 }
 

@@ -87,6 +87,15 @@ pub(crate) async fn run(options: &Options) -> Result<()> {
         ensure!(acts, "Joiner is not active, so the nodes are not its own to delete; give --keep-nodes");
         ensure!(!kube.is_paused().await?, "no node would go while the cluster is paused; run `joiner resume`");
     }
+    if let Some(pool) =
+        served.pools.iter().find(|it| options.keep_nodes && it.annotation(keys::WARM_INSTANCES).is_some())
+    {
+        bail!(
+            "nothing would remove the warm instances of {}; remove its {}, and wait for them to go",
+            pool.name(),
+            keys::WARM_NODES
+        );
+    }
     let chosen = options.delete_nodes || options.keep_nodes || served.is_empty();
     ensure!(chosen, "{} has {}; give --delete-nodes or --keep-nodes", target.cluster, served.describe());
     let fate = if options.keep_nodes { "keeps" } else { "deletes" };

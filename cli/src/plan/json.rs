@@ -14,6 +14,7 @@ use k8s_openapi::api::core::v1::Taint;
 use serde::{Serialize, Serializer};
 
 use super::Savings;
+use crate::cluster_wide::ClusterWide;
 use crate::input::Input;
 use crate::output::rounded;
 
@@ -31,6 +32,8 @@ pub(super) struct Report<'a> {
     exposure: Exposure,
     #[serde(flatten)]
     savings: Savings,
+    #[serde(flatten)]
+    wide: ClusterWide,
     planning_seconds: f64,
     notes: &'a [String],
 }
@@ -42,6 +45,10 @@ struct Claim<'a> {
     #[serde(flatten)]
     offer: Offer,
     total_price_per_hour: f64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    volume_gib: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    warm_instance: Option<&'a str>,
     alternatives: &'a [String],
     zones: &'a [String],
     pods: Pods<'a>,
@@ -87,7 +94,7 @@ impl Serialize for Pods<'_> {
 }
 
 impl<'a> Report<'a> {
-    pub(super) fn new(input: &'a Input, plan: &'a Plan, savings: Savings, took: Duration) -> Self {
+    pub(super) fn new(input: &'a Input, plan: &'a Plan, savings: Savings, wide: ClusterWide, took: Duration) -> Self {
         let snapshot = &input.snapshot;
         let assignments = plan.assignments.iter().map(|assignment| Assignment {
             node: assignment.node.as_deref().or(assignment.claim.as_deref()),
@@ -109,6 +116,7 @@ impl<'a> Report<'a> {
             total_price_per_hour: rounded(plan.total_price()),
             exposure: Exposure::of(snapshot, plan),
             savings,
+            wide,
             prices_are_estimates: input.catalog.prices_are_estimates(),
             planning_seconds: took.as_secs_f64(),
             notes: &input.notes,
@@ -125,6 +133,8 @@ impl<'a> Claim<'a> {
             node_pool: &node.pool,
             offer: node.offer(),
             total_price_per_hour: rounded(node.total_price),
+            volume_gib: node.volume_gib,
+            warm_instance: node.warm_instance.as_deref(),
             alternatives: &node.alternatives,
             zones: node.zones(),
             pods: Pods(&input.snapshot, &node.pods),

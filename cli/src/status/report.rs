@@ -18,10 +18,11 @@ use joiner_core::quantity::Quantity;
 use joiner_core::resources::{CPU, MEMORY, NODES, PODS, Resources};
 use joiner_core::snapshot::{Controls, NodeRecord, Snapshot};
 use joiner_core::{keys, labels};
-use joiner_planner::{Exposure, Plan};
+use joiner_planner::{Exposure, Market, Plan};
 use serde::Serialize;
 
 use super::progress::{self, Move, Roll};
+use crate::cluster_wide::ClusterWide;
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -38,6 +39,8 @@ pub(crate) struct Report {
     pub cpu_share: Option<f64>,
     pub memory_share: Option<f64>,
     pub exposure: Exposure,
+    #[serde(flatten)]
+    pub wide: ClusterWide,
     pub moves: Vec<Move>,
     pub rolls: Vec<Roll>,
     pub pending_pods: Vec<PendingPod>,
@@ -159,6 +162,7 @@ impl Report {
             total_price_per_hour: price(&nodes) + extras(snapshot, catalog, &pairs, &requests),
             cpu_share,
             memory_share,
+            wide: ClusterWide::of(snapshot, &market(snapshot, catalog, now), &[], now),
             moves: progress::moves(snapshot),
             rolls: progress::rolls(snapshot),
             exposure: Exposure::of(snapshot, &Plan::default()),
@@ -179,6 +183,16 @@ impl Machine {
     pub(crate) fn shown_state(&self) -> &'static str {
         if self.state == "Ready" && self.drift.is_some() { "Drifted" } else { self.state }
     }
+}
+
+/// Only limits and commitments need its prices, and it takes a moment to make.
+fn market(snapshot: &Snapshot, catalog: &Catalog, now: Timestamp) -> Market {
+    if !snapshot.limits.is_set() && snapshot.commitments.all.is_empty() {
+        return Market::default();
+    }
+    let types =
+        catalog.resolve(&Default::default(), &Default::default(), &Default::default(), &Default::default(), now);
+    Market::new([(String::new(), types)].into())
 }
 
 fn pairs(snapshot: &Snapshot) -> Vec<Pair<'_>> {
@@ -212,9 +226,10 @@ fn shares<'a>(
 fn extras(snapshot: &Snapshot, catalog: &Catalog, pairs: &[Pair], requests: &HashMap<&str, Resources>) -> f64 {
     let of_node = |pair: &Pair| {
         let class = snapshot.classes.iter().find(|class| pair.label(ClassKind::served().key) == Some(class.name()))?;
-        let extras = catalog.extras(pair.label(labels::INSTANCE_TYPE)?, &class.spec)?;
+        let extras = catalog.extras(pair.label(labels::INSTANCE_TYPE)?, class)?;
         let requests = pair.node.and_then(|node| requests.get(node.name.as_str()));
-        Some(extras.price(requests.unwrap_or(&Resources::new())))
+        let capacity = pair.node.map(|node| &node.capacity).or(pair.claim.map(|claim| &claim.status.capacity))?;
+        Some(extras.fixed_for(capacity) + extras.credits_for(requests.map_or(0.0, |it| it.get(CPU).as_f64())))
     };
     pairs.iter().filter_map(of_node).sum()
 }

@@ -1,7 +1,7 @@
 //! Each kind of entry in plain words.
 
 use itertools::Itertools;
-use joiner_core::journal::{Actor, Entry, Kind, NodeRef, PodRef};
+use joiner_core::journal::{Actor, Entry, Kind, NodeRef, PodRef, Why};
 use joiner_core::text::first_few;
 
 use crate::journal::{Index, NodeId, Successors};
@@ -54,6 +54,9 @@ pub(super) fn of(scene: &Scene) -> (String, Vec<String>) {
         Kind::Abandoned => format!("Joiner cancelled the order for the new node, because {because}."),
         Kind::Launched if entry.actor == Actor::Karpenter => {
             format!("Karpenter launched instance {instance}: {offering}.")
+        }
+        Kind::Launched if entry.reason == Why::WARM => {
+            format!("EC2 started instance {instance}, which was kept stopped and ready: {offering}.")
         }
         Kind::Launched => format!("EC2 launched instance {instance}: {offering}."),
         Kind::Initialized => format!("Instance {instance} joined the cluster as node {node}."),

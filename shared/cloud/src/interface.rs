@@ -6,10 +6,12 @@ use std::time::Duration;
 use async_trait::async_trait;
 use jiff::Timestamp;
 use joiner_controllers::gate::Permit;
+use joiner_controllers::housekeeping::account::Census;
 use joiner_controllers::interruption::InstanceStatus;
 use joiner_controllers::provisioner::EndedInstance;
 use joiner_core::api::{CapacityReservation, EC2NodeClassSpec, PlacementGroupSelector, SecurityGroup, Subnet};
 use joiner_core::catalog::{TypeFacts, ZonalPrices, ZonalShift, Zone};
+use joiner_core::commitments::Inventory;
 use joiner_core::journal::Line;
 use joiner_core::launch::{FleetAnswer, FleetRequest, Instance, Prepared, Template};
 use joiner_core::metrics::Series;
@@ -20,7 +22,7 @@ use crate::answers::{Doubt, Found, Lookup};
 use crate::error::Result;
 use crate::prometheus::Prometheus;
 
-/// EC2, IAM, SQS, SSM and Pricing, for one cluster in one region.
+/// The AWS APIs that Joiner calls, for one cluster in one region.
 #[async_trait(?Send)]
 pub trait Cloud {
     fn region(&self) -> &str;
@@ -45,6 +47,14 @@ pub trait Cloud {
 
     /// Starts to terminate each instance, and gives each its own result.
     async fn terminate(&self, permitted: &[(String, Permit)]) -> BTreeMap<String, Result<Found>>;
+
+    /// The cluster's instances that were launched to be warm, whatever has become of them.
+    async fn warm_instances(&self) -> Result<Vec<Instance>>;
+
+    async fn stop(&self, id: &str, permit: Permit) -> Result<()>;
+
+    /// It succeeds for an instance that is starting or running already.
+    async fn start(&self, id: &str) -> Result<()>;
 
     /// EC2 asks the operating system to restart, and forces it to after a few minutes.
     async fn reboot(&self, id: &str, permit: Permit) -> Result<()>;
@@ -83,6 +93,15 @@ pub trait Cloud {
 
     /// The prices in force at `now`.
     async fn spot_prices(&self, now: Timestamp) -> Result<ZonalPrices>;
+
+    /// The active Savings Plans and Reserved Instances that this account has bought, and that apply in this region.
+    async fn commitments(&self) -> Result<Inventory>;
+
+    /// In vCPUs, by name.
+    async fn vcpu_quotas(&self) -> Result<BTreeMap<String, u32>>;
+
+    /// Of all the account's instances in the region.
+    async fn census(&self) -> Result<Census>;
 
     async fn reservations(&self, queries: &[Query]) -> Result<Vec<CapacityReservation>>;
 

@@ -33,6 +33,11 @@ pub struct Cluster {
 }
 
 impl Cluster {
+    /// Joiner's own.
+    pub fn namespace(&self) -> &str {
+        &self.namespace
+    }
+
     /// Connects with a bearer token, trusting every certificate in the base64 PEM bundle.
     pub fn connect(endpoint: &str, ca_base64: &str, token: &str, namespace: &str) -> Result<Self> {
         let kubeconfig: Kubeconfig = serde_json::from_value(json!({

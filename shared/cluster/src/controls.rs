@@ -1,10 +1,10 @@
-//! What stops removals, and what disruption needs to know besides the nodes and pods.
+//! What stops removals and launches, and what disruption needs to know besides the nodes and pods.
 
 use std::collections::BTreeMap;
 
 use joiner_core::api::{NodeClaim, NodePool};
 use joiner_core::listed::Listed;
-use joiner_core::snapshot::{Controls, Snapshot, WorkloadId};
+use joiner_core::snapshot::{Controls, Snapshot, USERS_CONFIG_MAPS, WorkloadId};
 use k8s_openapi::api::apps::v1::{Deployment, StatefulSet};
 use k8s_openapi::api::core::v1::ConfigMap;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
@@ -79,6 +79,20 @@ impl Cluster {
             items.push(NodePool { metadata: ObjectMeta::deserialize(&pool.json["metadata"])?, ..NodePool::default() });
         }
         Ok(items)
+    }
+
+    /// Those of the limits and the commitments that exist.
+    pub async fn users_config_maps(&self) -> Result<Vec<ConfigMap>> {
+        let reads = USERS_CONFIG_MAPS.map(|name| self.get_in(Some(&self.namespace), name));
+        Ok(futures::future::try_join_all(reads).await?.into_iter().flatten().collect())
+    }
+
+    /// Adds the cluster's limits, its commitments and what is known of the account.
+    pub async fn add_limits(&self, snapshot: &mut Snapshot) -> Result<()> {
+        let (config_maps, account) = tokio::try_join!(self.users_config_maps(), self.load())?;
+        config_maps.iter().for_each(|config_map| _ = snapshot.add_config_map(config_map));
+        snapshot.account = account.unwrap_or_default();
+        Ok(())
     }
 
     /// Adds what only the choice of nodes to remove depends on.

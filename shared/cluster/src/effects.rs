@@ -39,6 +39,7 @@ impl Cluster {
                 self.edit(name, |node| edit.applied_to(node, self.now())).await.map(|()| Output::Done)
             }
             Write::CreateClaim(claim) => Ok(Output::Stored(self.create(&**claim).await?.into())),
+            Write::CreatePod(pod) => Ok(Output::Stored(self.create(&**pod).await?.into())),
             Write::Delete { object, precondition, permit } => {
                 self.delete(&Target::of(versions.latest(object), *precondition), *permit).await.map(|()| Output::Done)
             }

@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use flate2::Compression;
 use flate2::read::GzDecoder;
 use flate2::write::GzEncoder;
+use joiner_core::account::Account;
 use joiner_core::catalog::{Catalog, ObservedMemory, Shortages};
 use joiner_core::journal::Progress;
 use joiner_core::metrics::Totals;
@@ -61,6 +62,10 @@ impl Stored for Preview {
 
 impl Stored for Progress {
     const CONFIG_MAP: &'static str = "joiner-journal";
+}
+
+impl Stored for Account {
+    const CONFIG_MAP: &'static str = "joiner-account";
 }
 
 impl Stored for Totals {

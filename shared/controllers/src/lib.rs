@@ -36,3 +36,4 @@ pub mod release;
 pub mod steering;
 pub mod supply;
 pub mod wake;
+pub mod warm;

@@ -31,9 +31,28 @@ pub const MAX_SPOT_POOL_SHARE: &str = "joiner/max-spot-pool-share";
 pub const TERMINATE_FIRST: &str = "joiner/terminate-first";
 /// Flag: a drain starts the successor of a Deployment's only pod first. Copied to each claim that Joiner removes.
 pub const SURGE_SINGLE_REPLICAS: &str = "joiner/surge-single-replicas";
+/// Number: the fewest nodes that the pool keeps.
+pub const MIN_NODES: &str = "joiner/min-nodes";
+/// Number: how many stopped instances are kept ready.
+pub const WARM_NODES: &str = "joiner/warm-nodes";
+/// Names, separated by commas: the instance types of those.
+pub const WARM_INSTANCE_TYPES: &str = "joiner/warm-instance-types";
+/// Images, separated by commas: what they pull before they are stopped.
+pub const WARM_IMAGES: &str = "joiner/warm-images";
+/// Percentage: how much more one may cost than the nodes that would be launched in its place.
+pub const WARM_PREMIUM: &str = "joiner/warm-premium";
+
+// Set by users on a NodePool or a CapacityBuffer.
+
+/// A list in YAML: the times at which another number of nodes or replicas is wanted.
+pub const SCHEDULE: &str = "joiner/schedule";
+/// A name such as `Europe/Berlin`: the time zone of that list, and of a pool's budgets.
+pub const TIME_ZONE: &str = "joiner/time-zone";
 
 // Set by users on other objects.
 
+/// Two quantities, as in `20Gi-500Gi`, on an EC2NodeClass: the sizes that its data volume may have.
+pub const VOLUME_SIZE: &str = "joiner/volume-size";
 /// Flag, on the claim of a deleted pool: its node goes though its pods have no room.
 pub const FORCE_DELETE: &str = "joiner/force-delete";
 /// Flag, on a Node without a claim: it may go although garbage collection is halted.
@@ -51,6 +70,8 @@ pub const SCALE_UP: &str = "joiner/scale-up";
 pub const GROWING_UNTIL: &str = "joiner/growing-until";
 /// Time: when its planner's lease was about to end.
 pub const CREATE_BY: &str = "joiner/create-by";
+/// Instance ID: the warm instance that it starts in place of a launch.
+pub const WARM_INSTANCE: &str = "joiner/warm-instance";
 /// `Launch`: the attempt that is under way.
 pub const LAUNCH: &str = "joiner/launch";
 /// Dollars an hour: the instance's price at launch.
@@ -113,6 +134,8 @@ pub(crate) const REGISTRATION_OUTCOMES: &str = "joiner/registration-outcomes";
 pub(crate) const NODES_NOT_JOINING: &str = "joiner/nodes-not-joining";
 /// `PoolBackoff`: its nodes that joined, and that their pods could not use.
 pub(crate) const PODS_NOT_LANDING: &str = "joiner/pods-not-landing";
+/// `WarmInstances`: its warm instances.
+pub const WARM_INSTANCES: &str = "joiner/warm-instances";
 
 // On an EC2NodeClass, whose status has no field for them in Karpenter's CRD.
 
@@ -133,3 +156,11 @@ pub(crate) const DELETION_COST: &str = "joiner/deletion-cost";
 pub const INSTALLED: &str = "joiner/installed";
 /// EC2 tag: tells the instance's claim from an earlier one of the same name.
 pub const CLAIM_UID_TAG: &str = "joiner/nodeclaim-uid";
+/// EC2 tag of an instance that was launched to be warm: a hash of its launch template.
+pub const WARM_TAG: &str = "joiner/warm";
+/// EC2 tag of the same: a hash of the images that it is to pull.
+pub const WARM_IMAGES_TAG: &str = "joiner/warm-images-hash";
+/// EC2 tag of a warm instance that never joined. While EC2 lists it, no other takes its place.
+pub const WARM_FAILED_TAG: &str = "joiner/warm-failed";
+/// Label, on the pod that pulls a warm instance's images: the instance's ID.
+pub const PULLS_FOR_LABEL: &str = "joiner/pulls-for";

@@ -26,6 +26,8 @@ const MAX_SPOT_PRICE_RATIO: f64 = 3.0;
 /// A planned node type, and what the node's pods need of any alternative.
 pub(crate) struct LaunchRequest<'a> {
     pub context: Context<'a>,
+    /// With the node's own charge refunded.
+    pub quotas: &'a Quotas<'a>,
     pub planned: NodeType,
     pub feasible: &'a NodeTypeSet,
     pub size: &'a [i64],
@@ -34,16 +36,16 @@ pub(crate) struct LaunchRequest<'a> {
 }
 
 impl<'a> LaunchRequest<'a> {
-    /// The alternatives, cheapest first, and the options for the claim. Refund the node's quotas before calling this.
-    pub fn resolve(&self, quotas: &Quotas) -> (Vec<NodeType>, ClaimOptions) {
+    /// The alternatives, cheapest first, every node type that the claim may launch as, and its options.
+    pub fn resolve(&self) -> (Vec<NodeType>, Vec<NodeType>, ClaimOptions) {
         let Context { supply, snapshot, .. } = self.context;
         let target = &supply.targets[self.planned.target];
         let mut targets = self.targets();
-        let (mut alternatives, mut distinct) = self.alternatives(quotas, &targets);
+        let (mut alternatives, mut distinct) = self.alternatives(&targets);
         // A type that `minValues` relies on may not suit the pods in another zone, so give up the other zones first.
         if target.enforces_min_values() && distinct.shortfalls().next().is_some() {
             targets = vec![self.planned.target];
-            (alternatives, distinct) = self.alternatives(quotas, &targets);
+            (alternatives, distinct) = self.alternatives(&targets);
         }
         let offerings = || targets.iter().map(|at| &supply.targets[*at].offerings.sample);
         let zones: BTreeSet<_> = offerings().map(|offering| &offering.zone).collect();
@@ -60,7 +62,12 @@ impl<'a> LaunchRequest<'a> {
                 && zones.len() >= possible_zones.take(2).count(),
             min_overhead: self.min_overhead(&targets, &alternatives),
         };
-        (alternatives, options)
+        let types = alternatives.iter().map(|it| it.instance_type).chain([self.planned.instance_type]);
+        let allowed =
+            types.flat_map(|instance_type| targets.iter().map(move |at| NodeType { target: *at, instance_type }));
+        let allowed = allowed.filter(|it| !self.quotas.left.is_empty() && self.suits(it.target, it.instance_type));
+        let allowed = allowed.chain([self.planned]).collect();
+        (alternatives, allowed, options)
     }
 
     fn supply(&self) -> &'a Supply<'a> {
@@ -72,6 +79,7 @@ impl<'a> LaunchRequest<'a> {
         self.feasible.contains(node_type)
             && fits(self.size, self.supply().room(node_type))
             && self.ceiling.is_none_or(|ceiling| self.cost(node_type) <= ceiling)
+            && self.quotas.covers(self.supply(), node_type)
     }
 
     fn cost(&self, node_type: NodeType) -> f64 {
@@ -122,18 +130,18 @@ impl<'a> LaunchRequest<'a> {
     }
 
     /// The other instance types that suit the pods at every launch target where they are available.
-    fn alternatives(&self, quotas: &Quotas, targets: &[usize]) -> (Vec<NodeType>, DistinctValues<'a>) {
+    fn alternatives(&self, targets: &[usize]) -> (Vec<NodeType>, DistinctValues<'a>) {
         let (supply, planned) = (self.supply(), self.planned);
         let target = &supply.targets[planned.target];
         let suits_everywhere = |each: usize| targets.iter().all(|at| self.is_harmless(*at, each));
         let is_spot = target.offerings.sample.capacity_type == CapacityType::Spot;
-        let has_credits = |node_type| self.cost(node_type) > supply.base_cost(node_type);
+        let has_credits = |node_type| supply.credits_for(node_type, self.size) > 0.0;
         let mut pools = self.pools(targets, &[]);
         let mut distinct = DistinctValues::new(&target.pool);
         distinct.add(supply.instance_type(planned));
         let mut alternatives = Vec::new();
         for node_type in
-            self.feasible.fitting(supply, quotas, planned.target, self.size).filter(|_| !target.is_reserved())
+            self.feasible.fitting(supply, self.quotas, planned.target, self.size).filter(|_| !target.is_reserved())
         {
             let is_short = is_spot && alternatives.len() < ENOUGH_FOR_SPOT;
             let max_cost = if is_short { MAX_SPOT_PRICE_RATIO } else { MAX_PRICE_RATIO } * self.cost(planned);

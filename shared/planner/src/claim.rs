@@ -74,6 +74,9 @@ impl PlannedNode {
                 claim.annotate(key, counts);
             }
         }
+        if let Some(id) = &self.warm_instance {
+            claim.annotate(keys::WARM_INSTANCE, id);
+        }
         let Offer { instance_type, zone, capacity_type, .. } = self.offer();
         PlannedOffering { instance_type, zone, capacity_type: capacity_type.to_string() }.write_to(&mut claim);
         claim

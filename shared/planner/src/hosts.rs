@@ -52,7 +52,8 @@ pub(crate) struct Host<'a> {
     allocatable: Cow<'a, Resources>,
     /// The instance type of a node that is still starting, and so has not reported its volume attach limits.
     starting_as: Option<&'a InstanceType>,
-    is_unlaunched: bool,
+    /// Set until the claim is launched: the price of its most expensive offering.
+    price_ceiling: Option<f64>,
     /// The node is starting, or has only just started.
     is_new: bool,
     /// These are cached across plans, since consolidation makes many plans for the same hosts.
@@ -144,22 +145,28 @@ impl<'a> Host<'a> {
         let rank = |(each, offering): &(&InstanceType, &Offering)| {
             (!offering.available, !planned.as_ref().is_some_and(|planned| planned.is(each, offering)))
         };
-        let (cheapest, offering) = offerings
-            .filter(|(_, offering)| offering.is_compatible(&wanted))
-            .min_by(|a, b| rank(a).cmp(&rank(b)).then(a.1.price.total_cmp(&b.1.price)))?;
+        let offerings = offerings.filter(|(_, offering)| offering.is_compatible(&wanted));
+        let price_ceiling = offerings.clone().map(|(_, offering)| offering.price).reduce(f64::max);
+        let (cheapest, offering) =
+            offerings.min_by(|a, b| rank(a).cmp(&rank(b)).then(a.1.price.total_cmp(&b.1.price)))?;
         let mut labels = cheapest.requirements.labels();
         labels.extend(wanted.labels());
         labels.extend(offering.labels());
         labels.extend(labels_of(claim));
         let mut capacity = Resources::new();
         types.iter().for_each(|each| capacity.raise_to(&each.capacity));
+        let mut allocatable = Cow::Borrowed(&*cheapest.allocatable);
+        if let Some((volume, gib)) = cheapest.extras.volume.zip(cheapest.volume_gib_for(&claim.spec.resources.requests))
+        {
+            volume.set_allocatable(gib, allocatable.to_mut());
+        }
         Some(Self {
             taints: claim.spec.taints.clone(),
             capacity: Cow::Owned(capacity),
             labels: Cow::Owned(labels),
-            allocatable: Cow::Borrowed(&cheapest.allocatable),
+            allocatable,
             starting_as: Some(cheapest),
-            is_unlaunched: true,
+            price_ceiling,
             is_new: true,
             ..Self::default()
         })
@@ -175,6 +182,7 @@ impl<'a> Host<'a> {
             claim: self.claim,
             taints: self.taints.iter().cloned().chain([taints::disrupted()]).collect(),
             labels: self.labels.clone(),
+            capacity: self.capacity.clone(),
             pods,
             evicted,
             is_leaving: true,
@@ -254,7 +262,28 @@ impl<'a> Host<'a> {
 
     /// The capacity reservation in which the claim will take a slot when it launches.
     pub fn awaited_reservation(&self) -> Option<&str> {
-        self.is_unlaunched.then(|| self.label(labels::CAPACITY_RESERVATION_ID)).flatten()
+        self.price_ceiling.and(self.label(labels::CAPACITY_RESERVATION_ID))
+    }
+
+    /// Takes an unlaunched claim for its planned offering alone.
+    pub fn as_planned(&self) -> Self {
+        let capacity = self.starting_as.map_or(self.capacity.clone(), |it| Cow::Borrowed(&it.capacity));
+        Self { capacity, labels: self.labels.clone(), ..Self::default() }
+    }
+
+    /// A Node that no claim has registered is a warm instance that is about to stop, or is counted through its claim.
+    pub fn counts_against_limits(&self) -> bool {
+        let is_stray = self.claim.is_none() && self.node.is_some_and(|node| node.has_taint(taints::UNREGISTERED));
+        !is_stray && self.label(labels::NODE_POOL).is_some()
+    }
+
+    /// Dollars an hour for its instance, or for the most expensive that it may launch as.
+    pub fn highest_price(&self, market: &Market) -> f64 {
+        let by_labels = || {
+            let capacity_type = self.label(labels::CAPACITY_TYPE)?.parse().ok()?;
+            market.price(self.label(labels::INSTANCE_TYPE)?, self.label(labels::ZONE)?, capacity_type)
+        };
+        self.price_ceiling.or_else(|| market.price_of(self.claim?)).or_else(by_labels).unwrap_or_default()
     }
 
     /// The DaemonSets that have a pod here, or will.

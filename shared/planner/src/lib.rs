@@ -7,7 +7,8 @@
 //! 2. `shapes` groups pods that no scheduling rule can tell apart into *shapes*, and `dimensions` turns their
 //!    requests into vectors.
 //! 3. `supply` expands each NodePool into *launch targets*: a choice of labels, a zone and a capacity type. An
-//!    instance type at a launch target is a *node type*. `quotas` tracks the pools' limits and the reservations.
+//!    instance type at a launch target is a *node type*. `quotas` tracks the limits and the reservations, and
+//!    `discounts` the unused commitments and the warm instances.
 //! 4. `constraints` compiles each shape's selectors, tolerations, affinities and spreads into node filters
 //!    (`node_types`) and rules on other pods (`topology`).
 //! 5. `placement` chooses each pod's topology domains, such as its zone, by kube-scheduler's rules.
@@ -22,10 +23,12 @@ mod alternatives;
 mod batch;
 mod claim;
 mod cluster_state;
+mod commitments;
 mod constraints;
 mod context;
 mod daemons;
 mod dimensions;
+mod discounts;
 mod exposure;
 mod hosts;
 mod launch_target;
@@ -51,6 +54,8 @@ mod shared_volumes;
 mod simulation;
 mod supply;
 mod topology;
+mod usage;
+mod vcpu_quotas;
 
 use jiff::Timestamp;
 use joiner_core::snapshot::{NodeRecord, PodId, Snapshot};
@@ -65,6 +70,7 @@ pub use crate::plan::{Assignment, Explanation, Offer, Plan, PlannedNode, Skipped
 pub use crate::planned_pods::count_by_shape;
 pub use crate::settings::Settings;
 pub use crate::simulation::{HostId, Scenario, Simulation};
+pub use crate::usage::Usage;
 
 /// Plans for the snapshot's waiting pods. The same input always gives the same plan.
 pub fn plan(snapshot: &Snapshot, market: &Market, settings: &Settings, now: Timestamp) -> Plan {
@@ -88,6 +94,7 @@ pub fn plan_buffers(snapshot: &Snapshot, market: &Market, settings: &Settings, n
 /// What each NodePool could do for one pod, if no other pod were waiting.
 pub fn explain(snapshot: &Snapshot, market: &Market, settings: &Settings, now: Timestamp, pod: PodId) -> Explanation {
     let cluster = ClusterState { waiting: vec![pod], ..ClusterState::new(snapshot, market, settings, now) };
+    let settings = &Settings { keeps_to_vcpu_quotas: true, ..settings.clone() };
     with_placer(snapshot, market, settings, &cluster, &daemons::of(snapshot), |mut placer| placer.explain(0))
 }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use fixedbitset::FixedBitSet;
 use joiner_core::api::{NodeClaim, NodeOverlay, NodePool};
-use joiner_core::catalog::{InstanceType, Offering};
+use joiner_core::catalog::{CapacityType, InstanceType, Offering};
 use joiner_core::labels;
 use joiner_core::overlay::Overlays;
 use joiner_core::requirements::Requirement;
@@ -106,6 +106,18 @@ impl Market {
         let keys = [labels::ZONE, labels::CAPACITY_TYPE, labels::CAPACITY_RESERVATION_ID];
         let is_its = |offering: &&Offering| keys.iter().all(|key| offering.label(key) == claim.label(key));
         self.instance_type(claim)?.offerings.iter().find(is_its)
+    }
+
+    /// What the claim's instance costs today, or else what it did at its launch.
+    pub fn price_of(&self, claim: &NodeClaim) -> Option<f64> {
+        let today = self.offering(claim).map(|it| it.price).filter(|it| it.is_finite() && *it >= 0.0);
+        today.or_else(|| claim.price_at_launch())
+    }
+
+    /// Without any overlay.
+    pub(crate) fn price(&self, instance_type: &str, zone: &str, capacity_type: CapacityType) -> Option<f64> {
+        let mut offerings = self.catalogs.values().filter_map(|it| it.find(instance_type)).flat_map(|it| &it.offerings);
+        offerings.find(|it| it.capacity_type == capacity_type && *it.zone == *zone).map(|it| it.price)
     }
 
     /// A market whose only offering is the slot that the claim's instance would free in its full capacity reservation.

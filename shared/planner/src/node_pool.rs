@@ -5,6 +5,7 @@ use joiner_core::api::{NodePool, condition};
 use joiner_core::catalog::InstanceType;
 use joiner_core::keys::{self, NODE_OVERHEAD_PRICE};
 use joiner_core::requirements::Requirements;
+use joiner_core::text;
 use k8s_openapi::api::core::v1::Taint;
 
 use crate::market::{ClassCatalog, Market};
@@ -35,8 +36,7 @@ impl ReplicaSpread {
 
 /// Reads a percentage above zero, such as `50%`.
 pub fn parse_share(text: &str) -> Option<f64> {
-    let percent: f64 = text.trim().strip_suffix('%')?.trim().parse().ok()?;
-    (percent > 0.0 && percent <= 100.0).then_some(percent / 100.0)
+    text::percentage(text).filter(|share| *share > 0.0 && *share <= 1.0)
 }
 
 /// A NodePool that can launch nodes, with its requirements parsed.
@@ -69,7 +69,7 @@ impl<'a> Pool<'a> {
         if object.is_deleting() {
             return Err("it is being deleted".into());
         }
-        if object.spec.replicas.is_some() {
+        if object.spec.replicas.is_some() && !settings.includes_static_pools {
             return Err("it is static: its replicas set the number of its nodes".into());
         }
         object.validate().map_err(|error| error.to_string())?;

@@ -116,7 +116,8 @@ impl<'a> Observed<'a> {
 
     /// The most of a resource that a new node of the class will have. `None` if the class's nodes give no evidence.
     pub fn ceiling(&self, class: &str, instance_type: &InstanceType, resource: &str) -> Option<Quantity> {
-        let sizes = self.classes.get(class)?;
+        let follows_the_pods = resource == EPHEMERAL_STORAGE && instance_type.extras.volume.is_some();
+        let sizes = self.classes.get(class).filter(|_| !follows_the_pods)?;
         match sizes.allocatable.get(&*instance_type.name).filter(|seen| seen.contains(resource)) {
             Some(seen) => Some(seen.get(resource)),
             None if resource == PODS => Some(sizes.max_pods.0).filter(|max| !max.is_zero() && !sizes.max_pods.1),

@@ -29,6 +29,8 @@ pub struct Plan {
     pub deferred: usize,
     /// Dollars an hour for the CPU credits that the assigned pods add to existing nodes.
     pub added_credits: f64,
+    /// How many more dollars an hour of on-demand prices the commitments cover. A move can make it negative.
+    pub covered: f64,
     /// The moved pods whose workloads would have more replicas on one node than before, or be left in one zone.
     pub less_spread: Vec<PodId>,
 }
@@ -50,10 +52,10 @@ impl Plan {
         self.nodes.iter().fold(0.0, |total, node| total + node.price)
     }
 
-    /// What the plan adds to the bill, in dollars an hour, with the pools' overhead prices.
+    /// What the plan adds to the bill, in dollars an hour, with the pools' overhead prices and the commitments.
     pub fn cost(&self, snapshot: &Snapshot) -> f64 {
         let overhead = |node: &PlannedNode| overhead_price(&snapshot.pools[node.options.pool]).unwrap_or_default();
-        self.total_price() + self.added_credits + self.nodes.iter().map(overhead).sum::<f64>()
+        self.total_price() + self.added_credits - self.covered + self.nodes.iter().map(overhead).sum::<f64>()
     }
 
     /// Warnings come first. `claim_names` is indexed like [`Self::nodes`], with `None` where no claim was created.
@@ -95,6 +97,11 @@ pub struct PlannedNode {
     pub price: f64,
     /// The same with its volumes, address and CPU credits.
     pub total_price: f64,
+    /// The size of its data volume, if that follows the pods.
+    pub volume_gib: Option<u32>,
+    /// The ID of the warm instance that it starts in place of a launch.
+    pub warm_instance: Option<String>,
+    pub(crate) vcpus: i64,
     /// Other instance types that fit the same pods, cheapest first.
     pub alternatives: Vec<String>,
     pub pods: Vec<PodId>,

@@ -6,7 +6,7 @@ use joiner_core::catalog::{InstanceType, Offering};
 use joiner_core::quantity::Quantity;
 use joiner_core::requirements::{Incompatibility, Requirement, Requirements};
 use joiner_core::snapshot::NodeRules;
-use joiner_core::{devices, labels, resources};
+use joiner_core::{devices, keys, labels, resources};
 
 use crate::context::Context;
 use crate::dimensions::fits;
@@ -147,7 +147,7 @@ impl Diagnosis<'_> {
     }
 
     fn launchable(&self, quotas: &Quotas, feasible: &NodeTypeSet) -> Result<(), String> {
-        let (supply, size, name) = (self.context.supply, &self.shape.size, self.pool.object.name());
+        let (supply, size) = (self.context.supply, &self.shape.size);
         let node_types = feasible
             .targets()
             .flat_map(|(target, types)| types.ones().map(move |instance_type| NodeType { target, instance_type }));
@@ -171,17 +171,10 @@ impl Diagnosis<'_> {
         debug_assert!(node_types.iter().all(|each| fits(size, supply.room(*each))));
         if !node_types.iter().any(|each| quotas.covers(supply, *each)) {
             let cheapest_first = |a: &&NodeType, b: &&NodeType| supply.base_cost(**a).total_cmp(&supply.base_cost(**b));
-            let unreserved = node_types.iter().filter(|each| quotas.exceeded_limit(supply, **each).is_some());
-            return Err(
-                match unreserved.min_by(cheapest_first).and_then(|each| quotas.exceeded_limit(supply, *each)) {
-                    None => "its capacity reservations are full".into(),
-                    Some(resources::NODES) => format!("node limits have been exhausted for nodepool {name:?}"),
-                    Some(limit) => format!(
-                        "all available instance types exceed limits for nodepool {name:?} ({limit}: {})",
-                        self.pool.object.spec.limits.get(limit)
-                    ),
-                },
-            );
+            let mut node_types = Vec::from_iter(&node_types);
+            node_types.sort_by(cheapest_first);
+            let objection = node_types.into_iter().find_map(|each| quotas.objection(supply, *each));
+            return Err(objection.unwrap_or("its capacity reservations are full".into()));
         }
         if selection::cheapest(supply, quotas, feasible, size).is_none() {
             let short = feasible
@@ -223,6 +216,9 @@ impl Diagnosis<'_> {
         let is_volume = dimensions.resources.get(axis) == Some(&resources::EPHEMERAL_STORAGE)
             && !self.context.snapshot.classes.iter().any(uses_local_disks);
         let nearest = match room > 0.0 {
+            _ if is_volume && nearest.extras.volume.is_some() => {
+                format!("the largest volume of node class {class} leaves {room} free. Raise its {}", keys::VOLUME_SIZE)
+            }
             _ if is_volume => format!(
                 "the volume of node class {class} leaves {room} free on any type. Raise its volumeSize in \
                  blockDeviceMappings, or set instanceStorePolicy: RAID0"

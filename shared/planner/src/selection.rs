@@ -6,6 +6,7 @@ use std::rc::Rc;
 use fixedbitset::FixedBitSet;
 
 use crate::dimensions;
+use crate::discounts::{Discount, Discounts};
 use crate::launch_target::LaunchTarget;
 use crate::min_values::meets_min_values;
 use crate::node_types::NodeTypeSet;
@@ -35,7 +36,7 @@ pub(crate) fn cheapest(supply: &Supply, quotas: &Quotas, feasible: &NodeTypeSet,
     targets.filter_map(best_at).min_by(|a, b| is_avoided(a).cmp(&is_avoided(b)).then(by_cost(a, b)))
 }
 
-/// Takes node types in the order of their base cost, which CPU credits can only add to.
+/// Takes node types in the order of their base cost, which CPU credits and a larger volume can only add to.
 pub(crate) fn cheapest_among(
     supply: &Supply,
     mut node_types: impl Iterator<Item = NodeType>,
@@ -57,6 +58,7 @@ pub(crate) fn cheapest_among(
 pub(crate) fn undominated(
     supply: &Supply,
     quotas: &Quotas,
+    discounts: &Discounts,
     classes: &[&NodeTypeSet],
     items: &[&Item],
     is_allowed: &dyn Fn(NodeType) -> bool,
@@ -73,9 +75,12 @@ pub(crate) fn undominated(
             let Some((_, classes)) = part.filter(|_| quotas.covers(supply, node_type) && is_allowed(node_type)) else {
                 continue;
             };
+            let discounts = discounts.on(supply, node_type);
             for millicores in cpu_levels(supply, node_type, &demand) {
                 let cost = supply.base_cost(node_type) + supply.credits(node_type, millicores);
-                candidates.push((cost, node_type, millicores, classes.clone()));
+                for discount in discounts.iter().copied().chain([Discount::default()]) {
+                    candidates.push((discount.cost(cost), node_type, millicores, classes.clone(), discount));
+                }
             }
         }
     }
@@ -83,7 +88,7 @@ pub(crate) fn undominated(
 
     let (mut node_types, mut bin_types) = (Vec::new(), Vec::<BinType>::new());
     let mut bin_type = BinType::default();
-    for (cost, node_type, millicores, classes) in candidates {
+    for (cost, node_type, millicores, classes, discount) in candidates {
         // Room beyond what all the pods need between them is worth nothing.
         bin_type.room.clear();
         bin_type.room.extend(supply.room(node_type).iter().zip(&demand).map(|(room, demand)| *room.min(demand)));
@@ -95,6 +100,7 @@ pub(crate) fn undominated(
         bin_type.is_prepaid = supply.targets[node_type.target].is_reserved();
         bin_type.is_exotic = supply.is_exotic(node_type) && !bin_type.is_prepaid;
         (bin_type.cost, bin_type.classes) = (cost, classes);
+        discount.apply_to(&mut bin_type);
         if !bin_types.iter().rev().any(|kept| kept.is_as_good_as(&bin_type)) {
             node_types.push(node_type);
             bin_types.push(bin_type.clone());

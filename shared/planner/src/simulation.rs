@@ -23,6 +23,7 @@ use crate::placement::{plan_waiting, with_placer};
 use crate::plan::{Assignment, Plan, Unschedulable};
 use crate::planned_pods::count_by_shape;
 use crate::settings::Settings;
+use crate::{commitments, vcpu_quotas};
 
 /// A host's index in one [`Simulation`].
 pub type HostId = usize;
@@ -115,8 +116,11 @@ impl<'a> Simulation<'a> {
             host.expected_pods.clear();
         }
         scenario.assignments.iter().for_each(|(id, counts)| cluster.hosts[*id].expect_pods(counts));
+        let covered_before = self.covered();
         let originals = self.taint(&scenario.drained, &scenario.pods);
-        let mut plan = self.plan(scenario.market, scenario.max_hourly_cost);
+        let freed = covered_before - self.covered();
+        let mut plan = self.plan(scenario.market, scenario.max_hourly_cost.map(|max| max - freed));
+        plan.covered -= freed;
         if plan.unschedulable.is_empty() && !self.dependants.is_empty() && !self.agrees_with_earlier_moves(&plan) {
             let mut pods = scenario.pods.clone();
             pods.sort_unstable();
@@ -188,7 +192,30 @@ impl<'a> Simulation<'a> {
     }
 
     fn plan(&self, market: &Market, max_hourly_cost: Option<f64>) -> Plan {
-        with_placer(self.snapshot, market, self.settings, &self.cluster, &self.daemons, |it| it.run(max_hourly_cost))
+        vcpu_quotas::within(self.snapshot, &self.cluster, self.settings, |settings| {
+            with_placer(self.snapshot, market, settings, &self.cluster, &self.daemons, |it| it.run(max_hourly_cost))
+        })
+    }
+
+    /// The on-demand price of what the commitments cover, in dollars an hour.
+    fn covered(&self) -> f64 {
+        commitments::coverage(&self.snapshot.commitments, self.market, &self.cluster.hosts, []).covered
+    }
+
+    /// How much less they would cover without these hosts.
+    pub fn covered_among(&self, hosts: &[HostId]) -> f64 {
+        let hosts: HashSet<_> = hosts.iter().collect();
+        let others = self.cluster.hosts.iter().enumerate().filter(|(id, _)| !hosts.contains(id)).map(|(_, host)| host);
+        self.covered() - commitments::coverage(&self.snapshot.commitments, self.market, others, []).covered
+    }
+
+    /// Plans empty nodes for a pool, which may be static. Also says why there are fewer than `count`.
+    pub fn plan_spare_nodes(&mut self, pool: &str, count: usize) -> (Plan, Option<String>) {
+        self.cluster.waiting.clear();
+        let settings = &Settings { includes_static_pools: true, keeps_to_vcpu_quotas: true, ..self.settings.clone() };
+        with_placer(self.snapshot, self.market, settings, &self.cluster, &self.daemons, |it| {
+            it.plan_spare_nodes(pool, count)
+        })
     }
 
     /// Makes later simulations assume that `drained` is drained and that the plan is carried out.

@@ -6,7 +6,8 @@ use std::rc::Rc;
 
 use fixedbitset::FixedBitSet;
 use joiner_core::catalog::{CapacityType, InstanceType};
-use joiner_core::resources::CPU;
+use joiner_core::limits;
+use joiner_core::resources::{CPU, EPHEMERAL_STORAGE};
 use joiner_core::snapshot::Snapshot;
 
 use crate::daemons::Daemon;
@@ -28,6 +29,9 @@ pub(crate) struct Supply<'a> {
     pub skipped: Vec<SkippedPool>,
     /// `None` if no waiting pod requests CPU.
     pub cpu_axis: Option<usize>,
+    /// The same for ephemeral storage.
+    pub storage_axis: Option<usize>,
+    pub market: &'a Market,
 }
 
 /// One way to launch a node: an instance type at a launch target. Both fields are indexes.
@@ -50,10 +54,18 @@ impl<'a> Supply<'a> {
         let mut objects: Vec<_> = snapshot.pools.iter().collect();
         objects.sort_by_key(|pool| Reverse((pool.spec.weight.unwrap_or_default(), pool.name())));
         let requested = RequestedLabels::of(snapshot, shapes, daemons);
-        let cpu_axis = dimensions.resources.iter().position(|name| *name == CPU);
-        let mut supply = Self { pools: Vec::new(), targets: Vec::new(), skipped: Vec::new(), cpu_axis };
+        let [cpu_axis, storage_axis] =
+            [CPU, EPHEMERAL_STORAGE].map(|it| dimensions.resources.iter().position(|name| *name == it));
+        let mut supply =
+            Self { pools: Vec::new(), targets: Vec::new(), skipped: Vec::new(), cpu_axis, storage_axis, market };
+        let unreadable_limits = snapshot.limits.fault.as_ref().map(|fault| {
+            format!("nothing is launched while the ConfigMap {} cannot be read: {fault}", limits::CONFIG_MAP)
+        });
         for object in objects {
-            match Pool::usable(supply.pools.len(), object, market, settings) {
+            match unreadable_limits
+                .clone()
+                .map_or_else(|| Pool::usable(supply.pools.len(), object, market, settings), Err)
+            {
                 Ok(pool) => supply.add_pool(Rc::new(pool), &requested, daemons, dimensions, observed),
                 Err(reason) => supply.skipped.push(SkippedPool { pool: object.name().into(), reason }),
             }
@@ -123,7 +135,17 @@ impl<'a> Supply<'a> {
 
     /// Dollars an hour for a node with pods of this total size.
     pub fn cost(&self, node_type: NodeType, size: &[i64]) -> f64 {
-        self.base_cost(node_type) + self.credits(node_type, self.cpu_axis.map_or(0, |axis| size[axis]))
+        self.base_cost(node_type) + self.credits_for(node_type, size) + self.volume_surcharge(node_type, size)
+    }
+
+    pub fn credits_for(&self, node_type: NodeType, size: &[i64]) -> f64 {
+        self.credits(node_type, self.cpu_axis.map_or(0, |axis| size[axis]))
+    }
+
+    /// The price of what the data volume needs beyond its smallest size.
+    fn volume_surcharge(&self, node_type: NodeType, size: &[i64]) -> f64 {
+        let Some(axis) = self.storage_axis else { return 0.0 };
+        self.instance_type(node_type).extras.volume.map_or(0.0, |volume| volume.surcharge(volume.gib_for(size[axis])))
     }
 
     /// The price of the CPU credits for the node's DaemonSet pods and for pods that request so much.

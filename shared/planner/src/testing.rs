@@ -209,7 +209,7 @@ impl World {
         let mut manifests = Manifests::new("default");
         manifests.read("test", &objects.join("\n---\n")).unwrap();
         self.snapshot = manifests.apply_to(Some(Base { snapshot: self.snapshot, ..Base::default() })).unwrap().snapshot;
-        self.snapshot.prepare(&Config::read(|name| (name == variable).then(|| value.into())).unwrap());
+        self.snapshot.prepare(&Config::read(|name| (name == variable).then(|| value.into())).unwrap(), NOW);
         self
     }
 

@@ -87,5 +87,5 @@ impl Invocation {
 
 /// For a call to EC2 that other work waits for.
 pub(crate) async fn within<T>(limit: Duration, call: impl Future<Output = joiner_cloud::Result<T>>) -> Result<T> {
-    Ok(timeout(limit, call).await.context("EC2 did not answer in time")??)
+    Ok(timeout(limit, call).await.context("AWS did not answer in time")??)
 }

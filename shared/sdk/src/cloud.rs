@@ -6,10 +6,12 @@ use std::time::Duration;
 use async_trait::async_trait;
 use jiff::Timestamp;
 use joiner_controllers::gate::Permit;
+use joiner_controllers::housekeeping::account::Census;
 use joiner_controllers::interruption::InstanceStatus;
 use joiner_controllers::provisioner::EndedInstance;
 use joiner_core::api::{CapacityReservation, EC2NodeClassSpec, PlacementGroupSelector, SecurityGroup, Subnet};
 use joiner_core::catalog::{TypeFacts, ZonalPrices, ZonalShift, Zone};
+use joiner_core::commitments::Inventory;
 use joiner_core::journal::Line;
 use joiner_core::launch::{FleetAnswer, FleetRequest, Instance, Prepared, Template};
 use joiner_core::metrics::Series;
@@ -53,6 +55,30 @@ impl Cloud for Aws {
 
     async fn terminate(&self, permitted: &[(String, Permit)]) -> BTreeMap<String, Result<Found>> {
         self.terminate(permitted).await
+    }
+
+    async fn warm_instances(&self) -> Result<Vec<Instance>> {
+        self.warm_instances().await
+    }
+
+    async fn stop(&self, id: &str, _: Permit) -> Result<()> {
+        self.stop(id).await
+    }
+
+    async fn start(&self, id: &str) -> Result<()> {
+        self.start(id).await
+    }
+
+    async fn commitments(&self) -> Result<Inventory> {
+        self.commitments().await
+    }
+
+    async fn vcpu_quotas(&self) -> Result<BTreeMap<String, u32>> {
+        self.vcpu_quotas().await
+    }
+
+    async fn census(&self) -> Result<Census> {
+        self.census().await
     }
 
     async fn reboot(&self, id: &str, _: Permit) -> Result<()> {

@@ -1,4 +1,4 @@
-//! Plain and signed POSTs, for the two calls that have no small SDK crate.
+//! Plain and signed POSTs, for the APIs of which Joiner makes too few calls to link their SDK crates.
 
 use std::time::SystemTime;
 
@@ -23,6 +23,11 @@ pub(crate) struct Post<'a> {
 }
 
 impl Aws {
+    pub(crate) fn regional_endpoint(&self, service: &str) -> String {
+        let domain = if self.region.starts_with("cn-") { "amazonaws.com.cn" } else { "amazonaws.com" };
+        format!("https://{service}.{}.{domain}", self.region)
+    }
+
     /// One try, which the caller limits in time. A refusal's code is its HTTP status.
     pub(crate) async fn post(&self, post: Post<'_>) -> Result<String> {
         let operation = post.operation;

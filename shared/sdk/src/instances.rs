@@ -1,7 +1,8 @@
-//! Describing, tagging and ending instances.
+//! Describing, tagging, stopping and ending instances.
 
 use std::collections::BTreeMap;
 
+use aws_config::retry::RetryConfig;
 use aws_sdk_ec2::types::{self as ec2, Filter, InstanceStateName, Tag};
 use futures::{StreamExt, stream};
 use jiff::Timestamp;
@@ -19,7 +20,7 @@ use joiner_cloud::Result;
 /// The most filter values that one EC2 request takes.
 pub(crate) const BATCH: usize = 200;
 pub(crate) const NOT_FOUND: &str = "InvalidInstanceID.NotFound";
-const PAGE: i32 = 1000;
+pub(crate) const PAGE: i32 = 1000;
 /// `TerminateInstances` refills at five calls a second.
 const SINGLE_TERMINATIONS_AT_ONCE: usize = 4;
 
@@ -96,6 +97,22 @@ impl Aws {
             }
         }
         results
+    }
+
+    pub(crate) async fn warm_instances(&self) -> Result<Vec<Instance>> {
+        let ours = filter(format!("tag:{}", tags::EKS_CLUSTER_NAME), [&self.cluster_name]);
+        self.describe_instances(vec![ours, filter("tag-key", [keys::WARM_TAG])]).await
+    }
+
+    pub(crate) async fn stop(&self, id: &str) -> Result<()> {
+        self.ec2.stop_instances().instance_ids(id).send().await.map(drop).map_err(failed("StopInstances"))
+    }
+
+    pub(crate) async fn start(&self, id: &str) -> Result<()> {
+        // EC2 reports a shortage as a server error, which the SDK would retry while pods wait.
+        let once = aws_sdk_ec2::Config::builder().retry_config(RetryConfig::disabled());
+        let request = self.ec2.start_instances().instance_ids(id).customize().config_override(once);
+        request.send().await.map(drop).map_err(failed("StartInstances"))
     }
 
     pub(crate) async fn reboot(&self, id: &str) -> Result<()> {

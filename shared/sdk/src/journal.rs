@@ -15,8 +15,7 @@ impl Aws {
             "logStreamName": journal::LOG_STREAM,
             "logEvents": Vec::from_iter(events),
         });
-        let domain = if self.region.starts_with("cn-") { "amazonaws.com.cn" } else { "amazonaws.com" };
-        let usual = format!("https://logs.{}.{domain}/", self.region);
+        let usual = self.regional_endpoint("logs");
         let answer = self.post(Post {
             operation: "PutLogEvents",
             url: self.endpoint_url.unwrap_or(&usual),

@@ -3,6 +3,7 @@
 //! A crate and not a feature: Cargo would turn a feature on for the CLI too, and the EC2 SDK takes ten minutes to compile.
 
 mod access;
+mod account;
 mod client;
 mod cloud;
 mod discovery;

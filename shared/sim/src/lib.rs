@@ -22,7 +22,7 @@ pub use clock::{hours, minutes, seconds};
 pub use faults::{Fault, FaultRates, Server};
 pub use kubernetes::Behaviour;
 pub use records::{Fleet, Invocation, LogLine};
-pub use seed::{Length, Outcome, run_seed};
+pub use seed::{FIRST_WITH_FEATURES, Length, Outcome, run_seed};
 pub use sim::Sim;
 
 /// With the system's allocator, two fifths of a simulation's time go to allocating.

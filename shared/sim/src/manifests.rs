@@ -107,13 +107,22 @@ pub struct Workload {
     replicas: u64,
     cpu: String,
     memory: String,
+    storage: Option<String>,
     pod: Value,
 }
 
 /// One replica of 500m and 128Mi.
 pub fn deployment(name: &str) -> Workload {
     let pod = json!({"metadata": {"labels": {"app": name}}, "spec": {"terminationGracePeriodSeconds": 30}});
-    Workload { kind: "Deployment", name: name.into(), replicas: 1, cpu: "500m".into(), memory: "128Mi".into(), pod }
+    Workload {
+        kind: "Deployment",
+        name: name.into(),
+        replicas: 1,
+        cpu: "500m".into(),
+        memory: "128Mi".into(),
+        storage: None,
+        pod,
+    }
 }
 
 pub fn stateful_set(name: &str) -> Workload {
@@ -148,6 +157,10 @@ impl Workload {
         Self { memory: request.into(), ..self }
     }
 
+    pub fn storage(self, request: &str) -> Self {
+        Self { storage: Some(request.into()), ..self }
+    }
+
     pub fn node_selector(self, key: &str, value: &str) -> Self {
         self.with(json!({"spec": {"nodeSelector": {key: value}}}))
     }
@@ -176,6 +189,16 @@ pub fn pod_budget(app: &str, field: &str, amount: impl Into<Value>) -> Value {
     })
 }
 
+/// The cluster's limits, such as `{"cpu": "8"}`.
+pub fn limits(data: Value) -> Value {
+    json!({"kind": "ConfigMap", "metadata": {"name": "joiner-limits", "namespace": "joiner"}, "data": data})
+}
+
+pub fn commitments(file: Value) -> Value {
+    let metadata = json!({"name": "joiner-commitments", "namespace": "joiner"});
+    json!({"kind": "ConfigMap", "metadata": metadata, "data": {"commitments.json": file.to_string()}})
+}
+
 impl From<Pool> for Value {
     fn from(pool: Pool) -> Self {
         pool.0
@@ -183,9 +206,10 @@ impl From<Pool> for Value {
 }
 
 impl From<Workload> for Value {
-    fn from(Workload { kind, name, replicas, cpu, memory, mut pod }: Workload) -> Self {
+    fn from(Workload { kind, name, replicas, cpu, memory, storage, mut pod }: Workload) -> Self {
         pod["spec"]["containers"] =
             json!([{"name": name, "image": "pause", "resources": {"requests": {"cpu": cpu, "memory": memory}}}]);
+        merge(&mut pod["spec"]["containers"][0], &json!({"resources": {"requests": {"ephemeral-storage": storage}}}));
         let selector = json!({"matchLabels": {"app": name}});
         let mut manifest = match kind {
             "Pod" => pod,

@@ -66,7 +66,8 @@ pub(super) fn planned<'a>(pass: &mut Pass<'a>, reason: Reason, candidates: &[&'a
     if plan.nodes.is_empty() {
         let destinations = Destinations::of(&plan, &[]);
         for (candidate, permit) in candidates.iter().zip(permits) {
-            let record = MoveRecord { needs_room: true, ..new_record(pass.now, reason, &[candidate], 0.0) };
+            let prepaid = worth::prepaid(candidate, candidates, &plan);
+            let record = MoveRecord { needs_room: true, ..new_record(pass.now, reason, &[candidate], prepaid) };
             start(pass, &[candidate], record, Vec::new(), &destinations, permit);
         }
         return;

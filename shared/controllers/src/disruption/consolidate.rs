@@ -17,7 +17,7 @@ use super::eligibility::{is_settling, is_within_budget, may_begin};
 use super::fleet::Candidate;
 use super::pass::{Pass, lack_of_room, loss_of_spread};
 use super::worth::{self, Scale};
-use super::{Blocked, Cause, Reason, begin, payback};
+use super::{Blocked, Cause, Reason, begin, minimum, payback};
 
 const REASON: Reason = Reason::Underutilized;
 /// One failed launch undoes a whole move, so no more nodes than this share replacements if the effort allows.
@@ -32,7 +32,9 @@ pub(super) fn empty_nodes(pass: &mut Pass) {
         }
         // Pods that cost nothing to disturb still need room, or the provisioner would buy their node again.
         let plan = pass.simulate(&Scenario { market: &no_market, ..pass.scenario(&[candidate], Reason::Empty) });
-        if let Some(blocked) = pass.loss_of_buffer(candidate, &plan) {
+        if let Some(blocked) =
+            pass.loss_of_buffer(candidate, &plan).or_else(|| minimum::obstacle(pass, &[candidate], &plan))
+        {
             pass.keep(candidate, blocked);
         } else if obstacle(pass, candidate, &plan).is_none() {
             begin::planned(pass, Reason::Empty, &[candidate], plan);
@@ -200,14 +202,18 @@ impl<'p, 'a> Search<'p, 'a> {
         if let Some(blocked) = group.iter().find_map(|candidate| obstacle(self.pass, candidate, &plan)) {
             return Err(blocked);
         }
+        if let Some(blocked) = minimum::obstacle(self.pass, group, &plan) {
+            return Err(blocked);
+        }
         let saving = worth::price(group) - plan.cost(self.pass.facts.snapshot);
         let objection = match plan.nodes.is_empty() {
             // Each node is a move of its own here. A node with an unknown price is sure to cost something.
             true => {
                 let credits = plan.added_credits / group.len() as f64;
-                group
-                    .iter()
-                    .find_map(|candidate| self.scale.bar_to_remove(candidate).objection(candidate.price? - credits))
+                group.iter().find_map(|candidate| {
+                    let saving = candidate.price? - credits - worth::prepaid(candidate, group, &plan);
+                    self.scale.bar_to_remove(candidate).objection(saving)
+                })
             }
             false => self
                 .scale

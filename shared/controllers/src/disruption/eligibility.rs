@@ -219,6 +219,10 @@ pub(super) fn policy_obstacle(pass: &Pass, candidate: &Candidate, reason: Reason
         Reason::Underutilized if pass.settings.lacks_prices => {
             return Some(Cause::NoPrices.because("AWS's prices could not be read, and no pod is evicted on estimates"));
         }
+        Reason::Underutilized => {
+            let doubt = pass.facts.snapshot.commitments.doubt.as_ref()?;
+            return Some(Cause::NoPrices.because(format!("No pod is evicted for a saving while {doubt}")));
+        }
         _ => return None,
     };
     Some(Cause::Policy.because(format!("NodePool {name:?} {rule}")).mended_by(remedy))

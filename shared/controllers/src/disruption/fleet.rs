@@ -15,7 +15,7 @@ use joiner_core::reason::{Pace, Protection};
 use joiner_core::records::moves::{MoveRecord, began_after_deletion};
 use joiner_core::resources::{ACCELERATORS, CPU, MEMORY, Resources};
 use joiner_core::snapshot::{NodeRecord, PodId, PodRecord, Snapshot};
-use joiner_core::{devices, keys, labels};
+use joiner_core::{devices, labels};
 
 use super::policy::{Pool, Pools};
 use super::{Blocked, Cause, Facts, Reason};
@@ -58,7 +58,8 @@ pub(super) fn survey<'a>(facts: Facts<'a>, pools: &'a Pools<'a>, now: Timestamp)
         let overhead = pool.and_then(|pool| joiner_planner::overhead_price(pool.object).ok()).unwrap_or_default();
         let costs = pods.iter().filter(|(_, pod)| pod.is_reschedulable).map(|(_, pod)| pod.disruption_cost.max(0.0));
         let extras = facts.market.instance_type(claim).map_or(0.0, |it| {
-            it.extras.fixed + it.extras.credits_for(pods.iter().map(|(_, pod)| pod.requests().get(CPU).as_f64()).sum())
+            it.extras.fixed_for(node.map_or(&claim.status.capacity, |node| &node.capacity))
+                + it.extras.credits_for(pods.iter().map(|(_, pod)| pod.requests().get(CPU).as_f64()).sum())
         });
         Candidate {
             stored: claim,
@@ -66,7 +67,7 @@ pub(super) fn survey<'a>(facts: Facts<'a>, pools: &'a Pools<'a>, now: Timestamp)
             node,
             pool,
             record: MoveRecord::of(claim),
-            price: price(claim, facts).map(|price| price + extras + overhead),
+            price: facts.market.price_of(claim).map(|price| price + extras + overhead),
             extras,
             cost: costs.map(f64::from).sum(),
             obstacles: blockers.among(&pods),
@@ -108,11 +109,6 @@ pub(super) fn tainted_without_claim(snapshot: &Snapshot) -> Vec<&NodeRecord> {
     let machine = |node: &NodeRecord| machines.get(node.provider_id.as_deref()?);
     let unclaimed = tainted.filter(|node| machine(node).is_some_and(|machine| machine.claims.is_empty()));
     unclaimed.filter(|node| node.labels.contains_key(ClassKind::served().key)).collect()
-}
-
-fn price(claim: &NodeClaim, facts: Facts) -> Option<f64> {
-    let at_launch = || claim.annotation(keys::PRICE_PER_HOUR)?.parse().ok();
-    facts.market.offering(claim).map(|it| it.price).or_else(at_launch).filter(|it| it.is_finite() && *it >= 0.0)
 }
 
 struct Blockers<'a> {

@@ -6,7 +6,7 @@ use joiner_core::api::{NodeClaim, NodeClaimSpec};
 use joiner_core::catalog::CapacityType;
 use joiner_core::snapshot::Snapshot;
 use joiner_core::{duration, labels};
-use joiner_planner::{Plan, Scenario, Simulation};
+use joiner_planner::{HostId, Plan, Scenario, Simulation};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
 use super::fleet::{self, Candidate};
@@ -15,7 +15,8 @@ use super::{Facts, Settings, policy, worth};
 
 const MAX_PLANS: usize = 4;
 
-/// Covers the nodes that have claims and are not leaving. Prices are in dollars an hour.
+/// Covers the nodes that have claims and are not leaving. Prices are in dollars an hour, less what commitments
+/// cover.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Comparison {
     pub nodes: usize,
@@ -36,7 +37,9 @@ pub fn compare_with_fresh_plan(facts: Facts, settings: &Settings, now: Timestamp
     let candidates = fleet::survey(facts, &pools, now);
     let today: Vec<_> =
         candidates.iter().filter(|candidate| candidate.node.is_some() && !candidate.is_leaving()).collect();
-    let (nodes, price) = (today.len(), worth::price(&today));
+    let mut simulation = Simulation::new(facts.snapshot, facts.market, &settings.plan, now, |_| 0);
+    let nodes = today.len();
+    let price = worth::price(&today) - simulation.covered_among(&hosts(&simulation, &today));
     let unpriced_nodes = today.iter().filter(|candidate| candidate.price.is_none()).count();
     let extras_of =
         |nodes: &[&Candidate]| nodes.iter().filter(|it| it.price.is_some()).map(|it| it.extras).sum::<f64>();
@@ -55,7 +58,6 @@ pub fn compare_with_fresh_plan(facts: Facts, settings: &Settings, now: Timestamp
         |candidate: &Candidate| candidate.claim.label(labels::CAPACITY_TYPE) == Some(CapacityType::Reserved.as_str());
     let mut replaced: Vec<_> =
         today.into_iter().filter(|it| it.price.is_some() && !it.is_static() && !is_reserved(it)).collect();
-    let mut simulation = Simulation::new(facts.snapshot, facts.market, &settings.plan, now, |_| 0);
     simulation.keep_buffers();
     for _ in 0..MAX_PLANS {
         let plan = plan_without(&mut simulation, &replaced, facts);
@@ -74,8 +76,12 @@ pub fn compare_with_fresh_plan(facts: Facts, settings: &Settings, now: Timestamp
     comparison
 }
 
+fn hosts(simulation: &Simulation, candidates: &[&Candidate]) -> Vec<HostId> {
+    candidates.iter().filter_map(|candidate| simulation.id(candidate.name())).collect()
+}
+
 fn plan_without(simulation: &mut Simulation, candidates: &[&Candidate], facts: Facts) -> Plan {
-    let drained: Vec<_> = candidates.iter().filter_map(|candidate| simulation.id(candidate.name())).collect();
+    let drained = hosts(simulation, candidates);
     let real = candidates.iter().flat_map(|candidate| candidate.reschedulable()).map(|(id, _)| id);
     simulation.simulate(&Scenario {
         pods: real.chain(simulation.virtual_pods_on(&drained)).collect(),

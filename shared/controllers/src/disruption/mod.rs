@@ -21,6 +21,7 @@ mod fleet;
 mod fresh;
 pub(crate) mod hashes;
 mod load;
+mod minimum;
 #[cfg(any(test, feature = "testing"))]
 pub mod model;
 mod moves;
@@ -115,6 +116,7 @@ pub fn assess(facts: Facts, settings: &Settings, now: Timestamp) -> Assessment {
         replace::due(pass, Reason::Maintenance);
         reboot::begin_due(pass);
         static_pools::scale(pass);
+        minimum::grow(pass);
         [Reason::Unhealthy, Reason::PoolDeleted, Reason::NoClaim, Reason::Expired]
             .into_iter()
             .for_each(|it| replace::due(pass, it));

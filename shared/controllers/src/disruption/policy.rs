@@ -7,7 +7,7 @@ use joiner_core::api::condition::READY;
 use joiner_core::api::{EC2NodeClass, Event, NodePool};
 use joiner_core::records::pool_backoff::pause;
 use joiner_core::requirements::Requirements;
-use joiner_core::{duration, keys};
+use joiner_core::{duration, keys, schedule};
 
 use super::Facts;
 
@@ -39,6 +39,8 @@ pub(super) struct Pool<'a> {
     pub min_saving_per_pod: f64,
     /// The work that an evicted pod loses. With zero, no move has to repay its cost.
     pub eviction_cost: SignedDuration,
+    /// The fewest nodes that it keeps now. `None` if that cannot be read.
+    pub minimum: Option<usize>,
     pub surges: bool,
     pub terminates_first: bool,
     pub warnings: Vec<Event>,
@@ -84,7 +86,13 @@ impl<'a> Pool<'a> {
         choices.is_on(keys::EXPIRY_RESPECTS_BUDGETS);
         choices.read(keys::SPREAD_REPLICAS, "preferred, strict or off", joiner_planner::ReplicaSpread::parse);
         choices.read(keys::MAX_SPOT_POOL_SHARE, "a percentage such as 50%", joiner_planner::parse_share);
+        let minimum = schedule::min_nodes(object, now);
+        if let Err(fault) = &minimum {
+            let message = format!("No node is added for its minimum, and consolidation removes none: {fault}");
+            choices.warnings.push(Event::warning(object, "InvalidAnnotation", message));
+        }
         Self {
+            minimum: minimum.ok(),
             object,
             class,
             hash: object.drift_hash(),

@@ -1,7 +1,7 @@
 //! Keeps each static pool at its `replicas`.
 
 use joiner_core::api::condition::REGISTERED;
-use joiner_core::api::{Event, NodeClaim};
+use joiner_core::api::{Event, NodeClaim, taints};
 use joiner_core::journal::{Entry, Kind, Why};
 use joiner_core::labels;
 use joiner_core::machine::Machines;
@@ -15,7 +15,7 @@ use crate::effect::Write;
 use crate::{adoption, gate};
 
 /// The most claims that one pass adds. This bounds what a mistyped `replicas` buys before anybody can see it.
-const MAX_ADDED: usize = 100;
+pub(super) const MAX_ADDED: usize = 100;
 
 pub(super) fn scale(pass: &mut Pass) {
     for pool in pass.pools.values().filter(|pool| pool.is_static() && !pool.object.is_deleting()) {
@@ -24,13 +24,7 @@ pub(super) fn scale(pass: &mut Pass) {
             pass.remind(Event::warning(pool.object, "StaticCapacityDisabled", message));
         } else if !pass.facts.snapshot.doubts.pools.contains(pool.name()) {
             let candidates = counted(pass, pool);
-            // A drain that is being undone gives its node back.
-            let returning = pass
-                .candidates
-                .iter()
-                .filter(|it| it.is_leaving() && pass.is_taken(it) && it.stored.pool_name() == Some(pool.name()));
-            let missing = replicas(pool).saturating_sub(candidates.len() + returning.count() + unclaimed(pass, pool));
-            grow(pass, pool, missing);
+            grow(pass, pool, replicas(pool).saturating_sub(size(pass, pool)));
             // Until a restored claim has found its node, it would pass for one that was never launched.
             let is_restoring = |it: &&Candidate| {
                 adoption::awaits_adoption(it.stored) || (!it.claim.is_true(REGISTERED) && it.has_pods_to_move())
@@ -40,6 +34,14 @@ pub(super) fn scale(pass: &mut Pass) {
             }
         }
     }
+}
+
+/// How many nodes the pool has or is getting.
+pub(super) fn size(pass: &Pass, pool: &Pool) -> usize {
+    // A drain that is being undone gives its node back.
+    let is_returning =
+        |it: &&Candidate| it.is_leaving() && pass.is_taken(it) && it.stored.pool_name() == Some(pool.name());
+    counted(pass, pool).len() + pass.candidates.iter().filter(is_returning).count() + unclaimed(pass, pool)
 }
 
 /// A new claim from the pool's template, to replace one of its nodes.
@@ -84,6 +86,7 @@ fn unclaimed(pass: &Pass, pool: &Pool) -> usize {
     own.filter(|node| {
         node.provider_id.as_deref().and_then(|id| machines.get(id)).is_some_and(|it| it.claims.is_empty())
             && !snapshot.is_leaving(None, Some(node))
+            && (pool.is_static() || !node.has_taint(taints::UNREGISTERED))
     })
     .count()
 }
@@ -104,11 +107,27 @@ fn headroom(pass: &Pass, pool: &Pool) -> usize {
 
 fn grow(pass: &mut Pass, pool: &Pool, missing: usize) {
     let count = missing.min(headroom(pass, pool)).min(MAX_ADDED);
-    if count > 0 && pool.fault.is_none() && pool.pause.is_none() {
-        let claim = joiner_planner::claim_from_template(pool.object);
-        let why = Why::new(Reason::Replicas.as_str(), "its NodePool has fewer nodes than its replicas");
-        let create = begin::create(claim.clone(), Reason::Replicas, Entry::new(Kind::Planned, &claim).because(why));
-        pass.step(Stage::Add, Reason::Replicas, &[]).effects = vec![create; count];
+    if count == 0 || pool.fault.is_some() || pool.pause.is_some() {
+        return;
+    }
+    let mut claims = vec![joiner_planner::claim_from_template(pool.object); count];
+    // The template alone could launch as a type of any size and price.
+    if pass.facts.snapshot.limits.is_set() {
+        let (plan, obstacle) = pass.simulation.plan_spare_nodes(pool.name(), count);
+        if let Some(obstacle) = obstacle {
+            let message = format!("The pool has fewer nodes than its replicas: {obstacle}");
+            pass.remind(Event::warning(pool.object, "BelowMinimum", message));
+        }
+        pass.adopt(&[], &plan);
+        claims = plan.nodes.iter().map(|node| node.to_claim(pass.facts.snapshot)).collect();
+    }
+    let why = Why::new(Reason::Replicas.as_str(), "its NodePool has fewer nodes than its replicas");
+    let create = |claim: NodeClaim| {
+        let entry = Entry::new(Kind::Planned, &claim).because(why.clone());
+        begin::create(claim, Reason::Replicas, entry)
+    };
+    if !claims.is_empty() {
+        pass.step(Stage::Add, Reason::Replicas, &[]).effects = claims.into_iter().map(create).collect();
     }
 }
 

@@ -6,6 +6,7 @@ use jiff::Timestamp;
 use joiner_core::keys;
 use joiner_core::resources::Resources;
 use joiner_core::snapshot::History;
+use joiner_planner::Plan;
 
 use super::fleet::Candidate;
 use super::load::Change;
@@ -47,6 +48,11 @@ pub(super) struct Bar {
 
 pub(super) fn price(candidates: &[&Candidate]) -> f64 {
     candidates.iter().filter_map(|candidate| candidate.price).sum()
+}
+
+/// The candidate's part of what commitments would go on charging once the group is removed by this plan.
+pub(super) fn prepaid(candidate: &Candidate, group: &[&Candidate], plan: &Plan) -> f64 {
+    -plan.covered * price(&[candidate]) / price(group).max(f64::MIN_POSITIVE)
 }
 
 /// The disruption cost of removing these nodes. A node itself counts as one more pod.

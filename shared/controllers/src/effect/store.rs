@@ -4,6 +4,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
+use joiner_core::account::Account;
 use joiner_core::api::EC2NodeClass;
 use joiner_core::catalog::{
     Catalog, EmptyAnswer, ObservedMemory, Shortages, Source, TypeFacts, ZonalPrices, ZonalShift, Zone,
@@ -28,6 +29,7 @@ pub enum Store {
     Ledger(Box<LedgerUpdate>),
     Preview(PreviewUpdate),
     Progress(Progress),
+    Account(Box<Account>),
     /// The stack's settings, published for the CLI.
     Settings(Config),
 }

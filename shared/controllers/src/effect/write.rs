@@ -8,7 +8,7 @@ use joiner_core::journal::{Entry, PodRef, Why};
 use joiner_core::launch::{FleetRequest, Prepared, Template};
 use joiner_core::nodeclass::{ProfileSource, StoredProfile, StoredTemplate};
 use joiner_core::patch::Part;
-use k8s_openapi::api::core::v1::{ObjectReference, Toleration};
+use k8s_openapi::api::core::v1::{ObjectReference, Pod, Toleration};
 
 use super::object::Object;
 use super::store::Store;
@@ -33,6 +33,7 @@ pub enum Write {
     /// Applied to whatever version of the node is stored at the time.
     EditNode(String, NodeEdit),
     CreateClaim(Box<NodeClaim>),
+    CreatePod(Box<Pod>),
     Delete {
         object: Object,
         precondition: Precondition,
@@ -63,6 +64,14 @@ pub enum Write {
     Terminate {
         instance_id: String,
         permit: Permit,
+    },
+    /// Only for a warm instance, like [`Self::Start`].
+    Stop {
+        instance_id: String,
+        permit: Permit,
+    },
+    Start {
+        instance_id: String,
     },
     Reboot {
         instance_id: String,
@@ -162,10 +171,13 @@ impl Write {
             | Self::Delete { object, .. } => vec![named(object)],
             Self::EditNode(node, _) => vec![format!("node/{node}")],
             Self::CreateClaim(claim) => vec![named(&Object::NodeClaim(claim.clone()))],
+            Self::CreatePod(pod) => vec![named(&Object::Pod(pod.clone()))],
             Self::RemovePods { removals, .. } => removals.iter().map(|it| pod(&it.pod)).collect(),
             Self::Steer(pods) => pods.iter().map(|it| pod(&it.pod)).collect(),
             Self::TagInstance { instance_id, .. }
             | Self::Terminate { instance_id, .. }
+            | Self::Stop { instance_id, .. }
+            | Self::Start { instance_id }
             | Self::Reboot { instance_id, .. } => vec![instance_id.clone()],
             _ => Vec::new(),
         }

@@ -137,7 +137,14 @@ fn follow_nodes(snapshot: &Snapshot, nodes: &[Node], pods: Vec<Pod>) {
     drain::departures(claims, nodes, &[], &snapshot.pools)
         .iter()
         .for_each(|departure| _ = drain::decide(departure, &facts, NOW));
-    let facts = garbage::Facts { cluster_name: "c", instances: &[], nodes, claims, looked_up: &[].into() };
+    let facts = garbage::Facts {
+        keeps_warm_nodes: true,
+        cluster_name: "c",
+        instances: &[],
+        nodes,
+        claims,
+        looked_up: &[].into(),
+    };
     garbage::decide(&facts, timeouts.launch, NOW);
 }
 

@@ -41,6 +41,8 @@ pub struct Facts<'a> {
     pub claims: &'a [NodeClaim],
     /// What EC2 lists among the [`unlisted`] IDs.
     pub looked_up: &'a BTreeMap<String, Instance>,
+    /// Without it, nothing else would remove the warm instances that are left.
+    pub keeps_warm_nodes: bool,
 }
 
 /// The claims' instances that the listing lacks. An instance that only lost a tag is not gone, so these are looked up
@@ -59,7 +61,10 @@ pub fn decide<'a>(facts: &Facts<'a>, allowance: SignedDuration, now: Timestamp) 
         .with_instances(facts.instances.iter().chain(facts.looked_up.values()));
     let nodes_of = |id: &str| machines.get(id).map(|machine| machine.nodes.clone()).unwrap_or_default();
 
-    let ours: Vec<_> = facts.instances.iter().filter(|it| is_ours(it, facts.cluster_name) && !it.is_ending()).collect();
+    let ours = facts.instances.iter().filter(|it| is_ours(it, facts.cluster_name) && !it.is_ending());
+    // A warm instance has no claim, and no pod while its Node keeps its taint.
+    let is_warm = |it: &&Instance| it.is_warm() && !nodes_of(&it.id).into_iter().any(may_run_pods);
+    let (warm, ours): (Vec<_>, Vec<_>) = ours.partition(is_warm);
     let leaked = unclaimed(&ours, facts.claims);
     let joined = |id| Vec::from_iter(nodes_of(id).into_iter().filter(|node| may_run_pods(node)));
     let lost: Vec<_> = leaked.iter().flat_map(|instance| joined(&instance.id)).collect();
@@ -72,6 +77,12 @@ pub fn decide<'a>(facts: &Facts<'a>, allowance: SignedDuration, now: Timestamp) 
     if is_open || any_quarantined {
         let counts = json!({"unclaimed": leaked.len(), "total": ours.len()});
         decision.reports.warn("garbage collection is halted: too many instances have no NodeClaim", counts);
+    }
+
+    let is_started = |id: &str| facts.claims.iter().any(|claim| claim.annotation(keys::WARM_INSTANCE) == Some(id));
+    for instance in warm.into_iter().filter(|it| !facts.keeps_warm_nodes && !is_started(&it.id)) {
+        let permit = gate::check(Reason::Unused, Step::End(Ending { may_run_pods: false, is_ours: true }));
+        decision.jobs.extend(permit.map(|permit| jobs::terminate(&instance.id, &nodes_of(&instance.id), permit)));
     }
 
     let mut allowed = budget::pace(&[], ours.len());

@@ -78,13 +78,17 @@ impl World {
 
     fn decide(&self) -> Decision {
         let Self { instances, nodes, claims, looked_up } = self;
-        decide(&Facts { cluster_name: "prod", instances, nodes, claims, looked_up }, SignedDuration::from_mins(5), NOW)
+        decide(
+            &Facts { keeps_warm_nodes: true, cluster_name: "prod", instances, nodes, claims, looked_up },
+            SignedDuration::from_mins(5),
+            NOW,
+        )
     }
 
     /// Stores the marks, as a sweep of an hour ago would have.
     fn marked(mut self) -> Self {
         let Self { instances, nodes, claims, looked_up } = &self;
-        let facts = Facts { cluster_name: "prod", instances, nodes, claims, looked_up };
+        let facts = Facts { keeps_warm_nodes: true, cluster_name: "prod", instances, nodes, claims, looked_up };
         let jobs = decide(&facts, SignedDuration::from_mins(5), ago(3000)).jobs;
         for marked in jobs.iter().filter_map(marked_node) {
             let at = self.nodes.iter().position(|node| node.name_any() == marked.name_any()).unwrap();
@@ -297,7 +301,7 @@ fn an_unreadable_object_spares_its_own_machine_and_no_other() {
     world.instances[3].state = InstanceState::Terminated;
     set_aside(unreadable.iter(), &mut world.instances, &mut world.nodes, &mut world.claims);
     let World { instances, nodes, claims, looked_up } = &world;
-    let facts = Facts { cluster_name: "prod", instances, nodes, claims, looked_up };
+    let facts = Facts { keeps_warm_nodes: true, cluster_name: "prod", instances, nodes, claims, looked_up };
     let jobs = decide(&facts, SignedDuration::from_mins(5), NOW).jobs;
     assert!(matches!(&jobs[..], [job] if marked_node(job).unwrap().name_any() == "node-2"), "{jobs:?}");
 }

@@ -1,9 +1,8 @@
 //! How many of a pool's nodes may be leaving at once, by its `spec.disruption.budgets`.
 
-use croner::parser::{CronParser, Seconds, Year};
 use jiff::Timestamp;
 use joiner_core::api::{Budget, NodePool};
-use joiner_core::{duration, keys, records};
+use joiner_core::{keys, records, schedule};
 
 use super::{Pace, Reason};
 
@@ -38,7 +37,7 @@ impl Limits {
                 [] => reason.rule().pace == Pace::Budgets,
                 named => named.iter().any(|it| it == reason.as_str()),
             };
-            if is_active(budget, now).map_err(at_fault)? {
+            if is_active(budget, pool, now).map_err(at_fault)? {
                 let each = limits.by_reason.iter_mut().zip(REASONS).filter(|(_, reason)| applies(*reason));
                 each.for_each(|(limit, _)| *limit = allowed.min(*limit));
             }
@@ -85,19 +84,10 @@ fn count(size: &str, nodes: usize) -> Result<usize, String> {
     count.ok_or_else(|| format!("nodes is {size:?}, not a number or a percentage"))
 }
 
-/// A budget is active from each time its schedule fires until, but not including, the end of its duration.
-fn is_active(budget: &Budget, now: Timestamp) -> Result<bool, String> {
-    let (schedule, length) = match (&budget.schedule, &budget.duration) {
-        (None, None) => return Ok(true),
-        (Some(schedule), Some(length)) => (schedule, duration::parse(length).map_err(|fault| fault.to_string())?),
-        _ => return Err("it needs both schedule and duration, or neither".into()),
-    };
-    let parser = CronParser::builder().seconds(Seconds::Disallowed).year(Year::Disallowed).sloppy_ranges(true).build();
-    let invalid =
-        |fault| format!("the schedule {schedule:?} is not five cron fields or a macro such as @daily: {fault}");
-    let cron = parser.parse(schedule).map_err(invalid)?;
-    let start =
-        chrono::DateTime::from_timestamp(now.as_second().saturating_sub(length.as_secs()), 0).unwrap_or_default();
-    let never = |_| format!("the schedule {schedule:?} never fires");
-    Ok(cron.find_next_occurrence(&start, false).map_err(never)?.timestamp() <= now.as_second())
+fn is_active(budget: &Budget, pool: &NodePool, now: Timestamp) -> Result<bool, String> {
+    match (&budget.schedule, &budget.duration) {
+        (None, None) => Ok(true),
+        (Some(cron), Some(length)) => schedule::is_active(cron, length, &schedule::time_zone(pool)?, now),
+        _ => Err("it needs both schedule and duration, or neither".into()),
+    }
 }

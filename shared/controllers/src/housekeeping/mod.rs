@@ -1,6 +1,7 @@
 //! Keeps the catalog fresh and the status of node classes, NodePools and NodeOverlays up to date, and publishes the
 //! gauges of each sweep.
 
+pub mod account;
 pub mod catalog;
 pub mod classes;
 pub mod pools;

@@ -3,13 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
-use joiner_core::api::{EC2NodeClass, NodeOverlay, NodePool};
-use joiner_core::catalog::{Catalog, Failures};
+use joiner_core::api::{EC2NodeClass, Event, NodeOverlay, NodePool};
+use joiner_core::catalog::{Catalog, Failures, VolumeRange};
 use joiner_core::config::Config;
 use joiner_core::function::Function;
 use joiner_core::listed::{Listed, Unreadable};
-use joiner_core::metrics;
 use joiner_core::overlay::Overlays;
+use joiner_core::{keys, metrics};
 use serde_json::json;
 
 use super::readiness::{assess_pool, show_failures};
@@ -26,11 +26,20 @@ pub struct View<'a> {
     /// `None` if they could not be read.
     pub failures: Option<&'a Failures>,
     pub is_sweep: bool,
+    pub keeps_warm_nodes: bool,
 }
 
 pub fn reconcile(view: &View, now: Timestamp) -> Decision {
     let Decision { mut jobs, mut reports } = Decision::default();
     reports.events.extend(view.pools.unreadable.iter().map(Unreadable::event));
+    for class in view.classes {
+        reports.reminders.extend(VolumeRange::of(class).err().map(|it| Event::warning(class, "InvalidAnnotation", it)));
+    }
+    let wants_warm_nodes = |pool: &&NodePool| !view.keeps_warm_nodes && pool.annotation(keys::WARM_NODES).is_some();
+    for pool in view.pools.items.iter().filter(wants_warm_nodes) {
+        let message = "The pool gets no warm nodes while the stack's WarmNodes parameter is off";
+        reports.reminders.push(Event::warning(pool, "WarmNodesDisabled", message));
+    }
     // Resolved instance types take megabytes, so only one class's are kept at a time.
     let mut by_class = BTreeMap::<_, Vec<_>>::new();
     for pool in view.pools.items.iter().filter(|pool| !pool.is_deleting()) {

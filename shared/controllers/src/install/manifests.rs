@@ -46,12 +46,13 @@ pub fn admission_policies() -> Vec<Value> {
 pub fn rights(optional: OptionalRights) -> Vec<Value> {
     let mut all = documents(OPTIONAL_RBAC);
     // A binding that is not needed loses its subjects, since the installer deletes nothing.
-    for binding in all.iter_mut().filter(|it| it["kind"] == "ClusterRoleBinding") {
+    for binding in all.iter_mut().filter(|it| it["kind"] == "ClusterRoleBinding" || it["kind"] == "RoleBinding") {
         if !optional.needs(binding["metadata"]["name"].as_str().unwrap_or_default()) {
             binding["subjects"] = json!([]);
         }
     }
-    [all, rbac(optional.config), documents(FLOW_SCHEMA)].concat()
+    let (namespace, rest) = rbac(optional.config).into_iter().partition(|it| it["kind"] == "Namespace");
+    [namespace, all, rest, documents(FLOW_SCHEMA)].concat()
 }
 
 /// With the name of Karpenter's lease in this cluster, and with rights to one kind of node class alone.

@@ -187,6 +187,7 @@ impl OptionalRights<'_> {
             "joiner:device-reader" => !self.config.ignore_dra_requests,
             "joiner:selector-reader" => !self.config.scheduler.default_spreads().is_empty(),
             "joiner:reboot" => self.config.gates.reboot_for_repair,
+            "joiner:warm-nodes" | "joiner:image-puller" => self.config.warm_nodes,
             "joiner:deletion-costs" => self.config.gates.pod_deletion_costs,
             SURGE_BINDING => self.surge,
             _ => false,

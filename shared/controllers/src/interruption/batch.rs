@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use jiff::Timestamp;
 use joiner_core::api::{self, NodeClaim, NodePool};
 use joiner_core::catalog::Shortage;
+use joiner_core::keys::WARM_INSTANCE;
 use joiner_core::listed::{Listed, Unreadable};
 use joiner_core::node::provider_id;
 use k8s_openapi::api::core::v1::Node;
@@ -12,7 +13,7 @@ use serde_json::json;
 
 use super::jobs::{Case, policy_of};
 use super::message::{Malformed, Notification, TEST_POOL, parse, redelivery_delay};
-use super::{Finding, assess_unclaimed};
+use super::{Finding, Kind, assess_unclaimed};
 use crate::effect::{Effect, Job, Write};
 
 pub struct Batch {
@@ -46,13 +47,20 @@ impl Batch {
         Self { messages, pending }
     }
 
-    /// Forgets the test warnings about any instance but those of `joiner verify`. It comes before anything is recorded.
-    pub fn drop_stray_tests(&mut self, claims: &[NodeClaim]) {
+    /// Forgets the test warnings about any instance but those of `joiner verify`, and the news that a warm instance was
+    /// stopped before its claim started it. It comes before anything is recorded.
+    pub fn drop_false_alarms(&mut self, claims: &[NodeClaim]) {
         let tested = claims.iter().filter(|claim| claim.pool_name() == Some(TEST_POOL));
         let tested: BTreeSet<_> = tested.filter_map(NodeClaim::instance_id).collect();
+        let started: BTreeMap<_, _> =
+            claims.iter().filter_map(|it| it.annotation(WARM_INSTANCE).zip(it.created())).collect();
         let mut messages = std::mem::take(&mut self.messages);
-        for test in messages.iter_mut().flatten().flatten().filter(|it| it.is_test) {
-            test.findings.retain(|(id, _)| tested.contains(id.as_str()));
+        for Notification { findings, is_test, time, .. } in messages.iter_mut().flatten().flatten() {
+            findings.retain(|(id, finding)| {
+                let is_stop = matches!(finding, Finding::Threat { kind: Kind::InstanceStopped, .. });
+                let is_past = is_stop && started.get(id.as_str()).is_some_and(|start| *time < *start);
+                !is_past && (!*is_test || tested.contains(id.as_str()))
+            });
         }
         *self = Self::of(messages);
     }

@@ -5,6 +5,7 @@ use macro_rules_attribute::apply;
 
 use super::object::{Object, Required, Status, UnknownFields, api_struct, is_default, null_as_default};
 use super::{ClassKind, Condition, NodeClaimTemplateSpec, condition, schema};
+use crate::keys;
 use crate::requirements::RequirementSpec;
 use crate::resources::Resources;
 
@@ -45,6 +46,11 @@ impl NodeClaim {
 
     pub fn instance_id(&self) -> Option<&str> {
         instance_id(self.provider_id()?)
+    }
+
+    /// Dollars an hour for its instance, when that was launched.
+    pub fn price_at_launch(&self) -> Option<f64> {
+        self.annotation(keys::PRICE_PER_HOUR)?.parse().ok().filter(|price: &f64| price.is_finite() && *price >= 0.0)
     }
 }
 

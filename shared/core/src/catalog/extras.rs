@@ -1,9 +1,10 @@
 //! What a node costs besides its instance: volumes, a public address and CPU credits, at us-east-1's list prices.
 
-use super::{Catalog, TypeFacts};
-use crate::api::{EC2NodeClassSpec, Ebs, Family};
+use super::sizing::Sizing;
+use super::{Catalog, CatalogSettings, DataVolume, TypeFacts, VolumeRange};
+use crate::api::{EC2NodeClass, EC2NodeClassSpec, Ebs, Family};
 use crate::quantity::Quantity;
-use crate::resources::{CPU, Resources};
+use crate::resources::{CPU, EPHEMERAL_STORAGE, Resources};
 
 const HOURS_A_MONTH: f64 = 730.0;
 const PUBLIC_ADDRESS: f64 = 0.005;
@@ -13,8 +14,10 @@ const USUAL_GIB: f64 = 20.0;
 /// In dollars an hour.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Extras {
-    /// The volumes and the address.
+    /// The volumes, at their smallest, and the address.
     pub fixed: f64,
+    /// Set if the data volume's size follows the pods.
+    pub volume: Option<DataVolume>,
     /// Set for a burstable type.
     pub credits: Option<Credits>,
 }
@@ -28,18 +31,64 @@ pub struct Credits {
 }
 
 impl Catalog {
-    pub fn extras(&self, instance_type: &str, spec: &EC2NodeClassSpec) -> Option<Extras> {
-        Some(Extras::of(self.types.iter().find(|facts| facts.name == instance_type)?, spec))
+    pub fn extras(&self, instance_type: &str, class: &EC2NodeClass) -> Option<Extras> {
+        let facts = self.types.iter().find(|facts| facts.name == instance_type)?;
+        let (settings, pricing) = (CatalogSettings::default(), Pricing::of(class));
+        Some(pricing.extras(facts, &Sizing::new(&class.spec, &settings)))
+    }
+}
+
+/// What a class's extras cost on any type.
+pub(super) struct Pricing {
+    family: Family,
+    fixed: f64,
+    /// With the price of each further GiB.
+    range: Option<(VolumeRange, f64)>,
+}
+
+impl Pricing {
+    pub(super) fn of(class: &EC2NodeClass) -> Self {
+        let (spec, range) = (&class.spec, VolumeRange::of(class).ok().flatten());
+        let at = |gib| spec.with_data_volume(gib).volumes_price();
+        let address = if spec.associate_public_ip_address == Some(true) { PUBLIC_ADDRESS } else { 0.0 };
+        Self {
+            family: Family::of(spec),
+            fixed: class.volumes_price() + address,
+            range: range.map(|range| (range, at(range.min_gib + 1) - at(range.min_gib))),
+        }
+    }
+
+    pub(super) fn extras(&self, facts: &TypeFacts, sizing: &Sizing) -> Extras {
+        let volume = self.range.filter(|_| !sizing.uses_local_disks(facts)).map(|(range, price_per_gib)| {
+            let allocatable = [range.min_gib, range.max_gib].map(|gib| {
+                let mut capacity = Resources::new();
+                DataVolume::set_capacity(gib, &mut capacity);
+                sizing.allocatable(facts, &capacity).get(EPHEMERAL_STORAGE).units()
+            });
+            DataVolume { range, price_per_gib, allocatable }
+        });
+        Extras { fixed: self.fixed, volume, credits: facts.burstable.then(|| credits(facts, self.family)) }
+    }
+}
+
+impl EC2NodeClass {
+    /// Dollars an hour for a node's volumes, at their smallest.
+    pub fn volumes_price(&self) -> f64 {
+        let smallest = VolumeRange::of(self).ok().flatten().map(|range| self.spec.with_data_volume(range.min_gib));
+        smallest.as_ref().unwrap_or(&self.spec).volumes_price()
+    }
+}
+
+impl EC2NodeClassSpec {
+    fn volumes_price(&self) -> f64 {
+        volumes(self, Family::of(self)) / HOURS_A_MONTH
     }
 }
 
 impl Extras {
-    pub(super) fn of(facts: &TypeFacts, spec: &EC2NodeClassSpec) -> Self {
-        let (family, has_address) = (Family::of(spec), spec.associate_public_ip_address == Some(true));
-        Self {
-            fixed: volumes(spec, family) / HOURS_A_MONTH + if has_address { PUBLIC_ADDRESS } else { 0.0 },
-            credits: facts.burstable.then(|| credits(facts, family)),
-        }
+    /// The volumes and the address of a node with this capacity.
+    pub fn fixed_for(&self, capacity: &Resources) -> f64 {
+        self.fixed + self.volume.map_or(0.0, |volume| volume.surcharge_of(capacity))
     }
 
     /// For a node whose pods use as much CPU as they request.
@@ -110,7 +159,7 @@ mod tests {
     use crate::testing::object;
 
     fn extras(name: &str, spec: &str) -> Extras {
-        Catalog::built_in().extras(name, &object(json!({}), spec)).unwrap()
+        Catalog::built_in().extras(name, &EC2NodeClass::new("a", object(json!({}), spec))).unwrap()
     }
 
     #[test]

@@ -10,7 +10,7 @@ use crate::api::KubeletValues;
 use crate::labels;
 use crate::records::planned_offering::PlannedOffering;
 use crate::requirements::Requirements;
-use crate::resources::{ACCELERATORS, Resources};
+use crate::resources::{ACCELERATORS, CPU, EPHEMERAL_STORAGE, MEMORY, Resources};
 
 /// Ordered as a launch prefers them.
 #[derive(
@@ -139,8 +139,18 @@ impl InstanceType {
         labels::is_well_known(key) && key != labels::NODE_POOL && !Offering::KEYS.contains(&key)
     }
 
+    /// The size of its data volume for pods with these requests. `None` if the class fixes that.
+    pub fn volume_gib_for(&self, requests: &Resources) -> Option<u32> {
+        Some(self.extras.volume?.gib_for(requests.get(EPHEMERAL_STORAGE).units()))
+    }
+
     pub fn generation(&self) -> u32 {
         self.requirements.single_value(labels::INSTANCE_GENERATION).and_then(|it| it.parse().ok()).unwrap_or_default()
+    }
+
+    /// Whether it has less than a CPU or 2 GiB for pods. A node that no pod waits for is larger, if its pool allows.
+    pub fn is_tiny(&self) -> bool {
+        self.allocatable.get(CPU).millis() < 1000 || self.allocatable.get(MEMORY).units() < 2 << 30
     }
 
     /// Bare metal or accelerated: launched only when no ordinary type will do.

@@ -1,5 +1,6 @@
 //! What EC2 sells: instance types, their offerings and prices, and the filters that narrow them for a launch.
 
+mod data_volume;
 mod estimate;
 mod extras;
 mod facts;
@@ -24,6 +25,7 @@ mod type_labels;
 mod unmatched;
 
 pub use self::unmatched::KnownValues;
+pub use data_volume::{DataVolume, VolumeRange};
 pub use extras::{Credits, Extras};
 pub use facts::{AcceleratorFacts, GpuFacts, NetworkFacts, TypeFacts};
 pub use failures::{Diagnosis, FailureKind, Failures, PoolFailure};
@@ -31,7 +33,7 @@ pub use instance_type::{CapacityType, InstanceType, Offering, Reservation, Reser
 pub use observed::ObservedMemory;
 pub use price_file::PriceFileError;
 pub use price_list::PriceList;
-pub use quota::quota_name;
+pub use quota::{is_vcpu_quota, quota_name};
 pub use resolve::{CatalogSettings, ami_for};
 pub use shifts::ZonalShift;
 pub use shortages::{Shortage, Shortages};

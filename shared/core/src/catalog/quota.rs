@@ -26,3 +26,9 @@ pub fn quota_name(capacity_type: CapacityType, instance_type: &str) -> String {
         CapacityType::OnDemand | CapacityType::Reserved => format!("Running On-Demand {group} instances"),
     }
 }
+
+/// Among all of EC2's quotas. Those for spot P instances are left out, since accounts differ in how they are split.
+pub fn is_vcpu_quota(name: &str) -> bool {
+    let is_spot = name.starts_with("All ") && name.ends_with(" Spot Instance Requests");
+    name.starts_with("Running On-Demand ") || (is_spot && !name.starts_with("All P"))
+}

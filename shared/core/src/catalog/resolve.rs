@@ -5,13 +5,16 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
+use super::extras::Pricing;
 use super::offerings::Offerings;
 use super::sizing::{Expressions, Sizing};
-use super::{Catalog, Extras, InstanceType, ObservedMemory, Offering, Shortages, type_labels};
+use super::{Catalog, DataVolume, InstanceType, ObservedMemory, Offering, Shortages, type_labels};
 use crate::api::{Ami, EC2NodeClass, Family};
 use crate::labels;
+use crate::quantity::Quantity;
 use crate::records::placement_group::PlacementGroup;
 use crate::requirements::{Requirement, Requirements};
+use crate::resources::EPHEMERAL_STORAGE;
 
 /// What the catalog cannot learn from AWS about the nodes of a cluster.
 #[derive(Clone, Debug, PartialEq)]
@@ -44,7 +47,7 @@ impl Catalog {
         let common = Sizing::new(&class.spec, settings);
         let offerings = Offerings::new(self, class, shortages, now);
         let images: Vec<_> = images(class).collect();
-        let placement = placement_labels(class);
+        let (placement, pricing) = (placement_labels(class), Pricing::of(class));
         let resolved = self.types.iter().filter_map(|facts| {
             let kubelet = expressions.values(facts, settings).ok()?;
             let spec = class.spec.with_values(&kubelet);
@@ -60,7 +63,7 @@ impl Catalog {
                 capacity: Arc::default(),
                 allocatable: Arc::default(),
                 volume_slots: sizing.volume_slots(facts),
-                extras: Extras::of(facts, &class.spec),
+                extras: pricing.extras(facts, sizing),
                 kubelet: Arc::new(kubelet),
                 offerings,
             };
@@ -68,9 +71,15 @@ impl Catalog {
             if image.is_none() && !class.status.amis.is_empty() {
                 return None;
             }
-            let capacity =
+            let mut capacity =
                 sizing.capacity(facts, image.and_then(|(ami, _)| observed.capacity(&facts.name, &ami.id, now)));
-            instance_type.allocatable = Arc::new(sizing.allocatable(facts, &capacity));
+            let mut allocatable = sizing.allocatable(facts, &capacity);
+            // Pods are planned against the largest volume, and the launch buys what they need of it.
+            if let Some(volume) = instance_type.extras.volume {
+                DataVolume::set_capacity(volume.range.max_gib, &mut capacity);
+                allocatable.set(EPHEMERAL_STORAGE, Quantity::from_bytes(volume.room()));
+            }
+            instance_type.allocatable = Arc::new(allocatable);
             instance_type.capacity = Arc::new(capacity);
             Some(instance_type)
         });

@@ -10,7 +10,7 @@ use self::reservations::Reservations;
 pub use self::reservations::without_user_data;
 pub(crate) use self::reservations::{image_gc_thresholds, reserves_cpus};
 use super::{CatalogSettings, TypeFacts, trunking};
-use crate::api::{BlockDeviceMapping, EC2NodeClassSpec, Family};
+use crate::api::{EC2NodeClassSpec, Family};
 use crate::quantity::Quantity;
 use crate::resources::{self, CPU, EPHEMERAL_STORAGE, MEMORY, PODS, Resources};
 
@@ -142,23 +142,19 @@ impl<'a> Sizing<'a> {
             .map(|interface| interface.network_card_index)
     }
 
-    fn storage(&self, facts: &TypeFacts) -> Quantity {
+    pub(super) fn uses_local_disks(&self, facts: &TypeFacts) -> bool {
         // Windows's bootstrap cannot move the kubelet to local disks.
         let wants_local = self.spec.instance_store_policy.as_deref() == Some("RAID0") && !self.family.is_windows();
-        if wants_local && facts.local_storage_gb > 0 {
+        wants_local && facts.local_storage_gb > 0
+    }
+
+    fn storage(&self, facts: &TypeFacts) -> Quantity {
+        if self.uses_local_disks(facts) {
             return Quantity::from_units(i64::from(facts.local_storage_gb) * 1_000_000_000);
         }
-        let mappings = &self.spec.block_device_mappings;
-        let size = |mapping: &BlockDeviceMapping| mapping.ebs.as_ref()?.volume_size.as_ref()?.parse::<Quantity>().ok();
-        // Joiner cannot know which device a custom image gives to pods.
-        let default = self.family.default_disks().last().copied();
-        let ephemeral = match default {
-            Some((device, _)) => mappings.iter().find(|mapping| mapping.device_name.as_deref() == Some(device)),
-            None => mappings.last(),
-        };
-        let root = mappings.iter().find(|mapping| mapping.root_volume);
-        let default_gib = default.map_or(20, |(_, size)| i64::from(size));
-        root.into_iter().chain(ephemeral).find_map(size).unwrap_or(Quantity::from_bytes(default_gib * GIB))
+        let size = |at: usize| self.spec.block_device_mappings[at].ebs.as_ref()?.volume_size.as_ref()?.parse().ok();
+        let default_gib = self.family.default_disks().last().map_or(20, |(_, size)| i64::from(*size));
+        self.spec.data_volume().and_then(size).unwrap_or(Quantity::from_bytes(default_gib * GIB))
     }
 
     fn devices(&self, facts: &TypeFacts) -> impl Iterator<Item = (&'static str, u32)> + use<> {

@@ -118,6 +118,11 @@ impl Catalog {
         self.price(facts, claim.label(labels::ZONE)?, market)
     }
 
+    pub fn vcpus(&self, instance_type: &str) -> Option<u32> {
+        let at = self.types.binary_search_by(|facts| facts.name.as_str().cmp(instance_type)).ok()?;
+        Some(self.types[at].vcpus)
+    }
+
     pub fn prices_are_estimates(&self) -> bool {
         self.price_file.is_none() && self.on_demand.is_empty()
     }

@@ -32,6 +32,9 @@ pub struct Config {
     pub ignore_dra_requests: bool,
     pub scheduler: SchedulerConfig,
     pub zonal_shift: bool,
+    pub warm_nodes: bool,
+    /// Whether the account's vCPU quotas are read, and planned by.
+    pub service_quotas: bool,
     /// Neither the Pricing API nor IAM can be reached.
     pub isolated_vpc: bool,
     /// The name of Karpenter's lease.
@@ -56,6 +59,8 @@ impl Default for Config {
             ignore_dra_requests: true,
             scheduler: SchedulerConfig::default(),
             zonal_shift: false,
+            warm_nodes: false,
+            service_quotas: true,
             isolated_vpc: false,
             leader_election_name: "karpenter-leader-election".into(),
             serves_own_kind: false,
@@ -135,7 +140,7 @@ impl Config {
         !self.isolated_vpc && PriceList::of(region).is_some()
     }
 
-    fn fields(&mut self) -> [(&'static str, Field<'_>); 24] {
+    fn fields(&mut self) -> [(&'static str, Field<'_>); 26] {
         let switch = |value| Field::Choice(value, ["off", "on"]);
         let kinds = [ClassKind::KARPENTER.kind, ClassKind::JOINER.kind];
         [
@@ -160,6 +165,8 @@ impl Config {
             ("IGNORE_DRA_REQUESTS", switch(&mut self.ignore_dra_requests)),
             ("SCHEDULER_CONFIG", Field::Scheduler(&mut self.scheduler)),
             ("ENABLE_ZONAL_SHIFT", switch(&mut self.zonal_shift)),
+            ("WARM_NODES", switch(&mut self.warm_nodes)),
+            ("SERVICE_QUOTAS", switch(&mut self.service_quotas)),
             ("ISOLATED_VPC", switch(&mut self.isolated_vpc)),
             ("LEADER_ELECTION_NAME", Field::Name(&mut self.leader_election_name)),
             ("NODE_CLASS_KIND", Field::Choice(&mut self.serves_own_kind, kinds)),

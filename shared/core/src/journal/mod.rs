@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::api::{self, NodeClaim};
 use crate::snapshot::{PodRecord, WorkloadId};
-use crate::{keys, labels, pod};
+use crate::{labels, pod};
 
 pub use self::batch::{Backlog, Line};
 pub use self::why::{Why, drift_in_words, drift_message};
@@ -226,7 +226,7 @@ impl NodeRef {
 
 impl From<&NodeClaim> for NodeRef {
     fn from(claim: &NodeClaim) -> Self {
-        let price = claim.annotation(keys::PRICE_PER_HOUR).and_then(|text| text.parse::<f64>().ok());
+        let price = claim.price_at_launch();
         Self {
             node_claim: claim.metadata.name.clone(),
             node: claim.status.node_name.clone(),

@@ -15,6 +15,9 @@ pub struct Why {
 }
 
 impl Why {
+    /// The reason of a launch that started a warm instance.
+    pub const WARM: &str = "Warm";
+
     pub fn new(reason: impl Into<String>, message: impl Into<String>) -> Self {
         Self { reason: reason.into(), message: message.into() }
     }

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 
 use super::{Failure, FleetInstance, Order};
 use crate::api::{NodeClaim, condition, provider_id};
-use crate::catalog::{CapacityType, InstanceType, Offering, Reservation};
+use crate::catalog::{CapacityType, DataVolume, InstanceType, Offering, Reservation};
 use crate::resources::{EFA, Resources};
 use crate::{keys, labels};
 
@@ -62,6 +62,12 @@ impl Launched {
             }
             resources
         };
+        let mut capacity = known.map(|known| attached(&known.capacity)).unwrap_or_default();
+        let mut allocatable = known.map(|known| attached(&known.allocatable)).unwrap_or_default();
+        if let Some((volume, gib)) = known.and_then(|known| known.extras.volume).zip(order.volume_gib) {
+            DataVolume::set_capacity(gib, &mut capacity);
+            volume.set_allocatable(gib, &mut allocatable);
+        }
         Ok(Self {
             instance_id: instance.id.clone(),
             instance_type: choice.instance_type.into(),
@@ -72,8 +78,8 @@ impl Launched {
             image: choice.image.into(),
             labels,
             annotations,
-            capacity: known.map(|known| attached(&known.capacity)).unwrap_or_default(),
-            allocatable: known.map(|known| attached(&known.allocatable)).unwrap_or_default(),
+            capacity,
+            allocatable,
         })
     }
 

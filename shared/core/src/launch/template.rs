@@ -7,10 +7,10 @@ use serde::Serialize;
 use super::user_data::{self, Bootstrap};
 use super::{ClusterDetails, Failure, Market, digest};
 use crate::api::{
-    ClassKind, ConnectionTracking, EC2NodeClass, EC2NodeClassSpec, Ebs, Family, KubeletValues, MetadataOptions,
-    NodeClaim, tags, taints,
+    ClassKind, ConnectionTracking, EC2NodeClass, EC2NodeClassSpec, Ebs, KubeletValues, MetadataOptions, NodeClaim,
+    tags, taints,
 };
-use crate::catalog::InstanceType;
+use crate::catalog::{InstanceType, VolumeRange};
 use crate::quantity::Quantity;
 use crate::records::placement_group::PlacementGroup;
 use crate::requirements::Requirements;
@@ -94,6 +94,8 @@ pub struct Variant<'a> {
     max_pods: i64,
     kubelet: Option<&'a KubeletValues>,
     efa_interfaces: i64,
+    /// Set if the data volume's size follows the pods.
+    volume_gib: Option<u32>,
     region: Option<&'a str>,
 }
 
@@ -103,8 +105,10 @@ impl Blueprint<'_> {
         of: &'a InstanceType,
         image: &'a str,
         reservation: Option<&'a str>,
+        volume_gib: Option<u32>,
     ) -> Variant<'a> {
         Variant {
+            volume_gib: volume_gib.filter(|_| of.extras.volume.is_some()),
             image,
             reservation,
             max_pods: of.capacity.get(PODS).units(),
@@ -123,11 +127,13 @@ impl Blueprint<'_> {
         }
         let mut security_groups: Vec<_> = status.security_groups.iter().map(|group| group.id.clone()).collect();
         security_groups.sort_unstable();
+        let smallest = || Some(VolumeRange::of(self.class).ok()??.min_gib);
+        let sized = variant.volume_gib.or_else(smallest).map(|gib| spec.with_data_volume(gib));
         Ok(Template {
             image: variant.image.to_owned(),
             instance_profile: status.instance_profile.clone(),
             user_data: self.user_data(variant)?,
-            volumes: volumes(spec)?,
+            volumes: volumes(sized.as_ref().unwrap_or(spec))?,
             metadata_options,
             detailed_monitoring: spec.detailed_monitoring.unwrap_or_default(),
             nested_virtualization: spec.cpu_options.as_ref().and_then(|cpu| cpu.nested_virtualization.clone()),
@@ -243,20 +249,11 @@ impl Blueprint<'_> {
 }
 
 fn volumes(spec: &EC2NodeClassSpec) -> Result<Vec<Volume>, Failure> {
-    if spec.block_device_mappings.is_empty() {
-        let ebs = Ebs { volume_type: Some("gp3".into()), encrypted: Some(true), ..Ebs::default() };
-        let volume = |&(device, size): &(&str, i32)| Volume {
-            device: Some(device.into()),
-            size_gib: Some(size),
-            ebs: Some(ebs.clone()),
-        };
-        return Ok(Family::of(spec).default_disks().iter().map(volume).collect());
-    }
-    let mut volumes = Vec::new();
-    for mapping in &spec.block_device_mappings {
-        let mut ebs = mapping.ebs.clone();
+    let (listed, mut volumes) = (&spec.block_device_mappings, Vec::new());
+    for mapping in if listed.is_empty() { spec.default_mappings() } else { listed.clone() } {
+        let mut ebs = mapping.ebs;
         let size_gib = ebs.as_mut().and_then(|ebs| ebs.volume_size.take()).as_deref().map(gibibytes).transpose()?;
-        volumes.push(Volume { device: mapping.device_name.clone(), size_gib, ebs });
+        volumes.push(Volume { device: mapping.device_name, size_gib, ebs });
     }
     volumes.sort_by(|a, b| a.device.cmp(&b.device));
     Ok(volumes)

@@ -117,6 +117,12 @@ pub(super) fn apply(mut manifests: Manifests, cluster: Option<Base>) -> Result<A
             Object::NodeClaim(claim) => snapshot.claims.push(*claim),
             Object::LimitRange(_) | Object::PriorityClass(_) | Object::RuntimeClass(_) | Object::StorageClass(_) => {}
             Object::Service(service) => snapshot.selectors.add_service(*service),
+            Object::ConfigMap(map) => {
+                snapshot.add_config_map(&map).map_or(Ok(()), |problem| Err(fault(format!("data: {problem}"))))?;
+                if identity.namespace != "joiner" {
+                    notes.push(format!("{place}: in a cluster it counts only in Joiner's namespace"));
+                }
+            }
             Object::CapacityBuffer(buffer) => snapshot.buffers.objects.push(*buffer),
             Object::DeviceClass(class) => snapshot.devices.classes.push(*class),
             Object::ResourceSlice(slice) => snapshot.devices.slices.push(*slice),

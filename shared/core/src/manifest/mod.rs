@@ -30,6 +30,7 @@ use self::objects::{Entry, Identity, Object};
 pub use self::templates::Templates;
 pub use self::unknown::{unknown_class_fields, unknown_pool_fields};
 use crate::api::{ClassKind, NodeOverlay};
+use crate::commitments;
 use crate::snapshot::{PodReader, Snapshot, SourceId};
 
 const MAX_NESTING: usize = 100;
@@ -123,6 +124,15 @@ impl Manifests {
     ) -> Result<(), ManifestError> {
         self.names_ordinal_labels = true;
         self.add(file, &format!("object {}", index + 1), object, implied)
+    }
+
+    /// Takes a file of commitments as if it were in its ConfigMap, in place of any that was read.
+    pub fn set_commitments(&mut self, file: &str, text: &str) -> Result<(), ManifestError> {
+        let metadata = serde_json::json!({"name": commitments::CONFIG_MAP, "namespace": "joiner"});
+        let object =
+            serde_json::json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": {"file": text}});
+        commitments::CommitmentsFile::parse(text).map_err(|problem| ManifestError::new(file, problem))?;
+        self.add(file, "document 1", object, None)
     }
 
     /// The objects whose pod templates the files' CapacityBuffers name. A cluster may have them.

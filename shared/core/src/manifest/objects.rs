@@ -6,7 +6,8 @@ use k8s_openapi::api::autoscaling::v1::HorizontalPodAutoscaler as HorizontalPodA
 use k8s_openapi::api::autoscaling::v2::HorizontalPodAutoscaler;
 use k8s_openapi::api::batch::v1::{CronJob, Job};
 use k8s_openapi::api::core::v1::{
-    LimitRange, Namespace, Node, PersistentVolume, PersistentVolumeClaim, Pod, PodTemplate, Service, ServiceAccount,
+    ConfigMap, LimitRange, Namespace, Node, PersistentVolume, PersistentVolumeClaim, Pod, PodTemplate, Service,
+    ServiceAccount,
 };
 use k8s_openapi::api::node::v1::RuntimeClass;
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
@@ -23,6 +24,7 @@ use super::webhooks::SecurityGroupPolicy;
 use super::{MAX_OBJECTS, MAX_PODS, MAX_VALUES, ManifestError, Manifests, unknown};
 use crate::api::{CapacityBuffer, ClassKind, EC2NodeClass, NodeClaim, NodeOverlay, NodePool};
 use crate::quantity::Quantity;
+use crate::snapshot::USERS_CONFIG_MAPS;
 
 const MAX_NAME_BYTES: usize = 253;
 const QUANTITY_MAPS: [&str; 10] = [
@@ -105,6 +107,7 @@ kinds! {
     ServiceAccount: true,
     SecurityGroupPolicy: true,
     Service: true,
+    ConfigMap: true,
     PodTemplate: true,
     CapacityBuffer: true,
     ResourceClaim: true,
@@ -181,7 +184,9 @@ impl Manifests {
             known.name.eq_ignore_ascii_case(kind) && (group == self::group(known.api_version) || !group.contains('.'))
         };
         self.objects_seen += 1;
-        let Some(known) = KINDS.iter().filter(is_meant).min_by_key(|known| known.api_version != version) else {
+        let is_joiners = USERS_CONFIG_MAPS.iter().any(|name| value["metadata"]["name"] == *name);
+        let kinds = KINDS.iter().filter(|known| known.name != ConfigMap::KIND || is_joiners);
+        let Some(known) = kinds.filter(is_meant).min_by_key(|known| known.api_version != version) else {
             self.skipped_kinds.insert(kind.escape_debug().collect());
             return Ok(());
         };

@@ -7,7 +7,7 @@ use k8s_openapi::api::core::v1::Pod;
 
 use crate::api::{NodeClaim, NodePool};
 use crate::function::Function;
-use crate::{keys, pod};
+use crate::pod;
 
 /// The watcher leaves its heartbeat over a minute after its sweep starts, and one sweep may be lost.
 const SILENT_AFTER: SignedDuration = SignedDuration::from_mins(4);
@@ -51,8 +51,7 @@ pub fn pool_totals<'a>(
     let ours = pools.iter().filter(|pool| pool.spec.template.spec.node_class_ref.is_ec2());
     let mut totals: BTreeMap<_, _> = ours.map(|pool| (Some(pool.name()), PoolTotals::default())).collect();
     for claim in claims.iter().filter(|claim| claim.is_managed() && claim.provider_id().is_some()) {
-        let recorded = claim.annotation(keys::PRICE_PER_HOUR).and_then(|text| text.parse::<f64>().ok());
-        let price = recorded.filter(|price| price.is_finite() && *price >= 0.0).or_else(|| listed_price(claim));
+        let price = claim.price_at_launch().or_else(|| listed_price(claim));
         let total = totals.entry(claim.pool_name()).or_default();
         total.nodes += 1;
         total.price_per_hour += price.unwrap_or_default();

@@ -106,6 +106,7 @@ metrics! {
     POOL_PRICE = "joiner_nodepools_price_per_hour", None, Gauge, POOL;
     POOLS_BACKING_OFF = "joiner_nodepools_backing_off", Count, Gauge, Some("reason");
     POOLS_FAILING = "joiner_nodepools_launches_failing", Count, Gauge, Some("reason");
+    QUOTAS_NEARLY_REACHED = "joiner_vcpu_quotas_nearly_reached", Count, Gauge, None;
     UNRESOLVED_CLASSES = "joiner_nodeclasses_unresolved", Count, Gauge, None;
     LEAKED_INSTANCES = "joiner_instances_leaked", Count, Gauge, None;
     COLLECTION_HALTED = "joiner_garbage_collection_halted", Count, Gauge, None;

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{Pod, PodTemplateSpec};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference};
 use sha2::{Digest, Sha256};
@@ -9,8 +10,8 @@ use sha2::{Digest, Sha256};
 use super::{Needs, PodRecord, PodSource, Snapshot, SourceId};
 use crate::api::syntax::is_object_name;
 use crate::api::{ACTIVE_CAPACITY, CapacityBuffer, CapacityBufferSpec};
-use crate::pod;
 use crate::resources::Resources;
+use crate::{pod, schedule};
 
 /// For all buffers together. It bounds what a mistyped number buys.
 pub const MAX_VIRTUAL_PODS: usize = 10_000;
@@ -92,14 +93,15 @@ impl Buffers {
 }
 
 impl Snapshot {
-    pub(super) fn add_virtual_pods(&mut self) {
+    pub(super) fn add_virtual_pods(&mut self, now: Timestamp) {
         let mut objects: Vec<_> = self.buffers.objects.iter().filter(|it| Buffers::is_ours(it)).cloned().collect();
         // The oldest first, so that a new buffer cannot push another over the limit.
         objects.sort_by_key(|it| (it.created().is_none(), it.created()));
         let mut left = MAX_VIRTUAL_PODS;
         for object in objects {
             let pods = self.virtual_pod(&object).and_then(|(pod, source)| {
-                let count = count(&object.spec, source.replicas, pod.requests());
+                let scheduled = schedule::wanted(&object, now).map_err(failed)?;
+                let count = count(&object.spec, scheduled, source.replicas, pod.requests());
                 let too_many =
                     || failed(format!("its {count} pods take all buffers over the limit of {MAX_VIRTUAL_PODS}"));
                 left = left.checked_sub(count).ok_or_else(too_many)?;
@@ -146,13 +148,13 @@ impl Snapshot {
     }
 }
 
-/// The greater of `replicas` and `percentage`, within `limits`.
-fn count(spec: &CapacityBufferSpec, scale: i32, requests: &Resources) -> usize {
+/// What is scheduled, or else the greater of `replicas` and `percentage`, within `limits`.
+fn count(spec: &CapacityBufferSpec, scheduled: Option<u32>, scale: i32, requests: &Resources) -> usize {
     let whole = |number: i32| u64::try_from(number).unwrap_or_default();
     let share = spec.percentage.filter(|_| spec.pod_template_ref.is_none());
     let share = share.map(|percent| (whole(percent) * whole(scale)).div_ceil(100));
     let limited = spec.limits.iter().filter(|(name, _)| requests.get(name).millis() > 0);
     let most = limited.map(|(name, limit)| (limit.millis() / requests.get(name).millis()).max(0).unsigned_abs()).min();
-    let wanted = spec.replicas.map(whole).max(share);
+    let wanted = scheduled.map(u64::from).or(spec.replicas.map(whole).max(share));
     wanted.into_iter().chain(most).min().unwrap_or_default() as usize
 }

@@ -20,11 +20,14 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 use k8s_openapi::api::apps::v1::DaemonSet;
-use k8s_openapi::api::core::v1::{Namespace, Node, Pod};
+use k8s_openapi::api::core::v1::{ConfigMap, Namespace, Node, Pod};
 
+use crate::account::Account;
 use crate::api::{ClassKind, EC2NodeClass, NodeClaim, NodePool};
+use crate::commitments::{self, Commitments, CommitmentsFile};
 use crate::config::Config;
 use crate::devices::Devices;
+use crate::limits::{self, ClusterLimits};
 use crate::resources::ResourceError;
 
 pub use budgets::Budgets;
@@ -42,6 +45,9 @@ pub use unhealthy_condition::UnhealthyCondition;
 pub use unreadable::allow_for_unreadable;
 pub use volumes::Volumes;
 pub use volumes::{Attachment, VolumeNeeds};
+
+/// The ConfigMaps in Joiner's namespace that users write.
+pub const USERS_CONFIG_MAPS: [&str; 2] = [limits::CONFIG_MAP, commitments::CONFIG_MAP];
 
 pub type Labels = BTreeMap<String, String>;
 
@@ -71,6 +77,11 @@ pub struct Snapshot {
     pub buffers: Buffers,
     pub selectors: PodSelectors,
     pub devices: Devices,
+    pub limits: ClusterLimits,
+    pub account: Account,
+    pub commitments_file: CommitmentsFile,
+    /// From the last two, once [`Self::prepare`] has run.
+    pub commitments: Commitments,
     namespaces: BTreeMap<String, Labels>,
     reader: PodReader,
 }
@@ -90,9 +101,10 @@ pub struct Doubts {
 
 impl Snapshot {
     /// Adds what the settings call for. It runs once, after the last pod has been read.
-    pub fn prepare(&mut self, config: &Config) {
+    pub fn prepare(&mut self, config: &Config, now: Timestamp) {
+        self.resolve_account(config, now);
         if config.capacity_buffer {
-            self.add_virtual_pods();
+            self.add_virtual_pods(now);
         }
         if !config.scheduler.default_spreads().is_empty() {
             self.add_default_spreads(config.scheduler.default_spreads());
@@ -105,6 +117,30 @@ impl Snapshot {
         }
         if ClassKind::served().shares_the_cluster() {
             self.leave_pods_to_others();
+        }
+    }
+
+    /// The part of [`Self::prepare`] that leaves the pods alone.
+    pub fn resolve_account(&mut self, config: &Config, now: Timestamp) {
+        self.commitments = self.commitments_file.resolve(self.account.commitments.as_ref(), now);
+        if !config.service_quotas {
+            self.account.quotas.clear();
+        }
+    }
+
+    /// Takes the limits or the commitments, whichever its name says. Returns why it cannot be read.
+    pub fn add_config_map(&mut self, config_map: &ConfigMap) -> Option<&str> {
+        let data = config_map.data.clone().unwrap_or_default();
+        match config_map.metadata.name.as_deref()? {
+            limits::CONFIG_MAP => {
+                self.limits = ClusterLimits::parse(&data);
+                self.limits.fault.as_deref()
+            }
+            commitments::CONFIG_MAP => {
+                self.commitments_file = CommitmentsFile::in_config_map(&data);
+                self.commitments_file.fault.as_deref()
+            }
+            _ => None,
         }
     }
 

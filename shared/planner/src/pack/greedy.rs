@@ -22,7 +22,7 @@ const MAX_REPEAT_SHARE: f64 = 0.25;
 /// about as well as more would.
 const MAX_ITEMS_AT_ONCE: usize = 2000;
 
-/// Fills the existing bins and the prepaid bin types, which cost nothing more.
+/// Fills the existing bins and the capacity reservations, which cost nothing more.
 pub(super) fn fill_free_capacity(state: &mut State, bins: &[Bin]) {
     let table = state.table;
     let prices = Bound::new(table, 0..table.bin_types.len()).of(&table.size_of(&state.left)).prices;
@@ -30,7 +30,8 @@ pub(super) fn fill_free_capacity(state: &mut State, bins: &[Bin]) {
         let load = Filler { table, remaining: &state.left, prices: &prices, values: None }.fill_bin(bin);
         state.put_in_bin(bin.id, load);
     }
-    for bin_type in (0..table.bin_types.len()).filter(|bin_type| table.bin_types[*bin_type].is_prepaid) {
+    let is_reserved = |at: &usize| table.bin_types[*at].is_prepaid && table.bin_types[*at].commitment.is_none();
+    for bin_type in (0..table.bin_types.len()).filter(is_reserved) {
         loop {
             let load =
                 Filler { table, remaining: &state.left, prices: &prices, values: None }.fill_bin_type(bin_type, &[]);

@@ -2,6 +2,7 @@
 //! works on numbers, and knows nothing of Kubernetes.
 //!
 //! A few items are packed exactly (`exact`). Otherwise a small linear program gives each resource a price (`bound`),
+//! `commitments` buys what is paid for already,
 //! and `greedy` keeps buying the node that fits the most value for its cost (`fill`). Where nodes are many and distinct
 //! items few, column generation may do better (`columns`). Then `repack` empties a few nodes at a time and searches for
 //! a cheaper set, and `merge` joins nodes where that costs no more.
@@ -10,6 +11,7 @@
 
 mod bound;
 mod columns;
+mod commitments;
 mod exact;
 mod fill;
 mod greedy;
@@ -46,6 +48,18 @@ fn solve<'a>(table: &'a Table, bins: &[Bin]) -> State<'a> {
         return best;
     }
     greedy::fill_free_capacity(&mut start, bins);
+    let (reserved, cost_before) = (start.packing.nodes.len(), start.cost);
+    commitments::spend(&mut start);
+    // Set aside, or their low cost would hide what there is to gain on the rest.
+    let (covered, cost) = (start.packing.nodes.split_off(reserved), start.cost - cost_before);
+    start.cost = cost_before;
+    let mut best = buy_the_rest(start);
+    best.packing.nodes.extend(covered);
+    best.cost += cost;
+    best
+}
+
+fn buy_the_rest(start: State) -> State {
     if let Some(best) = exact::finish(&start, &[]) {
         return best;
     }

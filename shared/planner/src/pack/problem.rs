@@ -33,6 +33,11 @@ pub(crate) struct BinType {
     pub is_exotic: bool,
     /// Filled before anything else is bought, like a capacity reservation.
     pub is_prepaid: bool,
+    /// The quota of the commitment that has prepaid it, and the dollars an hour that this covers.
+    pub commitment: Option<usize>,
+    pub covered: f64,
+    /// For the caller: the warm instance that it stands for.
+    pub warm: Option<usize>,
 }
 
 /// The free room of a node that exists or is already planned.

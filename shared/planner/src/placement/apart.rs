@@ -33,15 +33,19 @@ pub(super) fn pack(
     pieces: &[Piece],
     node_types: &[NodeType],
     bin_types: &[BinType],
+    quotas: &[i64],
     layout: &Layout,
 ) -> Packed {
     let buys_spot = |it: &Packing| it.nodes.iter().any(|(at, _)| placer.context.supply.is_spot(node_types[*at]));
-    let packer = Packer { placer, pieces, bin_types, layout };
+    let packer = Packer { placer, pieces, bin_types, quotas, layout };
     let all = packer.sets_to_part();
     let strict: FixedBitSet = all.ones().filter(|set| placer.replicas.sets[*set].is_strict).collect();
-    let is_affordable = |cost: f64, base: f64| cost <= (1.0 + MAX_PREMIUM) * base;
 
     let mut best = packer.pack(&all);
+    // The premium is a share of what the nodes are worth, however little the commitments leave to pay.
+    let covered: f64 = best.packing.nodes.iter().map(|(at, _)| bin_types[*at].covered).sum();
+    let budget = |base: f64| (1.0 + MAX_PREMIUM) * base + MAX_PREMIUM * covered;
+    let is_affordable = |cost: f64, base: f64| cost <= budget(base);
     let mut base = best.packing.cost;
     if strict.count_ones(..) < all.count_ones(..) {
         base = best.packing.lower_bound;
@@ -63,7 +67,7 @@ pub(super) fn pack(
     }
     // A move must not spend its saving.
     if placer.context.cluster.purpose != Purpose::Move {
-        best.allowance = ((1.0 + MAX_PREMIUM) * base - best.packing.cost).max(0.0);
+        best.allowance = (budget(base) - best.packing.cost).max(0.0);
     }
     best
 }
@@ -72,6 +76,7 @@ struct Packer<'p, 'a> {
     placer: &'p Placer<'a>,
     pieces: &'p [Piece],
     bin_types: &'p [BinType],
+    quotas: &'p [i64],
     layout: &'p Layout,
 }
 
@@ -152,7 +157,7 @@ impl Packer<'_, '_> {
             items: &pieces.iter().map(|piece| &piece.item).collect::<Vec<_>>(),
             bin_types: self.bin_types,
             bins: &bins.collect::<Vec<_>>(),
-            quotas: &self.placer.quotas.left,
+            quotas: self.quotas,
         });
         Packed { pieces, packing, allowance: 0.0 }
     }

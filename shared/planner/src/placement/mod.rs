@@ -22,6 +22,7 @@ mod recorded;
 mod replicas;
 mod report;
 mod round;
+mod spare;
 mod swap;
 
 use std::cmp::Reverse;
@@ -38,6 +39,7 @@ use crate::cluster_state::ClusterState;
 use crate::constraints::{Compiler, Constraints};
 use crate::context::Context;
 use crate::daemons::Daemon;
+use crate::discounts::{self, Warm};
 use crate::market::Market;
 use crate::plan::Plan;
 use crate::quotas::Quotas;
@@ -81,6 +83,9 @@ pub(crate) struct Placer<'a> {
     spread_allowance: f64,
     /// By shape, why a move is refused although the pods fit.
     refusals: HashMap<usize, &'static str>,
+    warm: Vec<Warm>,
+    /// The planned nodes that keep their instance type, since a discount depends on it. Some start a warm instance.
+    discounted: HashMap<usize, Option<usize>>,
 }
 
 /// Builds the [`Context`] of one plan, and runs `work` on a placer that borrows it.
@@ -110,7 +115,9 @@ impl<'a> Placer<'a> {
             constraints,
             topology: compiler.topology,
             partitions,
-            quotas: Quotas::new(context.supply, context.cluster),
+            quotas: Quotas::new(context),
+            warm: discounts::warm_instances(context),
+            discounted: HashMap::new(),
             nodes: initial.clone(),
             initial,
             placements: Vec::new(),
@@ -222,6 +229,7 @@ impl<'a> Placer<'a> {
                 }
                 _ => {
                     self.quotas.refund(self.nodes.all.len());
+                    self.discounted.remove(&self.nodes.all.len());
                     NodeInfo::default()
                 }
             };

@@ -13,7 +13,7 @@ use super::replicas::Layout;
 use super::{Placement, Placer, components};
 use crate::dimensions::Vector;
 use crate::node_types::TypeSetId;
-use crate::pack::{Caps, Item, Load};
+use crate::pack::{BinType, Caps, Item, Load};
 use crate::selection;
 use crate::supply::NodeType;
 
@@ -67,7 +67,10 @@ impl PackerInput {
         let pieces = self.into_pieces(placer);
         if !pieces.is_empty() {
             let layout = placer.layout();
-            components::split(placer, pieces).into_iter().for_each(|pieces| pack_together(placer, pieces, &layout));
+            // A commitment must go to the pods that save the most by it, whichever their pool.
+            let parts =
+                if placer.discounts().has_commitments() { vec![pieces] } else { components::split(placer, pieces) };
+            parts.into_iter().for_each(|pieces| pack_together(placer, pieces, &layout));
         }
     }
 
@@ -99,11 +102,12 @@ fn pack_together(placer: &mut Placer, mut pieces: Vec<Piece>, layout: &Layout) {
     pieces.iter_mut().for_each(|piece| piece.item.class = type_sets.insert_full(piece.feasible).0);
     let type_sets: Vec<_> = type_sets.iter().map(|id| &placer.partitions.type_sets[*id]).collect();
     let items: Vec<_> = pieces.iter().map(|piece| &piece.item).collect();
-    let supply = placer.context.supply;
+    let (supply, discounts) = (placer.context.supply, placer.discounts());
     let pack = |is_allowed: &dyn Fn(NodeType) -> bool| {
-        let (node_types, bin_types) = selection::undominated(supply, &placer.quotas, &type_sets, &items, is_allowed);
-        let packed = apart::pack(placer, &pieces, &node_types, &bin_types, layout);
-        (node_types, packed)
+        let (node_types, bin_types) =
+            selection::undominated(supply, &placer.quotas, &discounts, &type_sets, &items, is_allowed);
+        let packed = apart::pack(placer, &pieces, &node_types, &bin_types, &discounts.quotas, layout);
+        (node_types, packed, bin_types)
     };
     let mut best = pack(&|_| true);
     // No choice of pools can keep a spot node within its share if it is too large for that.
@@ -114,18 +118,23 @@ fn pack_together(placer: &mut Placer, mut pieces: Vec<Piece>, layout: &Layout) {
         if spot.clone().any(|it| fleet.is_too_large(it)) {
             let other = pack(&|it| !fleet.is_too_large(it));
             // A pod that fits only such a node gets it, and not an on-demand one.
-            let on_demand = |(types, packed): &(Vec<NodeType>, Packed)| {
-                packed.packing.nodes.iter().filter(|(bin_type, _)| !supply.is_spot(types[*bin_type])).count()
+            let on_demand = |(types, packed, bin_types): &(Vec<NodeType>, Packed, Vec<BinType>)| {
+                let uncovered = packed.packing.nodes.iter().filter(|(at, _)| bin_types[*at].commitment.is_none());
+                uncovered.filter(|(at, _)| !supply.is_spot(types[*at])).count()
             };
             if other.1.packing.unpacked <= best.1.packing.unpacked && on_demand(&other) <= on_demand(&best) {
                 best = other;
             }
         }
     }
-    let (node_types, Packed { pieces, packing, allowance }) = best;
+    let (node_types, Packed { pieces, packing, allowance }, bin_types) = best;
     placer.spread_allowance += allowance;
 
     let mut loads = packing.bins;
+    for (node, (at, _)) in (placer.nodes.all.len()..).zip(&packing.nodes) {
+        let BinType { commitment, warm, .. } = bin_types[*at];
+        placer.discounted.extend(commitment.or(warm).map(|_| (node, warm)));
+    }
     let planned: Vec<_> = packing.nodes.into_iter().map(|(bin_type, load)| (node_types[bin_type], load)).collect();
     let first_planned = loads.len();
     loads.extend(planned.iter().map(|(node_type, load)| (placer.add_planned_node(*node_type), load.clone())));

@@ -2,13 +2,17 @@
 
 use std::collections::BTreeSet;
 
+use joiner_core::commitments::Coverage;
+
 use super::node_info::NodeInfo;
 use super::{Placement, Placer};
+use crate::context::Context;
 use crate::dimensions::{self, Vector};
+use crate::discounts::Discounts;
 use crate::min_values::{MinValuesCover, meets_min_values};
 use crate::node_types::TypeSetId;
-use crate::selection;
 use crate::supply::NodeType;
+use crate::{commitments, selection};
 
 impl Placer<'_> {
     pub(super) fn add_planned_node(&mut self, node_type: NodeType) -> usize {
@@ -29,6 +33,21 @@ impl Placer<'_> {
             MinValuesCover::of(supply, &self.quotas, &self.partitions.type_sets[feasible], node_type.target, size)
                 .node_types;
         self.quotas.charge(supply, node, listed.into_iter().chain([node_type]));
+    }
+
+    /// With the nodes that are planned so far.
+    pub(super) fn coverage(&self) -> Coverage {
+        let Context { snapshot, supply, cluster, .. } = self.context;
+        let new = self.nodes.all.iter().filter_map(|node| supply.usage(node.node_type?));
+        commitments::coverage(&snapshot.commitments, supply.market, &cluster.hosts, new)
+    }
+
+    pub(super) fn discounts(&self) -> Discounts<'_> {
+        // A warm instance cannot change its zone to give a strict workload a second.
+        let is_allowed = !self.warm.is_empty() && !self.replicas.sets.iter().any(|set| set.needs_two_zones);
+        let is_free = |at: &usize| is_allowed && self.discounted.values().all(|taken| *taken != Some(*at));
+        let warm = self.warm.iter().enumerate().filter(|(at, _)| is_free(at));
+        Discounts::new(self.quotas.left.clone(), &self.context.snapshot.commitments.all, &self.coverage(), warm)
     }
 
     pub(super) fn cheapest(&self, feasible: TypeSetId, size: &[i64]) -> Option<NodeType> {
@@ -70,7 +89,8 @@ impl Placer<'_> {
                 supply.cost(*other, &size) < supply.cost(node_type, &size)
                     || supply.is_exotic(node_type) != supply.is_exotic(*other)
             };
-            let chosen = self.cheapest(feasible, &size).filter(is_better).unwrap_or(node_type);
+            let cheapest = self.cheapest(feasible, &size).filter(|_| !self.discounted.contains_key(&node));
+            let chosen = cheapest.filter(is_better).unwrap_or(node_type);
             self.charge(node, chosen, feasible, &size);
             self.nodes.all[node].node_type = Some(chosen);
             has_moved |= chosen != node_type;

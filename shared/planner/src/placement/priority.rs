@@ -13,12 +13,25 @@ use crate::daemons::Daemon;
 use crate::market::Market;
 use crate::plan::Plan;
 use crate::settings::Settings;
+use crate::vcpu_quotas;
 
 /// Each turn replays all placements, so neighbouring priorities share one where there are more.
 const MAX_TURNS: usize = 16;
 
 /// All pods are packed together, which is cheapest, unless that leaves one out for the sake of a less important one.
 pub(crate) fn plan_waiting(
+    snapshot: &Snapshot,
+    market: &Market,
+    settings: &Settings,
+    cluster: &ClusterState,
+    daemons: &[Daemon],
+) -> Plan {
+    vcpu_quotas::within(snapshot, cluster, settings, |settings| {
+        by_priority(snapshot, market, settings, cluster, daemons)
+    })
+}
+
+fn by_priority(
     snapshot: &Snapshot,
     market: &Market,
     settings: &Settings,

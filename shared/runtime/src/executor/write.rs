@@ -6,6 +6,7 @@ use futures::future::try_join_all;
 use joiner_cloud::{CloudError, Found};
 use joiner_cluster::{Result, Versions};
 use joiner_controllers::effect::{Effect, Outcome, Output, Store, Write};
+use joiner_core::account::Account;
 use joiner_core::catalog::{ObservedMemory, Shortages};
 use joiner_core::journal::Progress;
 use joiner_core::snapshot::History;
@@ -24,6 +25,7 @@ impl Executor<'_> {
             | Write::UpdateUntracked { .. }
             | Write::EditNode(..)
             | Write::CreateClaim(_)
+            | Write::CreatePod(_)
             | Write::Delete { .. } => return Ok(cluster.write(&effect.write, versions).await?),
             Write::RemovePods { removals, entry } => self.remove_pods(removals, entry, effect, subject).await?,
             Write::Steer(pods) => self.steer(pods).await,
@@ -38,6 +40,8 @@ impl Executor<'_> {
                     return Ok(Output::InstanceNotFound);
                 }
             }
+            Write::Stop { instance_id, permit } => cloud.stop(instance_id, *permit).await?,
+            Write::Start { instance_id } => cloud.start(instance_id).await?,
             Write::Reboot { instance_id, permit } => cloud.reboot(instance_id, *permit).await?,
             Write::EnsureTemplates { templates, were_deleted } => {
                 try_join_all(templates.iter().map(|template| self.ensure_template(template, *were_deleted))).await?;
@@ -81,6 +85,7 @@ impl Executor<'_> {
             Store::Ledger(update) => _ = cluster.amend(|ledger| update.apply(ledger, now)).await?,
             Store::Preview(update) => _ = cluster.amend(|preview| update.apply(preview)).await?,
             Store::Progress(new) => _ = cluster.amend(|it: &mut Progress| it.clone_from(new)).await?,
+            Store::Account(new) => _ = cluster.amend(|it: &mut Account| it.clone_from(new)).await?,
             Store::Settings(config) => cluster.publish_config(config).await?,
         }
         Ok(Output::Done)

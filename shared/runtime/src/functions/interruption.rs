@@ -52,7 +52,7 @@ async fn record_batch(invocation: &Invocation, executor: &Executor<'_>, batch: &
     }
     let list = async { invocation.cluster.list_if_defined::<NodeClaim>().await.context("listing NodeClaims") };
     let (is_observing, claims) = tokio::try_join!(executor.is_observing(), list)?;
-    batch.drop_stray_tests(&claims.items);
+    batch.drop_false_alarms(&claims.items);
     let may_take_over = invocation.settings.mode == Mode::Active;
     settle(invocation, |at| is_observing && batch.may_drop_while_observing(at, may_take_over, invocation.now()));
 

@@ -5,27 +5,30 @@ use std::ops::Add;
 
 use serde_json::Value;
 
-/// CPU in thousandths, memory in bytes, and pods.
+/// CPU in thousandths, memory in bytes, pods, and ephemeral storage in bytes.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub(crate) struct Amounts([u64; 3]);
+pub(crate) struct Amounts([u64; 4]);
 
 impl Amounts {
     /// What a pod requests, or what a node has allocatable.
     pub(super) fn of(object: &Value) -> Self {
         match object["spec"]["containers"].as_array() {
-            Some(all) => all.iter().map(|it| Self::read(&it["resources"]["requests"])).sum::<Self>() + Self([0, 0, 1]),
+            Some(all) => {
+                all.iter().map(|it| Self::read(&it["resources"]["requests"])).sum::<Self>() + Self([0, 0, 1, 0])
+            }
             None => Self::read(&object["status"]["allocatable"]),
         }
     }
 
     fn read(list: &Value) -> Self {
-        let [cpu, memory, pods] = ["cpu", "memory", "pods"].map(|name| quantity(&list[name]));
-        Self([(cpu * 1000.0).round() as u64, memory as u64, pods as u64])
+        let [cpu, memory, pods, storage] =
+            ["cpu", "memory", "pods", "ephemeral-storage"].map(|name| quantity(&list[name]));
+        Self([(cpu * 1000.0).round() as u64, memory as u64, pods as u64, storage as u64])
     }
 
     /// How many times `request` fits beside `used`.
     pub fn room(self, used: Self, request: Self) -> u64 {
-        let counts = (0..3).filter_map(|it| self.0[it].saturating_sub(used.0[it]).checked_div(request.0[it]));
+        let counts = (0..4).filter_map(|it| self.0[it].saturating_sub(used.0[it]).checked_div(request.0[it]));
         counts.min().unwrap_or(0)
     }
 
@@ -39,7 +42,7 @@ impl Add for Amounts {
     type Output = Self;
 
     fn add(self, other: Self) -> Self {
-        Self([0, 1, 2].map(|it| self.0[it] + other.0[it]))
+        Self([0, 1, 2, 3].map(|it| self.0[it] + other.0[it]))
     }
 }
 

@@ -132,6 +132,11 @@ impl Object {
         self["spec"]["nodeName"].as_str()
     }
 
+    /// Whether it is the pod through which a warm instance pulls its images.
+    pub fn only_pulls(&self) -> bool {
+        self.namespace() == "joiner"
+    }
+
     pub(crate) fn is_daemon(&self) -> bool {
         self.owners().iter().any(|it| it["kind"] == "DaemonSet")
     }

@@ -9,10 +9,12 @@ use async_trait::async_trait;
 use jiff::Timestamp;
 use joiner_cloud::{Cloud, CloudError, Doubt, Found, Lookup, Prometheus, Result};
 use joiner_controllers::gate::Permit;
+use joiner_controllers::housekeeping::account::Census;
 use joiner_controllers::interruption::InstanceStatus;
 use joiner_controllers::provisioner::EndedInstance;
 use joiner_core::api::{CapacityReservation, EC2NodeClassSpec, PlacementGroupSelector, SecurityGroup, Subnet};
 use joiner_core::catalog::{TypeFacts, ZonalPrices, ZonalShift, Zone};
+use joiner_core::commitments::{Inventory, ReservedInstances};
 use joiner_core::journal::Line;
 use joiner_core::launch::{ClusterDetails, FleetAnswer, FleetRequest, Instance, Prepared, Template};
 use joiner_core::metrics::Series;
@@ -20,6 +22,7 @@ use joiner_core::nodeclass::{FoundImages, ProfileSource, Query, StoredProfile, S
 use joiner_core::records::placement_group::PlacementGroup;
 
 use super::catalog::{REGION, ZONES, instance_types, subnet_id, zone_id};
+use super::warm::WARM_TAG;
 use super::{describe, sqs};
 use crate::faults::{self, Call, Failure, Server};
 use crate::world::{CLUSTER, Caller, World};
@@ -124,6 +127,40 @@ impl Cloud for Account {
         futures::future::join_all(calls).await.into_iter().collect()
     }
 
+    async fn warm_instances(&self) -> Result<Vec<Instance>> {
+        self.describe(|it| it.is_in_cluster() && it.tags.contains_key(WARM_TAG)).await
+    }
+
+    async fn stop(&self, id: &str, _: Permit) -> Result<()> {
+        let id = id.to_owned();
+        self.call("StopInstances", move |world| world.stop_instance(&id))
+            .await?
+            .map_err(|code| refusal("StopInstances", code))
+    }
+
+    async fn start(&self, id: &str) -> Result<()> {
+        let (id, caller) = (id.to_owned(), self.caller);
+        let start = move |world: &mut World| world.start_instance(caller, &id);
+        self.call("StartInstances", start).await?.map_err(|code| refusal("StartInstances", code))
+    }
+
+    async fn commitments(&self) -> Result<Inventory> {
+        let (id, instance_type) = ("of-account".into(), "c6a.large".into());
+        let reserved_instances = vec![ReservedInstances { id, instance_type, count: 2, zone: None, end: None }];
+        self.call("DescribeReservedInstances", |_| Inventory { reserved_instances, ..Inventory::default() }).await
+    }
+
+    async fn vcpu_quotas(&self) -> Result<BTreeMap<String, u32>> {
+        let name = "Running On-Demand Standard (A, C, D, H, I, M, R, T, Z) instances";
+        self.call("ListServiceQuotas", |world| [(name.into(), world.ec2.vcpu_quota.unwrap_or(100_000))].into()).await
+    }
+
+    async fn census(&self) -> Result<Census> {
+        let mut census = Census::default();
+        self.describe(super::Instance::is_running).await?.iter().for_each(|it| census.add(it, CLUSTER));
+        Ok(census)
+    }
+
     async fn reboot(&self, _: &str, _: Permit) -> Result<()> {
         Err(CloudError::new("RebootInstances", "the simulator has no fault that a reboot clears"))
     }
@@ -133,7 +170,11 @@ impl Cloud for Account {
         let tag = move |world: &mut World| {
             world.if_listed(&id, |world| {
                 world.checker.touching(&world.ec2.instances[&id]);
+                let was_warm = world.instance(&id).is_warm();
                 world.instance(&id).tags.extend(tags);
+                if was_warm && !world.instance(&id).is_warm() {
+                    world.check(|checker, truth| checker.launched(&id, truth));
+                }
             })
         };
         self.call("CreateTags", tag).await

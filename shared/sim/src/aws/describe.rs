@@ -19,6 +19,8 @@ pub(super) fn instance(instance: &Instance) -> launch::Instance {
         image_id: instance.image.clone(),
         state: match instance.state {
             State::Running => InstanceState::Running,
+            State::Stopping => InstanceState::Stopping,
+            State::Stopped => InstanceState::Stopped,
             State::ShuttingDown => InstanceState::ShuttingDown,
             State::Terminated => InstanceState::Terminated,
         },

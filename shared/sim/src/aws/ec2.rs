@@ -24,6 +24,8 @@ pub(crate) struct Ec2 {
     pub instances: BTreeMap<String, Instance>,
     pub shortages: Vec<Shortage>,
     pub shifted_zone: Option<&'static str>,
+    /// For on-demand instances.
+    pub vcpu_quota: Option<u32>,
     /// Counts the releases of the recommended image.
     pub image_release: u32,
     pub(super) templates: BTreeMap<String, Template>,
@@ -39,6 +41,7 @@ pub struct Instance {
     pub zone: String,
     pub is_spot: bool,
     pub state: State,
+    pub volume_gib: u64,
     pub(crate) hardware: InstanceType,
     pub(crate) image: String,
     pub(crate) user_data: String,
@@ -60,6 +63,8 @@ pub struct Instance {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum State {
     Running,
+    Stopping,
+    Stopped,
     ShuttingDown,
     Terminated,
 }
@@ -106,6 +111,7 @@ impl Ec2 {
             instances: BTreeMap::new(),
             shortages: Vec::new(),
             shifted_zone: None,
+            vcpu_quota: None,
             image_release: 0,
             templates: BTreeMap::new(),
             profiles: BTreeMap::new(),
@@ -139,7 +145,7 @@ impl World {
     }
 
     pub fn shut_down(&mut self, id: &str) {
-        if !self.instance(id).is_running() {
+        if self.instance(id).has_ended() {
             return;
         }
         self.set_state(id, State::ShuttingDown, "shutting-down");
@@ -175,7 +181,7 @@ impl World {
         world::after(notice, move |world| world.reclaim(&id));
     }
 
-    fn set_state(&mut self, id: &str, state: State, name: &str) {
+    pub(super) fn set_state(&mut self, id: &str, state: State, name: &str) {
         self.instance(id).state = state;
         story::tell("ec2", format_args!("{id} is {name}"));
         self.send_event("EC2 Instance State-change Notification", json!({"instance-id": id, "state": name}));

@@ -2,17 +2,28 @@
 
 use joiner_core::launch::{FleetAnswer, FleetError, FleetInstance, FleetRequest, Market, Override, Pool};
 
-use super::catalog::instance_types;
-use super::{Instance, Shortage, State};
+use super::catalog::{InstanceType, instance_types};
+use super::{Ec2, Instance, Shortage, State};
 use crate::world::{Caller, World};
 use crate::{clock, kubernetes, story};
 
-impl Shortage {
-    fn covers(&self, choice: &Override, is_spot: bool) -> bool {
-        choice.instance_type.starts_with(self.types)
-            && self.zone.is_none_or(|zone| zone == choice.zone)
-            && (is_spot || !self.only_spot)
+impl Ec2 {
+    /// EC2's code, if it cannot run one more such instance.
+    pub(super) fn refusal(&self, hardware: &InstanceType, zone: &str, is_spot: bool) -> Option<&'static str> {
+        let covers = |it: &Shortage| {
+            hardware.name.starts_with(it.types) && it.zone.is_none_or(|it| it == zone) && (is_spot || !it.only_spot)
+        };
+        let used = || {
+            self.instances.values().filter(|it| it.is_running() && !it.is_spot).map(|it| it.hardware.vcpus).sum::<u32>()
+        };
+        let is_over_quota = !is_spot && self.vcpu_quota.is_some_and(|quota| used() + hardware.vcpus > quota);
+        let is_sold_out = self.shortages.iter().any(covers);
+        is_over_quota.then_some("VcpuLimitExceeded").or(is_sold_out.then_some("InsufficientInstanceCapacity"))
     }
+}
+
+fn hardware(choice: &Override) -> InstanceType {
+    instance_types().find(|it| it.name == choice.instance_type).expect("the type is in the catalog")
 }
 
 impl World {
@@ -42,12 +53,12 @@ impl World {
                 zone: Some(choice.zone.into()),
                 subnet: Some(choice.subnet.into()),
             };
-            if !self.ec2.shortages.iter().any(|shortage| shortage.covers(&choice, is_spot)) {
+            let Some(code) = self.ec2.refusal(&hardware(&choice), choice.zone, is_spot) else {
                 answer.instance = Some(FleetInstance { id: self.launch(caller, &request, &choice), pool });
                 break;
-            }
+            };
             let message = "There is no capacity available that matches your request.".into();
-            answer.errors.push(FleetError { code: "InsufficientInstanceCapacity".into(), message, pool });
+            answer.errors.push(FleetError { code: code.into(), message, pool });
         }
         self.ec2.fleets.insert(token, (request, answer.clone()));
         Ok(answer)
@@ -60,7 +71,8 @@ impl World {
             zone: choice.zone.into(),
             is_spot: request.market == Market::Spot,
             state: State::Running,
-            hardware: instance_types().find(|it| it.name == choice.instance_type).expect("the type is in the catalog"),
+            hardware: hardware(choice),
+            volume_gib: template.volumes.last().and_then(|it| it.size_gib).map_or(20, |gib| gib as u64),
             image: choice.image.into(),
             user_data: template.user_data.clone(),
             profile: template.instance_profile.clone(),

@@ -7,6 +7,7 @@ mod ec2;
 mod fleet;
 pub(crate) mod lambda;
 mod sqs;
+mod warm;
 
 pub use self::catalog::ZONES;
 pub(crate) use self::catalog::{REGION, zone_id};

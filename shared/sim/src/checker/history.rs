@@ -90,11 +90,14 @@ pub(super) fn is_protected(object: &Object) -> bool {
 }
 
 pub(super) fn workload_pods<'a>(node: &str, truth: Truth<'a>) -> impl Iterator<Item = &'a Object> + use<'a> {
-    truth.api.pods_on(node).filter(|pod| !pod.is_daemon() && !pod.is_deleting())
+    truth.api.pods_on(node).filter(|pod| !pod.is_daemon() && !pod.is_deleting() && !pod.only_pulls())
 }
 
 impl Checker {
     pub fn launched(&mut self, id: &str, truth: Truth) {
+        if truth.ec2.instances[id].is_warm() {
+            return self.last_write = clock::now();
+        }
         let name = truth.ec2.instances[id].claim_name();
         let count = truth.ec2.own_instances().filter(|it| it.claim_name() == name).count();
         if count > 1 {
@@ -120,6 +123,9 @@ impl Checker {
             }
             Kind::EC2NodeClass if change.actor == Actor::User && !self.claims.is_empty() => self.class_changed(),
             Kind::ConfigMap if object.name() == "joiner-pause" => self.is_paused.set(!change.is_gone),
+            Kind::ConfigMap if object.name() == "joiner-limits" => {
+                self.cluster_limits.set(change.after().map_or(Value::Null, |it| it["data"].clone()));
+            }
             Kind::CustomResourceDefinition => {
                 let stored = |kind: Kind| truth.api.get(Kind::CustomResourceDefinition, &kind.definition());
                 self.is_crd_deleted.set(
@@ -170,7 +176,8 @@ impl Checker {
             return;
         };
         machine.lost_a_daemon |= pod.is_daemon() && change.actor == Actor::User && change.verb == Verb::Delete;
-        let is_placed = |pod: &Object| pod.node_name().is_some() && !pod.is_daemon() && !pod.is_deleting();
+        let is_placed =
+            |pod: &Object| pod.node_name().is_some() && !pod.is_daemon() && !pod.is_deleting() && !pod.only_pulls();
         if change.began(is_placed) || change.ended(is_placed) {
             machine.was_used = true;
             machine.pod_changes.push(now);

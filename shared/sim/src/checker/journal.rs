@@ -19,9 +19,10 @@ impl Checker {
         let pods = of("evicted").flat_map(|it| it["pods"].as_array().into_iter().flatten());
         let pods = pods.filter(|pod| !text(&pod["owner"]).starts_with("DaemonSet/")).map(|pod| text(&pod["name"]));
 
-        let ended = truth.ec2.own_instances().filter(|it| it.state == State::Terminated);
+        let claimed = || truth.ec2.own_instances().filter(|it| !it.is_warm());
+        let ended = claimed().filter(|it| it.state == State::Terminated);
         let facts = [
-            ("launch", instances("launched"), BTreeSet::from_iter(truth.ec2.own_instances().map(|it| it.id.as_str()))),
+            ("launch", instances("launched"), BTreeSet::from_iter(claimed().map(|it| it.id.as_str()))),
             ("removal", instances("removed"), ended.map(|it| it.id.as_str()).collect()),
             ("eviction", pods.collect(), self.evicted.iter().map(|pod| pod.name()).collect()),
         ];

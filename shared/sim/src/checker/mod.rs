@@ -13,6 +13,7 @@ mod rest;
 mod room;
 mod sweeps;
 mod timeline;
+mod warm;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Display;
@@ -65,6 +66,8 @@ pub(crate) struct Checker {
     class_version: Timeline<u64>,
     is_paused: Timeline<bool>,
     is_crd_deleted: Timeline<bool>,
+    /// The data of the ConfigMap.
+    cluster_limits: Timeline<serde_json::Value>,
     shifted_zone: Timeline<Option<&'static str>>,
     /// By workload, the evictions that no ready pod has made good, oldest first.
     unreplaced: BTreeMap<(Kind, String), Vec<evictions::Eviction>>,

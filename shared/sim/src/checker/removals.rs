@@ -63,6 +63,9 @@ impl Checker {
     pub fn terminating(&mut self, id: &str, caller: Caller, truth: Truth) {
         let instance = &truth.ec2.instances[id];
         self.touching(instance);
+        if instance.is_warm() {
+            self.ending_warm(id, truth);
+        }
         if !instance.is_running() || !self.machines.contains_key(id) {
             return;
         }

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use serde_json::Value;
 
 use super::reasons::{Case, Reason};
-use super::{Checker, Truth};
+use super::{Checker, Truth, warm};
 use crate::api::{Kind, Object, text};
 use crate::aws::State;
 use crate::clock;
@@ -14,7 +14,7 @@ use crate::kubernetes::daemon_target;
 impl Checker {
     /// Empty when the cluster is at rest.
     pub fn unfinished(&self, truth: Truth) -> Vec<String> {
-        let mut found = unpaired(truth);
+        let mut found = [unpaired(truth), warm::unfinished(truth)].concat();
         for object in truth.api.all(Kind::Node).chain(truth.api.all(Kind::NodeClaim)) {
             found.extend(leftovers(object).into_iter().map(|what| format!("{} {what}", object.name())));
         }
@@ -38,15 +38,25 @@ impl Checker {
             found.extend(
                 wanted.filter(|it| *it != claims).map(|it| format!("{} has {claims} of {it} nodes", pool.name())),
             );
+            let minimum = min_nodes(pool.name(), truth) as u64;
+            found.extend(
+                (claims < minimum).then(|| format!("{} has {claims} of at least {minimum} nodes", pool.name())),
+            );
         }
         found
     }
 }
 
+/// Outside the windows of its schedule.
+fn min_nodes(pool: &str, truth: Truth) -> usize {
+    truth.api.get(Kind::NodePool, pool).and_then(|it| it.annotation("joiner/min-nodes")?.parse().ok()).unwrap_or(0)
+}
+
 /// Each instance has one claim and one node.
 fn unpaired(truth: Truth) -> Vec<String> {
     let ids = |kind| Vec::from_iter(truth.api.all(kind).map(|it| it.instance_id().unwrap_or(it.name())));
-    let instances = truth.ec2.own_instances().filter(|it| it.state != State::Terminated).map(|it| it.id.as_str());
+    let instances =
+        truth.ec2.own_instances().filter(|it| it.state != State::Terminated && !it.is_warm()).map(|it| it.id.as_str());
     let places = [("instances", instances.collect()), ("claims", ids(Kind::NodeClaim)), ("nodes", ids(Kind::Node))];
     let mut found = Vec::new();
     for id in BTreeSet::from_iter(places.iter().flat_map(|(_, ids)| ids)) {
@@ -87,7 +97,15 @@ impl Case<'_> {
                 let differs = |template: &Value| labels(template) != labels(&spec["template"]);
                 self.pool.templates_of(&self.machine.claim).all(differs) && reason.allowed(spec, 1) > 0
             }
-            Reason::Empty => reason.allowed(spec, 1) > 0,
+            Reason::Empty => {
+                let name = &self.machine.claim.pool;
+                let is_scheduled = self
+                    .truth
+                    .api
+                    .get(Kind::NodePool, name)
+                    .is_some_and(|it| it.annotation("joiner/schedule").is_some());
+                reason.allowed(spec, 1) > 0 && !is_scheduled && *self.pool.claims.latest() > min_nodes(name, self.truth)
+            }
             // A claim that was planned while its pool was edited may have either lifetime.
             Reason::Expired => {
                 let lifetimes = self.pool.templates_of(&self.machine.claim).map(|it| text(&it["spec"]["expireAfter"]));

@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde_json::json;
 
 use super::set_condition;
-use crate::api::{Change, Kind, Object};
+use crate::api::{Change, Kind, Object, Verb, items};
 use crate::clock::{self, seconds};
 use crate::world::{self, World};
 
@@ -38,12 +38,22 @@ pub(super) fn react(world: &mut World, change: &Change) {
         let grace = seconds(pod["metadata"]["deletionGracePeriodSeconds"].as_u64().unwrap_or(0));
         let delay = if world.delays.chance(0.2) { grace } else { world.delays.seconds(0..=5).min(grace) };
         once(delay, instance, |_| true, move |world| world.api.remove(&pod, Some(0)));
+    } else if pod.only_pulls() {
+        if change.verb == Verb::Create {
+            once(world.delays.seconds(5..=90), instance, |_| true, move |world| world.api.edit(&pod, fail_to_start));
+        }
     } else if change.began(|pod| pod.node_name().is_some() && !pod.is_ready()) {
         let may_start = move |world: &World| {
             !world.behaviour.pods_never_start && world.api.get(Kind::Node, node.name()).is_none_or(Object::is_ready)
         };
         once(world.delays.seconds(1..=10), instance, may_start, move |world| world.api.edit(&pod, start));
     }
+}
+
+fn fail_to_start(pod: &mut serde_json::Value) {
+    let state = json!({"terminated": {"exitCode": 128, "reason": "StartError"}});
+    let status = |it: &serde_json::Value| json!({"name": it["name"], "imageID": it["image"], "state": state});
+    pod["status"] = json!({"phase": "Failed", "containerStatuses": Vec::from_iter(items(&pod["spec"]["containers"]).iter().map(status))});
 }
 
 fn start(pod: &mut serde_json::Value) {

@@ -87,7 +87,7 @@ fn resources(instance: &Instance, pods: u64) -> Value {
         })
     };
     json!({
-        "capacity": list(cores * 1000, memory_mib, 20),
-        "allocatable": list(cores * 1000 - reserved_millicores, memory_mib - reserved_mib - eviction_mib, 17),
+        "capacity": list(cores * 1000, memory_mib, instance.volume_gib),
+        "allocatable": list(cores * 1000 - reserved_millicores, memory_mib - reserved_mib - eviction_mib, instance.volume_gib * 9 / 10 - 1),
     })
 }

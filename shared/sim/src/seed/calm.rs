@@ -3,6 +3,7 @@
 use serde_json::json;
 
 use super::cluster::ALL_TYPES;
+use super::features;
 use crate::manifests::{DO_NOT_DISRUPT, pod_budget, pool};
 use crate::{Behaviour, Kind, Sim};
 
@@ -23,6 +24,7 @@ pub(super) fn end_trouble(sim: &Sim) {
         sim.terminate(&instance.id);
     }
     open_pools(sim);
+    features::end_trouble(sim);
     end_protection(sim);
 }
 
@@ -79,6 +81,7 @@ fn end_protection(sim: &Sim) {
 }
 
 pub(super) fn remove_workloads(sim: &Sim) {
+    features::remove_all(sim);
     for workload in [Kind::Deployment, Kind::StatefulSet].into_iter().flat_map(|kind| sim.list(kind)) {
         sim.delete(workload.kind(), workload.name());
     }

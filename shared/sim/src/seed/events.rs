@@ -59,7 +59,7 @@ pub(super) fn change_faults(sim: &Sim, random: &mut Random) {
 }
 
 fn any(sim: &Sim, random: &mut Random, kind: Kind) -> Option<Object> {
-    random.pick(sim.list(kind))
+    random.pick(sim.list(kind).into_iter().filter(|it| !it.only_pulls()))
 }
 
 fn running(sim: &Sim) -> impl Iterator<Item = Instance> {

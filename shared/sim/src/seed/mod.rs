@@ -3,10 +3,12 @@
 mod calm;
 mod cluster;
 mod events;
+mod features;
 mod races;
 
 use std::time::Duration;
 
+pub use self::features::FIRST_WITH_FEATURES;
 use crate::clock::minutes;
 use crate::random::Random;
 use crate::sim::QUIET;
@@ -37,6 +39,7 @@ pub fn run_seed(seed: u64, length: Length) -> Outcome {
     let is_short = length == Length::Short;
     let (max_workloads, max_replicas) = if is_short { (2, 3) } else { (5, 6) };
     cluster::set_up(&sim, max_workloads, max_replicas, &mut Random::new(seed, "cluster"));
+    let mut features = features::Features::set_up(&sim, seed);
     // Without faults the checker gives Joiner the least leeway, so some seeds have none.
     let has_faults = random.chance(0.75);
     let (lasts, longest_gap, quiet) = match length {
@@ -51,6 +54,7 @@ pub fn run_seed(seed: u64, length: Length) -> Outcome {
             events::change_faults(&sim, &mut random);
         }
         sim.wait(random.seconds(1..=longest_gap), minutes(2), || false);
+        features.maybe_change(&sim);
         match race_at.take_if(|time| *time <= sim.now()) {
             Some(_) => races::stage(&sim, seed / 2, &mut races),
             None => events::happen(&sim, &mut random),

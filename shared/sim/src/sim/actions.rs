@@ -144,6 +144,11 @@ impl Sim {
         self.act("ec2", format!("{shortage:?}"), |world| world.ec2.shortages.push(shortage));
     }
 
+    /// For on-demand instances.
+    pub fn set_vcpu_quota(&self, vcpus: Option<u32>) {
+        self.act("ec2", format!("has a vCPU quota of {vcpus:?}"), |world| world.ec2.vcpu_quota = vcpus);
+    }
+
     pub fn restock(&self) {
         self.act("ec2", "has every offering again", |world| world.ec2.shortages.clear());
     }

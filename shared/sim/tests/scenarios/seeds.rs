@@ -1,6 +1,6 @@
 use std::ops::RangeInclusive;
 
-use joiner_sim::{Length, run_seed};
+use joiner_sim::{FIRST_WITH_FEATURES, Length, run_seed};
 
 fn pass(seeds: RangeInclusive<u64>, length: Length) {
     let flag = if length == Length::Short { " --short" } else { "" };
@@ -18,6 +18,11 @@ fn the_long_seeds_pass() {
 #[test]
 fn the_short_seeds_pass() {
     pass(1..=40, Length::Short);
+}
+
+#[test]
+fn the_seeds_with_commitments_warm_nodes_limits_disks_and_schedules_pass() {
+    pass(FIRST_WITH_FEATURES..=FIRST_WITH_FEATURES + 9, Length::Long);
 }
 
 #[test]

@@ -8,7 +8,7 @@ use joiner_core::launch::{
     Failure, FleetAnswer, FleetInstance, Instance, LaunchRecord, Launched, Order, Prepared, RETRY_DELAY, Refusal,
     Rejection, Verdict,
 };
-use joiner_core::metrics;
+use joiner_core::{keys, metrics};
 use serde_json::json;
 
 use super::calls::DISCARD_PAUSE_SECONDS;
@@ -22,12 +22,21 @@ const TOKEN_TRUSTED_FOR: SignedDuration = SignedDuration::from_mins(15);
 const NO_CAPACITY: &str = "insufficient_capacity";
 
 impl Attempt {
-    fn new(record: LaunchRecord, order: Order, prepared: Option<Prepared>) -> Self {
-        Self { record, order, prepared, may_hide_instance: false, has_restored: None, subnet: None, discard: None }
+    pub(super) fn new(record: LaunchRecord, order: Order, prepared: Option<Prepared>) -> Self {
+        Self {
+            record,
+            order,
+            prepared,
+            may_hide_instance: false,
+            has_restored: None,
+            subnet: None,
+            discard: None,
+            is_warm: false,
+        }
     }
 }
 
-fn give_up(reason: &'static str, event: &'static str, cause: impl Into<String>) -> Stage {
+pub(super) fn give_up(reason: &'static str, event: &'static str, cause: impl Into<String>) -> Stage {
     Stage::GiveUp { reason, event, cause: cause.into() }
 }
 
@@ -47,6 +56,9 @@ impl Launch {
         if is_late(&self.claim) {
             let cause = "it was created after its planner's lease had run out, so its pods are planned anew";
             return give_up("planned_too_late", "PlannedTooLate", cause);
+        }
+        if self.warm_instance().is_some() {
+            return Stage::FindWarm;
         }
         match shared.prepare(&self.claim, &mut self.logged, now) {
             Ok(prepared) => {
@@ -75,6 +87,10 @@ impl Launch {
     ) -> Stage {
         let name = read.name();
         match (stage, outcome) {
+            (Stage::StartWarm(launched), Ok(_)) => Stage::TagWarm(launched),
+            (Stage::StartWarm(_), Err(error)) => self.not_started(&error, shared, now),
+            (Stage::TagWarm(launched), Ok(_)) => Stage::Label(launched),
+            (Stage::LeaveWarm, Ok(_)) => Stage::Start,
             (Stage::EnsureTemplates, Ok(_)) => Stage::StoreOrder,
             (Stage::EnsureTemplates, Err(error)) => Stage::Postpone(Failure::of(&error.message)),
             (Stage::StoreOrder, Ok(_)) => {
@@ -138,7 +154,7 @@ impl Launch {
             }
             (Stage::Label(launched), Ok(_)) => Stage::SetProviderId(launched),
             (Stage::SetProviderId(launched), Ok(_)) => {
-                if read.provider_id().is_none() {
+                if read.provider_id().is_none() && self.claim.provider_id().is_some() {
                     announce(&self.claim, &launched, &self.logged, shared);
                 }
                 match self.claim.provider_id() == Some(&launched.provider_id()) {
@@ -280,7 +296,7 @@ impl Launch {
         }
     }
 
-    fn fail(&self, failure: Failure, shared: &mut Launches) -> Stage {
+    pub(super) fn fail(&self, failure: Failure, shared: &mut Launches) -> Stage {
         let fields = json!({"claim": self.claim.name(), "reason": failure.reason, "cause": failure.message});
         shared.reports.warn("launch failed; it will be tried again", fields);
         shared.reports.events.push(Event::warning(&self.claim, failure.reason, &failure.message));
@@ -294,7 +310,7 @@ impl Launch {
     }
 }
 
-fn after_saving(has_learnt: bool, next: Stage) -> Stage {
+pub(super) fn after_saving(has_learnt: bool, next: Stage) -> Stage {
     if has_learnt { Stage::SaveShortages { next: next.into(), is_required: false } } else { next }
 }
 
@@ -309,7 +325,10 @@ fn announce(claim: &NodeClaim, launched: &Launched, rejections: &[Rejection], sh
         "price_per_hour": launched.price_per_hour,
     });
     shared.reports.info("launched", fields);
-    let entry = Entry::new(Kind::Launched, claim).priced(Some(0.0), Some(launched.price_per_hour));
+    let mut entry = Entry::new(Kind::Launched, claim).priced(Some(0.0), Some(launched.price_per_hour));
+    if claim.annotation(keys::WARM_INSTANCE).is_some() {
+        entry = entry.because(Why::new(Why::WARM, "it was kept stopped and ready"));
+    }
     shared
         .reports
         .journal

@@ -5,7 +5,8 @@ use std::time::Duration;
 use jiff::Timestamp;
 use joiner_core::api::ConditionStatus::Unknown;
 use joiner_core::api::condition::LAUNCHED;
-use joiner_core::api::{NodeClaim, finalizers};
+use joiner_core::api::{NodeClaim, finalizers, tags};
+use joiner_core::keys;
 use joiner_core::launch::{Failure, LaunchRecord};
 use joiner_core::records::Record;
 use kube_core::ResourceExt;
@@ -25,9 +26,11 @@ impl Launch {
             change(&mut after);
             after
         };
-        // Another invocation may have recorded an instance meanwhile.
+        // Another invocation may have recorded an instance meanwhile, or have given up on the warm one.
+        let is_warm = attempt.is_some_and(|it| it.is_warm);
+        let is_open = claim.provider_id().is_none() && (!is_warm || self.warm_instance().is_some());
         let if_unlaunched = |change: &dyn Fn(&mut NodeClaim)| {
-            if claim.provider_id().is_none() { changed(change) } else { claim.clone() }
+            if is_open { changed(change) } else { claim.clone() }
         };
         let mut after = Duration::ZERO;
         let (action, write) = match &self.stage {
@@ -35,6 +38,21 @@ impl Launch {
             Stage::FindInstance(_) => {
                 return Some(Call::ListInstances { claim: claim.name().into(), uid: claim.uid().unwrap_or_default() });
             }
+            Stage::FindWarm => return Some(Call::GetInstance(self.warm_instance()?.into())),
+            Stage::StartWarm(launched) => {
+                ("start the warm instance", Write::Start { instance_id: launched.instance_id.clone() })
+            }
+            Stage::TagWarm(launched) => {
+                let tags = [(tags::NODE_CLAIM.into(), claim.name().into()), (keys::CLAIM_UID_TAG.into(), claim.uid()?)];
+                (
+                    "tag the warm instance",
+                    Write::TagInstance { instance_id: launched.instance_id.clone(), tags: tags.into() },
+                )
+            }
+            Stage::LeaveWarm => (
+                "give up the warm instance",
+                Write::update(claim, &if_unlaunched(&|it| _ = it.remove_annotation(keys::WARM_INSTANCE))),
+            ),
             Stage::EnsureTemplates => {
                 let templates = attempt?.prepared.as_ref()?.templates.clone();
                 ("ensure the launch templates", Write::EnsureTemplates { templates, were_deleted: false })
@@ -79,7 +97,12 @@ impl Launch {
             // This fails if another invocation has since stored an order or an instance.
             Stage::GiveUp { .. } => ("give up the claim", Write::delete(claim, gate::check_unregistered(claim).ok()?)),
             Stage::Label(launched) => {
-                ("label the claim", Write::update(claim, &if_unlaunched(&|it| launched.write_metadata(it))))
+                let label = |it: &mut NodeClaim| {
+                    launched.write_metadata(it);
+                    // With a price and no record, it would pass for a claim that was restored from a backup.
+                    attempt.iter().filter(|_| is_warm).for_each(|attempt| attempt.record.write_to(it));
+                };
+                ("label the claim", Write::update(claim, &if_unlaunched(&label)))
             }
             Stage::SetProviderId(launched) => (
                 "record the instance",

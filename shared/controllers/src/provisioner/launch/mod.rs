@@ -7,6 +7,7 @@
 mod attempt;
 mod calls;
 mod shared;
+mod warm;
 
 use std::time::Duration;
 
@@ -41,6 +42,8 @@ pub enum Call {
         uid: String,
     },
     GetClaim(String),
+    /// Answered like a listing.
+    GetInstance(String),
 }
 
 pub enum Answer {
@@ -78,12 +81,20 @@ struct Attempt {
     subnet: Option<String>,
     /// The permit to terminate the instance if the claim turns out to be gone, or to have another instance.
     discard: Option<Permit>,
+    /// The order is never sent: it only describes the warm instance.
+    is_warm: bool,
 }
 
 /// The next call.
 #[derive(Clone)]
 enum Stage {
     Start,
+    FindWarm,
+    StartWarm(Launched),
+    /// From here on the instance is the claim's, and never warm again.
+    TagWarm(Launched),
+    /// Takes the warm instance's ID off the claim.
+    LeaveWarm,
     EnsureTemplates,
     StoreOrder,
     CreateFleet,
@@ -163,6 +174,7 @@ impl Launch {
         self.stage = match (answer, stage) {
             (Answer::Claim(read), stage) => self.resume_after_conflict(stage, read, shared),
             (Answer::Instances(found), Stage::FindInstance(search)) => self.searched(search, found, shared, now),
+            (Answer::Instances(found), Stage::FindWarm) => self.found_warm(found, shared, now),
             (Answer::Instances(_), stage) => stage,
             // A conflict there is with another writer of the ConfigMap, and says nothing of the claim.
             (Answer::Written(outcome), stage @ Stage::SaveShortages { .. }) => {

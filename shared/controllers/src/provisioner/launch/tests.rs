@@ -76,7 +76,7 @@ impl World {
                 None => break,
                 Some(Call::Write { effect, .. }) => Answer::Written(self.write(*effect)),
                 Some(Call::GetClaim(_)) => Answer::Claim(Ok(self.stored.clone().map(Box::new))),
-                Some(Call::ListInstances { .. }) => {
+                Some(Call::ListInstances { .. } | Call::GetInstance(_)) => {
                     Answer::Instances(Ok(self.instances.iter().filter(|_| self.lists_instances).cloned().collect()))
                 }
             };

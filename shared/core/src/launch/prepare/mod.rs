@@ -145,12 +145,14 @@ pub fn assemble(
     let Blueprint { class, claim, market, .. } = *blueprint;
     let mut variants = BTreeMap::<_, BTreeMap<String, Vec<Option<f64>>>>::new();
     let mut addresses = BTreeMap::<String, i64>::new();
+    let volume_gib = types.iter().filter_map(|it| it.volume_gib_for(&claim.spec.resources.requests)).max();
     for candidate in types {
         let Some(image) = ami_for(class, candidate) else { continue };
         let pods = candidate.capacity.get(PODS).units();
         for offering in &candidate.offerings {
             let Some(index) = zones.iter().position(|zone| *zone.name == *offering.zone) else { continue };
-            let variant = blueprint.variant(candidate, &image.id, offering.reservation.as_ref().map(|it| &*it.id));
+            let variant =
+                blueprint.variant(candidate, &image.id, offering.reservation.as_ref().map(|it| &*it.id), volume_gib);
             if variants.len() == MAX_TEMPLATES && !variants.contains_key(&variant) {
                 continue;
             }
@@ -200,7 +202,11 @@ pub fn assemble(
         preference: None,
         group: group.map(|it| it.id),
     };
-    Ok(Prepared { order: Order { request, labels, annotations, efa: blueprint.attaches_efa() }, templates, addresses })
+    Ok(Prepared {
+        order: Order { request, labels, annotations, efa: blueprint.attaches_efa(), volume_gib },
+        templates,
+        addresses,
+    })
 }
 
 #[cfg(test)]

@@ -34,6 +34,9 @@ pub struct Order {
     pub annotations: BTreeMap<String, String>,
     #[serde(default)]
     pub efa: bool,
+    /// Set if the data volume's size follows the pods.
+    #[serde(default, rename = "volumeGib", skip_serializing_if = "Option::is_none")]
+    pub volume_gib: Option<u32>,
 }
 
 impl Order {

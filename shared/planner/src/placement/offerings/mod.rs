@@ -10,9 +10,11 @@ use std::cmp::Reverse;
 use std::collections::{BTreeSet, HashMap};
 
 use itertools::Itertools;
+use joiner_core::commitments::Kind;
 
 use super::fleet::{self, Fleet};
 use super::{Placement, Placer};
+use crate::context::Context;
 use crate::dimensions::Vector;
 use crate::node_types::TypeSetId;
 use crate::selection;
@@ -101,7 +103,9 @@ impl<'a> Placer<'a> {
 
         for choice @ Choice { node, node_type, size, feasible, sets } in order {
             self.quotas.refund(*node);
-            let is_unique = fleet.limits_share(*node_type) || self.quotas.charges(supply, *node_type).next().is_some();
+            let is_unique = fleet.limits_share(*node_type)
+                || self.discounted.contains_key(node)
+                || self.quotas.charges(supply, *node_type).next().is_some();
             let candidates =
                 known.entry((*node_type, *feasible, size, is_unique.then_some(node))).or_insert_with(|| {
                     // Where no pool has room for the node, an unused one is the next best.
@@ -146,8 +150,19 @@ impl<'a> Placer<'a> {
         fleet
     }
 
+    /// A Savings Plan applies in every zone. A warm instance and a zonal Reserved Instance have their own.
+    fn keeps_discount(&self, node: usize, planned: NodeType, other: NodeType) -> bool {
+        let Some(warm) = self.discounted.get(&node) else { return true };
+        let Context { snapshot, supply, .. } = self.context;
+        let mut zonal = snapshot.commitments.all.iter().filter(|it| it.kind == Kind::ZonalReservedInstances);
+        let is_tied =
+            warm.is_some() || supply.usage(planned).is_some_and(|usage| zonal.any(|it| it.charge(usage).is_some()));
+        other.instance_type == planned.instance_type && (!is_tied || other.target == planned.target)
+    }
+
     fn candidates(&self, choice: &Choice, is_allowed: impl Fn(NodeType) -> bool) -> Vec<Candidate> {
-        let (supply, Choice { node_type, size, feasible, .. }) = (self.context.supply, choice);
+        let (supply, Choice { node, node_type, size, feasible, .. }) = (self.context.supply, choice);
+        let is_allowed = |it: NodeType| is_allowed(it) && self.keeps_discount(*node, *node_type, it);
         let best_at = |target| {
             let fitting = self.partitions.type_sets[*feasible].fitting(supply, &self.quotas, target, size);
             let (fitting, again) =

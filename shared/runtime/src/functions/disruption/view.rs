@@ -69,7 +69,8 @@ pub(super) async fn assess(
 
     let config = &invocation.settings.config;
     cluster.add_optional(&mut snapshot, config).await.context("reading for optional features")?;
-    snapshot.prepare(config);
+    cluster.add_limits(&mut snapshot).await.context("reading the limits and the commitments")?;
+    snapshot.prepare(config, now);
 
     let facts = Facts {
         snapshot: &snapshot,

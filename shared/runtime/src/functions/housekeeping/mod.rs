@@ -1,5 +1,6 @@
 //! Keeps the catalog fresh and the status of node classes and NodePools up to date, and collects garbage.
 
+mod account;
 mod catalog;
 mod classes;
 mod removal;
@@ -77,8 +78,15 @@ async fn update_pools(
     let pools = &cluster.list().await.context("listing NodePools")?;
     let shortages = invocation.optional(cluster.load::<Shortages>().await.context("reading why launches fail"));
     let failures = shortages.map(|stored| stored.unwrap_or_default().failures);
-    let view =
-        View { catalog, classes, outdated_classes, pools, failures: failures.as_ref(), is_sweep: invocation.is_sweep };
+    let view = View {
+        catalog,
+        classes,
+        outdated_classes,
+        pools,
+        failures: failures.as_ref(),
+        is_sweep: invocation.is_sweep,
+        keeps_warm_nodes: config.warm_nodes,
+    };
     executor.execute(&pools::reconcile(&view, invocation.now()), LIMITS).await?;
 
     if config.node_overlay
@@ -109,6 +117,7 @@ async fn sweep(invocation: &Invocation, executor: &Executor<'_>, stored: &Catalo
     invocation.optional(measure_pools(invocation, executor, stored).await.context("measuring the pools"));
     invocation.optional(collect_garbage(invocation, executor).await.context("skipped garbage collection"));
     executor.flush().await;
+    invocation.optional(account::refresh(invocation, executor, stored).await);
 }
 
 async fn measure_pools(invocation: &Invocation, executor: &Executor<'_>, catalog: &Catalog) -> Result<()> {
@@ -135,6 +144,13 @@ async fn collect_garbage(invocation: &Invocation, executor: &Executor<'_>) -> Re
 
     let (instances, nodes, claims) = (&instances, &nodes.items, &claims.items);
     let looked_up = &cloud.instances(&garbage::unlisted(instances, claims)).await?;
-    let facts = Facts { cluster_name: &settings.cluster_name, instances, nodes, claims, looked_up };
+    let facts = Facts {
+        cluster_name: &settings.cluster_name,
+        instances,
+        nodes,
+        claims,
+        looked_up,
+        keeps_warm_nodes: settings.config.warm_nodes,
+    };
     executor.execute(&garbage::decide(&facts, settings.leak_allowance, now), GARBAGE_LIMITS).await.map(drop)
 }

@@ -28,22 +28,24 @@ pub(super) async fn finalize(invocation: &Invocation, executor: &Executor<'_>, c
         return executor.execute(&releases, Limits::default()).await.map(drop);
     }
     let claims = complete::<NodeClaim>(invocation).await?;
+    let warm = if invocation.settings.config.warm_nodes { cloud.warm_instances().await? } else { Vec::new() };
     let only = |event| Job::default().then(|reports| reports.events.push(event));
     for class in due.into_iter().take_while(|_| invocation.has_time_for(LIMITS.time_for_a_job)) {
         let others = classes.iter().filter(|other| other.name() != class.name());
         let needs = Needs::of(others, &claims, cloud.cluster_name(), cloud.region());
         let read = async { anyhow::Ok((cloud.templates().await?, spare_profiles(invocation, &needs).await?)) };
-        let job = match finalizer::awaits_claims(class, &claims) {
-            Some(waiting) => only(waiting),
-            None => match read.await {
-                Ok((templates, profiles)) => removal::finalize(class, &needs, &templates, &profiles),
-                Err(error) => {
-                    let event = Event::warning(class, removal::TERMINATION_FAILED, format!("{error:#}"));
-                    invocation.report(&error.context(format!("finalizing EC2NodeClass {}", class.name())));
-                    only(event)
-                }
-            },
-        };
+        let job =
+            match finalizer::awaits_claims(class, &claims).or_else(|| finalizer::awaits_warm_instances(class, &warm)) {
+                Some(waiting) => only(waiting),
+                None => match read.await {
+                    Ok((templates, profiles)) => removal::finalize(class, &needs, &templates, &profiles),
+                    Err(error) => {
+                        let event = Event::warning(class, removal::TERMINATION_FAILED, format!("{error:#}"));
+                        invocation.report(&error.context(format!("finalizing EC2NodeClass {}", class.name())));
+                        only(event)
+                    }
+                },
+            };
         _ = executor.run(&job, LIMITS).await;
         if let Some(wait) = removal::next_look(class, invocation.now()) {
             executor.wake_after(Function::Housekeeping, wait);

@@ -89,6 +89,10 @@ async fn launch(invocation: &Invocation, executor: &Executor<'_>, claim: NodeCla
             Some(Call::ListInstances { claim, uid }) => Answer::Instances(
                 invocation.cloud.claim_instances(&claim, &uid).await.map_err(|error| error.to_string()),
             ),
+            Some(Call::GetInstance(id)) => {
+                let found = invocation.cloud.instances(&[id]).await.map_err(|error| error.to_string());
+                Answer::Instances(found.map(|it| it.into_values().collect()))
+            }
             Some(Call::GetClaim(name)) => {
                 let read = invocation.cluster.get(&name).await;
                 Answer::Claim(read.map(|claim| claim.map(Box::new)).map_err(|error| WriteError::from(error).message))

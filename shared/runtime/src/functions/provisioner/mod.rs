@@ -3,6 +3,7 @@
 mod dry_runs;
 mod launch;
 mod planning;
+mod warm;
 
 use std::cell::RefCell;
 use std::time::Duration;
@@ -24,7 +25,9 @@ const MAX_ROUNDS: usize = 3;
 const TIME_FOR_A_ROUND: Duration = Duration::from_secs(15);
 
 pub(crate) async fn handle(invocation: &Invocation, executor: &Executor<'_>) -> Result<()> {
-    tokio::join!(provision(invocation, executor), dry_runs::run_due(invocation, executor)).0
+    let (provisioned, ()) = tokio::join!(provision(invocation, executor), dry_runs::run_due(invocation, executor));
+    invocation.optional(warm::keep(invocation, executor).await.context("keeping the warm nodes"));
+    provisioned
 }
 
 async fn provision(invocation: &Invocation, executor: &Executor<'_>) -> Result<()> {

@@ -103,6 +103,7 @@ async fn read(invocation: &Invocation) -> Result<Draft> {
     let (cluster, config) = (&invocation.cluster, &invocation.settings.config);
     let (mut snapshot, mut unreadable) = cluster.snapshot_with(objects).await.context("reading the cluster")?;
     unreadable.extend(cluster.add_optional(&mut snapshot, config).await.context("reading for optional features")?);
+    cluster.add_limits(&mut snapshot).await.context("reading the limits and the commitments")?;
     Ok(Draft::new(snapshot, unreadable, now))
 }
 
@@ -121,7 +122,7 @@ async fn plan(
     supply::refresh(invocation, supply).await?;
 
     let config = &invocation.settings.config;
-    draft.snapshot.prepare(config);
+    draft.snapshot.prepare(config, invocation.now());
     let timed = |draft: &mut Draft| {
         let start = Instant::now();
         draft.plan(supply, config);
