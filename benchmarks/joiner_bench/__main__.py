@@ -10,6 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from joiner_bench import (
+    commitments,
     consolidation,
     cost,
     growth,
@@ -30,6 +31,7 @@ from joiner_sandbox.stopping import interrupt_on_signals, stop_with_parent
 BENCHMARKS: dict[str, Callable[[Bench], list[Figure]]] = {
     "planner": planner.run,
     "spot": spot.run,
+    "commitments": commitments.run,
     "consolidation": consolidation.run,
     "interruption": interruption.run,
     "launch": launch.run,

@@ -65,7 +65,7 @@ def relaxed(packing: Packing) -> float:
         placed = {kind: column for column, kind in enumerate(held, nodes + 1)}
         prices += [machine.price, *[0] * len(held)]
         cells += [(kind, column, -1) for kind, column in placed.items()]
-        for limit in _limits(machine, held):
+        for limit in limits(machine, held):
             cells.append((len(ceilings), nodes, -1))
             cells += [(len(ceilings), placed[kind], share) for kind, share in limit.items()]
             ceilings.append(0)
@@ -77,7 +77,7 @@ def relaxed(packing: Packing) -> float:
     return float(solved.fun)
 
 
-def _limits(machine: Machine, held: dict[int, Pods]) -> Iterator[Limit]:
+def limits(machine: Machine, held: dict[int, Pods]) -> Iterator[Limit]:
     """The pods of any one node keep each of these, and so do the sums over all nodes of a type."""
     for resource, room in enumerate(machine.room):
         needs = {kind: pods.needs[resource] for kind, pods in held.items() if pods.needs[resource]}

@@ -63,6 +63,11 @@ def plan(bench: Bench, workload: Path, runs: int = RUNS) -> Planned:
     )
 
 
+def plan_once(bench: Bench, workload: Path, *options: str) -> Json:
+    done = run(_command(bench, "plan", "-f", str(workload), *options), name="joiner plan")
+    return dict(json.loads(done.stdout))
+
+
 def catalogs(bench: Bench, workload: Path) -> dict[str, list[Json]]:
     """Every type on sale, sized for each EC2NodeClass. The workload's pools filter nothing."""
     classes = [each for each in items(workload) if each["kind"] == "EC2NodeClass"]

@@ -55,17 +55,17 @@ def read(items: list[Json], catalogs: dict[str, list[Json]]) -> Packing:
         [each for each in items if each["kind"] == kind]
         for kind in ("Deployment", "DaemonSet", "NodePool")
     )
-    resources = sorted({name for each in deployments for name in _requests(each)})
+    resources = sorted({name for each in deployments for name in requests_of(each)})
     demand = Counter[Pods]()
     for each in deployments:
-        requests = _requests(each)
+        requests = requests_of(each)
         tolerated = [pool["metadata"]["name"] for pool in pools if _tolerates(each, pool)]
         pods = Pods(tuple(requests[r] for r in resources), frozenset(tolerated), _rivalry(each))
         demand[pods] += each["spec"].get("replicas", 1)
     any_is_choosy = any(map(_chooses_nodes, deployments))
     machines = []
     for pool in pools:
-        taken = sum((_requests(d) for d in daemons if _surely_runs(d, pool)), Counter[str]())
+        taken = sum((requests_of(d) for d in daemons if _surely_runs(d, pool)), Counter[str]())
         catalog = catalogs.get(_spec(pool)["nodeClassRef"]["name"], [])
         every = _machines(pool, catalog, resources, taken)
         whole = _machines(pool, list(map(_without_fractional_gpu, catalog)), resources, taken)
@@ -73,6 +73,10 @@ def read(items: list[Json], catalogs: dict[str, list[Json]]) -> Packing:
         needs_shares = any_is_choosy or _held(whole, demand) != _held(every, demand)
         machines += every if needs_shares else whole
     return Packing(dict(+demand), machines)
+
+
+def allows(pool: Json, entry: Json, offering: Json) -> bool:
+    return _meets_all(_labels(entry, offering), _spec(pool)["requirements"])
 
 
 def _machines(
@@ -88,7 +92,7 @@ def _machines(
             for offering in entry["offerings"]
             if _meets_all(_labels(entry, offering), requirements)
         ]
-        room = tuple(_thousandths(entry["allocatable"].get(r, 0)) - taken[r] for r in resources)
+        room = tuple(thousandths(entry["allocatable"].get(r, 0)) - taken[r] for r in resources)
         if prices and min(room) >= 0:
             machines.append(Machine(pool["metadata"]["name"], min(prices), room))
     return _unbeaten(machines)
@@ -135,16 +139,16 @@ def _meets(value: str | None, requirement: Json) -> bool:
     return value is not None and value.isdigit() and COMPARISONS[kind](int(value), int(values[0]))
 
 
-def _requests(owner: Json) -> Counter[str]:
+def requests_of(owner: Json) -> Counter[str]:
     total = Counter(pods=1000)
     for container in _spec(owner)["containers"]:
         given = container.get("resources", {})
         for name, amount in {**given.get("limits", {}), **given.get("requests", {})}.items():
-            total[name] += _thousandths(amount)
+            total[name] += thousandths(amount)
     return total
 
 
-def _thousandths(quantity: str | float) -> int:
+def thousandths(quantity: str | float) -> int:
     number, suffix = re.split(r"(?<=[0-9.])(?=[a-zA-Z]*$)", str(quantity))
     return int(Fraction(number) * SUFFIXES[suffix] * 1000)
 
