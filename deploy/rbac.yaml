@@ -138,7 +138,7 @@ rules:
     verbs: [list, create, patch, delete]
   - apiGroups: [karpenter.sh]
     resources: [nodepools]
-    verbs: [list]
+    verbs: [list, patch]
   - apiGroups: [karpenter.sh]
     resources: [nodepools/status]
     verbs: [patch]

@@ -23,7 +23,7 @@ pub(crate) struct ClusterWide {
     cluster_limits: Vec<LimitUse>,
     commitments: Vec<CommitmentUse>,
     /// The on-demand price of what the commitments cover.
-    covered_per_hour: f64,
+    pub covered_per_hour: f64,
     vcpu_quotas: Vec<QuotaUse>,
     warm_nodes: Vec<Warm>,
 }

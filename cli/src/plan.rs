@@ -35,13 +35,23 @@ pub(crate) fn run(options: &Options, out: &mut impl Write) -> anyhow::Result<()>
     let plan = static_pools::plan_with(&mut input);
     let took = started.elapsed();
     let wide = ClusterWide::of(&input.snapshot, &input.market, &plan.nodes, input.now);
+    let before = ClusterWide::of(&input.snapshot, &input.market, &[], input.now);
+    let added = plan.total_price() - (wide.covered_per_hour - before.covered_per_hour);
     let savings = Savings::of(&mut input);
     output::notes(&input.notes);
     match options.output {
-        Format::Json => output::json(out, &json::Report::new(&input, &plan, savings, wide, took))?,
+        Format::Json => output::json(out, &json::Report::new(&input, &plan, savings, wide, added, took))?,
         Format::Table => {
             print(out, &input, &plan)?;
             wide.print(out)?;
+            if wide.covered_per_hour > before.covered_per_hour {
+                let month = added.max(0.0) * HOURS_A_MONTH;
+                writeln!(
+                    out,
+                    "\nAfter commitments, the new nodes add ${:.4} an hour, ${month:.2} a month.",
+                    added.max(0.0)
+                )?;
+            }
             savings.print(out, input.catalog.prices_are_estimates())?;
             let exposure = Exposure::of(&input.snapshot, &plan);
             if exposure.replicas > 0 {

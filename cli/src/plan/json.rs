@@ -28,6 +28,8 @@ pub(super) struct Report<'a> {
     binding_order: Pods<'a>,
     price_per_hour: f64,
     total_price_per_hour: f64,
+    /// The same, less what commitments cover of it.
+    added_per_hour: f64,
     prices_are_estimates: bool,
     exposure: Exposure,
     #[serde(flatten)]
@@ -94,7 +96,14 @@ impl Serialize for Pods<'_> {
 }
 
 impl<'a> Report<'a> {
-    pub(super) fn new(input: &'a Input, plan: &'a Plan, savings: Savings, wide: ClusterWide, took: Duration) -> Self {
+    pub(super) fn new(
+        input: &'a Input,
+        plan: &'a Plan,
+        savings: Savings,
+        wide: ClusterWide,
+        added: f64,
+        took: Duration,
+    ) -> Self {
         let snapshot = &input.snapshot;
         let assignments = plan.assignments.iter().map(|assignment| Assignment {
             node: assignment.node.as_deref().or(assignment.claim.as_deref()),
@@ -114,6 +123,7 @@ impl<'a> Report<'a> {
             binding_order: Pods(snapshot, &plan.binding_order),
             price_per_hour: rounded(plan.price()),
             total_price_per_hour: rounded(plan.total_price()),
+            added_per_hour: rounded(added.max(0.0)),
             exposure: Exposure::of(snapshot, plan),
             savings,
             wide,

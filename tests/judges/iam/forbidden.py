@@ -40,7 +40,12 @@ NODE_GROUP = {CLUSTER_TAG: "sandbox"}
 OUR_PATH, THEIR_PATH = (f"/karpenter/{REGION}/{each[CLUSTER_TAG]}/" for each in (OURS, THEIRS))
 
 # No function may do these to an instance that is not Joiner's.
-INSTANCE_ACTIONS = ("ec2:TerminateInstances", "ec2:RebootInstances", "ec2:StopInstances")
+INSTANCE_ACTIONS = (
+    "ec2:TerminateInstances",
+    "ec2:RebootInstances",
+    "ec2:StopInstances",
+    "ec2:StartInstances",
+)
 
 
 @dataclass(frozen=True)
@@ -109,6 +114,9 @@ def _instances(sandbox: Sandbox, _: str) -> Iterator[Forbidden]:
     for function in _functions(sandbox).keys() - {"disruption"}:
         reboot = {"InstanceIds": [ours]}
         yield Forbidden(function, "Joiner's own instance", "ec2:RebootInstances", reboot)
+    started = add_instance(sandbox, OURS | {"joiner/warm": "1", "joiner/nodeclaim-uid": "1"})
+    for what, instance in {"Joiner's own instance": ours, "a warm node in use": started}.items():
+        yield Forbidden("provisioner", what, "ec2:StopInstances", {"InstanceIds": [instance]})
     action = "ec2:TerminateInstances"
     for function in ("watcher", "interruption", "disruption", "installer"):
         yield Forbidden(function, "Joiner's own instance", action, {"InstanceIds": [ours]})

@@ -34,6 +34,7 @@ PARAMETERS = {
     "ImageParameterArns": f"arn:aws:ssm:{REGION}:{ACCOUNT}:parameter/golden/*",
     "NodeRepair": "on",
     "RebootForRepair": "on",
+    "WarmNodes": "on",
     "SubnetIds": "subnet-1",
     "SecurityGroupIds": "sg-1",
 }
@@ -197,6 +198,31 @@ def reboot_a_node_with_a_gpu_fault(run: Run) -> None:
     wait_for_condition(run.sandbox, "nodeclaims", name_of(claim), "Rebooting", "False")
 
 
+def start_a_warm_node(run: Run) -> None:
+    kube = run.sandbox.kube
+    pool = node_pool("warm", types=["c6a.large"], capacity=["on-demand"])
+    pool["metadata"]["annotations"] = {"joiner/warm-nodes": "1"}
+    kube.apply(pool)
+
+    def is_ready() -> bool:
+        annotations = (kube.get("nodepools", "warm") or {})["metadata"]["annotations"]
+        return '"ready":true' in annotations.get("joiner/warm-instances", "")
+
+    run.sweep_until("provisioner", is_ready, "a warm node")
+    # The simulator judges a stop by the tags that the instance had then.
+    run.inventory.read(run.sandbox)
+    kube.apply(deployment("warm", cpu="1500m", nodeSelector={NODE_POOL: "warm"}))
+    run.claim_of("warm")
+    kube.patch("nodepools", "warm", {"metadata": {"annotations": {"joiner/warm-nodes": "0"}}})
+
+
+def read_the_accounts_commitments(run: Run) -> None:
+    run.sandbox.aws.add_savings_plan("Compute", 0.01)
+    literal = "--from-literal=file={fromAccount: true, share: 0%}"
+    run.sandbox.kube.kubectl("create", "configmap", "joiner-commitments", "-n", "joiner", literal)
+    run.sandbox.functions.sweep("housekeeping")
+
+
 def collect_a_leaked_instance(run: Run) -> None:
     def leak() -> None:
         run.sandbox.aws.backdate(add_instance(run.sandbox, forbidden.OURS), HOUR)
@@ -298,6 +324,8 @@ STEPS = (
     keep_a_malformed_message_and_then_set_it_aside,
     replace_a_node_that_fails_its_status_check,
     reboot_a_node_with_a_gpu_fault,
+    start_a_warm_node,
+    read_the_accounts_commitments,
     collect_a_leaked_instance,
     lose_a_claim_during_its_launch,
     give_up_on_a_node_that_never_registers,

@@ -13,8 +13,8 @@ use joiner_core::{keys, metrics};
 use serde_json::json;
 
 use super::readiness::{assess_pool, show_failures};
-use crate::backoff;
 use crate::effect::{Decision, Effect, Job, Write};
+use crate::{backoff, warm};
 
 pub struct View<'a> {
     pub catalog: &'a Catalog,
@@ -39,6 +39,9 @@ pub fn reconcile(view: &View, now: Timestamp) -> Decision {
     for pool in view.pools.items.iter().filter(wants_warm_nodes) {
         let message = "The pool gets no warm nodes while the stack's WarmNodes parameter is off";
         reports.reminders.push(Event::warning(pool, "WarmNodesDisabled", message));
+    }
+    if !view.keeps_warm_nodes {
+        jobs.extend(view.pools.items.iter().filter_map(|pool| warm::record(pool, &Default::default())));
     }
     // Resolved instance types take megabytes, so only one class's are kept at a time.
     let mut by_class = BTreeMap::<_, Vec<_>>::new();

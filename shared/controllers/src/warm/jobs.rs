@@ -67,7 +67,7 @@ pub(super) fn pull(pool: &NodePool, pod: Pod) -> Job {
 }
 
 /// Conditional, so that a slow sweep cannot put an instance back on offer.
-pub(super) fn record(pool: &NodePool, record: &WarmInstances) -> Option<Job> {
+pub(crate) fn record(pool: &NodePool, record: &WarmInstances) -> Option<Job> {
     let mut noted = pool.clone();
     match record.instances.is_empty() {
         true => _ = noted.remove_annotation(keys::WARM_INSTANCES),

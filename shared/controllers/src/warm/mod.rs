@@ -25,6 +25,7 @@ use joiner_core::records::Record;
 use joiner_core::warm::{WarmInstance, WarmInstances, WarmSettings, narrowed};
 use k8s_openapi::api::core::v1::{Node, Pod};
 
+pub(crate) use self::jobs::record;
 pub use self::refill::{Refill, after_refill};
 use crate::effect::Decision;
 use crate::node_edit::has_taint;

@@ -1,9 +1,11 @@
 mod buffers;
 mod capacity;
+mod commitments;
 mod daemons;
 mod default_spreads;
 mod devices;
 mod exactness;
+mod limits;
 mod moves;
 mod observed;
 mod optimality;
@@ -16,3 +18,4 @@ mod shared_volumes;
 mod spot;
 mod topology;
 mod volumes;
+mod warm;

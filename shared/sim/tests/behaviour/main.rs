@@ -10,6 +10,8 @@ mod launch;
 mod lifecycle;
 mod metrics;
 mod provisioning;
+mod spending;
 mod steering;
 mod support;
 mod termination;
+mod warm;

@@ -1,3 +1,4 @@
+mod data_volumes;
 mod expressions;
 mod offerings;
 mod price_file;
