@@ -7,6 +7,7 @@ use super::bound::Bound;
 use super::fill::Filler;
 use super::greedy;
 use super::problem::{Caps, Load};
+use super::simplex::{Row, Simplex, TOLERANCE};
 use super::state::{Lane, State, copies_in};
 
 /// The program's budget of steps: for each item to pack, for each node that the items fill, and in total.
@@ -24,7 +25,6 @@ const ROUND_UP_FROM: f64 = 0.6;
 const MIN_ENTERING_SCORE: f64 = 1.002;
 /// Between full passes over the bin types, only this many of the most promising are tried.
 const PROMISING: usize = 8;
-const TOLERANCE: f64 = 1e-7;
 
 #[derive(Clone, PartialEq)]
 struct Column {
@@ -53,8 +53,8 @@ pub(super) fn buy_bulk<'a>(start: &State<'a>, known: &State) -> Option<State<'a>
         let Some(mut program) = Program::new(&state) else { break };
         program.solve(seeds, &bound.prices, table.steps() + steps);
         steps /= 2;
-        let mut chosen: Vec<_> =
-            program.basis.into_iter().zip(program.counts.into_iter().map(|count| count + TOLERANCE)).collect();
+        let Simplex { basis, counts, .. } = program.simplex;
+        let mut chosen: Vec<_> = basis.into_iter().zip(counts.into_iter().map(|count| count + TOLERANCE)).collect();
         let mut bought: u32 =
             chosen.iter().map(|(column, count)| state.buy(column.bin_type, &column.load, *count as u32)).sum();
         chosen.sort_by(|a, b| b.1.fract().total_cmp(&a.1.fract()));
@@ -70,52 +70,45 @@ pub(super) fn buy_bulk<'a>(start: &State<'a>, known: &State) -> Option<State<'a>
     Some(state)
 }
 
-/// The revised simplex method, with one row for each item that is left.
+/// Has one row for each item that is left.
 struct Program<'s, 'a> {
     state: &'s State<'a>,
     bin_types: Vec<usize>,
     /// Each item's row.
     rows: Vec<usize>,
-    /// The dual values: what one more of each item would cost.
+    /// What one more of each item would cost.
     values: Vec<f64>,
-    basis: Vec<Column>,
-    counts: Vec<f64>,
-    /// The basis's inverse, transposed: one run of numbers for each row.
-    inverse: Vec<f64>,
+    simplex: Simplex<Column>,
 }
 
 impl<'s, 'a> Program<'s, 'a> {
     /// Starts with each item on nodes of its own.
     fn new(state: &'s State<'a>) -> Option<Self> {
         let (table, size) = (state.table, state.left.len());
-        let mut program = Self {
-            state,
-            bin_types: greedy::candidates(table, &state.left, &state.quotas),
-            rows: vec![0; table.items.len()],
-            values: vec![0.0; table.items.len()],
-            basis: Vec::new(),
-            counts: Vec::new(),
-            inverse: vec![0.0; size * size],
-        };
+        let bin_types = greedy::candidates(table, &state.left, &state.quotas);
+        let (mut rows, mut values, mut first) = (vec![0; table.items.len()], vec![0.0; table.items.len()], Vec::new());
         for (row, (item, left)) in state.left.iter().copied().enumerate() {
             let max = left.min(Caps::default().room_for(&table.items[item].caps));
             let copies = |bin_type: usize| max.min(copies_in(table.room(bin_type), table.size(item)) as u32);
             let is_usable = |bin_type: &&usize| {
                 table.takes(**bin_type, item) && (table.needs_exotic[item] || !table.bin_types[**bin_type].is_exotic)
             };
-            let each = program
-                .bin_types
+            let each = bin_types
                 .iter()
                 .filter(is_usable)
                 .map(|bin_type| (table.costs[*bin_type] / f64::from(copies(*bin_type)), *bin_type));
             let (value, bin_type) = each.min_by(|a, b| a.0.total_cmp(&b.0)).filter(|(value, _)| value.is_finite())?;
-            (program.rows[item], program.values[item]) = (row, value);
-            program.basis.push(Column { bin_type, load: vec![(item, copies(bin_type))] });
-            program.counts.push(f64::from(left) / f64::from(copies(bin_type)));
-            program.inverse[row * size + row] = 1.0 / f64::from(copies(bin_type));
+            (rows[item], values[item]) = (row, value);
+            let column = Column { bin_type, load: vec![(item, copies(bin_type))] };
+            first.push(Row {
+                amount: left.into(),
+                column,
+                entry: copies(bin_type).into(),
+                cost: table.costs[bin_type],
+            });
         }
-        table.spend(size * program.bin_types.len());
-        (size > 0).then_some(program)
+        table.spend(size * bin_types.len());
+        (size > 0).then(|| Self { state, bin_types, rows, values, simplex: Simplex::new(first) })
     }
 
     fn value_of(&self, load: &Load) -> f64 {
@@ -161,31 +154,9 @@ impl<'s, 'a> Program<'s, 'a> {
     }
 
     fn enter(&mut self, column: Column) {
-        let (table, size) = (self.state.table, self.basis.len());
-        let mut direction = vec![0.0; size];
-        for (item, count) in &column.load {
-            let run = &self.inverse[self.rows[*item] * size..][..size];
-            direction.iter_mut().zip(run).for_each(|(total, each)| *total += each * f64::from(*count));
-        }
-        // Among equal steps the largest pivot wins, which keeps rounding errors small.
-        let steps =
-            (0..size).filter(|at| direction[*at] > TOLERANCE).map(|at| ((self.counts[at] + 1e-9) / direction[at], at));
-        let Some((_, leaving)) = steps.min_by(|a, b| a.0.total_cmp(&b.0)) else { return };
-        let (pivot, saving) = (direction[leaving], self.value_of(&column.load) - table.costs[column.bin_type]);
-        let eliminate = |run: &mut [f64]| {
-            let factor = run[leaving] / pivot;
-            if factor.abs() > 1e-14 {
-                run.iter_mut().zip(&direction).for_each(|(each, by)| *each -= factor * by);
-                table.spend(size / 16);
-            }
-            run[leaving] = factor;
-            factor
-        };
-        eliminate(&mut self.counts);
-        self.counts.iter_mut().for_each(|count| *count = count.max(0.0));
-        for (run, (item, _)) in self.inverse.chunks_exact_mut(size).zip(&self.state.left) {
-            self.values[*item] -= saving * eliminate(run);
-        }
-        self.basis[leaving] = column;
+        let (table, cost) = (self.state.table, self.state.table.costs[column.bin_type]);
+        let entries: Vec<_> = column.load.iter().map(|(item, count)| (self.rows[*item], f64::from(*count))).collect();
+        self.simplex.enter(table, column, &entries, cost);
+        self.state.left.iter().zip(&self.simplex.values).for_each(|((item, _), value)| self.values[*item] = *value);
     }
 }

@@ -15,10 +15,15 @@ const MAX_REPEAT_SHARE: f64 = 0.1;
 /// Cuts the search short: each bin type that was tried raises by this factor the score that the next must promise.
 const MIN_GAIN_PER_TRY: f64 = 1.0005;
 
-/// The narrowest commitments come first, as in AWS's billing.
+/// Those with something left. The narrowest come first, as in AWS's billing.
+pub(super) fn usable(state: &State) -> Vec<usize> {
+    let bin_types = state.table.bin_types.iter().enumerate();
+    let affordable = bin_types.filter(|(at, it)| it.commitment.is_some() && state.table.can_afford(*at, &state.quotas));
+    affordable.filter_map(|(_, bin_type)| bin_type.commitment).sorted_unstable().dedup().collect()
+}
+
 pub(super) fn spend(state: &mut State) {
-    let commitments = state.table.bin_types.iter().filter_map(|bin_type| bin_type.commitment);
-    for commitment in commitments.sorted_unstable().dedup() {
+    for commitment in usable(state) {
         while let Some((bin_type, load, times)) = best_node(state, commitment) {
             state.buy(bin_type, &load, times);
         }
@@ -40,10 +45,7 @@ fn best_node(state: &State, commitment: usize) -> Option<(usize, Load, u32)> {
         values[*item] = dot(table.size(*item), &prices[&table.items[*item].class]) + f64::EPSILON;
     }
     let demand = table.size_of(&state.left);
-    let charge = |bin_type: usize| {
-        let charges = table.bin_types[bin_type].charges.iter();
-        charges.filter(|(quota, _)| *quota == commitment).map(|(_, charge)| *charge as f64).sum::<f64>()
-    };
+    let charge = |bin_type: usize| table.bin_types[bin_type].commitment_charge();
     let score = |value: f64, bin_type: usize| (value - table.costs[bin_type]) / charge(bin_type);
     let best_case = |bin_type: usize| {
         let useful = |(room, all): (&Lane, &Lane)| std::array::from_fn(|axis| room[axis].min(all[axis]));

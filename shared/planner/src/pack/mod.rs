@@ -2,10 +2,12 @@
 //! works on numbers, and knows nothing of Kubernetes.
 //!
 //! A few items are packed exactly (`exact`). Otherwise a small linear program gives each resource a price (`bound`),
-//! `commitments` buys what is paid for already,
 //! and `greedy` keeps buying the node that fits the most value for its cost (`fill`). Where nodes are many and distinct
 //! items few, column generation may do better (`columns`). Then `repack` empties a few nodes at a time and searches for
 //! a cheaper set, and `merge` joins nodes where that costs no more.
+//!
+//! What is paid for already is bought first (`commitments`). With many items, a linear program that knows the
+//! commitments (`relaxation`) leads to a better choice of nodes (`guided`).
 //!
 //! Effort is counted in steps, so no result depends on the clock.
 
@@ -15,9 +17,13 @@ mod commitments;
 mod exact;
 mod fill;
 mod greedy;
+mod groups;
+mod guided;
 mod merge;
 mod problem;
+mod relaxation;
 mod repack;
+mod simplex;
 mod state;
 
 pub(crate) use problem::{Bin, BinType, Cap, Caps, Charge, Item, Load, Packing, Problem};
@@ -48,12 +54,22 @@ fn solve<'a>(table: &'a Table, bins: &[Bin]) -> State<'a> {
         return best;
     }
     greedy::fill_free_capacity(&mut start, bins);
-    let (reserved, cost_before) = (start.packing.nodes.len(), start.cost);
-    commitments::spend(&mut start);
+    if commitments::usable(&start).is_empty() {
+        return buy_the_rest(start);
+    }
+    let guided = guided::runs(&start).map(spend_and_finish);
+    guided.fold(spend_and_finish(start.clone()), |best, next| if next.is_better_than(&best) { next } else { best })
+}
+
+fn spend_and_finish(mut state: State) -> State {
+    commitments::spend(&mut state);
     // Set aside, or their low cost would hide what there is to gain on the rest.
-    let (covered, cost) = (start.packing.nodes.split_off(reserved), start.cost - cost_before);
-    start.cost = cost_before;
-    let mut best = buy_the_rest(start);
+    let table = state.table;
+    let is_covered = |(at, _): &mut (usize, Load)| table.bin_types[*at].commitment.is_some();
+    let covered: Vec<_> = state.packing.nodes.extract_if(.., is_covered).collect();
+    let cost: f64 = covered.iter().map(|(at, _)| table.costs[*at]).sum();
+    state.cost -= cost;
+    let mut best = buy_the_rest(state);
     best.packing.nodes.extend(covered);
     best.cost += cost;
     best

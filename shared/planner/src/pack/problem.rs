@@ -91,6 +91,11 @@ impl BinType {
             && self.charges.iter().all(is_charged_too)
     }
 
+    /// How much it takes of its commitment.
+    pub(super) fn commitment_charge(&self) -> f64 {
+        self.charges.iter().filter(|(quota, _)| Some(*quota) == self.commitment).map(|(_, it)| *it as f64).sum()
+    }
+
     pub(super) fn takes(&self, item: &Item) -> bool {
         self.classes.contains(item.class) && fits(&item.size, &self.room)
     }

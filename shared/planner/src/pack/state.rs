@@ -159,6 +159,11 @@ impl<'a> Table<'a> {
         &self.rooms[bin_type * self.width..][..self.width]
     }
 
+    /// What the item's resources cost.
+    pub fn value(&self, item: usize) -> f64 {
+        self.ranking.1[item]
+    }
+
     /// The items before the returned index are worth more than the room, and so cannot fit in it.
     pub fn first_that_may_fit(&self, room: &[Lane]) -> usize {
         let max = dot(room, &self.ranking.0) * (1.0 + 1e-9);

@@ -202,7 +202,8 @@ impl Case<'_> {
             .filter(|it| it.instance.check_failed_since.is_some() || it.machine.unready_since.latest().is_some());
         let unhealthy: Vec<_> = suspects.filter(is_unhealthy).collect();
         // Every node that there has been since then.
-        let all = || self.truth.ec2.own_instances().filter(|it| it.ended.is_none_or(|ended| ended + SWEEP >= known));
+        let nodes = || self.truth.ec2.own_instances().filter(|it| !it.is_warm());
+        let all = || nodes().filter(|it| it.ended.is_none_or(|ended| ended + SWEEP >= known));
         let in_pool = |instance: &Instance| self.checker.machines[&instance.id].claim.pool == self.machine.claim.pool;
         let is_pool_troubled = unhealthy.iter().filter(|it| in_pool(it.instance)).count()
             > all().filter(|it| in_pool(it)).count().div_ceil(5);

@@ -190,7 +190,7 @@ fn a_claim_counts_against_the_limit() {
     rogue.0.run_for(seconds(1));
     let claim = rogue.0.list(Kind::NodeClaim).remove(0);
     rogue.0.with(|world| world.check(|checker, truth| checker.claim_created(&claim, Rogue::caller(), truth)));
-    rogue.assert_caught("to 4 CPUs, past its limit of 2");
+    rogue.assert_caught("to 4 cpu, past its limit of 2");
 }
 
 #[test]
