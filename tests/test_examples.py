@@ -132,6 +132,16 @@ def test_a_warm_node_starts_with_its_image_and_is_refilled_and_removed(sandbox):
     sweep_until(sandbox, lambda: not in_state(sandbox, "stopped"), "the warm nodes to go")
 
 
+def test_warm_instances_that_ec2_ends_are_not_launched_again_at_once(sandbox):
+    sandbox.aws.end_new_instances("Client.InvalidKMSKey.InvalidState")
+    apply(sandbox, "warm-nodes/nodepool.yaml")
+    sweep_until(sandbox, lambda: len(in_state(sandbox, "terminated")) >= 2, "two failed launches")
+    for _ in range(3):
+        sweep_all(sandbox)
+    assert len(in_state(sandbox, "terminated")) == 2
+    assert "InvalidKMSKey" in sandbox.kube.kubectl("get", "events", "-A")
+
+
 def test_the_clusters_limits_hold_and_the_important_pods_run(sandbox):
     apply(sandbox, "cluster-limits")
     wait_until_running(sandbox, 4, "api")

@@ -1,7 +1,8 @@
-//! The nodes that static pools and pools with a minimum lack. They launch with or without pods, and waiting pods can go to them.
+//! The nodes that static pools and pools with a minimum lack. They launch with or without pods.
 
 use std::collections::BTreeSet;
 
+use itertools::Itertools;
 use joiner_core::api::NodePool;
 use joiner_core::requirements::{Operator, RequirementSpec};
 use joiner_core::resources::NODES;
@@ -32,9 +33,14 @@ pub(crate) fn plan_with(input: &mut Input) -> Plan {
             None => {}
         }
     }
-    let mut notes = Vec::new();
-    let mut nodes = within_limits(input, nodes, &mut notes);
-    input.notes.append(&mut notes);
+    if input.snapshot.limits.is_set() {
+        let wanted = nodes.iter().map(|node| node.pool.clone()).dedup_with_count().collect();
+        nodes = spare_nodes(input, &Plan::default(), wanted);
+    }
+    let ec2 = input.snapshot.pools.iter().filter(|pool| pool.spec.template.spec.node_class_ref.is_ec2());
+    let lack =
+        |pool: &NodePool| schedule::min_nodes(pool, input.now).unwrap_or_default().saturating_sub(present(input, pool));
+    let mut for_minimums = Vec::from_iter(ec2.map(|pool| (lack(pool), pool.name().to_owned())));
     // As claims that are on their way, under names that no object can have.
     let known = input.snapshot.claims.len();
     for (at, node) in nodes.iter().enumerate() {
@@ -49,6 +55,10 @@ pub(crate) fn plan_with(input: &mut Input) -> Plan {
         input.snapshot.claims.push(claim);
     }
     let mut plan = input.plan();
+    for (count, pool) in &mut for_minimums {
+        *count = count.saturating_sub(plan.nodes.iter().filter(|node| node.pool == *pool).count());
+    }
+    let spare = spare_nodes(input, &plan, for_minimums);
     input.snapshot.claims.truncate(known);
     plan.assignments.retain_mut(|assignment| {
         let node = assignment.name().strip_prefix('#').and_then(|at| nodes.get_mut(at.parse::<usize>().ok()?));
@@ -56,27 +66,25 @@ pub(crate) fn plan_with(input: &mut Input) -> Plan {
     });
     let tried: BTreeSet<_> = nodes.iter().map(|it| &it.pool).chain(skipped.iter().map(|it| &it.pool)).collect();
     plan.skipped_pools.retain(|known| !tried.contains(&known.pool));
-    plan.nodes.extend(nodes);
+    plan.nodes.extend(nodes.into_iter().chain(spare));
     plan.skipped_pools.extend(skipped);
     plan
 }
 
-/// Adds the nodes of the pools' minimums. Under limits for the cluster, the static pools' nodes are planned in that way too.
-fn within_limits(input: &Input, mut nodes: Vec<PlannedNode>, notes: &mut Vec<String>) -> Vec<PlannedNode> {
-    let (Input { snapshot, market, settings, now, .. }, mut wanted) = (input, Vec::new());
-    for pool in snapshot.pools.iter().filter(|pool| pool.spec.template.spec.node_class_ref.is_ec2()) {
-        let fixed = nodes.extract_if(.., |node| snapshot.limits.is_set() && node.pool == pool.name()).count();
-        let for_minimum = schedule::min_nodes(pool, *now).unwrap_or_default().saturating_sub(present(input, pool));
-        wanted.extend(Some((pool.name(), fixed + for_minimum)).filter(|(_, count)| *count > 0));
+/// So many empty nodes for each pool, as far as the limits allow once the earlier plan's nodes run.
+fn spare_nodes(input: &mut Input, earlier: &Plan, mut wanted: Vec<(usize, String)>) -> Vec<PlannedNode> {
+    wanted.retain(|(count, _)| *count > 0);
+    if wanted.is_empty() {
+        return Vec::new();
     }
-    let mut simulation = None;
-    for (pool, count) in wanted {
-        let simulation = simulation.get_or_insert_with(|| Simulation::new(snapshot, market, settings, *now, |_| 0));
-        let (plan, obstacle) = simulation.plan_spare_nodes(pool, count);
+    let Input { snapshot, market, settings, now, notes, .. } = input;
+    let (mut simulation, mut nodes) = (Simulation::new(snapshot, market, settings, *now, |_| 0), Vec::new());
+    simulation.adopt(&[], earlier);
+    for (count, pool) in wanted {
+        let (plan, obstacle) = simulation.plan_spare_nodes(&pool, count);
+        let got = plan.nodes.len();
         notes.extend(
-            obstacle.map(|it| {
-                format!("NodePool {pool:?} gets {} of the {count} nodes that it lacks: {it}", plan.nodes.len())
-            }),
+            obstacle.map(|it| format!("NodePool {pool:?} gets {got} of the {count} nodes that it lacks: {it}")),
         );
         simulation.adopt(&[], &plan);
         nodes.extend(plan.nodes);

@@ -91,9 +91,11 @@ pub(crate) async fn run(options: &Options) -> Result<()> {
         served.pools.iter().find(|it| options.keep_nodes && it.annotation(keys::WARM_INSTANCES).is_some())
     {
         bail!(
-            "nothing would remove the warm instances of {}; remove its {}, and wait for them to go",
+            "nothing would remove the warm instances of {}; remove its {}, and wait for them to go. If Joiner is not \
+             active, terminate those that its {} lists, and remove that too",
             pool.name(),
-            keys::WARM_NODES
+            keys::WARM_NODES,
+            keys::WARM_INSTANCES
         );
     }
     let chosen = options.delete_nodes || options.keep_nodes || served.is_empty();

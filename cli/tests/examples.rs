@@ -77,3 +77,40 @@ fn schedules_follow_berlins_clock() {
     let times = ["2027-01-04T06:00Z", "2027-07-05T06:00Z", "2027-07-05T12:00Z", "2027-07-04T06:00Z"];
     assert_eq!(times.map(nodes_and_pods), [(1, 3), (3, 32), (3, 3), (1, 3)]);
 }
+
+fn plan_with(folder: &str, name: &str, manifest: &str, arguments: &[&str]) -> Value {
+    plan(folder, &[&[written(name, manifest.as_bytes()).as_str()], arguments].concat())
+}
+
+#[test]
+fn a_scheduled_buffer_with_only_limits_is_empty_between_its_entries() {
+    let buffer =
+        include_str!("../../examples/schedules/buffer.yaml").replace("  replicas: 1\n", "  limits: {cpu: 100}\n");
+    let pods = |time: &str| {
+        let report =
+            plan_with("schedules", "limits.yaml", &buffer, &["--feature-gates", "CapacityBuffer", "--at", time]);
+        each(&report["nodeClaims"], "pods").iter().map(|pods| pods.as_array().unwrap().len()).sum::<usize>()
+    };
+    assert_eq!(["2027-01-04T07:00Z", "2027-01-04T02:00Z"].map(pods), [32, 2]);
+}
+
+#[test]
+fn a_minimum_counts_the_nodes_for_pods_and_uses_commitments() {
+    let file =
+        written("m6a.yaml", b"savingsPlans: [{id: a, type: EC2Instance, family: m6a, commitment: 3, discount: 30%}]");
+    let large = include_str!("../../examples/schedules/workloads.yaml").replace("500m", "14");
+    let report = plan_with("schedules", "large.yaml", &large, &["--commitments", &file, "--at", "2027-01-04T09:00Z"]);
+    assert_eq!(each(&report["nodeClaims"], "capacityType"), ["on-demand"; 3]);
+    assert!(report["addedPerHour"].as_f64().unwrap() < 0.01);
+}
+
+#[test]
+fn a_commitment_saves_the_price_that_an_overlay_states() {
+    let overlay = "{apiVersion: karpenter.sh/v1alpha1, kind: NodeOverlay, metadata: {name: discount}, \
+                   spec: {requirements: [], priceAdjustment: -30%}}";
+    let report = plan_with("commitments", "overlay.yaml", overlay, &["--feature-gates", "NodeOverlay"]);
+    let claims = report["nodeClaims"].as_array().unwrap().iter().filter(|it| it["capacityType"] == "on-demand");
+    let (price, covered) =
+        (claims.map(|it| it["pricePerHour"].as_f64().unwrap()).sum::<f64>(), &report["coveredPerHour"]);
+    assert!((0.8 * price..price + 1e-4).contains(&covered.as_f64().unwrap()), "{covered} of {price}");
+}

@@ -32,7 +32,9 @@ fn usage<'a>(market: &Market, label: impl Fn(&str) -> Option<&'a str>) -> Option
     let is_plain = label(labels::OS) != Some("windows") && label(labels::INSTANCE_TENANCY) != Some("dedicated");
     let (instance_type, zone) =
         label(labels::INSTANCE_TYPE).zip(label(labels::ZONE)).filter(|_| is_on_demand && is_plain)?;
-    Some(Usage { instance_type, zone, price: market.price(instance_type, zone, CapacityType::OnDemand)? })
+    let price = market.price(instance_type, zone, CapacityType::OnDemand)?;
+    let overlaid = label(labels::NODE_POOL).and_then(|pool| market.overlaid_on_demand_price(pool, instance_type, zone));
+    Some(Usage { instance_type, zone, price, stated_price: overlaid.unwrap_or(price) })
 }
 
 impl<'a> Supply<'a> {
@@ -48,6 +50,7 @@ impl<'a> Supply<'a> {
         usage(self.market, |key| match key {
             labels::INSTANCE_TYPE => Some(&instance_type.name),
             labels::INSTANCE_TENANCY => is_dedicated.then_some("dedicated"),
+            labels::NODE_POOL => Some(target.pool.object.name()),
             labels::OS => instance_type.requirements.single_value(key),
             _ => target.offerings.sample.label(key),
         })

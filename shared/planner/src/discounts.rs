@@ -1,14 +1,16 @@
 //! What makes a node type cheaper than its price for the next few nodes: an unused commitment, or a warm instance.
 //! Each is one more quota for the packer.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 
 use joiner_core::catalog::CapacityType;
-use joiner_core::commitments::{Commitment, Coverage};
+use joiner_core::commitments::Unused;
 use joiner_core::keys;
+use joiner_core::labels::is_well_known;
 use joiner_core::records::Record;
 use joiner_core::warm::{WarmInstance, WarmInstances, WarmSettings};
 
+use crate::claim::claim_from_template;
 use crate::cluster_state::Purpose;
 use crate::context::Context;
 use crate::pack::BinType;
@@ -23,13 +25,17 @@ const COVERED_SHARE: f64 = 0.05;
 pub(crate) struct Warm {
     pub instance: WarmInstance,
     pool: usize,
+    /// Those of its pool's template, which are in its user data.
+    labels: BTreeMap<String, String>,
     premium: f64,
 }
 
 pub(crate) struct Discounts<'a> {
     /// What is left of each quota: the plan's own, and then these.
     pub quotas: Vec<i64>,
-    commitments: Vec<(&'a Commitment, usize)>,
+    commitments: Vec<(Unused<'a>, usize)>,
+    /// A claim that must save money lists its covered type alone, which no `minValues` allows.
+    must_save: bool,
     /// Each with its index among the plan's warm instances, and its quota.
     warm: Vec<(&'a Warm, usize, usize)>,
 }
@@ -47,7 +53,13 @@ pub(crate) fn warm_instances(Context { snapshot, supply, settings, cluster, shap
             continue;
         };
         let free = listed.instances.into_iter().filter(|it| it.ready && !taken.contains(it.id.as_str()));
-        all.extend(free.map(|instance| Warm { instance, pool: pool.id, premium: settings.premium }));
+        let labels = claim_from_template(pool.object).metadata.labels.unwrap_or_default();
+        all.extend(free.map(|instance| Warm {
+            instance,
+            pool: pool.id,
+            labels: labels.clone(),
+            premium: settings.premium,
+        }));
     }
     all
 }
@@ -55,18 +67,18 @@ pub(crate) fn warm_instances(Context { snapshot, supply, settings, cluster, shap
 impl<'a> Discounts<'a> {
     pub fn new(
         mut quotas: Vec<i64>,
-        commitments: &'a [Commitment],
-        coverage: &Coverage,
+        unused: Vec<Unused<'a>>,
+        must_save: bool,
         warm: impl Iterator<Item = (usize, &'a Warm)>,
     ) -> Self {
         let mut add = |amount| {
             quotas.push(amount);
             quotas.len() - 1
         };
-        let unused = commitments.iter().zip(&coverage.left).map(|(it, left)| (it, (left * MICRO).round() as i64));
-        let commitments = unused.filter(|(_, left)| *left > 0).map(|(it, left)| (it, add(left))).collect();
+        let unused = unused.into_iter().map(|it| ((it.amount() * MICRO).round() as i64, it));
+        let commitments = unused.filter(|(left, _)| *left > 0).map(|(left, it)| (it, add(left))).collect();
         let warm = warm.map(|(at, it)| (it, at, add(1))).collect();
-        Self { quotas, commitments, warm }
+        Self { quotas, commitments, must_save, warm }
     }
 
     pub fn has_commitments(&self) -> bool {
@@ -80,18 +92,22 @@ impl<'a> Discounts<'a> {
         if is_none || target.offerings.sample.capacity_type != CapacityType::OnDemand {
             return Vec::new();
         }
-        let usage = supply.usage(node_type);
+        let usage = supply.usage(node_type).filter(|_| !(self.must_save && target.enforces_min_values()));
         let covered = self.commitments.iter().filter_map(|(commitment, quota)| {
-            let whole = (commitment.charge(usage?)? * MICRO).round().max(1.0);
+            let whole = (commitment.charge(usage?)? * MICRO + 1e-3).floor().max(1.0);
             let charge = whole.min(self.quotas[*quota] as f64);
             let covered = target.offerings.prices[node_type.instance_type] * charge / whole;
             Some(Discount { commitment: Some((*quota, charge as i64)), covered, ..Discount::default() })
         });
         let mut all = Vec::from_iter(covered);
         let bases = Vec::from_iter(all.iter().copied().chain([Discount::default()]));
-        for (Warm { instance, pool, premium }, at, quota) in &self.warm {
+        for (Warm { instance, pool, labels, premium }, at, quota) in &self.warm {
             let is_alike = *instance.instance_type == *supply.instance_type(node_type).name
-                && (*pool, instance.zone.as_str()) == (target.pool.id, supply.zone(node_type.target));
+                && (*pool, instance.zone.as_str()) == (target.pool.id, supply.zone(node_type.target))
+                && target
+                    .label_choice
+                    .iter()
+                    .all(|(key, value)| is_well_known(key) || labels.get(key) == value.as_ref());
             let warmed = bases.iter().map(|base| Discount { warm: Some((*at, *quota)), premium: *premium, ..*base });
             all.extend(warmed.filter(|_| is_alike));
         }
@@ -116,7 +132,13 @@ impl Discount {
             * if self.warm.is_some() { 0.998 } else { 1.0 }
     }
 
-    pub fn apply_to(&self, bin_type: &mut BinType) {
+    pub fn apply_to(&self, bin_type: &mut BinType, supply: &Supply, node_type: NodeType) {
+        // A warm instance has the smallest volume.
+        let volume = supply.instance_type(node_type).extras.volume.filter(|_| self.warm.is_some());
+        if let Some((volume, axis)) = volume.zip(supply.storage_axis) {
+            let room = (supply.room(node_type)[axis] - volume.room_beyond_smallest()).max(0);
+            bin_type.room[axis] = bin_type.room[axis].min(room);
+        }
         bin_type.charges.extend(self.commitment.into_iter().chain(self.warm.map(|(_, quota)| (quota, 1))));
         bin_type.is_prepaid |= self.commitment.is_some();
         (bin_type.commitment, bin_type.covered) = (self.commitment.map(|(quota, _)| quota), self.covered);

@@ -120,6 +120,12 @@ impl Market {
         offerings.find(|it| it.capacity_type == capacity_type && *it.zone == *zone).map(|it| it.price)
     }
 
+    /// `None` unless an overlay selects the pool.
+    pub(crate) fn overlaid_on_demand_price(&self, pool: &str, instance_type: &str, zone: &str) -> Option<f64> {
+        let mut offerings = self.overlaid.get(pool)?.1.find(instance_type)?.offerings.iter();
+        offerings.find(|it| it.capacity_type == CapacityType::OnDemand && *it.zone == *zone).map(|it| it.price)
+    }
+
     /// A market whose only offering is the slot that the claim's instance would free in its full capacity reservation.
     pub fn slot_of(&self, claim: &NodeClaim) -> Option<Self> {
         let mut offering = Offering { available: true, ..self.offering(claim)?.clone() };

@@ -72,7 +72,8 @@ impl<'a> Quotas<'a> {
             (*limit, *all, add(all.saturating_sub(used_of(*limit, &cluster.hosts, supply.market)).max(0)))
         });
         let of_cluster = of_cluster.collect();
-        let account = settings.keeps_to_vcpu_quotas.then(|| vcpu_quotas::left(snapshot, cluster)).unwrap_or_default();
+        let account =
+            if settings.keeps_to_vcpu_quotas { vcpu_quotas::left(snapshot, cluster) } else { Default::default() };
         let account = account.into_iter().map(|(name, vcpus)| (name, add(vcpus))).collect();
         let mut by_id = HashMap::new();
         let reservations = supply.targets.iter().map(|target| {

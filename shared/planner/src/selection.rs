@@ -100,7 +100,7 @@ pub(crate) fn undominated(
         bin_type.is_prepaid = supply.targets[node_type.target].is_reserved();
         bin_type.is_exotic = supply.is_exotic(node_type) && !bin_type.is_prepaid;
         (bin_type.cost, bin_type.classes) = (cost, classes);
-        discount.apply_to(&mut bin_type);
+        discount.apply_to(&mut bin_type, supply, node_type);
         if !bin_types.iter().rev().any(|kept| kept.is_as_good_as(&bin_type)) {
             node_types.push(node_type);
             bin_types.push(bin_type.clone());

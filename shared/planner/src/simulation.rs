@@ -211,10 +211,29 @@ impl<'a> Simulation<'a> {
 
     /// Plans empty nodes for a pool, which may be static. Also says why there are fewer than `count`.
     pub fn plan_spare_nodes(&mut self, pool: &str, count: usize) -> (Plan, Option<String>) {
+        self.spare_nodes(pool, count, None)
+    }
+
+    /// Adds up to `count` empty nodes of the pool to the scenario's plan.
+    pub fn add_spare_nodes(&mut self, scenario: &Scenario, plan: &mut Plan, pool: &str, count: usize) {
+        let (covered_before, hosts_before) = (self.covered(), self.cluster.hosts.len());
+        let originals = self.taint(&scenario.drained, &scenario.pods);
+        self.add_hosts(plan);
+        plan.covered = self.covered() - covered_before;
+        let left = scenario.max_hourly_cost.map(|max| max - plan.cost(self.snapshot));
+        let (spare, _) = self.spare_nodes(pool, count, left);
+        self.add_hosts(&spare);
+        plan.covered = self.covered() - covered_before;
+        plan.nodes.extend(spare.nodes);
+        self.cluster.hosts.truncate(hosts_before);
+        originals.into_iter().rev().for_each(|(id, host)| self.cluster.hosts[id] = host);
+    }
+
+    fn spare_nodes(&mut self, pool: &str, count: usize, max_hourly_cost: Option<f64>) -> (Plan, Option<String>) {
         self.cluster.waiting.clear();
         let settings = &Settings { includes_static_pools: true, keeps_to_vcpu_quotas: true, ..self.settings.clone() };
         with_placer(self.snapshot, self.market, settings, &self.cluster, &self.daemons, |it| {
-            it.plan_spare_nodes(pool, count)
+            it.plan_spare_nodes(pool, count, max_hourly_cost)
         })
     }
 

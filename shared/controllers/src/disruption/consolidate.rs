@@ -3,7 +3,7 @@
 //! The most wasteful node is tried together with as many of the next most wasteful as the budgets allow, then with half
 //! as many, and so on down to itself alone. Every move lowers the cluster's price, so consolidation comes to an end.
 
-use std::collections::VecDeque;
+use std::collections::{HashMap, VecDeque};
 
 use fixedbitset::FixedBitSet;
 use jiff::Timestamp;
@@ -22,22 +22,50 @@ use super::{Blocked, Cause, Reason, begin, minimum, payback};
 const REASON: Reason = Reason::Underutilized;
 /// One failed launch undoes a whole move, so no more nodes than this share replacements if the effort allows.
 const MAX_REPLACED_TOGETHER: usize = 16;
+/// For each pool in one pass, so that a large minimum leaves effort for the other searches.
+const MAX_SWAPS_TRIED: usize = 4;
 
 pub(super) fn empty_nodes(pass: &mut Pass) {
-    let no_market = Market::default();
-    for candidate in pass.candidates.iter().filter(|candidate| candidate.is_empty()) {
-        let is_due = may_begin(pass, candidate, Reason::Empty) && is_within_budget(pass, candidate, Reason::Empty);
-        if !is_due || (pass.is_in_use(candidate) && pass.trials_left() == 0) {
+    let (no_market, mut for_minimum) = (Market::default(), Vec::new());
+    let mut empty = Vec::from_iter(pass.candidates.iter().filter(|candidate| candidate.is_empty()));
+    // Where a minimum keeps some, it keeps the cheapest.
+    let price = |it: &Candidate| it.price.filter(|_| it.pool.is_some_and(|pool| pool.minimum > Some(0))).unwrap_or(0.0);
+    empty.sort_by(|a, b| price(b).total_cmp(&price(a)));
+    for candidate in empty {
+        if !is_due(pass, candidate) || (pass.is_in_use(candidate) && pass.trials_left() == 0) {
             continue;
         }
         // Pods that cost nothing to disturb still need room, or the provisioner would buy their node again.
         let plan = pass.simulate(&Scenario { market: &no_market, ..pass.scenario(&[candidate], Reason::Empty) });
-        if let Some(blocked) =
-            pass.loss_of_buffer(candidate, &plan).or_else(|| minimum::obstacle(pass, &[candidate], &plan))
-        {
+        if let Some(blocked) = pass.loss_of_buffer(candidate, &plan) {
             pass.keep(candidate, blocked);
+        } else if let Some(blocked) = minimum::obstacle(pass, &[candidate], &plan) {
+            for_minimum.push((candidate, blocked));
         } else if obstacle(pass, candidate, &plan).is_none() {
             begin::planned(pass, Reason::Empty, &[candidate], plan);
+        }
+    }
+    swap_for_cheaper(pass, for_minimum);
+}
+
+fn is_due<'a>(pass: &mut Pass<'a>, empty: &'a Candidate<'a>) -> bool {
+    may_begin(pass, empty, Reason::Empty) && is_within_budget(pass, empty, Reason::Empty)
+}
+
+/// Takes the empty nodes that a minimum keeps, the dearest first. They may be left from a peak, and far too large.
+fn swap_for_cheaper<'a>(pass: &mut Pass<'a>, kept: Vec<(&'a Candidate<'a>, Blocked)>) {
+    if kept.is_empty() {
+        return;
+    }
+    let (mut search, mut tries) = (Search::new(pass, &[], VecDeque::new()), HashMap::<_, usize>::new());
+    for (candidate, blocked) in kept {
+        let tries = tries.entry(candidate.stored.pool_name()).or_default();
+        *tries += 1;
+        let is_tried = *tries <= MAX_SWAPS_TRIED && search.pass.trials_left() > 0 && is_due(search.pass, candidate);
+        let plan = is_tried.then(|| search.plan_for(&[candidate]));
+        match plan.and_then(|plan| search.judge(&[candidate], plan).ok()) {
+            Some(Proposal { plan, .. }) => begin::planned(search.pass, Reason::Empty, &[candidate], plan),
+            None => search.pass.keep(candidate, blocked),
         }
     }
 }
@@ -190,12 +218,17 @@ impl<'p, 'a> Search<'p, 'a> {
         scenario.destinations.difference_with(&self.settling);
         let assignments = self.preferred.assignments(self.pass, &scenario);
         scenario.assignments = assignments.iter().map(|(host, pods)| (*host, pods)).collect();
-        let plan = self.pass.simulate(&scenario);
+        let mut plan = self.pass.simulate(&scenario);
         // The preferred destinations take no account of replicas.
-        if plan.less_spread.is_empty() || assignments.is_empty() {
-            return plan;
+        if !plan.less_spread.is_empty() && !assignments.is_empty() {
+            scenario.assignments.clear();
+            plan = self.pass.simulate(&scenario);
         }
-        self.pass.simulate(&Scenario { assignments: Vec::new(), ..scenario })
+        // One node at a time, so that the cost of a single replacement is all there is to bound.
+        if group.len() == 1 && plan.nodes.is_empty() {
+            minimum::make_up(self.pass, group, &scenario, &mut plan);
+        }
+        plan
     }
 
     fn judge(&self, group: &[&'a Candidate<'a>], plan: Plan) -> Result<Proposal<'a>, Blocked> {

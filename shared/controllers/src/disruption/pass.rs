@@ -194,6 +194,11 @@ impl<'a> Pass<'a> {
         self.simulation.simulate(scenario)
     }
 
+    pub fn add_spare_nodes(&mut self, scenario: &Scenario, plan: &mut Plan, pool: &str, count: usize) {
+        self.effort = self.effort.saturating_sub(self.steps_per_trial());
+        self.simulation.add_spare_nodes(scenario, plan, pool, count);
+    }
+
     /// About how many more trial plans this pass can afford.
     pub fn trials_left(&self) -> usize {
         self.effort.div_ceil(self.steps_per_trial())

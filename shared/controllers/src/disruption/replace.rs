@@ -10,7 +10,7 @@ use super::eligibility::{goes_without_room, is_urgent, is_within_budget, keep, m
 use super::fleet::Candidate;
 use super::pass::{Pass, lack_of_room};
 use super::policy::Pool;
-use super::{Blocked, Cause, Reason, backoff, begin, due, static_pools, upkeep};
+use super::{Blocked, Cause, Reason, backoff, begin, due, minimum, static_pools, upkeep};
 
 /// A pod that went pending this recently may have come from a node that was terminated before its replacement.
 const RECENTLY: SignedDuration = SignedDuration::from_mins(20);
@@ -75,10 +75,14 @@ fn replace<'a>(pass: &mut Pass<'a>, reason: Reason, mut queue: VecDeque<&'a Cand
 
 /// Returns the nodes that need no further try: the whole group on success, or else those whose pods had no room.
 fn try_group<'a>(pass: &mut Pass<'a>, reason: Reason, group: &[&'a Candidate<'a>]) -> Vec<&'a str> {
-    let plan = plan_for(pass, reason, group);
+    let mut plan = plan_for(pass, reason, group);
     let stuck: Vec<_> =
         group.iter().filter_map(|candidate| Some((*candidate, lack_of_room(candidate, &plan)?))).collect();
     if stuck.is_empty() {
+        if matches!(reason, Reason::Drifted | Reason::Expired) {
+            let scenario = pass.scenario(group, reason);
+            minimum::make_up(pass, group, &scenario, &mut plan);
+        }
         begin::planned(pass, reason, group, plan);
         return group.iter().map(|candidate| candidate.name()).collect();
     }

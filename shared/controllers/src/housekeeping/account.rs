@@ -34,17 +34,20 @@ pub struct Census(BTreeMap<(String, CapacityType, bool), u32>);
 impl Census {
     pub fn add(&mut self, instance: &Instance, cluster_name: &str) {
         let capacity_type = if instance.placement.is_spot { CapacityType::Spot } else { CapacityType::OnDemand };
-        let is_ours = garbage::is_ours(instance, cluster_name) && !instance.is_warm();
+        let is_ours = garbage::is_ours(instance, cluster_name);
         *self.0.entry((instance.instance_type.clone(), capacity_type, is_ours)).or_default() += 1;
     }
 }
+
+/// In vCPUs, by the quotas' names.
+type QuotaLimits = BTreeMap<String, u32>;
 
 /// `None` for what was not due.
 #[derive(Default)]
 pub struct Answers {
     pub commitments: Option<Result<Inventory, String>>,
-    /// The limits by the quotas' names, and what counts against them.
-    pub quotas: Option<Result<(BTreeMap<String, u32>, Census), String>>,
+    /// With what counts against them.
+    pub quotas: Option<Result<(QuotaLimits, Census), String>>,
 }
 
 /// `config_maps` are those that users write.

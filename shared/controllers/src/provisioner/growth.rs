@@ -67,7 +67,9 @@ pub(super) fn size_for_growth(
     for count in counts.into_iter().filter(|count| *count > 0) {
         snapshot.pods.truncate(known);
         snapshot.pods.extend_from_slice(&expected[..count]);
-        let Some(mut trial) = planner(snapshot).filter(|it| unplaced(it) <= unplaced(plan)) else { continue };
+        // A guess must not spend a commitment, which would make any amount of waste look free.
+        let is_fair = |it: &Plan| unplaced(it) <= unplaced(plan) && it.covered <= 0.0;
+        let Some(mut trial) = planner(snapshot).filter(is_fair) else { continue };
         // No node is launched on a guess alone.
         trial.nodes.retain(|node| node.pods.iter().any(is_known));
         let spare = trial.nodes.iter().flat_map(|node| &node.pods).filter(|id| !is_known(id)).count();

@@ -8,7 +8,7 @@ use joiner_core::records::Record;
 use joiner_core::text::first_few;
 use joiner_core::warm::WarmInstances;
 use k8s_openapi::api::core::v1::{Node, Pod};
-use kube_core::Resource;
+use kube_core::{Resource, ResourceExt};
 use serde_json::json;
 
 use crate::effect::{Effect, Job, Write};
@@ -34,14 +34,24 @@ pub(super) fn terminate(instance: &Instance, node: Option<&Node>, reason: &'stat
     Some(job(instance, [Effect::new("terminate the warm instance", reason, write)].into_iter().chain(deletion)))
 }
 
-pub(super) fn give_up(pool: &NodePool, instance: &Instance, node: Option<&Node>) -> Option<Job> {
-    const REASON: &str = "its node did not become Ready";
-    let mut job = terminate(instance, node, REASON)?;
+pub(super) fn give_up(pool: &NodePool, instance: &Instance, node: Option<&Node>, reason: &'static str) -> Option<Job> {
+    let mut job = terminate(instance, node, reason)?;
     let tags = [(keys::WARM_FAILED_TAG.into(), "true".into())].into();
     let tag = Write::TagInstance { instance_id: instance.id.clone(), tags };
-    job.effects.insert(0, Effect::new("tag the warm instance", REASON, tag).on_failure(crate::effect::OnFailure::Skip));
-    let message = format!("Warm instance {} was terminated, because {REASON}", instance.id);
+    job.effects.insert(0, Effect::new("tag the warm instance", reason, tag).on_failure(crate::effect::OnFailure::Skip));
+    let message = format!("Warm instance {} was terminated, because {reason}", instance.id);
     Some(job.then(|reports| reports.events.push(Event::warning(pool, FAILED, message))))
+}
+
+pub(super) fn in_use(pool: &NodePool, instance: &Instance, pod: &Pod) -> Event {
+    let message = format!(
+        "Warm instance {} is left running for the pod {}/{}, which tolerates {}. Narrow its tolerations, and delete it",
+        instance.id,
+        pod.namespace().unwrap_or_default(),
+        pod.name_any(),
+        taints::UNREGISTERED
+    );
+    Event::warning(pool, FAILED, message)
 }
 
 /// An image that cannot be pulled must not keep the instance running, and its boot is still saved.
@@ -70,7 +80,7 @@ pub(super) fn pull(pool: &NodePool, pod: Pod) -> Job {
 pub(crate) fn record(pool: &NodePool, record: &WarmInstances) -> Option<Job> {
     let mut noted = pool.clone();
     match record.instances.is_empty() {
-        true => _ = noted.remove_annotation(keys::WARM_INSTANCES),
+        true => noted.remove_annotation(keys::WARM_INSTANCES),
         false => record.write_to(&mut noted),
     }
     let note = || Effect::new("note the pool's warm instances", "they have changed", Write::update(pool, &noted));

@@ -11,10 +11,10 @@ mod refill;
 use std::collections::{BTreeMap, HashSet};
 
 use jiff::{SignedDuration, Timestamp};
+use joiner_core::account::Account;
 use joiner_core::api::{self, EC2NodeClass, Event, Family, NodeClaim, NodePool, tags, taints};
 use joiner_core::catalog::{InstanceType, Shortages};
 use joiner_core::config::Config;
-use joiner_core::keys;
 use joiner_core::launch::{
     self, ClusterDetails, FreeAddresses, Instance, InstanceState, Prepared, Refusal, Surroundings,
 };
@@ -23,12 +23,14 @@ use joiner_core::node::{is_ready, provider_id};
 use joiner_core::overlay::Overlays;
 use joiner_core::records::Record;
 use joiner_core::warm::{WarmInstance, WarmInstances, WarmSettings, narrowed};
+use joiner_core::{keys, pod};
 use k8s_openapi::api::core::v1::{Node, Pod};
 
 pub(crate) use self::jobs::record;
 pub use self::refill::{Refill, after_refill};
 use crate::effect::Decision;
 use crate::node_edit::has_taint;
+use crate::provisioner::EndedInstance;
 use crate::supply::Supply;
 
 /// For booting and pulling together.
@@ -44,10 +46,13 @@ pub struct View<'a> {
     pub instances: &'a [Instance],
     /// The pools' Nodes that no claim has registered.
     pub nodes: &'a [Node],
-    /// Those that pull images.
+    /// Those on the warm instances' Nodes.
     pub pods: &'a [Pod],
     pub pools: &'a Listed<NodePool>,
     pub claims: &'a Listed<NodeClaim>,
+    /// Those that EC2 has ended at their launch. Needed only if [`has_ended_early`].
+    pub ended: &'a [EndedInstance],
+    pub account: &'a Account,
     pub supply: &'a Supply,
     pub cluster: &'a ClusterDetails,
     pub config: &'a Config,
@@ -60,6 +65,11 @@ pub fn is_in_use(pools: &[NodePool], instances: &[Instance]) -> bool {
     let has_any =
         |pool: &NodePool| [keys::WARM_NODES, keys::WARM_INSTANCES].iter().any(|key| pool.annotation(key).is_some());
     pools.iter().any(has_any) || instances.iter().any(|it| it.is_warm() && !it.is_ending())
+}
+
+pub fn has_ended_early(instance: &Instance, now: Timestamp) -> bool {
+    let is_recent = instance.launched_at.is_some_and(|at| now.duration_since(at) < REST_AFTER_FAILURE);
+    instance.is_warm() && instance.is_ending() && is_recent
 }
 
 /// The launches are apart, since EC2's answers to them go to [`after_refill`].
@@ -83,14 +93,22 @@ pub fn decide(view: &View, now: Timestamp) -> (Decision, Vec<Refill>) {
         }
     }
     by_pool.retain(|name, _| view.pools.unreadable.iter().all(|it| it.reference.name.as_deref() != Some(name)));
-    for instance in by_pool.into_values().flatten().filter(is_free) {
-        decision.jobs.extend(jobs::terminate(instance, node_of(view, instance), "its NodePool is gone"));
+    for instance in by_pool.into_values().flatten().filter(is_free).filter(|it| workload_on(view, it).is_none()) {
+        decision.jobs.extend(jobs::terminate(instance, node_of(view.nodes, instance), "its NodePool is gone"));
     }
     (decision, refills)
 }
 
-fn node_of<'a>(view: &View<'a>, instance: &Instance) -> Option<&'a Node> {
-    view.nodes.iter().find(|node| provider_id(node).and_then(api::instance_id) == Some(&instance.id))
+pub fn node_of<'a>(nodes: &'a [Node], instance: &Instance) -> Option<&'a Node> {
+    nodes.iter().find(|node| provider_id(node).and_then(api::instance_id) == Some(&instance.id))
+}
+
+/// A pod that tolerates every taint can be bound to the Node while the instance is being prepared.
+fn workload_on<'a>(view: &View<'a>, instance: &Instance) -> Option<&'a Pod> {
+    let name =
+        node_of(view.nodes, instance).filter(|_| instance.state != InstanceState::Stopped)?.metadata.name.as_ref();
+    let is_there = |it: &&Pod| it.spec.as_ref().is_some_and(|spec| spec.node_name.as_ref() == name);
+    view.pods.iter().filter(is_there).find(|it| pod::is_reschedulable(it) && !pull::is_for(it, instance))
 }
 
 struct Pool<'a> {
@@ -109,10 +127,13 @@ impl<'a> Pool<'a> {
         let class = view.supply.classes().iter().find(|it| it.name() == object.spec.template.spec.node_class_ref.name);
         let types = class.map(|class| view.supply.types_of(class, &Shortages::default(), now)).unwrap_or_default();
         let settings = if object.is_deleting() { Ok(WarmSettings::default()) } else { WarmSettings::of(object) };
-        // Its kubelet is not known to start again after a stop.
-        let is_windows = class.is_some_and(|class| Family::of(&class.spec).is_windows());
-        let settings = settings.and_then(|it| {
-            if is_windows && it.nodes > 0 { Err("Windows nodes cannot be warm".into()) } else { Ok(it) }
+        // Its kubelet is not known to start again after a stop, nor a custom image's to keep pods off its Node.
+        let family = class.map(|class| Family::of(&class.spec));
+        let settings = settings.and_then(|it| match family {
+            Some(family) if it.nodes > 0 && (family.is_windows() || family == Family::Custom) => {
+                Err("Windows nodes and those of a Custom class cannot be warm".into())
+            }
+            _ => Ok(it),
         });
         Self { view, object, settings, class, types, now }
     }
@@ -168,15 +189,17 @@ impl<'a> Pool<'a> {
         instances.sort_by_key(|it| (it.state != InstanceState::Stopped, &it.id));
         let (mut kept, mut record) = (Vec::new(), WarmInstances::default());
         for instance in instances {
-            let (node, is_current) = (node_of(self.view, instance), self.is_current(instance));
+            let (node, is_current) = (node_of(self.view.nodes, instance), self.is_current(instance));
             let is_on_offer = stored.instances.iter().any(|it| it.id == instance.id && it.ready);
             let removal = match is_current {
                 _ if kept.len() >= wanted => Some("its NodePool has enough warm nodes"),
                 Some(false) => Some("it is out of date"),
                 _ => None,
             };
+            let workload = workload_on(self.view, instance);
+            decision.reports.reminders.extend(workload.map(|pod| jobs::in_use(self.object, instance, pod)));
             let job = match removal {
-                _ if is_on_offer => None,
+                _ if is_on_offer || workload.is_some() => None,
                 Some(reason) => jobs::terminate(instance, node, reason),
                 None => self.prepare(instance, node),
             };
@@ -202,6 +225,9 @@ impl<'a> Pool<'a> {
         match (instance.state, node) {
             // The kubelet gives a Node its taints only as it creates it.
             (InstanceState::Stopped, Some(node)) => jobs::delete_node(instance, node),
+            (InstanceState::Running, Some(_)) if self.age(instance) > 2 * TIME_TO_PREPARE => {
+                jobs::give_up(self.object, instance, node, "it was not stopped in time")
+            }
             (InstanceState::Running, Some(node)) if is_ready(node) && has_taint(node, taints::UNREGISTERED) => {
                 let images = self.settings.as_ref().map_or(&[][..], |it| &it.images);
                 match self.view.pods.iter().find(|pod| pull::is_for(pod, instance)).map(pull::lacking) {
@@ -213,7 +239,7 @@ impl<'a> Pool<'a> {
                 }
             }
             (InstanceState::Running | InstanceState::Pending, _) if is_late => {
-                jobs::give_up(self.object, instance, node)
+                jobs::give_up(self.object, instance, node, "its node did not become Ready")
             }
             _ => None,
         }

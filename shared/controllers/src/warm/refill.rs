@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 use joiner_core::api::{Event, NodePool, tags};
-use joiner_core::catalog::{CapacityType, InstanceType, Offering, Shortages};
+use joiner_core::catalog::{CapacityType, InstanceType, Offering, Shortages, quota_name};
 use joiner_core::launch::{FleetAnswer, FleetRequest, Instance, Refusal, Verdict, digest};
 use joiner_core::records::pool_backoff::pause;
 use joiner_core::warm::WarmSettings;
@@ -12,7 +12,7 @@ use joiner_core::{keys, labels};
 use serde_json::json;
 
 use super::jobs::FAILED;
-use super::{Pool, REST_AFTER_FAILURE};
+use super::{Pool, has_ended_early};
 use crate::effect::{Decision, Effect, ErrorKind, Job, Outcome, Output, Reports, Store, Write};
 
 /// EC2 gives a client token the same answer each time, so a token serves for only so many seconds.
@@ -29,16 +29,24 @@ pub struct Refill {
 /// `all` has the pool's instances with the warm tag, whatever has become of them.
 pub(super) fn plan(pool: &Pool, kept: &[&Instance], all: &[&Instance], reports: &mut Reports) -> Vec<Refill> {
     let (Ok(settings), Some(class)) = (&pool.settings, pool.class) else { return Vec::new() };
-    let is_resting = |it: &&&Instance| {
-        it.is_ending() && it.tags.contains_key(keys::WARM_FAILED_TAG) && pool.age(it) < REST_AFTER_FAILURE
-    };
-    let missing = settings.nodes.saturating_sub(kept.len() + all.iter().filter(is_resting).count()).min(MAX_AT_ONCE);
+    let mut resting = 0;
+    for instance in all.iter().filter(|it| has_ended_early(it, pool.now)) {
+        let ended = pool.view.ended.iter().find(|it| it.instance.id == instance.id);
+        let message = ended.map(|it| format!("EC2 ended the warm instance {}: {}", instance.id, it.reason));
+        reports.reminders.extend(message.map(|it| Event::warning(pool.object, FAILED, it)));
+        resting += usize::from(ended.is_some() || instance.tags.contains_key(keys::WARM_FAILED_TAG));
+    }
+    let missing = settings.nodes.saturating_sub(kept.len() + resting).min(MAX_AT_ONCE);
     if missing == 0 || !pool.object.is_ready() || pause(pool.object, pool.now).is_some() {
         return Vec::new();
     }
     let shortages = pool.view.supply.shortages();
     let in_stock = pool.view.supply.types_of(class, shortages, pool.now);
-    let choices = choices(pool, settings, &in_stock);
+    let mut choices = choices(pool, settings, &in_stock);
+    // The last of a quota is for the pods that wait.
+    for (name, _) in pool.view.account.quotas_in_force(pool.now).filter(|(name, it)| it.warning(name).is_some()) {
+        choices.retain(|(each, _)| quota_name(CapacityType::OnDemand, &each.name) != name);
+    }
     let mut present = Vec::from_iter(kept.iter().map(|it| (it.instance_type.as_str(), it.zone.as_str())));
     let known = BTreeSet::from_iter(all.iter().map(|it| &it.id));
     let mut refills = Vec::new();
@@ -48,7 +56,9 @@ pub(super) fn plan(pool: &Pool, kept: &[&Instance], all: &[&Instance], reports: 
             (of_type, present.iter().filter(|(_, zone)| **zone == *offering.zone).count())
         };
         let chosen = choices.iter().min_by(|a, b| rank(a).cmp(&rank(b)).then(a.1.price.total_cmp(&b.1.price)));
-        let none = || Refusal::NoCapacity("none of its types is available on demand in this pool".into());
+        let none = || {
+            Refusal::NoCapacity("none of its types is available on demand in this pool, within 80% of its quota".into())
+        };
         let launch =
             chosen.ok_or_else(none).and_then(|(each, offering)| pool.launch(&each.name, &offering.zone, shortages));
         let launch = match launch {

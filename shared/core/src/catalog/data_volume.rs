@@ -57,6 +57,11 @@ impl DataVolume {
         (self.allocatable[1] - SYSTEM_BYTES).max(0)
     }
 
+    /// How many of those bytes need more than the smallest size.
+    pub fn room_beyond_smallest(&self) -> i64 {
+        self.allocatable[1] - self.allocatable[0]
+    }
+
     fn bytes_per_gib(&self) -> f64 {
         (self.allocatable[1] - self.allocatable[0]) as f64 / f64::from((self.range.max_gib - self.range.min_gib).max(1))
     }

@@ -23,7 +23,8 @@ impl Commitments {
         }
         let mut uncovered = BTreeMap::new();
         for usage in instances {
-            uncovered.entry((usage.instance_type, usage.zone)).or_insert((usage, 0.0)).1 += 1.0;
+            let key = (usage.instance_type, usage.zone, usage.stated_price.to_bits());
+            uncovered.entry(key).or_insert((usage, 0.0)).1 += 1.0;
         }
         for commitment in &self.all {
             let charged =
@@ -39,7 +40,7 @@ impl Commitments {
             for (_, (charge, usage, count)) in charged {
                 let taken = count.min(left / charge);
                 (*count, left) = (*count - taken, (left - taken * charge).max(0.0));
-                coverage.covered += taken * usage.price;
+                coverage.covered += taken * usage.stated_price;
             }
             coverage.left.push(left);
         }

@@ -3,6 +3,7 @@
 mod coverage;
 mod reserved;
 mod sources;
+mod unused;
 
 use std::collections::BTreeMap;
 
@@ -10,6 +11,7 @@ use serde::Serialize;
 
 pub use self::coverage::Coverage;
 pub use self::sources::{CONFIG_MAP, CommitmentsFile, Inventory, PlanType, ReservedInstances, SavingsPlan};
+pub use self::unused::Unused;
 
 /// Ordered as AWS applies them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -52,6 +54,8 @@ pub struct Usage<'a> {
     pub zone: &'a str,
     /// The on-demand price, in dollars an hour.
     pub price: f64,
+    /// The same as a NodeOverlay states it, which is what covering the instance saves.
+    pub stated_price: f64,
 }
 
 impl Kind {

@@ -11,9 +11,12 @@ pub(super) fn instances_taken(reserved: &str, running: &str) -> Option<f64> {
     if reserved == running {
         return Some(1.0);
     }
-    let family = family_of(reserved);
-    let is_flexible = family == family_of(running) && !INFLEXIBLE_FAMILIES.contains(&family);
-    is_flexible.then(|| Some(normalization_factor(running)? / normalization_factor(reserved)?))?
+    let applies = family_of(reserved) == family_of(running) && is_flexible(reserved);
+    applies.then(|| Some(normalization_factor(running)? / normalization_factor(reserved)?))?
+}
+
+pub(super) fn is_flexible(instance_type: &str) -> bool {
+    !INFLEXIBLE_FAMILIES.contains(&family_of(instance_type)) && normalization_factor(instance_type).is_some()
 }
 
 /// `None` for the size `metal`, whose factor differs from family to family.

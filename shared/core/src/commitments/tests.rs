@@ -7,7 +7,12 @@ fn commitments(file: &str) -> Commitments {
 
 /// What is left of each, and the on-demand price that is covered. Instances are a type, a zone's letter and a price.
 fn applied(file: &str, instances: &[(&str, &str, f64)]) -> (Vec<f64>, f64) {
-    let usage = instances.iter().map(|(instance_type, zone, price)| Usage { instance_type, zone, price: *price });
+    let usage = instances.iter().map(|(instance_type, zone, price)| Usage {
+        instance_type,
+        zone,
+        price: *price,
+        stated_price: *price,
+    });
     let (Coverage { left, covered }, rounded) = (commitments(file).apply(usage), |it: f64| (it * 1e6).round() / 1e6);
     (left.into_iter().map(rounded).collect(), rounded(covered))
 }

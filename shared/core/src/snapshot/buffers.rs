@@ -11,7 +11,7 @@ use super::{Needs, PodRecord, PodSource, Snapshot, SourceId};
 use crate::api::syntax::is_object_name;
 use crate::api::{ACTIVE_CAPACITY, CapacityBuffer, CapacityBufferSpec};
 use crate::resources::Resources;
-use crate::{pod, schedule};
+use crate::{keys, pod, schedule};
 
 /// For all buffers together. It bounds what a mistyped number buys.
 pub const MAX_VIRTUAL_PODS: usize = 10_000;
@@ -100,7 +100,10 @@ impl Snapshot {
         let mut left = MAX_VIRTUAL_PODS;
         for object in objects {
             let pods = self.virtual_pod(&object).and_then(|(pod, source)| {
-                let scheduled = schedule::wanted(&object, now).map_err(failed)?;
+                // Between its entries, `limits` alone would make the buffer as large as it can be.
+                let has_own_size = object.spec.replicas.or(object.spec.percentage).is_some();
+                let between = (object.annotation(keys::SCHEDULE).is_some() && !has_own_size).then_some(0);
+                let scheduled = schedule::wanted(&object, now).map_err(failed)?.or(between);
                 let count = count(&object.spec, scheduled, source.replicas, pod.requests());
                 let too_many =
                     || failed(format!("its {count} pods take all buffers over the limit of {MAX_VIRTUAL_PODS}"));

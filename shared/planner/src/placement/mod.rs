@@ -86,6 +86,8 @@ pub(crate) struct Placer<'a> {
     warm: Vec<Warm>,
     /// The planned nodes that keep their instance type, since a discount depends on it. Some start a warm instance.
     discounted: HashMap<usize, Option<usize>>,
+    /// Whether the new nodes have a highest cost.
+    must_save: bool,
 }
 
 /// Builds the [`Context`] of one plan, and runs `work` on a placer that borrows it.
@@ -118,6 +120,7 @@ impl<'a> Placer<'a> {
             quotas: Quotas::new(context),
             warm: discounts::warm_instances(context),
             discounted: HashMap::new(),
+            must_save: false,
             nodes: initial.clone(),
             initial,
             placements: Vec::new(),
@@ -128,6 +131,7 @@ impl<'a> Placer<'a> {
 
     /// With `max_hourly_cost`, the claims allow no launch that would make the new nodes cost more than that together.
     pub fn run(mut self, max_hourly_cost: Option<f64>) -> Plan {
+        self.must_save = max_hourly_cost.is_some();
         self.assign_recorded();
         let order = self.order();
         self.place_waiting(&order);

@@ -47,7 +47,8 @@ impl Placer<'_> {
         let is_allowed = !self.warm.is_empty() && !self.replicas.sets.iter().any(|set| set.needs_two_zones);
         let is_free = |at: &usize| is_allowed && self.discounted.values().all(|taken| *taken != Some(*at));
         let warm = self.warm.iter().enumerate().filter(|(at, _)| is_free(at));
-        Discounts::new(self.quotas.left.clone(), &self.context.snapshot.commitments.all, &self.coverage(), warm)
+        let unused = self.context.snapshot.commitments.unused(&self.coverage());
+        Discounts::new(self.quotas.left.clone(), unused, self.must_save, warm)
     }
 
     pub(super) fn cheapest(&self, feasible: TypeSetId, size: &[i64]) -> Option<NodeType> {

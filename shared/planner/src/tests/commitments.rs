@@ -74,3 +74,30 @@ fn covered_replicas_are_still_kept_in_two_zones() {
     let plan = world(FOR_THREE).pods("web", 3, POD).plan();
     assert!(plan.nodes.iter().any(|node| node.zone != plan.nodes[0].zone));
 }
+
+#[test]
+fn lots_that_are_each_less_than_a_node_cover_one_together() {
+    let lots = |entry: &str| Vec::from_iter((0..12).map(|id| format!("{{id: l{id}, {entry}}}"))).join(", ");
+    let files = [
+        format!("savingsPlans: [{}]", lots("type: EC2Instance, family: m6a, commitment: 0.015, discount: 40%")),
+        format!("share: 25%\nreservedInstances: [{}]", lots("instanceType: m6a.large, count: 1")),
+    ];
+    for file in files {
+        let plan = world(&file).pods("web", 5, POD).plan();
+        assert!(on_demand(&plan) == ["m6a.large"; 3] && (plan.covered - 0.3).abs() < 1e-6, "{file}");
+    }
+}
+
+#[test]
+fn a_familys_plan_goes_to_the_mix_of_pods_that_fills_its_nodes() {
+    let rows = [("c6a.4xlarge", 0.6), ("m6a.4xlarge", 0.7), ("r6a.4xlarge", 0.9)]
+        .map(|(name, price)| format!("{name},us-east-1a,on-demand,{price}\n{name},us-east-1a,spot,{}\n", price * 0.4));
+    let file = "reservedInstances: [{id: a, instanceType: m6a.4xlarge, count: 4}]";
+    let world = World { types: types_from(&rows.concat()), ..world(file) }.without_spreading();
+    let world = world.pods("lean", 100, "requests: {cpu: 1, memory: 1Gi}");
+    let world = world.pods("heavy", 100, "requests: {cpu: 1, memory: 7Gi}");
+    let plan = world.plan();
+    // Fifteen pods fill a node's CPUs.
+    assert_eq!((on_demand(&plan), plan.nodes.len()), (vec!["m6a.4xlarge"; 4], 14));
+    assert_eq!(world.pending_after_plan(), 0);
+}

@@ -36,8 +36,10 @@ fn one_starts_only_within_the_premium() {
 }
 
 #[test]
-fn a_burst_starts_them_all_and_launches_the_rest() {
-    let world = world("c6g.large", "10%").pods("web", 30, POD);
+fn a_burst_starts_them_all_if_they_are_nearly_as_cheap_for_each_pod_as_large_nodes() {
+    // A pod leaves a quarter of a warm node unused.
+    assert_eq!(started(&world("c6g.large", "10%").pods("web", 30, POD)).len(), 0);
+    let world = world("c6g.large", "50%").pods("web", 30, POD);
     assert_eq!((started(&world), world.pending_after_plan()), (vec!["i-b".into(), "i-c".into()], 0));
 }
 
@@ -52,4 +54,15 @@ fn each_goes_to_one_claim_and_only_to_pods_that_it_suits() {
     assert_eq!(started(&world.claimed().pods("api", 3, POD)), ["i-b"]);
     let amd = format!("{POD}, nodeSelector: {{kubernetes.io/arch: amd64}}");
     assert_eq!(started(&self::world("c6g.large", "10%").pods("web", 1, &amd)).len(), 0);
+}
+
+#[test]
+fn one_is_not_taken_for_a_label_that_it_did_not_boot_with() {
+    let started_for = |team: &str| {
+        let mut world = world("c6g.large", "10%");
+        let teams = serde_json::json!({"key": "team", "operator": "In", "values": ["a", "b"]});
+        world.snapshot.pools[0].spec.template.spec.requirements.push(serde_json::from_value(teams).unwrap());
+        started(&world.pods("web", 1, &format!("{POD}, nodeSelector: {{team: {team}}}"))).len()
+    };
+    assert_eq!(["a", "b"].map(started_for), [1, 0]);
 }

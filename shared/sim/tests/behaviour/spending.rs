@@ -101,3 +101,36 @@ fn a_minimum_rises_and_falls_by_its_schedule() {
     });
     assert_eq!((counts, sim.launched().len()), ([1, 3, 3, 1], 3));
 }
+
+fn with_minimum(nodes: &str) -> Pool {
+    let pool = pool("default").types(&["c6a.large", "c6a.2xlarge"]).annotation("joiner/min-nodes", nodes);
+    pool.consolidate_after("0s").budgets(&["100%"])
+}
+
+#[test]
+fn the_nodes_that_a_minimum_keeps_after_a_peak_are_swapped_for_small_ones() {
+    for small_pods in [0, 2] {
+        let sim = Sim::new();
+        start(&sim, with_minimum("0"), [deployment("batch").replicas(2).cpu("7")]);
+        sim.apply(with_minimum("2"));
+        sim.apply(deployment("web").replicas(small_pods).cpu("100m"));
+        sim.run_for(minutes(2));
+        sim.scale("batch", 0);
+        sim.run_while("the minimum to hold", minutes(60), || sim.running().len() >= 2);
+        assert_eq!((sim.running_types(), sim.launched().len()), (vec!["c6a.large".to_owned(); 2], 4));
+    }
+}
+
+#[test]
+fn a_minimums_drifted_nodes_stay_until_their_replacements_work() {
+    let sim = Sim::new();
+    start(&sim, with_minimum("2"), []);
+    let first = sim.running();
+    let are_running = || first.iter().filter(|id| sim.running().contains(*id)).count();
+    nodes_never_register(&sim);
+    sim.release_image();
+    sim.run_while("the old nodes to stay", minutes(12), || are_running() == 2);
+    nodes_work(&sim);
+    sim.run_for(minutes(90));
+    assert_eq!((are_running(), sim.running().len()), (0, 2));
+}

@@ -2,6 +2,7 @@
 
 use joiner_sim::manifests::*;
 use joiner_sim::{Fault, Instance, Kind, Shortage, Sim, State, minutes};
+use serde_json::json;
 
 use crate::support::*;
 
@@ -106,4 +107,36 @@ fn one_that_never_joins_is_reported_and_tried_again_only_hourly() {
     nodes_work(&sim);
     sim.come_to_rest();
     assert_eq!(stopped(&sim).len(), 2);
+}
+
+#[test]
+fn a_start_that_keeps_failing_unclearly_gives_way_to_a_launch() {
+    let sim = with_two_ready();
+    (0..100).for_each(|_| sim.fault_at("StartInstances", Fault::Refuse));
+    let began = sim.now();
+    assert!(run_a_pod(&sim).id.as_str() > "i-0002" && sim.now() - began < minutes(4));
+}
+
+#[test]
+fn one_that_cannot_be_stopped_is_given_up() {
+    let sim = Sim::new();
+    set_parameter(&sim, "WarmNodes", "on");
+    (0..200).for_each(|_| sim.fault_at("StopInstances", Fault::Refuse));
+    sim.apply(warm_pool());
+    sim.run_for(minutes(50));
+    assert!(sim.running().is_empty() && sim.launched().len() == 2 && sim.has_event("not stopped in time"));
+}
+
+#[test]
+fn one_is_not_stopped_under_a_pod_that_tolerates_everything() {
+    let sim = Sim::new();
+    set_parameter(&sim, "WarmNodes", "on");
+    sim.apply(warm_pool());
+    sim.run_until("a node", || !sim.list(Kind::Node).is_empty());
+    let spec = json!({"nodeName": first(&sim, Kind::Node).name(), "tolerations": [{"operator": "Exists"}]});
+    sim.apply(bare_pod("intruder").with(json!({"spec": spec})));
+    sim.run_for(minutes(45));
+    assert!((sim.running().len(), stopped(&sim).len()) == (1, 1) && sim.has_event("left running for the pod"));
+    sim.delete(Kind::Pod, "default/intruder");
+    sim.run_until("both to be stopped", || stopped(&sim).len() == 2);
 }

@@ -51,7 +51,7 @@ impl Launch {
             }
             Stage::LeaveWarm => (
                 "give up the warm instance",
-                Write::update(claim, &if_unlaunched(&|it| _ = it.remove_annotation(keys::WARM_INSTANCE))),
+                Write::update(claim, &if_unlaunched(&|it| it.remove_annotation(keys::WARM_INSTANCE))),
             ),
             Stage::EnsureTemplates => {
                 let templates = attempt?.prepared.as_ref()?.templates.clone();

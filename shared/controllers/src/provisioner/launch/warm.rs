@@ -1,7 +1,7 @@
 //! Starts a claim's warm instance in place of a launch: it is looked up, started, tagged and then recorded like any
 //! other. Each step may be repeated. A start that EC2 refuses gives way to an ordinary launch at once.
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use joiner_core::keys::{self, CLAIM_UID_TAG, WARM_TAG};
 use joiner_core::launch::{Failure, FleetAnswer, Instance, InstanceState, LaunchRecord, Launched};
 use joiner_core::warm::narrowed;
@@ -15,6 +15,9 @@ use crate::gate;
 /// After these the instance may be starting all the same.
 const UNCLEAR_CODES: [&str; 5] =
     [Failure::THROTTLED, "InternalError", "InternalFailure", "ServiceUnavailable", "Unavailable"];
+/// How long a start is tried: past the next sweep, which carries on after a crash. Should the instance start later, it
+/// is still warm and is stopped again.
+const TIME_TO_START: SignedDuration = SignedDuration::from_secs(90);
 
 impl Launch {
     pub(super) fn warm_instance(&self) -> Option<&str> {
@@ -38,6 +41,10 @@ impl Launch {
         let is_own = instance.tags.get(CLAIM_UID_TAG) == self.claim.metadata.uid.as_ref();
         if !is_own && (!instance.is_warm() || instance.state == InstanceState::Stopping) {
             return self.leave_warm("it is not free", shared);
+        }
+        let is_late = self.claim.created().is_some_and(|at| now.duration_since(at) > TIME_TO_START);
+        if !is_own && instance.state == InstanceState::Stopped && is_late {
+            return self.leave_warm("it has not started in time", shared);
         }
         let claim = narrowed(&self.claim, &instance.instance_type, &instance.zone);
         // The labels that an earlier try has added would change the user data.

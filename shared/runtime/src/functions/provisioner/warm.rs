@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use joiner_cluster::ListParams;
 use joiner_controllers::warm::{self, View};
-use joiner_core::{keys, labels};
+use joiner_core::labels;
 
 use crate::executor::{Executor, Limits};
 use crate::invocation::Invocation;
@@ -29,20 +29,28 @@ pub(super) async fn keep(invocation: &Invocation, executor: &Executor<'_>) -> Re
         .visit(ListParams::default().labels(&unregistered), |node| nodes.push(node))
         .await
         .context("listing nodes")?;
-    let namespace = cluster.namespace();
-    let pods = &cluster.list_in(namespace, keys::PULLS_FOR_LABEL).await.context("listing the pods that pull images")?;
+    let mut pods = Vec::new();
+    for node in instances.iter().filter(|it| it.is_warm()).filter_map(|it| warm::node_of(&nodes, it)) {
+        let name = node.metadata.name.as_deref().unwrap_or_default();
+        pods.extend(cluster.cached_pods_on(name).await.context("listing a warm instance's pods")?);
+    }
+    let is_sought = instances.iter().any(|it| warm::has_ended_early(it, now));
+    let ended = &if is_sought { cloud.ended_instances().await? } else { Vec::new() };
+    let account = &cluster.load().await.context("reading the account's quotas")?.unwrap_or_default();
     let claims = &cluster.list().await.context("listing claims")?;
     let Some(supply) = &supply::read(invocation).await? else { return Ok(()) };
     let view = View {
         instances,
         nodes: &nodes,
-        pods,
+        pods: &pods,
+        ended,
+        account,
         pools,
         claims,
         supply,
         cluster: details,
         config: &settings.config,
-        namespace,
+        namespace: cluster.namespace(),
     };
     let (decision, refills) = warm::decide(&view, now);
     executor.execute(&decision, LIMITS).await?;
