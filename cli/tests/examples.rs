@@ -2,6 +2,7 @@
 
 use std::process::{Command, Output};
 
+use joiner_core::quantity::Quantity;
 use serde_json::{Value, json};
 
 fn run(folder: &str, arguments: &[&str]) -> Output {
@@ -67,15 +68,18 @@ fn warm_nodes_cost_their_volumes() {
     assert!(warm["wanted"] == 2 && (warm["pricePerHour"].as_f64().unwrap() * 730.0 - 3.2).abs() < 0.01);
 }
 
+/// How many nodes there are, and whether they have the memory for the 32 pods of the morning's rush.
+fn nodes_and_rush(report: &Value) -> (usize, bool) {
+    let nodes = each(&report["nodeClaims"], "allocatable");
+    let pods = nodes.iter().map(|it| it["memory"].as_str().unwrap().parse::<Quantity>().unwrap().units() >> 30);
+    (nodes.len(), pods.sum::<i64>() >= 32)
+}
+
 #[test]
 fn schedules_follow_berlins_clock() {
-    let nodes_and_pods = |time: &str| {
-        let nodes =
-            each(&plan("schedules", &["--feature-gates", "CapacityBuffer", "--at", time])["nodeClaims"], "pods");
-        (nodes.len().min(3), nodes.iter().map(|pods| pods.as_array().unwrap().len()).sum::<usize>())
-    };
+    let at = |time: &str| nodes_and_rush(&plan("schedules", &["--feature-gates", "CapacityBuffer", "--at", time]));
     let times = ["2027-01-04T06:00Z", "2027-07-05T06:00Z", "2027-07-05T12:00Z", "2027-07-04T06:00Z"];
-    assert_eq!(times.map(nodes_and_pods), [(1, 3), (3, 32), (3, 3), (1, 3)]);
+    assert_eq!(times.map(at), [(1, false), (3, true), (3, false), (1, false)]);
 }
 
 fn plan_with(folder: &str, name: &str, manifest: &str, arguments: &[&str]) -> Value {
@@ -86,12 +90,15 @@ fn plan_with(folder: &str, name: &str, manifest: &str, arguments: &[&str]) -> Va
 fn a_scheduled_buffer_with_only_limits_is_empty_between_its_entries() {
     let buffer =
         include_str!("../../examples/schedules/buffer.yaml").replace("  replicas: 1\n", "  limits: {cpu: 100}\n");
-    let pods = |time: &str| {
-        let report =
-            plan_with("schedules", "limits.yaml", &buffer, &["--feature-gates", "CapacityBuffer", "--at", time]);
-        each(&report["nodeClaims"], "pods").iter().map(|pods| pods.as_array().unwrap().len()).sum::<usize>()
+    let at = |time: &str| {
+        nodes_and_rush(&plan_with(
+            "schedules",
+            "limits.yaml",
+            &buffer,
+            &["--feature-gates", "CapacityBuffer", "--at", time],
+        ))
     };
-    assert_eq!(["2027-01-04T07:00Z", "2027-01-04T02:00Z"].map(pods), [32, 2]);
+    assert_eq!(["2027-01-04T07:00Z", "2027-01-04T02:00Z"].map(at), [(3, true), (1, false)]);
 }
 
 #[test]
