@@ -27,7 +27,7 @@ NO_EVENT = re.compile(
 NOT_REASONS = {
     *("Normal", "Warning", "RemovalBlocked", "RegistrationFailed", "NodeNotFound", "NodeNotReady"),
     *("StartupTaintsExist", "KnownEphemeralTaintsExist", "ResourceNotRegistered"),
-    "VolumeLimitUnknown",
+    *("VolumeLimitUnknown", "WhenEmpty", "WhenEmptyOrUnderutilized", "Balanced"),
 }
 # The reason for a dry run that a policy denies is made of the call's name and a suffix.
 DRY_RUN_CALLS = ("CreateLaunchTemplate", "CreateFleet", "RunInstances")

@@ -43,8 +43,7 @@ def needs(account: Account, request: Request) -> Iterator[Need]:
         case "aps":
             yield Need(action, workspace_arn(request))
         case "savingsplans":
-            plan = parameters.get("savingsPlanId")
-            yield Need(action, SAVINGS_PLANS + (f"savingsplan/{plan}" if plan else "*"))
+            yield Need(action, f"{SAVINGS_PLANS}savingsplan/{parameters.get('savingsPlanId', '*')}")
         case "eks":
             yield from eks_needs(request)
         case _ if action != "sts:GetCallerIdentity":

@@ -51,6 +51,8 @@ def uses(call: Call, inventory: Inventory) -> Iterator[Use]:
     elif service == "ssm":
         owner = {"Account": ""} if given["Name"].startswith("/aws/service/") else {}
         yield Use(action, [Resource("parameter", given["Name"].lstrip("/"), details=owner)])
+    elif service == "savingsplans":
+        yield Use(action, [Resource("savingsplan", given.get("savingsPlanId", "*"))])
     elif service == "arc-zonal-shift":
         yield Use(action, [], keys={f"{service}:ResourceIdentifier": given["resourceIdentifier"]})
     else:
