@@ -68,7 +68,8 @@ impl ClusterWide {
     /// Once the new nodes run.
     pub(crate) fn of(snapshot: &Snapshot, market: &Market, new: &[PlannedNode], now: Timestamp) -> Self {
         let is_needed = !snapshot.limits.amounts.is_empty() || !snapshot.commitments.all.is_empty();
-        let Usage { limits, coverage } = is_needed.then(|| Usage::of(snapshot, market, new, now)).unwrap_or_default();
+        let Usage { limits, coverage } =
+            if is_needed { Usage::of(snapshot, market, new, now) } else { Usage::default() };
         let limit_use = |((limit, all), used): ((&Limit, &i64), &i64)| LimitUse {
             name: limit.name(),
             limit: limit.number(*all),

@@ -149,7 +149,7 @@ impl Aws {
             let post =
                 Post { operation, url: &url, headers, body: request.to_string().into(), signed_for: Some(signed_for) };
             let page = serde_json::from_str::<Value>(&self.post(post).await?);
-            let mut page = page.map_err(|error| CloudError::new(operation, &error.to_string()))?;
+            let mut page = page.map_err(|error| CloudError::new(operation, error.to_string()))?;
             all.append(page[items].as_array_mut().unwrap_or(&mut Vec::new()));
             match page[token].as_str().filter(|it| !it.is_empty()) {
                 Some(next) => request[token] = next.into(),
