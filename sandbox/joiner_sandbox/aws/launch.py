@@ -72,14 +72,15 @@ class Launcher:
         self.groups = self._placer.groups
         self.quotas = self._placer.quotas
         self.readmit = self._placer.readmit
-        self._answered: dict[str, tuple[Document, Document]] = {}
+        self._answered: dict[str, tuple[Document, Document, list[Need]]] = {}
 
     def create_fleet(self, parameters: Document, caller: Principal | None) -> Document:
         token = parameters.get("ClientToken") or str(uuid.uuid4())
         if len(token) > 64 or not token.isascii():
             raise AwsError("InvalidParameterValue", "A client token is up to 64 ASCII characters.")
         if token in self._answered:
-            asked, answer = self._answered[token]
+            asked, answer, needs = self._answered[token]
+            authorize(caller, REGION, "ec2", needs)
             if asked != parameters:
                 raise AwsError(
                     "IdempotentParameterMismatch",
@@ -90,7 +91,8 @@ class Launcher:
         market, count = _target(parameters)
         check_tag_specifications(parameters, ("fleet", "instance", "volume", "network-interface"))
         candidates = self._ordered(self._candidates(parameters, market), parameters, market)
-        authorize(caller, REGION, "ec2", self._fleet_needs(parameters, candidates))
+        needs = list(self._fleet_needs(parameters, candidates))
+        authorize(caller, REGION, "ec2", needs)
         if parameters.get("DryRun"):
             raise AwsError("DryRunOperation", "Request would have succeeded.", 412)
 
@@ -103,6 +105,7 @@ class Launcher:
                 # The fleet runs instances with the caller's rights, and reports a refusal as
                 # an error of that override.
                 authorize(caller, REGION, "ec2", self._run_needs(candidate))
+                needs += self._run_needs(candidate)
                 self._placer.check_image(candidate)
                 while len(ids) < count:
                     ids.append(
@@ -122,7 +125,7 @@ class Launcher:
             if count == 0:
                 break
         answer = {"FleetId": fleet_id, "Instances": launched, "Errors": errors}
-        self._answered[token] = (parameters, answer)
+        self._answered[token] = (parameters, answer, needs)
         return answer
 
     def _throttled(self, candidates: list[Candidate], count: int) -> list[Document]:
