@@ -291,7 +291,7 @@ Parameters:
     Type: String
     Description: A remote write URL for those metrics. Requests are signed only if a workspace is given too.
     AllowedPattern: '(https?://[A-Za-z0-9._:/\[\]-]+)?'
-    MaxLength: 200
+    MaxLength: 170
     Default: ""
   PendingAlarmSeconds:
     Type: Number

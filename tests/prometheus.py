@@ -88,6 +88,8 @@ def monitored_sandbox(folder):
 
 def live_a_little(sandbox):
     """Three nodes are launched for two. One is interrupted, and one is left empty and removed."""
+    # Only the process that sent a series can end it, and a wake-up beside a sweep starts a second.
+    sandbox.functions.pause("disruption")
     disruption = {"consolidateAfter": "0s", "budgets": [{"nodes": "2"}]}
     limits = {"cpu": 20, "memory": "100Gi"}
     pool = node_pool(

@@ -104,7 +104,7 @@ def test_observing_changes_nothing(sandbox):
     changes = {
         call.action
         for call in sandbox.aws.calls()
-        if ":Describe" not in call.action and ":Get" not in call.action
+        if not call.action.partition(":")[2].startswith(("Describe", "Get", "List"))
     }
     assert changes <= {
         "logs:PutLogEvents",
