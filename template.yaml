@@ -291,7 +291,7 @@ Parameters:
     Type: String
     Description: A remote write URL for those metrics. Requests are signed only if a workspace is given too.
     AllowedPattern: '(https?://[A-Za-z0-9._:/\[\]-]+)?'
-    MaxLength: 170
+    MaxLength: 200
     Default: ""
   PendingAlarmSeconds:
     Type: Number
@@ -802,6 +802,8 @@ Resources:
       Environment:
         Variables:
           SCHEDULER_CONFIG: !Ref SchedulerConfig
+          # It never wakes that function, and its variables may take 4 KB in all.
+          DISRUPTION_QUEUE_URL: unused
       LoggingConfig:
         LogGroup: !Ref ProvisionerLogs
       # It wakes itself and the others, in chains longer than Lambda's limit of 16.
@@ -1625,6 +1627,8 @@ Resources:
         Variables:
           SCHEDULER_CONFIG: !Ref SchedulerConfig
           WATCHER: !Ref Watcher
+          # It never wakes that function, and its variables may take 4 KB in all.
+          DISRUPTION_QUEUE_URL: unused
       RecursiveLoop: Allow
       Events:
         Sweep:

@@ -187,7 +187,8 @@ def test_the_longest_values_fit_in_lambdas_environment():
     longest_url = f"https://sqs.cn-northwest-1.amazonaws.com.cn/123456789012/{'q' * 80}"
     for function in stack.functions.values():
         variables = {
-            k: longest_url if k.endswith("_URL") else v for k, v in function.environment.items()
+            k: longest_url if k.endswith("_URL") and "/" in v else v
+            for k, v in function.environment.items()
         }
         assert len(json.dumps(variables, separators=(",", ":"))) <= 4096
 
