@@ -3,7 +3,7 @@
 import math
 import operator
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import product
 
@@ -51,10 +51,6 @@ def optimum(packing: Packing) -> float:
 
 def relaxed(packing: Packing) -> float:
     """A linear program, in which nodes come in fractions and those of a type pool their room."""
-    # Only the benchmarks install scipy.
-    from scipy.optimize import linprog
-    from scipy.sparse import coo_array
-
     # A row for each kind of pod says that all are placed. The rest are the machines' limits.
     ceilings = [-count for count in packing.demand.values()]
     prices: list[float] = []
@@ -69,12 +65,23 @@ def relaxed(packing: Packing) -> float:
             cells.append((len(ceilings), nodes, -1))
             cells += [(len(ceilings), placed[kind], share) for kind, share in limit.items()]
             ceilings.append(0)
+    return minimize(prices, cells, ceilings)[0]
+
+
+def minimize(
+    prices: list[float], cells: list[tuple[int, int, float]], ceilings: Sequence[float]
+) -> tuple[float, list[float]]:
+    """The least cost, and what a unit more of each row's ceiling would take off it."""
+    # Only the benchmarks install scipy.
+    from scipy.optimize import linprog
+    from scipy.sparse import coo_array
+
     rows, columns, values = zip(*cells, strict=True)
     matrix = coo_array((values, (rows, columns)), shape=(len(ceilings), len(prices)))
     solved = linprog(prices, A_ub=matrix, b_ub=ceilings, method="highs")
     if not solved.success:
         raise SandboxError(f"found no lower bound: {solved.message}")
-    return float(solved.fun)
+    return float(solved.fun), [-float(each) for each in solved.ineqlin.marginals]
 
 
 def limits(machine: Machine, held: dict[int, Pods]) -> Iterator[Limit]:

@@ -5,10 +5,9 @@ import operator
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from joiner_bench.bound import limits
+from joiner_bench.bound import limits, minimize
 from joiner_bench.commitments.billing import Commitment, Node, committed
 from joiner_bench.packing import Machine, Pods
-from joiner_sandbox.errors import SandboxError
 
 Offers = Mapping[Node, Machine]
 """What is on sale. A machine's pool, like those of the pods, is a capacity type."""
@@ -27,10 +26,6 @@ def lower_bound(
     demand: Mapping[Pods, int], offers: Offers, commitments: Sequence[Commitment] = ()
 ) -> Bound:
     """As `bound.relaxed`. A commitment may cover any node it matches: AWS's order is one way."""
-    # Only the benchmarks install scipy.
-    from scipy.optimize import linprog
-    from scipy.sparse import coo_array
-
     # The first rows say that all pods are placed, and the next that no commitment is overdrawn.
     ceilings = [*(-count for count in demand.values()), *(each.amount for each in commitments)]
     prices: list[float] = []
@@ -52,15 +47,11 @@ def lower_bound(
             cells += [(len(ceilings), column, share) for column, share in use.items()]
             cells.append((len(ceilings), nodes, -1))
             ceilings.append(0)
-    rows, columns, values = zip(*cells, strict=True)
-    matrix = coo_array((values, (rows, columns)), shape=(len(ceilings), len(prices)))
-    solved = linprog(prices, A_ub=matrix, b_ub=ceilings, method="highs")
-    if not solved.success:
-        raise SandboxError(f"found no lower bound: {solved.message}")
-    duals = (-float(each) for each in solved.ineqlin.marginals)
+    cost, marginals = minimize(prices, cells, ceilings)
+    duals = iter(marginals)
     pod_costs = {pods: next(duals) for pods in demand}
     worths = {each.id: next(duals) for each in commitments}
-    return Bound(committed(commitments) + float(solved.fun), pod_costs, worths)
+    return Bound(committed(commitments) + cost, pod_costs, worths)
 
 
 def _unbeaten(offers: Offers, commitments: Sequence[Commitment]) -> list[Node]:

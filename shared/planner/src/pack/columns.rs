@@ -8,7 +8,7 @@ use super::fill::Filler;
 use super::greedy;
 use super::problem::{Caps, Load};
 use super::simplex::{Row, Simplex, TOLERANCE};
-use super::state::{Lane, State, copies_in};
+use super::state::{Lane, State, copies_in, value_of};
 
 /// The program's budget of steps: for each item to pack, for each node that the items fill, and in total.
 const STEPS_PER_ITEM: u64 = 1000;
@@ -111,12 +111,8 @@ impl<'s, 'a> Program<'s, 'a> {
         (size > 0).then(|| Self { state, bin_types, rows, values, simplex: Simplex::new(first) })
     }
 
-    fn value_of(&self, load: &Load) -> f64 {
-        load.iter().map(|(item, count)| self.values[*item] * f64::from(*count)).sum()
-    }
-
     fn score(&self, column: &Column) -> f64 {
-        self.value_of(&column.load) / self.state.table.costs[column.bin_type].max(f64::MIN_POSITIVE)
+        value_of(&column.load, &self.values) / self.state.table.costs[column.bin_type].max(f64::MIN_POSITIVE)
     }
 
     fn solve(&mut self, mut seeds: Vec<Column>, prices: &[Lane], stop: u64) {

@@ -8,7 +8,7 @@ use super::bound::Bound;
 use super::fill::Filler;
 use super::greedy;
 use super::problem::Load;
-use super::state::{Lane, State, dot};
+use super::state::{Lane, State, dot, value_of};
 
 /// One load is repeated for at most this share of what is left, before the items are valued afresh.
 const MAX_REPEAT_SHARE: f64 = 0.1;
@@ -61,7 +61,7 @@ fn best_node(state: &State, commitment: usize) -> Option<(usize, Load, u32)> {
             break;
         }
         let load = Filler { table, remaining: &state.left, prices, values: Some(&values) }.fill_bin_type(bin_type, &[]);
-        let score = score(load.iter().map(|(item, count)| values[*item] * f64::from(*count)).sum(), bin_type);
+        let score = score(value_of(&load, &values), bin_type);
         if score > to_beat {
             (best, to_beat) = (Some((bin_type, load)), score);
         }

@@ -5,7 +5,7 @@ use itertools::Itertools;
 use super::fill::Filler;
 use super::problem::Load;
 use super::relaxation::Relaxation;
-use super::state::State;
+use super::state::{State, value_of};
 
 /// Fewer items are left to `commitments` alone. Consolidation packs that many again and again.
 const MIN_ITEMS: u64 = 100;
@@ -50,12 +50,10 @@ fn choose(state: &State, emphasis: i32, stop: u64) -> Option<(Choice, u32)> {
     let relaxation = Relaxation::solve(state, 0..table.bin_types.len(), stop)?;
     let plain = relaxation.item_values();
     let values = plain.iter().zip(&table.urgency).map(|(value, urgency)| value * urgency.powi(emphasis)).collect_vec();
-    let worth =
-        |load: &Load, values: &[f64]| load.iter().map(|(it, count)| values[*it] * f64::from(*count)).sum::<f64>();
     let fill = |bin_type: usize| {
         let (prices, cost) = (&relaxation.prices_on(bin_type), relaxation.cost_of(bin_type));
         let load = Filler { table, remaining: &state.left, prices, values: Some(&values) }.fill_bin_type(bin_type, &[]);
-        Choice { bin_type, cost, score: worth(&load, &values) / cost, load }
+        Choice { bin_type, cost, score: value_of(&load, &values) / cost, load }
     };
     // The values do not show that a load takes items which other nodes need to balance theirs.
     let foresee = |choice: Choice| {
@@ -64,7 +62,7 @@ fn choose(state: &State, emphasis: i32, stop: u64) -> Option<(Choice, u32)> {
         let is_done = after.left.iter().all(|(item, _)| table.needs_exotic[*item]);
         let rest = if is_done { 0.0 } else { Relaxation::solve(&after, relaxation.promising(), stop)?.cost() };
         let loss = table.costs[choice.bin_type] + rest - relaxation.cost();
-        let for_urgency = worth(&choice.load, &values) - worth(&choice.load, &plain);
+        let for_urgency = value_of(&choice.load, &values) - value_of(&choice.load, &plain);
         Some(Choice { score: (for_urgency - loss) / choice.cost, ..choice })
     };
     let by_score = |a: &Choice, b: &Choice| a.score.total_cmp(&b.score);

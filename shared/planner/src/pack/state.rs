@@ -60,6 +60,11 @@ pub(super) fn without(remaining: &Load, load: &Load, times: u32) -> Load {
     remaining.iter().map(less).filter(|(_, count)| *count > 0).collect()
 }
 
+/// `values` has one for each item.
+pub(super) fn value_of(load: &Load, values: &[f64]) -> f64 {
+    load.iter().map(|(item, count)| values[*item] * f64::from(*count)).sum()
+}
+
 /// Sorts a load, and adds up the counts of each item.
 pub(super) fn normalize(load: &mut Load) {
     load.sort_unstable();
